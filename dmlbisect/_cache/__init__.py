@@ -1,0 +1,1 @@
+"""The cache of DLLs, sandboxes and scratch space that runs share."""

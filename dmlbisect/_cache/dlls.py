@@ -1,0 +1,79 @@
+"""DLLs by their SHA-256, and an index that says which release each source gave."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from .._core import files
+from .._core.version import Version
+from .cache import FORMAT, Cache
+
+
+@dataclass(frozen=True)
+class Dll:
+    version: Version
+    sha256: str
+    path: Path
+
+
+@dataclass(frozen=True)
+class Entry:
+    key: str  # identifies one package of one source
+    version: str
+    sha256: str
+    source: str
+    published: str | None
+    check: str  # what the package was checked against
+    format: int = FORMAT
+
+
+_ENTRY = TypeAdapter(Entry)
+
+
+class DllStore:
+    def __init__(self, cache: Cache) -> None:
+        self._dlls = cache.home / "dlls"
+        self._index = cache.home / "index"
+
+    def add(self, file: Path, version: Version, licence: Path | None = None) -> Dll:
+        """Takes a copy, so that nothing done to `file` later can reach a trial."""
+        sha256 = files.digest(file)
+        dll = Dll(version, sha256, self.path(sha256))
+        if not files.holds(dll.path, sha256):
+            with files.replacing(dll.path) as partial:
+                shutil.copyfile(file, partial)
+        if licence:
+            files.write(dll.path.with_name("LICENSE.txt"), licence.read_bytes())
+        return dll
+
+    def path(self, sha256: str) -> Path:
+        return self._dlls / sha256 / "DirectML.dll"
+
+    def remember(self, entry: Entry) -> None:
+        files.write(self._entry_path(entry.key), _ENTRY.dump_json(entry, indent=1))
+
+    def recall(self, key: str) -> Dll | None:
+        """The DLL that was stored under `key`, if it is still whole."""
+        entry = self._read(self._entry_path(key))
+        if entry and files.holds(self.path(entry.sha256), entry.sha256):
+            return Dll(Version.parse(entry.version), entry.sha256, self.path(entry.sha256))
+        return None
+
+    def entries(self) -> list[Entry]:
+        found = filter(None, map(self._read, sorted(self._index.glob("*.json"))))
+        return sorted(found, key=lambda entry: Version.parse(entry.version))
+
+    def lock_path(self, key: str) -> Path:
+        return self._entry_path(key).with_suffix(".lock")
+
+    def _entry_path(self, key: str) -> Path:
+        return self._index / f"{key}.json"
+
+    def _read(self, path: Path) -> Entry | None:
+        try:
+            entry = _ENTRY.validate_json(path.read_bytes())
+        except (OSError, ValidationError):
+            return None
+        return entry if Version.find(entry.version) and self.path(entry.sha256).is_file() else None

@@ -1,0 +1,118 @@
+"""Hashing, and writes that leave either the old state or the new one."""
+
+import hashlib
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from .progress import Progress
+
+
+def digest(path: Path, algorithm: str = "sha256") -> str:
+    state = hashlib.new(algorithm)
+    with path.open("rb") as file:
+        while piece := file.read(1 << 20):
+            state.update(piece)
+    return state.hexdigest()
+
+
+def holds(path: Path, sha256: str) -> bool:
+    return path.is_file() and digest(path) == sha256
+
+
+def bytes_digest(content: bytes | memoryview) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def text_digest(*parts: object) -> str:
+    return bytes_digest("\0".join(map(str, parts)).encode(errors="backslashreplace"))
+
+
+def rename(source: Path, target: Path) -> None:
+    """`os.replace`, with patience for a virus scanner that holds a new file."""
+    for pause in (0.05, 0.2, 0.5, 1, 2):
+        try:
+            return os.replace(source, target)
+        except PermissionError:
+            time.sleep(pause)
+    return os.replace(source, target)
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """Yields a path beside `target`. What is written there becomes `target` on success."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f"{target.name}.{secrets.token_hex(3)}.part")
+    try:
+        yield partial
+        rename(partial, target)
+    finally:
+        remove(partial)
+
+
+def write(target: Path, content: bytes) -> None:
+    with replacing(target) as partial, partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def remove(path: Path) -> None:
+    """Removes a file or a folder, as far as it can be removed."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)
+
+
+def disk_use(folder: Path) -> int:
+    """Bytes below `folder`, with hard links counted once."""
+    found = (os.lstat(Path(top, name)) for top, _, names in os.walk(folder) for name in names)
+    return sum({(s.st_dev, s.st_ino): s.st_size for s in found}.values())
+
+
+@contextmanager
+def locked(path: Path, what: str, progress: Progress) -> Iterator[None]:
+    """Holds the lock file `path`, and says so if that means waiting."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path)
+    try:
+        lock.acquire(timeout=2)
+    except Timeout:
+        progress.say(f"Waiting for another dmlbisect, which is using {what}.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def build_once(
+    target: Path,
+    build: Callable[[Path], object],
+    progress: Progress,
+    whole: Callable[[Path], bool] = Path.is_dir,
+) -> Path:
+    """Makes the folder `target` unless it is whole, however many processes ask at once."""
+    if not whole(target):
+        with locked(target.with_name(f"{target.name}.lock"), str(target), progress):
+            if not whole(target):
+                for stale in [target, *target.parent.glob(f"{target.name}.??????.part")]:
+                    remove(stale)
+                with replacing(target) as partial:
+                    partial.mkdir()
+                    build(partial)
+    return target

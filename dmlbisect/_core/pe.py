@@ -1,0 +1,47 @@
+"""Reads a DLL's version resource, without loading it."""
+
+from pathlib import Path
+
+import pefile
+
+from .version import Version
+
+
+class UnusableDll(Exception):
+    """The message completes the sentence "The file ..."."""
+
+
+def dll_version(path: Path, name: str = "DirectML") -> Version:
+    """The version of a whole x64 build of the library `name`."""
+    data = path.read_bytes()
+    try:
+        image = pefile.PE(data=data, fast_load=True)
+    except pefile.PEFormatError:
+        raise UnusableDll("is truncated, or is not a Windows DLL") from None
+    if image.FILE_HEADER.Machine != pefile.MACHINE_TYPE["IMAGE_FILE_MACHINE_AMD64"]:
+        raise UnusableDll("is not built for x64")
+    ends = [section.PointerToRawData + section.SizeOfRawData for section in image.sections]
+    ends += [
+        entry.VirtualAddress + entry.Size  # for this one directory, a file offset
+        for entry in image.OPTIONAL_HEADER.DATA_DIRECTORY
+        if entry.name == "IMAGE_DIRECTORY_ENTRY_SECURITY"
+    ]
+    if (end := max(ends, default=0)) > len(data):
+        raise UnusableDll(f"is truncated: it has {len(data)} of {end} bytes")
+    image.parse_data_directories([pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_RESOURCE"]])
+    if not getattr(image, "VS_FIXEDFILEINFO", None):
+        raise UnusableDll("has no version resource")
+    original = _original_name(image)
+    if original and original.lower() != f"{name.lower()}.dll":
+        raise UnusableDll(f"is {original!r}, not {name}.dll")
+    fixed = image.VS_FIXEDFILEINFO[0]
+    numbers = (*divmod(fixed.FileVersionMS, 0x10000), *divmod(fixed.FileVersionLS, 0x10000))
+    return Version.parse(".".join(map(str, numbers)))
+
+
+def _original_name(image: pefile.PE) -> str:
+    for blocks in getattr(image, "FileInfo", []):
+        for block in blocks:
+            for table in getattr(block, "StringTable", []):
+                return str(table.entries.get(b"OriginalFilename", b"").decode(errors="replace"))
+    return ""

@@ -1,0 +1,83 @@
+"""Starts a process so that it, and all that it starts, can be ended."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+if sys.platform == "win32":
+    from .windows_job import Job
+
+
+class ProcessTree:
+    """A child that Ctrl-C does not reach: only `end` ends it, so that is never seen as a crash."""
+
+    def __init__(self, command: Sequence[str | Path], **options: Any) -> None:
+        options.setdefault("stdin", subprocess.DEVNULL)
+        if sys.platform == "win32":
+            self._job = Job()
+            self.process = self._job.start(command, **options)
+        else:
+            self.process = subprocess.Popen(command, start_new_session=True, **options)
+
+    def end(self) -> None:
+        family: list[psutil.Process] = []
+        if self.process.poll() is None:
+            with suppress(psutil.Error):
+                family = psutil.Process(self.process.pid).children(recursive=True)
+        if sys.platform == "win32":
+            self._job.end()
+        else:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            for member in family:
+                with suppress(psutil.Error):
+                    member.kill()
+        self.process.wait()
+        psutil.wait_procs([member for member in family if _is_alive(member)], timeout=5)
+        for pipe in (self.process.stdin, self.process.stdout, self.process.stderr):
+            if pipe:
+                with suppress(OSError):
+                    pipe.close()
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def run_logged(
+    command: Sequence[str | Path],
+    log: Path,
+    timeout: float,
+    env: Mapping[str, str] | None = None,
+) -> int | None:
+    """Runs `command` in the folder of `log`. Returns its exit code, or None on time-out."""
+    with log.open("wb") as file:
+        tree = ProcessTree(command, stdout=file, stderr=file, env=env, cwd=log.parent)
+    try:
+        # On Windows Ctrl-C can't interrupt a wait, so wait in short steps.
+        steps = max(1, round(timeout / 0.2))
+        for _ in range(steps):
+            with suppress(subprocess.TimeoutExpired):
+                return tree.process.wait(timeout / steps)
+        return None
+    finally:
+        tree.end()
+
+
+def read_log(log: Path) -> str:
+    """The end of a log. onnxruntime writes UTF-16 among the UTF-8, hence the dropped zeros."""
+    if not log.exists():
+        return ""
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - 200_000))
+        return file.read().replace(b"\0", b"").decode(errors="replace")

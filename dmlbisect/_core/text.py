@@ -1,0 +1,48 @@
+"""Small pieces of wording, and ways to keep outside text harmless."""
+
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Sequence
+
+
+def size(count: float) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= scale:
+            return f"{count / scale:.1f} {unit}"
+    return f"{count:.0f} B"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Iterable[object], last: str = "and") -> str:
+    words = [str(item) for item in items]
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def without_secrets(text: str) -> str:
+    """Drops the user name, password and query of every URL in `text`."""
+    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
+    return re.sub(r"(://[^\s?]*)\?[^\s)`'\"]*", r"\1", text)
+
+
+def one_line(text: str, limit: int = 500) -> str:
+    """Another program's message, as one printable line of bounded length."""
+    line = "".join(c if c.isprintable() else "?" for c in " ".join(without_secrets(text).split()))
+    return line if len(line) <= limit else f"{line[: limit // 2]} ... {line[-limit // 2 :]}"
+
+
+def command_line(words: Sequence[str], *, windows: bool = sys.platform == "win32") -> str:
+    """`words` as the user would type them."""
+    return " ".join(map(_windows_word, words)) if windows else shlex.join(words)
+
+
+def _windows_word(word: str) -> str:
+    if re.fullmatch(r"[\w\-.:/\\=+]+", word):
+        return word
+    if re.search(r'[$`%!"]|\\$', word):
+        # No quoting protects these in both shells, so take PowerShell's.
+        return "'" + word.replace("'", "''") + "'"
+    return f'"{word}"'

@@ -1,0 +1,43 @@
+"""Version numbers, normalised and ordered as NuGet does it (SemVer 2, not PEP 440)."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import total_ordering
+
+_PATTERN = re.compile(
+    r"v?(\d{1,10}(?:\.\d{1,10}){0,3})(?:-([0-9a-z-]+(?:\.[0-9a-z-]+)*))?(?:\+[0-9a-z.-]+)?",
+    re.ASCII,
+)
+
+
+@total_ordering
+@dataclass(frozen=True)
+class Version:
+    numbers: tuple[int, ...]
+    label: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> Version:
+        if not (version := cls.find(text)):
+            raise ValueError(f"{text!r} is not a version")
+        return version
+
+    @classmethod
+    def find(cls, text: str) -> Version | None:
+        """The version that `text` spells, if it spells one."""
+        if not (match := _PATTERN.fullmatch(text.strip().lower())):
+            return None
+        numbers = (*map(int, match[1].split(".")), 0, 0, 0)
+        return cls(numbers[:4] if numbers[3] else numbers[:3], match[2] or "")
+
+    def __str__(self) -> str:
+        return ".".join(map(str, self.numbers)) + (f"-{self.label}" if self.label else "")
+
+    def __lt__(self, other: Version) -> bool:
+        return self._key() < other._key()
+
+    def _key(self) -> tuple[tuple[int, ...], bool, list[tuple[bool, int, str]]]:
+        parts = [(not p.isdigit(), int(p) if p.isdigit() else 0, p) for p in self.label.split(".")]
+        return self.numbers, not self.label, parts

@@ -1,0 +1,1 @@
+"""Where DirectML releases come from."""

@@ -1,0 +1,73 @@
+"""The releases on offer, and fetching each of them through the cache."""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from .._cache.dlls import Dll, DllStore, Entry
+from .._core import files
+from .._core.errors import InputError
+from .._core.pe import UnusableDll, dll_version
+from .._core.progress import Progress
+from .._core.version import Version
+from .source import Fetched, Offer, Unavailable
+
+
+def loose(file: Path, source: str) -> Offer:
+    """The offer of a single file. It may be patched, so the cache never lists it as a release."""
+    return Offer(dll_version(file), source, None, lambda _: Fetched(file))
+
+
+class Catalog:
+    def __init__(
+        self, offers: Iterable[Offer], store: DllStore, scratch: Path, progress: Progress
+    ) -> None:
+        self.offers: dict[Version, list[Offer]] = {}
+        for offer in offers:
+            self.offers.setdefault(offer.version, []).append(offer)
+        self.versions = sorted(self.offers)
+        self._store = store
+        self._scratch = scratch
+        self._progress = progress
+
+    def require(self, flag: str, version: Version) -> None:
+        if version not in self.offers:
+            raise InputError(
+                f"{flag} {version}: no source has that release of DirectML.\n"
+                f"Choose one of {', '.join(map(str, self.versions))}, or add a --source or --dll."
+            )
+
+    def fetch(self, version: Version) -> Dll:
+        """The DLL of `version`, from the first source that can give it."""
+        problems = []
+        for offer in self.offers[version]:
+            try:
+                return self._through_cache(offer)
+            except Unavailable as problem:
+                problems.append(problem)
+        passing = any(problem.passing for problem in problems)
+        raise Unavailable("; ".join(dict.fromkeys(map(str, problems))), passing=passing)
+
+    def _through_cache(self, offer: Offer) -> Dll:
+        if offer.key is None:
+            return self._take(offer)
+        what = f"the download of DirectML {offer.version}"
+        with files.locked(self._store.lock_path(offer.key), what, self._progress):
+            return self._store.recall(offer.key) or self._take(offer)
+
+    def _take(self, offer: Offer) -> Dll:
+        with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as folder:
+            fetched = offer.fetch(Path(folder))
+            try:
+                found = dll_version(fetched.dll)
+            except UnusableDll as problem:
+                raise Unavailable(f"its DLL {problem}") from None
+            if found.numbers[:3] != offer.version.numbers[:3]:
+                raise Unavailable(f"its DLL is another release, {found}")
+            dll = self._store.add(fetched.dll, offer.version, fetched.licence)
+        if offer.key:
+            name = str(offer.version)
+            self._store.remember(
+                Entry(offer.key, name, dll.sha256, offer.source, offer.published, fetched.check)
+            )
+        return dll
