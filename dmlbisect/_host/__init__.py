@@ -1,0 +1,1 @@
+"""What starts a Windows process on this machine."""

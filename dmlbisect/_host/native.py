@@ -1,0 +1,29 @@
+"""The host for Windows: a plain process."""
+
+import platform
+from collections.abc import Sequence
+from pathlib import Path
+
+from .._core.process import run_logged
+from .host import HostFacts
+
+
+class NativeHost:
+    def missing(self) -> None:
+        return None
+
+    def prepare(self) -> HostFacts:
+        # Windows stops the machine on the sixth GPU reset within a minute.
+        return HostFacts("windows", f"Windows {platform.version()}", rest=15)
+
+    def own_python(self, minors: range) -> None:
+        return None
+
+    def path(self, path: Path) -> str:
+        return str(path)
+
+    def run(self, program: Path, arguments: Sequence[str], log: Path, timeout: float) -> int | None:
+        return run_logged([program, *arguments], log, timeout)
+
+    def close(self) -> None:
+        """Nothing outlives a trial here."""

@@ -1,0 +1,1 @@
+"""The host for Linux: Wine on a software Vulkan device."""

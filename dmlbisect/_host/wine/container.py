@@ -1,0 +1,33 @@
+"""The bubblewrap command that enters the host's Debian root."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+WINE_LIB = "/usr/lib/x86_64-linux-gnu/wine"
+
+_ENVIRONMENT = {
+    "PATH": f"{WINE_LIB}:/usr/bin",
+    "HOME": "/run",
+    "USER": "wine",
+    "LC_ALL": "C.UTF-8",
+    "XDG_RUNTIME_DIR": "/run",
+    "VK_DRIVER_FILES": "/usr/share/vulkan/icd.d/lvp_icd.json",
+    "VKD3D_DEBUG": "warn",  # names the shaders that vkd3d refuses
+    "WINEDEBUG": "-all",
+    "WINEDLLOVERRIDES": "mscoree,mshtml,winedbg.exe,winemenubuilder.exe=",
+}
+
+
+def enter(
+    root: Path, script: str, mounts: Mapping[str, Path], *, writable: bool = False
+) -> list[str]:
+    """Runs `script` with no network. All that it starts ends with it, or with this process."""
+    command = ["bwrap", "--bind" if writable else "--ro-bind", str(root), "/"]
+    command += ["--dev", "/dev", "--proc", "/proc", "--ro-bind", "/sys", "/sys"]
+    command += ["--tmpfs", "/run", "--tmpfs", "/tmp", "--chdir", "/"]
+    for inside, outside in mounts.items():
+        command += ["--bind", os.fspath(outside), inside]
+    command += ["--unshare-pid", "--unshare-net", "--unshare-ipc", "--die-with-parent"]
+    settings = [f"{name}={value}" for name, value in _ENVIRONMENT.items()]
+    return [*command, "/usr/bin/env", "-i", *settings, "/bin/sh", "-c", script]

@@ -1,0 +1,87 @@
+"""A running Wine with its display, which starts one Windows process after another."""
+
+import os
+import select
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..._core.errors import MachineError
+from ..._core.process import ProcessTree, read_log
+from ..._core.text import one_line
+from .container import enter
+
+_OUTSIDE = "/run/outside"
+
+# The prefix's registry and Wine's server are private to the session, so runs never share state.
+# Each line of input is a command, and each line of output its exit code.
+_SCRIPT = f"""set -e
+export WINEPREFIX=/run/prefix DISPLAY=:0 MESA_SHADER_CACHE_DIR=/run/setup/shaders
+mkdir -p $WINEPREFIX/dosdevices /tmp/.X11-unix
+cp /run/setup/prefix/*.reg $WINEPREFIX
+echo disable > $WINEPREFIX/.update-timestamp
+ln -s /run/setup/prefix/drive_c $WINEPREFIX/drive_c
+ln -s ../drive_c $WINEPREFIX/dosdevices/c:
+ln -s {_OUTSIDE} $WINEPREFIX/dosdevices/h:
+ln -s / $WINEPREFIX/dosdevices/z:
+mkfifo /run/display
+Xvfb :0 -nolisten tcp -noreset -displayfd 3 3>/run/display >&2 </dev/null &
+read -r display </run/display
+wineserver -p >&2 </dev/null
+wine cmd /c exit >&2 </dev/null
+set +e
+echo 0
+while IFS= read -r line; do eval "$line" </dev/null; echo $?; done
+"""
+
+
+def windows_path(path: Path) -> str:
+    """The machine's own files are on drive H. Only the last part of `path` may be a link."""
+    return "H:" + str(path.parent.resolve() / path.name).replace("/", "\\")
+
+
+class Session:
+    def __init__(self, setup: Path, root: Path) -> None:
+        command = enter(root, _SCRIPT, {_OUTSIDE: Path("/"), "/run/setup": setup})
+        with tempfile.NamedTemporaryFile() as log:
+            pipe = subprocess.PIPE
+            self._tree = ProcessTree(command, stdin=pipe, stdout=pipe, stderr=log, bufsize=0)
+            try:
+                if self._exit_code(timeout=180) is None:
+                    raise EOFError
+            except BaseException as error:
+                self.end()
+                if not isinstance(error, EOFError):
+                    raise
+                raise MachineError(
+                    f"Wine did not start: {one_line(read_log(Path(log.name)))}\n"
+                    "Run `dmlbisect doctor`, or `dmlbisect cache clear` to set it up afresh."
+                ) from None
+
+    def run(self, program: Path, arguments: Sequence[str], log: Path, timeout: float) -> int | None:
+        """Raises EOFError or BrokenPipeError if the session itself has died."""
+        inside = f"{_OUTSIDE}{log.resolve()}"
+        command = shlex.join(["wine", windows_path(program), *arguments])
+        line = f"cd {shlex.quote(os.path.dirname(inside))} && {command} >{shlex.quote(inside)} 2>&1"
+        if "\n" in line:
+            raise MachineError(
+                "Windows has no name for a path that holds a line break.\n"
+                "Name another folder with --cache."
+            )
+        assert self._tree.process.stdin
+        self._tree.process.stdin.write(os.fsencode(line + "\n"))
+        return self._exit_code(timeout)
+
+    def end(self) -> None:
+        self._tree.end()
+
+    def _exit_code(self, timeout: float) -> int | None:
+        output = self._tree.process.stdout
+        assert output
+        if not select.select([output], [], [], timeout)[0]:
+            return None
+        if not (line := output.readline()):
+            raise EOFError
+        return int(line)

@@ -1,0 +1,1 @@
+"""An isolated onnxruntime, with a chosen DirectML.dll beside its capi module."""

@@ -1,0 +1,126 @@
+"""Reads the user's own onnxruntime and DirectML.dll. Nothing of theirs is imported or changed."""
+
+import json
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._core.errors import InputError
+from .._core.pe import UnusableDll, dll_version
+from .._core.process import read_log, run_logged
+from .._core.uv import WHEEL
+from .._core.version import Version
+
+_SITES = ("Lib/site-packages", "lib/site-packages", "_internal", ".")
+_NATIVE = (".", "runtimes/win-x64/native")
+_ASK = "import json, sys; print('\\nsys.path=' + json.dumps(sys.path))"
+
+
+@dataclass(frozen=True)
+class Installed:
+    where: str
+    onnxruntime: Version | None
+    exact: bool  # whether `onnxruntime` is a wheel's version, not only a major and minor number
+    dll: Path | None
+
+
+def find_installed(python: Path | None, folder: Path | None, scratch: Path) -> Installed | None:
+    """From `python` or `folder`, else the active environment, else `python` on PATH."""
+    if python:
+        program = Path(shutil.which(python) or python).absolute()
+        if not program.is_file():
+            raise InputError(f"--python {python}: no such file.\nGive the path of a python.exe.")
+        if found := _of_python(program, f"--python {python}", scratch):
+            return found
+        raise InputError(
+            f"--python {python}: {WHEEL} is not installed there, or that is no Python.\n"
+            "Name the Python that shows the fault, or leave --python out and give --ort."
+        )
+    if folder:
+        if found := _of_folder(folder, f"--dir {folder}"):
+            return found
+        raise InputError(
+            f"--dir {folder}: no onnxruntime.dll, DirectML.dll or onnxruntime package is there.\n"
+            "Name the folder that holds the application's exe, or leave --dir out and give --ort."
+        )
+    return next(filter(None, (_of_python(*each, scratch) for each in _likely_pythons())), None)
+
+
+def _likely_pythons() -> Iterator[tuple[Path, str]]:
+    seen = set()
+    places = ("Scripts/python.exe", "python.exe", "bin/python")
+    roots = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
+    candidates = [
+        (str(Path(r, place)), "the active environment") for r in roots for place in places
+    ]
+    candidates += [(sys.executable, "the environment of dmlbisect")]
+    candidates += [(shutil.which(name) or "", "python on PATH") for name in ("python", "python3")]
+    for name, why in candidates:
+        if (program := Path(name)).is_file() and program.parent not in seen:
+            seen.add(program.parent)
+            yield program.absolute(), f"{why}, {program}"
+
+
+def _of_python(program: Path, where: str, scratch: Path) -> Installed | None:
+    sites = _search_path(program, scratch) or [
+        root / site for root in program.parents[:2] for site in _SITES[:2]
+    ]
+    # Only the first onnxruntime on the path is ever imported.
+    site = next((site for site in sites if (site / "onnxruntime" / "capi").is_dir()), None)
+    return _of_site(site, where) if site else None
+
+
+def _search_path(program: Path, scratch: Path) -> list[Path]:
+    """The sys.path of `program`, or nothing if it can't be run here."""
+    with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
+        log = Path(folder, "log")
+        try:
+            run_logged([program, "-B", "-c", _ASK], log, timeout=30)
+        except OSError:
+            return []
+        match = re.search(r"^sys\.path=(\[.*\])", read_log(log), re.MULTILINE)
+    return [Path(entry) for entry in json.loads(match[1]) if entry] if match else []
+
+
+def _of_site(site: Path, where: str) -> Installed | None:
+    dll = site / "onnxruntime" / "capi" / "DirectML.dll"
+    names = [info.name.split("-")[1] for info in site.glob("onnxruntime_directml-*.dist-info")]
+    if not names and not dll.is_file():
+        return None
+    if (source := site / "onnxruntime" / "__init__.py").is_file():
+        names += re.findall(r'__version__ = "(.+)"', source.read_text("utf-8", "replace"))
+    if match := re.match(r"\d+\.\d+\.\d+", names[0] if names else ""):
+        return Installed(where, Version.parse(match[0]), True, _or_the_systems(dll))
+    return Installed(where, _series(dll.with_name("onnxruntime.dll")), False, _or_the_systems(dll))
+
+
+def _of_folder(folder: Path, where: str) -> Installed | None:
+    for site in _SITES:
+        if found := _of_site(folder / site, where):
+            return found
+    for place in filter(Path.is_dir, (folder / name for name in _NATIVE)):
+        named = {file.name.lower(): file for file in place.iterdir()}
+        if named.keys() & {"onnxruntime.dll", "directml.dll"}:
+            runtime = _series(named.get("onnxruntime.dll", place / "onnxruntime.dll"))
+            dll = named.get("directml.dll", folder / "DirectML.dll")
+            return Installed(where, runtime, False, _or_the_systems(dll))
+    return None
+
+
+def _series(library: Path) -> Version | None:
+    """After the minor number, onnxruntime.dll's version holds a date and no patch number."""
+    try:
+        return Version((*dll_version(library, "onnxruntime").numbers[:2], 0))
+    except (OSError, UnusableDll):
+        return None
+
+
+def _or_the_systems(dll: Path) -> Path | None:
+    """With no DirectML.dll beside onnxruntime, Windows loads its own."""
+    system = [Path(root, "System32", dll.name) for root in [os.environ.get("SYSTEMROOT")] if root]
+    return next(filter(Path.is_file, [dll, *system]), None)

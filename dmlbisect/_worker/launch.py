@@ -1,0 +1,19 @@
+"""Starts the worker: `python -I launch.py`, in a folder that holds a job.
+
+This folder is loaded as a package of its own, since the sandbox has none of the tool's libraries.
+"""
+
+import importlib
+import os
+import sys
+import types
+
+if __name__ == "__main__":
+    package = types.ModuleType("dmlbisect_worker")
+    package.__path__ = [os.path.dirname(os.path.abspath(__file__))]
+    sys.modules[package.__name__] = package
+    # No .pyc files in the user's installation of the tool; the sandbox may have them.
+    sys.dont_write_bytecode = True
+    worker = importlib.import_module("dmlbisect_worker.main")
+    sys.dont_write_bytecode = False
+    worker.main()

@@ -1,0 +1,67 @@
+"""Does one job, and reports how far it got."""
+
+import dataclasses
+import faulthandler
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+from . import adapters, modules, sessions
+from .protocol import JOB, REPORT, Job, Report, Stage, Task
+
+
+def main() -> None:
+    faulthandler.enable()
+    fields = json.loads(Path(JOB).read_text("utf-8"))
+    job = Job(**{**fields, "tasks": [Task(**task) for task in fields["tasks"]]})
+    sys.path[:0] = job.paths
+    report = Report()
+
+    def reach(stage: Stage) -> None:
+        report.stage = stage
+        if job.adapter is not None:
+            report.dlls = modules.loaded_directml()
+        _save(report)
+
+    try:
+        modules.silence_dialogs()
+        report.adapters = adapters.list_adapters()
+        reach("start")
+        if job.tasks:
+            report.onnxruntime = sessions.onnxruntime_version()
+        if job.adapter is not None:
+            # An empty session loads the DLL and makes the device. What fails after this step
+            # is the model's doing, and the evidence is on disk before anything can crash.
+            reach("device")
+            sessions.open_empty(job.adapter)
+        for number, task in enumerate(job.tasks):
+            started = time.monotonic()
+            reach("session")
+            session = sessions.open_model(task.model, job.adapter)
+            reach("run")
+            runs = [sessions.run(session, f, f"{number}-{n}") for n, f in enumerate(task.feeds)]
+            if job.adapter is not None:
+                report.provider_nodes, report.cpu_ops = sessions.placement(session)
+            report.outputs.append(runs)
+            report.seconds = max(report.seconds, time.monotonic() - started)
+            del session
+        reach("done")
+    except Exception as error:
+        report.error = sessions.describe(error)
+        report.fell_back = isinstance(error, sessions.FellBack)
+        reach(report.stage)
+    sys.stdout.flush()
+    os._exit(0)  # drivers are known to hang or crash while they unload
+
+
+def _save(report: Report) -> None:
+    partial = Path(f"{REPORT}.part")
+    partial.write_text(json.dumps(dataclasses.asdict(report)), "utf-8")
+    for pause in (0.05, 0.2, 1, 2):
+        try:
+            return os.replace(partial, REPORT)
+        except PermissionError:  # a virus scanner
+            time.sleep(pause)
+    return os.replace(partial, REPORT)

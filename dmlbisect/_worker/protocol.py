@@ -1,0 +1,67 @@
+"""The two files through which the tool and a worker talk."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+JOB = "job.json"
+REPORT = "report.json"
+
+# The last step that the worker began.
+Stage = Literal["start", "device", "session", "run", "done"]
+
+
+@dataclass(frozen=True)
+class Task:
+    """One session, run once for each feed. A feed maps input names to .npy files."""
+
+    model: str
+    feeds: list[dict[str, str]]
+
+
+@dataclass(frozen=True)
+class Job:
+    paths: list[str]  # go first on sys.path
+    tasks: list[Task]
+    adapter: int | None = None  # run on DirectML there; None is the CPU
+
+
+@dataclass(frozen=True)
+class Adapter:
+    index: int
+    name: str
+    vendor_id: int
+    device_id: int
+    driver: str
+    software: bool
+    fastest: bool  # first in Windows' high-performance order
+
+    @property
+    def identity(self) -> tuple[int, str, int, int, str]:
+        """If any of this changes, no earlier trial counts."""
+        return self.index, self.name, self.vendor_id, self.device_id, self.driver
+
+
+@dataclass(frozen=True)
+class LoadedDll:
+    path: str
+    version: str
+    sha256: str
+
+
+@dataclass
+class Report:
+    """Written again at each stage, so that a crash leaves what was known before it."""
+
+    stage: Stage = "start"
+    onnxruntime: str = ""
+    adapters: list[Adapter] = field(default_factory=list)
+    dlls: list[LoadedDll] = field(default_factory=list)
+    error: str = ""
+    fell_back: bool = False
+    provider_nodes: int = 0
+    cpu_ops: list[str] = field(default_factory=list)  # one for each node that ran on the CPU
+    # For each finished task and each of its feeds: output names, and their .npy files.
+    outputs: list[list[dict[str, str]]] = field(default_factory=list)
+    seconds: float = 0  # of the slowest task

@@ -1,0 +1,128 @@
+"""Everything that touches onnxruntime. It is imported late, once the job has set sys.path."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+DIRECTML = "DmlExecutionProvider"
+
+# y = Relu(x), for one float. IR version 7, opset 13.
+EMPTY_MODEL = bytes.fromhex(
+    "08073a330a0c0a0178120179220452656c751201675a0f0a0178120a0a08080112040a020801"
+    "620f0a0179120a0a08080112040a0208014202100d"
+)
+
+
+class FellBack(Exception):
+    """onnxruntime went on with the CPU, and gave no reason."""
+
+
+class _Refused(Exception):
+    """Carries an error past the handler in which onnxruntime falls back to the CPU."""
+
+
+def onnxruntime_version() -> str:
+    import onnxruntime
+
+    return str(onnxruntime.__version__)
+
+
+def open_empty(adapter: int) -> None:
+    _open(EMPTY_MODEL, adapter, profile=False)
+
+
+def open_model(model: str, adapter: int | None) -> Any:
+    return _open(model, adapter, profile=adapter is not None)
+
+
+def _open(model: str | bytes, adapter: int | None, *, profile: bool) -> Any:
+    import onnxruntime
+
+    class Session(onnxruntime.InferenceSession):  # type: ignore[misc]
+        # enable_fallback=False is ignored before 1.23, and a fall-back loses the HRESULT on
+        # Windows in other languages. The check below does not depend on this hook.
+        def _create_inference_session(self, *args: Any, **kwargs: Any) -> None:
+            try:
+                super()._create_inference_session(*args, **kwargs)
+            except (ValueError, RuntimeError) as error:
+                raise _Refused(describe(error)) from error
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    options.enable_profiling = profile
+    options.profile_file_prefix = "profile"
+    if adapter is None:
+        return Session(model, options, providers=["CPUExecutionProvider"])
+    options.enable_mem_pattern = False
+    options.execution_mode = onnxruntime.ExecutionMode.ORT_SEQUENTIAL
+    session = Session(model, options, providers=[(DIRECTML, {"device_id": str(adapter)})])
+    session.disable_fallback()
+    _require_directml(session)
+    return session
+
+
+def _require_directml(session: Any) -> None:
+    if DIRECTML not in session.get_providers():
+        raise FellBack(f"the session has only {', '.join(session.get_providers())}")
+
+
+def run(session: Any, feed: dict[str, str], stem: str) -> dict[str, str]:
+    """Runs once, and saves each output to a file whose name starts with `stem`."""
+    import numpy as np
+
+    arrays = {name: np.load(file, allow_pickle=False) for name, file in feed.items()}
+    saved: dict[str, str] = {}
+    for output, value in zip(session.get_outputs(), session.run(None, arrays), strict=True):
+        for name, tensor in _tensors(output.name, value):
+            array = np.asarray(tensor)
+            saved[name] = f"{stem}-{len(saved)}.npy"
+            np.save(saved[name], array.astype(str) if array.dtype == object else array)
+    return saved
+
+
+def _tensors(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Flattens sequences, maps and optional values."""
+    if isinstance(value, list):
+        yield f"{name}.length", len(value)
+        for index, item in enumerate(value):
+            yield from _tensors(f"{name}[{index}]", item)
+    elif isinstance(value, dict):
+        yield f"{name}.keys", sorted(value)
+        yield f"{name}.values", [value[key] for key in sorted(value)]
+    elif value is not None:
+        yield name, value
+
+
+def placement(session: Any) -> tuple[int, list[str]]:
+    """How many nodes really ran on DirectML, and the operators of those that ran on the CPU."""
+    _require_directml(session)
+    profile = Path(session.end_profiling())
+    try:
+        return count_nodes(profile.read_text("utf-8", "replace"))
+    finally:
+        os.remove(profile)
+
+
+def count_nodes(profile: str) -> tuple[int, list[str]]:
+    # Not read as JSON: onnxruntime writes node names into it without escaping them.
+    nodes = set()
+    for event in re.split(r'\{"cat" ?: ?', profile):
+        name = re.search(r'"name" ?: ?"(.*)_kernel_time"', event, re.DOTALL)
+        op = re.search(r'"op_name" ?: ?"(\w*)"', event)
+        provider = re.search(r'"provider" ?: ?"(\w*)"', event)
+        # A copy to or from the GPU counts as DirectML's, and computes nothing.
+        if name and op and provider and not op[1].startswith("Memcpy"):
+            nodes.add((name[1], op[1], provider[1] == DIRECTML))
+    cpu_ops = sorted(op for _, op, on_directml in nodes if not on_directml)
+    return len(nodes) - len(cpu_ops), cpu_ops
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, UnicodeDecodeError):
+        # Windows' text for an HRESULT is in the ANSI code page, and pybind11 wants UTF-8.
+        return bytes(error.object).decode("mbcs" if sys.platform == "win32" else "ascii", "replace")
+    return str(error) or type(error).__name__
