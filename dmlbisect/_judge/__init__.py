@@ -1,0 +1,1 @@
+"""From outputs and evidence to verdicts."""

@@ -1,0 +1,85 @@
+"""Verdicts, as a pure function of all that a run has measured."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from .compare import Difference, Tolerance, Zone
+from .evidence import Verdict
+
+# Between floor and ceiling, wrong takes this many times the best release's error, and two floors.
+_FAR_WORSE = 10
+_LEAST_BEST = 0.2
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One trial: either how it failed, or how far each output was from the reference."""
+
+    dll: str  # trials of one DLL are no evidence for each other
+    failure: tuple[Verdict, str] | None = None
+    differences: Mapping[str, Difference] = field(default_factory=dict)  # by the output's label
+
+
+@dataclass(frozen=True)
+class Call:
+    """For a close call, the tolerances that would settle it either way."""
+
+    accept: Tolerance
+    reject: Tolerance
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    reason: str = ""
+    close: Call | None = None
+
+
+def judge(trials: Sequence[Measured]) -> list[Judgement]:
+    return [_judge(trial, trials) for trial in trials]
+
+
+def _judge(trial: Measured, everyone: Sequence[Measured]) -> Judgement:
+    if trial.failure:
+        return Judgement(*trial.failure)
+    peers = [other for other in everyone if other.dll != trial.dll and not other.failure]
+    found = [_output(label, d, trial, peers) for label, d in trial.differences.items()]
+
+    def weight(judgement: Judgement) -> tuple[int, bool]:
+        rank = [Verdict.GOOD, Verdict.UNTESTABLE, Verdict.WRONG].index(judgement.verdict)
+        return rank, (judgement.close is None) == (judgement.verdict is Verdict.WRONG)
+
+    return max(found, key=weight, default=Judgement(Verdict.UNTESTABLE, "it has no output"))
+
+
+def _output(label: str, own: Difference, trial: Measured, peers: list[Measured]) -> Judgement:
+    words = f"{label} {own.words}"
+    if own.zone is Zone.WITHIN:
+        return Judgement(Verdict.GOOD)
+    if own.zone is Zone.BEYOND:
+        return Judgement(Verdict.WRONG, words)
+    others = [peer.differences[label] for peer in peers if label in peer.differences]
+    best = min(others, key=lambda other: other.score, default=None)
+    close = _call(own, best, trial)
+    if best and own.score > _FAR_WORSE * max(best.score, _LEAST_BEST) and close:
+        return Judgement(Verdict.WRONG, f"{words}, far worse than the best release", close)
+    if own.zone is Zone.BLURRED:
+        why = "but rounding alone changes the CPU's result as much"
+        return Judgement(Verdict.UNTESTABLE, f"{words}, {why}", close)
+    if best is None:
+        return Judgement(Verdict.UNTESTABLE, f"{words}, too close to call alone", close)
+    return Judgement(Verdict.GOOD, f"{words}, about as in the best release", close)
+
+
+def _call(own: Difference, best: Difference | None, trial: Measured) -> Call | None:
+    if not own.max_abs_error or math.isinf(own.score):
+        return None
+    largest = max(d.max_abs_error or 0 for d in trial.differences.values())
+    least = best.max_abs_error if best and best.max_abs_error else 0
+    # Between the two releases if there is room, so that the better one stays good.
+    cut = math.sqrt(least * own.max_abs_error) if 0 < 2 * least < own.max_abs_error else None
+    return Call(
+        Tolerance(0, float(f"{largest * 1.1:.2g}")),
+        Tolerance(0, float(f"{cut or own.max_abs_error / 2:.2g}")),
+    )

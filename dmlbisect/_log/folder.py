@@ -1,0 +1,115 @@
+"""A run folder: an append-only log, the tensors that it names, and the latest result."""
+
+import io
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import TypeAdapter, ValidationError
+
+from .._core import files
+from .._core.errors import InputError
+from .._core.progress import Progress
+from .records import FORMAT, Record
+
+_MARKER, _LOG, _RESULT, _TENSORS = "dmlbisect.json", "log.jsonl", "result.json", "tensors"
+_RECORD: TypeAdapter[Record] = TypeAdapter(Record)
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.records = list(self._read_log())
+
+    @classmethod
+    @contextmanager
+    def open(cls, path: Path, progress: Progress) -> Iterator["RunFolder"]:
+        path = path.resolve()
+        _claim(path)
+        with files.locked(path / "dmlbisect.lock", f"the run folder {path}", progress):
+            for leftover in (path / _TENSORS).glob("*.part"):
+                files.remove(leftover)
+            yield cls(path)
+
+    def append(self, record: Record) -> None:
+        with (self.path / _LOG).open("a+b") as log:
+            if log.tell():
+                log.seek(-1, os.SEEK_END)
+                if log.read(1) != b"\n":  # the last run was killed in mid-line
+                    log.write(b"\n")
+            log.write(_RECORD.dump_json(record) + b"\n")
+            log.flush()
+            os.fsync(log.fileno())
+        self.records.append(record)
+
+    def keep_array(self, array: NDArray[Any]) -> str:
+        buffer = io.BytesIO()
+        np.save(buffer, array, allow_pickle=False)
+        name = files.bytes_digest(buffer.getbuffer())
+        if not self.has([name]):
+            files.write(self.tensor_path(name), buffer.getvalue())
+        return name
+
+    def keep_file(self, file: Path) -> str:
+        name = files.digest(file)
+        if not self.has([name]):
+            with files.replacing(self.tensor_path(name)) as partial:
+                shutil.move(file, partial)
+        return name
+
+    def has(self, tensors: Iterable[str]) -> bool:
+        return all(files.holds(self.tensor_path(name), name) for name in set(tensors))
+
+    def tensor_path(self, name: str) -> Path:
+        return self.path / _TENSORS / f"{name}.npy"
+
+    def array(self, name: str) -> NDArray[Any]:
+        array: NDArray[Any] = np.load(self.tensor_path(name), allow_pickle=False)
+        return array
+
+    def write_result(self, text: str) -> None:
+        files.write(self.path / _RESULT, f"{text}\n".encode())
+
+    def drop_result(self) -> None:
+        """So that a run which is cut short doesn't leave the answer to an earlier question."""
+        files.remove(self.path / _RESULT)
+
+    def _read_log(self) -> Iterator[Record]:
+        log = self.path / _LOG
+        for line in log.read_bytes().splitlines() if log.is_file() else []:
+            try:
+                yield _RECORD.validate_json(line)
+            except ValidationError:
+                continue  # torn by a kill; that trial is simply run again
+
+
+def _claim(path: Path) -> None:
+    """Marks `path` as a run folder, unless that would put someone's files at risk."""
+    marker = path / _MARKER
+    try:
+        if not marker.exists():
+            taken = [name for name in (_LOG, _RESULT, _TENSORS) if (path / name).exists()]
+            if taken and not marker.exists():  # a run beside this one may just have made both
+                raise InputError(
+                    f"{path} is no run folder, and already holds {taken[0]}.\n"
+                    "Name a new or empty folder with --out."
+                )
+            files.write(marker, json.dumps({"format": FORMAT}).encode())
+        version = json.loads(marker.read_bytes())["format"]
+    except OSError as error:
+        raise InputError(
+            f"The run folder {path} can't be written: {error.strerror}.\nName another with --out."
+        ) from None
+    except (ValueError, LookupError, TypeError):
+        raise InputError(f"{marker} is damaged.\nName another folder with --out.") from None
+    if version != FORMAT:
+        raise InputError(
+            f"{path} has format {version}, and this dmlbisect reads format {FORMAT}.\n"
+            "Upgrade dmlbisect, or name another folder with --out."
+        )

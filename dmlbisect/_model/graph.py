@@ -1,0 +1,44 @@
+"""Walks over an ONNX model, its subgraphs and its functions."""
+
+from collections.abc import Iterable, Iterator
+
+import onnx
+
+
+def all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
+    yield from nested(model.graph.node)
+    for function in model.functions:
+        yield from nested(function.node)
+
+
+def nested(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    for node in nodes:
+        yield node
+        for graph in _subgraphs(node):
+            yield from nested(graph.node)
+
+
+def all_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    yield from model.graph.initializer
+    for node in all_nodes(model):
+        for graph in _subgraphs(node):
+            yield from graph.initializer
+        for attribute in node.attribute:
+            yield from [attribute.t] if attribute.HasField("t") else attribute.tensors
+
+
+def upstream(graph: onnx.GraphProto, value: str) -> Iterator[onnx.NodeProto]:
+    """The nodes that `value` is computed from, nearest first."""
+    makers = {name: index for index, node in enumerate(graph.node) for name in node.output if name}
+    wanted, seen = [value], set()
+    for name in wanted:
+        if (index := makers.get(name)) is not None and index not in seen:
+            seen.add(index)
+            for node in nested([graph.node[index]]):
+                yield node
+                wanted += node.input
+
+
+def _subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    for attribute in node.attribute:
+        yield from [attribute.g] if attribute.HasField("g") else attribute.graphs

@@ -1,0 +1,172 @@
+"""Reads what the tool needs to know of a model, and refuses one that can't be run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import TensorProto
+
+from .._core import files
+from .._core.errors import InputError
+from . import graph
+
+_EPSILON = {TensorProto.BFLOAT16: 2.0**-7, TensorProto.FLOAT16: 2.0**-10}
+_FLOATS = {*_EPSILON, TensorProto.FLOAT, TensorProto.DOUBLE}
+_RANDOM = ("Random", "Bernoulli", "Multinomial")
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    dtype: str | None  # NumPy's name; None for what is no tensor
+    shape: tuple[int | str, ...] | None
+    optional: bool
+
+    def __str__(self) -> str:
+        shape = "" if self.shape is None else f"[{', '.join(map(str, self.shape))}]"
+        return f"{self.name!r} {self.dtype or 'non-tensor'}{shape}"
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """How a model rounds."""
+
+    epsilon: float  # of its coarsest float type; 0 for a model of integers alone
+    quantised: bool = False
+
+
+@dataclass(frozen=True)
+class Model:
+    path: Path
+    parts: tuple[Path, ...]  # the model's file and its external weights
+    stamp: tuple[tuple[int, int], ...]
+    sha256: str
+    ir_version: int
+    opset: int
+    inputs: tuple[Input, ...]
+    arithmetic: Arithmetic
+    random_nodes: dict[str, str]  # output name: the nearest random node behind it
+
+    def require_unchanged(self) -> None:
+        if not all(map(Path.is_file, self.parts)) or _stamp(self.parts) != self.stamp:
+            raise InputError(
+                f"{self.path} changed during the run.\n"
+                "Run the command again once nothing writes to the model."
+            )
+
+
+def read_model(path: Path) -> Model:
+    proto = load(path)
+    _require_connected(path, proto.graph)
+    weights = _external_files(path, proto)
+    # External weights are named from the model's own folder, so a link to it must stay one.
+    path = path.parent.resolve() / path.name if weights else path.resolve()
+    parts = (path, *weights)
+    initialised = {tensor.name for tensor in proto.graph.initializer}
+    opsets = [o.version for o in proto.opset_import if o.domain in ("", "ai.onnx")]
+    return Model(
+        path=path,
+        parts=parts,
+        stamp=_stamp(parts),
+        sha256=files.text_digest(*map(files.digest, parts)) if weights else files.digest(path),
+        ir_version=proto.ir_version,
+        opset=max(opsets, default=0),
+        inputs=tuple(_input(value, value.name in initialised) for value in proto.graph.input),
+        arithmetic=_arithmetic(proto),
+        random_nodes=_random_nodes(proto),
+    )
+
+
+def load(path: Path) -> onnx.ModelProto:
+    """The model without its external weights."""
+    if not path.is_file():
+        raise InputError(f"There is no model file at {path}.\nGive the path of an .onnx file.")
+    try:
+        proto = onnx.load(path, format="protobuf", load_external_data=False)
+    except OSError as error:
+        raise InputError(f"{path} can't be read: {error.strerror}.\nCheck its rights.") from None
+    except DecodeError:
+        proto = onnx.ModelProto()
+    if not (proto.ir_version and proto.opset_import and proto.graph.output):
+        raise InputError(
+            f"{path} is corrupt, cut short or not an ONNX model.\nExport or download it again."
+        )
+    return proto
+
+
+def _require_connected(path: Path, body: onnx.GraphProto) -> None:
+    """Less strict than onnx's checker, which refuses models that onnxruntime runs."""
+    made = {value.name for value in body.input} | {tensor.name for tensor in body.initializer}
+    made |= {tensor.values.name for tensor in body.sparse_initializer}
+    made |= {"", *(name for node in body.node for name in node.output)}
+    used = [name for node in body.node for name in node.input] + [v.name for v in body.output]
+    if lost := next((name for name in used if name not in made), None):
+        raise InputError(
+            f"{path} is corrupt: it uses the value {lost!r}, which nothing makes.\nExport it again."
+        )
+
+
+def _external_files(path: Path, proto: onnx.ModelProto) -> list[Path]:
+    needed: dict[Path, int] = {}
+    for tensor in filter(onnx.external_data_helper.uses_external_data, graph.all_tensors(proto)):
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        place = Path(entries.get("location", ""))
+        if place.anchor or ".." in place.parts:
+            raise InputError(
+                f"{path} names weights outside its folder: {str(place)!r}.\n"
+                "Save the model again with its weights beside it."
+            )
+        end = sum(int(n) for n in map(entries.get, ("offset", "length")) if n and n.isdecimal())
+        file = path.parent.resolve() / place
+        needed[file] = max(end, needed.get(file, 0))
+    for file, end in needed.items():
+        if not file.is_file() or file.stat().st_size < end:
+            raise InputError(
+                f"The weights of {path} are missing or cut short: {file}.\nCopy that file whole."
+            )
+    return sorted(needed)
+
+
+def _stamp(parts: tuple[Path, ...]) -> tuple[tuple[int, int], ...]:
+    return tuple((state.st_size, state.st_mtime_ns) for state in map(Path.stat, parts))
+
+
+def _input(value: onnx.ValueInfoProto, optional: bool) -> Input:
+    if not value.type.HasField("tensor_type"):
+        return Input(value.name, None, None, optional or value.type.HasField("optional_type"))
+    tensor = value.type.tensor_type
+    try:
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
+    except KeyError:
+        return Input(value.name, None, None, optional)
+    sizes = tuple(
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or "?"
+        for dim in tensor.shape.dim
+    )
+    shape = sizes if tensor.HasField("shape") else None
+    return Input(value.name, "str" if dtype == "object" else dtype, shape, optional)
+
+
+def _arithmetic(proto: onnx.ModelProto) -> Arithmetic:
+    nodes = list(graph.all_nodes(proto))
+    types = {v.type.tensor_type.elem_type for v in (*proto.graph.input, *proto.graph.output)}
+    types |= {tensor.data_type for tensor in graph.all_tensors(proto)}
+    types |= {a.i for node in nodes for a in node.attribute if a.name in ("to", "dtype")}
+    epsilon = max((_EPSILON.get(kind, 2.0**-23) for kind in types & _FLOATS), default=0)
+    quantised = any("Quantize" in n.op_type or n.op_type.startswith("QLinear") for n in nodes)
+    return Arithmetic(epsilon, quantised)
+
+
+def _random_nodes(proto: onnx.ModelProto) -> dict[str, str]:
+    def is_random(node: onnx.NodeProto) -> bool:
+        # Dropout is random only in training mode, its third input.
+        return node.op_type.startswith(_RANDOM) or (node.op_type, len(node.input)) == ("Dropout", 3)
+
+    if not any(map(is_random, graph.all_nodes(proto))):
+        return {}
+    return {
+        output.name: f"{node.op_type} node {node.name or ''.join(node.output[:1])!r}"
+        for output in proto.graph.output
+        if (node := next(filter(is_random, graph.upstream(proto.graph, output.name)), None))
+    }

@@ -1,0 +1,89 @@
+"""Drives the search, and steps back to an older onnxruntime where a new one can't drive a DLL."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from .._core import history
+from .._core.version import Version
+from .._judge.evidence import Verdict
+from .question import Conclusion, Doubt, Finding, Question
+from .repeats import settled
+from .search import Trials, step
+
+
+class NoOlderRuntime(Exception):
+    """The message says why."""
+
+
+class Lab(Protocol):
+    def attempt(self, runtime: Version, release: Version) -> None:
+        """Adds one trial."""
+
+    def verdicts(self, runtime: Version) -> Trials: ...
+
+    def runtime_for(self, release: Version) -> Version:
+        """The newest runtime that was made for `release` or an older DLL, and loads the model."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    finding: Finding
+    runtime: Version  # of `finding`
+    first: Finding  # under the user's own runtime
+    still_hidden: str = ""  # why no older runtime helped, if one was wanted
+
+
+def search(lab: Lab, question: Question, runtime: Version, *, may_step_back: bool) -> Outcome:
+    first = _solve(lab, question, runtime)
+    outcome = Outcome(first, runtime, first)
+    # If the user's own DLL raises, that is their trouble, and another runtime says nothing of it.
+    if may_step_back and (first.headline or first.doubt is not Doubt.ANCHOR_UNTESTED):
+        outcome = _step_back(lab, question, outcome)
+    if outcome.runtime != runtime and (recommended := outcome.finding.recommended):
+        verdict_of(lab, runtime, recommended)  # can they keep their runtime with it?
+    return outcome
+
+
+def verdict_of(lab: Lab, runtime: Version, release: Version) -> Verdict:
+    while not (verdict := settled(lab.verdicts(runtime).get(release, ()))):
+        lab.attempt(runtime, release)
+    return verdict
+
+
+def _solve(lab: Lab, question: Question, runtime: Version) -> Finding:
+    while isinstance(answer := step(question, lab.verdicts(runtime)), Version):
+        lab.attempt(runtime, answer)
+    return answer
+
+
+def _step_back(lab: Lab, question: Question, outcome: Outcome) -> Outcome:
+    hidden = outcome.finding.hidden
+    while hidden:
+        try:
+            older = lab.runtime_for(max(hidden))
+        except NoOlderRuntime as why:
+            return replace(outcome, still_hidden=str(why))
+        asked = replace(question, shipped=history.series_of(older).directml)
+        if stretch := outcome.finding.headline:
+            anchor = question.anchor
+            inside = anchor and outcome.finding.verdicts.get(anchor) is stretch.fault
+            bad = anchor if anchor and inside else stretch.first_bad
+            if verdict_of(lab, older, bad) is not stretch.fault:
+                why = f"onnxruntime {older} does not show the fault on DirectML {bad}"
+                return replace(outcome, still_hidden=why)
+            found = _solve(lab, replace(asked, start=bad, fault=stretch.fault), older)
+            outcome = replace(outcome, finding=found, runtime=older)
+        else:
+            found = _solve(lab, asked, older)
+            if _tells_more(found, outcome.finding):
+                outcome = replace(outcome, finding=found, runtime=older)
+        hidden = found.hidden
+    return outcome
+
+
+def _tells_more(older: Finding, newer: Finding) -> bool:
+    """For a newer runtime that found no fault. A fault of the older runtime itself is no news."""
+    if stretch := older.headline:
+        cleared = newer.verdicts.get(stretch.last_bad) is Verdict.GOOD
+        return stretch.fault is not Verdict.ERROR and not cleared
+    return older.conclusion is Conclusion.NO_FAULT and newer.doubt is Doubt.NOTHING_TESTABLE

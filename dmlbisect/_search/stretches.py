@@ -1,0 +1,29 @@
+"""Reads stretches and suspects off a map of verdicts."""
+
+from collections.abc import Iterable, Mapping
+
+from .._core import history
+from .._core.version import Version
+from .._judge.evidence import Verdict
+from .question import Stretch
+
+
+def stretch_around(release: Version, verdicts: Mapping[Version, Verdict]) -> Stretch:
+    """The stretch that holds the failed `release`. Other kinds of failure don't end it."""
+    fault = verdicts[release]
+    good = [r for r, verdict in verdicts.items() if verdict is Verdict.GOOD]
+    before = max((r for r in good if r < release), default=None)
+    after = min((r for r in good if r > release), default=None)
+    bad = [r for r, v in verdicts.items() if v is fault and (before or r) <= r <= (after or r)]
+    return Stretch(fault, before, min(bad), max(bad), after)
+
+
+def suspects(stretch: Stretch, offered: Iterable[Version]) -> list[Version]:
+    """Every release that may have brought the fault, whether or not it could be tried."""
+    if stretch.last_good is None:
+        return []
+    return between(stretch.last_good, stretch.first_bad, offered)
+
+
+def between(after: Version, through: Version, offered: Iterable[Version]) -> list[Version]:
+    return sorted(r for r in {*history.DIRECTML_RELEASES, *offered} if after < r <= through)
