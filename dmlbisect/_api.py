@@ -1,0 +1,75 @@
+"""The public function. The machinery is imported only once it is called."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from ._core.progress import Progress
+from ._report.result import Result
+
+StrPath = str | os.PathLike[str]
+
+
+def run(
+    model: StrPath,
+    inputs: StrPath | Iterable[StrPath] = (),
+    *,
+    good: str | None = None,
+    bad: str | None = None,
+    all_releases: bool = False,
+    ort: str | None = None,
+    adapter: int | str | None = None,
+    sources: StrPath | Iterable[StrPath] = (),
+    dlls: StrPath | Iterable[StrPath] = (),
+    fault: str | None = None,
+    python: StrPath | None = None,
+    app_dir: StrPath | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    timeout: float | None = None,
+    offline: bool = False,
+    out: StrPath | None = None,
+    cache: StrPath | None = None,
+    progress: Callable[[str], object] | None = None,
+) -> Result:
+    """Does what `dmlbisect run` does, and returns what it writes to result.json.
+
+    The arguments are the command's flags. `progress` is called with each line of progress.
+    Raises `InputError` for a wrong call or bad input, and `MachineError` if this machine or its
+    network can't do the job.
+    """
+    from ._run.bisect import bisect
+    from ._run.options import Options, Places
+
+    places = Places(
+        sources=_each(sources),
+        dlls=tuple(map(Path, _each(dlls))),
+        python=_path(python),
+        app_dir=_path(app_dir),
+        offline=offline,
+        cache=_path(cache),
+    )
+    options = Options.parse(
+        Path(model),
+        tuple(map(Path, _each(inputs))),
+        places,
+        good=good,
+        bad=bad,
+        all_releases=all_releases,
+        ort=ort,
+        adapter=None if adapter is None else str(adapter),
+        fault=fault,
+        rtol=rtol,
+        atol=atol,
+        timeout=timeout,
+        out=_path(out),
+    )
+    return bisect(options, Progress(progress))
+
+
+def _each(given: StrPath | Iterable[StrPath]) -> tuple[str, ...]:
+    return tuple(map(os.fspath, [given] if isinstance(given, str | os.PathLike) else given))
+
+
+def _path(given: StrPath | None) -> Path | None:
+    return None if given is None else Path(given)

@@ -1,0 +1,78 @@
+"""The flags that commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+# Whether it exists is checked later, where the message can say what to do.
+PATH = click.Path(path_type=Path, readable=False)
+
+
+def _together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    def apply(command: F) -> F:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def _path(*names: str, metavar: str, help: str, multiple: bool = False) -> Callable[[Any], Any]:
+    return click.option(*names, type=PATH, metavar=metavar, help=help, multiple=multiple)
+
+
+subject = _together(
+    click.argument("model", type=PATH),
+    _path(
+        "--inputs",
+        metavar="FILE",
+        multiple=True,
+        help="An .npz file with one array for each input. Repeat it for several sets.",
+    ),
+)
+ends = _together(
+    click.option("--good", metavar="V", help="A DirectML release that is known to be right."),
+    click.option("--bad", metavar="V", help="A newer one that is known to be wrong."),
+    click.option("--all", "all_releases", is_flag=True, help="Try every release."),
+)
+own_setup = _together(
+    _path("--python", metavar="EXE", help="The Python whose onnxruntime and DLL are yours."),
+    _path("--dir", "app_dir", metavar="FOLDER", help="The application folder that holds them."),
+)
+trials = _together(
+    click.option("--ort", metavar="V", help="Use this onnxruntime-directml, and no other."),
+    click.option("--adapter", metavar="A", help="The GPU, by index or by part of its name."),
+    click.option(
+        "--fault",
+        type=click.Choice(["wrong", "error", "crash", "hang"]),
+        help="The kind of failure to look for. By default, the one that your DLL shows.",
+    ),
+    click.option(
+        "--rtol", type=float, metavar="R", help="Judge by numpy.allclose, with this rtol."
+    ),
+    click.option(
+        "--atol", type=float, metavar="A", help="Judge by numpy.allclose, with this atol."
+    ),
+    click.option("--timeout", type=float, metavar="S", help="Seconds that one trial may take."),
+    _path(
+        "--out", metavar="RUN_DIR", help="The run folder. A run that was cut short goes on there."
+    ),
+)
+sources = _together(
+    click.option(
+        "--source",
+        "sources",
+        metavar="S",
+        multiple=True,
+        help="nuget, pypi, a NuGet V3 URL or a folder of packages. May be repeated.",
+    ),
+    _path("--dll", "dlls", metavar="FILE", multiple=True, help="A DirectML.dll. May be repeated."),
+    click.option("--offline", is_flag=True, help="Use only the cache, and the files named here."),
+)
+common = _together(
+    _path("--cache", metavar="FOLDER", help="The cache. Also set by DMLBISECT_CACHE."),
+    click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
+)

@@ -1,0 +1,169 @@
+"""The commands. Each imports its machinery when it runs, which keeps --help quick."""
+
+import dataclasses
+import io
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .._core.errors import DmlBisectError, InputError
+from . import flags
+
+if TYPE_CHECKING:
+    from .._run.options import Places
+
+
+class _Commands(click.Group):
+    """Turns the failures that have a message into that message and an exit code."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except DmlBisectError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2 if isinstance(error, InputError) else 3)
+        except KeyboardInterrupt:
+            click.echo("\nStopped. The same command goes on from here.", err=True)
+            ctx.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="dmlbisect")
+def cli() -> None:
+    """Find the first DirectML release on which an ONNX model goes wrong."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    for name in ("SIGTERM", "SIGBREAK"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.default_int_handler)
+    cli(prog_name="dmlbisect")
+
+
+def _places(given: dict[str, Any]) -> "Places":
+    """Takes the flags that `Places` holds out of `given`."""
+    from .._run.options import Places
+
+    names = [field.name for field in dataclasses.fields(Places) if field.name in given]
+    return Places(**{name: given.pop(name) for name in names})
+
+
+def _bisect(model: Path, inputs: tuple[Path, ...], as_json: bool, given: dict[str, Any]) -> None:
+    from .._run.bisect import bisect
+    from .._run.options import Options
+    from . import show, terminal
+
+    options = Options.parse(model, inputs, _places(given), **given)
+    result = bisect(options, terminal.progress())
+    show.result(result, as_json)
+    sys.exit(1 if result.conclusion in ("inconclusive", "flaky") else 0)
+
+
+@cli.command()
+@flags.subject
+@flags.ends
+@flags.own_setup
+@flags.trials
+@flags.sources
+@flags.common
+def run(model: Path, inputs: tuple[Path, ...], as_json: bool, **given: Any) -> None:
+    """Find the first release on which MODEL goes wrong.
+
+    Exits with 0 if there is an answer ("no fault" is one), and with 1 if there is none.
+    """
+    _bisect(model, inputs, as_json, given)
+
+
+@cli.command()
+@flags.ends
+@flags.own_setup
+@flags.trials
+@flags.sources
+@flags.common
+def demo(as_json: bool, **given: Any) -> None:
+    """Build a small model that meets a real fault, and bisect it.
+
+    The DLLs come from wheels (--source pypi), which are far smaller than NuGet's packages.
+    """
+    from .._model.demo import write_demo
+    from .._run.bisect import RUNS
+    from .._run.workspace import file_errors_explained
+
+    given["out"] = given["out"] or RUNS / "demo"
+    given["sources"] = given["sources"] or (() if given["dlls"] else ("pypi",))
+    with file_errors_explained():
+        model, inputs = write_demo(given["out"])
+    _bisect(model, (inputs,), as_json, given)
+
+
+@cli.command()
+@flags.subject
+@click.option("--dml", metavar="V", help="The release. By default yours, or else the wheel's own.")
+@flags.own_setup
+@flags.trials
+@flags.sources
+@flags.common
+def check(
+    model: Path, inputs: tuple[Path, ...], dml: str | None, as_json: bool, **given: Any
+) -> None:
+    """Try MODEL on one release.
+
+    Exits with 0 for good, 1 for bad and 125 for untestable, as `git bisect run` expects.
+    """
+    from .._run.check import check
+    from .._run.options import Options, version
+    from . import show, terminal
+
+    options = Options.parse(model, inputs, _places(given), **given)
+    found = check(options, version("--dml", dml), terminal.progress())
+    show.check(found, as_json)
+    sys.exit(found.exit_code)
+
+
+@cli.command()
+@flags.sources
+@flags.common
+def versions(as_json: bool, **given: Any) -> None:
+    """List the releases, their sources and which are cached."""
+    from .._run.inventory import list_releases
+    from . import show, terminal
+
+    show.versions(list_releases(_places(given), terminal.progress()), as_json)
+
+
+@cli.command()
+@flags.own_setup
+@flags.sources
+@flags.common
+def doctor(as_json: bool, **given: Any) -> None:
+    """Say what stands between this machine and a run.
+
+    Installs nothing. Exits with 3 if something blocks a run.
+    """
+    from .._run.doctor import examine_machine
+    from . import show, terminal
+
+    items = examine_machine(_places(given), terminal.progress())
+    ready = all(item.state != "blocked" for item in items)
+    show.doctor(items, ready, as_json)
+    sys.exit(0 if ready else 3)
+
+
+@cli.command("cache")
+@click.argument("action", type=click.Choice(["show", "clear"]), default="show")
+@click.option("--keep-host", is_flag=True, help="With clear: keep the Wine host, if there is one.")
+@flags.common
+def cache_command(action: str, keep_host: bool, cache: Path | None, as_json: bool) -> None:
+    """Show what the cache holds, or clear it."""
+    from .._run.inventory import cache_contents, clear_cache
+    from . import show
+
+    if action == "clear":
+        clear_cache(cache, keep_host=keep_host)
+    show.cache(cache_contents(cache), as_json)

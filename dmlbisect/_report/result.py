@@ -1,0 +1,80 @@
+"""The public shape of an answer. Fields may be added, and none is ever removed or renamed."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    """One process that ran the model under one setup, or one release that could not be run."""
+
+    value: str
+    verdict: str
+    reason: str
+    onnxruntime: str
+    dll_version: str | None
+    dll_sha256: str | None
+    dll_path: str | None
+    adapter: str
+    driver: str
+    provider_nodes: int
+    cpu_nodes: int
+    cpu_operators: tuple[str, ...]
+    max_abs_error: float | None
+    relative_error: float | None
+    close: bool
+    accept_atol: float | None
+    reject_atol: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interval:
+    """A stretch of releases that share a fault."""
+
+    fault: str
+    last_good: str | None
+    first_bad: str
+    fixed_in: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What a run found. docs/formats.md describes each field."""
+
+    format: int = 1
+    axis: str = "directml"
+    fault: str | None
+    onnxruntime: str
+    conclusion: str
+    last_good: str | None
+    first_bad: str | None
+    fixed_in: str | None
+    suspects: tuple[str, ...]
+    recommended: str | None
+    recommended_dll: str | None
+    reproduced: bool | None
+    headline: str
+    notes: tuple[str, ...]
+    next_command: str
+    counts: dict[str, dict[str, int]]
+    reference_onnxruntime: str
+    host: str
+    adapter: str
+    driver: str
+    model_sha256: str
+    run_dir: str
+    intervals: tuple[Interval, ...]
+    trials: tuple[Trial, ...]
+
+    def to_json(self) -> str:
+        return json.dumps(dataclasses.asdict(self), indent=2, allow_nan=False)
+
+
+@dataclass(frozen=True)
+class Check:
+    trial: Trial
+    exit_code: int
+    notes: tuple[str, ...]

@@ -1,0 +1,85 @@
+"""One model, its inputs and its reference, ready for trials on one adapter."""
+
+from dataclasses import dataclass
+
+from .._core.errors import InputError
+from .._core.version import Version
+from .._log.folder import RunFolder
+from .._log.records import ReferenceRecord
+from .._model.inputs import Arrays
+from .._model.model import Model
+from .._sandbox.installed import Installed
+from .._worker.protocol import Adapter
+from .adapter import choose_adapter
+from .launcher import list_adapters
+from .options import Options
+from .reference import DoesNotLoad, reference_for
+from .runtime import Runtime, second_choices
+from .workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Bench:
+    space: Workspace
+    folder: RunFolder
+    options: Options
+    model: Model
+    runtime: Version
+    adapter: Adapter
+    reference: ReferenceRecord
+
+    @property
+    def adapter_name(self) -> str:
+        return self.space.host_facts.real_adapter or self.adapter.name
+
+    @property
+    def timeout(self) -> float:
+        """A first run on a GPU compiles its shaders, and may well be slower than the CPU."""
+        return self.options.timeout or round(120 + 30 * self.reference.seconds)
+
+
+def set_up_bench(
+    space: Workspace,
+    folder: RunFolder,
+    options: Options,
+    model: Model,
+    arrays: list[Arrays],
+    runtime: Runtime,
+    installed: Installed | None,
+) -> Bench:
+    """The large downloads start here."""
+    say = space.progress.say
+    facts = space.host_facts
+    inputs = [{name: folder.keep_array(each[name]) for name in sorted(each)} for each in arrays]
+
+    def reference_under(choice: Runtime) -> ReferenceRecord:
+        sandbox = space.sandboxes.get(choice.version)
+        return reference_for(space, folder, model, inputs, sandbox, options.timeout)
+
+    say(f"onnxruntime {runtime.version}: {runtime.why}")
+    python = space.sandboxes.get(runtime.version).python
+    with space.progress.working("Looking for the GPU"):
+        adapters = list_adapters(space, python)
+    theirs = (installed and installed.onnxruntime) or runtime.version
+    adapter, why = choose_adapter(adapters, options.adapter, theirs)
+    say(f"Adapter {adapter.index}, {facts.real_adapter or adapter.name}: {why}")
+    try:
+        reference = reference_under(runtime)
+    except DoesNotLoad as refusal:
+        for older in second_choices(space, model, runtime):
+            try:
+                reference = reference_under(older)
+            except DoesNotLoad:
+                continue
+            say(f"onnxruntime {older.version}: {older.why}")
+            break
+        else:
+            raise refusal from None
+    if not any(reference.outputs):
+        raise InputError(
+            "No output can be judged: "
+            + ("; ".join(f"{n!r} {why}" for n, why in reference.refused.items()) or "there is none")
+            + ".\nFeed the random values in as an input, or set their scale to 0."
+        )
+    version = Version.parse(reference.onnxruntime)
+    return Bench(space, folder, options, model, version, adapter, reference)

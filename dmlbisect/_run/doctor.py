@@ -1,0 +1,120 @@
+"""Finds what stands between this machine and a run. It installs nothing."""
+
+import platform
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from .._core import history
+from .._core.errors import InputError, MachineError
+from .._core.progress import Progress
+from .._core.text import counted, size
+from .._core.uv import WHEEL
+from .._core.version import Version
+from .._judge.evidence import how_it_failed
+from .._sandbox.installed import find_installed
+from .._sandbox.sandbox import built_sandboxes
+from .adapter import choose_adapter
+from .launcher import list_adapters, run_worker
+from .options import Places
+from .releases import find_releases
+from .runtime import newest_runtime
+from .workspace import Workspace, open_workspace
+
+State = Literal["ok", "later", "blocked"]
+_LEAST_DISK = 1_000_000_000
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str
+    state: State  # "later": the first run sees to it
+    detail: str
+
+
+def examine_machine(places: Places, progress: Progress) -> list[Item]:
+    checks: dict[str, Callable[[Workspace], tuple[State, str]]] = {
+        "cache": _cache,
+        "your setup": _setup,
+        "DirectML releases": _releases,
+        "onnxruntime": _runtime,
+        "host": _host,
+        "GPU": _gpu,
+    }
+    items: list[Item] = []
+    try:
+        with open_workspace(places, progress) as space:
+            for name, examine in checks.items():
+                if name == "GPU" and items[-1].state != "ok":
+                    items.append(Item(name, "later", "can be checked once the host is ready"))
+                    continue
+                try:
+                    with progress.working(f"Checking: {name}"):
+                        items.append(Item(name, *examine(space)))
+                except (InputError, MachineError) as error:
+                    items.append(Item(name, "blocked", str(error).replace("\n", " ")))
+    except MachineError as error:
+        items.append(Item("cache", "blocked", str(error).replace("\n", " ")))
+    return items
+
+
+def _cache(space: Workspace) -> tuple[State, str]:
+    free = shutil.disk_usage(space.scratch).free
+    detail = f"{space.cache.root}, with {size(free)} free"
+    if free < _LEAST_DISK:
+        return "blocked", f"{detail}. Make room, or name another folder with --cache."
+    return "ok", detail
+
+
+def _setup(space: Workspace) -> tuple[State, str]:
+    installed = find_installed(space.places.python, space.places.app_dir, space.scratch)
+    if not installed:
+        return (
+            "ok",
+            f"no {WHEEL} found, so a run takes the newest; name yours with --python or --dir",
+        )
+    releases = find_releases(space, installed, ask=False)
+    if broken := next((file for file in releases.unusable if file.own), None):
+        return "blocked", f"{broken.path}: {broken.reason}. Install {WHEEL} again."
+    runtime, dll = installed.onnxruntime or "unknown", releases.own or "unknown"
+    return "ok", f"onnxruntime {runtime} with DirectML {dll}, from {installed.where}"
+
+
+def _releases(space: Workspace) -> tuple[State, str]:
+    if not (versions := find_releases(space, None).catalog.versions):
+        return "blocked", "no --dll is a whole x64 DirectML.dll. Give others, or a --source."
+    return "ok", f"{counted(len(versions), 'release')}, from {versions[0]} to {versions[-1]}"
+
+
+def _runtime(space: Workspace) -> tuple[State, str]:
+    newest = newest_runtime(space)
+    if newest in built_sandboxes(space.cache.home):
+        return "ok", f"{WHEEL} {newest} is in the cache"
+    return "later", f"the first run makes a sandbox; the newest {WHEEL} is {newest}"
+
+
+def _host(space: Workspace) -> tuple[State, str]:
+    if missing := space.host.missing():
+        return "later", f"the first run installs {missing}"
+    return "ok", f"{space.host_facts.build}, on {platform.system()} {platform.machine()}"
+
+
+def _gpu(space: Workspace) -> tuple[State, str]:
+    newest = history.SERIES[-1]
+    own = space.host.own_python(newest.pythons)
+    adapters = list_adapters(space, own[1] if own else Path(sys.executable))
+    adapter, _ = choose_adapter(adapters, None, Version((1, newest.minor, 0)))
+    detail = space.host_facts.real_adapter or "; ".join(
+        f"{a.index}: {a.name}, driver {a.driver}" for a in adapters if not a.software
+    )
+    if not (built := built_sandboxes(space.cache.home)):
+        return "ok", f"{detail}. DirectML itself can be checked once there is a sandbox."
+    box = space.sandboxes.get(built[-1])
+    with run_worker(space, box.python, [box.site], [], adapter.index, timeout=120) as (ending, _):
+        if ending.report.stage != "done" or not ending.report.dlls:
+            problem = f"DirectML made no device: it {how_it_failed(ending)}"
+            return "blocked", f"{detail}. {problem}. Update the GPU's driver."
+        return "ok", f"{detail}. DirectML {ending.report.dlls[0].version} makes a device on it."

@@ -1,0 +1,140 @@
+"""Chooses the onnxruntime-directml release that drives the DLLs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from .._core import history
+from .._core.errors import InputError, MachineError
+from .._core.history import SERIES, Series
+from .._core.uv import WHEEL
+from .._core.version import Version
+from .._model.model import Model
+from .._sandbox.installed import Installed
+from .._sandbox.sandbox import built_sandboxes
+from .workspace import Workspace
+
+# Tried in turn if the newest release, taken by default, refuses the model.
+_SECOND_CHOICES = (20, 16)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    version: Version
+    why: str
+    by_default: bool = False
+
+
+def choose_runtime(
+    space: Workspace, model: Model, asked: str | None, installed: Installed | None
+) -> Runtime:
+    """Downloads no wheel."""
+    if asked:
+        wanted = Version.parse(asked)
+        found = _release(space, wanted) if asked.count(".") > 1 else _nearest(space, wanted)
+        if not found:
+            raise _not_to_be_had(space, f"--ort {asked}", wanted)
+        runtime = Runtime(found, "given by --ort")
+    elif installed and (wanted_own := installed.onnxruntime):
+        exact = _release(space, wanted_own) if installed.exact else None
+        if not (found := exact or _nearest(space, wanted_own)):
+            raise _not_to_be_had(space, f"Your onnxruntime ({installed.where})", wanted_own)
+        what = "yours" if exact else "the nearest wheel to yours"
+        runtime = Runtime(found, f"{what}, from {installed.where}")
+    else:
+        why = "the newest, since none of your own was found"
+        runtime = Runtime(newest_runtime(space), why, by_default=True)
+    if problem := too_new(model, runtime.version):
+        able = next((s for s in SERIES if not too_new(model, Version((1, s.minor, 0)))), None)
+        advice = (
+            f"Give --ort 1.{able.minor}, the oldest that loads it."
+            if able
+            else f"Save it with model.ir_version = {SERIES[-1].max_ir} or lower."
+        )
+        raise InputError(f"{model.path} can't be run: {problem}.\n{advice}")
+    return runtime
+
+
+def newest_runtime(space: Workspace) -> Version:
+    if found := _newest(space, None):
+        return found
+    raise _not_to_be_had(space, WHEEL, None)
+
+
+def second_choices(space: Workspace, model: Model, runtime: Runtime) -> Iterator[Runtime]:
+    for series in reversed(SERIES) if runtime.by_default else ():
+        found = _newest(space, series) if series.minor in _SECOND_CHOICES else None
+        if found and found < runtime.version and not too_new(model, found):
+            yield Runtime(found, f"since {runtime.version} does not load the model")
+
+
+def made_for(space: Workspace, release: Version) -> Version | None:
+    """The newest runtime whose own DLL is `release` or older."""
+    fitting = (series for series in reversed(SERIES) if series.directml <= release)
+    return next(filter(None, (_newest(space, series) for series in fitting)), None)
+
+
+def too_new(model: Model, runtime: Version) -> str | None:
+    """Why `runtime` is known not to load the model."""
+    series = history.series_of(runtime)
+    if history.is_newer_than_known(runtime):
+        return None
+    if model.ir_version > series.max_ir:
+        limit = f"IR version {series.max_ir}, and the model has {model.ir_version}"
+    elif series.max_opset and model.opset > series.max_opset:
+        limit = f"opset {series.max_opset}, and the model has {model.opset}"
+    else:
+        return None
+    return f"onnxruntime {runtime} reads up to {limit}"
+
+
+def _release(space: Workspace, version: Version) -> Version | None:
+    if version in built_sandboxes(space.cache.home):
+        return version
+    if space.places.offline or not _is_supported(version):
+        return None
+    return space.uv.newest(f"=={version}", history.series_of(version).pythons[0])
+
+
+def _nearest(space: Workspace, version: Version) -> Version | None:
+    if not _is_supported(version) or version.numbers[0] != 1:
+        return None
+    return _newest(space, history.series_of(version), version.numbers[1])
+
+
+def _newest(space: Workspace, series: Series | None, minor: int | None = None) -> Version | None:
+    """The newest release of a series, or of all. Without an index, the newest in the cache."""
+    minor = minor or (series.minor if series else None)
+    built = [v for v in built_sandboxes(space.cache.home) if minor in (None, v.numbers[1])]
+    if not space.places.offline:
+        requirement = f"==1.{minor}.*" if minor else f">=1.{SERIES[0].minor}"
+        try:
+            if found := space.uv.newest(requirement, (series or SERIES[-1]).pythons[0]):
+                return found
+        except MachineError:
+            if not built:
+                raise
+            space.progress.say(f"The package index can't be reached. Using {max(built)}, cached.")
+    return max(built, default=None)
+
+
+def _is_supported(version: Version) -> bool:
+    return version.numbers[:2] >= (1, SERIES[0].minor)
+
+
+def _not_to_be_had(space: Workspace, what: str, version: Version | None) -> Exception:
+    known = f"from 1.{SERIES[0].minor} to 1.{SERIES[-1].minor}"
+    if version and not _is_supported(version):
+        return InputError(f"{what}: {version} is too old for dmlbisect.\nGive an --ort {known}.")
+    if space.places.offline:
+        built = ", ".join(map(str, built_sandboxes(space.cache.home))) or "none"
+        return MachineError(
+            f"{what} is not in the cache, and --offline was given.\n"
+            f"Run once without --offline, or give a cached --ort ({built})."
+        )
+    if version:
+        return InputError(
+            f"{what}: the package index has no {WHEEL} {version}.\nGive an --ort {known}."
+        )
+    return MachineError(
+        f"The package index has no {WHEEL}.\nCheck the index that pip or uv is set to use."
+    )

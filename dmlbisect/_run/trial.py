@@ -1,0 +1,120 @@
+"""One trial: taken from the log if it is there, and otherwise run and logged."""
+
+import time
+from dataclasses import replace
+
+from .._cache.dlls import Dll
+from .._core import files
+from .._core.version import Version
+from .._judge.compare import Difference, compare
+from .._judge.evidence import GPU_RESETS, Ending, Verdict, examine, hresult
+from .._judge.noise import Noise
+from .._judge.verdict import Measured
+from .._log.records import TrialRecord
+from .bench import Bench
+from .launcher import run_worker
+from .reference import feeds
+
+_RUNS = 2  # some faults show only when a session runs again
+
+
+def logged_trials(bench: Bench, runtime: Version, dll: Dll) -> list[TrialRecord]:
+    """The earlier trials that still hold. What was untestable then is worth another try."""
+    key = _key(bench, runtime, dll)
+
+    def holds(ending: Ending) -> bool:
+        failure = examine(ending, dll.sha256, bench.adapter)
+        if failure is None:
+            runs = ending.report.outputs[0]
+            return bench.folder.has(tensor for run in runs for tensor in run.values())
+        outrun = failure[0] is Verdict.HANG and ending.timeout < bench.timeout
+        return failure[0].is_failure and not outrun
+
+    return [
+        record
+        for record in bench.folder.records
+        if isinstance(record, TrialRecord) and record.key == key
+        if record.ending and holds(record.ending)
+    ]
+
+
+def run_trial(bench: Bench, runtime: Version, dll: Dll) -> TrialRecord:
+    space, folder = bench.space, bench.folder
+    sandbox = space.sandboxes.get(runtime)
+    paths = [space.sandboxes.swapped(sandbox, dll), sandbox.site]
+    twice = [feed for feed in feeds(folder, bench.reference.inputs) for _ in range(_RUNS)]
+    tasks = [(bench.model.path, twice)]
+    with (
+        space.progress.working(f"Trying DirectML {dll.version}"),
+        run_worker(space, sandbox.python, paths, tasks, bench.adapter.index, bench.timeout) as done,
+    ):
+        ending, at = done
+        bench.model.require_unchanged()
+        kept = [
+            [{name: folder.keep_file(at / file) for name, file in run.items()} for run in runs]
+            for runs in ending.report.outputs
+        ]
+    ending = replace(ending, report=replace(ending.report, outputs=kept))
+    record = replace(
+        _blank(bench, runtime, str(dll.version)),
+        key=_key(bench, runtime, dll),
+        dll_sha256=dll.sha256,
+        ending=ending,
+    )
+    folder.append(record)
+    hung = ending.exit_code is None and ending.report.stage != "start"
+    if space.host_facts.rest and (hung or hresult(ending.report.error) in GPU_RESETS):
+        with space.progress.working("Letting the GPU recover"):
+            time.sleep(space.host_facts.rest)
+    return record
+
+
+def log_not_run(bench: Bench, runtime: Version, value: str, why: str) -> TrialRecord:
+    record = replace(_blank(bench, runtime, value), not_run=why)
+    bench.folder.append(record)
+    return record
+
+
+def measure(bench: Bench, record: TrialRecord) -> Measured:
+    if record.ending is None or record.dll_sha256 is None:
+        return Measured(record.value, (Verdict.UNTESTABLE, record.not_run))
+    if failure := examine(record.ending, record.dll_sha256, record.adapter):
+        return Measured(record.dll_sha256, failure)
+    folder, runs = bench.folder, record.ending.report.outputs[0]
+    differences: dict[str, Difference] = {}
+    for number, outputs in enumerate(bench.reference.outputs):
+        which = f" with inputs {number + 1}" if len(bench.reference.outputs) > 1 else ""
+        for name, expected in outputs.items():
+            reference = folder.array(expected.tensor)
+            noise = Noise(folder.array(expected.move), expected.norm, expected.shape_moves)
+            tensors = dict.fromkeys(
+                r.get(name) for r in runs[number * _RUNS : (number + 1) * _RUNS]
+            )
+            first, *later = (
+                compare(
+                    folder.array(tensor) if tensor else None,
+                    reference,
+                    noise,
+                    bench.model.arithmetic,
+                    bench.options.tolerance,
+                )
+                for tensor in tensors
+            )
+            worst = max([first, *later], key=lambda found: (found.zone, found.score))
+            if worst.zone > first.zone:
+                worst = replace(worst, words=f"{worst.words} on the second run")
+            differences[f"output {name!r}{which}"] = worst
+    return Measured(record.dll_sha256, None, differences)
+
+
+def _blank(bench: Bench, runtime: Version, value: str) -> TrialRecord:
+    host = bench.space.host_facts.build
+    return TrialRecord("", value, str(runtime), host, bench.adapter, None, None)
+
+
+def _key(bench: Bench, runtime: Version, dll: Dll) -> str:
+    """A digest of all that a trial's outputs depend on."""
+    subject = bench.model.sha256, bench.reference.inputs
+    return files.text_digest(
+        *subject, runtime, dll.sha256, *bench.adapter.identity, bench.space.host_facts.build
+    )

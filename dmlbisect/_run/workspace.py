@@ -1,0 +1,61 @@
+"""What one command holds open: the cache, its scratch folder, the network and the host."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from .._cache.cache import Cache
+from .._cache.dlls import DllStore
+from .._core.errors import MachineError
+from .._core.progress import Progress
+from .._core.uv import Uv
+from .._host.choice import host_for_this_machine
+from .._host.host import Host, HostFacts
+from .._sandbox.sandbox import Sandboxes
+from .._sources.http import Http
+from .options import Places
+
+
+class Workspace:
+    def __init__(self, places: Places, progress: Progress, stack: ExitStack) -> None:
+        self.places = places
+        self.progress = progress
+        self.cache = Cache.at(places.cache)
+        self.scratch: Path = stack.enter_context(self.cache.in_use())
+        self.store = DllStore(self.cache)
+        self.uv = Uv(self.cache.home, self.scratch, places.offline)
+        self.http = stack.enter_context(closing(Http(progress)))
+        self._stack = stack
+
+    @cached_property
+    def host(self) -> Host:
+        host = host_for_this_machine(self.cache.home, self.places.offline, self.progress)
+        return self._stack.enter_context(closing(host))
+
+    @cached_property
+    def host_facts(self) -> HostFacts:
+        """Sets the host up, if it isn't."""
+        return self.host.prepare()
+
+    @cached_property
+    def sandboxes(self) -> Sandboxes:
+        return Sandboxes(self.cache.home, self.uv, self.host, self.progress)
+
+
+@contextmanager
+def open_workspace(places: Places, progress: Progress) -> Iterator[Workspace]:
+    with file_errors_explained(), ExitStack() as stack:
+        yield Workspace(places, progress, stack)
+
+
+@contextmanager
+def file_errors_explained() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        raise MachineError(
+            f"A file could not be read or written: {error.strerror or error}{where}.\n"
+            "Check free space and rights, then run the same command again to go on from here."
+        ) from error
