@@ -68,7 +68,8 @@ def run(
 
 
 def _each(given: StrPath | Iterable[StrPath]) -> tuple[str, ...]:
-    return tuple(map(os.fspath, [given] if isinstance(given, str | os.PathLike) else given))
+    paths = [given] if isinstance(given, str | os.PathLike) else given
+    return tuple(os.fspath(path) for path in paths)
 
 
 def _path(given: StrPath | None) -> Path | None:

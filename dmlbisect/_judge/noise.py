@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Noise:
-    move: NDArray[
-        np.float64
-    ]  # the largest move of each element; Inf where a NaN or Inf came or went
+    move: NDArray[np.float64]  # the largest of each element; Inf where a NaN or Inf came or went
     norm: float  # the largest Euclidean length of a whole move
     shape_moves: bool
 
@@ -31,7 +29,7 @@ def measure_noise(reference: NDArray[Any], shaken: Iterable[NDArray[Any] | None]
 
 
 def distance(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.float64]:
-    """|a - b|: 0 for the same NaN or Inf, Inf for a lone one, and at least 1 for unequal integers."""
+    """|a - b|: 0 for the same NaN or Inf, Inf for a lone one, 1 or more for unequal integers."""
     if a.dtype.kind not in "fiub":
         return np.asarray(a != b, np.float64)
     with np.errstate(all="ignore"):

@@ -6,7 +6,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from numpy.lib.format import read_array
 from numpy.typing import NDArray
 
 from .._core.errors import InputError
@@ -31,17 +31,18 @@ def _load(path: Path) -> Arrays:
     if not path.is_file():
         raise InputError(f"There is no inputs file at {path}.\nSave one with {_HOW}.")
     try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            # By the member's whole name: otherwise an input "a.npy" would be read for "a".
-            members = {name.removesuffix(".npy"): archive[name] for name in archive.zip.namelist()}
+        with zipfile.ZipFile(path) as archive:
+            # Not numpy.load, which would read an input "a.npy" for one named "a".
+            members = {
+                name.removesuffix(".npy"): read_array(archive.open(name), allow_pickle=False)
+                for name in archive.namelist()
+            }
     except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         pickled = "allow_pickle" in str(error)
         cause = (
             "holds pickled objects, which are never loaded" if pickled else "is not a whole .npz"
         )
         raise InputError(f"{path} {cause}.\nSave plain arrays with {_HOW}.") from None
-    if not all(isinstance(member, np.ndarray) for member in members.values()):
-        raise InputError(f"{path} is a zip of other things than arrays.\nSave it with {_HOW}.")
     return {n: a.astype(a.dtype.newbyteorder("="), order="C") for n, a in members.items()}
 
 

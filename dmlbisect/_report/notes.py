@@ -9,7 +9,7 @@ from .._core.version import Version
 from .._host.host import HostFacts
 from .._judge.evidence import Verdict
 from .._log.records import ReferenceRecord
-from .._search.question import Conclusion
+from .._search.question import Conclusion, Doubt
 from .._search.stretches import suspects
 from .facts import Facts
 from .headline import DOES
@@ -22,7 +22,7 @@ def notes(facts: Facts) -> Iterator[str]:
     yield from _gaps(facts)
     finding = facts.finding
     for other in finding.stretches:
-        if (other != finding.headline and finding.headline is not None) or finding.fault is None:
+        if other != finding.headline and finding.doubt is not Doubt.GOOD_IS_BAD:
             span = " to ".join(map(str, dict.fromkeys((other.first_bad, other.last_bad))))
             yield f"Also seen: DirectML {span} {DOES[other.fault]}."
     yield from trial_notes(facts.answering_trials)
@@ -38,14 +38,12 @@ def trial_notes(trials: Sequence[Trial]) -> Iterator[str]:
             "difference is above the noise, and not plainly wrong. To settle it, give "
             f"--rtol 0 --atol {accept:g} to accept it, or --rtol 0 --atol {reject:g} to reject it."
         )
-    if most := max(
-        (t for t in trials if t.provider_nodes), key=lambda t: t.cpu_nodes, default=None
-    ):
-        if most.cpu_nodes:
-            yield (
-                f"onnxruntime put up to {counted(most.cpu_nodes, 'node')} on the CPU "
-                f"({', '.join(most.cpu_operators)}). The verdicts say nothing of DirectML for those."
-            )
+    if shared := [trial for trial in trials if trial.provider_nodes and trial.cpu_nodes]:
+        most = max(shared, key=lambda trial: trial.cpu_nodes)
+        yield (
+            f"onnxruntime put up to {counted(most.cpu_nodes, 'node')} on the CPU "
+            f"({', '.join(most.cpu_operators)}). The verdicts say nothing of DirectML for those."
+        )
 
 
 def reference_notes(reference: ReferenceRecord, host: HostFacts) -> Iterator[str]:

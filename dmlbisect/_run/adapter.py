@@ -33,8 +33,9 @@ def _named(hardware: Sequence[Adapter], asked: str) -> Adapter:
     if not found and not (asked.isdecimal() and len(asked) < 3):  # "3060" is part of a name
         found = [adapter for adapter in hardware if asked.lower() in adapter.name.lower()]
     if len(found) != 1:
+        choices = ", ".join(f"{adapter.index} ({adapter.name})" for adapter in hardware)
         raise InputError(
             f"--adapter {asked!r} fits {'several GPUs' if found else 'no GPU'}.\n"
-            f"Give the index of one of these: {', '.join(f'{a.index} ({a.name})' for a in hardware)}."
+            f"Give the index of one of these: {choices}."
         )
     return found[0]

@@ -61,8 +61,8 @@ def _step_back(lab: Lab, question: Question, outcome: Outcome) -> Outcome:
     while hidden:
         try:
             older = lab.runtime_for(max(hidden))
-        except NoOlderRuntime as why:
-            return replace(outcome, still_hidden=str(why))
+        except NoOlderRuntime as lack:
+            return replace(outcome, still_hidden=str(lack))
         asked = replace(question, shipped=history.series_of(older).directml)
         if stretch := outcome.finding.headline:
             anchor = question.anchor

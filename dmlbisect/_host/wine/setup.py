@@ -32,6 +32,7 @@ cp d3d12.dll.so {WINE_LIB}/x86_64-unix/
 rm {WINE_LIB}/x86_64-windows/d3d12.dll
 winebuild -m64 --dll --fake-module -E d3d12.spec -o {WINE_LIB}/x86_64-windows/d3d12.dll
 """
+_AGAIN = "Check the network and the disk, and run this again; finished steps are kept."
 _PREFIX = "export WINEPREFIX=/run/prefix; wine wineboot -i && wineserver -w"
 
 
@@ -135,7 +136,7 @@ def _build_python(minor: int, target: Path) -> None:
     except Exception as error:  # rattler's errors share no base class
         raise MachineError(
             f"Windows Python 3.{minor} could not be fetched from conda-forge: "
-            f"{one_line(str(error))}\nCheck the network and run this again; finished steps are kept."
+            f"{one_line(str(error))}\n{_AGAIN}"
         ) from None
 
 
@@ -143,7 +144,5 @@ def _run(what: str, command: Sequence[str], timeout: float) -> None:
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log")
         if run_logged(command, log, timeout, {**os.environ, "LC_ALL": "C.UTF-8"}) != 0:
-            raise MachineError(
-                f"The Wine host's set-up failed while {what}: {one_line(read_log(log)[-1500:], 900)}"
-                "\nCheck the network and the disk, and run this again; finished steps are kept."
-            )
+            said = one_line(read_log(log)[-1500:], 900)
+            raise MachineError(f"The Wine host's set-up failed while {what}: {said}\n{_AGAIN}")
