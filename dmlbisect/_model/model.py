@@ -11,7 +11,7 @@ from .._core import files
 from .._core.errors import InputError
 from . import graph
 
-_EPSILON = {TensorProto.BFLOAT16: 2.0**-7, TensorProto.FLOAT16: 2.0**-10}
+_EPSILON: dict[int, float] = {TensorProto.BFLOAT16: 2.0**-7, TensorProto.FLOAT16: 2.0**-10}
 _FLOATS = {*_EPSILON, TensorProto.FLOAT, TensorProto.DOUBLE}
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 

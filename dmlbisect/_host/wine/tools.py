@@ -8,6 +8,8 @@ import sys
 from ..._core.errors import MachineError
 from ..._core.text import one_line
 
+assert sys.platform == "linux"
+
 _PACKAGES = {"bwrap": ["bubblewrap"], "mmdebstrap": ["mmdebstrap", "debian-archive-keyring"]}
 
 
