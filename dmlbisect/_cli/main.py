@@ -62,7 +62,7 @@ def _bisect(model: Path, inputs: tuple[Path, ...], as_json: bool, given: dict[st
     options = Options.parse(model, inputs, _places(given), **given)
     result = bisect(options, terminal.progress())
     show.result(result, as_json)
-    sys.exit(1 if result.conclusion in ("inconclusive", "flaky") else 0)
+    sys.exit(1 if result.conclusion == "inconclusive" else 0)
 
 
 @cli.command()
@@ -75,7 +75,7 @@ def _bisect(model: Path, inputs: tuple[Path, ...], as_json: bool, given: dict[st
 def run(model: Path, inputs: tuple[Path, ...], as_json: bool, **given: Any) -> None:
     """Find the first release on which MODEL goes wrong.
 
-    Exits with 0 if there is an answer ("no fault" is one), and with 1 if there is none.
+    Exits with 0 if there is an answer ("no fault" and "flaky" are answers), and with 1 if not.
     """
     _bisect(model, inputs, as_json, given)
 

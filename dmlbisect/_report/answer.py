@@ -2,7 +2,6 @@
 
 from .._core.text import command_line
 from .._core.version import Version
-from .._judge.evidence import Verdict
 from .._search.question import Conclusion, Doubt, Stretch
 from .._search.stretches import suspects
 from .facts import Facts
@@ -74,8 +73,8 @@ def _next(facts: Facts) -> list[str]:
     seen = [verdict for _, verdict in sorted(finding.verdicts.items()) if verdict.is_failure]
     if finding.fault is None and seen:
         return ["run", *given, "--fault", seen[-1].value]
-    if Verdict.GOOD in finding.verdicts.values() and "--rtol" not in given:
-        return ["run", *given, "--rtol", "1e-05", "--atol", "1e-06"]  # a stricter look
+    if "pypi" in given and not {"nuget", "--offline"} & {*given}:
+        return ["run", *given, *fault, "--source", "nuget"]  # it has the releases that no wheel has
     return ["doctor"]
 
 

@@ -74,7 +74,10 @@ def _step_back(lab: Lab, question: Question, outcome: Outcome) -> Outcome:
             found = _solve(lab, replace(asked, start=bad, fault=stretch.fault), older)
             outcome = replace(outcome, finding=found, runtime=older)
         else:
-            found = _solve(lab, asked, older)
+            # The newer runtime has cleared the rest, so they matter only if one of these fails.
+            found = _solve(lab, replace(asked, releases=hidden, good=None, bad=None), older)
+            if _tells_more(found, outcome.finding):
+                found = _solve(lab, asked, older)
             if _tells_more(found, outcome.finding):
                 outcome = replace(outcome, finding=found, runtime=older)
         hidden = found.hidden

@@ -17,7 +17,7 @@ from . import tools
 from .container import WINE_LIB, enter
 
 PYTHONS = (11, 10)
-_DISK_SPACE = 3_500_000_000  # at the peak, while the packages are unpacked
+_DISK_SPACE = 4_000_000_000  # at the peak, while the packages are unpacked
 # Debian unstable has the vkd3d 2 that compiles DXIL, the shader format of DirectML 1.13 and later.
 _PACKAGES = (
     "base-files,coreutils,dash,g++,libvkd3d-dev,libvulkan-dev,libvulkan1,libwine-dev,"
@@ -60,7 +60,7 @@ class Setup:
             )
         return (
             "Wine, vkd3d, Mesa and a C compiler from Debian unstable and two Windows Pythons from "
-            f"conda-forge, into {self.folder} (about 600 MB to download, 2.6 GB on disk, a few "
+            f"conda-forge, into {self.folder} (about 600 MB to download, 3 GB on disk, a few "
             f"minutes){f', and {system}' if packages else ''}"
         )
 
