@@ -1,0 +1,79 @@
+"""When a logged trial is used again, and when it never is."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from ..support import models
+from ..support.dlls import stand_in, write_feed
+from ..support.machine import GPU
+
+
+@pytest.fixture(autouse=True)
+def regression(machine):
+    machine.picture("G G G G W W")
+
+
+def test_a_finished_run_needs_no_trial_and_one_reference(machine, run):
+    first = run()
+    machine.trials.clear()
+    assert run() == first
+    assert (machine.trials, machine.references) == ([], 1)
+
+
+def test_ctrl_c_exits_with_130_and_the_same_command_goes_on(machine, call, run, case):
+    machine.behave["1.12.1"] = "KG"
+    assert call("run", *case.words, "--source", machine.feed).exit_code == 130
+    assert run()["first_bad"] == "1.13.1"
+    assert [dll for _, dll, _ in machine.trials].count("1.15.4") == 1
+
+
+def test_a_line_torn_by_a_kill_costs_one_trial(machine, run):
+    log = Path(run()["run_dir"], "log.jsonl")
+    log.write_bytes(log.read_bytes()[:-50])
+    machine.trials.clear()
+    assert run()["first_bad"] == run()["first_bad"] == "1.13.1"
+    assert len(machine.trials) == 1
+
+
+def test_damaged_tensors_are_measured_again(run):
+    first = run()
+    for tensor in Path(first["run_dir"], "tensors").iterdir():
+        tensor.write_bytes(tensor.read_bytes()[:-4] + b"\xff\xff\xff\xff")
+    assert run() == first
+
+
+@pytest.mark.parametrize("change", ["model", "inputs", "adapter", "driver", "dll"])
+def test_a_change_never_reuses_a_verdict(machine, run, case, tmp_path, change):
+    assert run("--out", "same")["conclusion"] == "regression"
+    if change == "model":
+        models.save(tmp_path, "tanh", *models.build(models.TEXTS["tanh"].replace("Tanh", "Sin")))
+    elif change == "inputs":
+        models.write(tmp_path, "tanh", seed=1)
+    elif change == "adapter":
+        machine.adapters = [replace(GPU, name="Another GPU")]
+    elif change == "driver":
+        machine.adapters = [replace(GPU, driver="32.0.0.1")]
+    else:
+        write_feed(machine.feed, {v: stand_in(v, mark=b"new") for v in ("1.13.1", "1.15.4")})
+    machine.picture("G G G G G G")
+    assert run("--out", "same")["conclusion"] == "no-fault"
+
+
+def test_a_longer_timeout_tries_a_hang_again(machine, run):
+    machine.picture("G G G G G HHG")
+    assert run("--timeout", 5)["fault"] == "hang"
+    assert run("--timeout", 50)["conclusion"] == "no-fault"
+
+
+def test_a_folder_of_someone_elses_files_is_left_alone(machine, call, case):
+    Path("result.json").write_text("mine")
+    assert call("run", *case.words, "--source", machine.feed, "--out", ".").exit_code == 2
+    assert Path("result.json").read_text() == "mine"
+
+
+def test_a_folder_of_a_later_format_is_refused(machine, call, run, case):
+    Path(run("--out", "later")["run_dir"], "dmlbisect.json").write_text('{"format": 99}')
+    done = call("run", *case.words, "--source", machine.feed, "--out", "later")
+    assert (done.exit_code, "Upgrade dmlbisect" in done.stderr) == (2, True)

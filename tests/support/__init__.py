@@ -1,0 +1,1 @@
+"""What the tests build: models, DLLs, feeds and a fake machine."""

@@ -1,0 +1,102 @@
+"""A NuGet V3 feed on loopback, laid out as the public one is."""
+
+import base64
+import gzip
+import hashlib
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+ID = "microsoft.ai.directml"
+
+
+class Feed:
+    def __init__(self, base, packages, unlisted=(), paged=False, hashes=True):
+        self.url = f"{base}/v3/index.json"
+        self.requests = []
+        # The end of a path: what to do instead, once each. "cut", or a status with its headers.
+        self.troubles = {}
+        self.files = {
+            "/v3/index.json": {
+                "resources": [
+                    {"@id": f"{base}/search", "@type": "SearchQueryService"},
+                    {"@id": f"{base}/moved/flat", "@type": "PackageBaseAddress/3.0.0"},
+                    {"@id": f"{base}/gz/", "@type": "RegistrationsBaseUrl/3.6.0"},
+                ]
+            },
+            f"/moved/flat/{ID}/index.json": {"versions": sorted(packages)},  # as text: misordered
+        }
+        leaves = []
+        for version, content in packages.items():
+            self.files[self.package_path(version)] = content
+            listed = version not in unlisted
+            summary = {
+                "@id": f"{base}/catalog/{version}.json",
+                "version": version,
+                "listed": listed,
+                "published": "2023-05-04T10:00:00+00:00" if listed else "1900-01-01T00:00:00+00:00",
+            }
+            leaves.append({"catalogEntry": summary})
+            if hashes:
+                self.files[f"/catalog/{version}.json"] = {
+                    **summary,
+                    "created": "2023-05-03T10:00:00Z",
+                    "packageHash": base64.b64encode(hashlib.sha512(content).digest()).decode(),
+                    "packageHashAlgorithm": "SHA512",
+                }
+        page = {"@id": f"{base}/gz/page.json"}
+        self.files["/gz/page.json"] = {**page, "items": leaves}
+        self.files[f"/gz/{ID}/index.json"] = {"items": [page if paged else {**page, "items": leaves}]}
+
+    @staticmethod
+    def package_path(version):
+        return f"/moved/flat/{ID}/{version}/{ID}.{version}.nupkg"
+
+    @property
+    def downloads(self):
+        return [path.split("/")[-2] for path in self.requests if path.endswith(".nupkg")]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        feed = self.server.feed
+        feed.requests.append(self.path)
+        waiting = next((t for end, t in feed.troubles.items() if self.path.endswith(end)), None)
+        trouble = waiting.pop(0) if waiting else None
+        status, headers, body = 200, {}, feed.files.get(self.path)
+        if isinstance(trouble, tuple):
+            (status, headers), body = trouble, b""
+        elif body is None:
+            status, body = 404, b""
+        elif isinstance(body, dict):
+            body = json.dumps(body).encode()
+            if self.path.startswith("/gz/"):
+                headers, body = {"Content-Encoding": "gzip"}, gzip.compress(body)
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": len(body)}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(body[: len(body) // 2] if trouble == "cut" else body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@contextmanager
+def serve(packages, **options):
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.feed = Feed(f"http://127.0.0.1:{server.server_port}", packages, **options)
+        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
+        thread.start()
+        try:
+            yield server.feed
+        finally:
+            server.shutdown()
+            thread.join()
+
+
+def dead_url():
+    """The address of a feed that has gone."""
+    with serve({}) as feed:
+        return feed.url

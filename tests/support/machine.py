@@ -1,0 +1,145 @@
+"""A machine whose index, host and worker are fakes, for faults that real DirectML can't be made
+to show. Its worker evaluates the model with onnx's reference evaluator."""
+
+import dataclasses
+import json
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx.reference import ReferenceEvaluator
+
+from dmlbisect._core import files, history
+from dmlbisect._core.pe import dll_version
+from dmlbisect._core.uv import Uv
+from dmlbisect._core.version import Version
+from dmlbisect._host.host import HostFacts, Limit
+from dmlbisect._run import workspace
+from dmlbisect._worker.protocol import JOB, REPORT, Adapter, LoadedDll, Report
+
+from .dlls import stand_in, write_feed
+
+RELEASES = ("1.9.0", "1.10.1", "1.12.0", "1.12.1", "1.13.1", "1.15.4")
+WHEELS = ("1.12.1", "1.14.1", "1.15.1", "1.16.3", "1.17.3", "1.20.1", "1.24.4")
+GPU = Adapter(0, "Fake GPU", 0x10DE, 1, "31.0.15.1", software=False, fastest=True)
+
+
+def install_wheel(site, wheel, dll=None):
+    """Puts into `site` what pip would."""
+    capi = site / "onnxruntime" / "capi"
+    capi.mkdir(parents=True, exist_ok=True)
+    for old in site.glob("onnxruntime_directml-*.dist-info"):
+        files.remove(old)
+    (site / f"onnxruntime_directml-{wheel}.dist-info").mkdir()
+    (capi.parent / "__init__.py").write_text(f'__version__ = "{wheel}"\n')
+    shipped = history.series_of(Version.parse(wheel)).directml
+    files.write(capi / "DirectML.dll", dll or stand_in(str(shipped)))
+
+
+class Machine:
+    """`behave` says what each release does, in one letter a trial; the last letter repeats.
+
+    G good, W wrong, S wrong on the second run, N slightly off, E error, C crash, H hang,
+    F silent fall-back, O another DLL, Z no node on DirectML, L a limit of the host,
+    K Ctrl-C. A key is a release, or a pair of a runtime and a release.
+    """
+
+    def __init__(self, folder, monkeypatch):
+        self.feed = write_feed(folder / "feed", {v: stand_in(v) for v in RELEASES})
+        self.behave = {}
+        self.adapters = [GPU]
+        self.wheels = list(WHEELS)
+        self.refusing = set()  # runtimes that can't load the model
+        self.trials = []  # runtime, release and adapter of each
+        self.references = 0
+        self.unpacked = []
+        self.prepared = False
+        self._counts = Counter()
+        monkeypatch.setattr(workspace, "host_for_this_machine", lambda *_: self)
+        monkeypatch.setattr(Uv, "newest", lambda _, wanted, python: self._newest(wanted))
+        monkeypatch.setattr(Uv, "unpack", lambda _, wanted, python, to: self._unpack(wanted, to))
+
+    def picture(self, letters):
+        """One word for each of RELEASES, such as "G G W W WG W"."""
+        self.behave.update(zip(RELEASES, letters.split(), strict=True))
+
+    def _newest(self, wanted):
+        wheels = map(Version.parse, self.wheels)
+        if wanted.startswith(">="):
+            return max((w for w in wheels if w >= Version.parse(wanted[2:])), default=None)
+        return max((w for w in wheels if str(w).startswith(wanted[2:].rstrip("*"))), default=None)
+
+    def _unpack(self, wanted, site):
+        self.unpacked.append(wanted[0].partition("==")[2])
+        install_wheel(site, self.unpacked[-1])
+
+    def missing(self):
+        return None
+
+    def prepare(self):
+        self.prepared = True
+        return HostFacts("fake", "Fake host", (Limit(("no such shader",), "it lacks a shader"),))
+
+    def own_python(self, minors):
+        return minors[0], Path("python.exe")
+
+    def path(self, path):
+        return str(path)
+
+    def close(self):
+        pass
+
+    def run(self, program, arguments, log, timeout):
+        job = json.loads((log.parent / JOB).read_text())
+        report = Report(stage="done", adapters=self.adapters)
+        code = self._work(job, report, log.parent) if job["paths"] else 0
+        (log.parent / REPORT).write_text(json.dumps(dataclasses.asdict(report)))
+        return code
+
+    def _work(self, job, report, folder):
+        package = Path(job["paths"][0], "onnxruntime")
+        runtime = report.onnxruntime = (package / "__init__.py").read_text().split('"')[1]
+        if job["adapter"] is None:
+            self.references += 1
+            if runtime in self.refusing:
+                report.stage, report.error = "session", "Unsupported model"
+            else:
+                report.outputs = _evaluate(job["tasks"], folder, "G")
+            return 0
+        dll = package / "capi" / "DirectML.dll"
+        release = str(dll_version(dll))
+        letters = self.behave.get((runtime, release)) or self.behave.get(release, "G")
+        letter = letters[min(self._counts[runtime, release], len(letters) - 1)]
+        self._counts[runtime, release] += 1
+        if letter == "K":
+            raise KeyboardInterrupt
+        self.trials.append((runtime, release, job["adapter"]))
+        report.dlls = [LoadedDll(str(dll), release, "0" if letter == "O" else files.digest(dll))]
+        if letter in "ECHFL":
+            errors = {"E": "Exception(3) tid(1c) 80070057 Falscher Parameter.", "F": "only CPU"}
+            report.stage, report.fell_back = "run", letter == "F"
+            report.error = {**errors, "L": "no such shader"}.get(letter, "")
+            return {"C": 0xC0000005, "H": None}.get(letter, 0)
+        report.outputs = _evaluate(job["tasks"], folder, letter)
+        report.provider_nodes, report.cpu_ops = (0, ["Tanh"]) if letter == "Z" else (1, [])
+        return 0
+
+
+def _evaluate(tasks, folder, letter):
+    outputs = []
+    for task in tasks:
+        session, runs = ReferenceEvaluator(onnx.load(task["model"])), []
+        for feed in task["feeds"]:
+            with np.errstate(all="ignore"):
+                values = session.run(None, {name: np.load(file) for name, file in feed.items()})
+            runs.append({})
+            for name, value in zip(session.output_names, values, strict=True):
+                if letter == "W" or (letter == "S" and len(runs) % 2 == 0):
+                    value = np.flip(value)
+                elif letter == "N":
+                    value = value * value.dtype.type(1.005)
+                runs[-1][name] = f"{len(outputs)}-{len(runs)}-{len(runs[-1])}.npy"
+                np.save(folder / runs[-1][name], value)
+        outputs.append(runs)
+    return outputs

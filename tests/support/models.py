@@ -1,0 +1,95 @@
+"""Models in ONNX's text form. An input whose name starts with w becomes a random weight."""
+
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+import onnx.parser
+from onnx import helper, numpy_helper
+
+
+def _tower(stem, start, blocks):
+    """Residual blocks from the value `start` to the value `stem`: their weights and their nodes."""
+    weights, nodes, last = "", "", start
+    for n in range(blocks):
+        name = f"{stem}{n}"
+        out = stem if n == blocks - 1 else name
+        weights += f", float[8, 8, 1] w{name}a, float[8, 8, 1] w{name}b"
+        nodes += f"""
+            {name}p = Conv({last}, w{name}a)  {name}q = Tanh({name}p)
+            {name}r = Conv({name}q, w{name}b)  {out} = Add({last}, {name}r)"""
+        last = out
+    return weights, nodes
+
+
+_BEFORE, _AFTER = _tower("early", "x", 28), _tower("y", "gated", 22)
+_GATE = "a, b = Split <axis = 1> ({0})  s = Sigmoid(b)  {1} = Mul(a, s)"
+
+TEXTS = {
+    "glu": f"(float[1, 8, 16] x) => (float[1, 4, 16] y) {{ {_GATE.format('x', 'y')} }}",
+    "scaled_glu": f"""(float[1, 8, 16] x) => (float[1, 4, 16] y) <float half = {{0.5}}> {{
+        {_GATE.format("x", "g")}  y = Mul(g, half) }}""",
+    "buried": f"""(float[1, 8, 16] x, float[16, 8, 1] wide {_BEFORE[0]} {_AFTER[0]})
+        => (float[1, 8, 16] y) {{
+        {_BEFORE[1]}  both = Conv(early, wide)  {_GATE.format("both", "gated")}  {_AFTER[1]} }}""",
+    "conv_transpose": """(float[2, 6, 2] x, float[4, 6, 1] w, float[4] wb) => (float[4, 2, 2] y) {
+        c = Conv(x, w, wb)  t = Transpose <perm = [1, 0, 2]> (c)
+        h = Cast <to = 10> (t)  y = Cast <to = 1> (h) }""",
+    "lstm_transpose": """(float[3, 2, 6] x, float[1, 16, 6] w, float[1, 16, 4] wr)
+        => (float[2, 3, 4] y) <int64[1] one = {1}> {
+        h = LSTM <hidden_size = 4> (x, w, wr)  s = Squeeze(h, one)
+        y = Transpose <perm = [1, 0, 2]> (s) }""",
+    "trailing_identity": """(float[2, 3, 4] x) => (float[2, 3, 4] y) <int64[1] one = {1}> {
+        m = Mul(x, x)  u = Unsqueeze(m, one)  y = Squeeze(u, one) }""",
+    "healthy": """(float[1, 3, 16, 16] x, float[4, 3, 3, 3] w, float[4] wb)
+        => (float[1, 4, 14, 14] y) { c = Conv(x, w, wb)  y = Relu(c) }""",
+    "long_sum": "(float[8, 4096] x, float[4096, 32] w) => (float[8, 32] y) { y = MatMul(x, w) }",
+    "half": """(float16[8, 256] x, float16[256, 256] w1, float16[256, 256] w2, float16[256, 256] w3)
+        => (float16[8, 256] y) { a = MatMul(x, w1)  b = MatMul(a, w2)  y = MatMul(b, w3) }""",
+    "cpu_only": "(float[4, 3, 3] x) => (float[4] y) { y = Det(x) }",
+    "partly_cpu": "(float[4, 3, 3] x) => (float[4] y) { t = Tanh(x)  y = Det(t) }",
+    "every_type": """(float[4, 8] x) => (int64[4, 1] top, bool[4, 8] up, float[4, 8] root,
+        float[4, 8] pole, float[0, 8] none) <int64[1] zero = {0}> {
+        top = ArgMax <axis = 1> (x)  r = Relu(x)  up = Greater(r, x)  root = Sqrt(x)
+        pole = Reciprocal(r)  none = Slice(x, zero, zero) }""",
+    "random": """(float[4, 8] x) => (float[4, 8] y, float[4, 8] noisy) {
+        y = Tanh(x)  [dice] n = RandomNormalLike(x)  noisy = Add(y, n) }""",
+    "tanh": "(float[4, 8] x) => (float[4, 8] y) { y = Tanh(x) }",
+}
+
+
+class Case(NamedTuple):
+    model: object
+    inputs: object
+
+    @property
+    def words(self):
+        return [str(self.model), "--inputs", str(self.inputs)]
+
+
+def build(text, seed=0, ir=7, opset=13):
+    """The model, and random inputs for it."""
+    model = onnx.parser.parse_model(f'<ir_version: {ir}, opset_import: ["" : {opset}]> g {text}')
+    random, feed = np.random.default_rng(seed), {}
+    for value in list(model.graph.input):
+        tensor = value.type.tensor_type
+        shape = [dim.dim_value or 3 for dim in tensor.shape.dim]
+        array, dtype = random.normal(size=shape), helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        if value.name.startswith("w"):
+            weight = (array / np.sqrt(max(shape[1:] or [4]))).astype(dtype)
+            model.graph.initializer.append(numpy_helper.from_array(weight, value.name))
+            model.graph.input.remove(value)
+        else:
+            feed[value.name] = np.asarray(array).astype(dtype)
+    return model, feed
+
+
+def save(folder, name, model, feed):
+    case = Case(folder / f"{name}.onnx", folder / f"{name}.npz")
+    onnx.save(model, case.model)
+    np.savez(case.inputs, **feed)
+    return case
+
+
+def write(folder, name, **options):
+    return save(folder, name, *build(TEXTS[name], **options))
