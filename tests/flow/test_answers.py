@@ -136,7 +136,12 @@ def hide_the_boundary(machine):
 def test_it_steps_back_to_a_runtime_that_can_drive_the_old_dlls(machine, run):
     hide_the_boundary(machine)
     result = run()
-    assert (*brief(result)[:3], result["onnxruntime"]) == ("regression", "1.12.1", "1.13.1", "1.16.3")
+    assert (*brief(result)[:3], result["onnxruntime"]) == (
+        "regression",
+        "1.12.1",
+        "1.13.1",
+        "1.16.3",
+    )
     assert any("pip install onnxruntime-directml==1.16.3" in note for note in result["notes"])
 
 

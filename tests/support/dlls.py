@@ -62,7 +62,10 @@ def without_device(dll):
     image = pefile.PE(data=dll, fast_load=True)
     image.parse_data_directories([pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_EXPORT"]])
     (create,) = (symbol for symbol in image.DIRECTORY_ENTRY_EXPORT.symbols if symbol.ordinal == 2)
-    at, code = image.get_offset_from_rva(create.address), struct.pack("<BIB", 0xB8, 0x887A0004, 0xC3)
+    at, code = (
+        image.get_offset_from_rva(create.address),
+        struct.pack("<BIB", 0xB8, 0x887A0004, 0xC3),
+    )
     return dll[:at] + code + dll[at + len(code) :]
 
 

@@ -47,7 +47,9 @@ class Feed:
                 }
         page = {"@id": f"{base}/gz/page.json"}
         self.files["/gz/page.json"] = {**page, "items": leaves}
-        self.files[f"/gz/{ID}/index.json"] = {"items": [page if paged else {**page, "items": leaves}]}
+        self.files[f"/gz/{ID}/index.json"] = {
+            "items": [page if paged else {**page, "items": leaves}]
+        }
 
     @staticmethod
     def package_path(version):

@@ -1,0 +1,83 @@
+"""Microsoft's own DLLs, on this machine's host. Nothing here skips for want of them."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from dmlbisect._cache.cache import Cache
+from dmlbisect._core.progress import Progress
+from dmlbisect._host.choice import host_folder
+from dmlbisect._run.options import Places
+from dmlbisect._run.releases import find_releases
+from dmlbisect._run.workspace import open_workspace
+
+from ..support.dlls import write_feed
+
+CHECKOUT = Path(__file__).parents[2]
+CACHE = CHECKOUT / "cache"
+
+
+def pytest_itemcollected(item):
+    item.add_marker(pytest.mark.real)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_host():
+    """Every cache of these tests shares one Wine host: the user's if it is there."""
+    theirs, ours = host_folder(Cache.at().home), host_folder(Cache.at(CACHE).home)
+    folder = os.environ.get("DMLBISECT_WINE") or (theirs if theirs.is_dir() else ours)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DMLBISECT_WINE", str(folder))
+        yield
+
+
+@pytest.fixture(scope="session")
+def space(one_host):
+    with open_workspace(Places(sources=("pypi",), cache=CACHE), Progress(print)) as space:
+        assert space.host_facts.build
+        yield space
+
+
+@pytest.fixture(scope="session")
+def dlls(space):
+    """The path of each release's DLL."""
+    catalog = find_releases(space, None).catalog
+    return {str(version): catalog.fetch(version).path for version in catalog.versions}
+
+
+@pytest.fixture(scope="session")
+def feed(dlls, tmp_path_factory):
+    return write_feed(tmp_path_factory.mktemp("feed"), {v: p.read_bytes() for v, p in dlls.items()})
+
+
+class Tool:
+    """The installed command, in a process of its own."""
+
+    def start(self, *words, cache=CACHE, **options):
+        command = [sys.executable, "-m", "dmlbisect", *map(str, words)]
+        env = {**os.environ, "DMLBISECT_CACHE": str(cache), "PYTHONUTF8": "1"}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+        return subprocess.Popen(command, env=env, **pipes, **options)
+
+    def finish(self, process, code=0):
+        try:
+            out, self.said = process.communicate(timeout=900)
+        finally:
+            process.kill()
+        assert process.returncode == code, out + self.said
+        return out
+
+    def text(self, *words, code=0, **options):
+        return self.finish(self.start(*words, **options), code)
+
+    def __call__(self, *words, **options):
+        return json.loads(self.text(*words, "--json", **options))
+
+
+@pytest.fixture(scope="session")
+def tool(dlls):
+    return Tool()

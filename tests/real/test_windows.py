@@ -1,0 +1,57 @@
+"""The whole product on Windows Python, with the native host, from venv to verdict.
+
+What Wine can't show: uv downloading a Python, DXCore's order of GPUs, winget, and NumPy 2.
+"""
+
+import json
+import sys
+
+import pytest
+
+from ..support import models
+from .windows import Windows
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="every real test is native here")
+
+
+@pytest.fixture(scope="module")
+def windows(space, tmp_path_factory):
+    return Windows(space, tmp_path_factory.mktemp("windows"))
+
+
+def test_the_readmes_windows_command_in_a_fresh_clone(windows, feed):
+    ends = ("--good", "1.12.1", "--bad", "1.13.1")
+    result = json.loads(windows.launch("demo", "--source", windows.path(feed), *ends, "--json"))
+    assert (result["host"], result["conclusion"]) == ("windows", "regression")
+    assert [(t["dll_version"], t["verdict"]) for t in result["trials"]] == [
+        ("1.13.1", "wrong"),
+        ("1.12.1", "good"),
+    ] * 2
+    assert all(t["dll_path"].endswith(r"\onnxruntime\capi\DirectML.dll") for t in result["trials"])
+    assert (windows.folder / "cache/dmlbisect-1/sandboxes/1.24.4/pyvenv.cfg").is_file()
+
+
+def test_a_runtime_that_needs_another_python(windows, tmp_path):
+    model, inputs = map(windows.path, models.write(tmp_path, "glu"))
+    trial = json.loads(
+        windows.launch("check", model, "--inputs", inputs, "--ort", "1.14.1", "--json")
+    )
+    assert (trial["verdict"], trial["dll_version"]) == ("good", "1.10.1")
+
+
+_FAMILY = """
+import pathlib, subprocess, sys, psutil
+from dmlbisect._core.process import run_logged
+sleep = "import time; time.sleep(600)"
+parent = f"import subprocess, sys; print(subprocess.Popen([sys.executable, '-c', {sleep!r}]).pid, flush=True); {sleep}"
+log = pathlib.Path("family.log").absolute()
+assert run_logged([sys.executable, "-c", parent], log, 8) is None
+pid = int(log.read_text())
+print(psutil.pid_exists(pid) and psutil.wait_procs([psutil.Process(pid)], 10)[1] or "ended")
+"""  # noqa: E501
+
+
+def test_a_time_out_ends_the_whole_job(windows):
+    windows.launch("--version")
+    python = windows.path(windows.clone / ".venv/Scripts/python.exe")
+    assert windows.call(python, "-c", _FAMILY).strip() == "ended"

@@ -1,0 +1,145 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+from dmlbisect._judge.compare import Tolerance, Zone, compare
+from dmlbisect._judge.evidence import Verdict, hresult
+from dmlbisect._judge.noise import measure_noise
+from dmlbisect._judge.verdict import Measured, judge
+from dmlbisect._model.model import Arithmetic
+from dmlbisect._model.shake import shake
+
+SINGLE, HALF = Arithmetic(2.0**-23), Arithmetic(2.0**-10)
+RANDOM = np.random.default_rng(0)
+X, W = RANDOM.normal(size=(64, 4096)).astype("f"), RANDOM.normal(size=(4096, 32)).astype("f")
+Y = X @ W
+SHAKEN = [shake(X, SINGLE.epsilon, seed, 1) @ W for seed in range(3)]
+
+
+def difference(actual, reference=Y, shaken=SHAKEN, arithmetic=SINGLE, tolerance=None):
+    return compare(actual, reference, measure_noise(reference, shaken), arithmetic, tolerance)
+
+
+def zone(actual, reference, shaken=()):
+    return difference(np.array(actual), np.array(reference), list(map(np.array, shaken))).zone
+
+
+def changed(index, value):
+    result = Y.copy()
+    result[index] = value
+    return result
+
+
+def test_a_long_sum_in_another_order_is_good_although_allclose_refuses_it():
+    one_by_one = np.cumsum(X[:, :, None] * W, axis=1, dtype="f")[:, -1]
+    assert not np.allclose(one_by_one, Y)
+    assert difference(one_by_one).zone is Zone.WITHIN
+
+
+def test_half_precision_gets_its_own_floor():
+    coarse = Y.astype("e").astype("f") * np.float32(1.001)
+    assert difference(coarse, arithmetic=HALF).zone is Zone.WITHIN
+    assert difference(coarse).zone is Zone.BETWEEN
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        changed(5, 0),
+        changed((3, 3), Y[3, 3] + 40),
+        changed((0, 0), np.nan),
+        changed((0, 0), -np.inf),
+        Y * np.float32(1.05),
+        Y.T.reshape(Y.shape),
+        Y.T,
+        Y[:0],
+        Y.astype("d"),
+        None,
+    ],
+    ids=["row", "one", "nan", "inf", "scale", "axes", "shape", "empty", "type", "missing"],
+)
+@pytest.mark.parametrize("arithmetic", [SINGLE, HALF], ids=["single", "half"])
+def test_planted_faults_are_over_the_ceiling(wrong, arithmetic):
+    assert difference(wrong, arithmetic=arithmetic).zone is Zone.BEYOND
+
+
+@pytest.mark.parametrize(
+    ("actual", "reference", "expected"),
+    [
+        ([np.nan, np.inf, 1], [np.nan, np.inf, 1], Zone.WITHIN),
+        ([0.0, 1], [np.nan, 1], Zone.BEYOND),
+        ([-np.inf, 1], [np.inf, 1], Zone.BEYOND),
+        ([-0.0], [0.0], Zone.WITHIN),
+        ([], [], Zone.WITHIN),
+        ([1, 2, 4], [1, 2, 3], Zone.BEYOND),
+        ([2**62 + 1], [2**62], Zone.BEYOND),
+        ([True, True], [True, False], Zone.BEYOND),
+        (["a", "bb"], ["a", "b"], Zone.BEYOND),
+        (2.0, 1.0, Zone.BEYOND),
+    ],
+)
+def test_each_kind_of_value_has_a_rule(actual, reference, expected):
+    assert zone(actual, reference) is expected
+
+
+def test_an_integer_may_differ_only_where_rounding_tips_it():
+    reference = np.arange(40)
+    tipped = np.where(reference == 7, 8, reference)
+    assert zone(tipped, reference, [tipped]) is Zone.WITHIN
+    assert zone(tipped, reference, [reference]) is Zone.BEYOND
+
+
+def test_huge_masked_values_do_not_hide_a_fault():
+    def masked(array):
+        return np.where(np.arange(32) > 15, np.float32(-1e9), array)
+
+    found = difference(masked(changed(5, 0)), masked(Y), list(map(masked, SHAKEN)))
+    assert found.zone is Zone.BEYOND
+
+
+def test_a_reference_that_is_all_noise_gives_no_verdict():
+    others = [RANDOM.normal(size=100) for _ in range(5)]
+    found = difference(others[0], others[1], others[2:])
+    assert judge([Measured("a", None, {"y": found})])[0].verdict is Verdict.UNTESTABLE
+
+
+def test_between_floor_and_ceiling_the_best_release_decides():
+    def verdicts(*scales):
+        trials = [Measured(str(s), None, {"y": difference(Y * np.float32(s))}) for s in scales]
+        return [judgement.verdict.value for judgement in judge(trials)]
+
+    assert verdicts(1.005) == verdicts(1.005, 1.005)[:1] == ["untestable"]
+    assert verdicts(1.005, 1.004) == ["good", "good"]
+    assert verdicts(1.005, 1) == ["wrong", "good"]
+
+
+@given(st.floats(0, 1e-2), st.floats(0, 1))
+def test_tolerance_flags_are_plain_allclose(rtol, atol):
+    actual = Y * np.float32(1.002)
+    found = difference(actual, tolerance=Tolerance(rtol, atol))
+    assert found.zone is (Zone.WITHIN if np.allclose(actual, Y, rtol, atol) else Zone.BEYOND)
+
+
+@given(st.sampled_from("efdqB?"), array_shapes(min_dims=0, min_side=0, max_side=4), st.data())
+def test_any_output_equals_itself_and_any_pair_gets_a_judgement(dtype, shape, data):
+    a, b, c = (data.draw(arrays(dtype, shape)) for _ in range(3))
+    assert difference(a.copy(), a, [c]).zone is Zone.WITHIN
+    (judgement,) = judge([Measured("b", None, {"y": difference(b, a, [c])})])
+    assert judgement.verdict is Verdict.GOOD or judgement.reason
+
+
+@pytest.mark.parametrize(
+    ("error", "code"),
+    [
+        (
+            r"x.pyd!00007FFD80070057: (caller: 80004005AB) tid(8c) 887A0005 Le périphérique",
+            "887A0005",
+        ),
+        ("failed with 0x8007000E", "8007000E"),
+        ("Non-zero status code", None),
+    ],
+)
+def test_an_hresult_is_found_in_any_language(error, code):
+    assert hresult(error) == code
