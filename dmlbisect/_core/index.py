@@ -50,7 +50,7 @@ def _from_pip_files() -> str | None:
     settings.optionxform = lambda optionstr: optionstr.lower().replace("_", "-")  # type: ignore[method-assign]
     for file in files:
         try:
-            settings.read_string(_read(file), file.name)
+            settings.read_file(_read(file).splitlines(), file.name)
         except configparser.Error as error:
             raise InputError(
                 f"pip's settings in {file} can't be read: {one_line(str(error))}\n"

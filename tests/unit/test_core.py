@@ -28,7 +28,7 @@ def test_versions_are_normalised(typed):
 @given(st.lists(st.tuples(*[st.integers(0, 30)] * 4)))
 def test_versions_sort_by_number_and_survive_printing(numbers):
     versions = [Version.parse(".".join(map(str, each))) for each in sorted(numbers)]
-    assert sorted(reversed(versions)) == versions == [Version.parse(str(v)) for v in versions]
+    assert sorted(versions[::-1]) == versions == [Version.parse(str(v)) for v in versions]
 
 
 @given(st.lists(st.text(st.characters(codec="utf-8")), min_size=1))
