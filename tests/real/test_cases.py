@@ -59,7 +59,7 @@ def test_an_error_that_was_fixed(tool, feed, tmp_path):
     assert "80070057" in result["trials"][0]["reason"]
 
 
-@pytest.mark.parametrize("name", ["long_sum", "half", "every_type", "random"])
+@pytest.mark.parametrize("name", ["long_sum", "half", "every_type", "empty", "random"])
 def test_noisy_and_odd_outputs_need_no_tolerance(tool, tmp_path, name):
     assert tool("check", *models.write(tmp_path, name).words)["verdict"] == "good"
 

@@ -49,9 +49,11 @@ TEXTS = {
     "cpu_only": "(float[4, 3, 3] x) => (float[4] y) { y = Det(x) }",
     "partly_cpu": "(float[4, 3, 3] x) => (float[4] y) { t = Tanh(x)  y = Det(t) }",
     "every_type": """(float[4, 8] x) => (int64[4, 1] top, bool[4, 8] up, float[4, 8] root,
-        float[4, 8] pole, float[0, 8] none) <int64[1] zero = {0}> {
+        float[4, 8] pole) {
         top = ArgMax <axis = 1> (x)  r = Relu(x)  up = Greater(r, x)  root = Sqrt(x)
-        pole = Reciprocal(r)  none = Slice(x, zero, zero) }""",
+        pole = Reciprocal(r) }""",
+    "empty": """(float[4, 8] x) => (float[0, 8] y) <int64[1] zero = {0}> {
+        t = Tanh(x)  y = Slice(t, zero, zero) }""",
     "random": """(float[4, 8] x) => (float[4, 8] y, float[4, 8] noisy) {
         y = Tanh(x)  [dice] n = RandomNormalLike(x)  noisy = Add(y, n) }""",
     "tanh": "(float[4, 8] x) => (float[4, 8] y) { y = Tanh(x) }",
