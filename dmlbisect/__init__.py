@@ -5,6 +5,6 @@ The names here are the whole public API. All modules below are private.
 
 from ._api import run
 from ._core.errors import DmlBisectError, InputError, MachineError
-from ._report.result import Interval, Result, Trial
+from ._log.result import Interval, Result, Trial
 
 __all__ = ["DmlBisectError", "InputError", "Interval", "MachineError", "Result", "Trial", "run"]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from ._core.progress import Progress
-from ._report.result import Result
+from ._log.result import Result
 
 StrPath = str | os.PathLike[str]
 

@@ -26,7 +26,7 @@ def install(extra: str) -> None:
     wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)).hexdigest()
     if PYTHON.exists() and stamp.exists() and stamp.read_text() == wanted:
         return
-    print(f"Installing dmlbisect and its libraries into {VENV} (about 250 MB).", file=sys.stderr)
+    print(f"Installing dmlbisect and its libraries into {VENV} (about 300 MB).", file=sys.stderr)
     if not (PYTHON.exists() and any(VENV.glob("installed-*"))):
         venv.create(VENV, clear=True, with_pip=True, symlinks=sys.platform != "win32")
     project = f".[{extra}]" if extra else "."

@@ -20,13 +20,13 @@ def _together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return apply
 
 
-def _path(*names: str, metavar: str, help: str, multiple: bool = False) -> Callable[[Any], Any]:
+def path(*names: str, metavar: str, help: str, multiple: bool = False) -> Callable[[F], F]:
     return click.option(*names, type=PATH, metavar=metavar, help=help, multiple=multiple)
 
 
 subject = _together(
     click.argument("model", type=PATH),
-    _path(
+    path(
         "--inputs",
         metavar="FILE",
         multiple=True,
@@ -39,12 +39,13 @@ ends = _together(
     click.option("--all", "all_releases", is_flag=True, help="Try every release."),
 )
 own_setup = _together(
-    _path("--python", metavar="EXE", help="The Python whose onnxruntime and DLL are yours."),
-    _path("--dir", "app_dir", metavar="FOLDER", help="The application folder that holds them."),
+    path("--python", metavar="EXE", help="The Python whose onnxruntime and DLL are yours."),
+    path("--dir", "app_dir", metavar="FOLDER", help="The application folder that holds them."),
 )
+adapter = click.option("--adapter", metavar="A", help="The GPU, by index or by part of its name.")
 trials = _together(
     click.option("--ort", metavar="V", help="Use this onnxruntime-directml, and no other."),
-    click.option("--adapter", metavar="A", help="The GPU, by index or by part of its name."),
+    adapter,
     click.option(
         "--fault",
         type=click.Choice(["wrong", "error", "crash", "hang"]),
@@ -57,7 +58,7 @@ trials = _together(
         "--atol", type=float, metavar="A", help="Judge by numpy.allclose, with this atol."
     ),
     click.option("--timeout", type=float, metavar="S", help="Seconds that one trial may take."),
-    _path(
+    path(
         "--out", metavar="RUN_DIR", help="The run folder. A run that was cut short goes on there."
     ),
 )
@@ -69,10 +70,10 @@ sources = _together(
         multiple=True,
         help="nuget, pypi, a NuGet V3 URL or a folder of packages. May be repeated.",
     ),
-    _path("--dll", "dlls", metavar="FILE", multiple=True, help="A DirectML.dll. May be repeated."),
+    path("--dll", "dlls", metavar="FILE", multiple=True, help="A DirectML.dll. May be repeated."),
     click.option("--offline", is_flag=True, help="Use only the cache, and the files named here."),
 )
 common = _together(
-    _path("--cache", metavar="FOLDER", help="The cache. Also set by DMLBISECT_CACHE."),
+    path("--cache", metavar="FOLDER", help="The cache. Also set by DMLBISECT_CACHE."),
     click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
 )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .._core.errors import DmlBisectError, InputError
+from .._core.errors import DmlBisectError, InputError, MachineError
 from . import flags
 
 if TYPE_CHECKING:
@@ -24,7 +24,9 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except DmlBisectError as error:
             click.echo(f"Error: {error}", err=True)
-            ctx.exit(2 if isinstance(error, InputError) else 3)
+            ctx.exit(
+                2 if isinstance(error, InputError) else 3 if isinstance(error, MachineError) else 1
+            )
         except KeyboardInterrupt:
             click.echo("\nStopped. The same command goes on from here.", err=True)
             ctx.exit(130)
@@ -124,6 +126,67 @@ def check(
     found = check(options, version("--dml", dml), terminal.progress())
     show.check(found, as_json)
     sys.exit(found.exit_code)
+
+
+@cli.command()
+@click.argument("run_dirs", metavar="RUN_DIR...", type=flags.PATH, nargs=-1, required=True)
+@click.option("--include-model", is_flag=True, help="Share the model, its inputs and outputs too.")
+@flags.path("--out", metavar="DIR", help="Where to write. By default, into the one run folder.")
+@flags.common
+def report(
+    run_dirs: tuple[Path, ...], include_model: bool, out: Path | None, as_json: bool, **_: Any
+) -> None:
+    """Write report.md, report.html and report.zip.
+
+    Several run folders of one model merge into one matrix. Nothing is ever posted.
+    """
+    from .._run.report import report
+    from . import show
+
+    show.report(report(run_dirs, out, include_model=include_model), as_json)
+
+
+@cli.command()
+@click.argument("what", metavar="[VERSION|RUN_DIR]", required=False)
+@flags.path("--from", "pin_file", metavar="FILE", help="The pin file to follow, or to check by.")
+@click.option("--check", is_flag=True, help="Change nothing. Exit with 1 if the pin does not hold.")
+@flags.path("--out", metavar="FILE", help="The pin file to write, if not dmlbisect-pin.json.")
+@click.option("--no-proof", is_flag=True, help="Run nothing, as on a build machine with no GPU.")
+@flags.adapter
+@flags.own_setup
+@flags.sources
+@flags.common
+def pin(what: str | None, check: bool, no_proof: bool, as_json: bool, **given: Any) -> None:
+    """Put a good DLL into an environment or an application.
+
+    Exits with 1, and leaves all as it was, if the DLL is not good there.
+    """
+    from .._run.pin import pin
+    from .._run.pin_upkeep import check_pin
+    from . import show, terminal
+
+    places, progress = _places(given), terminal.progress()
+    if not check:
+        show.pinned(pin(what, places, progress, prove=not no_proof, **given), as_json)
+        return
+    if what or given["out"]:
+        raise InputError(
+            "pin --check takes no version, run or --out.\nName a pin file with --from."
+        )
+    status = check_pin(places, progress, given["pin_file"])
+    show.status(status, as_json)
+    sys.exit(0 if status.ok else 1)
+
+
+@cli.command()
+@flags.own_setup
+@flags.common
+def unpin(as_json: bool, **given: Any) -> None:
+    """Put the original DLL back."""
+    from .._run.pin_upkeep import unpin
+    from . import show, terminal
+
+    show.status(unpin(_places(given), terminal.progress()), as_json)
 
 
 @cli.command()

@@ -1,18 +1,21 @@
 """Prints each command's result."""
 
 import json
+import textwrap
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 import click
 
-from .._core.text import size
-from .._core.version import Version
-from .._report.result import Check, Result, Trial
-from .._report.trials import error_size, tally
+from .._answer.trials import error_size, in_release_order, verdict_summary
+from .._core.text import shortened, size
+from .._log.result import Check, Result, Trial
+from .._report.write import Written
 from .._run.doctor import Item
 from .._run.inventory import Contents, Listed
+from .._run.pin import Pinned
+from .._run.pin_upkeep import Status
 from .terminal import table
 
 
@@ -25,7 +28,8 @@ def result(found: Result, as_json: bool) -> None:
         _releases([trial for trial in found.trials if trial.onnxruntime == runtime])
     click.secho(f"\n{found.headline}", bold=True)
     _notes(found.notes)
-    click.echo(f"\nRun folder: {found.run_dir}\nNext: {found.next_command}")
+    click.echo(f"\nRun folder, with report.html, report.md and report.zip: {found.run_dir}")
+    click.echo(f"Next: {found.next_command}")
 
 
 def check(found: Check, as_json: bool) -> None:
@@ -44,6 +48,47 @@ def check(found: Check, as_json: bool) -> None:
         click.echo(f"Nodes: {trial.provider_nodes} on DirectML, {trial.cpu_nodes} on the CPU")
         click.echo(f"Largest error: {error_size(trial.max_abs_error)}")
     _notes(found.notes)
+
+
+def report(written: Written, as_json: bool) -> None:
+    if as_json:
+        _json(**asdict(written))
+        return
+    if written.includes_model:
+        shared = "The model, its inputs, and values and pictures of its outputs are in the zip."
+    elif written.includes_values:
+        shared = "The model and its inputs are too large for the zip, and are left out. Values and "
+        shared += "pictures of its outputs are in it."
+    else:
+        shared = "No weights, inputs or output values are in report.md or the zip. To share them, "
+        shared += "give --include-model."
+    click.echo(f"To paste:  {written.markdown}")
+    click.echo(f"To attach: {written.zip} ({shortened(', '.join(written.contents), 2000)})")
+    click.echo(f"For you:   {written.html}, which shows your outputs\n\n{shared}")
+    click.echo(f"\nA filled-in issue form, to paste report.md into:\n{written.link}")
+    click.echo("In its dropdowns, pick: " + "; ".join(map(": ".join, written.choices.items())))
+
+
+def pinned(pin: Pinned, as_json: bool) -> None:
+    if as_json:
+        _json(**asdict(pin))
+        return
+    click.secho(f"Pinned DirectML {pin.version}, {pin.why}.", bold=True)
+    click.echo(f"DLL: {pin.dll}\nPin file, to commit: {pin.pin_file}")
+    if proof := pin.proof:
+        what = "it loads, and the model is good" if proof.model_sha256 else "it loads"
+        setup = f"onnxruntime {proof.onnxruntime} on {proof.adapter}, driver {proof.driver}"
+        click.echo(f"Proof: {what}, with {setup}")
+    _notes(pin.notes)
+    for name, lines in pin.recipes.items():
+        click.echo(f"\nFor {name}:\n{textwrap.indent(lines, '  ')}")
+
+
+def status(found: Status, as_json: bool) -> None:
+    if as_json:
+        _json(**asdict(found))
+    else:
+        click.echo(found.message)
 
 
 def versions(releases: Sequence[Listed], as_json: bool) -> None:
@@ -82,12 +127,10 @@ def cache(contents: Contents, as_json: bool) -> None:
 
 def _releases(trials: Sequence[Trial]) -> None:
     rows = []
-    values = dict.fromkeys(trial.value for trial in trials)
-    for value in sorted(values, key=lambda text: Version.find(text) or Version(())):
+    for value in in_release_order(trial.value for trial in trials):
         own = [trial for trial in trials if trial.value == value]
         worst = max(own, key=lambda trial: (trial.max_abs_error or 0, bool(trial.reason)))
-        verdicts = ", ".join(v + (f" x{n}" if n > 1 else "") for v, n in tally(own).items())
-        rows.append((value, verdicts, error_size(worst.max_abs_error), worst.reason))
+        rows.append((value, verdict_summary(own), error_size(worst.max_abs_error), worst.reason))
     table(("DirectML", "Verdict", "Max error", "Reason"), rows)
 
 

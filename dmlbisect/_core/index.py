@@ -57,7 +57,7 @@ def _from_pip_files() -> str | None:
                 "Correct that file, or set PIP_INDEX_URL."
             ) from None
     urls = [settings.get(section, "index-url", fallback="") for section in ("install", "global")]
-    return next((url.strip() for url in urls if url.strip()), None)
+    return next((url.split()[0].strip("'\"") for url in urls if url.strip()), None)
 
 
 def _read(file: Path) -> str:

@@ -1,10 +1,13 @@
 """Reads a DLL's version resource, without loading it."""
 
+import hashlib
 from pathlib import Path
 
 import pefile
 
 from .version import Version
+
+_SECURITY = pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_SECURITY"]
 
 
 class UnusableDll(Exception):
@@ -37,6 +40,29 @@ def dll_version(path: Path, name: str = "DirectML") -> Version:
     fixed = image.VS_FIXEDFILEINFO[0]
     numbers = (*divmod(fixed.FileVersionMS, 0x10000), *divmod(fixed.FileVersionLS, 0x10000))
     return Version.parse(".".join(map(str, numbers)))
+
+
+def machine_of(path: Path) -> str | None:
+    """The processor that a Windows binary is built for, or None if it is no such binary."""
+    try:
+        image = pefile.PE(data=path.read_bytes(), fast_load=True)
+    except pefile.PEFormatError:
+        return None
+    name = str(pefile.MACHINE_TYPE.get(image.FILE_HEADER.Machine, "unknown")).rpartition("_")[2]
+    return {"AMD64": "x64", "I386": "x86"}.get(name, name)
+
+
+def code_digest(path: Path) -> str:
+    """SHA-256 without the signature and the checksum. Microsoft signs each copy of a DLL anew."""
+    data = bytearray(path.read_bytes())
+    image = pefile.PE(data=bytes(data), fast_load=True)
+    signature = image.OPTIONAL_HEADER.DATA_DIRECTORY[_SECURITY]
+    if signature.Size:
+        del data[signature.VirtualAddress : signature.VirtualAddress + signature.Size]
+    checksum = image.OPTIONAL_HEADER.get_field_absolute_offset("CheckSum")
+    for start, size in ((checksum, 4), (signature.get_file_offset(), 8)):
+        data[start : start + size] = bytes(size)
+    return hashlib.sha256(data).hexdigest()
 
 
 def _original_name(image: pefile.PE) -> str:

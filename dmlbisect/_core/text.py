@@ -30,7 +30,12 @@ def without_secrets(text: str) -> str:
 
 def one_line(text: str, limit: int = 500) -> str:
     """Another program's message, as one printable line of bounded length."""
-    line = "".join(c if c.isprintable() else "?" for c in " ".join(without_secrets(text).split()))
+    return shortened(without_secrets(text), limit)
+
+
+def shortened(text: str, limit: int) -> str:
+    """One printable line. A longer one loses its middle."""
+    line = "".join(c if c.isprintable() else "?" for c in " ".join(text.split()))
     return line if len(line) <= limit else f"{line[: limit // 2]} ... {line[-limit // 2 :]}"
 
 

@@ -8,13 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._model.model import Arithmetic
+from .bounds import bounds_of
 from .noise import Noise, distance, length
 
-# GPUs approximate exp, sin and the like, and add in another order, far beyond one fp32 step.
-_LEAST_RELATIVE = 2.0**-13
-_LOCAL_MOVES, _OVERALL_MOVES = 8, 4
-_LOCAL_CEILING, _OVERALL_CEILING = 0.1, 0.03
-_FLOORS_IN_CEILING = 4
 # An output that is further than this from the reference is not good, whatever the noise.
 _NEVER_GOOD = 0.1
 
@@ -60,7 +56,7 @@ def compare(
         return Difference(Zone.WITHIN, 0, "is equal" if gap.size else "is empty", 0.0, 0.0)
     with np.errstate(all="ignore"):
         if reference.dtype.kind == "f":
-            found = _floats(gap.ravel(), reference.ravel(), noise, arithmetic)
+            found = _floats(gap.ravel(), reference, noise, arithmetic)
         else:
             found = _exact(gap.ravel(), reference, noise, arithmetic)
         if tolerance and reference.dtype.kind in "fiub":
@@ -76,45 +72,27 @@ def compare(
 def _floats(
     gap: NDArray[np.float64], reference: NDArray[Any], noise: Noise, arithmetic: Arithmetic
 ) -> Difference:
-    move = noise.move.ravel()
-    steady = np.isfinite(move)
+    steady = np.isfinite(noise.move.ravel())
     if strays := np.count_nonzero(np.isinf(gap) & steady):
         words = f"differs in NaN or Inf in {strays} of {gap.size} elements"
         return Difference(Zone.BEYOND, np.inf, words)
-    usable = steady & np.isfinite(reference)
     if np.count_nonzero(~steady) > _NEVER_GOOD * gap.size and gap[~steady].any():
         return Difference(Zone.BLURRED, np.inf, "differs where the CPU is near NaN or Inf")
-    gap, move, size = gap[usable], move[usable], np.abs(reference[usable].astype(np.float64))
+    bounds = bounds_of(reference, noise, arithmetic)
+    gap = gap[bounds.usable]
     if not gap.any():
         return Difference(Zone.WITHIN, 0, "differs only where the CPU is near NaN or Inf")
-
-    # Masked logits and the like are huge and never move. They must not set the scale.
-    live = size <= 1000 * (size[move > 0].max(initial=0) or np.inf)
-    total = length(size[live])
-    spread = total / np.sqrt(np.count_nonzero(live))
-    typical = _median_above_zero(size[live])
-    common_move = min(_median_above_zero(move), length(move) / np.sqrt(move.size))
-    relative = max(_LEAST_RELATIVE, 2 * arithmetic.epsilon)
-    # GPUs may flush the smallest numbers to zero.
-    smallest = float(np.finfo(reference.dtype).smallest_normal)
-
-    floor = relative * (size + typical) + _LOCAL_MOVES * np.maximum(move, common_move) + smallest
-    ceiling = np.maximum(_LOCAL_CEILING * (size + spread), _FLOORS_IN_CEILING * floor)
-    error = length(gap[live])
-    flushed = smallest * np.sqrt(gap.size)
-    overall_floor = relative * total + _OVERALL_MOVES * noise.norm + flushed
-    overall_ceiling = max(_OVERALL_CEILING * total, _FLOORS_IN_CEILING * overall_floor)
-
-    score = max(float((gap / floor).max()), error / overall_floor)
-    if (gap > ceiling).any() or error > overall_ceiling:
+    error, total = length(gap[bounds.live]), bounds.total
+    score = max(float((gap / bounds.floor).max()), error / bounds.overall_floor)
+    if (gap > bounds.ceiling).any() or error > bounds.overall_ceiling:
         zone = Zone.BEYOND
-    elif error > _NEVER_GOOD * total + flushed:
+    elif error > _NEVER_GOOD * total + bounds.flushed:
         zone = Zone.BLURRED
     else:
         zone = Zone.BETWEEN if score > 1 else Zone.WITHIN
     words = f"is off by up to {gap.max():.2g}"
-    if over := np.count_nonzero(gap > floor):
-        words += f" in {over} of {usable.size} elements"
+    if over := np.count_nonzero(gap > bounds.floor):
+        words += f" in {over} of {reference.size} elements"
     return Difference(zone, score, words, relative_error=error / total if total else None)
 
 
@@ -136,8 +114,3 @@ def _exact(
         zone = Zone.BETWEEN if strays > tipping else Zone.WITHIN
     words = f"differs in {differing} of {gap.size} elements"
     return Difference(zone, float(strays / (tipping + 0.5)), words)
-
-
-def _median_above_zero(values: NDArray[np.float64]) -> float:
-    above = values[values > 0]
-    return float(np.median(above)) if above.size else 0.0

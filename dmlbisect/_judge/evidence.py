@@ -55,27 +55,35 @@ def hresult(error: str) -> str | None:
 def examine(ending: Ending, sha256: str, adapter: Adapter) -> tuple[Verdict, str] | None:
     """The verdict and its reason, or None if it is for the outputs to decide."""
     report = ending.report
-    if ending.host_limit:
-        return Verdict.UNTESTABLE, f"a limit of the host: {ending.host_limit}"
-    if others := [dll for dll in report.dlls if dll.sha256 != sha256]:
-        other = f"{others[0].version or 'no version'}, {others[0].path}"
-        return Verdict.UNTESTABLE, f"another DirectML.dll was loaded ({other})"
-    if report.fell_back:
-        return Verdict.UNTESTABLE, f"onnxruntime fell back to the CPU: {report.error}"
-    if report.stage in ("start", "device"):
-        what = "the DLL did not load" if report.stage == "start" else "DirectML made no device"
-        what = "DirectML had not started" if ending.exit_code is None else what
-        return Verdict.UNTESTABLE, f"{what}: {how_it_failed(ending)}"
-    if not report.dlls:
-        return Verdict.UNTESTABLE, "no DirectML.dll was loaded"
-    if adapter.identity not in [seen.identity for seen in report.adapters]:
-        return Verdict.UNTESTABLE, f"adapter {adapter.index} or its driver changed during the run"
+    if lack := lack_of_evidence(ending, sha256, adapter):
+        return Verdict.UNTESTABLE, lack
     if report.error:
         return Verdict.ERROR, how_it_failed(ending)
     if report.stage != "done":
         return Verdict.HANG if ending.exit_code is None else Verdict.CRASH, how_it_failed(ending)
     if not report.provider_nodes:
         return Verdict.UNTESTABLE, "no node ran on DirectML; the CPU did all the work"
+    return None
+
+
+def lack_of_evidence(ending: Ending, sha256: str, adapter: Adapter) -> str | None:
+    """Why it is not shown that this DLL, and no other, made a device on this adapter."""
+    report = ending.report
+    if ending.host_limit:
+        return f"a limit of the host: {ending.host_limit}"
+    if others := [dll for dll in report.dlls if dll.sha256 != sha256]:
+        other = f"{others[0].version or 'no version'}, {others[0].path}"
+        return f"another DirectML.dll was loaded ({other})"
+    if report.fell_back:
+        return f"onnxruntime fell back to the CPU: {report.error}"
+    if report.stage in ("start", "device"):
+        what = "the DLL did not load" if report.stage == "start" else "DirectML made no device"
+        what = "DirectML had not started" if ending.exit_code is None else what
+        return f"{what}: {how_it_failed(ending)}"
+    if not report.dlls:
+        return "no DirectML.dll was loaded"
+    if adapter.identity not in [seen.identity for seen in report.adapters]:
+        return f"adapter {adapter.index} or its driver changed during the run"
     return None
 
 

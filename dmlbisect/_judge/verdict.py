@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .compare import Difference, Tolerance, Zone
 from .evidence import Verdict
@@ -34,6 +34,7 @@ class Judgement:
     verdict: Verdict
     reason: str = ""
     close: Call | None = None
+    wrong: tuple[str, ...] = ()  # the labels of all outputs that are wrong
 
 
 def judge(trials: Sequence[Measured]) -> list[Judgement]:
@@ -44,13 +45,16 @@ def _judge(trial: Measured, everyone: Sequence[Measured]) -> Judgement:
     if trial.failure:
         return Judgement(*trial.failure)
     peers = [other for other in everyone if other.dll != trial.dll and not other.failure]
-    found = [_output(label, d, trial, peers) for label, d in trial.differences.items()]
+    found = {label: _output(label, d, trial, peers) for label, d in trial.differences.items()}
 
     def weight(judgement: Judgement) -> tuple[int, bool]:
         rank = [Verdict.GOOD, Verdict.UNTESTABLE, Verdict.WRONG].index(judgement.verdict)
         return rank, (judgement.close is None) == (judgement.verdict is Verdict.WRONG)
 
-    return max(found, key=weight, default=Judgement(Verdict.UNTESTABLE, "it has no output"))
+    worst = max(
+        found.values(), key=weight, default=Judgement(Verdict.UNTESTABLE, "it has no output")
+    )
+    return replace(worst, wrong=tuple(k for k, j in found.items() if j.verdict is Verdict.WRONG))
 
 
 def _output(label: str, own: Difference, trial: Measured, peers: list[Measured]) -> Judgement:

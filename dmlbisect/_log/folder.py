@@ -7,16 +7,19 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from .._core import files
 from .._core.errors import InputError
 from .._core.progress import Progress
-from .records import FORMAT, Record
+from .answer import AnswerRecord
+from .records import FORMAT, ReferenceRecord, TrialRecord
+
+Record = Annotated[ReferenceRecord | TrialRecord | AnswerRecord, Field(discriminator="kind")]
 
 _MARKER, _LOG, _RESULT, _TENSORS = "dmlbisect.json", "log.jsonl", "result.json", "tensors"
 _RECORD: TypeAdapter[Record] = TypeAdapter(Record)
@@ -37,16 +40,46 @@ class RunFolder:
                 files.remove(leftover)
             yield cls(path)
 
+    @staticmethod
+    def is_at(path: Path) -> bool:
+        return (path / _MARKER).is_file()
+
+    @classmethod
+    def read(cls, path: Path) -> "RunFolder":
+        """An existing folder, which is neither locked nor written."""
+        if not cls.is_at(path):
+            raise InputError(
+                f"{path} is no run folder.\nGive the folder that `dmlbisect run` names at its end."
+            )
+        _require_format(path)
+        return cls(path.resolve())
+
+    def answer(self) -> AnswerRecord:
+        """That of the last run which finished here."""
+        for record in reversed(self.records):
+            if isinstance(record, AnswerRecord):
+                return record
+        raise InputError(
+            f"No run has finished in {self.path}.\nRun the same `dmlbisect run` again to finish it."
+        )
+
+    def conclude(self, answer: AnswerRecord) -> None:
+        answers = [record for record in self.records if isinstance(record, AnswerRecord)]
+        if answers[-1:] != [answer]:
+            self.append(answer)
+        files.write(self.path / _RESULT, f"{answer.result.to_json()}\n".encode())
+
     def append(self, record: Record) -> None:
+        line = _RECORD.dump_json(record)
         with (self.path / _LOG).open("a+b") as log:
             if log.tell():
                 log.seek(-1, os.SEEK_END)
                 if log.read(1) != b"\n":  # the last run was killed in mid-line
                     log.write(b"\n")
-            log.write(_RECORD.dump_json(record) + b"\n")
+            log.write(line + b"\n")
             log.flush()
             os.fsync(log.fileno())
-        self.records.append(record)
+        self.records.append(_RECORD.validate_json(line))  # just as a later reader gets it
 
     def keep_array(self, array: NDArray[Any]) -> str:
         buffer = io.BytesIO()
@@ -73,9 +106,6 @@ class RunFolder:
         array: NDArray[Any] = np.load(self.tensor_path(name), allow_pickle=False)
         return array
 
-    def write_result(self, text: str) -> None:
-        files.write(self.path / _RESULT, f"{text}\n".encode())
-
     def drop_result(self) -> None:
         """So that a run which is cut short doesn't leave the answer to an earlier question."""
         files.remove(self.path / _RESULT)
@@ -101,15 +131,22 @@ def _claim(path: Path) -> None:
                     "Name a new or empty folder with --out."
                 )
             files.write(marker, json.dumps({"format": FORMAT}).encode())
-        version = json.loads(marker.read_bytes())["format"]
     except OSError as error:
         raise InputError(
             f"The run folder {path} can't be written: {error.strerror}.\nName another with --out."
         ) from None
+    _require_format(path)
+
+
+def _require_format(path: Path) -> None:
+    try:
+        version = json.loads((path / _MARKER).read_bytes())["format"]
     except (ValueError, LookupError, TypeError):
-        raise InputError(f"{marker} is damaged.\nName another folder with --out.") from None
+        raise InputError(
+            f"{path / _MARKER} is damaged.\nRun again into another folder, with --out."
+        ) from None
     if version != FORMAT:
         raise InputError(
             f"{path} has format {version}, and this dmlbisect reads format {FORMAT}.\n"
-            "Upgrade dmlbisect, or name another folder with --out."
+            "Upgrade dmlbisect, or run again into another folder, with --out."
         )

@@ -1,9 +1,7 @@
 """The lines of log.jsonl. A tensor is named by the SHA-256 of its .npy file."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
-
-from pydantic import Field
+from typing import Literal
 
 from .._judge.evidence import Ending
 from .._worker.protocol import Adapter
@@ -49,6 +47,3 @@ class TrialRecord:
     not_run: str = ""  # why there is no ending
     kind: Literal["trial"] = "trial"
     format: int = FORMAT
-
-
-Record = Annotated[ReferenceRecord | TrialRecord, Field(discriminator="kind")]

@@ -1,5 +1,6 @@
 """Reads what the tool needs to know of a model, and refuses one that can't be run."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,6 +38,17 @@ class Arithmetic:
 
 
 @dataclass(frozen=True)
+class Outline:
+    """What a report says of a model. It holds no weight."""
+
+    name: str
+    ir_version: int
+    opsets: dict[str, int]
+    operators: dict[str, int]  # how often each is used, commonest first
+    inputs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Model:
     path: Path
     parts: tuple[Path, ...]  # the model's file and its external weights
@@ -46,6 +58,7 @@ class Model:
     opset: int
     inputs: tuple[Input, ...]
     arithmetic: Arithmetic
+    outline: Outline
     random_nodes: dict[str, str]  # output name: the nearest random node behind it
 
     def require_unchanged(self) -> None:
@@ -65,6 +78,7 @@ def read_model(path: Path) -> Model:
     parts = (path, *weights)
     initialised = {tensor.name for tensor in proto.graph.initializer}
     opsets = [o.version for o in proto.opset_import if o.domain in ("", "ai.onnx")]
+    inputs = tuple(_input(value, value.name in initialised) for value in proto.graph.input)
     return Model(
         path=path,
         parts=parts,
@@ -72,9 +86,26 @@ def read_model(path: Path) -> Model:
         sha256=files.text_digest(*map(files.digest, parts)) if weights else files.digest(path),
         ir_version=proto.ir_version,
         opset=max(opsets, default=0),
-        inputs=tuple(_input(value, value.name in initialised) for value in proto.graph.input),
+        inputs=inputs,
         arithmetic=_arithmetic(proto),
+        outline=Outline(
+            name=proto.graph.name,
+            ir_version=proto.ir_version,
+            opsets={opset.domain or "ai.onnx": opset.version for opset in proto.opset_import},
+            operators=dict(Counter(n.op_type for n in graph.all_nodes(proto)).most_common()),
+            inputs=tuple(str(wanted) for wanted in inputs if not wanted.optional),
+        ),
         random_nodes=_random_nodes(proto),
+    )
+
+
+def read_model_again(path: Path, sha256: str) -> Model:
+    """The model of an earlier run."""
+    if path.is_file() and (model := read_model(path)).sha256 == sha256:
+        return model
+    raise InputError(
+        f"The run's model is {'changed' if path.is_file() else 'gone'}: {path}.\n"
+        "Put it back there, or make a new run with the model that you have now."
     )
 
 

@@ -1,1 +1,1 @@
-"""From a finding to the result and its words."""
+"""From the answers in run folders to report.md, report.html and report.zip."""

@@ -11,7 +11,8 @@ from .._model.model import Model
 from .._sandbox.installed import Installed
 from .._worker.protocol import Adapter
 from .adapter import choose_adapter
-from .launcher import list_adapters
+from .launcher import Python, list_adapters
+from .measure import Yardstick
 from .options import Options
 from .reference import DoesNotLoad, reference_for
 from .runtime import Runtime, second_choices
@@ -31,6 +32,10 @@ class Bench:
     @property
     def adapter_name(self) -> str:
         return self.space.host_facts.real_adapter or self.adapter.name
+
+    @property
+    def yardstick(self) -> Yardstick:
+        return Yardstick(self.folder, self.reference, self.model.arithmetic, self.options.tolerance)
 
     @property
     def timeout(self) -> float:
@@ -57,7 +62,7 @@ def set_up_bench(
         return reference_for(space, folder, model, inputs, sandbox, options.timeout)
 
     say(f"onnxruntime {runtime.version}: {runtime.why}")
-    python = space.sandboxes.get(runtime.version).python
+    python = Python(space.sandboxes.get(runtime.version).python)
     with space.progress.working("Looking for the GPU"):
         adapters = list_adapters(space, python)
     theirs = (installed and installed.onnxruntime) or runtime.version

@@ -4,15 +4,16 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from .._answer.answer import answer
+from .._answer.facts import Facts
 from .._core import files, history
 from .._core.errors import InputError, MachineError
 from .._core.progress import Progress
 from .._log.folder import RunFolder
+from .._log.result import Result
 from .._model.inputs import read_inputs
 from .._model.model import Model, read_model
-from .._report.answer import answer
-from .._report.facts import Facts
-from .._report.result import Result
+from .._report.write import write_reports
 from .._sandbox.installed import find_installed
 from .._search.question import Conclusion, Doubt, Question
 from .._search.runtimes import Outcome, search
@@ -21,6 +22,7 @@ from .lab import Lab
 from .options import Options
 from .releases import Releases, find_releases
 from .runtime import choose_runtime
+from .summary import sum_up
 from .workspace import open_workspace
 
 RUNS = Path("dmlbisect-runs")
@@ -56,7 +58,9 @@ def bisect(options: Options, progress: Progress) -> Result:
             )
             outcome = search(lab, question, bench.runtime, may_step_back=not options.ort)
             result = answer(_facts(lab, question, _with_gaps(outcome, lab, releases, question)))
-            folder.write_result(result.to_json())
+            with progress.working("Writing the reports"):
+                folder.conclude(sum_up(lab, result))
+                write_reports([folder], folder.path, include_model=False)
             return result
 
 
@@ -107,4 +111,5 @@ def _facts(lab: Lab, question: Question, outcome: Outcome) -> Facts:
         run_dir=bench.folder.path,
         dll_paths={release: dll.path for release, dll in lab.dlls.items()},
         arguments=bench.options.words(),
+        own_setup=bench.options.places.own_setup(),
     )

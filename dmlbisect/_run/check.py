@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
+from .._answer.notes import reference_notes, trial_notes
 from .._core import history
 from .._core.errors import InputError, MachineError
 from .._core.progress import Progress
 from .._core.version import Version
 from .._judge.evidence import Verdict
 from .._log.folder import RunFolder
+from .._log.result import Check
 from .._model.inputs import read_inputs
 from .._model.model import read_model
-from .._report.notes import reference_notes, trial_notes
-from .._report.result import Check
 from .._sandbox.installed import find_installed
 from .._search.runtimes import verdict_of
 from .._sources.catalog import Catalog, loose

@@ -18,7 +18,7 @@ from .._judge.evidence import how_it_failed
 from .._sandbox.installed import find_installed
 from .._sandbox.sandbox import built_sandboxes
 from .adapter import choose_adapter
-from .launcher import list_adapters, run_worker
+from .launcher import Python, list_adapters, run_worker
 from .options import Places
 from .releases import find_releases
 from .runtime import newest_runtime
@@ -105,7 +105,7 @@ def _host(space: Workspace) -> tuple[State, str]:
 def _gpu(space: Workspace) -> tuple[State, str]:
     newest = history.SERIES[-1]
     own = space.host.own_python(newest.pythons)
-    adapters = list_adapters(space, own[1] if own else Path(sys.executable))
+    adapters = list_adapters(space, Python(own[1] if own else Path(sys.executable)))
     adapter, _ = choose_adapter(adapters, None, Version((1, newest.minor, 0)))
     detail = space.host_facts.real_adapter or "; ".join(
         f"{a.index}: {a.name}, driver {a.driver}" for a in adapters if not a.software
@@ -113,7 +113,8 @@ def _gpu(space: Workspace) -> tuple[State, str]:
     if not (built := built_sandboxes(space.cache.home)):
         return "ok", f"{detail}. DirectML itself can be checked once there is a sandbox."
     box = space.sandboxes.get(built[-1])
-    with run_worker(space, box.python, [box.site], [], adapter.index, timeout=120) as (ending, _):
+    python = Python(box.python, [box.site])
+    with run_worker(space, python, [], adapter.index, timeout=120) as (ending, _):
         if ending.report.stage != "done" or not ending.report.dlls:
             problem = f"DirectML made no device: it {how_it_failed(ending)}"
             return "blocked", f"{detail}. {problem}. Update the GPU's driver."

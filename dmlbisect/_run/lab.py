@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from .._answer.trials import progress_line, trial_of
 from .._cache.dlls import Dll
 from .._core import history
 from .._core.errors import MachineError
@@ -9,14 +10,13 @@ from .._core.version import Version
 from .._judge.evidence import Verdict
 from .._judge.verdict import Measured, judge
 from .._log.records import TrialRecord
-from .._report.result import Trial
-from .._report.trials import progress_line, trial_of
+from .._log.result import Trial
 from .._search.runtimes import NoOlderRuntime
 from .._sources.catalog import Catalog
 from .._sources.source import Unavailable
 from .bench import Bench
 from .runtime import made_for, too_new
-from .trial import log_not_run, logged_trials, measure, run_trial
+from .trial import log_not_run, logged_trials, run_trial
 
 
 class Lab:
@@ -27,7 +27,7 @@ class Lab:
         self.dlls: dict[Version, Dll] = {}
         self.not_fetched: dict[Version, str] = {}  # for reasons that may pass
         self._catalog = catalog
-        self._done: list[tuple[TrialRecord, Measured]] = []
+        self.done: list[tuple[TrialRecord, Measured]] = []
         self._logged: dict[tuple[Version, Version], Iterator[TrialRecord]] = {}
 
     def attempt(self, runtime: Version, release: Version) -> None:
@@ -75,13 +75,13 @@ class Lab:
         return older
 
     def trials(self) -> list[Trial]:
-        judgements = judge([measured for _, measured in self._done])
+        judgements = judge([measured for _, measured in self.done])
         return [
             trial_of(record, measured, judgement, self.bench.adapter_name)
-            for (record, measured), judgement in zip(self._done, judgements, strict=True)
+            for (record, measured), judgement in zip(self.done, judgements, strict=True)
         ]
 
     def _add(self, record: TrialRecord, *, from_log: bool = False) -> None:
-        self._done.append((record, measure(self.bench, record)))
+        self.done.append((record, self.bench.yardstick.measure(record)))
         line = progress_line(self.trials()[-1])
         self.bench.space.progress.say(f"{line} (from the log)" if from_log else line)

@@ -22,11 +22,17 @@ Feed = Mapping[str, Path]
 _REPORT = TypeAdapter(Report)
 
 
+@dataclasses.dataclass(frozen=True)
+class Python:
+    program: Path
+    paths: Sequence[Path] = ()  # go first on sys.path
+    isolated: bool = True  # from PYTHONPATH and the user's site-packages
+
+
 @contextmanager
 def run_worker(
     space: Workspace,
-    python: Path,
-    paths: Sequence[Path],
+    python: Python,
     tasks: Sequence[tuple[Path, Sequence[Feed]]],
     adapter: int | None,
     timeout: float,
@@ -34,15 +40,16 @@ def run_worker(
     """Yields how the worker ended, and the folder that holds its outputs."""
     limits, there = space.host_facts.limits, space.host.path
     job = Job(
-        [there(path) for path in paths],
+        [there(path) for path in python.paths],
         [Task(there(m), [{n: there(p) for n, p in f.items()} for f in fs]) for m, fs in tasks],
         adapter,
     )
     with tempfile.TemporaryDirectory(dir=space.scratch, ignore_cleanup_errors=True) as name:
         folder = Path(name)
         (folder / JOB).write_text(json.dumps(dataclasses.asdict(job)), "utf-8")
-        arguments = ["-I", "-X", "utf8", there(Path(launch.__file__).resolve())]
-        code = space.host.run(python, arguments, folder / "log", timeout)
+        script = there(Path(launch.__file__).resolve())
+        arguments = ["-I" if python.isolated else "-B", "-X", "utf8", script]
+        code = space.host.run(python.program, arguments, folder / "log", timeout)
         file, log = folder / REPORT, read_log(folder / "log")
         report = (
             _REPORT.validate_python(json.loads(file.read_bytes())) if file.exists() else Report()
@@ -52,8 +59,8 @@ def run_worker(
         yield Ending(report, code, timeout, met, _last_words(log) if said else ""), folder
 
 
-def list_adapters(space: Workspace, python: Path) -> list[Adapter]:
-    with run_worker(space, python, [], [], None, timeout=120) as (ending, _):
+def list_adapters(space: Workspace, python: Python) -> list[Adapter]:
+    with run_worker(space, python, [], None, timeout=120) as (ending, _):
         if ending.report.stage != "done":
             raise MachineError(
                 f"The worker could not list the GPUs: it {how_it_failed(ending)}.\n"

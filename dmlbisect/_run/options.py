@@ -26,6 +26,11 @@ class Places:
         if self.python and self.app_dir:
             raise InputError("--python and --dir both name your setup.\nGive only one of them.")
 
+    def own_setup(self) -> list[str]:
+        """The arguments that lead another command to the same setup and cache."""
+        flags = (("--python", self.python), ("--dir", self.app_dir), ("--cache", self.cache))
+        return [word for flag, path in flags if path for word in (flag, str(path))]
+
 
 @dataclass(frozen=True)
 class Options:
@@ -81,13 +86,12 @@ class Options:
         flags: list[tuple[str, object]] = [("--inputs", path) for path in self.inputs]
         flags += [("--source", without_secrets(source)) for source in p.sources]
         flags += [("--dll", path) for path in p.dlls]
-        flags += [("--python", p.python), ("--dir", p.app_dir), ("--cache", p.cache)]
         flags += [("--ort", self.ort), ("--adapter", self.adapter), ("--timeout", self.timeout)]
         if self.tolerance:
             flags += [("--rtol", self.tolerance.rtol), ("--atol", self.tolerance.atol)]
         model = self.model.absolute() if str(self.model).startswith("-") else self.model
         given = [word for flag, value in flags if value is not None for word in (flag, str(value))]
-        return [str(model), *given, *(["--offline"] if p.offline else [])]
+        return [str(model), *given, *p.own_setup(), *(["--offline"] if p.offline else [])]
 
 
 def version(flag: str, text: str | None) -> Version | None:

@@ -18,7 +18,7 @@ from .._log.records import Expected, ReferenceRecord
 from .._model.model import Model
 from .._model.shake import shake, write_shaken_model
 from .._sandbox.sandbox import Sandbox
-from .launcher import Feed, run_worker
+from .launcher import Feed, Python, run_worker
 from .workspace import Workspace
 
 Inputs = list[dict[str, str]]  # for each set: input names, and their tensors in the run folder
@@ -58,7 +58,8 @@ def reference_for(
         for sign in _SIGNS if model.arithmetic.epsilon else ():
             tasks.append(_shaken_task(folder, model, inputs, sign, Path(scratch, str(sign))))
         limit = max(timeout or 0, _LEAST_TIMEOUT)
-        with run_worker(space, sandbox.python, [sandbox.site], tasks, None, limit) as (ending, at):
+        python = Python(sandbox.python, [sandbox.site])
+        with run_worker(space, python, tasks, None, limit) as (ending, at):
             if not ending.report.outputs:
                 raise _failure(ending, model, sandbox)
             model.require_unchanged()

@@ -55,14 +55,14 @@ def choose_runtime(
 
 
 def newest_runtime(space: Workspace) -> Version:
-    if found := _newest(space, None):
+    if found := newest_of(space, None):
         return found
     raise _not_to_be_had(space, WHEEL, None)
 
 
 def second_choices(space: Workspace, model: Model, runtime: Runtime) -> Iterator[Runtime]:
     for series in reversed(SERIES) if runtime.by_default else ():
-        found = _newest(space, series) if series.minor in _SECOND_CHOICES else None
+        found = newest_of(space, series) if series.minor in _SECOND_CHOICES else None
         if found and found < runtime.version and not too_new(model, found):
             yield Runtime(found, f"since {runtime.version} does not load the model")
 
@@ -70,7 +70,7 @@ def second_choices(space: Workspace, model: Model, runtime: Runtime) -> Iterator
 def made_for(space: Workspace, release: Version) -> Version | None:
     """The newest runtime whose own DLL is `release` or older."""
     fitting = (series for series in reversed(SERIES) if series.directml <= release)
-    return next(filter(None, (_newest(space, series) for series in fitting)), None)
+    return next(filter(None, (newest_of(space, series) for series in fitting)), None)
 
 
 def too_new(model: Model, runtime: Version) -> str | None:
@@ -98,10 +98,10 @@ def _release(space: Workspace, version: Version) -> Version | None:
 def _nearest(space: Workspace, version: Version) -> Version | None:
     if not _is_supported(version) or version.numbers[0] != 1:
         return None
-    return _newest(space, history.series_of(version), version.numbers[1])
+    return newest_of(space, history.series_of(version), version.numbers[1])
 
 
-def _newest(space: Workspace, series: Series | None, minor: int | None = None) -> Version | None:
+def newest_of(space: Workspace, series: Series | None, minor: int | None = None) -> Version | None:
     """The newest release of a series, or of all. Without an index, the newest in the cache."""
     minor = minor or (series.minor if series else None)
     built = [v for v in built_sandboxes(space.cache.home) if minor in (None, v.numbers[1])]

@@ -6,16 +6,12 @@ from dataclasses import replace
 from .._cache.dlls import Dll
 from .._core import files
 from .._core.version import Version
-from .._judge.compare import Difference, compare
 from .._judge.evidence import GPU_RESETS, Ending, Verdict, examine, hresult
-from .._judge.noise import Noise
-from .._judge.verdict import Measured
 from .._log.records import TrialRecord
 from .bench import Bench
-from .launcher import run_worker
+from .launcher import Python, run_worker
+from .measure import RUNS
 from .reference import feeds
-
-_RUNS = 2  # some faults show only when a session runs again
 
 
 def logged_trials(bench: Bench, runtime: Version, dll: Dll) -> list[TrialRecord]:
@@ -41,12 +37,12 @@ def logged_trials(bench: Bench, runtime: Version, dll: Dll) -> list[TrialRecord]
 def run_trial(bench: Bench, runtime: Version, dll: Dll) -> TrialRecord:
     space, folder = bench.space, bench.folder
     sandbox = space.sandboxes.get(runtime)
-    paths = [space.sandboxes.swapped(sandbox, dll), sandbox.site]
-    twice = [feed for feed in feeds(folder, bench.reference.inputs) for _ in range(_RUNS)]
+    python = Python(sandbox.python, [space.sandboxes.swapped(sandbox, dll), sandbox.site])
+    twice = [feed for feed in feeds(folder, bench.reference.inputs) for _ in range(RUNS)]
     tasks = [(bench.model.path, twice)]
     with (
         space.progress.working(f"Trying DirectML {dll.version}"),
-        run_worker(space, sandbox.python, paths, tasks, bench.adapter.index, bench.timeout) as done,
+        run_worker(space, python, tasks, bench.adapter.index, bench.timeout) as done,
     ):
         ending, at = done
         bench.model.require_unchanged()
@@ -73,38 +69,6 @@ def log_not_run(bench: Bench, runtime: Version, value: str, why: str) -> TrialRe
     record = replace(_blank(bench, runtime, value), not_run=why)
     bench.folder.append(record)
     return record
-
-
-def measure(bench: Bench, record: TrialRecord) -> Measured:
-    if record.ending is None or record.dll_sha256 is None:
-        return Measured(record.value, (Verdict.UNTESTABLE, record.not_run))
-    if failure := examine(record.ending, record.dll_sha256, record.adapter):
-        return Measured(record.dll_sha256, failure)
-    folder, runs = bench.folder, record.ending.report.outputs[0]
-    differences: dict[str, Difference] = {}
-    for number, outputs in enumerate(bench.reference.outputs):
-        which = f" with inputs {number + 1}" if len(bench.reference.outputs) > 1 else ""
-        for name, expected in outputs.items():
-            reference = folder.array(expected.tensor)
-            noise = Noise(folder.array(expected.move), expected.norm, expected.shape_moves)
-            tensors = dict.fromkeys(
-                r.get(name) for r in runs[number * _RUNS : (number + 1) * _RUNS]
-            )
-            first, *later = (
-                compare(
-                    folder.array(tensor) if tensor else None,
-                    reference,
-                    noise,
-                    bench.model.arithmetic,
-                    bench.options.tolerance,
-                )
-                for tensor in tensors
-            )
-            worst = max([first, *later], key=lambda found: (found.zone, found.score))
-            if worst.zone > first.zone:
-                worst = replace(worst, words=f"{worst.words} on the second run")
-            differences[f"output {name!r}{which}"] = worst
-    return Measured(record.dll_sha256, None, differences)
 
 
 def _blank(bench: Bench, runtime: Version, value: str) -> TrialRecord:

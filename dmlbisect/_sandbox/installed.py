@@ -17,6 +17,7 @@ from .._core.uv import WHEEL
 from .._core.version import Version
 
 _SITES = ("Lib/site-packages", "lib/site-packages", "_internal", ".")
+_PYTHONS = ("Scripts/python.exe", "python.exe", "bin/python")
 _NATIVE = (".", "runtimes/win-x64/native")
 _ASK = "import json, sys; print('\\nsys.path=' + json.dumps(sys.path))"
 
@@ -26,7 +27,17 @@ class Installed:
     where: str
     onnxruntime: Version | None
     exact: bool  # whether `onnxruntime` is a wheel's version, not only a major and minor number
-    dll: Path | None
+    place: Path  # where its DirectML.dll belongs
+    binaries: tuple[Path, ...]  # onnxruntime's own
+    site: Path | None = None
+    python: Path | None = None
+
+    @property
+    def dll(self) -> Path | None:
+        """With no DirectML.dll beside onnxruntime, Windows loads its own."""
+        root = os.environ.get("SYSTEMROOT")
+        system = [Path(root, "System32", self.place.name)] if root else []
+        return next(filter(Path.is_file, [self.place, *system]), None)
 
 
 def find_installed(python: Path | None, folder: Path | None, scratch: Path) -> Installed | None:
@@ -39,24 +50,23 @@ def find_installed(python: Path | None, folder: Path | None, scratch: Path) -> I
             return found
         raise InputError(
             f"--python {python}: {WHEEL} is not installed there, or that is no Python.\n"
-            "Name the Python that shows the fault, or leave --python out and give --ort."
+            "Name the Python that shows the fault, or leave --python out."
         )
     if folder:
-        if found := _of_folder(folder, f"--dir {folder}"):
+        if found := _of_folder(folder.absolute(), f"--dir {folder}"):
             return found
         raise InputError(
             f"--dir {folder}: no onnxruntime.dll, DirectML.dll or onnxruntime package is there.\n"
-            "Name the folder that holds the application's exe, or leave --dir out and give --ort."
+            "Name the folder that holds the application's exe, or leave --dir out."
         )
     return next(filter(None, (_of_python(*each, scratch) for each in _likely_pythons())), None)
 
 
 def _likely_pythons() -> Iterator[tuple[Path, str]]:
     seen = set()
-    places = ("Scripts/python.exe", "python.exe", "bin/python")
     roots = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
     candidates = [
-        (str(Path(r, place)), "the active environment") for r in roots for place in places
+        (str(Path(r, place)), "the active environment") for r in roots for place in _PYTHONS
     ]
     candidates += [(sys.executable, "the environment of dmlbisect")]
     candidates += [(shutil.which(name) or "", "python on PATH") for name in ("python", "python3")]
@@ -72,7 +82,7 @@ def _of_python(program: Path, where: str, scratch: Path) -> Installed | None:
     ]
     # Only the first onnxruntime on the path is ever imported.
     site = next((site for site in sites if (site / "onnxruntime" / "capi").is_dir()), None)
-    return _of_site(site, where) if site else None
+    return _of_site(site, where, program) if site else None
 
 
 def _search_path(program: Path, scratch: Path) -> list[Path]:
@@ -87,29 +97,35 @@ def _search_path(program: Path, scratch: Path) -> list[Path]:
     return [Path(entry) for entry in json.loads(match[1]) if entry] if match else []
 
 
-def _of_site(site: Path, where: str) -> Installed | None:
+def _of_site(site: Path, where: str, python: Path | None) -> Installed | None:
     dll = site / "onnxruntime" / "capi" / "DirectML.dll"
     names = [info.name.split("-")[1] for info in site.glob("onnxruntime_directml-*.dist-info")]
     if not names and not dll.is_file():
         return None
     if (source := site / "onnxruntime" / "__init__.py").is_file():
         names += re.findall(r'__version__ = "(.+)"', source.read_text("utf-8", "replace"))
-    if match := re.match(r"\d+\.\d+\.\d+", names[0] if names else ""):
-        return Installed(where, Version.parse(match[0]), True, _or_the_systems(dll))
-    return Installed(where, _series(dll.with_name("onnxruntime.dll")), False, _or_the_systems(dll))
+    binaries = (*sorted(dll.parent.glob("onnxruntime*.pyd")), *dll.parent.glob("onnxruntime.dll"))
+    match = re.match(r"\d+\.\d+\.\d+", names[0] if names else "")
+    version = Version.parse(match[0]) if match else _series(dll.with_name("onnxruntime.dll"))
+    return Installed(where, version, bool(match), dll, binaries, site, python)
 
 
 def _of_folder(folder: Path, where: str) -> Installed | None:
+    python = next(filter(Path.is_file, (folder / name for name in _PYTHONS[:2])), None)
     for site in _SITES:
-        if found := _of_site(folder / site, where):
+        if found := _of_site(folder / site, where, python):
             return found
+    named: dict[str, Path] = {}
     for place in filter(Path.is_dir, (folder / name for name in _NATIVE)):
-        named = {file.name.lower(): file for file in place.iterdir()}
-        if named.keys() & {"onnxruntime.dll", "directml.dll"}:
-            runtime = _series(named.get("onnxruntime.dll", place / "onnxruntime.dll"))
-            dll = named.get("directml.dll", folder / "DirectML.dll")
-            return Installed(where, runtime, False, _or_the_systems(dll))
-    return None
+        named = {file.name.lower(): file for file in place.iterdir()} | named
+    if not (library := named.get("onnxruntime.dll")):
+        return (
+            Installed(where, None, False, dll, ()) if (dll := named.get("directml.dll")) else None
+        )
+    # A DLL beside onnxruntime.dll is found before one beside the exe.
+    beside = [file for file in library.parent.iterdir() if file.name.lower() == "directml.dll"]
+    place = beside[0] if beside else named.get("directml.dll", folder / "DirectML.dll")
+    return Installed(where, _series(library), False, place, (library,))
 
 
 def _series(library: Path) -> Version | None:
@@ -118,9 +134,3 @@ def _series(library: Path) -> Version | None:
         return Version((*dll_version(library, "onnxruntime").numbers[:2], 0))
     except (OSError, UnusableDll):
         return None
-
-
-def _or_the_systems(dll: Path) -> Path | None:
-    """With no DirectML.dll beside onnxruntime, Windows loads its own."""
-    system = [Path(root, "System32", dll.name) for root in [os.environ.get("SYSTEMROOT")] if root]
-    return next(filter(Path.is_file, [dll, *system]), None)

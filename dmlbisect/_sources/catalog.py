@@ -1,7 +1,7 @@
 """The releases on offer, and fetching each of them through the cache."""
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from .._cache.dlls import Dll, DllStore, Entry
@@ -39,12 +39,18 @@ class Catalog:
 
     def fetch(self, version: Version) -> Dll:
         """The DLL of `version`, from the first source that can give it."""
+        return next(self.copies(version))
+
+    def copies(self, version: Version) -> Iterator[Dll]:
+        """Each source's DLL of `version`. At the end, raises if a source failed."""
         problems = []
         for offer in self.offers[version]:
             try:
-                return self._through_cache(offer)
+                yield self._through_cache(offer)
             except Unavailable as problem:
                 problems.append(problem)
+        if not problems:
+            return
         passing = any(problem.passing for problem in problems)
         raise Unavailable("; ".join(dict.fromkeys(map(str, problems))), passing=passing)
 

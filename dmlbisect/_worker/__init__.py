@@ -1,1 +1,4 @@
-"""Runs inside a sandbox, on its Python. Imports only onnxruntime, NumPy and itself."""
+"""Runs on a sandbox's Python, or on the user's, which may be as old as 3.8.
+
+It imports only onnxruntime, NumPy and itself.
+"""

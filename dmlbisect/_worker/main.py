@@ -29,7 +29,7 @@ def main() -> None:
         modules.silence_dialogs()
         report.adapters = adapters.list_adapters()
         reach("start")
-        if job.tasks:
+        if job.tasks or job.adapter is not None:
             report.onnxruntime = sessions.onnxruntime_version()
         if job.adapter is not None:
             # An empty session loads the DLL and makes the device. What fails after this step

@@ -1,5 +1,7 @@
 """Asks Windows which DirectML.dll this process has loaded."""
 
+from __future__ import annotations
+
 import ctypes
 import functools
 import hashlib
@@ -40,7 +42,7 @@ def loaded_directml() -> list[LoadedDll]:
     return found
 
 
-@functools.cache
+@functools.lru_cache
 def _identify(handle: int, path: str) -> LoadedDll:
     """The version is read from the image in memory, and the hash from its file."""
     kernel, module = library("kernel32"), ctypes.c_void_p(handle)

@@ -1,5 +1,7 @@
 """Everything that touches onnxruntime. It is imported late, once the job has set sys.path."""
 
+from __future__ import annotations
+
 import os
 import re
 import sys
@@ -76,7 +78,7 @@ def run(session: Any, feed: dict[str, str], stem: str) -> dict[str, str]:
 
     arrays = {name: np.load(file, allow_pickle=False) for name, file in feed.items()}
     saved: dict[str, str] = {}
-    for output, value in zip(session.get_outputs(), session.run(None, arrays), strict=True):
+    for output, value in zip(session.get_outputs(), session.run(None, arrays)):
         for name, tensor in _tensors(output.name, value):
             array = np.asarray(tensor)
             saved[name] = f"{stem}-{len(saved)}.npy"

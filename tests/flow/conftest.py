@@ -47,6 +47,8 @@ def run(call, machine, case):
 @pytest.fixture
 def own(tmp_path):
     """Makes the user's own environment, and returns the flag that names it."""
+    (tmp_path / "mine" / "Scripts").mkdir(parents=True)
+    (tmp_path / "mine" / "Scripts" / "python.exe").touch()
 
     def own(wheel, dll=None):
         install_wheel(tmp_path / "mine" / "Lib" / "site-packages", wheel, dll)

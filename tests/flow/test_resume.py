@@ -31,7 +31,7 @@ def test_ctrl_c_exits_with_130_and_the_same_command_goes_on(machine, call, run, 
 
 def test_a_line_torn_by_a_kill_costs_one_trial(machine, run):
     log = Path(run()["run_dir"], "log.jsonl")
-    log.write_bytes(log.read_bytes()[:-50])
+    log.write_bytes(b"".join(log.read_bytes().splitlines(keepends=True)[:-1])[:-50])
     machine.trials.clear()
     assert run()["first_bad"] == run()["first_bad"] == "1.13.1"
     assert len(machine.trials) == 1

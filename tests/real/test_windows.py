@@ -8,6 +8,8 @@ import sys
 
 import pytest
 
+from dmlbisect._core import files
+
 from ..support import models
 from .windows import Windows
 
@@ -37,6 +39,27 @@ def test_a_runtime_that_needs_another_python(windows, tmp_path):
         windows.launch("check", model, "--inputs", inputs, "--ort", "1.14.1", "--json")
     )
     assert (trial["verdict"], trial["dll_version"]) == ("good", "1.10.1")
+
+
+_PIN_WHILE_LOADED = """
+import ctypes, subprocess, sys
+ctypes.WinDLL(sys.argv[1])
+sys.exit(subprocess.call(sys.argv[2:]))
+"""
+
+
+def test_a_pin_in_a_venv_whose_dll_is_in_use(windows, feed):
+    python = windows.venv_with("1.24.4")
+    dll = windows.folder / "mine/Lib/site-packages/onnxruntime/capi/DirectML.dll"
+    original = dll.read_bytes()
+    windows.launch("--version")
+    tool = windows.path(windows.clone / ".venv/Scripts/dmlbisect.exe")
+    pin = (tool, "pin", "1.12.1", "--source", windows.path(feed), "--python", python, "--json")
+    pinned = json.loads(windows.call(python, "-c", _PIN_WHILE_LOADED, windows.path(dll), *pin))
+    assert (pinned["proof"]["host"], pinned["sha256"]) == ("windows", files.digest(dll))
+    assert len(list(dll.parent.glob(".dmlbisect/*.used"))) == 1  # it could only be moved aside
+    windows.call(tool, "unpin", "--python", python)
+    assert (dll.read_bytes() == original, dll.with_name(".dmlbisect").exists()) == (True, False)
 
 
 _FAMILY = """

@@ -52,6 +52,13 @@ class Windows:
             with (page / "index.html").open("a") as file:
                 file.write(f'<a href="{self._url(wheel)}">{wheel.name}</a>\n')
 
+    def venv_with(self, wheel):
+        """A user's own environment, made with pip. Returns its Python."""
+        self.call(self.path(self.pythons[0]), "-m", "venv", "mine")
+        python = self.path(self.folder / "mine/Scripts/python.exe")
+        self.call(python, "-m", "pip", "install", "--no-deps", f"{WHEEL}=={wheel}", "numpy<2")
+        return python
+
     def _url(self, path):
         return "file:///" + self.path(path).replace("\\", "/")
 

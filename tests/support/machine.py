@@ -93,7 +93,11 @@ class Machine:
     def run(self, program, arguments, log, timeout):
         job = json.loads((log.parent / JOB).read_text())
         report = Report(stage="done", adapters=self.adapters)
-        code = self._work(job, report, log.parent) if job["paths"] else 0
+        if program.is_absolute():  # the user's own
+            job["paths"].append(program.parents[1] / "Lib" / "site-packages")
+        code = (
+            self._work(job, report, log.parent) if job["tasks"] or job["adapter"] is not None else 0
+        )
         (log.parent / REPORT).write_text(json.dumps(dataclasses.asdict(report)))
         return code
 

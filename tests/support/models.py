@@ -60,6 +60,23 @@ TEXTS = {
 }
 
 
+# What users' names may hold that a page, a table or a terminal would act on.
+HOSTILE = "<script>alert(1)</script> `a``b` | @name #12 ![x](y) \\ {{7*7}} &amp; выход 出力"
+
+
+def renamed(model, feed, name):
+    """Gives the graph, its input x and its output y names that start with `name`."""
+    names = {"x": f"{name} in", "y": name}
+    model.graph.name = name
+    for value in (*model.graph.input, *model.graph.output):
+        value.name = names.get(value.name, value.name)
+    for node in model.graph.node:
+        node.name = f"{name} {node.output[0]}"
+        for values in (node.input, node.output):
+            values[:] = [names.get(value, value) for value in values]
+    return model, {names.get(key, key): array for key, array in feed.items()}
+
+
 class Case(NamedTuple):
     model: object
     inputs: object

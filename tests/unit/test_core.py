@@ -28,7 +28,8 @@ def test_versions_are_normalised(typed):
 @given(st.lists(st.tuples(*[st.integers(0, 30)] * 4)))
 def test_versions_sort_by_number_and_survive_printing(numbers):
     versions = [Version.parse(".".join(map(str, each))) for each in sorted(numbers)]
-    assert sorted(versions[::-1]) == versions == [Version.parse(str(v)) for v in versions]
+    assert sorted(set(versions), key=versions.index) == sorted(set(versions))
+    assert versions == [Version.parse(str(v)) for v in versions]
 
 
 @given(st.lists(st.text(st.characters(codec="utf-8")), min_size=1))
@@ -98,7 +99,7 @@ def pip_file(tmp_path, monkeypatch):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_pips_index_is_passed_to_uv(pip_file, encoding, end):
-    lines = ["# für alle", "[global]", "index_url = http://index.test/a%20b"]
+    lines = ["# für alle", "[global]", "index_url = 'http://index.test/a%20b'  # ours"]
     pip_file.write_bytes(end.join(lines).encode(encoding))
     assert index.index_environment() == {"UV_DEFAULT_INDEX": "http://index.test/a%20b"}
 

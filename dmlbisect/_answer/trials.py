@@ -1,12 +1,13 @@
 """Trials as the user sees them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from .._core.version import Version
 from .._judge.verdict import Judgement, Measured
 from .._log.records import TrialRecord
+from .._log.result import Trial
 from .._worker.protocol import Report
-from .result import Trial
 
 
 def trial_of(record: TrialRecord, measured: Measured, judgement: Judgement, adapter: str) -> Trial:
@@ -46,6 +47,15 @@ def error_size(error: float | None) -> str:
 
 def tally(trials: Sequence[Trial]) -> dict[str, int]:
     return dict(Counter(trial.verdict for trial in trials))
+
+
+def verdict_summary(trials: Sequence[Trial]) -> str:
+    return ", ".join(v + (f" x{n}" if n > 1 else "") for v, n in tally(trials).items())
+
+
+def in_release_order(values: Iterable[str]) -> list[str]:
+    """Without repeats. Files that are no release come first."""
+    return sorted(dict.fromkeys(values), key=lambda text: Version.find(text) or Version(()))
 
 
 def _largest(values: list[float | None]) -> float | None:

@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Sequence
 
 from .._core import history
-from .._core.text import command_line, counted, listed
+from .._core.text import counted, listed
 from .._core.uv import WHEEL
 from .._core.version import Version
 from .._host.host import HostFacts
 from .._judge.evidence import Verdict
 from .._log.records import ReferenceRecord
+from .._log.result import Trial
 from .._search.question import Conclusion, Doubt
 from .._search.stretches import suspects
 from .facts import Facts
 from .headline import DOES
-from .result import Trial
 
 
 def notes(facts: Facts) -> Iterator[str]:
@@ -58,6 +58,11 @@ def reference_notes(reference: ReferenceRecord, host: HostFacts) -> Iterator[str
         yield host.caveat
 
 
+def install_line(wheel: Version) -> str:
+    """For any shell. Wheels before 1.19 need NumPy 1, and most don't say so."""
+    return f"pip install {WHEEL}=={wheel}" + (' "numpy<2"' if wheel < Version.parse("1.19") else "")
+
+
 def _recommendation(facts: Facts) -> Iterator[str]:
     release, outcome = facts.finding.recommended, facts.outcome
     if not release or facts.finding.conclusion not in (Conclusion.REGRESSION, Conclusion.FIXED):
@@ -66,8 +71,7 @@ def _recommendation(facts: Facts) -> Iterator[str]:
     own = facts.reference.onnxruntime
     there = [t for t in facts.trials if (t.value, t.onnxruntime) == (str(release), own)]
     if there and there[-1].verdict != Verdict.GOOD.value:
-        numpy = ["numpy<2"] if outcome.runtime < Version.parse("1.19") else []
-        line = command_line(["pip", "install", f"{WHEEL}=={outcome.runtime}", *numpy])
+        line = install_line(outcome.runtime)
         pythons = history.series_of(outcome.runtime).pythons
         yield (
             f"onnxruntime has to go back too: under {own}, DirectML {release} is not good "

@@ -2,12 +2,12 @@
 
 from .._core.text import command_line
 from .._core.version import Version
+from .._log.result import Interval, Result
 from .._search.question import Conclusion, Doubt, Stretch
 from .._search.stretches import suspects
 from .facts import Facts
 from .headline import headline
 from .notes import notes
-from .result import Interval, Result
 from .trials import tally
 
 
@@ -59,11 +59,10 @@ def _interval(stretch: Stretch) -> Interval:
 def _next(facts: Facts) -> list[str]:
     finding, question, given = facts.finding, facts.question, facts.arguments
     fault = ["--fault", question.fault.value] if question.fault else []
-    if finding.conclusion in (Conclusion.REGRESSION, Conclusion.FIXED):
-        runtime = ["--ort", str(facts.outcome.runtime)]
-        return ["check", *_without("--ort", given), *runtime, "--dml", str(finding.recommended)]
-    if finding.conclusion is Conclusion.FLAKY:
-        return ["check", *given, "--dml", str(finding.flaky[0])]
+    if finding.conclusion in (Conclusion.REGRESSION, Conclusion.FIXED) and facts.own_is_bad:
+        return ["pin", str(facts.run_dir), *facts.own_setup]
+    if finding.conclusion not in (Conclusion.NO_FAULT, Conclusion.INCONCLUSIVE):
+        return ["report", str(facts.run_dir)]
     if close := [trial.reject_atol for trial in facts.answering_trials if trial.reject_atol]:
         return ["run", *given, *fault, "--rtol", "0", "--atol", f"{min(close):g}"]
     if finding.doubt in (Doubt.NOT_FETCHED, Doubt.UNCONFIRMED) or question.good or question.bad:

@@ -1,0 +1,1 @@
+"""From a finding to the result and its words."""

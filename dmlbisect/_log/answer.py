@@ -1,0 +1,80 @@
+"""The line that a finished run adds to the log: all that `report` and `pin` need of it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from .._judge.compare import Tolerance
+from .._judge.damage import Damage
+from .._judge.limit import Limit
+from .._model.model import Arithmetic, Outline
+from .records import FORMAT, ReferenceRecord, TrialRecord
+from .result import Result
+
+
+@dataclass(frozen=True)
+class Wrong:
+    """One output, as a bad release gave it."""
+
+    release: str
+    words: str  # completes the sentence "The output ..."
+    tensor: str | None  # None, like `damage`, if it has another shape or type
+    damage: Damage | None
+
+
+@dataclass(frozen=True)
+class OutputRecord:
+    number: int  # of the set of inputs
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    tensor: str  # the CPU's
+    floor: float  # the largest error that is noise in any element
+    limit: Limit
+    limit_agrees: bool  # whether it gives the judge's verdict on every trial
+    errors: tuple[float | None, ...]  # the largest in each trial
+    wrong_in: tuple[int, ...]  # trials, by position
+    wrong: Wrong | None
+
+
+@dataclass(frozen=True)
+class Release:
+    """One DLL, and how to know it again."""
+
+    version: str
+    sha256: str
+    code_sha256: str  # the same for copies that differ only in their signature
+    source: str | None  # a --source that works on other machines too
+
+
+@dataclass(frozen=True)
+class Asked:
+    sources: tuple[str, ...]  # without credentials
+    tolerance: Tolerance | None
+    fault: str | None
+    timeout: float
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    system: str
+    host: str
+    tool: str
+    private: dict[str, str]  # names and folders that no report may show, and what stands for each
+
+
+@dataclass(frozen=True)
+class AnswerRecord:
+    result: Result
+    asked: Asked
+    surroundings: Surroundings
+    outline: Outline
+    arithmetic: Arithmetic
+    reference: ReferenceRecord
+    trials: tuple[TrialRecord, ...]  # as in `result`
+    outputs: tuple[OutputRecord, ...]
+    releases: tuple[Release, ...]  # each that was fetched
+    kind: Literal["answer"] = "answer"
+    format: int = FORMAT
+
+    def release(self, version: str) -> Release:
+        return next(release for release in self.releases if release.version == version)

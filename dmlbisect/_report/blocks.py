@@ -1,0 +1,55 @@
+"""The pieces of a report. They hold plain text, which each format escapes in its own way."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+    kind: str = "heading"
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    kind: str = "text"
+
+
+@dataclass(frozen=True)
+class Points:
+    lines: Sequence[str]
+    kind: str = "points"
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    kind: str = "table"
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+    kind: str = "code"
+
+
+Block = Heading | Text | Points | Table | Code
+
+
+@dataclass(frozen=True)
+class Field:
+    """One field of onnxruntime's General issue form."""
+
+    id: str
+    label: str
+    blocks: Sequence[Block]
+    dropdown: bool = False
+
+
+@dataclass(frozen=True)
+class Issue:
+    title: str
+    finding: str
+    fields: Sequence[Field]

@@ -1,0 +1,83 @@
+"""The files that repeat a run: repro.py, and the model and inputs where they may be shared."""
+
+import io
+import pprint
+import zipfile
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+from google.protobuf.message import Message
+
+from .._answer.notes import install_line
+from .._core.errors import InputError
+from .._core.version import Version
+from .._model.model import load, read_model_again
+from .._worker.sessions import EMPTY_MODEL
+from . import repro
+from .privacy import Scrubber
+from .run import MODEL_NAME, Run, input_names
+
+Member = tuple[str, bytes | Path]
+_PLACEHOLDER = "RUN: dict[str, Any] = {}"
+
+
+def script(run: Run) -> bytes:
+    answer, result = run.answer, run.result
+    settings = {
+        "fault": result.fault or answer.asked.fault or "wrong",
+        "onnxruntime": result.onnxruntime,
+        "install": install_line(Version.parse(result.onnxruntime)),
+        "model": MODEL_NAME,
+        "inputs": input_names(answer),
+        "adapter": answer.trials[0].adapter.index,
+        "timeout": answer.asked.timeout,
+        "probe": EMPTY_MODEL.hex(),
+        "limits": [
+            {"output": run.scrub(o.name), "id": repro.name_id(o.name), "inputs": o.number}
+            | asdict(o.limit)
+            for o in answer.outputs
+        ],
+    }
+    filled = _PLACEHOLDER.replace("{}", pprint.pformat(settings, width=130, sort_dicts=False))
+    return Path(repro.__file__).read_text("utf-8").replace(_PLACEHOLDER, filled, 1).encode()
+
+
+def private_members(run: Run, largest: int) -> Iterator[Member]:
+    """The model, its weights and its inputs. A model over `largest` bytes is not looked into."""
+    reference = run.answer.reference
+    model = read_model_again(Path(reference.model), reference.model_sha256)
+    small = model.path.stat().st_size <= largest
+    yield MODEL_NAME, _without_traces(model.path, run.scrub) if small else model.path
+    for part in model.parts[1:]:
+        yield part.relative_to(model.path.parent).as_posix(), part
+    for name, tensors in zip(input_names(run.answer), reference.inputs, strict=False):
+        if not run.folder.has(tensors.values()):
+            raise InputError(
+                f"The inputs are gone from {run.folder.path}.\nRun the same `dmlbisect run` again."
+            )
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for input_name, tensor in tensors.items():
+                content = run.folder.tensor_path(tensor).read_bytes()
+                archive.writestr(zipfile.ZipInfo(f"{input_name}.npy"), content)
+        yield name, buffer.getvalue()
+
+
+def _without_traces(path: Path, scrub: Scrubber) -> bytes | Path:
+    """Exporters leave stack traces, with home paths, in a model's comments and metadata."""
+    model, changed = load(path), False
+    pending: list[Message] = [model]
+    while pending:
+        message = pending.pop()
+        for field, value in message.ListFields():
+            if field.name == "doc_string":
+                changed |= scrub(value) != value
+                setattr(message, field.name, scrub(value))
+            elif field.name == "metadata_props":
+                for entry in value:
+                    changed |= scrub(entry.value) != entry.value
+                    entry.value = scrub(entry.value)
+            elif field.message_type:
+                pending += [value] if isinstance(value, Message) else value
+    return model.SerializeToString() if changed else path

@@ -1,0 +1,67 @@
+"""A report as one HTML file that needs no network and runs no script."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import jinja2
+
+from .._core.text import shortened
+from .._log.answer import OutputRecord
+from . import chart, pictures
+from .blocks import Issue
+from .run import Run
+from .tables import place_of
+
+_MOST_PICTURES = 24
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    chart: chart.Chart
+    where: str
+    picture: pictures.Wave | pictures.Maps | None
+
+
+def render(runs: Sequence[Run], issue: Issue, link: str, *, with_values: bool) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["plain"] = lambda text: shortened(text, 5000)
+    shown = [(run, output) for run in runs for output in _outputs(run)]
+    return templates.get_template("page.html").render(
+        issue=issue,
+        link=link,
+        figures=[_figure(run, output, with_values) for run, output in shown[:_MOST_PICTURES]],
+        more=len(shown) - _MOST_PICTURES,
+        layout=chart,
+        sizes=pictures,
+    )
+
+
+def _outputs(run: Run) -> Iterator[OutputRecord]:
+    """The wrong ones, or else the one that comes nearest to its limit."""
+
+    def nearness(output: OutputRecord) -> float:
+        return max(filter(None, output.errors), default=0) / (output.floor or 1)
+
+    yield from run.wrong_outputs or [max(run.answer.outputs, key=nearness)]
+
+
+def _figure(run: Run, output: OutputRecord, with_values: bool) -> Figure:
+    title = f"{run.name_of(output)} {output.dtype}{list(output.shape)}"
+    title += f" ({run.label})" if run.label else ""
+    where, picture = "", None
+    if wrong := output.wrong:
+        where = f"Wrong on DirectML {wrong.release}: {place_of(output)[0]}."
+        if with_values and wrong.tensor and wrong.damage:
+            if run.folder.has([output.tensor, wrong.tensor]):
+                arrays = run.folder.array(wrong.tensor), run.folder.array(output.tensor)
+                picture = pictures.picture_of(*arrays, wrong.damage.worst[0].index)
+            else:
+                where += " There is no picture, since its tensors are gone from the run folder."
+    return Figure(title, chart.chart_of(run, output), where, picture)

@@ -1,0 +1,240 @@
+"""Runs an ONNX model on the CPU and on DirectML, and compares the outputs.
+
+    python repro.py [--model model.onnx] [--inputs inputs.npz] [--dll path/to/DirectML.dll]
+
+Needs onnxruntime-directml and NumPy. --dll goes into a temporary copy of onnxruntime, so the
+installed one is never changed. Exits with 1 on the fault, 0 without it, 2 for a wrong call, and
+125 if the run shows nothing, as when another DLL was loaded or the CPU did all the work.
+"""
+
+from __future__ import annotations
+
+import argparse
+import ctypes
+import hashlib
+import importlib.util
+import json
+import os
+import re
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+from typing import Any
+
+# The fault, and the limits that the run measured: an output is wrong if more than "allowed" of
+# its elements fail numpy.isclose with "rtol" and "atol". "id" starts the SHA-256 of its name.
+RUN: dict[str, Any] = {}
+
+DIRECTML = "DmlExecutionProvider"
+GOOD, FAULT, UNTESTABLE = 0, 1, 125
+
+
+def name_id(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()[:12]
+
+
+def is_wrong(actual: Any, expected: Any, limit: dict[str, Any]) -> bool:
+    import numpy as np
+
+    if actual is None or actual.shape != expected.shape:
+        return True
+    if actual.dtype != expected.dtype and actual.dtype.kind + expected.dtype.kind != "UU":
+        return True
+    if expected.dtype.kind == "U" or not (
+        limit["rtol"] or limit["atol"] or expected.dtype.kind == "f"
+    ):
+        return bool(np.count_nonzero(actual != expected) > limit["allowed"])
+    with np.errstate(all="ignore"):
+        pair = actual.astype(float), expected.astype(float)
+        close = np.isclose(*pair, limit["rtol"], limit["atol"], equal_nan=True)
+    return bool(np.count_nonzero(~close) > limit["allowed"])
+
+
+def loaded_dlls() -> list[str]:
+    """The path of each DirectML.dll in this process."""
+    if sys.platform != "win32":
+        return []
+    kernel, handles, used = ctypes.WinDLL("kernel32"), (ctypes.c_void_p * 4096)(), ctypes.c_uint32()
+    kernel.K32EnumProcessModules(ctypes.c_void_p(-1), handles, 8 * 4096, ctypes.byref(used))
+    name, paths = ctypes.create_unicode_buffer(32768), []
+    for handle in handles[: used.value // 8]:
+        if kernel.GetModuleFileNameW(ctypes.c_void_p(handle), name, len(name)):
+            paths.append(name.value)
+    return [path for path in paths if Path(path).name.lower() == "directml.dll"]
+
+
+def describe_dll(path: str | Path) -> str:
+    data = Path(path).read_bytes()
+    start = data.rfind(b"\xbd\x04\xef\xfe\0\0\1\0")  # the version resource
+    minor, major, _, patch = struct.unpack_from("<4H", data, start + 8) if start > 0 else "????"
+    return f"DirectML {major}.{minor}.{patch}, SHA-256 {hashlib.sha256(data).hexdigest()}"
+
+
+def flatten(name: str, value: Any) -> dict[str, Any]:
+    """Sequences and maps become arrays with names of their own."""
+    import numpy as np
+
+    if isinstance(value, list):
+        parts = {".length": len(value), **{f"[{n}]": item for n, item in enumerate(value)}}
+        return {k: v for end, part in parts.items() for k, v in flatten(name + end, part).items()}
+    if isinstance(value, dict):
+        keys, values = sorted(value), [value[key] for key in sorted(value)]
+        return {f"{name}.keys": np.array(keys), f"{name}.values": np.array(values)}
+    array = np.asarray(value)
+    return {} if value is None else {name: array.astype(str) if array.dtype == object else array}
+
+
+def infer(job: dict[str, Any]) -> None:
+    """Runs in a process of its own, and leaves what it learns in the current folder."""
+    state: dict[str, Any] = {}
+
+    def note(**news: Any) -> None:
+        state.update(news, dlls=loaded_dlls())
+        Path("state.json").write_text(json.dumps(state))
+
+    if sys.platform == "win32":
+        ctypes.WinDLL("kernel32").SetErrorMode(0x8003)  # a crash shows no dialog
+    sys.path[:] = job["path"]
+    import numpy as np
+    import onnxruntime
+
+    def open_session(model: str | bytes) -> Any:
+        options = onnxruntime.SessionOptions()
+        options.enable_mem_pattern, options.enable_profiling = False, True
+        session = Session(model, options, providers=[providers])
+        session.disable_fallback()
+        return session
+
+    class Session(onnxruntime.InferenceSession):  # type: ignore[misc]
+        def _create_inference_session(self, *args: Any, **kwargs: Any) -> None:
+            try:
+                super()._create_inference_session(*args, **kwargs)
+            except (ValueError, RuntimeError) as error:
+                raise OSError(error) from error  # onnxruntime would answer these with the CPU
+
+    on_gpu = job["adapter"] is not None
+    providers = (DIRECTML, {"device_id": str(job["adapter"])}) if on_gpu else "CPUExecutionProvider"
+    try:
+        note(version=onnxruntime.__version__)
+        open_session(bytes.fromhex(job["probe"]))  # loads the DLL and makes the device
+        note(started=True)
+        session = open_session(job["model"])
+        for number, file in enumerate(job["inputs"] or [None]):
+            for again in range(2):  # some faults show only on the second run
+                values = session.run(None, dict(np.load(file)) if file else {})
+                for output, value in zip(session.get_outputs(), values):
+                    for name, array in flatten(output.name, value).items():
+                        np.save(f"{number}-{name_id(name)}-{again}.npy", array)
+        profile = Path(session.end_profiling()).read_text("utf-8", "replace")
+        events = [e for e in profile.split('"cat"') if not re.search('"op_name" ?: ?"Memcpy', e)]
+        note(done=True, used=any(re.search(f'"provider" ?: ?"{DIRECTML}"', e) for e in events))
+    except Exception as error:
+        note(error=str(error))
+    os._exit(0)
+
+
+def in_child(folder: Path, timeout: float, **job: Any) -> dict[str, Any]:
+    folder.mkdir()
+    command = [sys.executable, str(Path(__file__).resolve()), "--child", json.dumps(job)]
+    try:
+        ending = {"code": subprocess.run(command, cwd=folder, timeout=timeout).returncode}
+    except subprocess.TimeoutExpired:
+        ending = {"hung": True}
+    state = folder / "state.json"
+    return {**(json.loads(state.read_text()) if state.exists() else {}), **ending}
+
+
+def wrong_outputs(cpu: Path, gpu: Path) -> list[str]:
+    import numpy as np
+
+    found, compared = [], 0
+    for limit in RUN["limits"]:
+        stem = f"{limit['inputs']}-{limit['id']}"
+        if not (cpu / f"{stem}-0.npy").exists():
+            continue
+        expected, compared = np.load(cpu / f"{stem}-0.npy"), compared + 1
+        for file in (gpu / f"{stem}-0.npy", gpu / f"{stem}-1.npy"):
+            actual = np.load(file) if file.exists() else None
+            if is_wrong(actual, expected, limit):
+                size = "in shape or type"
+                if (
+                    actual is not None
+                    and actual.shape == expected.shape
+                    and actual.dtype.kind != "U"
+                ):
+                    size = f"by up to {np.abs(actual.astype(float) - expected).max(initial=0):.3g}"
+                found.append(f"output {limit['output']!r} differs from the CPU's {size}")
+                break
+    if not compared:
+        raise LookupError("the model has none of the outputs that this script has limits for")
+    return found
+
+
+def verdict(state: dict[str, Any], dll: Path, folder: Path) -> tuple[str, str]:
+    for path in state.get("dlls", []):
+        print(f"Loaded {describe_dll(path)}, from {path}")
+    if not state.get("started"):
+        return "untestable", f"DirectML did not start (try --adapter): {state.get('error', state)}"
+    if {describe_dll(path) for path in state["dlls"]} != {describe_dll(dll)}:
+        return "untestable", f"the process did not have just {describe_dll(dll)}"
+    if "error" in state:
+        return "error", state["error"]
+    if not state.get("done"):
+        return ("hang", "timed out") if state.get("hung") else ("crash", f"exit {state['code']:#x}")
+    if not state["used"]:
+        return "untestable", "no node ran on DirectML"
+    wrong = wrong_outputs(folder / "cpu", folder / "gpu")
+    return ("wrong", "; ".join(wrong)) if wrong else ("good", "the outputs agree with the CPU's")
+
+
+def main() -> int:
+    here = Path(__file__).resolve().parent
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("--model", type=Path, default=here / RUN["model"])
+    parser.add_argument("--inputs", type=Path, action="append", help="once for each set")
+    parser.add_argument("--dll", type=Path, help="the default is onnxruntime's own")
+    parser.add_argument("--adapter", type=int, default=RUN["adapter"], help="the GPU's index")
+    parser.add_argument("--timeout", type=float, default=RUN["timeout"], help="in seconds")
+    given = parser.parse_args()
+    inputs = given.inputs or [here / name for name in RUN["inputs"]]
+    for flag, paths in (("--model", [given.model]), ("--inputs", inputs), ("--dll", [given.dll])):
+        for path in paths:
+            if path and not path.is_file():
+                parser.exit(2, f"There is no file {path}. Name it with {flag}.\n")
+    spec = importlib.util.find_spec("onnxruntime")
+    if not (spec and spec.origin):
+        parser.exit(2, f"onnxruntime is not installed. Run: {RUN['install']}\n")
+    package, folder = Path(spec.origin).parent, Path(tempfile.mkdtemp())
+    try:
+        path = [os.path.abspath(entry) for entry in sys.path]
+        job = {"model": str(given.model.absolute()), "probe": RUN["probe"]}
+        job["inputs"] = [str(file.absolute()) for file in inputs]
+        cpu = in_child(folder / "cpu", max(given.timeout, 3600), path=path, adapter=None, **job)
+        if not cpu.get("done"):
+            parser.exit(2, f"The model does not run on the CPU: {cpu.get('error', cpu)}\n")
+        print(f"onnxruntime {cpu['version']} (the report's is {RUN['onnxruntime']})")
+        if given.dll:
+            copy = folder / "site" / "onnxruntime"
+            shutil.copytree(package, copy, ignore=shutil.ignore_patterns("DirectML.dll"))
+            shutil.copyfile(given.dll, copy / "capi" / "DirectML.dll")
+            path.insert(0, str(copy.parent))
+        gpu = in_child(folder / "gpu", given.timeout, path=path, adapter=given.adapter, **job)
+        kind, why = verdict(gpu, given.dll or package / "capi" / "DirectML.dll", folder)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+    print(f"{kind}: {why}".encode("ascii", "backslashreplace").decode())
+    return GOOD if kind == "good" else FAULT if kind == RUN["fault"] else UNTESTABLE
+
+
+if __name__ == "__main__":
+    try:
+        if sys.argv[1:2] == ["--child"]:
+            infer(json.loads(sys.argv[2]))
+        sys.exit(main())
+    except Exception:  # Python would exit with 1, which means the fault
+        traceback.print_exc()
+        sys.exit(UNTESTABLE)

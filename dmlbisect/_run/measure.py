@@ -1,0 +1,75 @@
+"""Holds a trial's outputs against the reference."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from numpy.typing import NDArray
+
+from .._judge.compare import Difference, Tolerance, compare
+from .._judge.evidence import Ending, Verdict, examine
+from .._judge.noise import Noise
+from .._judge.verdict import Measured
+from .._log.folder import RunFolder
+from .._log.records import Expected, ReferenceRecord, TrialRecord
+from .._model.model import Arithmetic
+
+RUNS = 2  # some faults show only when a session runs again
+
+Load = Callable[[str], NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Output:
+    """One output, for one set of inputs."""
+
+    number: int  # of the set
+    name: str
+    label: str
+    expected: Expected
+
+    def tensors(self, ending: Ending, task: int = 0) -> list[str | None]:
+        """What each run of the session gave for it, without repeats."""
+        runs = ending.report.outputs[task][self.number * RUNS : (self.number + 1) * RUNS]
+        return list(dict.fromkeys(run.get(self.name) for run in runs))
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    folder: RunFolder
+    reference: ReferenceRecord
+    arithmetic: Arithmetic
+    tolerance: Tolerance | None
+
+    def outputs(self) -> Iterator[Output]:
+        for number, outputs in enumerate(self.reference.outputs):
+            which = f" with inputs {number + 1}" if len(self.reference.outputs) > 1 else ""
+            for name, expected in outputs.items():
+                yield Output(number, name, f"output {name!r}{which}", expected)
+
+    def truth(self, output: Output) -> tuple[NDArray[Any], Noise]:
+        expected, load = output.expected, self.folder.array
+        noise = Noise(load(expected.move), expected.norm, expected.shape_moves)
+        return load(expected.tensor), noise
+
+    def measure(self, record: TrialRecord, load: Load | None = None) -> Measured:
+        """`load` reads the trial's outputs, if they are not in the run folder."""
+        ending, sha256 = record.ending, record.dll_sha256
+        if ending is None or sha256 is None:
+            return Measured(record.value, (Verdict.UNTESTABLE, record.not_run))
+        if failure := examine(ending, sha256, record.adapter):
+            return Measured(sha256, failure)
+        load = load or self.folder.array
+        differences = {o.label: self._difference(o, ending, load) for o in self.outputs()}
+        return Measured(sha256, None, differences)
+
+    def _difference(self, output: Output, ending: Ending, load: Load) -> Difference:
+        truth = self.truth(output)
+        first, *later = (
+            compare(load(tensor) if tensor else None, *truth, self.arithmetic, self.tolerance)
+            for tensor in output.tensors(ending)
+        )
+        worst = max([first, *later], key=lambda found: (found.zone, found.score))
+        if worst.zone > first.zone:
+            return replace(worst, words=f"{worst.words} on the second run")
+        return worst

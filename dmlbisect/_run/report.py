@@ -1,0 +1,17 @@
+"""Makes the reports of finished runs again."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from .._log.folder import RunFolder
+from .._report.write import Written, write_reports
+from .workspace import file_errors_explained
+
+MERGED = Path("dmlbisect-report")
+
+
+def report(paths: Sequence[Path], out: Path | None, *, include_model: bool) -> Written:
+    with file_errors_explained():
+        folders = list({f.path: f for f in map(RunFolder.read, paths)}.values())
+        out = out or (folders[0].path if len(folders) == 1 else MERGED)
+        return write_reports(folders, out, include_model=include_model)
