@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from enum import Enum
 
 from .._answer.notes import install_line
+from .._core import history
 from .._core.text import counted, listed
 from .._core.version import Version
 from .._log.result import Result
@@ -111,11 +112,14 @@ def _steps(run: Run, sharing: Sharing) -> Iterator[Block]:
             '"dmlbisect explain" shrinks the fault to a small model with none of their data. With '
             f"{files} beside it, repro.py from report.zip runs as follows."
         )
-    lines = [install_line(Version.parse(result.onnxruntime))]
-    sides = ((result.first_bad, "1: the fault"), (result.last_good or result.fixed_in, "0: good"))
-    lines += [f"python repro.py --dll {v}/DirectML.dll  # exits {what}" for v, what in sides if v]
-    yield Code("\n".join(lines if result.first_bad else [*lines, "python repro.py"]))
-    yield Text("Each DLL is bin/x64-win/DirectML.dll in the NuGet package Microsoft.AI.DirectML.")
+    runtime, good = Version.parse(result.onnxruntime), result.last_good or result.fixed_in
+    lines = [f"python repro.py --dll {v}/DirectML.dll" for v in (result.first_bad, good) if v]
+    yield Code("\n".join([install_line(runtime), *(lines or ["python repro.py"])]))
+    yield Text(
+        "repro.py exits with 1 on the fault and 0 without it. That wheel needs Python "
+        f"3.{history.series_of(runtime).pythons[-1]} or older. Each DLL is "
+        "bin/x64-win/DirectML.dll in that version of the NuGet package Microsoft.AI.DirectML."
+    )
     if not all(output.limit_agrees for output in run.answer.outputs):
         yield Text("The plain limits in repro.py don't give this run's verdict on every release.")
     yield Text("This repeats the search:")

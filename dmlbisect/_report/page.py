@@ -57,7 +57,7 @@ def _figure(run: Run, output: OutputRecord, with_values: bool) -> Figure:
     title += f" ({run.label})" if run.label else ""
     where, picture = "", None
     if wrong := output.wrong:
-        where = f"Wrong on DirectML {wrong.release}: {place_of(output)[0]}."
+        where = f"Wrong elements on DirectML {wrong.release}: {place_of(output)[0]}."
         if with_values and wrong.tensor and wrong.damage:
             if run.folder.has([output.tensor, wrong.tensor]):
                 arrays = run.folder.array(wrong.tensor), run.folder.array(output.tensor)
