@@ -129,6 +129,25 @@ def check(
 
 
 @cli.command()
+@click.argument("run_dir", type=flags.PATH)
+@click.option("--budget", type=float, metavar="S", help="Stop after this many seconds.")
+@flags.adapter
+@flags.sources
+@flags.common
+def explain(run_dir: Path, as_json: bool, **given: Any) -> None:
+    """Find the guilty nodes, a small model that can be shared, and workarounds.
+
+    Exits with 1 if the run's fault does not show again.
+    """
+    from .._explain.explain import explain
+    from . import show_explanation, terminal
+
+    folder, found = explain(run_dir, _places(given), terminal.progress(), **given)
+    show_explanation.explanation(folder, found, as_json)
+    sys.exit(130 if found.ending == "interrupted" else 0)
+
+
+@cli.command()
 @click.argument("run_dirs", metavar="RUN_DIR...", type=flags.PATH, nargs=-1, required=True)
 @click.option("--include-model", is_flag=True, help="Share the model, its inputs and outputs too.")
 @flags.path("--out", metavar="DIR", help="Where to write. By default, into the one run folder.")

@@ -35,7 +35,7 @@ def result(found: Result, as_json: bool) -> None:
 def check(found: Check, as_json: bool) -> None:
     trial = found.trial
     if as_json:
-        _json(**asdict(trial), notes=found.notes)
+        print_json(**asdict(trial), notes=found.notes)
         return
     click.secho(
         f"DirectML {trial.value} with onnxruntime {trial.onnxruntime}: {trial.verdict}", bold=True
@@ -52,7 +52,7 @@ def check(found: Check, as_json: bool) -> None:
 
 def report(written: Written, as_json: bool) -> None:
     if as_json:
-        _json(**asdict(written))
+        print_json(**asdict(written))
         return
     if written.includes_model:
         shared = "The model, its inputs, and values and pictures of its outputs are in the zip."
@@ -71,7 +71,7 @@ def report(written: Written, as_json: bool) -> None:
 
 def pinned(pin: Pinned, as_json: bool) -> None:
     if as_json:
-        _json(**asdict(pin))
+        print_json(**asdict(pin))
         return
     click.secho(f"Pinned DirectML {pin.version}, {pin.why}.", bold=True)
     click.echo(f"DLL: {pin.dll}\nPin file, to commit: {pin.pin_file}")
@@ -86,14 +86,14 @@ def pinned(pin: Pinned, as_json: bool) -> None:
 
 def status(found: Status, as_json: bool) -> None:
     if as_json:
-        _json(**asdict(found))
+        print_json(**asdict(found))
     else:
         click.echo(found.message)
 
 
 def versions(releases: Sequence[Listed], as_json: bool) -> None:
     if as_json:
-        _json(versions=[asdict(release) for release in releases])
+        print_json(versions=[asdict(release) for release in releases])
         return
     rows = [
         (
@@ -109,7 +109,7 @@ def versions(releases: Sequence[Listed], as_json: bool) -> None:
 
 def doctor(items: Sequence[Item], ready: bool, as_json: bool) -> None:
     if as_json:
-        _json(ready=ready, checks=[asdict(item) for item in items])
+        print_json(ready=ready, checks=[asdict(item) for item in items])
         return
     table(("Check", "State", "Detail"), [(item.name, item.state, item.detail) for item in items])
     click.echo("\nReady. Next: dmlbisect demo" if ready else "\nNot ready: see what is blocked.")
@@ -117,7 +117,7 @@ def doctor(items: Sequence[Item], ready: bool, as_json: bool) -> None:
 
 def cache(contents: Contents, as_json: bool) -> None:
     if as_json:
-        _json(**asdict(contents))
+        print_json(**asdict(contents))
         return
     host = f", of which {size(contents.host_bytes)} is the host" if contents.host_bytes else ""
     click.echo(f"Cache: {contents.path}\nSize: {size(contents.bytes)}{host}")
@@ -139,5 +139,5 @@ def _notes(notes: Sequence[str]) -> None:
         click.echo(f"- {note}")
 
 
-def _json(**fields: Any) -> None:
+def print_json(**fields: Any) -> None:
     click.echo(json.dumps({"format": 1, **fields}, indent=2, allow_nan=False))

@@ -11,3 +11,7 @@ class InputError(DmlBisectError):
 
 class MachineError(DmlBisectError):
     """This machine or its network can't do the job. The command exits with 3."""
+
+
+class NoAnswer(DmlBisectError):
+    """What was to be shown could not be. The command exits with 1."""

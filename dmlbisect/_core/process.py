@@ -26,6 +26,12 @@ class ProcessTree:
         else:
             self.process = subprocess.Popen(command, start_new_session=True, **options)
 
+    def wait(self, timeout: float) -> int | None:
+        """The exit code, or None if it still runs."""
+        with suppress(subprocess.TimeoutExpired):
+            return self.process.wait(timeout)
+        return None
+
     def end(self) -> None:
         family: list[psutil.Process] = []
         if self.process.poll() is None:
@@ -54,6 +60,13 @@ def _is_alive(process: psutil.Process) -> bool:
         return False
 
 
+def start_logged(
+    command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None
+) -> ProcessTree:
+    with log.open("wb") as file:
+        return ProcessTree(command, stdout=file, stderr=file, env=env, cwd=log.parent)
+
+
 def run_logged(
     command: Sequence[str | Path],
     log: Path,
@@ -61,23 +74,22 @@ def run_logged(
     env: Mapping[str, str] | None = None,
 ) -> int | None:
     """Runs `command` in the folder of `log`. Returns its exit code, or None on time-out."""
-    with log.open("wb") as file:
-        tree = ProcessTree(command, stdout=file, stderr=file, env=env, cwd=log.parent)
+    tree = start_logged(command, log, env)
     try:
         # On Windows Ctrl-C can't interrupt a wait, so wait in short steps.
         steps = max(1, round(timeout / 0.2))
         for _ in range(steps):
-            with suppress(subprocess.TimeoutExpired):
-                return tree.process.wait(timeout / steps)
+            if (code := tree.wait(timeout / steps)) is not None:
+                return code
         return None
     finally:
         tree.end()
 
 
-def read_log(log: Path) -> str:
+def read_log(log: Path, start: int = 0) -> str:
     """The end of a log. onnxruntime writes UTF-16 among the UTF-8, hence the dropped zeros."""
     if not log.exists():
         return ""
     with log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - 200_000))
+        file.seek(max(start, log.stat().st_size - 200_000))
         return file.read().replace(b"\0", b"").decode(errors="replace")

@@ -24,6 +24,13 @@ class HostFacts:
     rest: float = 0  # seconds to wait after the GPU hung or was reset
 
 
+class Child(Protocol):
+    def wait(self, timeout: float) -> int | None:
+        """The exit code, or None if it still runs."""
+
+    def end(self) -> None: ...
+
+
 class Host(Protocol):
     def missing(self) -> str | None:
         """What `prepare` has yet to install, in words. Raises if it could not do that."""
@@ -39,5 +46,8 @@ class Host(Protocol):
 
     def run(self, program: Path, arguments: Sequence[str], log: Path, timeout: float) -> int | None:
         """Returns the exit code, or None on time-out. No process of it is left running."""
+
+    def spawn(self, program: Path, arguments: Sequence[str], log: Path) -> Child:
+        """Starts a process that runs beside others, until the caller ends it."""
 
     def close(self) -> None: ...

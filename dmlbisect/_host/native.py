@@ -4,8 +4,8 @@ import platform
 from collections.abc import Sequence
 from pathlib import Path
 
-from .._core.process import run_logged
-from .host import HostFacts
+from .._core.process import run_logged, start_logged
+from .host import Child, HostFacts
 
 
 class NativeHost:
@@ -24,6 +24,9 @@ class NativeHost:
 
     def run(self, program: Path, arguments: Sequence[str], log: Path, timeout: float) -> int | None:
         return run_logged([program, *arguments], log, timeout)
+
+    def spawn(self, program: Path, arguments: Sequence[str], log: Path) -> Child:
+        return start_logged([program, *arguments], log)
 
     def close(self) -> None:
         """Nothing outlives a trial here."""

@@ -17,10 +17,16 @@ from .._core import files
 from .._core.errors import InputError
 from .._core.progress import Progress
 from .answer import AnswerRecord
+from .explanation import CandidateRecord, ExplanationRecord, subject_of
 from .records import FORMAT, ReferenceRecord, TrialRecord
 
-Record = Annotated[ReferenceRecord | TrialRecord | AnswerRecord, Field(discriminator="kind")]
+Record = Annotated[
+    ReferenceRecord | TrialRecord | AnswerRecord | CandidateRecord | ExplanationRecord,
+    Field(discriminator="kind"),
+]
 
+SMALL_MODEL, SMALL_INPUTS = Path("explain/small.onnx"), Path("explain/small.npz")
+REWRITTEN = Path("explain/rewritten/rewritten.onnx")
 _MARKER, _LOG, _RESULT, _TENSORS = "dmlbisect.json", "log.jsonl", "result.json", "tensors"
 _RECORD: TypeAdapter[Record] = TypeAdapter(Record)
 
@@ -62,6 +68,11 @@ class RunFolder:
         raise InputError(
             f"No run has finished in {self.path}.\nRun the same `dmlbisect run` again to finish it."
         )
+
+    def explanation(self) -> ExplanationRecord | None:
+        """The last one, if it is about the present answer."""
+        found = [record for record in self.records if isinstance(record, ExplanationRecord)]
+        return found[-1] if found and found[-1].about == subject_of(self.answer()) else None
 
     def conclude(self, answer: AnswerRecord) -> None:
         answers = [record for record in self.records if isinstance(record, AnswerRecord)]

@@ -1,12 +1,14 @@
 """Reads an .npz file, and checks it against the model's inputs."""
 
 import difflib
+import io
 import zipfile
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from numpy.lib.format import read_array
+from numpy.lib.format import read_array, write_array
 from numpy.typing import NDArray
 
 from .._core.errors import InputError
@@ -25,6 +27,17 @@ def read_inputs(model: Model, paths: tuple[Path, ...]) -> list[Arrays]:
             f"Save them with {_HOW}, and give --inputs inputs.npz."
         )
     return [_bind(model, path, _load(path)) for path in paths] or [{}]
+
+
+def npz_bytes(arrays: Mapping[str, NDArray[Any]]) -> bytes:
+    """Unlike numpy.savez, this takes any name, and gives the same bytes each time."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, array in arrays.items():
+            large = array.nbytes > 1 << 30
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=large) as member:
+                write_array(member, array, allow_pickle=False)
+    return buffer.getvalue()
 
 
 def _load(path: Path) -> Arrays:
@@ -48,6 +61,9 @@ def _load(path: Path) -> Arrays:
 
 def _bind(model: Model, path: Path, arrays: Arrays) -> Arrays:
     names = [wanted.name for wanted in model.inputs]
+    # On Windows, zipfile turns each backslash in a name into a slash.
+    meant = {name.replace("\\", "/"): name for name in names} | {name: name for name in names}
+    arrays = {meant.get(name, name): array for name, array in arrays.items()}
     problems = [_problem(wanted, arrays.get(wanted.name)) for wanted in model.inputs]
     for name in (name for name in arrays if name not in names):
         near = difflib.get_close_matches(name, [n for n in names if n not in arrays], 1, 0)

@@ -87,7 +87,7 @@ def read_model(path: Path) -> Model:
         ir_version=proto.ir_version,
         opset=max(opsets, default=0),
         inputs=inputs,
-        arithmetic=_arithmetic(proto),
+        arithmetic=arithmetic_of(proto),
         outline=Outline(
             name=proto.graph.name,
             ir_version=proto.ir_version,
@@ -179,7 +179,7 @@ def _input(value: onnx.ValueInfoProto, optional: bool) -> Input:
     return Input(value.name, "str" if dtype == "object" else dtype, shape, optional)
 
 
-def _arithmetic(proto: onnx.ModelProto) -> Arithmetic:
+def arithmetic_of(proto: onnx.ModelProto) -> Arithmetic:
     nodes = list(graph.all_nodes(proto))
     types = {v.type.tensor_type.elem_type for v in (*proto.graph.input, *proto.graph.output)}
     types |= {tensor.data_type for tensor in graph.all_tensors(proto)}

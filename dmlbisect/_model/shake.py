@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, numpy_helper
 
 from . import graph
+from .external import bring_in, send_out
 from .model import Model, load
 
 # Smaller constants are exponents, resize scales and limits, where any change is a real one.
@@ -34,30 +34,11 @@ def write_shaken_model(model: Model, sign: int, folder: Path) -> Path:
     proto = load(model.path)
     with (folder / "weights").open("wb") as weights:
         for seed, tensor in enumerate(graph.all_tensors(proto)):
-            if onnx.external_data_helper.uses_external_data(tensor):
-                _read_external(tensor, model.path.parent)
+            bring_in(tensor, model.path.parent)
             if tensor.data_type in _SHAKEN and np.prod(tensor.dims) >= _SMALLEST_WEIGHT:
                 array = shake(numpy_helper.to_array(tensor), model.arithmetic.epsilon, seed, sign)
                 tensor.CopyFrom(numpy_helper.from_array(array, tensor.name))
-            if len(data := tensor.raw_data) > _INLINE_BYTES:
-                onnx.external_data_helper.set_external_data(
-                    tensor, "weights", weights.tell(), len(data)
-                )
-                weights.write(data)
-                tensor.ClearField("raw_data")
+            send_out(tensor, weights, "weights", _INLINE_BYTES)
     path = folder / "model.onnx"
     path.write_bytes(proto.SerializeToString())
     return path
-
-
-def _read_external(tensor: TensorProto, folder: Path) -> None:
-    """onnx's own reader refuses links, and model hubs keep every file as one."""
-    entries = {entry.key: entry.value for entry in tensor.external_data}
-    width = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
-    with (folder / entries["location"]).open("rb") as file:
-        file.seek(int(entries.get("offset", 0)))
-        tensor.raw_data = file.read(
-            int(entries.get("length", 0)) or int(np.prod(tensor.dims)) * width
-        )
-    tensor.ClearField("data_location")
-    tensor.ClearField("external_data")

@@ -1,17 +1,15 @@
 """The files that repeat a run: repro.py, and the model and inputs where they may be shared."""
 
-import io
 import pprint
-import zipfile
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from google.protobuf.message import Message
-
 from .._answer.notes import install_line
 from .._core.errors import InputError
 from .._core.version import Version
+from .._model.graph import messages
+from .._model.inputs import npz_bytes
 from .._model.model import load, read_model_again
 from .._worker.sessions import EMPTY_MODEL
 from . import repro
@@ -56,20 +54,13 @@ def private_members(run: Run, largest: int) -> Iterator[Member]:
             raise InputError(
                 f"The inputs are gone from {run.folder.path}.\nRun the same `dmlbisect run` again."
             )
-        buffer = io.BytesIO()
-        with zipfile.ZipFile(buffer, "w") as archive:
-            for input_name, tensor in tensors.items():
-                content = run.folder.tensor_path(tensor).read_bytes()
-                archive.writestr(zipfile.ZipInfo(f"{input_name}.npy"), content)
-        yield name, buffer.getvalue()
+        yield name, npz_bytes({key: run.folder.array(tensor) for key, tensor in tensors.items()})
 
 
 def _without_traces(path: Path, scrub: Scrubber) -> bytes | Path:
     """Exporters leave stack traces, with home paths, in a model's comments and metadata."""
     model, changed = load(path), False
-    pending: list[Message] = [model]
-    while pending:
-        message = pending.pop()
+    for message in messages(model):
         for field, value in message.ListFields():
             if field.name == "doc_string":
                 changed |= scrub(value) != value
@@ -78,6 +69,4 @@ def _without_traces(path: Path, scrub: Scrubber) -> bytes | Path:
                 for entry in value:
                     changed |= scrub(entry.value) != entry.value
                     entry.value = scrub(entry.value)
-            elif field.message_type:
-                pending += [value] if isinstance(value, Message) else value
     return model.SerializeToString() if changed else path

@@ -124,8 +124,11 @@ def infer(job: dict[str, Any]) -> None:
         note(started=True)
         session = open_session(job["model"])
         for number, file in enumerate(job["inputs"] or [None]):
+            # On Windows, zipfile turns each backslash in a name into a slash.
+            names = {each.name.replace("\\", "/"): each.name for each in session.get_inputs()}
+            feed = {names.get(k, k): v for k, v in (np.load(file) if file else {}).items()}
             for again in range(2):  # some faults show only on the second run
-                values = session.run(None, dict(np.load(file)) if file else {})
+                values = session.run(None, feed)
                 for output, value in zip(session.get_outputs(), values):
                     for name, array in flatten(output.name, value).items():
                         np.save(f"{number}-{name_id(name)}-{again}.npy", array)

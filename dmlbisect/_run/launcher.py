@@ -4,21 +4,24 @@ import dataclasses
 import json
 import re
 import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from .._core import files
 from .._core.errors import MachineError
 from .._core.process import read_log
 from .._core.text import one_line
-from .._judge.evidence import Ending, how_it_failed
+from .._judge.evidence import GPU_RESETS, Ending, how_it_failed, hresult
 from .._worker import launch
-from .._worker.protocol import JOB, REPORT, Adapter, Job, Report, Task
+from .._worker.protocol import JOB, REPORT, Adapter, Job, Report, Settings, Task
 from .workspace import Workspace
 
 Feed = Mapping[str, Path]
+Tasks = Sequence[tuple[Path, Sequence[Feed]]]
 _REPORT = TypeAdapter(Report)
 
 
@@ -33,30 +36,60 @@ class Python:
 def run_worker(
     space: Workspace,
     python: Python,
-    tasks: Sequence[tuple[Path, Sequence[Feed]]],
+    tasks: Tasks,
     adapter: int | None,
     timeout: float,
+    settings: Settings | None = None,
 ) -> Iterator[tuple[Ending, Path]]:
     """Yields how the worker ended, and the folder that holds its outputs."""
-    limits, there = space.host_facts.limits, space.host.path
+    assert space.host_facts  # which sets the host up
+    with tempfile.TemporaryDirectory(dir=space.scratch, ignore_cleanup_errors=True) as name:
+        folder, log = Path(name), Path(name, "log")
+        write_job(space, folder, python, tasks, adapter, settings)
+        code = space.host.run(python.program, arguments(space, python), log, timeout)
+        yield ending_of(space, folder, code, timeout, log), folder
+
+
+def arguments(space: Workspace, python: Python) -> list[str]:
+    script = space.host.path(Path(launch.__file__).resolve())
+    return ["-I" if python.isolated else "-B", "-X", "utf8", script]
+
+
+def write_job(
+    space: Workspace,
+    folder: Path,
+    python: Python,
+    tasks: Tasks,
+    adapter: int | None,
+    settings: Settings | None = None,
+) -> None:
+    there = space.host.path
     job = Job(
         [there(path) for path in python.paths],
         [Task(there(m), [{n: there(p) for n, p in f.items()} for f in fs]) for m, fs in tasks],
         adapter,
+        settings or Settings(),
     )
-    with tempfile.TemporaryDirectory(dir=space.scratch, ignore_cleanup_errors=True) as name:
-        folder = Path(name)
-        (folder / JOB).write_text(json.dumps(dataclasses.asdict(job)), "utf-8")
-        script = there(Path(launch.__file__).resolve())
-        arguments = ["-I" if python.isolated else "-B", "-X", "utf8", script]
-        code = space.host.run(python.program, arguments, folder / "log", timeout)
-        file, log = folder / REPORT, read_log(folder / "log")
-        report = (
-            _REPORT.validate_python(json.loads(file.read_bytes())) if file.exists() else Report()
-        )
-        said = "" if report.stage == "done" else report.error + log
-        met = next((x.reason for x in limits if all(sign in said for sign in x.signs)), "")
-        yield Ending(report, code, timeout, met, _last_words(log) if said else ""), folder
+    with files.replacing(folder / JOB) as partial:
+        partial.write_text(json.dumps(dataclasses.asdict(job)), "utf-8")
+
+
+def ending_of(
+    space: Workspace, folder: Path, code: int | None, timeout: float, log: Path, start: int = 0
+) -> Ending:
+    """The job's part of `log` begins at `start`."""
+    file, text = folder / REPORT, read_log(log, start)
+    report = _REPORT.validate_python(json.loads(file.read_bytes())) if file.exists() else Report()
+    said = "" if report.stage == "done" else report.error + text
+    met = [x.reason for x in space.host_facts.limits if all(sign in said for sign in x.signs)]
+    return Ending(report, code, timeout, "".join(met[:1]), _last_words(text) if said else "")
+
+
+def let_gpu_rest(space: Workspace, ending: Ending) -> None:
+    hung = ending.exit_code is None and ending.report.stage != "start"
+    if space.host_facts.rest and (hung or hresult(ending.report.error) in GPU_RESETS):
+        with space.progress.working("Letting the GPU recover"):
+            time.sleep(space.host_facts.rest)
 
 
 def list_adapters(space: Workspace, python: Python) -> list[Adapter]:

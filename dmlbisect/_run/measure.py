@@ -1,15 +1,17 @@
 """Holds a trial's outputs against the reference."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from .._judge.compare import Difference, Tolerance, compare
 from .._judge.evidence import Ending, Verdict, examine
 from .._judge.noise import Noise
-from .._judge.verdict import Measured
+from .._judge.verdict import Judgement, Measured, judge
 from .._log.folder import RunFolder
 from .._log.records import Expected, ReferenceRecord, TrialRecord
 from .._model.model import Arithmetic
@@ -59,9 +61,19 @@ class Yardstick:
             return Measured(record.value, (Verdict.UNTESTABLE, record.not_run))
         if failure := examine(ending, sha256, record.adapter):
             return Measured(sha256, failure)
-        load = load or self.folder.array
-        differences = {o.label: self._difference(o, ending, load) for o in self.outputs()}
-        return Measured(sha256, None, differences)
+        return Measured(sha256, None, self.differences(ending, load or self.folder.array))
+
+    def differences(self, ending: Ending, load: Load) -> dict[str, Difference]:
+        return {output.label: self._difference(output, ending, load) for output in self.outputs()}
+
+    def judge_beside(
+        self, others: Sequence[TrialRecord], record: TrialRecord, at: Path
+    ) -> Judgement:
+        """A trial whose outputs are in `at`. The run's `others` decide it if it is a close call."""
+        measured = self.measure(record, lambda file: np.load(at / file, allow_pickle=False))
+        if not (alone := judge([measured])[0]).close:
+            return alone
+        return judge([*map(self.measure, others), measured])[-1]
 
     def _difference(self, output: Output, ending: Ending, load: Load) -> Difference:
         truth = self.truth(output)

@@ -7,26 +7,22 @@ from pathlib import Path
 
 from .._answer.notes import install_line
 from .._core import files, history
-from .._core.errors import DmlBisectError, InputError
+from .._core.errors import InputError, NoAnswer
 from .._core.progress import Progress
 from .._core.text import command_line
 from .._core.uv import WHEEL
 from .._core.version import Version
-from .._model.model import read_model_again
 from .._pin.pinfile import DEFAULT_NAME, Pin, Proof, read_pin, write_pin
 from .._pin.recipes import recipes
 from .._pin.release import release_of
 from .._pin.slot import Slot
 from .._pin.target import require_fit, slot_of
 from .._sandbox.installed import Installed, find_installed
+from .finished import FinishedRun, reopen
 from .options import Places
 from .pin_choice import Choice, choose, obtain
-from .proof import FinishedRun, Prover, good_wheel
+from .proof import Prover, good_wheel
 from .workspace import Workspace, open_workspace
-
-
-class NotProven(DmlBisectError):
-    """The DLL is not good where it was to go. The command exits with 1."""
 
 
 @dataclass(frozen=True)
@@ -119,21 +115,14 @@ def _require_pin_file(out: Path) -> None:
 def _finished_run(choice: Choice, *, needed: bool) -> FinishedRun | None:
     if choice.run is None:
         return None
-    folder, answer = choice.run
-    reference = answer.reference
-    tensors = [tensor for each in reference.inputs for tensor in each.values()]
-    tensors += [t for each in reference.outputs for e in each.values() for t in (e.tensor, e.move)]
     try:
-        if not folder.has(tensors):
-            raise InputError(f"Tensors are gone from {folder.path}.\nRun it again.")
-        model = read_model_again(Path(reference.model), reference.model_sha256)
+        return reopen(choice.run[0])
     except InputError as error:
         if not needed:
             return None
         raise InputError(
             f"{error} Or pin without running the model: dmlbisect pin {choice.version}"
         ) from None
-    return FinishedRun(folder, answer, model)
 
 
 def _require_not_known_bad(choice: Choice, target: Installed) -> None:
@@ -147,12 +136,12 @@ def _require_not_known_bad(choice: Choice, target: Installed) -> None:
             raise _not_proven(choice, target, f"in the run it {trial.reason}. Nothing was changed")
 
 
-def _not_proven(choice: Choice, target: Installed, what: str) -> NotProven:
+def _not_proven(choice: Choice, target: Installed, what: str) -> NoAnswer:
     advice = "Run `dmlbisect run` with the same --python or --dir to find a release that is good."
     runtime = Version.parse(choice.run[1].result.onnxruntime) if choice.run else None
     if runtime and target.onnxruntime and runtime.numbers[:2] != target.onnxruntime.numbers[:2]:
         advice = f"It was good with onnxruntime {runtime}, so move to that: {install_line(runtime)}"
-    return NotProven(
+    return NoAnswer(
         f"DirectML {choice.version} is not shown good with onnxruntime {target.onnxruntime} "
         f"({target.where}): {what}.\n{advice}"
     )

@@ -25,6 +25,11 @@ class Choice:
     sources: tuple[str, ...] = ()
     run: tuple[RunFolder, AnswerRecord] | None = None
 
+    @classmethod
+    def among(cls, folder: RunFolder, answer: AnswerRecord) -> "Choice":
+        """Leads to the run's sources. Its version and release are yet to be set."""
+        return cls(Version(()), "", None, answer.asked.sources, (folder, answer))
+
     def places(self, given: Places) -> Places:
         """Without --source or --dll, the DLL is sought where it was found before."""
         if given.sources or given.dlls or self.sources == ("nuget",):

@@ -1,37 +1,23 @@
 """Shows, in a fresh process, that an environment loads a DLL and is right with it."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-
-import numpy as np
 
 from .._core import files, history
 from .._core.errors import MachineError
 from .._core.pe import dll_version
 from .._core.version import Version
 from .._judge.evidence import Ending, Verdict, lack_of_evidence
-from .._judge.verdict import Judgement, judge
-from .._log.answer import AnswerRecord
-from .._log.folder import RunFolder
+from .._judge.verdict import Judgement
 from .._log.records import TrialRecord
-from .._model.model import Model
 from .._pin.pinfile import Proof
 from .._sandbox.installed import Installed
 from .._worker.protocol import Adapter
-from .adapter import choose_adapter
+from .finished import FinishedRun, adapter_for
 from .launcher import Python, list_adapters, run_worker
 from .measure import RUNS, Yardstick
 from .reference import feeds
 from .runtime import newest_of, too_new
 from .workspace import Workspace
-
-
-@dataclass(frozen=True)
-class FinishedRun:
-    folder: RunFolder
-    answer: AnswerRecord
-    model: Model
 
 
 class Prover:
@@ -43,7 +29,7 @@ class Prover:
         self._space, self._run = space, run
         try:
             self._python, adapters = _python_of(space, target)
-            self.adapter = _adapter(adapters, adapter, target, run)
+            self.adapter = adapter_for(adapters, adapter, target.onnxruntime, run)
         except MachineError as error:
             raise MachineError(
                 f"{error}\nTo pin without the proof, as on a build machine, give --no-proof."
@@ -84,7 +70,7 @@ def good_wheel(
             if (wheel := newest_of(space, series)) and not too_new(run.model, wheel):
                 box = space.sandboxes.get(wheel)
                 python = Python(box.python, (box.site,))
-                gpu = _adapter(list_adapters(space, python), adapter, target, run)
+                gpu = adapter_for(list_adapters(space, python), adapter, target.onnxruntime, run)
                 with space.progress.working(f"Trying the wheel {wheel} as it is"):
                     judgement, _ = _try(space, python, gpu, files.digest(box.own_dll), run)
                 if judgement.verdict is Verdict.GOOD:
@@ -107,12 +93,7 @@ def _try(
     tasks = [(run.model.path, twice)]
     with run_worker(space, python, tasks, adapter.index, answer.asked.timeout) as (ending, at):
         record = TrialRecord("", "", ending.report.onnxruntime, "", adapter, sha256, ending)
-        measured = yardstick.measure(record, lambda file: np.load(at / file, allow_pickle=False))
-    alone = judge([measured])[0]
-    if alone.close:  # the run's other releases decide it
-        peers = [yardstick.measure(trial) for trial in answer.trials]
-        return judge([*peers, measured])[-1], ending
-    return alone, ending
+        return yardstick.judge_beside(answer.trials, record, at), ending
 
 
 def _python_of(space: Workspace, target: Installed) -> tuple[Python, list[Adapter]]:
@@ -131,15 +112,3 @@ def _python_of(space: Workspace, target: Installed) -> tuple[Python, list[Adapte
                 raise
     stand_in = Python(own[1], (target.site,))
     return stand_in, list_adapters(space, stand_in)
-
-
-def _adapter(
-    adapters: Sequence[Adapter], asked: str | None, target: Installed, run: FinishedRun | None
-) -> Adapter:
-    """The GPU of the run, where this machine has it."""
-    if run and asked is None:
-        used = run.answer.trials[0].adapter
-        if same := [adapter for adapter in adapters if adapter.name == used.name]:
-            return min(same, key=lambda adapter: adapter.index != used.index)
-    newest = Version((1, history.SERIES[-1].minor, 0))
-    return choose_adapter(adapters, asked, target.onnxruntime or newest)[0]

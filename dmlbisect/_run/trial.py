@@ -1,15 +1,14 @@
 """One trial: taken from the log if it is there, and otherwise run and logged."""
 
-import time
 from dataclasses import replace
 
 from .._cache.dlls import Dll
 from .._core import files
 from .._core.version import Version
-from .._judge.evidence import GPU_RESETS, Ending, Verdict, examine, hresult
+from .._judge.evidence import Ending, Verdict, examine
 from .._log.records import TrialRecord
 from .bench import Bench
-from .launcher import Python, run_worker
+from .launcher import Python, let_gpu_rest, run_worker
 from .measure import RUNS
 from .reference import feeds
 
@@ -58,10 +57,7 @@ def run_trial(bench: Bench, runtime: Version, dll: Dll) -> TrialRecord:
         ending=ending,
     )
     folder.append(record)
-    hung = ending.exit_code is None and ending.report.stage != "start"
-    if space.host_facts.rest and (hung or hresult(ending.report.error) in GPU_RESETS):
-        with space.progress.working("Letting the GPU recover"):
-            time.sleep(space.host_facts.rest)
+    let_gpu_rest(space, ending)
     return record
 
 

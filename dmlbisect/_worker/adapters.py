@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import struct
 import uuid
 from typing import Any
@@ -42,6 +43,7 @@ class Com(ctypes.c_void_p):
         return result if self.call(slot, *arguments, ctypes.byref(result)) >= 0 else None
 
 
+@functools.lru_cache
 def list_adapters() -> list[Adapter]:
     if not (dxgi := _create("dxgi", "CreateDXGIFactory1", _DXGI_FACTORY_1)):
         return []

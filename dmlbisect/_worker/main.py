@@ -1,7 +1,8 @@
-"""Does one job, and reports how far it got."""
+"""Does a job, and reports how far it got."""
 
 import dataclasses
 import faulthandler
+import itertools
 import json
 import os
 import sys
@@ -9,14 +10,37 @@ import time
 from pathlib import Path
 
 from . import adapters, modules, sessions
-from .protocol import JOB, REPORT, Job, Report, Stage, Task
+from .protocol import DONE, JOB, REPORT, Job, Report, Settings, Stage, Task
 
 
 def main() -> None:
     faulthandler.enable()
+    if sys.argv[1:] == ["serve"]:
+        _serve()
+    _do_job()
+    sys.stdout.flush()
+    os._exit(0)  # drivers are known to hang or crash while they unload
+
+
+def _serve() -> None:
+    """Takes the jobs in the folders 0, 1, 2 and so on, until it is ended."""
+    home = Path.cwd()
+    for number in itertools.count():
+        folder = home / str(number)
+        while not (folder / JOB).exists():
+            time.sleep(0.005)
+        os.chdir(folder)
+        _do_job()
+        os.chdir(home)
+        sys.stdout.flush()
+        (folder / DONE).touch()
+
+
+def _do_job() -> None:
     fields = json.loads(Path(JOB).read_text("utf-8"))
-    job = Job(**{**fields, "tasks": [Task(**task) for task in fields["tasks"]]})
-    sys.path[:0] = job.paths
+    tasks, settings = [Task(**task) for task in fields["tasks"]], Settings(**fields["settings"])
+    job = Job(fields["paths"], tasks, fields["adapter"], settings)
+    sys.path[:0] = [path for path in job.paths if path not in sys.path]
     report = Report()
 
     def reach(stage: Stage) -> None:
@@ -39,11 +63,13 @@ def main() -> None:
         for number, task in enumerate(job.tasks):
             started = time.monotonic()
             reach("session")
-            session = sessions.open_model(task.model, job.adapter)
+            session = sessions.open_model(task.model, job.adapter, job.settings)
             reach("run")
             runs = [sessions.run(session, f, f"{number}-{n}") for n, f in enumerate(task.feeds)]
             if job.adapter is not None:
                 report.provider_nodes, report.cpu_ops = sessions.placement(session)
+            if job.settings.timed:
+                report.run_seconds = sessions.time_a_run(session, task.feeds[0])
             report.outputs.append(runs)
             report.seconds = max(report.seconds, time.monotonic() - started)
             del session
@@ -52,8 +78,6 @@ def main() -> None:
         report.error = sessions.describe(error)
         report.fell_back = isinstance(error, sessions.FellBack)
         reach(report.stage)
-    sys.stdout.flush()
-    os._exit(0)  # drivers are known to hang or crash while they unload
 
 
 def _save(report: Report) -> None:

@@ -1,4 +1,4 @@
-"""The two files through which the tool and a worker talk."""
+"""The files through which the tool and a worker talk."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Literal
 
 JOB = "job.json"
 REPORT = "report.json"
+DONE = "done"  # a standing worker makes this file after each job
 
 # The last step that the worker began.
 Stage = Literal["start", "device", "session", "run", "done"]
@@ -21,10 +22,21 @@ class Task:
 
 
 @dataclass(frozen=True)
+class Settings:
+    """Of a session on DirectML."""
+
+    config: dict[str, str] = field(default_factory=dict)
+    provider: dict[str, str] = field(default_factory=dict)
+    optimisation: str | None = None  # a name in GraphOptimizationLevel
+    timed: bool = False
+
+
+@dataclass(frozen=True)
 class Job:
     paths: list[str]  # go first on sys.path
     tasks: list[Task]
     adapter: int | None = None  # run on DirectML there; None is the CPU
+    settings: Settings = field(default_factory=Settings)
 
 
 @dataclass(frozen=True)
@@ -65,3 +77,4 @@ class Report:
     # For each finished task and each of its feeds: output names, and their .npy files.
     outputs: list[list[dict[str, str]]] = field(default_factory=list)
     seconds: float = 0  # of the slowest task
+    run_seconds: float | None = None  # of one warm run, if the job is timed

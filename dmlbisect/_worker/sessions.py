@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from .protocol import Settings
 
 DIRECTML = "DmlExecutionProvider"
 
@@ -32,15 +36,16 @@ def onnxruntime_version() -> str:
     return str(onnxruntime.__version__)
 
 
+@functools.lru_cache
 def open_empty(adapter: int) -> None:
-    _open(EMPTY_MODEL, adapter, profile=False)
+    _open(EMPTY_MODEL, adapter, Settings(), profile=False)
 
 
-def open_model(model: str, adapter: int | None) -> Any:
-    return _open(model, adapter, profile=adapter is not None)
+def open_model(model: str, adapter: int | None, settings: Settings) -> Any:
+    return _open(model, adapter, settings, profile=adapter is not None)
 
 
-def _open(model: str | bytes, adapter: int | None, *, profile: bool) -> Any:
+def _open(model: str | bytes, adapter: int | None, settings: Settings, *, profile: bool) -> Any:
     import onnxruntime
 
     class Session(onnxruntime.InferenceSession):  # type: ignore[misc]
@@ -61,7 +66,12 @@ def _open(model: str | bytes, adapter: int | None, *, profile: bool) -> Any:
         return Session(model, options, providers=["CPUExecutionProvider"])
     options.enable_mem_pattern = False
     options.execution_mode = onnxruntime.ExecutionMode.ORT_SEQUENTIAL
-    session = Session(model, options, providers=[(DIRECTML, {"device_id": str(adapter)})])
+    for key, value in settings.config.items():
+        options.add_session_config_entry(key, value)
+    if level := settings.optimisation:
+        options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
+    provider = DIRECTML, {"device_id": str(adapter), **settings.provider}
+    session = Session(model, options, providers=[provider])
     session.disable_fallback()
     _require_directml(session)
     return session
@@ -84,6 +94,19 @@ def run(session: Any, feed: dict[str, str], stem: str) -> dict[str, str]:
             saved[name] = f"{stem}-{len(saved)}.npy"
             np.save(saved[name], array.astype(str) if array.dtype == object else array)
     return saved
+
+
+def time_a_run(session: Any, feed: dict[str, str]) -> float:
+    """The median of up to nine runs, in a session that is warm and no longer profiled."""
+    import numpy as np
+
+    arrays = {name: np.load(file, allow_pickle=False) for name, file in feed.items()}
+    times: list[float] = []
+    while len(times) < 9 and sum(times) < 1:
+        started = time.perf_counter()
+        session.run(None, arrays)
+        times.append(time.perf_counter() - started)
+    return float(np.median(times))
 
 
 def _tensors(name: str, value: Any) -> Iterator[tuple[str, Any]]:

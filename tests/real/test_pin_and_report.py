@@ -15,9 +15,10 @@ from .environment import Environment
 # The user's program. It knows nothing of dmlbisect.
 PROGRAM = """
 import sys, numpy, onnxruntime
+(x,) = numpy.load(sys.argv[2]).values()
 def infer(provider):
     session = onnxruntime.InferenceSession(sys.argv[1], providers=[provider])
-    return session.get_providers()[0], session.run(None, dict(numpy.load(sys.argv[2])))[0]
+    return session.get_providers()[0], session.run(None, {session.get_inputs()[0].name: x})[0]
 (name, gpu), (_, cpu) = infer(("DmlExecutionProvider", {"device_id": "0"})), infer("CPUExecutionProvider")
 print(name, "is right" if numpy.allclose(gpu, cpu, atol=1e-4) else "is wrong")
 """  # noqa: E501

@@ -72,17 +72,18 @@ class WineHost:
         self._session = self._session or Session(self.setup.folder, self.setup.root)
         code = None
         try:
-            code = self._session.run(program, arguments, log, timeout)
-        except (EOFError, BrokenPipeError):
-            raise MachineError(
-                "Wine ended in the middle of a trial, which often means too little memory.\n"
-                "Run the same command again to go on from here."
-            ) from None
+            self._session.start(program, arguments, log)
+            code = self._session.wait(timeout)
         finally:
             # Ending the session ends every process in it. After a crash it isn't trusted either.
             if code != 0:
                 self.close()
         return code
+
+    def spawn(self, program: Path, arguments: Sequence[str], log: Path) -> Session:
+        session = Session(self.setup.folder, self.setup.root)
+        session.start(program, arguments, log)
+        return session
 
     def close(self) -> None:
         if self._session:

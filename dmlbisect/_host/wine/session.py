@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ..._core.errors import MachineError
@@ -43,25 +44,15 @@ def windows_path(path: Path) -> str:
 
 
 class Session:
+    """Wine starts in the background, and only `wait` waits for it."""
+
     def __init__(self, setup: Path, root: Path) -> None:
         command = enter(root, _SCRIPT, {_OUTSIDE: Path("/"), "/run/setup": setup})
-        with tempfile.NamedTemporaryFile() as log:
-            pipe = subprocess.PIPE
-            self._tree = ProcessTree(command, stdin=pipe, stdout=pipe, stderr=log, bufsize=0)
-            try:
-                if self._exit_code(timeout=180) is None:
-                    raise EOFError
-            except BaseException as error:
-                self.end()
-                if not isinstance(error, EOFError):
-                    raise
-                raise MachineError(
-                    f"Wine did not start: {one_line(read_log(Path(log.name)))}\n"
-                    "Run `dmlbisect doctor`, or `dmlbisect cache clear` to set it up afresh."
-                ) from None
+        pipe, self._ready = subprocess.PIPE, False
+        self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
+        self._tree = ProcessTree(command, stdin=pipe, stdout=pipe, stderr=self._log, bufsize=0)
 
-    def run(self, program: Path, arguments: Sequence[str], log: Path, timeout: float) -> int | None:
-        """Raises EOFError or BrokenPipeError if the session itself has died."""
+    def start(self, program: Path, arguments: Sequence[str], log: Path) -> None:
         inside = f"{_OUTSIDE}{log.resolve()}"
         command = shlex.join(["wine", windows_path(program), *arguments])
         line = f"cd {shlex.quote(os.path.dirname(inside))} && {command} >{shlex.quote(inside)} 2>&1"
@@ -71,17 +62,29 @@ class Session:
                 "Name another folder with --cache."
             )
         assert self._tree.process.stdin
-        self._tree.process.stdin.write(os.fsencode(line + "\n"))
-        return self._exit_code(timeout)
+        with suppress(BrokenPipeError):  # `wait` says what happened
+            self._tree.process.stdin.write(os.fsencode(line + "\n"))
+
+    def wait(self, timeout: float) -> int | None:
+        """The exit code of the process that was started last, or None if it still runs."""
+        if not self._ready and not self._line(timeout=180):
+            raise MachineError(
+                f"Wine did not start: {one_line(read_log(Path(self._log.name)))}\n"
+                "Run `dmlbisect doctor`, or `dmlbisect cache clear` to set it up afresh."
+            )
+        self._ready = True
+        if (line := self._line(timeout)) == b"":
+            raise MachineError(
+                "Wine ended in the middle of a trial, which often means too little memory.\n"
+                "Run the same command again to go on from here."
+            )
+        return int(line) if line else None
 
     def end(self) -> None:
         self._tree.end()
+        self._log.close()
 
-    def _exit_code(self, timeout: float) -> int | None:
+    def _line(self, timeout: float) -> bytes | None:
         output = self._tree.process.stdout
         assert output
-        if not select.select([output], [], [], timeout)[0]:
-            return None
-        if not (line := output.readline()):
-            raise EOFError
-        return int(line)
+        return bytes(output.readline()) if select.select([output], [], [], timeout)[0] else None

@@ -1,0 +1,65 @@
+"""Prints what `explain` found."""
+
+import textwrap
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from .._answer import explained
+from .._core.text import command_line, shortened, size
+from .._log.explanation import ExplanationRecord, Workaround
+from .._log.folder import SMALL_INPUTS, SMALL_MODEL, RunFolder
+from .._workaround.lines import lines_for
+from .show import print_json
+from .terminal import table
+
+_MOST_NODES = 30
+
+
+def explanation(folder: RunFolder, found: ExplanationRecord, as_json: bool) -> None:
+    model, inputs = folder.path / SMALL_MODEL, folder.path / SMALL_INPUTS
+    theirs = Path(folder.answer().reference.model)
+
+    def file_of(workaround: Workaround) -> Path:
+        return folder.path / workaround.model if workaround.model else theirs
+
+    def lines(workaround: Workaround) -> dict[str, str]:
+        each = lines_for(workaround.settings, workaround.adapter, file_of(workaround).name)
+        return each if workaround.works else {}
+
+    if as_json:
+        print_json(
+            guilty_nodes=[asdict(node) for node in found.guilty],
+            model=str(model),
+            inputs=str(inputs),
+            nodes_before=found.nodes_before,
+            nodes_after=len(found.guilty),
+            user_data=found.small.user_data,
+            confirmed=bool(found.small.outputs),
+            ending=found.ending,
+            candidates=found.candidates,
+            shrink_seconds=found.shrink_seconds,
+            workarounds=[
+                {key: getattr(w, key) for key in ("name", "works", "reason", "seconds", "slowdown")}
+                | {"model": str(file_of(w)), "lines": lines(w)}
+                for w in found.workarounds
+            ],
+        )
+        return
+    click.echo()
+    names = [(node.op_type, explained.label(node)) for node in found.guilty[:_MOST_NODES]]
+    table(("Operator", "Guilty node"), [[shortened(text, 200) for text in row] for row in names])
+    first, privacy = explained.summary(found)
+    click.secho(f"\n{first}", bold=True)
+    click.echo(f"{privacy}\nSmall model: {model} ({size(model.stat().st_size)})\nInputs: {inputs}")
+    if found.workarounds:
+        click.echo(f"\nOn the whole model, under {found.tried_on}:")
+        rows = [(w.name, explained.outcome(w), explained.detail(w)) for w in found.workarounds]
+        table(("Workaround", "Result", "Cost or reason"), rows)
+    for workaround in found.workarounds:
+        if workaround.model:
+            click.echo(f"\nThe rewritten model: {file_of(workaround)}")
+        for language, code in lines(workaround).items():
+            click.echo(f"\n{language}, for {workaround.name}:\n{textwrap.indent(code, '    ')}")
+    click.echo(f"\nNext: {command_line(['dmlbisect', 'report', str(folder.path)])}")

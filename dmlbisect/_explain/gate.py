@@ -1,0 +1,194 @@
+"""The one check that every candidate has to pass, so that the fault can't slip into another."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from onnx import TensorProto
+
+from .._core import files
+from .._judge.compare import compare
+from .._judge.evidence import Ending, Verdict, examine
+from .._judge.noise import Noise, distance, measure_noise
+from .._judge.verdict import Measured, judge
+from .._log.explanation import CandidateRecord
+from .._model.model import Arithmetic, arithmetic_of
+from .._model.shake import shake
+from .._run.bench import Bench
+from .._run.launcher import Feed, Python
+from .._run.measure import RUNS
+from .._run.standing import StandingWorker
+from .._shrink import weights
+from .._shrink.case import Array, Case
+from .fault import Fault, Setup
+
+Truth = dict[str, tuple[Array, Noise]]
+_DRAWS = 3
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class Gate:
+    """Candidates are written into `folder`, beside the weights that they share.
+
+    The CPU never runs in the bad DLL's process: an output that DirectML leaves unwritten could
+    there hold the CPU's values by chance.
+    """
+
+    def __init__(self, bench: Bench, fault: Fault, folder: Path, deadline: float) -> None:
+        self.seen: dict[str, str] = {}  # each distinct candidate, and why it was refused
+        self.replaying = True  # until a candidate is not in the log
+        self._bench, self._fault, self._folder, self._deadline = bench, fault, folder, deadline
+        self._bad = self._worker(fault.bad)
+        self._other = self._worker(fault.good or fault.bad)
+        records = bench.folder.records
+        self._logged = {r.key: r.refusal for r in records if isinstance(r, CandidateRecord)}
+
+    def start(self) -> None:
+        self._bad.start()
+        self._other.start()
+
+    def close(self) -> None:
+        self._bad.close()
+        self._other.close()
+
+    def read(self, tensor: TensorProto) -> Array:
+        return weights.read(tensor, self._folder)
+
+    def values(self, case: Case) -> dict[str, Array]:
+        self._require_time()
+        with self._written(case.model().SerializeToString(), [case.feed]) as (model, feeds):
+            runs = self._on_cpu(model, feeds)
+        return runs[0] if runs else {}
+
+    def fails(self, case: Case) -> bool:
+        return not self.refusal(case)
+
+    def refusal(self, case: Case, *, in_any_case: bool = False) -> str:
+        """Why `case` does not show the fault, or nothing if it does."""
+        proto, bench, fault = case.model(), self._bench, self._fault
+        content = proto.SerializeToString()
+        inputs = [(n, a.dtype, files.bytes_digest(a.tobytes())) for n, a in case.feed.items()]
+        dlls = fault.bad.runtime, fault.bad.dll.sha256, fault.good and fault.good.dll.sha256
+        where = bench.adapter.identity, bench.space.host_facts.build, bench.options.tolerance
+        subject = bench.model.sha256, files.bytes_digest(content), inputs, fault.verdict, fault.code
+        key = files.text_digest(*subject, *dlls, *where)
+        if key not in self._logged:
+            if not in_any_case:
+                self._require_time()
+            self.replaying = False
+            what = f"Candidate {len(self.seen) + 1}, of {len(case.nodes)} nodes"
+            with bench.space.progress.working(what):
+                self._logged[key] = self._examine(content, case.feed, arithmetic_of(proto))
+            bench.folder.append(CandidateRecord(key, self._logged[key]))
+        return self.seen.setdefault(key, self._logged[key])
+
+    def _examine(self, content: bytes, feed: Mapping[str, Array], arithmetic: Arithmetic) -> str:
+        # Only the inputs are shaken, which is cheap. The final check shakes the weights too.
+        shaken = [
+            {name: shake(array, arithmetic.epsilon, draw, 1) for name, array in feed.items()}
+            for draw in range(_DRAWS if arithmetic.epsilon else 0)
+        ]
+        fault = self._fault
+        with self._written(content, [feed, *shaken]) as (model, feeds):
+            runs = self._on_cpu(model, [feeds[0], *feeds])
+            if not (truth := _truth(runs) if runs else {}):
+                return "it is not valid on the CPU"
+
+            def trial(worker: StandingWorker, setup: Setup) -> tuple[Measured, Ending]:
+                return self._trial(worker, setup, model, feeds[0], truth, arithmetic)
+
+            bad, ending = trial(self._bad, fault.bad)
+            if bad.failure and bad.failure[0] in (Verdict.CRASH, Verdict.HANG):
+                bad, ending = trial(self._bad, fault.bad)  # it counts only if it happens again
+            alone = judge([bad])[0]
+            if not (fault.is_shown(alone.verdict, ending) or alone.close):
+                return f"{fault.bad} is {alone.verdict.value}"
+            good = [trial(self._other, fault.good)[0]] if fault.good else []
+        on_bad, *on_good = (judgement.verdict for judgement in judge([bad, *good]))
+        if not fault.is_shown(on_bad, ending):
+            return f"{fault.bad} is {on_bad.value}"
+        return "".join(f"{fault.good} is {v.value}" for v in on_good if v is not Verdict.GOOD)
+
+    def _trial(
+        self,
+        worker: StandingWorker,
+        setup: Setup,
+        model: Path,
+        feed: Feed,
+        truth: Truth,
+        arithmetic: Arithmetic,
+    ) -> tuple[Measured, Ending]:
+        bench, sha256 = self._bench, setup.dll.sha256
+        with worker.run([(model, [feed] * RUNS)], bench.adapter.index, bench.timeout) as (
+            ending,
+            at,
+        ):
+            if failure := examine(ending, sha256, bench.adapter):
+                return Measured(sha256, failure), ending
+            runs = _arrays(ending, at)
+        differences = {
+            name: max(
+                (
+                    compare(run.get(name), *pair, arithmetic, bench.options.tolerance)
+                    for run in runs
+                ),
+                key=lambda found: (found.zone, found.score),
+            )
+            for name, pair in truth.items()
+        }
+        return Measured(sha256, None, differences), ending
+
+    def _on_cpu(self, model: Path, feeds: Sequence[Feed]) -> list[dict[str, Array]]:
+        with self._other.run([(model, feeds)], None, self._bench.timeout) as (ending, at):
+            return _arrays(ending, at) if ending.report.stage == "done" else []
+
+    @contextmanager
+    def _written(
+        self, content: bytes, feeds: Sequence[Mapping[str, Array]]
+    ) -> Iterator[tuple[Path, list[Feed]]]:
+        model, folder = self._folder / "candidate.onnx", self._bench.space.scratch / "candidate"
+        folder.mkdir(exist_ok=True)
+        try:
+            model.write_bytes(content)
+            written: list[Feed] = []
+            for number, feed in enumerate(feeds):
+                written.append({name: folder / f"{number}-{n}.npy" for n, name in enumerate(feed)})
+                for name, file in written[-1].items():
+                    np.save(file, feed[name])
+            yield model, written
+        finally:
+            files.remove(model)
+
+    def _worker(self, setup: Setup) -> StandingWorker:
+        space = self._bench.space
+        box = space.sandboxes.get(setup.runtime)
+        return StandingWorker(
+            space, Python(box.python, [space.sandboxes.swapped(box, setup.dll), box.site])
+        )
+
+    def _require_time(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
+
+
+def _arrays(ending: Ending, at: Path) -> list[dict[str, Array]]:
+    return [
+        {name: np.load(at / file, allow_pickle=False) for name, file in run.items()}
+        for run in ending.report.outputs[0]
+    ]
+
+
+def _truth(runs: list[dict[str, Array]]) -> Truth:
+    """The outputs that are the same when run again, each with its noise."""
+    first, again, *shaken = runs
+    return {
+        name: (array, measure_noise(array, (run.get(name) for run in shaken)))
+        for name, array in first.items()
+        if name in again and again[name].shape == array.shape
+        if not distance(again[name], array).any()
+    }

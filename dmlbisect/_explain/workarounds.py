@@ -1,0 +1,127 @@
+"""Tries each workaround on the user's whole model with the bad DLL, in a fresh process."""
+
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from .._core import files
+from .._judge.evidence import Ending, Verdict, how_it_failed
+from .._judge.verdict import Judgement, Measured, judge
+from .._log.answer import AnswerRecord
+from .._log.explanation import Workaround
+from .._log.folder import REWRITTEN
+from .._log.records import TrialRecord
+from .._model.model import load
+from .._run.bench import Bench
+from .._run.launcher import Feed, Python, let_gpu_rest, run_worker
+from .._run.measure import RUNS
+from .._run.reference import feeds
+from .._workaround.rewrite import rewrites
+from .._workaround.settings import settings_for
+from .._worker.protocol import Adapter, Settings
+from .fault import Fault
+
+_NO_TIME = "the time budget was used up"
+
+
+class Trier:
+    def __init__(self, bench: Bench, answer: AnswerRecord, fault: Fault, deadline: float) -> None:
+        self._bench, self._answer, self._fault, self._deadline = bench, answer, fault, deadline
+        sandboxes = bench.space.sandboxes
+        box = sandboxes.get(fault.theirs.runtime)
+        self._python = Python(box.python, [sandboxes.swapped(box, fault.theirs.dll), box.site])
+        self._baseline: float | None = None
+
+    def all(self, adapters: Sequence[Adapter], guilty: Sequence[int]) -> Iterator[Workaround]:
+        bench, gpu = self._bench, self._bench.adapter
+        lack = _NO_TIME if time.monotonic() > self._deadline else self._measure_baseline()
+        for name, settings, unknown in settings_for(self._fault.theirs.runtime):
+            yield self._attempt(name, settings, gpu, bench.model.path, lack or unknown)
+        cards = {
+            (a.vendor_id, a.device_id, a.name): a for a in reversed(adapters) if not a.software
+        }
+        cards.pop((gpu.vendor_id, gpu.device_id, gpu.name), None)
+        for card in cards.values():
+            name = f"adapter {card.index}, {card.name}"
+            yield self._attempt(name, Settings(), card, bench.model.path, lack)
+        if not cards:
+            yield Workaround(
+                "another adapter", None, "this machine has none", Settings(), gpu.index
+            )
+        yield self._rewritten(guilty, lack)
+
+    def _measure_baseline(self) -> str:
+        """Nothing can be said to cure a fault that does not show without it."""
+        judgement, ending = self._run(Settings(), self._bench.adapter, self._bench.model.path)
+        self._baseline = ending.report.run_seconds
+        shown = judgement.verdict is self._fault.verdict
+        return "" if shown else f"{self._fault.theirs} is {judgement.verdict.value} here without it"
+
+    def _attempt(
+        self, name: str, settings: Settings, adapter: Adapter, model: Path, lack: str
+    ) -> Workaround:
+        if lack := lack or (_NO_TIME if time.monotonic() > self._deadline else ""):
+            return Workaround(name, None, lack, settings, adapter.index)
+        with self._bench.space.progress.working(f"Trying a workaround: {name}"):
+            judgement, ending = self._run(settings, adapter, model)
+        if judgement.verdict is not Verdict.GOOD:
+            works = False if judgement.verdict.is_failure else None
+            return Workaround(name, works, judgement.reason, settings, adapter.index)
+        seconds = ending.report.run_seconds
+        slowdown = seconds / self._baseline if seconds and self._baseline else None
+        return Workaround(name, True, "", settings, adapter.index, None, seconds, slowdown)
+
+    def _rewritten(self, guilty: Sequence[int], lack: str) -> Workaround:
+        bench, name = self._bench, "a rewritten model"
+        path, found = bench.folder.path / REWRITTEN, None
+        files.remove(path.parent)
+        if lack:
+            return Workaround(name, None, lack, Settings(), bench.adapter.index)
+        for part in bench.model.parts[1:]:
+            with files.replacing(path.parent / part.relative_to(bench.model.path.parent)) as copy:
+                shutil.copyfile(part, copy)
+        tried = 0
+        for what, model in rewrites(load(bench.model.path), guilty):
+            files.write(path, model.SerializeToString())
+            found = self._attempt(f"{name}: {what}", Settings(), bench.adapter, path, "")
+            if found.works and not (change := self._change_on_cpu(path)):
+                return replace(found, model=REWRITTEN.as_posix())
+            if found.works:
+                found = replace(found, works=False, reason=change, seconds=None, slowdown=None)
+            if found.reason == _NO_TIME:
+                break
+            tried += 1
+        files.remove(path.parent)
+        assert found
+        reason = found.reason if found.reason == _NO_TIME else f"none of {tried} rewrites is good"
+        return replace(found, name=name, reason=reason)
+
+    def _change_on_cpu(self, model: Path) -> str:
+        bench = self._bench
+        tasks = [(model, self._feeds())]
+        with run_worker(bench.space, self._python, tasks, None, bench.timeout) as (ending, at):
+            if ending.report.stage != "done":
+                return f"on the CPU it {how_it_failed(ending)}"
+            found = bench.yardstick.differences(ending, lambda file: np.load(at / file))
+        judgement = judge([Measured("the CPU", None, found)])[0]
+        return "" if judgement.verdict is Verdict.GOOD else f"on the CPU, {judgement.reason}"
+
+    def _run(self, settings: Settings, adapter: Adapter, model: Path) -> tuple[Judgement, Ending]:
+        bench, tasks = self._bench, [(model, self._feeds())]
+        timed = replace(settings, timed=True)
+        with run_worker(
+            bench.space, self._python, tasks, adapter.index, bench.timeout, timed
+        ) as done:
+            ending, at = done
+            record = TrialRecord("", "", "", "", adapter, self._fault.theirs.dll.sha256, ending)
+            judgement = bench.yardstick.judge_beside(self._answer.trials, record, at)
+        let_gpu_rest(bench.space, ending)
+        return judgement, ending
+
+    def _feeds(self) -> list[Feed]:
+        each = feeds(self._bench.folder, self._bench.reference.inputs)
+        return [feed for feed in each for _ in range(RUNS)]

@@ -1,0 +1,1 @@
+"""Makes a failing model smaller. Passes propose candidates, and one gate decides."""

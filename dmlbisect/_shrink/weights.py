@@ -1,0 +1,43 @@
+"""Keeps a model's large tensors in one file, so that no candidate has to copy them."""
+
+from pathlib import Path
+
+import onnx
+from onnx import TensorProto, numpy_helper
+from onnx.external_data_helper import uses_external_data
+
+from .._model import graph
+from .._model.external import bring_in, send_out
+from .._model.model import Model, load
+from .case import Array
+
+NAME = "weights.bin"
+_LARGE = 4096  # onnxruntime needs shapes and the like in the model itself
+
+
+def load_light(model: Model, folder: Path) -> onnx.ModelProto:
+    """The model, with its large tensors moved to a file in `folder`."""
+    proto = load(model.path)
+    with (folder / NAME).open("wb") as file:
+        for tensor in graph.all_tensors(proto):
+            bring_in(tensor, model.path.parent)
+            send_out(tensor, file, NAME, _LARGE)
+    return proto
+
+
+def read(tensor: TensorProto, folder: Path) -> Array:
+    copy = TensorProto()
+    copy.CopyFrom(tensor)
+    bring_in(copy, folder)
+    return numpy_helper.to_array(copy)
+
+
+def make_whole(model: onnx.ModelProto, folder: Path, largest: int) -> bool:
+    """Brings the tensors back into `model`, unless they are over `largest` bytes."""
+    outside = list(filter(uses_external_data, graph.all_tensors(model)))
+    sizes = [int(e.value) for tensor in outside for e in tensor.external_data if e.key == "length"]
+    if sum(sizes) > largest:
+        return False
+    for tensor in outside:
+        bring_in(tensor, folder)
+    return True
