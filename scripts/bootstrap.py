@@ -1,4 +1,4 @@
-"""Makes .venv in this clone, once, and runs dmlbisect, its tests or its linters in it."""
+"""Makes .venv in this clone, once, and runs dmlbisect, its tests, linters or benchmarks in it."""
 
 import hashlib
 import os
@@ -54,6 +54,10 @@ def main(arguments: list[str]) -> int:
         install("test")
         os.chdir(ROOT)
         return hand_over("pytest", arguments[1:])
+    if arguments[:1] == ["bench"]:
+        install("bench")
+        os.chdir(ROOT)
+        return hand_over("benchmarks.reduce", arguments[1:])
     install("")
     return hand_over("dmlbisect", arguments)
 

@@ -17,11 +17,12 @@ from .._log.explanation import CandidateRecord
 from .._model.model import Arithmetic, arithmetic_of
 from .._model.shake import shake
 from .._run.bench import Bench
-from .._run.launcher import Feed, Python
+from .._run.launcher import Feed
 from .._run.measure import RUNS
 from .._run.standing import StandingWorker
 from .._shrink import weights
 from .._shrink.case import Array, Case
+from .crew import Crew
 from .fault import Fault, Setup
 
 Truth = dict[str, tuple[Array, Noise]]
@@ -33,28 +34,17 @@ class OutOfTime(Exception):
 
 
 class Gate:
-    """Candidates are written into `folder`, beside the weights that they share.
+    """Candidates are written into `folder`, beside the weights that they share."""
 
-    The CPU never runs in the bad DLL's process: an output that DirectML leaves unwritten could
-    there hold the CPU's values by chance.
-    """
-
-    def __init__(self, bench: Bench, fault: Fault, folder: Path, deadline: float) -> None:
+    def __init__(
+        self, bench: Bench, fault: Fault, crew: Crew, folder: Path, deadline: float
+    ) -> None:
         self.seen: dict[str, str] = {}  # each distinct candidate, and why it was refused
         self.replaying = True  # until a candidate is not in the log
         self._bench, self._fault, self._folder, self._deadline = bench, fault, folder, deadline
-        self._bad = self._worker(fault.bad)
-        self._other = self._worker(fault.good or fault.bad)
+        self._bad, self._other = crew.bad, crew.other
         records = bench.folder.records
         self._logged = {r.key: r.refusal for r in records if isinstance(r, CandidateRecord)}
-
-    def start(self) -> None:
-        self._bad.start()
-        self._other.start()
-
-    def close(self) -> None:
-        self._bad.close()
-        self._other.close()
 
     def read(self, tensor: TensorProto) -> Array:
         return weights.read(tensor, self._folder)
@@ -163,13 +153,6 @@ class Gate:
             yield model, written
         finally:
             files.remove(model)
-
-    def _worker(self, setup: Setup) -> StandingWorker:
-        space = self._bench.space
-        box = space.sandboxes.get(setup.runtime)
-        return StandingWorker(
-            space, Python(box.python, [space.sandboxes.swapped(box, setup.dll), box.site])
-        )
 
     def _require_time(self) -> None:
         if time.monotonic() > self._deadline:

@@ -1,5 +1,6 @@
 """Saves the small case in the run folder, and confirms it in fresh processes."""
 
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from .._run.summary import describe_outputs
 from .._run.trial import run_trial
 from .._shrink import disguise, weights
 from .._shrink.case import Case
+from .crew import Crew
 from .fault import Fault
 
 _QUICK_BYTES, _PROTOBUF_BYTES = 16 << 20, 1 << 30
@@ -36,18 +38,23 @@ def save(case: Case, run_dir: Path, *, final: bool = False) -> bool:
     return whole
 
 
-def confirm(bench: Bench, fault: Fault, case: Case) -> tuple[OutputRecord, ...]:
+def confirm(bench: Bench, fault: Fault, crew: Crew, case: Case) -> tuple[OutputRecord, ...]:
     """Runs the saved model as `run` would. Returns its outputs, or none if the fault is gone."""
     space, folder = bench.space, bench.folder
     model = read_model(folder.path / SMALL_MODEL)
     inputs = [{name: folder.keep_array(case.feed[name]) for name in sorted(case.feed)}]
     sandbox = space.sandboxes.get(fault.bad.runtime)
     try:
-        reference = reference_for(space, folder, model, inputs, sandbox, bench.options.timeout)
+        reference = reference_for(
+            space, folder, model, inputs, sandbox, bench.options.timeout, crew.other.run
+        )
     except InputError:
         return ()
     small = replace(bench, model=model, reference=reference)
-    trials = [run_trial(small, s.runtime, s.dll) for s in (fault.bad, fault.good) if s]
+    trials = []
+    for setup in filter(None, (fault.bad, fault.good)):
+        with closing(crew.fresh(setup)) as worker:
+            trials.append(run_trial(small, setup.runtime, setup.dll, worker.run))
     done = [(trial, small.yardstick.measure(trial)) for trial in trials]
     on_bad, *on_good = (judgement.verdict for judgement in judge([m for _, m in done]))
     if fault.is_shown(on_bad, trials[0].ending) and all(v is Verdict.GOOD for v in on_good):

@@ -17,12 +17,13 @@ from .._log.folder import REWRITTEN
 from .._log.records import TrialRecord
 from .._model.model import load
 from .._run.bench import Bench
-from .._run.launcher import Feed, Python, let_gpu_rest, run_worker
+from .._run.launcher import Feed, let_gpu_rest, run_worker
 from .._run.measure import RUNS
 from .._run.reference import feeds
 from .._workaround.rewrite import rewrites
 from .._workaround.settings import settings_for
 from .._worker.protocol import Adapter, Settings
+from .crew import python_for
 from .fault import Fault
 
 _NO_TIME = "the time budget was used up"
@@ -31,9 +32,7 @@ _NO_TIME = "the time budget was used up"
 class Trier:
     def __init__(self, bench: Bench, answer: AnswerRecord, fault: Fault, deadline: float) -> None:
         self._bench, self._answer, self._fault, self._deadline = bench, answer, fault, deadline
-        sandboxes = bench.space.sandboxes
-        box = sandboxes.get(fault.theirs.runtime)
-        self._python = Python(box.python, [sandboxes.swapped(box, fault.theirs.dll), box.site])
+        self._python = python_for(bench.space, fault.theirs)
         self._baseline: float | None = None
 
     def all(self, adapters: Sequence[Adapter], guilty: Sequence[int]) -> Iterator[Workaround]:

@@ -5,8 +5,8 @@ import json
 import re
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -22,6 +22,8 @@ from .workspace import Workspace
 
 Feed = Mapping[str, Path]
 Tasks = Sequence[tuple[Path, Sequence[Feed]]]
+# `run_worker` for one Python: it takes tasks, an adapter and a time limit.
+Runner = Callable[[Tasks, int | None, float], AbstractContextManager[tuple[Ending, Path]]]
 _REPORT = TypeAdapter(Report)
 
 

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from .._log.records import Expected, ReferenceRecord
 from .._model.model import Model
 from .._model.shake import shake, write_shaken_model
 from .._sandbox.sandbox import Sandbox
-from .launcher import Feed, Python, run_worker
+from .launcher import Feed, Python, Runner, run_worker
 from .workspace import Workspace
 
 Inputs = list[dict[str, str]]  # for each set: input names, and their tensors in the run folder
@@ -39,6 +40,7 @@ def reference_for(
     inputs: Inputs,
     sandbox: Sandbox,
     timeout: float | None,
+    runner: Runner | None = None,
 ) -> ReferenceRecord:
     host = space.host_facts.build
     key = files.text_digest(_METHOD, model.sha256, inputs, sandbox.onnxruntime, host)
@@ -58,8 +60,8 @@ def reference_for(
         for sign in _SIGNS if model.arithmetic.epsilon else ():
             tasks.append(_shaken_task(folder, model, inputs, sign, Path(scratch, str(sign))))
         limit = max(timeout or 0, _LEAST_TIMEOUT)
-        python = Python(sandbox.python, [sandbox.site])
-        with run_worker(space, python, tasks, None, limit) as (ending, at):
+        runner = runner or partial(run_worker, space, Python(sandbox.python, [sandbox.site]))
+        with runner(tasks, None, limit) as (ending, at):
             if not ending.report.outputs:
                 raise _failure(ending, model, sandbox)
             model.require_unchanged()

@@ -22,29 +22,25 @@ class StandingWorker:
         self._space, self._python = space, python
         self._child: Child | None = None
         self._folder, self._jobs = space.scratch, 0
+        self._said: int | None = None  # the size of its log after the last job that was awaited
 
-    def start(self) -> Child:
-        """Returns at once, so that several workers can start side by side."""
-        if self._child is None:
-            self._folder, self._jobs = Path(tempfile.mkdtemp(dir=self._space.scratch)), 0
-            words = [*arguments(self._space, self._python), "serve"]
-            self._child = self._space.host.spawn(self._python.program, words, self._folder / "log")
-        return self._child
+    def warm_up(self, adapter: int) -> None:
+        """Has it start and make its device, without waiting for that."""
+        self._submit([], adapter)
 
     @contextmanager
     def run(
         self, tasks: Tasks, adapter: int | None, timeout: float
     ) -> Iterator[tuple[Ending, Path]]:
         """As `run_worker`. After a crash, a hang or a GPU reset the next job gets a new process."""
-        child, log = self.start(), self._folder / "log"
-        folder, said = self._folder / str(self._jobs), log.stat().st_size if log.exists() else 0
-        deadline = time.monotonic() + timeout + (0 if self._jobs else _START_SECONDS)
-        write_job(self._space, folder, self._python, tasks, adapter)
-        self._jobs += 1
+        child, folder = self._submit(tasks, adapter)
+        log = self._folder / "log"
+        deadline = time.monotonic() + timeout + (0 if self._said is not None else _START_SECONDS)
         code = None
         while code is None and time.monotonic() < deadline:
             code = 0 if (folder / DONE).exists() else child.wait(0.005)
-        ending = ending_of(self._space, folder, code, timeout, log, said)
+        ending = ending_of(self._space, folder, code, timeout, log, self._said or 0)
+        self._said = log.stat().st_size if log.exists() else 0
         lost = not (folder / DONE).exists() or hresult(ending.report.error) in GPU_RESETS
         if lost or self._jobs >= _MOST_JOBS:
             self.close()
@@ -58,3 +54,13 @@ class StandingWorker:
         if self._child:
             self._child.end()
             self._child = None
+
+    def _submit(self, tasks: Tasks, adapter: int | None) -> tuple[Child, Path]:
+        if self._child is None:
+            self._folder = Path(tempfile.mkdtemp(dir=self._space.scratch))
+            self._jobs, self._said = 0, None
+            words = [*arguments(self._space, self._python), "serve"]
+            self._child = self._space.host.spawn(self._python.program, words, self._folder / "log")
+        folder, self._jobs = self._folder / str(self._jobs), self._jobs + 1
+        write_job(self._space, folder, self._python, tasks, adapter)
+        return self._child, folder

@@ -1,6 +1,7 @@
 """One trial: taken from the log if it is there, and otherwise run and logged."""
 
 from dataclasses import replace
+from functools import partial
 
 from .._cache.dlls import Dll
 from .._core import files
@@ -8,7 +9,7 @@ from .._core.version import Version
 from .._judge.evidence import Ending, Verdict, examine
 from .._log.records import TrialRecord
 from .bench import Bench
-from .launcher import Python, let_gpu_rest, run_worker
+from .launcher import Python, Runner, let_gpu_rest, run_worker
 from .measure import RUNS
 from .reference import feeds
 
@@ -33,15 +34,18 @@ def logged_trials(bench: Bench, runtime: Version, dll: Dll) -> list[TrialRecord]
     ]
 
 
-def run_trial(bench: Bench, runtime: Version, dll: Dll) -> TrialRecord:
+def run_trial(
+    bench: Bench, runtime: Version, dll: Dll, runner: Runner | None = None
+) -> TrialRecord:
     space, folder = bench.space, bench.folder
     sandbox = space.sandboxes.get(runtime)
     python = Python(sandbox.python, [space.sandboxes.swapped(sandbox, dll), sandbox.site])
+    runner = runner or partial(run_worker, space, python)
     twice = [feed for feed in feeds(folder, bench.reference.inputs) for _ in range(RUNS)]
     tasks = [(bench.model.path, twice)]
     with (
         space.progress.working(f"Trying DirectML {dll.version}"),
-        run_worker(space, python, tasks, bench.adapter.index, bench.timeout) as done,
+        runner(tasks, bench.adapter.index, bench.timeout) as done,
     ):
         ending, at = done
         bench.model.require_unchanged()

@@ -28,7 +28,7 @@ def _serve() -> None:
     for number in itertools.count():
         folder = home / str(number)
         while not (folder / JOB).exists():
-            time.sleep(0.005)
+            time.sleep(0.01)
         os.chdir(folder)
         _do_job()
         os.chdir(home)

@@ -97,12 +97,12 @@ def run(session: Any, feed: dict[str, str], stem: str) -> dict[str, str]:
 
 
 def time_a_run(session: Any, feed: dict[str, str]) -> float:
-    """The median of up to nine runs, in a session that is warm and no longer profiled."""
+    """The median of up to a second of runs, in a session that is warm and no longer profiled."""
     import numpy as np
 
     arrays = {name: np.load(file, allow_pickle=False) for name, file in feed.items()}
     times: list[float] = []
-    while len(times) < 9 and sum(times) < 1:
+    while len(times) < 200 and sum(times) < 1:
         started = time.perf_counter()
         session.run(None, arrays)
         times.append(time.perf_counter() - started)

@@ -1,0 +1,1 @@
+"""Measurements on real DirectML. `./launch bench` runs them."""
