@@ -1,4 +1,4 @@
-"""The models of the benchmark: two of the tests', and a published one with a fault planted in it."""
+"""The benchmark's models: two of the tests', and a published one with a planted fault."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,12 +32,13 @@ class Case:
 
 def write(name: str, folder: Path) -> Case:
     if name in _PLACES:
-        model, feed = _planted(_PLACES[name])
+        model, inputs = models.save(folder, name, *_planted(_PLACES[name]))
         guilty = {f"planted/{op}" for op in ("Split", "Sigmoid", "Mul")}
         # With a later onnxruntime, this model raises on the last good DLL.
-        return Case(*models.save(folder, name, model, feed), "1.16.3", _GATE, guilty)
+        return Case(model, inputs, "1.16.3", _GATE, guilty)
     ends = _GATE if name == "buried" else ("--good", "1.10.1", "--bad", "1.12.0")
-    return Case(*models.write(folder, name), "1.24.4", ends, set())
+    model, inputs = models.write(folder, name)
+    return Case(model, inputs, "1.24.4", ends, set())
 
 
 def _planted(after: str) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:

@@ -1,4 +1,4 @@
-"""`dmlbisect explain` beside `polygraphy debug reduce`, on real DirectML: ./launch bench [CASE]..."""
+"""`dmlbisect explain` beside `polygraphy debug reduce`: ./launch bench [CASE]..."""
 
 import json
 import os

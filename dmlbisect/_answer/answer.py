@@ -61,8 +61,14 @@ def _next(facts: Facts) -> list[str]:
     fault = ["--fault", question.fault.value] if question.fault else []
     if finding.conclusion in (Conclusion.REGRESSION, Conclusion.FIXED) and facts.own_is_bad:
         return ["pin", str(facts.run_dir), *facts.own_setup]
-    if finding.conclusion not in (Conclusion.NO_FAULT, Conclusion.INCONCLUSIVE):
+    if finding.conclusion is Conclusion.FLAKY:
         return ["report", str(facts.run_dir)]
+    if finding.conclusion not in (Conclusion.NO_FAULT, Conclusion.INCONCLUSIVE):
+        return [
+            "explain",
+            str(facts.run_dir),
+            *_without("--python", _without("--dir", facts.own_setup)),
+        ]
     if close := [trial.reject_atol for trial in facts.answering_trials if trial.reject_atol]:
         return ["run", *given, *fault, "--rtol", "0", "--atol", f"{min(close):g}"]
     if finding.doubt in (Doubt.NOT_FETCHED, Doubt.UNCONFIRMED) or question.good or question.bad:

@@ -60,7 +60,7 @@ def report(written: Written, as_json: bool) -> None:
         shared = "The model and its inputs are too large for the zip, and are left out. Values and "
         shared += "pictures of its outputs are in it."
     else:
-        shared = "No weights, inputs or output values are in report.md or the zip. To share them, "
+        shared = "None of your weights, inputs or outputs are in report.md or the zip. For that, "
         shared += "give --include-model."
     click.echo(f"To paste:  {written.markdown}")
     click.echo(f"To attach: {written.zip} ({shortened(', '.join(written.contents), 2000)})")

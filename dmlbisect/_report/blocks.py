@@ -35,7 +35,21 @@ class Code:
     kind: str = "code"
 
 
-Block = Heading | Text | Points | Table | Code
+@dataclass(frozen=True)
+class Box:
+    text: str  # only letters, digits and underscores
+    row: int
+    column: int
+    after: tuple[int, ...]  # the boxes whose arrows lead to it
+
+
+@dataclass(frozen=True)
+class Drawing:
+    boxes: Sequence[Box]
+    kind: str = "drawing"
+
+
+Block = Heading | Text | Points | Table | Code | Drawing
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,15 @@
 """The files that repeat a run: repro.py, and the model and inputs where they may be shared."""
 
 import pprint
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from .._answer.notes import install_line
 from .._core.errors import InputError
 from .._core.version import Version
+from .._log.answer import OutputRecord
 from .._model.graph import messages
 from .._model.inputs import npz_bytes
 from .._model.model import load, read_model_again
@@ -20,22 +22,31 @@ Member = tuple[str, bytes | Path]
 _PLACEHOLDER = "RUN: dict[str, Any] = {}"
 
 
-def script(run: Run) -> bytes:
+def script(run: Run, small: Sequence[Path]) -> bytes:
+    """The first of its cases is the default: the `small` model and its inputs, if there are any."""
     answer, result = run.answer, run.result
+
+    def case(model: str, inputs: list[str], outputs: Sequence[OutputRecord]) -> dict[str, Any]:
+        limits = [
+            {"output": run.scrub(o.name), "id": repro.name_id(o.name), "inputs": o.number}
+            | asdict(o.limit)
+            for o in outputs
+        ]
+        return {"model": model, "inputs": inputs, "limits": limits}
+
+    cases = [case(MODEL_NAME, input_names(answer), answer.outputs)]
+    if small and run.explanation:
+        found = run.explanation.small
+        known = {"sha256": found.model_sha256}
+        cases.insert(0, known | case(small[0].name, [small[1].name], found.outputs))
     settings = {
         "fault": result.fault or answer.asked.fault or "wrong",
         "onnxruntime": result.onnxruntime,
         "install": install_line(Version.parse(result.onnxruntime)),
-        "model": MODEL_NAME,
-        "inputs": input_names(answer),
         "adapter": answer.trials[0].adapter.index,
         "timeout": answer.asked.timeout,
         "probe": EMPTY_MODEL.hex(),
-        "limits": [
-            {"output": run.scrub(o.name), "id": repro.name_id(o.name), "inputs": o.number}
-            | asdict(o.limit)
-            for o in answer.outputs
-        ],
+        "cases": cases,
     }
     filled = _PLACEHOLDER.replace("{}", pprint.pformat(settings, width=130, sort_dicts=False))
     return Path(repro.__file__).read_text("utf-8").replace(_PLACEHOLDER, filled, 1).encode()

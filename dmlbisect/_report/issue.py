@@ -8,9 +8,9 @@ from .._core import history
 from .._core.text import counted, listed
 from .._core.version import Version
 from .._log.result import Result
-from . import tables
+from . import explanation, tables
 from .blocks import Block, Code, Field, Heading, Issue, Points, Table, Text
-from .run import MODEL_NAME, Run, input_names
+from .run import MODEL_NAME, Run, input_names, repeat
 
 _FAULTS = {"wrong": "Wrong outputs", "error": "An error", "crash": "A crash", "hang": "A hang"}
 
@@ -71,6 +71,7 @@ def _description(runs: Sequence[Run], sharing: Sharing) -> Iterator[Block]:
             yield Text("The runs had different inputs, so their errors can't be compared.")
     yield from _section("Releases", tables.releases(runs))
     yield Text("Max error is the largest finite difference from the CPU. x2 means two trials.")
+    yield from explanation.blocks(lead, with_user_data=sharing is not Sharing.NOTHING)
     yield from _section("Trials without outputs", tables.failures(runs))
     yield from _section("Where the outputs are wrong", tables.places(runs))
     if sharing is not Sharing.NOTHING:
@@ -103,13 +104,19 @@ def _model(run: Run) -> Iterator[str]:
 def _steps(run: Run, sharing: Sharing) -> Iterator[Block]:
     result, names = run.result, input_names(run.answer)
     files = listed([MODEL_NAME, *names])
-    if sharing is Sharing.ALL:
+    small = [
+        p.name for p in explanation.small_files(run, with_user_data=sharing is not Sharing.NOTHING)
+    ]
+    if small:
+        whole = f" The whole case is {files}, for --model." if sharing is Sharing.ALL else ""
+        yield Text(f"The attached report.zip holds {listed(small)}, which repro.py runs.{whole}")
+    elif sharing is Sharing.ALL:
         yield Text(f"The attached report.zip holds {files}, and repro.py.")
     else:
         why = "are not included" if sharing is Sharing.NOTHING else "are too large to attach"
         yield Text(
             f"This can't be reproduced as it is: the model and its inputs {why}. The command "
-            '"dmlbisect explain" shrinks the fault to a small model with none of their data. With '
+            '"dmlbisect explain" looks for a small model with none of their data. With '
             f"{files} beside it, repro.py from report.zip runs as follows."
         )
     runtime, good = Version.parse(result.onnxruntime), result.last_good or result.fixed_in
@@ -120,7 +127,8 @@ def _steps(run: Run, sharing: Sharing) -> Iterator[Block]:
         f"3.{history.series_of(runtime).pythons[-1]} or older. Each DLL is "
         "bin/x64-win/DirectML.dll in that version of the NuGet package Microsoft.AI.DirectML."
     )
-    if not all(output.limit_agrees for output in run.answer.outputs):
+    outputs = run.explanation.small.outputs if small and run.explanation else run.answer.outputs
+    if not all(output.limit_agrees for output in outputs):
         yield Text("The plain limits in repro.py don't give this run's verdict on every release.")
     yield Text("This repeats the search:")
-    yield Code(result.next_command)
+    yield Code(repeat(run.answer, small[0], small[1:]) if small else result.next_command)

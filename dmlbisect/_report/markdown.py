@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
 from .._core.text import shortened
-from .blocks import Block, Code, Field, Heading, Issue, Points, Table, Text
+from .blocks import Block, Code, Drawing, Field, Heading, Issue, Points, Table, Text
 
 _FORM = "https://github.com/microsoft/onnxruntime/issues/new"
 _LONGEST_BODY = 65_000  # GitHub takes 65,536 characters
@@ -76,8 +76,13 @@ def _block(block: Block, room: _Room) -> str:
             table.insert(1, "|" + " --- |" * len(header[: room.columns]))
             left = _left_out(len(rows) - room.rows, "rows")
             return "\n".join(table) + left + _left_out(len(header) - room.columns, "columns")
+        case Drawing(boxes):
+            nodes = [f'  n{n}["{box.text}"]' for n, box in enumerate(boxes)]
+            arrows = [f"  n{a} --> n{n}" for n, box in enumerate(boxes) for a in box.after]
+            return "\n".join(["```mermaid", "flowchart TD", *nodes, *arrows, "```"])
         case Code(text):
-            text = text[: 10 * room.characters]
+            most = 10 * room.characters
+            text = text if len(text) <= most else f"{text[:most]}\n(The rest is left out.)"
             fence = "`" * max(3, _longest_backticks(text) + 1)
             return f"{fence}\n{text}\n{fence}"
 

@@ -151,11 +151,11 @@ def in_child(folder: Path, timeout: float, **job: Any) -> dict[str, Any]:
     return {**(json.loads(state.read_text()) if state.exists() else {}), **ending}
 
 
-def wrong_outputs(cpu: Path, gpu: Path) -> list[str]:
+def wrong_outputs(limits: list[dict[str, Any]], cpu: Path, gpu: Path) -> list[str]:
     import numpy as np
 
     found, compared = [], 0
-    for limit in RUN["limits"]:
+    for limit in limits:
         stem = f"{limit['inputs']}-{limit['id']}"
         if not (cpu / f"{stem}-0.npy").exists():
             continue
@@ -177,7 +177,7 @@ def wrong_outputs(cpu: Path, gpu: Path) -> list[str]:
     return found
 
 
-def verdict(state: dict[str, Any], dll: Path, folder: Path) -> tuple[str, str]:
+def verdict(state: dict[str, Any], dll: Path, limits: Any, folder: Path) -> tuple[str, str]:
     for path in state.get("dlls", []):
         print(f"Loaded {describe_dll(path)}, from {path}")
     if not state.get("started"):
@@ -190,20 +190,24 @@ def verdict(state: dict[str, Any], dll: Path, folder: Path) -> tuple[str, str]:
         return ("hang", "timed out") if state.get("hung") else ("crash", f"exit {state['code']:#x}")
     if not state["used"]:
         return "untestable", "no node ran on DirectML"
-    wrong = wrong_outputs(folder / "cpu", folder / "gpu")
+    wrong = wrong_outputs(limits, folder / "cpu", folder / "gpu")
     return ("wrong", "; ".join(wrong)) if wrong else ("good", "the outputs agree with the CPU's")
 
 
 def main() -> int:
     here = Path(__file__).resolve().parent
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("--model", type=Path, default=here / RUN["model"])
+    parser.add_argument("--model", type=Path, default=here / RUN["cases"][0]["model"])
     parser.add_argument("--inputs", type=Path, action="append", help="once for each set")
     parser.add_argument("--dll", type=Path, help="the default is onnxruntime's own")
     parser.add_argument("--adapter", type=int, default=RUN["adapter"], help="the GPU's index")
     parser.add_argument("--timeout", type=float, default=RUN["timeout"], help="in seconds")
     given = parser.parse_args()
-    inputs = given.inputs or [here / name for name in RUN["inputs"]]
+    case = RUN["cases"][-1]  # the whole model, unless this is the small one
+    if given.model.is_file() and given.model.stat().st_size < 1 << 24:
+        sha256 = hashlib.sha256(given.model.read_bytes()).hexdigest()
+        case = next((each for each in RUN["cases"] if each.get("sha256") == sha256), case)
+    inputs = given.inputs or [here / name for name in case["inputs"]]
     for flag, paths in (("--model", [given.model]), ("--inputs", inputs), ("--dll", [given.dll])):
         for path in paths:
             if path and not path.is_file():
@@ -226,7 +230,9 @@ def main() -> int:
             shutil.copyfile(given.dll, copy / "capi" / "DirectML.dll")
             path.insert(0, str(copy.parent))
         gpu = in_child(folder / "gpu", given.timeout, path=path, adapter=given.adapter, **job)
-        kind, why = verdict(gpu, given.dll or package / "capi" / "DirectML.dll", folder)
+        kind, why = verdict(
+            gpu, given.dll or package / "capi" / "DirectML.dll", case["limits"], folder
+        )
     finally:
         shutil.rmtree(folder, ignore_errors=True)
     print(f"{kind}: {why}".encode("ascii", "backslashreplace").decode())

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from .._core.errors import InputError
 from .._core.text import command_line
 from .._log.answer import AnswerRecord, OutputRecord
+from .._log.explanation import ExplanationRecord
 from .._log.folder import RunFolder
 from .._log.result import Result
 from .privacy import Scrubber, private_here
@@ -21,6 +22,10 @@ class Run:
     result: Result  # fit to share
     scrub: Scrubber
 
+    @property
+    def explanation(self) -> ExplanationRecord | None:
+        return self.folder.explanation()
+
     def name_of(self, output: OutputRecord) -> str:
         which = f" with inputs {output.number + 1}" if len(self.answer.reference.inputs) > 1 else ""
         return self.scrub(output.name) + which
@@ -31,7 +36,7 @@ class Run:
 
 
 def runs_of(folders: Sequence[RunFolder]) -> list[Run]:
-    """The run that the report is about comes first: the first that found a bad release."""
+    """The report is about the first: one that is explained, or else found a bad release."""
     answers = [folder.answer() for folder in folders]
     for folder, answer in zip(folders, answers, strict=True):
         if answer.result.model_sha256 != answers[0].result.model_sha256:
@@ -44,7 +49,9 @@ def runs_of(folders: Sequence[RunFolder]) -> list[Run]:
         Run(f"Run {n}" if len(folders) > 1 else "", folder, answer, _shared(answer, scrub), scrub)
         for n, (folder, answer) in enumerate(zip(folders, answers, strict=True), 1)
     ]
-    return sorted(runs, key=lambda run: (run.result.first_bad is None, run.result.fault is None))
+    return sorted(
+        runs, key=lambda r: (not r.explanation, not r.result.first_bad, not r.result.fault)
+    )
 
 
 def input_names(answer: AnswerRecord) -> list[str]:
@@ -70,15 +77,15 @@ def _shared(answer: AnswerRecord, scrub: Scrubber) -> Result:
         notes=tuple(scrub(note if note in result.notes else f"{note}.") for note in notes),
         recommended_dll=None,
         run_dir="<run>",
-        next_command=_repeat(answer),
+        next_command=repeat(answer, MODEL_NAME, input_names(answer)),
         trials=tuple(trials),
     )
 
 
-def _repeat(answer: AnswerRecord) -> str:
+def repeat(answer: AnswerRecord, model: str, inputs: Sequence[str]) -> str:
     """The command that finds the same on a machine without the user's setup and feeds."""
     result, asked = answer.result, answer.asked
-    flags: list[tuple[str, object]] = [("--inputs", name) for name in input_names(answer)]
+    flags: list[tuple[str, object]] = [("--inputs", name) for name in inputs]
     flags += [("--ort", result.onnxruntime), ("--good", result.last_good)]
     flags += [("--bad", result.first_bad), ("--adapter", answer.trials[0].adapter.index or None)]
     flags += [("--fault", asked.fault or (result.fault if result.fault != "wrong" else None))]
@@ -86,4 +93,4 @@ def _repeat(answer: AnswerRecord) -> str:
     if asked.tolerance:
         flags += [("--rtol", asked.tolerance.rtol), ("--atol", asked.tolerance.atol)]
     words = [word for flag, value in flags if value is not None for word in (flag, str(value))]
-    return command_line(["dmlbisect", "run", MODEL_NAME, *words])
+    return command_line(["dmlbisect", "run", model, *words])

@@ -9,6 +9,7 @@ from pathlib import Path
 from .._core import files
 from .._log.folder import RunFolder
 from . import case, markdown, page
+from .explanation import small_files
 from .issue import Sharing, issue_of
 from .run import Run, runs_of
 
@@ -64,11 +65,13 @@ def _zip(runs: Sequence[Run], sharing: Sharing) -> bytes:
     html = page.render(
         runs, issue, markdown.link(issue), with_values=sharing is not Sharing.NOTHING
     )
+    small = small_files(lead, with_user_data=sharing is not Sharing.NOTHING)
     members: list[case.Member] = [
         ("report.md", markdown.render(issue).encode()),
         ("report.html", html.encode()),
         ("result.json", lead.result.to_json().encode()),
-        ("repro.py", case.script(lead)),
+        ("repro.py", case.script(lead, small)),
+        *((path.name, path) for path in small),
     ]
     for run in runs[1:]:
         name = f"result-{run.label.lower().replace(' ', '-')}.json"

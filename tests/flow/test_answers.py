@@ -198,7 +198,7 @@ def test_text_is_a_table_a_sentence_and_a_command_that_works(machine, call, tmp_
     assert "1.12.1 is the last good one" in done.stdout
     assert "onnxruntime 1.24.4: the newest" in done.stderr
     assert "\x1b" not in done.output
-    assert lines[-1].startswith("Next: dmlbisect report ")
+    assert lines[-1].startswith("Next: dmlbisect explain ")
     assert call(*shlex.split(lines[-1].removeprefix("Next: dmlbisect"))).exit_code == 0
 
 

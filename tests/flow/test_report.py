@@ -216,7 +216,7 @@ def test_names_stay_text(run, tmp_path):
     assert not any(sign in page.prose for sign in ("@name", "#12"))
     script = {"__name__": "repro"}
     exec(zipped(folder)["repro.py"], script)
-    assert script["RUN"]["limits"][0]["output"] == models.HOSTILE
+    assert script["RUN"]["cases"][0]["limits"][0]["output"] == models.HOSTILE
 
 
 def test_any_model_fits_in_an_issue(run, report, tmp_path):

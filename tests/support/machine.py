@@ -16,7 +16,7 @@ from dmlbisect._core.uv import Uv
 from dmlbisect._core.version import Version
 from dmlbisect._host.host import HostFacts, Limit
 from dmlbisect._run import workspace
-from dmlbisect._worker.protocol import JOB, REPORT, Adapter, LoadedDll, Report
+from dmlbisect._worker.protocol import DONE, JOB, REPORT, Adapter, LoadedDll, Report
 
 from .dlls import stand_in, write_feed
 
@@ -48,6 +48,7 @@ class Machine:
     def __init__(self, folder, monkeypatch):
         self.feed = write_feed(folder / "feed", {v: stand_in(v) for v in RELEASES})
         self.behave = {}
+        self.faulty = None  # given a model and its job: whether `behave` applies to it
         self.adapters = [GPU]
         self.wheels = list(WHEELS)
         self.refusing = set()  # runtimes that can't load the model
@@ -90,8 +91,11 @@ class Machine:
     def close(self):
         pass
 
-    def run(self, program, arguments, log, timeout):
-        job = json.loads((log.parent / JOB).read_text())
+    def spawn(self, program, arguments, log):
+        return _Standing(self, program, log.parent)
+
+    def run(self, program, arguments, log, timeout, standing=False):
+        job = {**json.loads((log.parent / JOB).read_text()), "standing": standing}
         report = Report(stage="done", adapters=self.adapters)
         if program.is_absolute():  # the user's own
             job["paths"].append(program.parents[1] / "Lib" / "site-packages")
@@ -109,13 +113,20 @@ class Machine:
             if runtime in self.refusing:
                 report.stage, report.error = "session", "Unsupported model"
             else:
-                report.outputs = _evaluate(job["tasks"], folder, "G")
+                try:
+                    report.outputs = _evaluate(job["tasks"], folder, "G")
+                except Exception as error:
+                    report.stage, report.error = "run", repr(error)
             return 0
         dll = package / "capi" / "DirectML.dll"
-        release = str(dll_version(dll))
+        release = job["release"] = str(dll_version(dll))
         letters = self.behave.get((runtime, release)) or self.behave.get(release, "G")
         letter = letters[min(self._counts[runtime, release], len(letters) - 1)]
         self._counts[runtime, release] += 1
+        if self.faulty and not (
+            job["tasks"] and self.faulty(onnx.load(job["tasks"][0]["model"]), job)
+        ):
+            letter = "G"
         if letter == "K":
             raise KeyboardInterrupt
         self.trials.append((runtime, release, job["adapter"]))
@@ -126,8 +137,25 @@ class Machine:
             report.error = {**errors, "L": "no such shader"}.get(letter, "")
             return {"C": 0xC0000005, "H": None}.get(letter, 0)
         report.outputs = _evaluate(job["tasks"], folder, letter)
+        report.run_seconds = 0.002 if job["settings"]["config"] else 0.001
         report.provider_nodes, report.cpu_ops = (0, ["Tanh"]) if letter == "Z" else (1, [])
         return 0
+
+
+class _Standing:
+    def __init__(self, machine, program, home):
+        self._machine, self._program, self._home, self._next = machine, program, home, 0
+
+    def wait(self, timeout):
+        while (folder := self._home / str(self._next)).is_dir():
+            self._next += 1
+            if self._machine.run(self._program, [], folder / "log", 0, standing=self._next > 2):
+                return 0xC0000005
+            (folder / DONE).touch()
+        return None
+
+    def end(self):
+        pass
 
 
 def _evaluate(tasks, folder, letter):
@@ -140,7 +168,7 @@ def _evaluate(tasks, folder, letter):
             runs.append({})
             for name, value in zip(session.output_names, values, strict=True):
                 if letter == "W" or (letter == "S" and len(runs) % 2 == 0):
-                    value = np.flip(value)
+                    value = np.flip(value) if value.size > 2 else value + 1
                 elif letter == "N":
                     value = value * value.dtype.type(1.005)
                 runs[-1][name] = f"{len(outputs)}-{len(runs)}-{len(runs[-1])}.npy"
