@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -46,16 +47,19 @@ class ProcessTree:
                 with suppress(psutil.Error):
                     member.kill()
         self.process.wait()
-        psutil.wait_procs([member for member in family if _is_alive(member)], timeout=5)
+        # Not psutil.wait_procs, which would also wait until init has reaped them.
+        deadline = time.monotonic() + 5
+        while any(map(is_alive, family)) and time.monotonic() < deadline:
+            time.sleep(0.005)
         for pipe in (self.process.stdin, self.process.stdout, self.process.stderr):
             if pipe:
                 with suppress(OSError):
                     pipe.close()
 
 
-def _is_alive(process: psutil.Process) -> bool:
+def is_alive(process: psutil.Process) -> bool:
     try:
-        return process.status() != psutil.STATUS_ZOMBIE
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
 

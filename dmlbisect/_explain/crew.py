@@ -9,11 +9,6 @@ from .._worker.protocol import Adapter
 from .fault import Fault, Setup
 
 
-def python_for(space: Workspace, setup: Setup) -> Python:
-    box = space.sandboxes.get(setup.runtime)
-    return Python(box.python, [space.sandboxes.swapped(box, setup.dll), box.site])
-
-
 class Crew:
     """`other` has the good DLL, if there is one, and does all work on the CPU.
 
@@ -52,5 +47,7 @@ class Crew:
             worker.close()
 
     def _hire(self, setup: Setup) -> StandingWorker:
-        self._all.append(StandingWorker(self._space, python_for(self._space, setup)))
+        box = self._space.sandboxes.get(setup.runtime)
+        python = Python(box.python, [self._space.sandboxes.swapped(box, setup.dll), box.site])
+        self._all.append(StandingWorker(self._space, python))
         return self._all[-1]

@@ -46,11 +46,10 @@ def explain(
                     space, run, fault, adapter_for(adapters, adapter, fault.bad.runtime, run)
                 )
                 record = Shrinking(bench, run.answer, fault, crew, deadline).finish(started)
-            if record.ending != "interrupted":
-                record = _with_workarounds(
-                    record, Trier(bench, run.answer, fault, deadline), adapters
-                )
-                record = replace(record, tried_on=str(fault.theirs))
+                if record.ending != "interrupted":
+                    trier = Trier(bench, run.answer, fault, crew, deadline)
+                    record = replace(record, tried_on=f"{fault.theirs} on {bench.adapter_name}")
+                    record = _with_workarounds(record, trier, adapters)
             folder.append(record)
             write_reports([folder], folder.path, include_model=False)
             return folder, record

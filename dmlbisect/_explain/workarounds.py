@@ -1,8 +1,12 @@
-"""Tries each workaround on the user's whole model with the bad DLL, in a fresh process."""
+"""Tries each workaround on the user's whole model with the bad DLL.
+
+A standing worker sifts them, and a fresh process confirms and times those that pass.
+"""
 
 import shutil
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,22 +21,26 @@ from .._log.folder import REWRITTEN
 from .._log.records import TrialRecord
 from .._model.model import load
 from .._run.bench import Bench
-from .._run.launcher import Feed, let_gpu_rest, run_worker
+from .._run.launcher import Feed
 from .._run.measure import RUNS
 from .._run.reference import feeds
+from .._run.standing import StandingWorker
 from .._workaround.rewrite import rewrites
 from .._workaround.settings import settings_for
 from .._worker.protocol import Adapter, Settings
-from .crew import python_for
+from .crew import Crew
 from .fault import Fault
 
 _NO_TIME = "the time budget was used up"
 
 
 class Trier:
-    def __init__(self, bench: Bench, answer: AnswerRecord, fault: Fault, deadline: float) -> None:
+    def __init__(
+        self, bench: Bench, answer: AnswerRecord, fault: Fault, crew: Crew, deadline: float
+    ) -> None:
         self._bench, self._answer, self._fault, self._deadline = bench, answer, fault, deadline
-        self._python = python_for(bench.space, fault.theirs)
+        self._crew = crew
+        self._sieve = crew.bad if fault.theirs == fault.bad else crew.fresh(fault.theirs)
         self._baseline: float | None = None
 
     def all(self, adapters: Sequence[Adapter], guilty: Sequence[int]) -> Iterator[Workaround]:
@@ -55,7 +63,9 @@ class Trier:
 
     def _measure_baseline(self) -> str:
         """Nothing can be said to cure a fault that does not show without it."""
-        judgement, ending = self._run(Settings(), self._bench.adapter, self._bench.model.path)
+        judgement, ending = self._run(
+            self._sieve, Settings(timed=True), self._bench.adapter, self._bench.model.path
+        )
         self._baseline = ending.report.run_seconds
         shown = judgement.verdict is self._fault.verdict
         return "" if shown else f"{self._fault.theirs} is {judgement.verdict.value} here without it"
@@ -66,7 +76,11 @@ class Trier:
         if lack := lack or (_NO_TIME if time.monotonic() > self._deadline else ""):
             return Workaround(name, None, lack, settings, adapter.index)
         with self._bench.space.progress.working(f"Trying a workaround: {name}"):
-            judgement, ending = self._run(settings, adapter, model)
+            judgement, ending = self._run(self._sieve, settings, adapter, model)
+            if judgement.verdict is Verdict.GOOD:
+                with closing(self._crew.fresh(self._fault.theirs)) as fresh:
+                    timed = replace(settings, timed=True)
+                    judgement, ending = self._run(fresh, timed, adapter, model)
         if judgement.verdict is not Verdict.GOOD:
             works = False if judgement.verdict.is_failure else None
             return Workaround(name, works, judgement.reason, settings, adapter.index)
@@ -102,24 +116,20 @@ class Trier:
     def _change_on_cpu(self, model: Path) -> str:
         bench = self._bench
         tasks = [(model, self._feeds())]
-        with run_worker(bench.space, self._python, tasks, None, bench.timeout) as (ending, at):
+        with self._crew.other.run(tasks, None, bench.timeout) as (ending, at):
             if ending.report.stage != "done":
                 return f"on the CPU it {how_it_failed(ending)}"
             found = bench.yardstick.differences(ending, lambda file: np.load(at / file))
         judgement = judge([Measured("the CPU", None, found)])[0]
         return "" if judgement.verdict is Verdict.GOOD else f"on the CPU, {judgement.reason}"
 
-    def _run(self, settings: Settings, adapter: Adapter, model: Path) -> tuple[Judgement, Ending]:
+    def _run(
+        self, worker: StandingWorker, settings: Settings, adapter: Adapter, model: Path
+    ) -> tuple[Judgement, Ending]:
         bench, tasks = self._bench, [(model, self._feeds())]
-        timed = replace(settings, timed=True)
-        with run_worker(
-            bench.space, self._python, tasks, adapter.index, bench.timeout, timed
-        ) as done:
-            ending, at = done
+        with worker.run(tasks, adapter.index, bench.timeout, settings) as (ending, at):
             record = TrialRecord("", "", "", "", adapter, self._fault.theirs.dll.sha256, ending)
-            judgement = bench.yardstick.judge_beside(self._answer.trials, record, at)
-        let_gpu_rest(bench.space, ending)
-        return judgement, ending
+            return bench.yardstick.judge_beside(self._answer.trials, record, at), ending
 
     def _feeds(self) -> list[Feed]:
         each = feeds(self._bench.folder, self._bench.reference.inputs)

@@ -41,13 +41,12 @@ def run_worker(
     tasks: Tasks,
     adapter: int | None,
     timeout: float,
-    settings: Settings | None = None,
 ) -> Iterator[tuple[Ending, Path]]:
     """Yields how the worker ended, and the folder that holds its outputs."""
     assert space.host_facts  # which sets the host up
     with tempfile.TemporaryDirectory(dir=space.scratch, ignore_cleanup_errors=True) as name:
         folder, log = Path(name), Path(name, "log")
-        write_job(space, folder, python, tasks, adapter, settings)
+        write_job(space, folder, python, tasks, adapter)
         code = space.host.run(python.program, arguments(space, python), log, timeout)
         yield ending_of(space, folder, code, timeout, log), folder
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from .._core import files
 from .._host.host import Child
 from .._judge.evidence import GPU_RESETS, Ending, hresult
-from .._worker.protocol import DONE
+from .._worker.protocol import DONE, Settings
 from .launcher import Python, Tasks, arguments, ending_of, let_gpu_rest, write_job
 from .workspace import Workspace
 
@@ -26,14 +26,14 @@ class StandingWorker:
 
     def warm_up(self, adapter: int) -> None:
         """Has it start and make its device, without waiting for that."""
-        self._submit([], adapter)
+        self._submit([], adapter, None)
 
     @contextmanager
     def run(
-        self, tasks: Tasks, adapter: int | None, timeout: float
+        self, tasks: Tasks, adapter: int | None, timeout: float, settings: Settings | None = None
     ) -> Iterator[tuple[Ending, Path]]:
         """As `run_worker`. After a crash, a hang or a GPU reset the next job gets a new process."""
-        child, folder = self._submit(tasks, adapter)
+        child, folder = self._submit(tasks, adapter, settings)
         log = self._folder / "log"
         deadline = time.monotonic() + timeout + (0 if self._said is not None else _START_SECONDS)
         code = None
@@ -55,12 +55,14 @@ class StandingWorker:
             self._child.end()
             self._child = None
 
-    def _submit(self, tasks: Tasks, adapter: int | None) -> tuple[Child, Path]:
+    def _submit(
+        self, tasks: Tasks, adapter: int | None, settings: Settings | None
+    ) -> tuple[Child, Path]:
         if self._child is None:
             self._folder = Path(tempfile.mkdtemp(dir=self._space.scratch))
             self._jobs, self._said = 0, None
             words = [*arguments(self._space, self._python), "serve"]
             self._child = self._space.host.spawn(self._python.program, words, self._folder / "log")
         folder, self._jobs = self._folder / str(self._jobs), self._jobs + 1
-        write_job(self._space, folder, self._python, tasks, adapter)
+        write_job(self._space, folder, self._python, tasks, adapter, settings)
         return self._child, folder

@@ -10,10 +10,10 @@ import psutil
 import pytest
 
 from dmlbisect._core import files
+from dmlbisect._core.process import is_alive
 from dmlbisect._core.version import Version
 
 from ..support import models
-from ..support.processes import is_alive
 
 ENDS = ("--good", "1.12.1", "--bad", "1.13.1")
 WINDOWS = sys.platform == "win32"

@@ -10,12 +10,10 @@ from hypothesis import strategies as st
 
 from dmlbisect._core import files, index, text
 from dmlbisect._core.errors import InputError, MachineError
-from dmlbisect._core.process import run_logged
+from dmlbisect._core.process import is_alive, run_logged
 from dmlbisect._core.progress import Progress
 from dmlbisect._core.version import Version
 from dmlbisect._host import choice
-
-from ..support.processes import is_alive
 
 
 @pytest.mark.parametrize(
