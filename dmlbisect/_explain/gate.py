@@ -3,13 +3,14 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from onnx import TensorProto
 
 from .._core import files
-from .._judge.compare import compare
+from .._judge.compare import Difference, Zone, compare
 from .._judge.evidence import Ending, Verdict, examine
 from .._judge.noise import Noise, distance, measure_noise
 from .._judge.verdict import Measured, judge
@@ -27,6 +28,17 @@ from .fault import Fault, Setup
 
 Truth = dict[str, tuple[Array, Noise]]
 _DRAWS = 3
+_NUDGE = 0.03
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    model: Path
+    feed: Feed
+    nudged: Feed
+    truth: Truth
+    nudged_truth: dict[str, Array]
+    arithmetic: Arithmetic
 
 
 class OutOfTime(Exception):
@@ -78,60 +90,58 @@ class Gate:
         return self.seen.setdefault(key, self._logged[key])
 
     def _examine(self, content: bytes, feed: Mapping[str, Array], arithmetic: Arithmetic) -> str:
+        def moved(reach: float, seed: int) -> dict[str, Array]:
+            return {name: shake(array, reach, seed, 1) for name, array in feed.items()}
+
         # Only the inputs are shaken, which is cheap. The final check shakes the weights too.
-        shaken = [
-            {name: shake(array, arithmetic.epsilon, draw, 1) for name, array in feed.items()}
-            for draw in range(_DRAWS if arithmetic.epsilon else 0)
-        ]
-        fault = self._fault
-        with self._written(content, [feed, *shaken]) as (model, feeds):
-            runs = self._on_cpu(model, [feeds[0], *feeds])
-            if not (truth := _truth(runs) if runs else {}):
+        shaken = [moved(arithmetic.epsilon, draw) for draw in range(_DRAWS)]
+        nudged, fault = moved(_NUDGE, _DRAWS + len(self.seen)), self._fault
+        with self._written(content, [nudged, feed, *shaken]) as (model, feeds):
+            runs = self._on_cpu(model, [*feeds[:2], *feeds[1:]])
+            if not (truth := _truth(runs[1:]) if runs else {}):
                 return "it is not valid on the CPU"
-
-            def trial(worker: StandingWorker, setup: Setup) -> tuple[Measured, Ending]:
-                return self._trial(worker, setup, model, feeds[0], truth, arithmetic)
-
-            bad, ending = trial(self._bad, fault.bad)
-            if bad.failure and bad.failure[0] in (Verdict.CRASH, Verdict.HANG):
-                bad, ending = trial(self._bad, fault.bad)  # it counts only if it happens again
+            candidate = _Candidate(model, feeds[1], feeds[0], truth, runs[0], arithmetic)
+            bad, ending, doubtful = self._trial(self._bad, fault.bad, candidate)
+            if doubtful:
+                self._bad.close()  # so that the next trial is in a fresh process
+                bad, ending, _ = self._trial(self._bad, fault.bad, candidate)
             alone = judge([bad])[0]
             if not (fault.is_shown(alone.verdict, ending) or alone.close):
                 return f"{fault.bad} is {alone.verdict.value}"
-            good = [trial(self._other, fault.good)[0]] if fault.good else []
+            good = [self._trial(self._other, fault.good, candidate)[0]] if fault.good else []
         on_bad, *on_good = (judgement.verdict for judgement in judge([bad, *good]))
         if not fault.is_shown(on_bad, ending):
             return f"{fault.bad} is {on_bad.value}"
         return "".join(f"{fault.good} is {v.value}" for v in on_good if v is not Verdict.GOOD)
 
     def _trial(
-        self,
-        worker: StandingWorker,
-        setup: Setup,
-        model: Path,
-        feed: Feed,
-        truth: Truth,
-        arithmetic: Arithmetic,
-    ) -> tuple[Measured, Ending]:
+        self, worker: StandingWorker, setup: Setup, candidate: _Candidate
+    ) -> tuple[Measured, Ending, bool]:
+        """Also returns whether it takes a fresh process to believe the result.
+
+        Some faults leave part of an output unwritten, where a standing worker may still have the
+        right values of an earlier candidate. Inputs that no other candidate had show that up.
+        """
         bench, sha256 = self._bench, setup.dll.sha256
-        with worker.run([(model, [feed] * RUNS)], bench.adapter.index, bench.timeout) as (
-            ending,
-            at,
-        ):
+        tasks = [(candidate.model, [*[candidate.feed] * RUNS, candidate.nudged])]
+        with worker.run(tasks, bench.adapter.index, bench.timeout) as (ending, at):
             if failure := examine(ending, sha256, bench.adapter):
-                return Measured(sha256, failure), ending
-            runs = _arrays(ending, at)
-        differences = {
-            name: max(
-                (
-                    compare(run.get(name), *pair, arithmetic, bench.options.tolerance)
-                    for run in runs
-                ),
-                key=lambda found: (found.zone, found.score),
-            )
-            for name, pair in truth.items()
-        }
-        return Measured(sha256, None, differences), ending
+                sought = failure[0] is self._fault.verdict
+                return Measured(sha256, failure), ending, sought and failure[0] is not Verdict.ERROR
+            *runs, nudged = _arrays(ending, at)
+
+        def held(actual: Array | None, expected: Array, noise: Noise) -> Difference:
+            return compare(actual, expected, noise, candidate.arithmetic, bench.options.tolerance)
+
+        differences, stale = {}, False
+        for name, (expected, noise) in candidate.truth.items():
+            each = (held(run.get(name), expected, noise) for run in runs)
+            differences[name] = max(each, key=lambda found: (found.zone, found.score))
+            other = candidate.nudged_truth.get(name)
+            if other is not None and other.shape == expected.shape:
+                stale |= held(nudged.get(name), other, noise).zone is not Zone.WITHIN
+        right = all(found.zone is Zone.WITHIN for found in differences.values())
+        return Measured(sha256, None, differences), ending, stale and right
 
     def _on_cpu(self, model: Path, feeds: Sequence[Feed]) -> list[dict[str, Array]]:
         with self._other.run([(model, feeds)], None, self._bench.timeout) as (ending, at):

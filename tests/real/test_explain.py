@@ -80,7 +80,7 @@ def test_a_workaround_works_from_the_printed_lines_alone(tool, feed, space, tmp_
         (
             "lstm_transpose",
             ("--good", "1.10.1", "--bad", "1.12.0"),
-            ["LSTM", "Squeeze", "Transpose"],
+            ["Squeeze", "Transpose"],
         ),
         ("scaled_glu", GATE, ["Split", "Sigmoid", "Mul"]),
         ("trailing_identity", ("--bad", "1.9.0"), ["Mul", "Unsqueeze", "Squeeze"]),
