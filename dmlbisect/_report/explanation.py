@@ -33,7 +33,7 @@ def small_files(run: Run, *, with_user_data: bool) -> list[Path]:
 def blocks(run: Run, *, with_user_data: bool) -> Iterator[Block]:
     if not (found := run.explanation):
         return
-    rows = [[run.scrub(node.op_type), run.scrub(explained.label(node))] for node in found.guilty]
+    rows = [[node.op_type, run.scrub(explained.label(node))] for node in found.guilty]
     yield from (Heading("Guilty nodes"), Table(["Operator", "Name in the model"], rows))
     if len(found.guilty) <= _MOST_DRAWN:
         yield _drawing(found)

@@ -94,7 +94,7 @@ def _model(run: Run) -> Iterator[str]:
     opsets = ", ".join(f"{domain} {version}" for domain, version in outline.opsets.items())
     nodes = counted(sum(outline.operators.values()), "node")
     yield scrub(f"Graph {outline.name!r}: IR version {outline.ir_version}, opset {opsets}, {nodes}")
-    yield scrub("Operators: " + ", ".join(f"{op} {n}" for op, n in outline.operators.items()))
+    yield "Operators: " + ", ".join(f"{op} {n}" for op, n in outline.operators.items())
     yield scrub(f"Inputs: {', '.join(outline.inputs) or 'none'}")
     outputs = [o for o in run.answer.outputs if o.number == 0]
     yield scrub("Outputs: " + ", ".join(f"{o.name!r} {o.dtype}{list(o.shape)}" for o in outputs))

@@ -37,20 +37,8 @@ def remaining(case: Case) -> list[str]:
         else f"the {'input' if key in case.feed else 'weight'} {key!r}"
         for key in replaceable(case)
     ]
-    for node in graph.nested(nodes.values()):
-        lists = [len(each) for a in node.attribute for each in (a.floats, a.ints)]
-        words = [a for a in node.attribute if a.strings and a.name != "activations"]
-        sparse = any(a.HasField("sparse_tensor") for a in node.attribute)
-        if (
-            max(lists, default=0) > _LONGEST_SETTING
-            or words
-            or sparse
-            or (
-                node.op_type == "Constant"
-                and not any(a.HasField("t") or a.ints or a.HasField("i") for a in node.attribute)
-            )
-        ):
-            found.append(f"the attributes of a {node.op_type} node")
+    holding = filter(_has_data_in_attributes, graph.nested(nodes.values()))
+    found += [f"the attributes of a {node.op_type} node" for node in holding]
     model = case.model()
     found += [f"the function {function.name!r}" for function in model.functions]
     return found + ["a sparse weight"] * len(model.graph.sparse_initializer)
@@ -74,7 +62,7 @@ def with_generated(case: Case, keys: Collection[Key], style: int) -> Case:
 
 
 def with_plain_names(case: Case) -> Case:
-    """Also without comments and metadata. Functions and sparse weights stay as they are."""
+    """Functions and sparse weights stay as they are."""
     inner = list(graph.nested(node.proto for node in case.nodes))
     bodies = [body for node in inner for body in graph.subgraphs(node)]
     values = [name for node in inner for name in node.output if name not in case.outputs]
@@ -110,7 +98,6 @@ def with_plain_names(case: Case) -> Case:
         constants[names[name]] = copy = TensorProto()
         copy.CopyFrom(tensor)
         copy.name = names[name]
-        _blank(copy, axis)
     return replace(
         case,
         nodes=tuple(nodes),
@@ -136,10 +123,20 @@ def with_plain_names(case: Case) -> Case:
     )
 
 
+def _has_data_in_attributes(node: NodeProto) -> bool:
+    """Such as a vocabulary or a forest. Tensors are left out, since they can be replaced."""
+    return any(
+        max(len(a.floats), len(a.ints)) > _LONGEST_SETTING
+        or (a.strings and a.name != "activations")
+        or a.name in ("sparse_value", "value_float", "value_floats", "value_string")
+        for a in node.attribute
+    )
+
+
 def _blank(root: Message, axis: Callable[[str], str]) -> None:
     for message in graph.messages(root):
         for field, value in message.ListFields():
-            if field.name in ("doc_string", "metadata_props", "denotation"):
+            if field.name == "denotation":
                 message.ClearField(field.name)
             elif field.name == "dim_param":
                 setattr(message, field.name, axis(value))

@@ -67,7 +67,7 @@ def resized(case: Case, old: int, new: int, read: Read) -> Case:
 
 def is_setting(tensor: TensorProto) -> bool:
     """A few whole numbers, such as axes, pads or a shape: part of the graph, and not data."""
-    whole = tensor.data_type in (TensorProto.INT32, TensorProto.INT64)
+    whole = tensor.data_type == TensorProto.INT64  # an int32 may be a quantised model's bias
     return whole and len(tensor.dims) <= 1 and bool(np.prod(tensor.dims) <= 16)
 
 

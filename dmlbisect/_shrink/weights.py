@@ -16,8 +16,11 @@ _LARGE = 4096  # onnxruntime needs shapes and the like in the model itself
 
 
 def load_light(model: Model, folder: Path) -> onnx.ModelProto:
-    """The model, with its large tensors moved to a file in `folder`."""
+    """The model without comments, and with its large tensors moved to a file in `folder`."""
     proto = load(model.path)
+    for message in graph.messages(proto):
+        for name in {"doc_string", "metadata_props"} & {*message.DESCRIPTOR.fields_by_name}:
+            message.ClearField(name)
     with (folder / NAME).open("wb") as file:
         for tensor in graph.all_tensors(proto):
             bring_in(tensor, model.path.parent)

@@ -42,7 +42,9 @@ def fused_gates_go_wrong(machine):
 
 @pytest.fixture
 def chain(tmp_path):
-    return models.save(tmp_path, "chain", *models.build(CHAIN))
+    model, feed = models.build(CHAIN)
+    model.graph.node[2].doc_string = "opening, line 3"
+    return models.save(tmp_path, "chain", model, feed)
 
 
 @pytest.fixture

@@ -66,6 +66,15 @@ def test_names_stay_text(view):
     assert view.locator("td", has_text=models.HOSTILE).count() == 1
 
 
+def test_the_guilty_nodes_are_drawn(view, machine, call):
+    machine.faulty = lambda model, job: len(model.graph.node) > 1
+    (folder,) = Path("dmlbisect-runs").iterdir()
+    assert call("explain", folder).exit_code == 0
+    view.reload()
+    assert view.locator(".nodes text").all_text_contents() == ["Tanh", "Tanh"]
+    assert view.locator("pre", has_text="= Tanh (x0)").count() == 1
+
+
 def test_light_and_dark_and_narrow(view):
     brightness = {}
     for scheme in ("light", "dark"):
