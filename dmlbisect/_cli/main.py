@@ -135,7 +135,7 @@ def check(
 @flags.sources
 @flags.common
 def explain(run_dir: Path, as_json: bool, **given: Any) -> None:
-    """Find the guilty nodes, a small model that can be shared, and workarounds.
+    """Find the guilty nodes, a small model and workarounds.
 
     Exits with 1 if the run's fault does not show again.
     """

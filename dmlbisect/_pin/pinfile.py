@@ -44,7 +44,9 @@ def read_pin(path: Path) -> Pin:
         raise InputError(f"There is no pin file at {path}.\n{_AGAIN}")
     try:
         fields = json.loads(path.read_bytes(), object_pairs_hook=_once_each)
-        if (version := fields["format"]) != FORMAT:
+        if not isinstance(version := fields["format"], int):
+            raise ValueError(f"its format is {version!r}, and has to be the number {FORMAT}")
+        if version != FORMAT:
             raise InputError(
                 f"{path} has format {version!r}, and this dmlbisect reads format {FORMAT}.\n"
                 "Upgrade dmlbisect."

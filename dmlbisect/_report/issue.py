@@ -123,8 +123,8 @@ def _steps(run: Run, sharing: Sharing) -> Iterator[Block]:
     lines = [f"python repro.py --dll {v}/DirectML.dll" for v in (result.first_bad, good) if v]
     yield Code("\n".join([install_line(runtime), *(lines or ["python repro.py"])]))
     yield Text(
-        "repro.py exits with 1 on the fault and 0 without it. That wheel needs Python "
-        f"3.{history.series_of(runtime).pythons[-1]} or older. Each DLL is "
+        "repro.py exits with 1 on the fault and 0 without it. That wheel exists for Python "
+        f"3.{history.series_of(runtime).pythons[-1]}. Each DLL is "
         "bin/x64-win/DirectML.dll in that version of the NuGet package Microsoft.AI.DirectML."
     )
     outputs = run.explanation.small.outputs if small and run.explanation else run.answer.outputs

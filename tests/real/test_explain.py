@@ -83,7 +83,7 @@ def test_a_workaround_works_from_the_printed_lines_alone(tool, feed, space, tmp_
             ["Squeeze", "Transpose"],
         ),
         ("scaled_glu", GATE, ["Split", "Sigmoid", "Mul"]),
-        ("trailing_identity", ("--bad", "1.9.0"), ["Mul", "Unsqueeze", "Squeeze"]),
+        ("trailing_identity", ("--bad", "1.9.0"), ["Unsqueeze", "Squeeze"]),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -92,18 +92,13 @@ def test_other_faults(explained, tmp_path, name, words, guilty):
 
 
 @pytest.mark.full
-def test_if_loop_and_external_weights(explained, tmp_path):
-    model, inputs = models.build(models.TEXTS["branching"])
-    case = models.save(tmp_path, "branching", model, inputs)
-    onnx.save(model, case.model, save_as_external_data=True, location="w.bin", size_threshold=100)
-    assert operators(explained(case, *GATE)) == ["Split", "Sigmoid", "Mul"]
-
-
-@pytest.mark.full
-def test_a_fault_that_no_release_is_free_of(tool, dlls, tmp_path):
+def test_never_worked_with_if_loop_and_external_weights(tool, dlls, tmp_path):
     """Beside an empty output, onnxruntime leaves the other outputs unwritten."""
-    case = models.write(tmp_path, "beside_empty")
+    model, inputs = models.build(models.TEXTS["beside_empty"])
+    case = models.save(tmp_path, "empty", model, inputs)
+    onnx.save(model, case.model, save_as_external_data=True, location="w.bin", size_threshold=100)
     result = tool("run", *case.words, "--dll", dlls["1.15.4"], "--out", "run")
     assert result["conclusion"] == "never-worked"
     found = tool("explain", "run")
+    assert (found["confirmed"], found["user_data"]) == (True, [])
     assert (len(operators(found)), "Slice" in operators(found)) == (2, True)

@@ -56,17 +56,15 @@ TEXTS = {
         t = Tanh(x)  y = Slice(t, zero, zero) }""",
     "random": """(float[4, 8] x) => (float[4, 8] y, float[4, 8] noisy) {
         y = Tanh(x)  [dice] n = RandomNormalLike(x)  noisy = Add(y, n) }""",
-    "branching": f"""(float[1, 8, 16] x, float[8, 8, 1] w) => (float[1, 4, 16] y)
-        <int64 twice = {{2}}, float limit = {{-1e6}}> {{
+    "beside_empty": """(float[1, 8, 16] x, float[8, 8, 1] w)
+        => (float[1, 8, 16] y, float[0, 8, 16] z)
+        <int64 twice = {2}, float limit = {-1e6}, int64[1] zero = {0}> {
         total = ReduceSum <keepdims = 0> (x)  go = Greater(total, limit)
-        picked = If(go) <then_branch = yes () => (float[1, 8, 16] t) {{ t = Conv(x, w) }},
-                         else_branch = no () => (float[1, 8, 16] e) {{ e = Neg(x) }}>
+        picked = If(go) <then_branch = yes () => (float[1, 8, 16] t) { t = Conv(x, w) },
+                         else_branch = no () => (float[1, 8, 16] e) { e = Neg(x) }>
         looped = Loop(twice, go, picked) <body = again (int64 i, bool on, float[1, 8, 16] v)
-            => (bool still, float[1, 8, 16] next) {{ still = Identity(on)  next = Add(v, x) }}>
-        {_GATE.format("looped", "g")}  y = Tanh(g) }}""",
-    "beside_empty": """(float[4, 8] x) => (float[4, 8] y, float[4, 8] z, float[0, 8] none)
-        <int64[1] zero = {0}> { t = Tanh(x)  y = Exp(t)  z = Sin(y)
-        none = Slice(t, zero, zero) }""",
+            => (bool still, float[1, 8, 16] next) { still = Identity(on)  next = Add(v, x) }>
+        s = Sin(looped)  y = Tanh(s)  z = Slice(s, zero, zero) }""",
     "tanh": "(float[4, 8] x) => (float[4, 8] y) { y = Tanh(x) }",
 }
 
