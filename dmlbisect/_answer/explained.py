@@ -38,7 +38,7 @@ def label(node: GuiltyNode) -> str:
 
 
 def outcome(workaround: Workaround) -> str:
-    return {True: "works", False: "fails", None: "not tried"}[workaround.works]
+    return {True: "works", False: "fails", None: "untested"}[workaround.works]
 
 
 def detail(workaround: Workaround) -> str:

@@ -1,4 +1,4 @@
-"""Which DLL `pin` is asked for, and getting hold of it."""
+"""Which DLL a version, a run or a pin file stands for, and getting hold of it."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -85,7 +85,7 @@ def obtain(space: Workspace, choice: Choice) -> Dll:
     if releases.unusable and version not in releases.given:
         file_given = releases.unusable[0]
         raise InputError(f"--dll {file_given.path}: {file_given.reason}.\nGive a whole x64 DLL.")
-    releases.catalog.require("pin", version)
+    releases.catalog.require("DirectML", version)
     try:
         for dll in releases.catalog.copies(version):
             if wanted is None or is_copy_of(dll.path, wanted):
@@ -97,5 +97,5 @@ def obtain(space: Workspace, choice: Choice) -> Dll:
         ) from None
     raise InputError(
         f"No source has the very DirectML {version} that was chosen: the code of theirs differs.\n"
-        f"Name that file with --dll, or take a source's with: dmlbisect pin {version}"
+        "Name that file with --dll, or where it came from with --source."
     )

@@ -21,6 +21,11 @@ CHECKOUT = Path(__file__).parents[2]
 CACHE = CHECKOUT / "cache"
 
 
+def in_full(*values):
+    """Parameters that only .ci/full runs."""
+    return [pytest.param(value, marks=pytest.mark.full) for value in values]
+
+
 def pytest_itemcollected(item):
     item.add_marker(pytest.mark.real)
 

@@ -5,6 +5,7 @@ import pytest
 from ..support import models
 from ..support.dlls import package
 from ..support.feed import serve
+from .conftest import in_full
 
 GATE = ("regression", "1.12.1", "1.13.1", None)
 TRANSPOSE = ("regression", "1.10.1", "1.12.0", "1.12.1")
@@ -42,8 +43,9 @@ def test_the_demo(tool):
     assert (result["suspects"], result["recommended"]) == (["1.13.0", "1.13.1"], "1.12.1")
 
 
-def test_a_fault_that_came_and_went(tool, feed, tmp_path):
-    assert brief(answer_for(tool, feed, tmp_path, "conv_transpose")) == TRANSPOSE
+def test_a_fault_that_came_and_went(tool, dlls, tmp_path):
+    loose = [word for v in ("1.10.1", "1.12.0", "1.12.1") for word in ("--dll", dlls[v])]
+    assert brief(tool("run", *models.write(tmp_path, "conv_transpose").words, *loose)) == TRANSPOSE
 
 
 def test_a_boundary_that_only_an_older_runtime_shows(tool, dlls, tmp_path):
@@ -59,7 +61,7 @@ def test_an_error_that_was_fixed(tool, feed, tmp_path):
     assert "80070057" in result["trials"][0]["reason"]
 
 
-@pytest.mark.parametrize("name", ["long_sum", "half", "every_type", "empty", "random"])
+@pytest.mark.parametrize("name", ["half", "every_type", *in_full("long_sum", "empty", "random")])
 def test_noisy_and_odd_outputs_need_no_tolerance(tool, tmp_path, name):
     assert tool("check", *models.write(tmp_path, name).words)["verdict"] == "good"
 

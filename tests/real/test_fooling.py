@@ -10,9 +10,10 @@ from dmlbisect._core.version import Version
 
 from ..support import models
 from ..support.dlls import unloadable, without_device
+from .conftest import in_full
 
 # onnxruntime loads the DLL at import up to 1.20, and with the first session from 1.21.
-both_ways_of_loading = pytest.mark.parametrize("ort", ["1.16.3", "1.24.4"])
+both_ways_of_loading = pytest.mark.parametrize("ort", ["1.24.4", *in_full("1.16.3")])
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from dmlbisect._core.process import is_alive
 from dmlbisect._core.version import Version
 
 from ..support import models
+from .conftest import in_full
 
 ENDS = ("--good", "1.12.1", "--bad", "1.13.1")
 WINDOWS = sys.platform == "win32"
@@ -33,7 +34,7 @@ def family_during_a_trial(process):
     return pytest.fail("the run ended before it could be stopped")
 
 
-@pytest.mark.parametrize("how", ["interrupt", "kill"])
+@pytest.mark.parametrize("how", ["interrupt", *in_full("kill")])
 def test_a_stopped_run_leaves_no_process_and_goes_on(tool, feed, tmp_path, how):
     words = ("run", *models.write(tmp_path, "glu").words, "--source", feed, *ENDS)
     group = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP} if WINDOWS else {}

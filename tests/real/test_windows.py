@@ -33,6 +33,15 @@ def test_the_readmes_windows_command_in_a_fresh_clone(windows, feed):
     assert (windows.folder / "cache/dmlbisect-1/sandboxes/1.24.4/pyvenv.cfg").is_file()
 
 
+@pytest.mark.full
+def test_explain_with_standing_workers(windows, feed):
+    windows.launch("demo", "--source", windows.path(feed), "--good", "1.12.1", "--bad", "1.13.1")
+    found = json.loads(windows.launch("explain", "dmlbisect-runs/demo", "--json"))
+    assert (found["ending"], found["nodes_after"], found["user_data"]) == ("minimal", 3, [])
+    assert found["workarounds"][0]["works"]
+
+
+@pytest.mark.full
 def test_a_runtime_that_needs_another_python(windows, tmp_path):
     model, inputs = map(windows.path, models.write(tmp_path, "glu"))
     trial = json.loads(

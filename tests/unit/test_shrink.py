@@ -84,5 +84,5 @@ def test_free_dimensions_stay_free_and_lose_their_names():
 
 def test_data_in_attributes_counts_as_the_users():
     text = """(float[2] x) => (float[2] y, int64[2] z) { y = Tanh(x)
-        z = ai.onnx.ml.LabelEncoder <keys_strings = ["red", "green"], values_int64s = [1, 2]> (x) }"""
+        z = ai.onnx.ml.LabelEncoder <keys_strings = ["a", "b"], values_int64s = [1, 2]> (x) }"""
     assert "the attributes of a LabelEncoder node" in remaining(case_of(*models.build(text)))
