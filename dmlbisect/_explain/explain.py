@@ -9,7 +9,7 @@ from pathlib import Path
 from .._core.errors import InputError
 from .._core.progress import Progress
 from .._log.explanation import ExplanationRecord
-from .._log.folder import RunFolder
+from .._log.folder import SMALL_MODEL, RunFolder
 from .._report.write import write_reports
 from .._run.bench import Bench
 from .._run.finished import FinishedRun, adapter_for, reopen
@@ -34,6 +34,11 @@ def explain(
     require_fault(RunFolder.read(run_dir).answer())
     with RunFolder.open(run_dir, progress) as folder:
         run = reopen(folder)
+        if run.model.path.is_relative_to(work := (folder.path / SMALL_MODEL).parent):
+            raise InputError(
+                f"The run's model is in {work}, which `explain` overwrites.\n"
+                "Run it into another folder, with --out, and explain that."
+            )
         choice = Choice.among(run.folder, run.answer)
         with open_workspace(choice.places(places), progress) as space:
             fault = fault_of(space, run.answer, choice)

@@ -63,9 +63,11 @@ class Trier:
 
     def _measure_baseline(self) -> str:
         """Nothing can be said to cure a fault that does not show without it."""
-        judgement, ending = self._run(
-            self._sieve, Settings(timed=True), self._bench.adapter, self._bench.model.path
-        )
+        plain = self._sieve, Settings(timed=True), self._bench.adapter, self._bench.model.path
+        judgement, ending = self._run(*plain)
+        if judgement.verdict is not self._fault.verdict:
+            self._sieve.close()  # what earlier models left in its memory may hide the fault
+            judgement, ending = self._run(*plain)
         self._baseline = ending.report.run_seconds
         shown = judgement.verdict is self._fault.verdict
         return "" if shown else f"{self._fault.theirs} is {judgement.verdict.value} here without it"

@@ -25,7 +25,7 @@ def measure_noise(reference: NDArray[Any], shaken: Iterable[NDArray[Any] | None]
         gap = distance(other, reference)
         move = np.asarray(np.maximum(move, gap))
         norm = max(norm, length(gap[np.isfinite(gap)]))
-    return Noise(move, norm, shape_moves)
+    return Noise(move, min(norm, 1e300), shape_moves)  # the log is JSON, which has no Infinity
 
 
 def distance(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.float64]:

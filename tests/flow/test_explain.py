@@ -220,6 +220,14 @@ def test_a_fault_that_has_gone_gives_no_answer(machine, run, explain, chain):
     assert "does not show here" in explain(code=1)
 
 
+def test_a_model_in_its_own_way_is_not_overwritten(run, explain):
+    found = explain()
+    before = Path(found["model"]).read_bytes()
+    run("--out", "run", case=models.Case(found["model"], found["inputs"]))
+    assert "overwrites" in explain(code=2)
+    assert Path(found["model"]).read_bytes() == before
+
+
 def test_a_run_without_a_fault_is_refused(machine, explain):
     machine.picture("G G G G G G")
     assert "nothing to explain" in explain(code=2)

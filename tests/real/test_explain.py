@@ -88,7 +88,9 @@ def test_a_workaround_works_from_the_printed_lines_alone(tool, feed, space, tmp_
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_other_faults(explained, tmp_path, name, words, guilty):
-    assert operators(explained(models.write(tmp_path, name), *words)) == guilty
+    found = explained(models.write(tmp_path, name), *words)
+    assert operators(found) == guilty
+    assert found["workarounds"][0]["works"]  # graph fusion off
 
 
 @pytest.mark.full
