@@ -8,15 +8,13 @@ import sys
 from ..._core.errors import MachineError
 from ..._core.text import one_line
 
-assert sys.platform == "linux"
-
 _PACKAGES = {"bwrap": ["bubblewrap"], "mmdebstrap": ["mmdebstrap", "debian-archive-keyring"]}
 
 
 def missing_packages(*programs: str) -> list[str]:
     """The system packages to install for `programs`. Raises if that can't be done from here."""
     packages = [name for p in programs if not shutil.which(p) for name in _PACKAGES[p]]
-    if packages and not (shutil.which("apt-get") and (os.geteuid() == 0 or shutil.which("sudo"))):
+    if packages and not (shutil.which("apt-get") and (_is_root() or shutil.which("sudo"))):
         raise MachineError(
             f"The Wine host needs the system packages {' '.join(packages)}.\n"
             "Install them (on Debian or Ubuntu: apt-get install, as root), and run this again."
@@ -26,7 +24,7 @@ def missing_packages(*programs: str) -> list[str]:
 
 def install(packages: list[str]) -> None:
     apt = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
-    if os.geteuid() != 0:
+    if not _is_root():
         apt = ["sudo", *([] if sys.stdin.isatty() else ["-n"]), *apt]
     # These stay in the terminal's session, where sudo can ask for a password.
     subprocess.run([*apt, "update"], capture_output=True, check=False)
@@ -37,6 +35,10 @@ def install(packages: list[str]) -> None:
             f"apt-get could not install the Wine host's tools: {one_line(done.stderr)}\n"
             f"Run this yourself, then try again: sudo apt-get install {' '.join(packages)}"
         )
+
+
+def _is_root() -> bool:
+    return sys.platform == "linux" and os.geteuid() == 0
 
 
 def check_namespaces() -> None:
