@@ -126,7 +126,7 @@ def _build_python(minor: int, target: Path) -> None:
             records,
             target,
             cache_dir=Path(downloads, "packages"),
-            platform=rattler.Platform("win-64"),
+            platform=rattler.Subdir("win-64"),
             show_progress=False,
         )
 
