@@ -29,7 +29,14 @@ class Entry:
     format: int = FORMAT
 
 
+_LICENCE = "LICENSE.txt"
 _ENTRY = TypeAdapter(Entry)
+
+
+def licence_beside(dll: Path) -> Path | None:
+    """The licence of a DLL in a cache, if its package had one."""
+    file = dll.with_name(_LICENCE)
+    return file if file.is_file() else None
 
 
 class DllStore:
@@ -45,7 +52,7 @@ class DllStore:
             with files.replacing(dll.path) as partial:
                 shutil.copyfile(file, partial)
         if licence:
-            files.write(dll.path.with_name("LICENSE.txt"), licence.read_bytes())
+            files.write(dll.path.with_name(_LICENCE), licence.read_bytes())
         return dll
 
     def path(self, sha256: str) -> Path:

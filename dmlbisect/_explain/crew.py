@@ -2,7 +2,7 @@
 
 from .._core.errors import MachineError
 from .._judge.evidence import how_it_failed
-from .._run.launcher import Python
+from .._run.launcher import python_in
 from .._run.standing import StandingWorker
 from .._run.workspace import Workspace
 from .._worker.protocol import Adapter
@@ -48,6 +48,6 @@ class Crew:
 
     def _hire(self, setup: Setup) -> StandingWorker:
         box = self._space.sandboxes.get(setup.runtime)
-        python = Python(box.python, [self._space.sandboxes.swapped(box, setup.dll), box.site])
+        python = python_in(self._space, box, setup.dll)
         self._all.append(StandingWorker(self._space, python))
         return self._all[-1]

@@ -43,7 +43,7 @@ def explain(
         with open_workspace(choice.places(places), progress) as space:
             fault = fault_of(space, run.answer, choice)
             progress.say(f"Bad: {fault.bad}. Good: {fault.good or 'only the CPU'}.")
-            assert space.host_facts  # which sets the host up
+            space.prepare_host()
             with closing(Crew(space, fault)) as crew:
                 with progress.working("Starting the workers"):
                     adapters = crew.adapters(run.answer.trials[0].adapter.index)

@@ -12,7 +12,7 @@ from onnx import TensorProto
 from .._core import files
 from .._judge.compare import Difference, Zone, compare
 from .._judge.evidence import Ending, Verdict, examine
-from .._judge.noise import Noise, distance, measure_noise
+from .._judge.noise import Noise, differs, measure_noise
 from .._judge.verdict import Measured, judge
 from .._log.explanation import CandidateRecord
 from .._model.model import Arithmetic, arithmetic_of
@@ -182,6 +182,5 @@ def _truth(runs: list[dict[str, Array]]) -> Truth:
     return {
         name: (array, measure_noise(array, (run.get(name) for run in shaken)))
         for name, array in first.items()
-        if name in again and again[name].shape == array.shape
-        if not distance(again[name], array).any()
+        if not differs(again.get(name), array)
     }

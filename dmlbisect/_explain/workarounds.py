@@ -134,5 +134,4 @@ class Trier:
             return bench.yardstick.judge_beside(self._answer.trials, record, at), ending
 
     def _feeds(self) -> list[Feed]:
-        each = feeds(self._bench.folder, self._bench.reference.inputs)
-        return [feed for feed in each for _ in range(RUNS)]
+        return feeds(self._bench.folder, self._bench.reference.inputs, RUNS)

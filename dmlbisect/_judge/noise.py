@@ -40,6 +40,11 @@ def distance(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.float64]:
     return np.where(same, 0.0, np.where(np.isnan(gap), np.inf, gap))
 
 
+def differs(other: NDArray[Any] | None, array: NDArray[Any]) -> bool:
+    """Whether another run gave anything but `array`."""
+    return other is None or other.shape != array.shape or bool(distance(other, array).any())
+
+
 def length(values: NDArray[np.float64]) -> float:
     """The Euclidean length, without overflow."""
     top = float(np.abs(values).max(initial=0))

@@ -18,7 +18,7 @@ from .._judge.evidence import how_it_failed
 from .._sandbox.installed import find_installed
 from .._sandbox.sandbox import built_sandboxes
 from .adapter import choose_adapter
-from .launcher import Python, list_adapters, run_worker
+from .launcher import Python, list_adapters, python_in, run_worker
 from .options import Places
 from .releases import find_releases
 from .runtime import newest_runtime
@@ -113,7 +113,7 @@ def _gpu(space: Workspace) -> tuple[State, str]:
     if not (built := built_sandboxes(space.cache.home)):
         return "ok", f"{detail}. DirectML itself can be checked once there is a sandbox."
     box = space.sandboxes.get(built[-1])
-    python = Python(box.python, [box.site])
+    python = python_in(space, box)
     with run_worker(space, python, [], adapter.index, timeout=120) as (ending, _):
         if ending.report.stage != "done" or not ending.report.dlls:
             problem = f"DirectML made no device: it {how_it_failed(ending)}"

@@ -11,11 +11,13 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from .._cache.dlls import Dll
 from .._core import files
 from .._core.errors import MachineError
 from .._core.process import read_log
 from .._core.text import one_line
 from .._judge.evidence import GPU_RESETS, Ending, how_it_failed, hresult
+from .._sandbox.sandbox import Sandbox
 from .._worker import launch
 from .._worker.protocol import JOB, REPORT, Adapter, Job, Report, Settings, Task
 from .workspace import Workspace
@@ -34,6 +36,12 @@ class Python:
     isolated: bool = True  # from PYTHONPATH and the user's site-packages
 
 
+def python_in(space: Workspace, sandbox: Sandbox, dll: Dll | None = None) -> Python:
+    """The sandbox's Python, with `dll` or else with the wheel's own."""
+    swapped = [space.sandboxes.swapped(sandbox, dll)] if dll else []
+    return Python(sandbox.python, [*swapped, sandbox.site])
+
+
 @contextmanager
 def run_worker(
     space: Workspace,
@@ -43,7 +51,7 @@ def run_worker(
     timeout: float,
 ) -> Iterator[tuple[Ending, Path]]:
     """Yields how the worker ended, and the folder that holds its outputs."""
-    assert space.host_facts  # which sets the host up
+    space.prepare_host()
     with tempfile.TemporaryDirectory(dir=space.scratch, ignore_cleanup_errors=True) as name:
         folder, log = Path(name), Path(name, "log")
         write_job(space, folder, python, tasks, adapter)

@@ -30,9 +30,9 @@ class Output:
     label: str
     expected: Expected
 
-    def tensors(self, ending: Ending, task: int = 0) -> list[str | None]:
+    def tensors(self, ending: Ending) -> list[str | None]:
         """What each run of the session gave for it, without repeats."""
-        runs = ending.report.outputs[task][self.number * RUNS : (self.number + 1) * RUNS]
+        runs = ending.report.outputs[0][self.number * RUNS : (self.number + 1) * RUNS]
         return list(dict.fromkeys(run.get(self.name) for run in runs))
 
 

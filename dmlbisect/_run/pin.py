@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .._answer.notes import install_line
+from .._cache.dlls import licence_beside
 from .._core import files, history
 from .._core.errors import InputError, NoAnswer
 from .._core.progress import Progress
@@ -77,8 +78,8 @@ def pin(
         dll = obtain(space, choice)
         prover = Prover(space, target, run, adapter) if proving else None
         made = Pin(release_of(dll, space.store))
-        licence = dll.path.with_name("LICENSE.txt")
-        with slot.pinning(made, dll.path, licence if licence.is_file() else None):
+        licence = licence_beside(dll.path)
+        with slot.pinning(made, dll.path, licence):
             if prover:
                 if isinstance(proof := prover.prove(dll.sha256), str):
                     raise _not_proven(choice, target, f"{proof}. The pin was rolled back")
@@ -95,7 +96,7 @@ def pin(
             why=choice.why,
             pin_file=file,
             proof=made.proof,
-            notes=list(_notes(target, slot, prover, licence.is_file(), bool(wheel))),
+            notes=list(_notes(target, slot, prover, bool(licence), bool(wheel))),
             recipes=recipes(
                 str(choice.version), command_line(["dmlbisect", "pin", "--from", file]), wheel
             ),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .._cache.dlls import Dll
+from .._cache.dlls import Dll, licence_beside
 from .._core import files
 from .._core.errors import InputError, MachineError
 from .._core.version import Version
@@ -79,8 +79,7 @@ def obtain(space: Workspace, choice: Choice) -> Dll:
         places += [Path(choice.run[1].result.recommended_dll or "")] if choice.run else []
         for file in places:
             if files.holds(file, wanted.sha256):
-                licence = file.with_name("LICENSE.txt")
-                return space.store.add(file, version, licence if licence.is_file() else None)
+                return space.store.add(file, version, licence_beside(file))
     releases = find_releases(space, None)
     if releases.unusable and version not in releases.given:
         file_given = releases.unusable[0]

@@ -13,7 +13,7 @@ from .._pin.pinfile import Proof
 from .._sandbox.installed import Installed
 from .._worker.protocol import Adapter
 from .finished import FinishedRun, adapter_for
-from .launcher import Python, list_adapters, run_worker
+from .launcher import Python, list_adapters, python_in, run_worker
 from .measure import RUNS, Yardstick
 from .reference import feeds
 from .runtime import newest_of, too_new
@@ -69,7 +69,7 @@ def good_wheel(
         for series in shipping[:2]:
             if (wheel := newest_of(space, series)) and not too_new(run.model, wheel):
                 box = space.sandboxes.get(wheel)
-                python = Python(box.python, (box.site,))
+                python = python_in(space, box)
                 gpu = adapter_for(list_adapters(space, python), adapter, target.onnxruntime, run)
                 with space.progress.working(f"Trying the wheel {wheel} as it is"):
                     judgement, _ = _try(space, python, gpu, files.digest(box.own_dll), run)
@@ -89,8 +89,7 @@ def _try(
             return Judgement(Verdict.UNTESTABLE, lack) if lack else Judgement(Verdict.GOOD), ending
     answer = run.answer
     yardstick = Yardstick(run.folder, answer.reference, answer.arithmetic, answer.asked.tolerance)
-    twice = [feed for feed in feeds(run.folder, answer.reference.inputs) for _ in range(RUNS)]
-    tasks = [(run.model.path, twice)]
+    tasks = [(run.model.path, feeds(run.folder, answer.reference.inputs, RUNS))]
     with run_worker(space, python, tasks, adapter.index, answer.asked.timeout) as (ending, at):
         record = TrialRecord("", "", ending.report.onnxruntime, "", adapter, sha256, ending)
         return yardstick.judge_beside(answer.trials, record, at), ending

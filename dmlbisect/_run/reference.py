@@ -13,13 +13,13 @@ from .._core import files
 from .._core.errors import InputError, MachineError
 from .._core.text import one_line
 from .._judge.evidence import Ending, how_it_failed
-from .._judge.noise import distance, measure_noise
+from .._judge.noise import differs, measure_noise
 from .._log.folder import RunFolder
 from .._log.records import Expected, ReferenceRecord
 from .._model.model import Model
 from .._model.shake import shake, write_shaken_model
 from .._sandbox.sandbox import Sandbox
-from .launcher import Feed, Python, Runner, run_worker
+from .launcher import Feed, Runner, python_in, run_worker
 from .workspace import Workspace
 
 Inputs = list[dict[str, str]]  # for each set: input names, and their tensors in the run folder
@@ -55,12 +55,12 @@ def reference_for(
         space.progress.working("Computing the CPU reference and its noise"),
         tempfile.TemporaryDirectory(dir=space.scratch, ignore_cleanup_errors=True) as scratch,
     ):
-        plain = [feed for feed in feeds(folder, inputs) for _ in range(repeats)]
+        plain = feeds(folder, inputs, repeats)
         tasks: list[tuple[Path, Sequence[Feed]]] = [(model.path, plain)]
         for sign in _SIGNS if model.arithmetic.epsilon else ():
             tasks.append(_shaken_task(folder, model, inputs, sign, Path(scratch, str(sign))))
         limit = max(timeout or 0, _LEAST_TIMEOUT)
-        runner = runner or partial(run_worker, space, Python(sandbox.python, [sandbox.site]))
+        runner = runner or partial(run_worker, space, python_in(space, sandbox))
         with runner(tasks, None, limit) as (ending, at):
             if not ending.report.outputs:
                 raise _failure(ending, model, sandbox)
@@ -82,8 +82,10 @@ def reference_for(
     return record
 
 
-def feeds(folder: RunFolder, inputs: Inputs) -> list[Feed]:
-    return [{name: folder.tensor_path(tensor) for name, tensor in each.items()} for each in inputs]
+def feeds(folder: RunFolder, inputs: Inputs, times: int) -> list[Feed]:
+    """Each set of inputs, so many times in a row."""
+    sets = [{name: folder.tensor_path(tensor) for name, tensor in each.items()} for each in inputs]
+    return [feed for feed in sets for _ in range(times)]
 
 
 def _shaken_task(
@@ -120,7 +122,7 @@ def _digest(
         outputs.append({})
         for name, file in first.items():
             array = np.load(at / file, allow_pickle=False)
-            if any(_differs(load(run, name), array) for run in again):
+            if any(differs(load(run, name), array) for run in again):
                 node = next((n for o, n in model.random_nodes.items() if name.startswith(o)), None)
                 node = model.random_nodes.get(name, node)
                 refused[name] = "differs from run to run on the CPU" + (
@@ -131,10 +133,6 @@ def _digest(
             tensors = folder.keep_array(array), folder.keep_array(noise.move)
             outputs[-1][name] = Expected(*tensors, noise.norm, noise.shape_moves)
     return [{n: e for n, e in each.items() if n not in refused} for each in outputs], refused
-
-
-def _differs(other: NDArray[Any] | None, array: NDArray[Any]) -> bool:
-    return other is None or other.shape != array.shape or bool(distance(other, array).any())
 
 
 def _failure(ending: Ending, model: Model, sandbox: Sandbox) -> Exception:

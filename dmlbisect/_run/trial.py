@@ -9,7 +9,7 @@ from .._core.version import Version
 from .._judge.evidence import Ending, Verdict, examine
 from .._log.records import TrialRecord
 from .bench import Bench
-from .launcher import Python, Runner, let_gpu_rest, run_worker
+from .launcher import Runner, let_gpu_rest, python_in, run_worker
 from .measure import RUNS
 from .reference import feeds
 
@@ -38,11 +38,9 @@ def run_trial(
     bench: Bench, runtime: Version, dll: Dll, runner: Runner | None = None
 ) -> TrialRecord:
     space, folder = bench.space, bench.folder
-    sandbox = space.sandboxes.get(runtime)
-    python = Python(sandbox.python, [space.sandboxes.swapped(sandbox, dll), sandbox.site])
-    runner = runner or partial(run_worker, space, python)
-    twice = [feed for feed in feeds(folder, bench.reference.inputs) for _ in range(RUNS)]
-    tasks = [(bench.model.path, twice)]
+    if runner is None:
+        runner = partial(run_worker, space, python_in(space, space.sandboxes.get(runtime), dll))
+    tasks = [(bench.model.path, feeds(folder, bench.reference.inputs, RUNS))]
     with (
         space.progress.working(f"Trying DirectML {dll.version}"),
         runner(tasks, bench.adapter.index, bench.timeout) as done,

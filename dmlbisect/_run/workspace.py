@@ -38,6 +38,10 @@ class Workspace:
         """Sets the host up, if it isn't."""
         return self.host.prepare()
 
+    def prepare_host(self) -> HostFacts:
+        """For callers that need the host ready, whether or not they need its facts."""
+        return self.host_facts
+
     @cached_property
     def sandboxes(self) -> Sandboxes:
         return Sandboxes(self.cache.home, self.uv, self.host, self.progress)
