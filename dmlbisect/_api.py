@@ -11,9 +11,14 @@ StrPath = str | os.PathLike[str]
 
 
 def run(
-    model: StrPath,
+    model: StrPath | None = None,
     inputs: StrPath | Iterable[StrPath] = (),
     *,
+    axis: str | None = None,
+    span: str | None = None,
+    dml: str | None = None,
+    provider: str | None = None,
+    command: str | None = None,
     good: str | None = None,
     bad: str | None = None,
     all_releases: bool = False,
@@ -38,7 +43,7 @@ def run(
     Raises `InputError` for a wrong call or bad input, and `MachineError` if this machine or its
     network can't do the job.
     """
-    from ._run.bisect import bisect
+    from ._axes.run import run as search
     from ._run.options import Options, Places
 
     places = Places(
@@ -50,9 +55,14 @@ def run(
         cache=_path(cache),
     )
     options = Options.parse(
-        Path(model),
+        _path(model),
         tuple(map(Path, _each(inputs))),
         places,
+        axis=axis,
+        span=span,
+        dml=dml,
+        provider=provider,
+        command=command,
         good=good,
         bad=bad,
         all_releases=all_releases,
@@ -64,7 +74,7 @@ def run(
         timeout=timeout,
         out=_path(out),
     )
-    return bisect(options, Progress(progress))
+    return search(options, Progress(progress))
 
 
 def _each(given: StrPath | Iterable[StrPath]) -> tuple[str, ...]:

@@ -4,27 +4,34 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from .._core.version import Version
+from .._host.host import HostFacts
 from .._judge.verdict import Judgement, Measured
 from .._log.records import TrialRecord
 from .._log.result import Trial
+from .._log.setup import heading_of
 from .._worker.protocol import Report
 
 
-def trial_of(record: TrialRecord, measured: Measured, judgement: Judgement, adapter: str) -> Trial:
+def trial_of(
+    record: TrialRecord, measured: Measured, judgement: Judgement, axis: str, host: HostFacts
+) -> Trial:
+    setup, timing = record.setup, record.timing
     report = record.ending.report if record.ending else Report()
     # If a foreign DLL got in, that is the one to show.
     dll = min(report.dlls, key=lambda loaded: loaded.sha256 == record.dll_sha256, default=None)
     found, close = measured.differences.values(), judgement.close
     return Trial(
-        value=record.value,
+        value=setup.value(axis),
         verdict=judgement.verdict.value,
         reason=judgement.reason,
-        onnxruntime=record.onnxruntime,
+        under=setup.rest(axis),
+        onnxruntime=setup.onnxruntime or None,
         dll_version=dll.version if dll else None,
         dll_sha256=dll.sha256 if dll else None,
         dll_path=dll.path if dll else None,
-        adapter=adapter,
-        driver=record.adapter.driver,
+        adapter=host.real_adapter or setup.adapter.name,
+        vendor=setup.adapter.vendor if setup.adapter.vendor_id and not host.real_adapter else None,
+        driver=setup.adapter.driver,
         provider_nodes=report.provider_nodes,
         cpu_nodes=len(report.cpu_ops),
         cpu_operators=tuple(dict.fromkeys(report.cpu_ops)),
@@ -33,12 +40,32 @@ def trial_of(record: TrialRecord, measured: Measured, judgement: Judgement, adap
         close=close is not None,
         accept_atol=close.accept.atol if close else None,
         reject_atol=close.reject.atol if close else None,
+        seconds=timing.seconds if timing else None,
+        slowdown=timing.slowdown if timing else None,
     )
 
 
-def progress_line(trial: Trial) -> str:
-    detail = trial.reason or f"off by up to {error_size(trial.max_abs_error)}"
-    return f"DirectML {trial.value}: {trial.verdict}, {detail}"
+def label(trial: Trial, axis: str) -> str:
+    """Its value, as a table shows it."""
+    if axis != "adapter":
+        return trial.value
+    vendor = f"{trial.vendor}, " if trial.vendor else ""
+    return f"{trial.value}, {trial.adapter} ({vendor}driver {trial.driver})"
+
+
+def named(trial: Trial, axis: str) -> str:
+    """Its value, as a sentence has it."""
+    words = {"wheel": "{}", "adapter": "adapter {}", "settings": "the settings '{}'"}
+    if axis in words:
+        return words[axis].format(label(trial, axis))
+    return f"{heading_of(axis)}{' = ' if axis.startswith('dim:') else ' '}{trial.value}"
+
+
+def progress_line(trial: Trial, axis: str) -> str:
+    size = "" if trial.max_abs_error is None else f"off by up to {error_size(trial.max_abs_error)}"
+    return f"{named(trial, axis)}: " + ", ".join(
+        filter(None, (trial.verdict, trial.reason or size))
+    )
 
 
 def error_size(error: float | None) -> str:
@@ -54,7 +81,7 @@ def verdict_summary(trials: Sequence[Trial]) -> str:
 
 
 def in_release_order(values: Iterable[str]) -> list[str]:
-    """Without repeats. Files that are no release come first."""
+    """Without repeats. What is no release or number comes first, in its own order."""
     return sorted(dict.fromkeys(values), key=lambda text: Version.find(text) or Version(()))
 
 

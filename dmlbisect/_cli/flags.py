@@ -25,16 +25,32 @@ def path(*names: str, metavar: str, help: str, multiple: bool = False) -> Callab
 
 
 subject = _together(
-    click.argument("model", type=PATH),
+    click.argument("model", type=PATH, required=False),
     path(
         "--inputs",
         metavar="FILE",
         multiple=True,
         help="An .npz file with one array for each input. Repeat it for several sets.",
     ),
+    click.option(
+        "--command",
+        metavar="CMD",
+        help="Your own script or exe, in place of a model. It exits with 0, 1, or 125 to skip.",
+    ),
+    click.option("--provider", metavar="P", help="cuda, openvino or cpu, in place of DirectML."),
+)
+dml = click.option(
+    "--dml", metavar="V", help="The DirectML release to hold. By default yours, or the wheel's own."
 )
 ends = _together(
-    click.option("--good", metavar="V", help="A DirectML release that is known to be right."),
+    click.option(
+        "--axis",
+        metavar="AXIS",
+        help="What to vary: directml (the default), ort, wheel, adapter, settings or dim:NAME.",
+    ),
+    click.option("--range", "span", metavar="LO:HI", help="The sizes or releases to look at."),
+    dml,
+    click.option("--good", metavar="V", help="A release that is known to be right."),
     click.option("--bad", metavar="V", help="A newer one that is known to be wrong."),
     click.option("--all", "all_releases", is_flag=True, help="Try every release."),
 )
@@ -44,11 +60,11 @@ own_setup = _together(
 )
 adapter = click.option("--adapter", metavar="A", help="The GPU, by index or by part of its name.")
 trials = _together(
-    click.option("--ort", metavar="V", help="Use this onnxruntime-directml, and no other."),
+    click.option("--ort", metavar="V", help="Use this onnxruntime, and no other."),
     adapter,
     click.option(
         "--fault",
-        type=click.Choice(["wrong", "error", "crash", "hang"]),
+        type=click.Choice(["wrong", "error", "crash", "hang", "slow"]),
         help="The kind of failure to look for. By default, the one that your DLL shows.",
     ),
     click.option(

@@ -56,13 +56,15 @@ def _places(given: dict[str, Any]) -> "Places":
     return Places(**{name: given.pop(name) for name in names})
 
 
-def _bisect(model: Path, inputs: tuple[Path, ...], as_json: bool, given: dict[str, Any]) -> None:
-    from .._run.bisect import bisect
+def _bisect(
+    model: Path | None, inputs: tuple[Path, ...], as_json: bool, given: dict[str, Any]
+) -> None:
+    from .._axes.run import run
     from .._run.options import Options
     from . import show, terminal
 
     options = Options.parse(model, inputs, _places(given), **given)
-    result = bisect(options, terminal.progress())
+    result = run(options, terminal.progress())
     show.result(result, as_json)
     sys.exit(1 if result.conclusion == "inconclusive" else 0)
 
@@ -74,7 +76,7 @@ def _bisect(model: Path, inputs: tuple[Path, ...], as_json: bool, given: dict[st
 @flags.trials
 @flags.sources
 @flags.common
-def run(model: Path, inputs: tuple[Path, ...], as_json: bool, **given: Any) -> None:
+def run(model: Path | None, inputs: tuple[Path, ...], as_json: bool, **given: Any) -> None:
     """Find the first release on which MODEL goes wrong.
 
     Exits with 0 if there is an answer ("no fault" and "flaky" are answers), and with 1 if not.
@@ -93,8 +95,8 @@ def demo(as_json: bool, **given: Any) -> None:
 
     The DLLs come from wheels (--source pypi), which are far smaller than NuGet's packages.
     """
+    from .._axes.study import RUNS
     from .._model.demo import write_demo
-    from .._run.bisect import RUNS
     from .._run.workspace import file_errors_explained
 
     given["out"] = given["out"] or RUNS / "demo"
@@ -106,24 +108,22 @@ def demo(as_json: bool, **given: Any) -> None:
 
 @cli.command()
 @flags.subject
-@click.option("--dml", metavar="V", help="The release. By default yours, or else the wheel's own.")
+@flags.dml
 @flags.own_setup
 @flags.trials
 @flags.sources
 @flags.common
-def check(
-    model: Path, inputs: tuple[Path, ...], dml: str | None, as_json: bool, **given: Any
-) -> None:
+def check(model: Path | None, inputs: tuple[Path, ...], as_json: bool, **given: Any) -> None:
     """Try MODEL on one release.
 
     Exits with 0 for good, 1 for bad and 125 for untestable, as `git bisect run` expects.
     """
-    from .._run.check import check
-    from .._run.options import Options, version
+    from .._axes.check import check
+    from .._run.options import Options
     from . import show, terminal
 
     options = Options.parse(model, inputs, _places(given), **given)
-    found = check(options, version("--dml", dml), terminal.progress())
+    found = check(options, terminal.progress())
     show.check(found, as_json)
     sys.exit(found.exit_code)
 

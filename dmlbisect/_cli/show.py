@@ -8,9 +8,10 @@ from typing import Any
 
 import click
 
-from .._answer.trials import error_size, in_release_order, verdict_summary
+from .._answer.trials import error_size, in_release_order, label, verdict_summary
 from .._core.text import shortened, size
 from .._log.result import Check, Result, Trial
+from .._log.setup import heading_of
 from .._report.write import Written
 from .._run.doctor import Item
 from .._run.inventory import Contents, Listed
@@ -23,9 +24,9 @@ def result(found: Result, as_json: bool) -> None:
     if as_json:
         click.echo(found.to_json())
         return
-    for runtime in dict.fromkeys(trial.onnxruntime for trial in found.trials):
-        click.echo(f"\nonnxruntime {runtime} on {found.adapter}")
-        _releases([trial for trial in found.trials if trial.onnxruntime == runtime])
+    for under in dict.fromkeys(trial.under for trial in found.trials):
+        click.echo(f"\n{under}" + ("" if found.axis == "adapter" else f" on {found.adapter}"))
+        _values([trial for trial in found.trials if trial.under == under], found.axis)
     click.secho(f"\n{found.headline}", bold=True)
     _notes(found.notes)
     click.echo(f"\nRun folder, with report.html, report.md and report.zip: {found.run_dir}")
@@ -37,15 +38,14 @@ def check(found: Check, as_json: bool) -> None:
     if as_json:
         print_json(**asdict(trial), notes=found.notes)
         return
-    click.secho(
-        f"DirectML {trial.value} with onnxruntime {trial.onnxruntime}: {trial.verdict}", bold=True
-    )
+    click.secho(f"{found.heading} {trial.value} with {trial.under}: {trial.verdict}", bold=True)
     if trial.reason:
         click.echo(f"Reason: {trial.reason}")
     if trial.dll_path:
         click.echo(f"Loaded: {trial.dll_version}, SHA-256 {trial.dll_sha256}, {trial.dll_path}")
         click.echo(f"Adapter: {trial.adapter}, driver {trial.driver}")
-        click.echo(f"Nodes: {trial.provider_nodes} on DirectML, {trial.cpu_nodes} on the CPU")
+    if trial.provider_nodes:
+        click.echo(f"Nodes: {trial.provider_nodes} on the provider, {trial.cpu_nodes} on the CPU")
         click.echo(f"Largest error: {error_size(trial.max_abs_error)}")
     _notes(found.notes)
 
@@ -125,13 +125,14 @@ def cache(contents: Contents, as_json: bool) -> None:
     click.echo(f"onnxruntime: {', '.join(contents.onnxruntime) or 'none'}")
 
 
-def _releases(trials: Sequence[Trial]) -> None:
+def _values(trials: Sequence[Trial], axis: str) -> None:
     rows = []
     for value in in_release_order(trial.value for trial in trials):
         own = [trial for trial in trials if trial.value == value]
         worst = max(own, key=lambda trial: (trial.max_abs_error or 0, bool(trial.reason)))
-        rows.append((value, verdict_summary(own), error_size(worst.max_abs_error), worst.reason))
-    table(("DirectML", "Verdict", "Max error", "Reason"), rows)
+        size = error_size(worst.max_abs_error)
+        rows.append((label(worst, axis), verdict_summary(own), size, worst.reason))
+    table((heading_of(axis), "Verdict", "Max error", "Reason"), rows)
 
 
 def _notes(notes: Sequence[str]) -> None:

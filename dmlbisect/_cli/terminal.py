@@ -13,7 +13,7 @@ from rich.text import Text
 from .._core.progress import Progress
 
 _STYLES = {"good": "green", "ok": "green", "wrong": "bold red", "blocked": "bold red"}
-_STYLES |= dict.fromkeys(("error", "crash", "hang", "later"), "yellow")
+_STYLES |= dict.fromkeys(("error", "crash", "hang", "slow", "later"), "yellow")
 
 
 def _console(*, stderr: bool = False) -> Console:

@@ -16,6 +16,15 @@ DIRECTML_RELEASES = tuple(
     )
     for text in line.split()
 )
+# The same for onnxruntime-directml, where the index can't be asked.
+WHEEL_RELEASES = tuple(
+    _V(f"1.{text}")
+    for line in (
+        "12.0 12.1 13.1 14.0 14.1 15.0 15.1 16.0 16.1 16.2 16.3 17.0 17.1 17.3 18.0 18.1 19.0",
+        "19.2 20.0 20.1 21.0 21.1 22.0 23.0 24.1 24.2 24.3 24.4",
+    )
+    for text in line.split()
+)
 
 
 @dataclass(frozen=True)

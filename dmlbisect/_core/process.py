@@ -1,12 +1,14 @@
 """Starts a process so that it, and all that it starts, can be ended."""
 
+import ctypes
 import os
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,8 @@ import psutil
 
 if sys.platform == "win32":
     from .windows_job import Job
+
+_SET_PARENT_DEATH_SIGNAL = 1
 
 
 class ProcessTree:
@@ -25,7 +29,9 @@ class ProcessTree:
             self._job = Job()
             self.process = self._job.start(command, **options)
         else:
-            self.process = subprocess.Popen(command, start_new_session=True, **options)
+            self.process = subprocess.Popen(
+                command, start_new_session=True, preexec_fn=_tie_to_this_process(), **options
+            )
 
     def wait(self, timeout: float) -> int | None:
         """The exit code, or None if it still runs."""
@@ -55,6 +61,13 @@ class ProcessTree:
             if pipe:
                 with suppress(OSError):
                     pipe.close()
+
+
+def _tie_to_this_process() -> Callable[[], object] | None:
+    """What a child has to call so that Linux kills it when this process is killed."""
+    if sys.platform != "linux":
+        return None
+    return partial(ctypes.CDLL(None).prctl, _SET_PARENT_DEATH_SIGNAL, int(signal.SIGKILL))
 
 
 def is_alive(process: psutil.Process) -> bool:

@@ -39,6 +39,22 @@ def shortened(text: str, limit: int) -> str:
     return line if len(line) <= limit else f"{line[: limit // 2]} ... {line[-limit // 2 :]}"
 
 
+def flag_words(flags: Iterable[tuple[str, object]]) -> list[str]:
+    """Each flag that has a value, and that value."""
+    return [word for flag, value in flags if value is not None for word in (flag, str(value))]
+
+
+def without_flags(words: Sequence[str], *flags: str) -> list[str]:
+    """Drops each of `flags` with its value."""
+    kept, rest = [], iter(words)
+    for word in rest:
+        if word in flags:
+            next(rest, None)
+        else:
+            kept.append(word)
+    return kept
+
+
 def command_line(words: Sequence[str], *, windows: bool = sys.platform == "win32") -> str:
     """`words` as the user would type them."""
     return " ".join(map(_windows_word, words)) if windows else shlex.join(words)

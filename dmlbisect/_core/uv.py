@@ -1,10 +1,10 @@
-"""Resolves and installs onnxruntime-directml wheels with uv, through the user's index."""
+"""Resolves and installs onnxruntime wheels with uv, through the user's index."""
 
 import os
 import re
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,10 +13,11 @@ from uv import find_uv_bin
 from .errors import MachineError
 from .index import index_environment
 from .process import read_log, run_logged
+from .providers import DIRECTML, Provider
 from .text import one_line
 from .version import Version
 
-WHEEL = "onnxruntime-directml"
+WHEEL = DIRECTML.package
 _TIME_LIMIT = 3600
 
 
@@ -29,22 +30,30 @@ class Uv:
     home: Path
     scratch: Path
     offline: bool
+    provider: Provider = DIRECTML
 
     def newest(self, requirement: str, python: int) -> Version | None:
         """The newest wheel for Python 3.`python` that meets `requirement`, such as "==1.16.*"."""
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             wanted = Path(folder, "wanted.txt")
-            wanted.write_text(WHEEL + requirement)
+            wanted.write_text(self.provider.package + requirement)
             try:
-                output = self.run("pip", "compile", "--no-header", *_for_windows(python), wanted)
+                output = self.run("pip", "compile", "--no-header", *self._target(python), wanted)
             except NotOnIndex:
                 return None
-        match = re.search(rf"^{WHEEL}==(\S+)", output, re.MULTILINE)
+        match = re.search(rf"^{self.provider.package}==(\S+)", output, re.MULTILINE)
         return Version.find(match[1]) if match else None
+
+    def every(self, requirement: str, python: int) -> Iterator[Version]:
+        """All wheels that meet `requirement`, newest first. uv has no command that lists them."""
+        found = self.newest(requirement, python)
+        while found:
+            yield found
+            found = self.newest(f"{requirement},<{found}", python)
 
     def unpack(self, requirements: Sequence[str], python: int, folder: Path) -> None:
         """Installs Windows wheels into a plain folder. Works on any system."""
-        self.run("pip", "install", *_for_windows(python), "--target", folder, *requirements)
+        self.run("pip", "install", *self._target(python), "--target", folder, *requirements)
 
     def run(self, *arguments: str | Path) -> str:
         environment = {
@@ -67,11 +76,11 @@ class Uv:
             else "Check the network, and the package index that pip or uv is set to use."
         )
         kind = NotOnIndex if "No solution found" in output else MachineError
-        raise kind(f"uv could not get {WHEEL}: {one_line(output) or 'it timed out'}\n{advice}")
+        said = one_line(output) or "it timed out"
+        raise kind(f"uv could not get {self.provider.package}: {said}\n{advice}")
 
-
-def _for_windows(python: int) -> list[str]:
-    return [
-        *("--no-deps", "--only-binary", ":all:", "--python", sys.executable),
-        *("--python-platform", "x86_64-pc-windows-msvc", "--python-version", f"3.{python}"),
-    ]
+    def _target(self, python: int) -> list[str]:
+        """DirectML's wheels are for Windows, and the others for this system."""
+        windows = ["--python-platform", "x86_64-pc-windows-msvc"] * (self.provider is DIRECTML)
+        only = ["--no-deps", "--only-binary", ":all:"]
+        return [*only, "--python", sys.executable, "--python-version", f"3.{python}", *windows]

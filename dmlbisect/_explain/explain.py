@@ -8,13 +8,14 @@ from pathlib import Path
 
 from .._core.errors import InputError
 from .._core.progress import Progress
+from .._core.providers import PROVIDERS
 from .._log.explanation import ExplanationRecord
 from .._log.folder import SMALL_MODEL, RunFolder
 from .._report.write import write_reports
 from .._run.bench import Bench
 from .._run.finished import FinishedRun, adapter_for, reopen
 from .._run.options import Options, Places
-from .._run.pin_choice import Choice
+from .._run.pin_choice import places_for
 from .._run.workspace import Workspace, open_workspace
 from .._worker.protocol import Adapter
 from .crew import Crew
@@ -39,39 +40,39 @@ def explain(
                 f"The run's model is in {work}, which `explain` overwrites.\n"
                 "Run it into another folder, with --out, and explain that."
             )
-        choice = Choice.among(run.folder, run.answer)
-        with open_workspace(choice.places(places), progress) as space:
-            fault = fault_of(space, run.answer, choice)
-            progress.say(f"Bad: {fault.bad}. Good: {fault.good or 'only the CPU'}.")
+        places, provider = places_for(run.answer.asked.sources, places), run.answer.result.provider
+        with open_workspace(places, progress, PROVIDERS[provider]) as space:
             space.prepare_host()
+            fault = fault_of(space, run.answer)
+            progress.say(f"Bad: {fault.bad}. Good: {fault.good or 'only the CPU'}.")
             with closing(Crew(space, fault)) as crew:
                 with progress.working("Starting the workers"):
-                    adapters = crew.adapters(run.answer.trials[0].adapter.index)
-                bench = _bench(
-                    space, run, fault, adapter_for(adapters, adapter, fault.bad.runtime, run)
-                )
+                    adapters = crew.adapters()
+                fault = fault.on(adapter_for(adapters, adapter, fault.bad.runtime, run), adapters)
+                bench = _bench(space, run, fault, adapters)
                 record = Shrinking(bench, run.answer, fault, crew, deadline).finish(started)
                 if record.ending != "interrupted":
                     trier = Trier(bench, run.answer, fault, crew, deadline)
-                    record = replace(record, tried_on=f"{fault.theirs} on {bench.adapter_name}")
-                    record = _with_workarounds(record, trier, adapters)
+                    gpu = space.host_facts.real_adapter or bench.adapter.name
+                    record = replace(record, tried_on=f"{fault.theirs} on {gpu}")
+                    record = _with_workarounds(record, trier)
             folder.append(record)
             write_reports([folder], folder.path, include_model=False)
             return folder, record
 
 
-def _bench(space: Workspace, run: FinishedRun, fault: Fault, adapter: Adapter) -> Bench:
+def _bench(space: Workspace, run: FinishedRun, fault: Fault, adapters: list[Adapter]) -> Bench:
     answer, model = run.answer, run.model
-    options = Options.parse(model.path, (), space.places, timeout=answer.asked.timeout)
-    options = replace(options, tolerance=answer.asked.tolerance)
-    return Bench(space, run.folder, options, model, fault.bad.runtime, adapter, answer.reference)
+    asked, runtime, gpu = answer.asked, fault.bad.runtime, fault.bad.setup.adapter
+    options = Options(
+        model.path, (), space.places, tolerance=asked.tolerance, timeout=asked.timeout
+    )
+    return Bench(space, run.folder, options, model, runtime, gpu, adapters, answer.reference)
 
 
-def _with_workarounds(
-    record: ExplanationRecord, trier: Trier, adapters: list[Adapter]
-) -> ExplanationRecord:
+def _with_workarounds(record: ExplanationRecord, trier: Trier) -> ExplanationRecord:
     try:
-        for workaround in trier.all(adapters, [node.index for node in record.guilty]):
+        for workaround in trier.all([node.index for node in record.guilty]):
             record = replace(record, workarounds=(*record.workarounds, workaround))
     except KeyboardInterrupt:
         return replace(record, ending="interrupted")

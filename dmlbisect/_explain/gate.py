@@ -18,13 +18,15 @@ from .._log.explanation import CandidateRecord
 from .._model.model import Arithmetic, arithmetic_of
 from .._model.shake import shake
 from .._run.bench import Bench
+from .._run.duel import Side, duel
+from .._run.kit import Kit
 from .._run.launcher import Feed
 from .._run.measure import RUNS
 from .._run.standing import StandingWorker
 from .._shrink import weights
 from .._shrink.case import Array, Case
 from .crew import Crew
-from .fault import Fault, Setup
+from .fault import Fault
 
 Truth = dict[str, tuple[Array, Noise]]
 _DRAWS = 3
@@ -75,10 +77,10 @@ class Gate:
         proto, bench, fault = case.model(), self._bench, self._fault
         content = proto.SerializeToString()
         inputs = [(n, a.dtype, files.bytes_digest(a.tobytes())) for n, a in case.feed.items()]
-        dlls = fault.bad.runtime, fault.bad.dll.sha256, fault.good and fault.good.dll.sha256
-        where = bench.adapter.identity, bench.space.host_facts.build, bench.options.tolerance
+        kits = fault.bad.identity, fault.good and fault.good.identity
+        where = bench.space.host_facts.build, bench.options.tolerance
         subject = bench.model.sha256, files.bytes_digest(content), inputs, fault.verdict, fault.code
-        key = files.text_digest(*subject, *dlls, *where)
+        key = files.text_digest(*subject, *kits, *where)
         if key not in self._logged:
             if not in_any_case:
                 self._require_time()
@@ -115,19 +117,26 @@ class Gate:
         return "".join(f"{fault.good} is {v.value}" for v in on_good if v is not Verdict.GOOD)
 
     def _trial(
-        self, worker: StandingWorker, setup: Setup, candidate: _Candidate
+        self, worker: StandingWorker, kit: Kit, candidate: _Candidate
     ) -> tuple[Measured, Ending, bool]:
         """Also returns whether it takes a fresh process to believe the result.
 
         Some faults leave part of an output unwritten, where a standing worker may still have the
         right values of an earlier candidate. Inputs that no other candidate had show that up.
         """
-        bench, sha256 = self._bench, setup.dll.sha256
+        bench, subject = self._bench, repr(kit)
         tasks = [(candidate.model, [*[candidate.feed] * RUNS, candidate.nudged])]
-        with worker.run(tasks, bench.adapter.index, bench.timeout) as (ending, at):
-            if failure := examine(ending, sha256, bench.adapter):
+        with worker.run(tasks, kit.setup.adapter.index, bench.timeout, kit.settings) as (
+            ending,
+            at,
+        ):
+            if failure := examine(ending, kit.wanted):
                 sought = failure[0] is self._fault.verdict
-                return Measured(sha256, failure), ending, sought and failure[0] is not Verdict.ERROR
+                return (
+                    Measured(subject, failure),
+                    ending,
+                    sought and failure[0] is not Verdict.ERROR,
+                )
             *runs, nudged = _arrays(ending, at)
 
         def held(actual: Array | None, expected: Array, noise: Noise) -> Difference:
@@ -141,7 +150,12 @@ class Gate:
             if other is not None and other.shape == expected.shape:
                 stale |= held(nudged.get(name), other, noise).zone is not Zone.WITHIN
         right = all(found.zone is Zone.WITHIN for found in differences.values())
-        return Measured(sha256, None, differences), ending, stale and right
+        timing = None
+        if (baseline := self._fault.baseline) and kit is not baseline:
+            own = Side(kit, worker.run, candidate.model)
+            other_side = Side(baseline, self._other.run, candidate.model)
+            timing = duel(own, other_side, [candidate.feed] * RUNS, bench.timeout)
+        return Measured(subject, None, differences, timing), ending, stale and right
 
     def _on_cpu(self, model: Path, feeds: Sequence[Feed]) -> list[dict[str, Array]]:
         with self._other.run([(model, feeds)], None, self._bench.timeout) as (ending, at):

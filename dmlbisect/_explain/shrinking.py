@@ -58,7 +58,7 @@ class Shrinking:
     def _shrink(self) -> Stop:
         number, whole = self._whole()
         self._improved(whole)
-        self._crew.prepare_fresh(self._bench.adapter.index)
+        self._crew.prepare_fresh(self._fault)
         wrong = [o.name for o in self._answer.outputs if o.wrong and o.number == number]
         ending: Stop = "minimal"
         try:

@@ -16,9 +16,9 @@ from .._log.folder import SMALL_INPUTS, SMALL_MODEL
 from .._model.inputs import npz_bytes
 from .._model.model import load, read_model
 from .._run.bench import Bench
-from .._run.reference import reference_for
-from .._run.summary import describe_outputs
-from .._run.trial import run_trial
+from .._run.outputs import Judged, describe_outputs
+from .._run.reference import kept, reference_for
+from .._run.trial import ModelRig
 from .._shrink import disguise, weights
 from .._shrink.case import Case
 from .crew import Crew
@@ -42,8 +42,8 @@ def confirm(bench: Bench, fault: Fault, crew: Crew, case: Case) -> tuple[OutputR
     """Runs the saved model as `run` would. Returns its outputs, or none if the fault is gone."""
     space, folder = bench.space, bench.folder
     model = read_model(folder.path / SMALL_MODEL)
-    inputs = [{name: folder.keep_array(case.feed[name]) for name in sorted(case.feed)}]
-    sandbox = space.sandboxes.get(fault.bad.runtime)
+    inputs = kept(folder, [dict(case.feed)])
+    sandbox = space.sandboxes.get((fault.good or fault.bad).runtime)
     try:
         reference = reference_for(
             space, folder, model, inputs, sandbox, bench.options.timeout, crew.other.run
@@ -51,14 +51,16 @@ def confirm(bench: Bench, fault: Fault, crew: Crew, case: Case) -> tuple[OutputR
     except InputError:
         return ()
     small = replace(bench, model=model, reference=reference)
-    trials = []
-    for setup in filter(None, (fault.bad, fault.good)):
-        with closing(crew.fresh(setup)) as worker:
-            trials.append(run_trial(small, setup.runtime, setup.dll, worker.run))
-    done = [(trial, small.yardstick.measure(trial)) for trial in trials]
-    on_bad, *on_good = (judgement.verdict for judgement in judge([m for _, m in done]))
-    if fault.is_shown(on_bad, trials[0].ending) and all(v is Verdict.GOOD for v in on_good):
-        return describe_outputs(small.yardstick, done, trials[0].value)
+    rig, records = ModelRig(small), []
+    for kit, baseline in ((fault.bad, fault.baseline), (fault.good, None)):
+        if kit:
+            with closing(crew.fresh(kit)) as worker:
+                records.append(rig.run(kit, baseline, worker.run))
+    measured = list(map(rig.measure, records))
+    trials = [Judged("", *each) for each in zip(records, measured, judge(measured), strict=True)]
+    on_bad, *on_good = (trial.judgement.verdict for trial in trials)
+    if fault.is_shown(on_bad, records[0].ending) and all(v is Verdict.GOOD for v in on_good):
+        return describe_outputs(small.yardstick, trials, fault.bad.setup)
     return ()
 
 

@@ -18,16 +18,17 @@ from .._judge.verdict import Judgement, Measured, judge
 from .._log.answer import AnswerRecord
 from .._log.explanation import Workaround
 from .._log.folder import REWRITTEN
-from .._log.records import TrialRecord
 from .._model.model import load
+from .._run.adapter import distinct
 from .._run.bench import Bench
+from .._run.duel import Side, duel
 from .._run.launcher import Feed
 from .._run.measure import RUNS
 from .._run.reference import feeds
 from .._run.standing import StandingWorker
 from .._workaround.rewrite import rewrites
 from .._workaround.settings import settings_for
-from .._worker.protocol import Adapter, Settings
+from .._worker.protocol import DIRECTML, Adapter, Settings
 from .crew import Crew
 from .fault import Fault
 
@@ -39,31 +40,28 @@ class Trier:
         self, bench: Bench, answer: AnswerRecord, fault: Fault, crew: Crew, deadline: float
     ) -> None:
         self._bench, self._answer, self._fault, self._deadline = bench, answer, fault, deadline
-        self._crew = crew
+        self._crew, self._plain = crew, fault.theirs.settings
         self._sieve = crew.bad if fault.theirs == fault.bad else crew.fresh(fault.theirs)
         self._baseline: float | None = None
 
-    def all(self, adapters: Sequence[Adapter], guilty: Sequence[int]) -> Iterator[Workaround]:
-        bench, gpu = self._bench, self._bench.adapter
+    def all(self, guilty: Sequence[int]) -> Iterator[Workaround]:
+        bench, gpu, plain = self._bench, self._bench.adapter, self._plain
         lack = _NO_TIME if time.monotonic() > self._deadline else self._measure_baseline()
         for name, settings, unknown in settings_for(self._fault.theirs.runtime):
-            yield self._attempt(name, settings, gpu, bench.model.path, lack or unknown)
-        cards = {
-            (a.vendor_id, a.device_id, a.name): a for a in reversed(adapters) if not a.software
-        }
-        cards.pop((gpu.vendor_id, gpu.device_id, gpu.name), None)
-        for card in cards.values():
+            if settings.optimisation or plain.backend == DIRECTML:
+                settings = replace(settings, backend=plain.backend)
+                yield self._attempt(name, settings, gpu, bench.model.path, lack or unknown)
+        for card in (cards := distinct(bench.adapters, gpu)[1:]):
             name = f"adapter {card.index}, {card.name}"
-            yield self._attempt(name, Settings(), card, bench.model.path, lack)
+            yield self._attempt(name, plain, card, bench.model.path, lack)
         if not cards:
-            yield Workaround(
-                "another adapter", None, "this machine has none", Settings(), gpu.index
-            )
+            yield Workaround("another adapter", None, "this machine has none", plain, gpu.index)
         yield self._rewritten(guilty, lack)
 
     def _measure_baseline(self) -> str:
         """Nothing can be said to cure a fault that does not show without it."""
-        plain = self._sieve, Settings(timed=True), self._bench.adapter, self._bench.model.path
+        timed = replace(self._plain, timed=True)
+        plain = self._sieve, timed, self._bench.adapter, self._bench.model.path
         judgement, ending = self._run(*plain)
         if judgement.verdict is not self._fault.verdict:
             self._sieve.close()  # what earlier models left in its memory may hide the fault
@@ -95,14 +93,14 @@ class Trier:
         path, found = bench.folder.path / REWRITTEN, None
         files.remove(path.parent)
         if lack:
-            return Workaround(name, None, lack, Settings(), bench.adapter.index)
+            return Workaround(name, None, lack, self._plain, bench.adapter.index)
         for part in bench.model.parts[1:]:
             with files.replacing(path.parent / part.relative_to(bench.model.path.parent)) as copy:
                 shutil.copyfile(part, copy)
         tried = 0
         for what, model in rewrites(load(bench.model.path), guilty):
             files.write(path, model.SerializeToString())
-            found = self._attempt(f"{name}: {what}", Settings(), bench.adapter, path, "")
+            found = self._attempt(f"{name}: {what}", self._plain, bench.adapter, path, "")
             if found.works and not (change := self._change_on_cpu(path)):
                 return replace(found, model=REWRITTEN.as_posix())
             if found.works:
@@ -129,8 +127,14 @@ class Trier:
         self, worker: StandingWorker, settings: Settings, adapter: Adapter, model: Path
     ) -> tuple[Judgement, Ending]:
         bench, tasks = self._bench, [(model, self._feeds())]
+        theirs = self._fault.theirs
+        kit, timing = replace(theirs, setup=replace(theirs.setup, adapter=adapter)), None
+        if baseline := self._fault.baseline:
+            other = Side(baseline, self._crew.other.run, bench.model.path)
+            own = Side(kit, worker.run, model, settings)
+            timing = duel(own, other, self._feeds(), bench.timeout)
         with worker.run(tasks, adapter.index, bench.timeout, settings) as (ending, at):
-            record = TrialRecord("", "", "", "", adapter, self._fault.theirs.dll.sha256, ending)
+            record = replace(kit.record(ending), timing=timing)
             return bench.yardstick.judge_beside(self._answer.trials, record, at), ending
 
     def _feeds(self) -> list[Feed]:

@@ -1,1 +1,1 @@
-"""What starts a Windows process on this machine."""
+"""What starts a worker on this machine."""

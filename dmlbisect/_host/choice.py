@@ -6,6 +6,7 @@ from pathlib import Path
 
 from .._core.errors import MachineError
 from .._core.progress import Progress
+from .._core.providers import DIRECTML, Provider
 from .host import Host
 from .native import NativeHost
 
@@ -15,7 +16,11 @@ def host_folder(cache_home: Path) -> Path:
     return cache_home / "host"
 
 
-def host_for_this_machine(cache_home: Path, offline: bool, progress: Progress) -> Host:
+def host_for_this_machine(
+    cache_home: Path, offline: bool, progress: Progress, provider: Provider
+) -> Host:
+    if provider is not DIRECTML:
+        return NativeHost()
     system, processor = sys.platform, platform.machine()
     if processor.lower() in ("amd64", "x86_64"):
         if system == "win32":

@@ -1,11 +1,14 @@
-"""The host for Windows: a plain process."""
+"""The host for a wheel of this very system: a plain process."""
 
 import platform
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from .._core.process import run_logged, start_logged
 from .host import Child, HostFacts
+
+_WINDOWS = sys.platform == "win32"
 
 
 class NativeHost:
@@ -13,6 +16,9 @@ class NativeHost:
         return None
 
     def prepare(self) -> HostFacts:
+        if not _WINDOWS:
+            system = platform.system()
+            return HostFacts(system.lower(), f"{system} {platform.release()}")
         # Windows stops the machine on the sixth GPU reset within a minute.
         return HostFacts("windows", f"Windows {platform.version()}", rest=15)
 

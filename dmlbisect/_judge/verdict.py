@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from .compare import Difference, Tolerance, Zone
 from .evidence import Verdict
+from .timing import Timing, judge_timing
 
 # Between floor and ceiling, wrong takes this many times the best release's error, and two floors.
 _FAR_WORSE = 10
@@ -14,11 +15,12 @@ _LEAST_BEST = 0.2
 
 @dataclass(frozen=True)
 class Measured:
-    """One trial: either how it failed, or how far each output was from the reference."""
+    """One trial: either how it ended, or how far each output was from the reference."""
 
-    dll: str  # trials of one DLL are no evidence for each other
+    subject: str  # trials of one subject, such as a DLL, are no evidence for each other
     failure: tuple[Verdict, str] | None = None
     differences: Mapping[str, Difference] = field(default_factory=dict)  # by the output's label
+    timing: Timing | None = None
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def judge(trials: Sequence[Measured]) -> list[Judgement]:
 def _judge(trial: Measured, everyone: Sequence[Measured]) -> Judgement:
     if trial.failure:
         return Judgement(*trial.failure)
-    peers = [other for other in everyone if other.dll != trial.dll and not other.failure]
+    peers = [other for other in everyone if other.subject != trial.subject]
     found = {label: _output(label, d, trial, peers) for label, d in trial.differences.items()}
 
     def weight(judgement: Judgement) -> tuple[int, bool]:
@@ -54,6 +56,8 @@ def _judge(trial: Measured, everyone: Sequence[Measured]) -> Judgement:
     worst = max(
         found.values(), key=weight, default=Judgement(Verdict.UNTESTABLE, "it has no output")
     )
+    if trial.timing and worst.verdict is Verdict.GOOD:
+        return Judgement(*judge_timing(trial.timing), worst.close)
     return replace(worst, wrong=tuple(k for k, j in found.items() if j.verdict is Verdict.WRONG))
 
 

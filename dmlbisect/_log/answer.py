@@ -9,13 +9,14 @@ from .._judge.limit import Limit
 from .._model.model import Arithmetic, Outline
 from .records import FORMAT, ReferenceRecord, TrialRecord
 from .result import Result
+from .setup import Setup
 
 
 @dataclass(frozen=True)
 class Wrong:
-    """One output, as a bad release gave it."""
+    """One output, as a bad setup gave it."""
 
-    release: str
+    value: str
     words: str  # completes the sentence "The output ..."
     tensor: str | None  # None, like `damage`, if it has another shape or type
     damage: Damage | None
@@ -52,6 +53,8 @@ class Asked:
     tolerance: Tolerance | None
     fault: str | None
     timeout: float
+    span: str | None = None  # --range
+    command: str | None = None
 
 
 @dataclass(frozen=True)
@@ -76,5 +79,29 @@ class AnswerRecord:
     kind: Literal["answer"] = "answer"
     format: int = FORMAT
 
-    def release(self, version: str) -> Release:
-        return next(release for release in self.releases if release.version == version)
+    def release_in(self, trial: TrialRecord) -> Release | None:
+        return next((r for r in self.releases if r.sha256 == trial.dll_sha256), None)
+
+    def trial_at(self, value: str | None, verdict: str | None) -> TrialRecord | None:
+        """The first that has this value and verdict, under the setup that the answer is about."""
+        wanted = value, verdict, self.result.under
+        pairs = zip(self.trials, self.result.trials, strict=True)
+        return next((r for r, t in pairs if (t.value, t.verdict, t.under) == wanted), None)
+
+    @property
+    def bad(self) -> TrialRecord | None:
+        """The bad side of what was found."""
+        result = self.result
+        swept = result.bad_values if result.conclusion in ("differs", "never-worked") else ()
+        return self.trial_at(result.first_bad or next(iter(swept), None), result.fault)
+
+    @property
+    def good(self) -> TrialRecord | None:
+        result = self.result
+        swept = result.good_values if result.conclusion == "differs" else ()
+        return self.trial_at(result.last_good or result.fixed_in or next(iter(swept), None), "good")
+
+    @property
+    def setup(self) -> Setup:
+        """The bad one, or else the first."""
+        return (self.bad or self.trials[0]).setup

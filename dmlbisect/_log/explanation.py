@@ -70,5 +70,5 @@ class ExplanationRecord:
 def subject_of(answer: AnswerRecord) -> str:
     """An explanation holds for any later answer that has the same."""
     result = answer.result
-    boundary = result.onnxruntime, result.fault, result.first_bad, result.last_good
+    boundary = result.fault, *(side and side.setup for side in (answer.bad, answer.good))
     return files.text_digest(answer.reference.model_sha256, answer.reference.inputs, *boundary)

@@ -50,6 +50,10 @@ class RunFolder:
     def is_at(path: Path) -> bool:
         return (path / _MARKER).is_file()
 
+    @staticmethod
+    def has_result(path: Path) -> bool:
+        return (path / _RESULT).is_file()
+
     @classmethod
     def read(cls, path: Path) -> "RunFolder":
         """An existing folder, which is neither locked nor written."""

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from .._judge.evidence import Ending
-from .._worker.protocol import Adapter
+from .._core.providers import PROVIDERS
+from .._judge.evidence import Ending, Wanted
+from .._judge.timing import Timing
+from .setup import Setup
 
 FORMAT = 1
 
@@ -38,12 +40,19 @@ class ReferenceRecord:
 @dataclass(frozen=True)
 class TrialRecord:
     key: str
-    value: str  # the DirectML release
-    onnxruntime: str
+    setup: Setup
     host: str
-    adapter: Adapter
     dll_sha256: str | None  # of the DLL that was asked for
     ending: Ending | None  # its report names tensors, not files
     not_run: str = ""  # why there is no ending
+    timing: Timing | None = None
     kind: Literal["trial"] = "trial"
     format: int = FORMAT
+
+
+# A run of the user's own program has none.
+NO_REFERENCE = ReferenceRecord("", "", "", [], "", "", [], {}, "", 0)
+
+
+def wanted_by(setup: Setup, dll_sha256: str | None) -> Wanted:
+    return Wanted(dll_sha256, setup.adapter, setup.onnxruntime, PROVIDERS[setup.provider].name)

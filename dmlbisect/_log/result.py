@@ -9,16 +9,18 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
-    """One process that ran the model under one setup, or one release that could not be run."""
+    """One process that ran the model under one setup, or one setup that could not be run."""
 
     value: str
     verdict: str
     reason: str
-    onnxruntime: str
+    under: str
+    onnxruntime: str | None
     dll_version: str | None
     dll_sha256: str | None
     dll_path: str | None
     adapter: str
+    vendor: str | None
     driver: str
     provider_nodes: int
     cpu_nodes: int
@@ -28,6 +30,8 @@ class Trial:
     close: bool
     accept_atol: float | None
     reject_atol: float | None
+    seconds: float | None
+    slowdown: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,28 +49,34 @@ class Result:
     """What a run found. docs/formats.md describes each field."""
 
     format: int = 1
-    axis: str = "directml"
-    fault: str | None
-    onnxruntime: str
+    axis: str
+    provider: str
+    under: str
+    fault: str | None = None
+    onnxruntime: str | None
     conclusion: str
-    last_good: str | None
-    first_bad: str | None
-    fixed_in: str | None
-    suspects: tuple[str, ...]
-    recommended: str | None
-    recommended_dll: str | None
-    reproduced: bool | None
+    blamed: str | None = None
+    last_good: str | None = None
+    first_bad: str | None = None
+    fixed_in: str | None = None
+    suspects: tuple[str, ...] = ()
+    good_values: tuple[str, ...]
+    bad_values: tuple[str, ...]
+    cpu_differs: tuple[str, ...] = ()
+    recommended: str | None = None
+    recommended_dll: str | None = None
+    reproduced: bool | None = None
     headline: str
     notes: tuple[str, ...]
     next_command: str
     counts: dict[str, dict[str, int]]
-    reference_onnxruntime: str
+    reference_onnxruntime: str | None
     host: str
     adapter: str
     driver: str
-    model_sha256: str
+    model_sha256: str | None
     run_dir: str
-    intervals: tuple[Interval, ...]
+    intervals: tuple[Interval, ...] = ()
     trials: tuple[Trial, ...]
 
     def to_json(self) -> str:
@@ -78,3 +88,4 @@ class Check:
     trial: Trial
     exit_code: int
     notes: tuple[str, ...]
+    heading: str  # what the trial's value is a release of

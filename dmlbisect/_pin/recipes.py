@@ -1,6 +1,6 @@
 """The lines that make the same pin where dmlbisect does not put the file."""
 
-from .._answer.notes import install_line
+from .._answer.remarks import install_line
 from .._core import history
 from .._core.version import Version
 

@@ -6,13 +6,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from .._answer.notes import install_line
+from .._answer.remarks import install_line
 from .._core.errors import InputError
 from .._core.version import Version
 from .._log.answer import OutputRecord
 from .._model.graph import messages
 from .._model.inputs import npz_bytes
 from .._model.model import load, read_model_again
+from .._workaround.settings import settings_named
 from .._worker.sessions import EMPTY_MODEL
 from . import repro
 from .privacy import Scrubber
@@ -39,11 +40,18 @@ def script(run: Run, small: Sequence[Path]) -> bytes:
         found = run.explanation.small
         known = {"sha256": found.model_sha256}
         cases.insert(0, known | case(small[0].name, [small[1].name], found.outputs))
+    runtime = Version.parse(answer.setup.onnxruntime)
+    names = [answer.setup.settings, *(trial.setup.settings for trial in answer.trials)]
+    ways = {name: settings_named(name) for name in names}
     settings = {
         "fault": result.fault or answer.asked.fault or "wrong",
-        "onnxruntime": result.onnxruntime,
-        "install": install_line(Version.parse(result.onnxruntime)),
-        "adapter": answer.trials[0].adapter.index,
+        "onnxruntime": str(runtime),
+        "install": install_line(runtime, run.provider),
+        "backend": run.provider.backend,
+        "adapter": answer.setup.adapter.index,
+        "settings": {
+            name: [way.config, way.provider, way.optimisation] for name, way in ways.items()
+        },
         "timeout": answer.asked.timeout,
         "probe": EMPTY_MODEL.hex(),
         "cases": cases,

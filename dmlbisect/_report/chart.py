@@ -1,10 +1,11 @@
-"""Lays out the chart of one output's error against release."""
+"""Lays out the chart of one output's error along the axis."""
 
 import math
 from dataclasses import dataclass
 
 from .._answer.trials import error_size, in_release_order
 from .._log.answer import OutputRecord
+from .._log.setup import heading_of
 from .run import Run
 
 LEFT, TOP, BOTTOM, ZERO = 64, 44, 214, 236  # a row above TOP holds trials without a size
@@ -26,12 +27,13 @@ class Chart:
     ticks: list[tuple[float, str]]
     band: float | None  # the top of the noise band
     marks: list[Mark]
+    along: str
 
 
 def chart_of(run: Run, output: OutputRecord) -> Chart:
     found: dict[str, list[tuple[str, float | None]]] = {}
     for n, (trial, error) in enumerate(zip(run.result.trials, output.errors, strict=True)):
-        if trial.onnxruntime == run.result.onnxruntime:
+        if trial.under == run.result.under:
             # A release that is wrong in another output may be good in this one.
             verdict = (
                 "good" if trial.verdict == "wrong" and n not in output.wrong_in else trial.verdict
@@ -53,9 +55,14 @@ def chart_of(run: Run, output: OutputRecord) -> Chart:
         x = round(LEFT + (width - LEFT) * (n + 0.5) / len(found), 1)
         verdict, size = max(found[release], key=lambda each: (each[0] != "good", each[1] or 0))
         text = "" if size is None else error_size(size)
-        marks.append(Mark(x, height(size), release[-11:], verdict, text))
+        marks.append(Mark(x, height(size), _short(release), verdict, text))
     powers = range(high, low - 1, -math.ceil((high - low) / 8))
     ticks = [(round(TOP + (high - p) / (high - low) * (BOTTOM - TOP), 1), f"1e{p}") for p in powers]
-    return Chart(
-        width, [*ticks, (ZERO, "0")], height(output.floor) if output.floor else None, marks
-    )
+    band = height(output.floor) if output.floor else None
+    return Chart(width, [*ticks, (ZERO, "0")], band, marks, run.scrub(heading_of(run.result.axis)))
+
+
+def _short(value: str) -> str:
+    """Fits under a mark."""
+    words = value.replace("optimisations", "opt.").replace("graph ", "").replace("commands", ".")
+    return words[-14:]

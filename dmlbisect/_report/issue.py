@@ -1,66 +1,71 @@
 """What a report says, in the fields of onnxruntime's General issue form."""
 
 from collections.abc import Iterator, Sequence
-from enum import Enum
 
-from .._answer.notes import install_line
-from .._core import history
+from .._answer.trials import named
+from .._core.providers import CPU
 from .._core.text import counted, listed
-from .._core.version import Version
 from .._log.result import Result
+from .._log.setup import has_releases, heading_of
 from . import explanation, tables
-from .blocks import Block, Code, Field, Heading, Issue, Points, Table, Text
-from .run import MODEL_NAME, Run, input_names, repeat
+from .blocks import Block, Field, Heading, Issue, Points, Table, Text
+from .run import Run
+from .steps import Sharing, steps
 
 _FAULTS = {"wrong": "Wrong outputs", "error": "An error", "crash": "A crash", "hang": "A hang"}
-
-
-class Sharing(Enum):
-    NOTHING = "nothing"  # of the model, its inputs and its outputs
-    VALUES = "values"  # all was asked for, but the model and inputs don't fit in the zip
-    ALL = "all"
+_FAULTS["slow"] = "A slowdown"
 
 
 def issue_of(runs: Sequence[Run], sharing: Sharing) -> Issue:
     lead = runs[0]
     result, system = lead.result, lead.answer.surroundings.system
+    provider = "Default CPU" if lead.provider is CPU else lead.provider.name
+    dll = lead.answer.release_in(lead.answer.bad or lead.answer.trials[0])
 
     def short(id: str, label: str, text: str, dropdown: bool = False) -> Field:
         return Field(id, label, [Text(text)], dropdown)
 
     fields = [
         Field("issue-descript", "Describe the issue", list(_description(runs, sharing))),
-        Field("reproducibility", "To reproduce", list(_steps(lead, sharing))),
+        Field("reproducibility", "To reproduce", list(steps(lead, sharing))),
         short("platform", "Platform", system.split()[0], dropdown=True),
         short("os-dist", "OS Version", system),
         short("ort-installation", "ONNX Runtime Installation", "Released Package", dropdown=True),
-        short("ort-version", "ONNX Runtime Version or Commit ID", result.onnxruntime),
+        short("ort-version", "ONNX Runtime Version or Commit ID", result.onnxruntime or "unknown"),
         short("inf-api", "ONNX Runtime API", "Python", dropdown=True),
         short("arch", "Architecture", "X64", dropdown=True),
-        short("ep", "Execution Provider", "DirectML", dropdown=True),
+        short("ep", "Execution Provider", provider, dropdown=True),
         short(
             "ep-version",
             "Execution Provider Library Version",
-            f"DirectML {result.first_bad or result.trials[0].value}",
+            f"DirectML {dll.version}" if dll else "That of the wheel",
         ),
     ]
-    return Issue(f"[DirectML] {_title(result)}", result.headline, fields)
+    return Issue(f"[{provider}] {_title(result)}", result.headline, fields)
 
 
 def _title(result: Result) -> str:
     fault = _FAULTS.get(result.fault or "", "")
     fix = f", good again in {result.fixed_in}" if result.fixed_in else ""
+    name = "" if result.axis == "directml" else f"{heading_of(result.axis)} "
+    noun = "release" if has_releases(result.axis) else "setup"
     if result.conclusion == "regression":
         names = result.suspects
         some = listed(names) if len(names) < 5 else f"{names[0]} to {names[-1]}"
-        since = f"one of {some}" if len(names) > 1 else some
-        return f"{fault} since {since} ({result.last_good} is good{fix})"
+        since = f"one of {name}{some}" if len(names) > 1 else name + some
+        start = "since" if has_releases(result.axis) else "from"
+        return f"{fault} {start} {since} ({result.last_good} is good{fix})"
+    bad, good = (
+        listed(next(named(t, result.axis) for t in result.trials if t.value == v) for v in each[:1])
+        for each in (result.bad_values, result.good_values)
+    )
     return {
-        "fixed": f"{fault} in {result.first_bad}{fix}",
-        "never-worked": f"{fault} in every release that could be tested",
-        "flaky": f"{fault} in some runs of {listed(result.counts)}",
-        "no-fault": "No difference from the CPU in any release",
-    }.get(result.conclusion, "An inconclusive search for a bad release")
+        "fixed": f"{fault} in {name}{result.first_bad}{fix}",
+        "differs": f"{fault} with {bad}, and not with {good}",
+        "never-worked": f"{fault} in every {noun} that could be tested",
+        "flaky": f"{fault} in some runs of {name}{listed(result.counts)}",
+        "no-fault": f"No difference from the CPU in any {noun}",
+    }.get(result.conclusion, f"An inconclusive search for a bad {noun}")
 
 
 def _description(runs: Sequence[Run], sharing: Sharing) -> Iterator[Block]:
@@ -69,7 +74,9 @@ def _description(runs: Sequence[Run], sharing: Sharing) -> Iterator[Block]:
         yield Points([f"{run.label}, {run.result.adapter}: {run.result.headline}" for run in runs])
         if any(run.answer.reference.inputs != lead.answer.reference.inputs for run in runs):
             yield Text("The runs had different inputs, so their errors can't be compared.")
-    yield from _section("Releases", tables.releases(runs))
+    yield from _section(
+        "Releases" if has_releases(lead.result.axis) else "Trials", tables.matrix(runs)
+    )
     yield Text("Max error is the largest finite difference from the CPU. x2 means two trials.")
     yield from explanation.blocks(lead, with_user_data=sharing is not Sharing.NOTHING)
     yield from _section("Trials without outputs", tables.failures(runs))
@@ -80,7 +87,8 @@ def _description(runs: Sequence[Run], sharing: Sharing) -> Iterator[Block]:
     labelled = [f"{run.label}: " * bool(run.label) + n for run in runs for n in run.result.notes]
     if labelled:
         yield from (Heading("Notes"), Points(labelled))
-    yield from (Heading("Model"), Points(list(_model(lead))))
+    if not lead.answer.asked.command:
+        yield from (Heading("Model"), Points(list(_model(lead))))
     yield from _section("Environment", tables.environments(runs))
     yield from _section("Each DLL, as loaded in the process", tables.loaded_dlls(runs))
 
@@ -99,36 +107,3 @@ def _model(run: Run) -> Iterator[str]:
     outputs = [o for o in run.answer.outputs if o.number == 0]
     yield scrub("Outputs: " + ", ".join(f"{o.name!r} {o.dtype}{list(o.shape)}" for o in outputs))
     yield f"SHA-256: {run.result.model_sha256}"
-
-
-def _steps(run: Run, sharing: Sharing) -> Iterator[Block]:
-    result, names = run.result, input_names(run.answer)
-    files = listed([MODEL_NAME, *names])
-    small = [
-        p.name for p in explanation.small_files(run, with_user_data=sharing is not Sharing.NOTHING)
-    ]
-    if small:
-        whole = f" The whole case is {files}, for --model." if sharing is Sharing.ALL else ""
-        yield Text(f"The attached report.zip holds {listed(small)}, which repro.py runs.{whole}")
-    elif sharing is Sharing.ALL:
-        yield Text(f"The attached report.zip holds {files}, and repro.py.")
-    else:
-        why = "are not included" if sharing is Sharing.NOTHING else "are too large to attach"
-        yield Text(
-            f"This can't be reproduced as it is: the model and its inputs {why}. The command "
-            '"dmlbisect explain" looks for a small model with none of their data. With '
-            f"{files} beside it, repro.py from report.zip runs as follows."
-        )
-    runtime, good = Version.parse(result.onnxruntime), result.last_good or result.fixed_in
-    lines = [f"python repro.py --dll {v}/DirectML.dll" for v in (result.first_bad, good) if v]
-    yield Code("\n".join([install_line(runtime), *(lines or ["python repro.py"])]))
-    yield Text(
-        "repro.py exits with 1 on the fault and 0 without it. That wheel exists for Python "
-        f"3.{history.series_of(runtime).pythons[-1]}. Each DLL is "
-        "bin/x64-win/DirectML.dll in that version of the NuGet package Microsoft.AI.DirectML."
-    )
-    outputs = run.explanation.small.outputs if small and run.explanation else run.answer.outputs
-    if not all(output.limit_agrees for output in outputs):
-        yield Text("The plain limits in repro.py don't give this run's verdict on every release.")
-    yield Text("This repeats the search:")
-    yield Code(repeat(run.answer, small[0], small[1:]) if small else result.next_command)

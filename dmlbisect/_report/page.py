@@ -7,6 +7,7 @@ import jinja2
 
 from .._core.text import shortened
 from .._log.answer import OutputRecord
+from .._log.setup import heading_of
 from . import chart, pictures
 from .blocks import Issue
 from .run import Run
@@ -36,6 +37,7 @@ def render(runs: Sequence[Run], issue: Issue, link: str, *, with_values: bool) -
     return templates.get_template("page.html").render(
         issue=issue,
         link=link,
+        provider=runs[0].provider.name,
         figures=[_figure(run, output, with_values) for run, output in shown[:_MOST_PICTURES]],
         more=len(shown) - _MOST_PICTURES,
         layout=chart,
@@ -49,7 +51,7 @@ def _outputs(run: Run) -> Iterator[OutputRecord]:
     def nearness(output: OutputRecord) -> float:
         return max(filter(None, output.errors), default=0) / (output.floor or 1)
 
-    yield from run.wrong_outputs or [max(run.answer.outputs, key=nearness)]
+    yield from run.wrong_outputs or sorted(run.answer.outputs, key=nearness, reverse=True)[:1]
 
 
 def _figure(run: Run, output: OutputRecord, with_values: bool) -> Figure:
@@ -57,11 +59,15 @@ def _figure(run: Run, output: OutputRecord, with_values: bool) -> Figure:
     title += f" ({run.label})" if run.label else ""
     where, picture = "", None
     if wrong := output.wrong:
-        where = f"Wrong elements on DirectML {wrong.release}: {place_of(output)[0]}."
+        where = (
+            f"Wrong elements on {heading_of(run.result.axis)} {wrong.value}: {place_of(output)[0]}."
+        )
         if with_values and wrong.tensor and wrong.damage:
             if run.folder.has([output.tensor, wrong.tensor]):
                 arrays = run.folder.array(wrong.tensor), run.folder.array(output.tensor)
-                picture = pictures.picture_of(*arrays, wrong.damage.worst[0].index)
+                picture = pictures.picture_of(
+                    *arrays, wrong.damage.worst[0].index, run.provider.name
+                )
             else:
                 where += " There is no picture, since its tensors are gone from the run folder."
     return Figure(title, chart.chart_of(run, output), where, picture)

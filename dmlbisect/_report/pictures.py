@@ -46,7 +46,7 @@ class Maps:
 
 
 def picture_of(
-    actual: NDArray[Any], reference: NDArray[Any], worst: tuple[int, ...]
+    actual: NDArray[Any], reference: NDArray[Any], worst: tuple[int, ...], provider: str
 ) -> Wave | Maps | None:
     if reference.dtype.kind not in "fiub":
         return None
@@ -54,7 +54,7 @@ def picture_of(
     axes = [axis for axis, size in enumerate(reference.shape) if size > 1]
     if len(axes) <= 1:
         return _wave(max(worst, default=0), *(array.ravel() for array in arrays))
-    return _maps(arrays, axes, worst)
+    return _maps(arrays, axes, worst, provider)
 
 
 def _wave(worst: int, cpu: Floats, directml: Floats, gap: Floats) -> Wave:
@@ -84,7 +84,7 @@ def _wave(worst: int, cpu: Floats, directml: Floats, gap: Floats) -> Wave:
     )
 
 
-def _maps(arrays: list[Floats], axes: list[int], worst: tuple[int, ...]) -> Maps:
+def _maps(arrays: list[Floats], axes: list[int], worst: tuple[int, ...], provider: str) -> Maps:
     shape = arrays[0].shape
     colour = _colour_axis(shape, axes)
     plane = [axis for axis in axes if axis != colour]
@@ -103,7 +103,7 @@ def _maps(arrays: list[Floats], axes: list[int], worst: tuple[int, ...]) -> Maps
     largest = _range(gap)[1]
     panels = [
         Panel("CPU", _png(_unit(cpu[..., :3], low, high), np.add)),
-        Panel("DirectML", _png(_unit(directml[..., :3], low, high), np.add)),
+        Panel(provider, _png(_unit(directml[..., :3], low, high), np.add)),
         Panel("Difference", _png(_unit(gap.max(2, keepdims=True), 0, largest), np.maximum)),
     ]
     index = ", ".join(":" if axis in kept else str(worst[axis]) for axis in range(len(shape)))

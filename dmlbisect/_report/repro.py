@@ -1,8 +1,8 @@
-"""Runs an ONNX model on the CPU and on DirectML, and compares the outputs.
+"""Runs an ONNX model on the CPU and on an execution provider, and compares the outputs.
 
     python repro.py [--model model.onnx] [--inputs inputs.npz] [--dll path/to/DirectML.dll]
 
-Needs onnxruntime-directml and NumPy. --dll goes into a temporary copy of onnxruntime, so the
+Needs onnxruntime and NumPy. --dll goes into a temporary copy of onnxruntime, so the
 installed one is never changed. Exits with 1 on the fault, 0 without it, 2 for a wrong call, and
 125 if the run shows nothing, as when another DLL was loaded or the CPU did all the work.
 """
@@ -21,6 +21,7 @@ import struct
 import subprocess
 import sys
 import tempfile
+import timeit
 import traceback
 from pathlib import Path
 from typing import Any
@@ -105,7 +106,11 @@ def infer(job: dict[str, Any]) -> None:
     def open_session(model: str | bytes) -> Any:
         options = onnxruntime.SessionOptions()
         options.enable_mem_pattern, options.enable_profiling = False, True
-        session = Session(model, options, providers=[providers])
+        for key, value in config.items():
+            options.add_session_config_entry(key, value)
+        if level:
+            options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
+        session = Session(model, options, providers=[(backend, provider_options)])
         session.disable_fallback()
         return session
 
@@ -116,8 +121,9 @@ def infer(job: dict[str, Any]) -> None:
             except (ValueError, RuntimeError) as error:
                 raise OSError(error) from error  # onnxruntime would answer these with the CPU
 
-    on_gpu = job["adapter"] is not None
-    providers = (DIRECTML, {"device_id": str(job["adapter"])}) if on_gpu else "CPUExecutionProvider"
+    backend, (config, provider_options, level) = job["backend"], job["settings"]
+    if backend in (DIRECTML, "CUDAExecutionProvider"):
+        provider_options["device_id"] = str(job["adapter"])
     try:
         note(version=onnxruntime.__version__)
         open_session(bytes.fromhex(job["probe"]))  # loads the DLL and makes the device
@@ -134,7 +140,9 @@ def infer(job: dict[str, Any]) -> None:
                         np.save(f"{number}-{name_id(name)}-{again}.npy", array)
         profile = Path(session.end_profiling()).read_text("utf-8", "replace")
         events = [e for e in profile.split('"cat"') if not re.search('"op_name" ?: ?"Memcpy', e)]
-        note(done=True, used=any(re.search(f'"provider" ?: ?"{DIRECTML}"', e) for e in events))
+        if RUN["fault"] == "slow":
+            note(seconds=min(timeit.repeat(lambda: session.run(None, feed), number=1, repeat=9)))
+        note(done=True, used=any(re.search(f'"provider" ?: ?"{backend}"', e) for e in events))
     except Exception as error:
         note(error=str(error))
     os._exit(0)
@@ -181,15 +189,18 @@ def verdict(state: dict[str, Any], dll: Path, limits: Any, folder: Path) -> tupl
     for path in state.get("dlls", []):
         print(f"Loaded {describe_dll(path)}, from {path}")
     if not state.get("started"):
-        return "untestable", f"DirectML did not start (try --adapter): {state.get('error', state)}"
-    if {describe_dll(path) for path in state["dlls"]} != {describe_dll(dll)}:
+        return "untestable", f"it did not start (try --adapter): {state.get('error', state)}"
+    loaded = {describe_dll(path) for path in state["dlls"]}
+    if RUN["backend"] == DIRECTML and loaded != {describe_dll(dll)}:
         return "untestable", f"the process did not have just {describe_dll(dll)}"
     if "error" in state:
         return "error", state["error"]
     if not state.get("done"):
         return ("hang", "timed out") if state.get("hung") else ("crash", f"exit {state['code']:#x}")
     if not state["used"]:
-        return "untestable", "no node ran on DirectML"
+        return "untestable", f"no node ran on {RUN['backend']}"
+    if "seconds" in state:
+        print(f"One run takes {state['seconds'] * 1000:.3g} ms.")
     wrong = wrong_outputs(limits, folder / "cpu", folder / "gpu")
     return ("wrong", "; ".join(wrong)) if wrong else ("good", "the outputs agree with the CPU's")
 
@@ -201,6 +212,7 @@ def main() -> int:
     parser.add_argument("--inputs", type=Path, action="append", help="once for each set")
     parser.add_argument("--dll", type=Path, help="the default is onnxruntime's own")
     parser.add_argument("--adapter", type=int, default=RUN["adapter"], help="the GPU's index")
+    parser.add_argument("--settings", choices=RUN["settings"], default=next(iter(RUN["settings"])))
     parser.add_argument("--timeout", type=float, default=RUN["timeout"], help="in seconds")
     given = parser.parse_args()
     case = RUN["cases"][-1]  # the whole model, unless this is the small one
@@ -220,7 +232,8 @@ def main() -> int:
         path = [os.path.abspath(entry) for entry in sys.path]
         job = {"model": str(given.model.absolute()), "probe": RUN["probe"]}
         job["inputs"] = [str(file.absolute()) for file in inputs]
-        cpu = in_child(folder / "cpu", max(given.timeout, 3600), path=path, adapter=None, **job)
+        plain: dict[str, Any] = {"backend": "CPUExecutionProvider", "settings": [{}, {}, None]}
+        cpu = in_child(folder / "cpu", max(given.timeout, 3600), path=path, **plain, **job)
         if not cpu.get("done"):
             parser.exit(2, f"The model does not run on the CPU: {cpu.get('error', cpu)}\n")
         print(f"onnxruntime {cpu['version']} (the report's is {RUN['onnxruntime']})")
@@ -229,6 +242,7 @@ def main() -> int:
             shutil.copytree(package, copy, ignore=shutil.ignore_patterns("DirectML.dll"))
             shutil.copyfile(given.dll, copy / "capi" / "DirectML.dll")
             path.insert(0, str(copy.parent))
+        job.update(backend=RUN["backend"], settings=RUN["settings"][given.settings])
         gpu = in_child(folder / "gpu", given.timeout, path=path, adapter=given.adapter, **job)
         kind, why = verdict(
             gpu, given.dll or package / "capi" / "DirectML.dll", case["limits"], folder

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from .._answer.remarks import NEXT_AXIS
 from .._core.errors import InputError
-from .._core.text import command_line
+from .._core.providers import PROVIDERS, Provider
+from .._core.text import command_line, flag_words
 from .._log.answer import AnswerRecord, OutputRecord
 from .._log.explanation import ExplanationRecord
 from .._log.folder import RunFolder
 from .._log.result import Result
+from .._log.setup import has_releases
 from .privacy import Scrubber, private_here
 
 MODEL_NAME = "model.onnx"
@@ -26,6 +29,10 @@ class Run:
     def explanation(self) -> ExplanationRecord | None:
         return self.folder.explanation()
 
+    @property
+    def provider(self) -> Provider:
+        return PROVIDERS[self.result.provider]
+
     def name_of(self, output: OutputRecord) -> str:
         which = f" with inputs {output.number + 1}" if len(self.answer.reference.inputs) > 1 else ""
         return self.scrub(output.name) + which
@@ -39,6 +46,11 @@ def runs_of(folders: Sequence[RunFolder]) -> list[Run]:
     """The report is about the first: one that is explained, or else found a bad release."""
     answers = [folder.answer() for folder in folders]
     for folder, answer in zip(folders, answers, strict=True):
+        if answer.result.axis != answers[0].result.axis:
+            raise InputError(
+                f"{folders[0].path} and {folder.path} are runs along different axes.\n"
+                "Make a report of each."
+            )
         if answer.result.model_sha256 != answers[0].result.model_sha256:
             raise InputError(
                 f"{folders[0].path} and {folder.path} are runs of different models.\n"
@@ -49,9 +61,7 @@ def runs_of(folders: Sequence[RunFolder]) -> list[Run]:
         Run(f"Run {n}" if len(folders) > 1 else "", folder, answer, _shared(answer, scrub), scrub)
         for n, (folder, answer) in enumerate(zip(folders, answers, strict=True), 1)
     ]
-    return sorted(
-        runs, key=lambda r: (not r.explanation, not r.result.first_bad, not r.result.fault)
-    )
+    return sorted(runs, key=lambda r: (not r.explanation, not r.answer.bad, not r.result.fault))
 
 
 def input_names(answer: AnswerRecord) -> list[str]:
@@ -71,6 +81,7 @@ def _shared(answer: AnswerRecord, scrub: Scrubber) -> Result:
         for t in result.trials
     ]
     notes = [note.removesuffix(f": {result.recommended_dll}") for note in result.notes]
+    notes = [note for note in notes if not note.startswith(NEXT_AXIS)]  # they name the user's files
     return replace(
         result,
         headline=scrub(result.headline),
@@ -84,13 +95,26 @@ def _shared(answer: AnswerRecord, scrub: Scrubber) -> Result:
 
 def repeat(answer: AnswerRecord, model: str, inputs: Sequence[str]) -> str:
     """The command that finds the same on a machine without the user's setup and feeds."""
-    result, asked = answer.result, answer.asked
+    result, asked, setup = answer.result, answer.asked, answer.setup
+    axis = result.axis
     flags: list[tuple[str, object]] = [("--inputs", name) for name in inputs]
-    flags += [("--ort", result.onnxruntime), ("--good", result.last_good)]
-    flags += [("--bad", result.first_bad), ("--adapter", answer.trials[0].adapter.index or None)]
+    flags += [("--command", "COMMAND")] if asked.command else []
+    flags += [("--provider", setup.provider)] if setup.provider != "directml" else []
+    flags += [("--axis", axis)] if axis != "directml" else []
+    runtime = result.reference_onnxruntime if axis == "ort" else result.onnxruntime
+    flags += [("--ort", None if asked.command else runtime)]
+    flags += [("--dml", setup.directml)] if axis != "directml" else []
+    if has_releases(axis) and result.first_bad:
+        flags += [("--good", result.last_good), ("--bad", result.first_bad)]
+    elif result.last_good:
+        flags += [("--range", f"{result.last_good}:{result.first_bad}")]
+    else:
+        flags += [("--range", asked.span)]
+    flags += [("--adapter", setup.adapter.index or None)]
     flags += [("--fault", asked.fault or (result.fault if result.fault != "wrong" else None))]
     flags += [("--source", source) for source in asked.sources if source in ("nuget", "pypi")]
     if asked.tolerance:
         flags += [("--rtol", asked.tolerance.rtol), ("--atol", asked.tolerance.atol)]
-    words = [word for flag, value in flags if value is not None for word in (flag, str(value))]
-    return command_line(["dmlbisect", "run", model, *words])
+    return command_line(
+        ["dmlbisect", "run", *([] if asked.command else [model]), *flag_words(flags)]
+    )

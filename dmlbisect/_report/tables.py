@@ -4,34 +4,39 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from .._answer.trials import error_size, in_release_order, verdict_summary
+from .._answer.trials import error_size, in_release_order, label, verdict_summary
 from .._judge.damage import Span
 from .._log.answer import OutputRecord
 from .._log.result import Trial
+from .._log.setup import heading_of
 from .blocks import Table
 from .changes import change_in
 from .run import Run
 
 
-def releases(runs: Sequence[Run]) -> Table:
-    """One row for each release, and one column for each run and runtime."""
+def matrix(runs: Sequence[Run]) -> Table:
+    """One row for each value of the axis, and one column for each run and rest of the setup."""
+    axis = runs[0].result.axis
     columns: dict[str, list[Trial]] = {}
     for run in sorted(runs, key=lambda run: (len(run.label), run.label)):
         for trial in run.result.trials:
             where = f"{run.label}: {trial.adapter}, driver {trial.driver}, " if run.label else ""
-            columns.setdefault(f"{where}onnxruntime {trial.onnxruntime}", []).append(trial)
+            where = f"{run.label}: " if run.label and axis == "adapter" else where
+            columns.setdefault(where + trial.under, []).append(trial)
 
     def cell(trials: list[Trial]) -> str:
         errors = [trial.max_abs_error for trial in trials if trial.max_abs_error is not None]
         size = f", max error {error_size(max(errors))}" if errors else ""
+        times = [f", {t.slowdown:.3g} times the baseline's time" for t in trials if t.slowdown]
+        size += "".join(times[:1])
         return verdict_summary(trials) + size if trials else "not tried"
 
-    values = in_release_order(trial.value for each in columns.values() for trial in each)
+    values = in_release_order(label(trial, axis) for each in columns.values() for trial in each)
     rows = [
-        [value, *(cell([t for t in each if t.value == value]) for each in columns.values())]
+        [value, *(cell([t for t in each if label(t, axis) == value]) for each in columns.values())]
         for value in values
     ]
-    return Table(["DirectML", *columns], rows)
+    return Table([heading_of(axis), *columns], rows)
 
 
 def failures(runs: Sequence[Run]) -> Table:
@@ -39,11 +44,15 @@ def failures(runs: Sequence[Run]) -> Table:
     found: dict[tuple[str, str], list[str]] = {}
     for run in runs:
         for trial in run.result.trials:
-            if trial.verdict not in ("good", "wrong"):
-                setup = _after(run, f"onnxruntime {trial.onnxruntime}")
+            if trial.verdict not in ("good", "wrong", "slow") or _failed_command(run, trial):
+                setup = _after(run, trial.under)
                 found.setdefault((setup, trial.reason), []).append(trial.value)
     rows = [[", ".join(in_release_order(values)), *key] for key, values in found.items()]
-    return Table(["DirectML", "Under", "What happened"], rows)
+    return Table([heading_of(runs[0].result.axis), "Under", "What happened"], rows)
+
+
+def _failed_command(run: Run, trial: Trial) -> bool:
+    return bool(run.answer.asked.command) and trial.verdict == "wrong"
 
 
 def places(runs: Sequence[Run]) -> Table:
@@ -51,14 +60,15 @@ def places(runs: Sequence[Run]) -> Table:
         [
             run.name_of(output),
             f"{output.dtype}{list(output.shape)}",
-            _after(run, output.wrong.release),
+            _after(run, output.wrong.value),
             *place_of(output),
         ]
         for run in runs
         for output in run.wrong_outputs
         if output.wrong
     ]
-    return Table(["Output", "Type", "DirectML", "Wrong elements", "Worst, with their errors"], rows)
+    heading = heading_of(runs[0].result.axis)
+    return Table(["Output", "Type", heading, "Wrong elements", "Worst, with their errors"], rows)
 
 
 def place_of(output: OutputRecord) -> tuple[str, str]:
@@ -98,7 +108,7 @@ def values(run: Run) -> Table:
                 yield [run.name_of(output), str(list(spot.index)), *pair]
 
     found = [row for output in run.wrong_outputs for row in rows(output)]
-    return Table(["Output", "Element", "CPU", "DirectML"], found)
+    return Table(["Output", "Element", "CPU", run.provider.name], found)
 
 
 def suspects(run: Run) -> Table:
@@ -106,14 +116,15 @@ def suspects(run: Run) -> Table:
     roles = dict.fromkeys(result.suspects, "suspect")
     roles |= {result.fixed_in: "good again"} if result.fixed_in else {}
     rows = [[release, role, change_in(release)] for release, role in roles.items()]
+    rows = rows if result.axis == "directml" else []
     return Table(["DirectML", "Role", "What it changed"], rows)
 
 
 def environments(runs: Sequence[Run]) -> Table:
     def column(run: Run) -> list[str]:
         result, around = run.result, run.answer.surroundings
-        adapter = f"{result.adapter} (index {run.answer.trials[0].adapter.index})"
-        runtimes = result.onnxruntime, result.reference_onnxruntime
+        adapter = f"{result.adapter} (index {run.answer.setup.adapter.index})"
+        runtimes = result.onnxruntime or "unknown", result.reference_onnxruntime or "none"
         return [around.system, around.host, adapter, result.driver, *runtimes, around.tool]
 
     names = ["OS", "Host", "Adapter", "Driver", "onnxruntime", "CPU reference", "dmlbisect"]
@@ -128,7 +139,10 @@ def loaded_dlls(runs: Sequence[Run]) -> Table:
         for t in (trial for trial in trials if trial.value == value):
             nodes = f"{t.provider_nodes} / {t.cpu_nodes}" if t.provider_nodes + t.cpu_nodes else "-"
             rows[value, t.dll_version or "?", t.dll_sha256 or "", nodes] = None
-    return Table(["Asked for", "Loaded", "SHA-256", "Nodes on DirectML / CPU"], list(rows))
+    return Table(
+        [heading_of(runs[0].result.axis), "Loaded", "SHA-256", "Nodes on DirectML / CPU"],
+        list(rows),
+    )
 
 
 def _span(span: Span) -> str:

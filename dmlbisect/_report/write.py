@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._core import files
+from .._core.errors import InputError
 from .._log.folder import RunFolder
 from . import case, markdown, page
 from .explanation import small_files
-from .issue import Sharing, issue_of
+from .issue import issue_of
 from .run import Run, runs_of
+from .steps import Sharing
 
 LARGEST_ZIP = 24_900_000  # GitHub takes attachments of 25 MB
 
@@ -34,6 +36,8 @@ class _TooLarge(Exception):
 
 def write_reports(folders: Sequence[RunFolder], out: Path, *, include_model: bool) -> Written:
     runs = runs_of(folders)
+    if include_model and runs[0].answer.asked.command:
+        raise InputError("That run tried a command, and has no model.\nLeave --include-model out.")
     sharing = Sharing.ALL if include_model else Sharing.NOTHING
     try:
         archive = _zip(runs, sharing)
@@ -70,7 +74,7 @@ def _zip(runs: Sequence[Run], sharing: Sharing) -> bytes:
         ("report.md", markdown.render(issue).encode()),
         ("report.html", html.encode()),
         ("result.json", lead.result.to_json().encode()),
-        ("repro.py", case.script(lead, small)),
+        *([] if lead.answer.asked.command else [("repro.py", case.script(lead, small))]),
         *((path.name, path) for path in small),
     ]
     for run in runs[1:]:

@@ -1,8 +1,11 @@
 """Chooses the GPU."""
 
+import platform
+import subprocess
 from collections.abc import Sequence
 
 from .._core.errors import InputError, MachineError
+from .._core.providers import CUDA, Provider
 from .._core.version import Version
 from .._worker.protocol import Adapter
 
@@ -20,7 +23,7 @@ def choose_adapter(
             "Install the GPU's driver, or run dmlbisect on the machine that shows the fault."
         )
     if asked is not None:
-        return _named(hardware, asked), "given by --adapter"
+        return _named(adapters, asked), "given by --adapter"
     if onnxruntime < _PICKS_THE_FASTEST:
         return hardware[0], f"the first, which onnxruntime {onnxruntime} takes by default"
     if fastest := next((adapter for adapter in hardware if adapter.fastest), None):
@@ -28,14 +31,41 @@ def choose_adapter(
     return hardware[0], "the first, since Windows does not say which is the fastest"
 
 
-def _named(hardware: Sequence[Adapter], asked: str) -> Adapter:
-    found = [adapter for adapter in hardware if str(adapter.index) == asked]
+def distinct(adapters: Sequence[Adapter], first: Adapter | None = None) -> list[Adapter]:
+    """The hardware, each kind once. Remote desktops and docks make Windows list a GPU again."""
+    kinds: dict[object, Adapter] = {}
+    for adapter in [*([first] if first else []), *adapters]:
+        if not adapter.software:
+            kinds.setdefault(adapter.identity[1:], adapter)
+    return list(kinds.values())
+
+
+def devices_of(provider: Provider) -> list[Adapter]:
+    """For the providers that don't go through DXGI."""
+    if provider is not CUDA:
+        return [Adapter(0, f"the CPU ({platform.machine()})", 0, 0, "none", False, True)]
+    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    try:
+        done = subprocess.run(query, capture_output=True, text=True, timeout=60, check=True)
+    except (OSError, subprocess.SubprocessError):
+        raise MachineError(
+            "nvidia-smi finds no GPU here, so CUDA can't run.\n"
+            "Install NVIDIA's driver, or run dmlbisect on the machine that shows the fault."
+        ) from None
+    rows = [line.rpartition(", ") for line in done.stdout.splitlines() if line]
+    return [Adapter(n, row[0], 0x10DE, 0, row[2], False, n == 0) for n, row in enumerate(rows)]
+
+
+def _named(adapters: Sequence[Adapter], asked: str) -> Adapter:
+    found = [adapter for adapter in adapters if str(adapter.index) == asked]
     if not found and not (asked.isdecimal() and len(asked) < 3):  # "3060" is part of a name
-        found = [adapter for adapter in hardware if asked.lower() in adapter.name.lower()]
-    if len(found) != 1:
-        choices = ", ".join(f"{adapter.index} ({adapter.name})" for adapter in hardware)
-        raise InputError(
-            f"--adapter {asked!r} fits {'several GPUs' if found else 'no GPU'}.\n"
-            f"Give the index of one of these: {choices}."
-        )
-    return found[0]
+        found = [a for a in adapters if asked.lower() in f"{a.name} {a.vendor}".lower()]
+    if len(hardware := distinct(found)) == 1:
+        return hardware[0]
+    what = "several GPUs" if hardware else "no GPU"
+    if found and not hardware:
+        what = "only a software adapter, which onnxruntime refuses"
+    choices = ", ".join(f"{adapter.index} ({adapter.name})" for adapter in distinct(adapters))
+    raise InputError(
+        f"--adapter {asked!r} fits {what}.\nGive the index of one of these: {choices}."
+    )

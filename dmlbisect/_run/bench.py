@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from .._core.errors import InputError
+from .._core.providers import DIRECTML
 from .._core.version import Version
 from .._log.folder import RunFolder
 from .._log.records import ReferenceRecord
@@ -10,11 +11,11 @@ from .._model.inputs import Arrays
 from .._model.model import Model
 from .._sandbox.installed import Installed
 from .._worker.protocol import Adapter
-from .adapter import choose_adapter
+from .adapter import choose_adapter, devices_of
 from .launcher import Python, list_adapters
 from .measure import Yardstick
 from .options import Options
-from .reference import DoesNotLoad, reference_for
+from .reference import DoesNotLoad, kept, reference_for
 from .runtime import Runtime, second_choices
 from .workspace import Workspace
 
@@ -27,11 +28,8 @@ class Bench:
     model: Model
     runtime: Version
     adapter: Adapter
+    adapters: list[Adapter]  # all that there are
     reference: ReferenceRecord
-
-    @property
-    def adapter_name(self) -> str:
-        return self.space.host_facts.real_adapter or self.adapter.name
 
     @property
     def yardstick(self) -> Yardstick:
@@ -54,20 +52,23 @@ def set_up_bench(
 ) -> Bench:
     """The large downloads start here."""
     say = space.progress.say
-    facts = space.host_facts
-    inputs = [{name: folder.keep_array(each[name]) for name in sorted(each)} for each in arrays]
+    inputs = kept(folder, arrays)
 
     def reference_under(choice: Runtime) -> ReferenceRecord:
         sandbox = space.sandboxes.get(choice.version)
         return reference_for(space, folder, model, inputs, sandbox, options.timeout)
 
     say(f"onnxruntime {runtime.version}: {runtime.why}")
-    python = Python(space.sandboxes.get(runtime.version).python)
-    with space.progress.working("Looking for the GPU"):
-        adapters = list_adapters(space, python)
+    if space.provider is DIRECTML:
+        space.prepare_host()
+        python = Python(space.sandboxes.get(runtime.version).python)
+        with space.progress.working("Looking for the GPU"):
+            adapters = list_adapters(space, python)
+    else:
+        adapters = devices_of(space.provider)
     theirs = (installed and installed.onnxruntime) or runtime.version
     adapter, why = choose_adapter(adapters, options.adapter, theirs)
-    say(f"Adapter {adapter.index}, {facts.real_adapter or adapter.name}: {why}")
+    say(f"Adapter {adapter.index}, {space.host_facts.real_adapter or adapter.name}: {why}")
     try:
         reference = reference_under(runtime)
     except DoesNotLoad as refusal:
@@ -80,11 +81,15 @@ def set_up_bench(
             break
         else:
             raise refusal from None
+    require_outputs(reference)
+    version = Version.parse(reference.onnxruntime)
+    return Bench(space, folder, options, model, version, adapter, adapters, reference)
+
+
+def require_outputs(reference: ReferenceRecord) -> None:
     if not any(reference.outputs):
         raise InputError(
             "No output can be judged: "
             + ("; ".join(f"{n!r} {why}" for n, why in reference.refused.items()) or "there is none")
             + ".\nFeed the random values in as an input, or set their scale to 0."
         )
-    version = Version.parse(reference.onnxruntime)
-    return Bench(space, folder, options, model, version, adapter, reference)

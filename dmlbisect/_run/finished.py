@@ -38,7 +38,7 @@ def adapter_for(
 ) -> Adapter:
     """The GPU of the run, where this machine has it."""
     if run and asked is None:
-        used = run.answer.trials[0].adapter
+        used = run.answer.setup.adapter
         if same := [adapter for adapter in adapters if adapter.name == used.name]:
             return min(same, key=lambda adapter: adapter.index != used.index)
     return choose_adapter(adapters, asked, runtime or Version((1, history.SERIES[-1].minor, 0)))[0]

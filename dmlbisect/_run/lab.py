@@ -1,87 +1,129 @@
-"""Gives the search its trials, and keeps those of this run in order."""
+"""Gives a search its trials, and keeps those of this run in order."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+from typing import Protocol, TypeVar
 
 from .._answer.trials import progress_line, trial_of
 from .._cache.dlls import Dll
 from .._core import history
-from .._core.errors import MachineError
+from .._core.pe import dll_version
+from .._core.providers import DIRECTML
 from .._core.version import Version
 from .._judge.evidence import Verdict
-from .._judge.verdict import Measured, judge
+from .._judge.verdict import Judgement, Measured, judge
+from .._log.folder import RunFolder
 from .._log.records import TrialRecord
 from .._log.result import Trial
-from .._search.runtimes import NoOlderRuntime
+from .._log.setup import Setup
+from .._search.sweep import Tryer
 from .._sources.catalog import Catalog
 from .._sources.source import Unavailable
-from .bench import Bench
-from .runtime import made_for, too_new
-from .trial import log_not_run, logged_trials, run_trial
+from .kit import Kit
+from .workspace import Workspace
+
+V = TypeVar("V", bound=Hashable)
+
+
+class Rig(Protocol):
+    """What is run in a trial: a model, or the user's own program."""
+
+    def logged(self, kit: Kit, baseline: Kit | None) -> list[TrialRecord]: ...
+
+    def run(self, kit: Kit, baseline: Kit | None) -> TrialRecord: ...
+
+    def measure(self, record: TrialRecord) -> Measured: ...
 
 
 class Lab:
-    """To resume, the search simply starts again, and is handed logged trials while they last."""
+    """To resume, a search simply starts again, and is handed logged trials while they last."""
 
-    def __init__(self, bench: Bench, catalog: Catalog) -> None:
-        self.bench = bench
-        self.dlls: dict[Version, Dll] = {}
-        self.not_fetched: dict[Version, str] = {}  # for reasons that may pass
-        self._catalog = catalog
+    def __init__(
+        self, space: Workspace, folder: RunFolder, rig: Rig, catalog: Catalog, axis: str
+    ) -> None:
+        self.space, self.folder, self.rig, self.catalog = space, folder, rig, catalog
+        self.axis = axis  # along which trials are named, and held against each other
+        self.baseline: Setup | None = None  # against which each trial is timed
         self.done: list[tuple[TrialRecord, Measured]] = []
-        self._logged: dict[tuple[Version, Version], Iterator[TrialRecord]] = {}
+        self.dlls: dict[str, Dll] = {}  # by SHA-256
+        self.not_fetched: dict[str, str] = {}  # for reasons that may pass
+        self._fetched: dict[Version, Dll] = {}
+        self._logged: dict[Setup, Iterator[TrialRecord]] = {}
 
-    def attempt(self, runtime: Version, release: Version) -> None:
-        oldest = history.series_of(runtime).oldest_directml
-        if release < oldest:
-            why = f"onnxruntime {runtime} needs DirectML {oldest} or later to make a device"
-            return self.not_run(runtime, str(release), why)
+    def attempt(self, setup: Setup, rig: Rig | None = None) -> None:
+        """Adds one trial."""
         try:
-            dll = self.dlls[release] = self.dlls.get(release) or self._catalog.fetch(release)
+            kit, baseline = self.kit(setup), self.kit(self.baseline) if self.baseline else None
         except Unavailable as problem:
-            if problem.passing:
-                self.not_fetched[release] = str(problem)
-            return self.not_run(runtime, str(release), f"not to be had: {problem}")
-        if (runtime, release) not in self._logged:
-            self._logged[runtime, release] = iter(logged_trials(self.bench, runtime, dll))
-        if record := next(self._logged[runtime, release], None):
-            return self._add(record, from_log=True)
-        return self._add(run_trial(self.bench, runtime, dll))
+            return self.not_run(setup, str(problem))
+        rig = rig or self.rig
+        if setup not in self._logged:
+            self._logged[setup] = iter(rig.logged(kit, baseline))
+        logged = next(self._logged[setup], None)
+        record = logged or rig.run(kit, baseline)
+        return self._add(record, rig.measure(record), " (from the log)" if logged else "")
 
-    def not_run(self, runtime: Version, value: str, why: str) -> None:
-        self._add(log_not_run(self.bench, runtime, value, why))
+    def not_run(self, setup: Setup, why: str) -> None:
+        record = TrialRecord("", setup, self.space.host_facts.build, None, None, why)
+        self.folder.append(record)
+        self._add(record, Measured("", (Verdict.UNTESTABLE, why)))
 
-    def verdicts(self, runtime: Version) -> dict[Version, list[Verdict]]:
-        found: dict[Version, list[Verdict]] = {}
-        for trial in self.trials():
-            if trial.onnxruntime == str(runtime) and (release := Version.find(trial.value)):
-                found.setdefault(release, []).append(Verdict(trial.verdict))
+    def forget(self) -> None:
+        """The log keeps the trials."""
+        self.done, self._logged = [], {}
+
+    def kit(self, setup: Setup) -> Kit:
+        """Raises `Unavailable` if there is no DLL for it."""
+        if setup.provider != DIRECTML.key:
+            return Kit(setup, None)
+        runtime = Version.find(setup.onnxruntime)
+        if setup.directml:
+            dll = self._fetch(Version.parse(setup.directml), runtime)
+        else:
+            own = self.space.sandboxes.get(Version.parse(setup.onnxruntime)).own_dll
+            dll = self.space.store.add(own, dll_version(own))
+        self.dlls[dll.sha256] = dll
+        return Kit(setup, dll)
+
+    def judgements(self) -> list[Judgement]:
+        return judge([replace(m, subject=r.setup.value(self.axis)) for r, m in self.done])
+
+    def verdicts(self) -> dict[Setup, list[Verdict]]:
+        found: dict[Setup, list[Verdict]] = {}
+        for (record, _), judgement in zip(self.done, self.judgements(), strict=True):
+            found.setdefault(record.setup, []).append(judgement.verdict)
         return found
 
-    def runtime_for(self, release: Version) -> Version:
-        space = self.bench.space
-        try:
-            if not (older := made_for(space, release)):
-                where = "in the cache" if space.places.offline else "on the package index"
-                raise NoOlderRuntime(f"no onnxruntime for DirectML {release} is {where}")
-            if problem := too_new(self.bench.model, older):
-                raise NoOlderRuntime(problem)
-            space.progress.say(
-                f"DirectML {release} raises, perhaps only because onnxruntime is too new for it. "
-                f"Stepping back to onnxruntime {older}."
-            )
-            space.sandboxes.get(older)
-        except MachineError as error:
-            raise NoOlderRuntime(str(error).splitlines()[0]) from None
-        return older
+    def tryer(
+        self, setups: dict[V, Setup], attempt: Callable[[Setup], object] | None = None
+    ) -> Tryer[V]:
+        """The trials of `setups`, by the values that a search knows them by."""
+
+        def trials() -> dict[V, list[Verdict]]:
+            found = self.verdicts()
+            return {value: found[setup] for value, setup in setups.items() if setup in found}
+
+        return Tryer(trials, lambda value: (attempt or self.attempt)(setups[value]))
 
     def trials(self) -> list[Trial]:
-        judgements = judge([measured for _, measured in self.done])
         return [
-            trial_of(record, measured, judgement, self.bench.adapter_name)
-            for (record, measured), judgement in zip(self.done, judgements, strict=True)
+            trial_of(record, measured, judgement, self.axis, self.space.host_facts)
+            for (record, measured), judgement in zip(self.done, self.judgements(), strict=True)
         ]
 
-    def _add(self, record: TrialRecord, *, from_log: bool = False) -> None:
-        self.done.append((record, self.bench.yardstick.measure(record)))
-        line = progress_line(self.trials()[-1])
-        self.bench.space.progress.say(f"{line} (from the log)" if from_log else line)
+    def _fetch(self, release: Version, runtime: Version | None) -> Dll:
+        if runtime and release < (oldest := history.series_of(runtime).oldest_directml):
+            raise Unavailable(
+                f"onnxruntime {runtime} needs DirectML {oldest} or later to make a device"
+            )
+        try:
+            self._fetched[release] = self._fetched.get(release) or self.catalog.fetch(release)
+        except Unavailable as problem:
+            if problem.passing:
+                self.not_fetched[f"DirectML {release}"] = str(problem)
+            raise Unavailable(f"not to be had: {problem}") from None
+        return self._fetched[release]
+
+    def _add(self, record: TrialRecord, measured: Measured, remark: str = "") -> None:
+        self.done.append((record, measured))
+        self.space.progress.say(progress_line(self.trials()[-1], self.axis) + remark)

@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -16,16 +17,19 @@ from .._core import files
 from .._core.errors import MachineError
 from .._core.process import read_log
 from .._core.text import one_line
-from .._judge.evidence import GPU_RESETS, Ending, how_it_failed, hresult
+from .._judge.codes import GPU_RESETS, hresult
+from .._judge.evidence import Ending, how_it_failed
 from .._sandbox.sandbox import Sandbox
 from .._worker import launch
-from .._worker.protocol import JOB, REPORT, Adapter, Job, Report, Settings, Task
+from .._worker.protocol import JOB, REPORT, Adapter, Job, Program, Report, Settings, Task
 from .workspace import Workspace
 
 Feed = Mapping[str, Path]
 Tasks = Sequence[tuple[Path, Sequence[Feed]]]
-# `run_worker` for one Python: it takes tasks, an adapter and a time limit.
-Runner = Callable[[Tasks, int | None, float], AbstractContextManager[tuple[Ending, Path]]]
+# `run_worker` for one Python: it takes tasks, an adapter, a time limit and settings.
+Runner = Callable[
+    [Tasks, int | None, float, Settings | None], AbstractContextManager[tuple[Ending, Path]]
+]
 _REPORT = TypeAdapter(Report)
 
 
@@ -49,12 +53,14 @@ def run_worker(
     tasks: Tasks,
     adapter: int | None,
     timeout: float,
+    settings: Settings | None = None,
+    program: Program | None = None,
 ) -> Iterator[tuple[Ending, Path]]:
     """Yields how the worker ended, and the folder that holds its outputs."""
     space.prepare_host()
     with tempfile.TemporaryDirectory(dir=space.scratch, ignore_cleanup_errors=True) as name:
         folder, log = Path(name), Path(name, "log")
-        write_job(space, folder, python, tasks, adapter)
+        write_job(space, folder, python, tasks, adapter, settings, program)
         code = space.host.run(python.program, arguments(space, python), log, timeout)
         yield ending_of(space, folder, code, timeout, log), folder
 
@@ -71,6 +77,7 @@ def write_job(
     tasks: Tasks,
     adapter: int | None,
     settings: Settings | None = None,
+    program: Program | None = None,
 ) -> None:
     there = space.host.path
     job = Job(
@@ -78,9 +85,10 @@ def write_job(
         [Task(there(m), [{n: there(p) for n, p in f.items()} for f in fs]) for m, fs in tasks],
         adapter,
         settings or Settings(),
+        program,
     )
-    with files.replacing(folder / JOB) as partial:
-        partial.write_text(json.dumps(dataclasses.asdict(job)), "utf-8")
+    with files.replacing(folder / JOB) as file:
+        file.write_text(json.dumps(dataclasses.asdict(job)), "utf-8")
 
 
 def ending_of(
@@ -89,21 +97,26 @@ def ending_of(
     """The job's part of `log` begins at `start`."""
     file, text = folder / REPORT, read_log(log, start)
     report = _REPORT.validate_python(json.loads(file.read_bytes())) if file.exists() else Report()
-    said = "" if report.stage == "done" else report.error + text
+    said = "" if report.stage == "done" and not report.program_exit else report.error + text
     met = [x.reason for x in space.host_facts.limits if all(sign in said for sign in x.signs)]
     return Ending(report, code, timeout, "".join(met[:1]), _last_words(text) if said else "")
 
 
 def let_gpu_rest(space: Workspace, ending: Ending) -> None:
     hung = ending.exit_code is None and ending.report.stage != "start"
-    if space.host_facts.rest and (hung or hresult(ending.report.error) in GPU_RESETS):
+    said = ending.report.error or ending.last_words
+    if space.host_facts.rest and (hung or hresult(said) in GPU_RESETS):
         with space.progress.working("Letting the GPU recover"):
             time.sleep(space.host_facts.rest)
 
 
 def list_adapters(space: Workspace, python: Python) -> list[Adapter]:
-    with run_worker(space, python, [], None, timeout=120) as (ending, _):
-        if ending.report.stage != "done":
+    return adapters_seen_by(partial(run_worker, space, python))
+
+
+def adapters_seen_by(runner: Runner) -> list[Adapter]:
+    with runner([], None, 120, None) as (ending, _):
+        if ending.report.stage != "done" and not ending.report.adapters:
             raise MachineError(
                 f"The worker could not list the GPUs: it {how_it_failed(ending)}.\n"
                 "Run `dmlbisect cache clear`, then this command again."

@@ -13,7 +13,7 @@ from .._judge.evidence import Ending, Verdict, examine
 from .._judge.noise import Noise
 from .._judge.verdict import Judgement, Measured, judge
 from .._log.folder import RunFolder
-from .._log.records import Expected, ReferenceRecord, TrialRecord
+from .._log.records import Expected, ReferenceRecord, TrialRecord, wanted_by
 from .._model.model import Arithmetic
 
 RUNS = 2  # some faults show only when a session runs again
@@ -56,12 +56,13 @@ class Yardstick:
 
     def measure(self, record: TrialRecord, load: Load | None = None) -> Measured:
         """`load` reads the trial's outputs, if they are not in the run folder."""
-        ending, sha256 = record.ending, record.dll_sha256
-        if ending is None or sha256 is None:
-            return Measured(record.value, (Verdict.UNTESTABLE, record.not_run))
-        if failure := examine(ending, sha256, record.adapter):
-            return Measured(sha256, failure)
-        return Measured(sha256, None, self.differences(ending, load or self.folder.array))
+        ending, subject = record.ending, repr(record.setup)
+        if ending is None:
+            return Measured(subject, (Verdict.UNTESTABLE, record.not_run))
+        if failure := examine(ending, wanted_by(record.setup, record.dll_sha256)):
+            return Measured(subject, failure)
+        found = self.differences(ending, load or self.folder.array)
+        return Measured(subject, None, found, record.timing)
 
     def differences(self, ending: Ending, load: Load) -> dict[str, Difference]:
         return {output.label: self._difference(output, ending, load) for output in self.outputs()}

@@ -3,12 +3,17 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from .._core.errors import InputError
-from .._core.text import without_secrets
+from .._core.providers import DIRECTML, Provider, provider_named
+from .._core.text import flag_words, without_secrets
 from .._core.version import Version
 from .._judge.compare import Tolerance
 from .._judge.evidence import Verdict
+from .span import Span
+
+_AXES = ("directml", "ort", "wheel", "adapter", "settings")
 
 
 @dataclass(frozen=True)
@@ -29,23 +34,28 @@ class Places:
     def own_setup(self) -> list[str]:
         """The arguments that lead another command to the same setup and cache."""
         flags = (("--python", self.python), ("--dir", self.app_dir), ("--cache", self.cache))
-        return [word for flag, path in flags if path for word in (flag, str(path))]
+        return flag_words(flags)
 
 
 @dataclass(frozen=True)
 class Options:
-    model: Path
+    model: Path | None
     inputs: tuple[Path, ...]
     places: Places
-    good: Version | None
-    bad: Version | None
-    everything: bool
-    ort: str | None
-    adapter: str | None
-    fault: Verdict | None
-    tolerance: Tolerance | None
-    timeout: float | None
-    out: Path | None
+    good: Version | None = None
+    bad: Version | None = None
+    everything: bool = False
+    ort: str | None = None
+    adapter: str | None = None
+    fault: Verdict | None = None
+    tolerance: Tolerance | None = None
+    timeout: float | None = None
+    out: Path | None = None
+    axis: str = "directml"
+    span: Span | None = None
+    dml: Version | None = None
+    provider: Provider = DIRECTML
+    command: str | None = None
 
     def __post_init__(self) -> None:
         version("--ort", self.ort)
@@ -61,37 +71,70 @@ class Options:
     @classmethod
     def parse(
         cls,
-        model: Path,
+        model: Path | None,
         inputs: tuple[Path, ...],
         places: Places,
         *,
         good: str | None = None,
         bad: str | None = None,
         all_releases: bool = False,
-        ort: str | None = None,
-        adapter: str | None = None,
         fault: str | None = None,
         rtol: float | None = None,
         atol: float | None = None,
-        timeout: float | None = None,
-        out: Path | None = None,
+        axis: str | None = None,
+        span: str | None = None,
+        dml: str | None = None,
+        provider: str | None = None,
+        **plain: Any,
     ) -> "Options":
-        ends = version("--good", good), version("--bad", bad)
-        judging = _fault(fault), _tolerance(rtol, atol)
-        return cls(model, inputs, places, *ends, all_releases, ort, adapter, *judging, timeout, out)
+        chosen = provider_named(provider)
+        axis = _axis(axis or ("directml" if chosen is DIRECTML else "ort"))
+        if axis.startswith("dim:") and (good or bad):
+            raise InputError("--good and --bad take releases.\nGive the sizes as --range LO:HI.")
+        return cls(
+            model,
+            inputs,
+            places,
+            good=version("--good", good),
+            bad=version("--bad", bad),
+            everything=all_releases,
+            fault=_fault(fault),
+            tolerance=_tolerance(rtol, atol),
+            axis=axis,
+            span=None if span is None else Span.parse(span, sizes=axis.startswith("dim:")),
+            dml=version("--dml", dml),
+            provider=chosen,
+            **plain,
+        )
 
     def words(self) -> list[str]:
         """The arguments that say what to run where, for the commands that are suggested."""
         p = self.places
         flags: list[tuple[str, object]] = [("--inputs", path) for path in self.inputs]
+        flags += [("--command", self.command)]
+        flags += [("--provider", None if self.provider is DIRECTML else self.provider.key)]
         flags += [("--source", without_secrets(source)) for source in p.sources]
         flags += [("--dll", path) for path in p.dlls]
         flags += [("--ort", self.ort), ("--adapter", self.adapter), ("--timeout", self.timeout)]
         if self.tolerance:
             flags += [("--rtol", self.tolerance.rtol), ("--atol", self.tolerance.atol)]
-        model = self.model.absolute() if str(self.model).startswith("-") else self.model
-        given = [word for flag, value in flags if value is not None for word in (flag, str(value))]
-        return [str(model), *given, *p.own_setup(), *(["--offline"] if p.offline else [])]
+        model = self.model.absolute() if self.model and str(self.model)[0] == "-" else self.model
+        given = [*([str(model)] if model else []), *flag_words(flags), *p.own_setup()]
+        return given + ["--offline"] * p.offline
+
+    def axis_words(self) -> list[str]:
+        axis = None if self.axis == "directml" else self.axis
+        return flag_words([("--axis", axis), ("--range", self.span), ("--dml", self.dml)])
+
+
+def _axis(text: str) -> str:
+    kind, _, name = text.partition(":")
+    kind = {"dml": "directml", "onnxruntime": "ort"}.get(kind.lower(), kind.lower())
+    if kind == "dim" and name:
+        return f"dim:{name}"
+    if kind in _AXES and not name:
+        return kind
+    raise InputError(f"--axis {text!r} is unknown.\nChoose {', '.join(_AXES)} or dim:NAME.")
 
 
 def version(flag: str, text: str | None) -> Version | None:

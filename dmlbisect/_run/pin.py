@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .._answer.notes import install_line
+from .._answer.remarks import install_line
 from .._cache.dlls import licence_beside
 from .._core import files, history
 from .._core.errors import InputError, NoAnswer
@@ -21,7 +21,7 @@ from .._pin.target import require_fit, slot_of
 from .._sandbox.installed import Installed, find_installed
 from .finished import FinishedRun, reopen
 from .options import Places
-from .pin_choice import Choice, choose, obtain
+from .pin_choice import Choice, choose, obtain, places_for
 from .proof import Prover, good_wheel
 from .workspace import Workspace, open_workspace
 
@@ -67,7 +67,7 @@ def pin(
     if out and out.exists():
         _require_pin_file(out)
     with (
-        open_workspace(choice.places(places), progress) as space,
+        open_workspace(places_for(choice.sources, places), progress) as space,
         open_slot(space) as (target, slot),
     ):
         require_fit(target, choice.version)
@@ -75,7 +75,8 @@ def pin(
         run = _finished_run(choice, needed=proving) if prove else None
         if not proving:
             _require_not_known_bad(choice, target)
-        dll = obtain(space, choice)
+        theirs = Path(choice.run[1].result.recommended_dll or "") if choice.run else Path()
+        dll = obtain(space, choice.version, choice.release, theirs)
         prover = Prover(space, target, run, adapter) if proving else None
         made = Pin(release_of(dll, space.store))
         licence = licence_beside(dll.path)
@@ -114,7 +115,7 @@ def _require_pin_file(out: Path) -> None:
 
 
 def _finished_run(choice: Choice, *, needed: bool) -> FinishedRun | None:
-    if choice.run is None:
+    if choice.run is None or choice.run[1].asked.command:
         return None
     try:
         return reopen(choice.run[0])
@@ -132,14 +133,14 @@ def _require_not_known_bad(choice: Choice, target: Installed) -> None:
         return
     series = history.series_of(target.onnxruntime)
     for trial in choice.run[1].result.trials:
-        same = history.series_of(Version.parse(trial.onnxruntime)) == series
+        same = trial.onnxruntime and history.series_of(Version.parse(trial.onnxruntime)) == series
         if same and trial.value == str(choice.version) and trial.verdict in ("wrong", "error"):
             raise _not_proven(choice, target, f"in the run it {trial.reason}. Nothing was changed")
 
 
 def _not_proven(choice: Choice, target: Installed, what: str) -> NoAnswer:
     advice = "Run `dmlbisect run` with the same --python or --dir to find a release that is good."
-    runtime = Version.parse(choice.run[1].result.onnxruntime) if choice.run else None
+    runtime = Version.find(choice.run[1].result.onnxruntime or "") if choice.run else None
     if runtime and target.onnxruntime and runtime.numbers[:2] != target.onnxruntime.numbers[:2]:
         advice = f"It was good with onnxruntime {runtime}, so move to that: {install_line(runtime)}"
     return NoAnswer(

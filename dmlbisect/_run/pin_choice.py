@@ -25,19 +25,13 @@ class Choice:
     sources: tuple[str, ...] = ()
     run: tuple[RunFolder, AnswerRecord] | None = None
 
-    @classmethod
-    def among(cls, folder: RunFolder, answer: AnswerRecord) -> "Choice":
-        """Leads to the run's sources. Its version and release are yet to be set."""
-        return cls(Version(()), "", None, answer.asked.sources, (folder, answer))
 
-    def places(self, given: Places) -> Places:
-        """Without --source or --dll, the DLL is sought where it was found before."""
-        if given.sources or given.dlls or self.sources == ("nuget",):
-            return given
-        there = [
-            s for s in self.sources if s in ("nuget", "pypi") or "://" in s or Path(s).is_dir()
-        ]
-        return replace(given, sources=tuple(there))
+def places_for(sources: tuple[str, ...], given: Places) -> Places:
+    """Without --source or --dll, a DLL is sought among the `sources` where it was found before."""
+    if given.sources or given.dlls or sources == ("nuget",):
+        return given
+    there = [s for s in sources if s in ("nuget", "pypi") or "://" in s or Path(s).is_dir()]
+    return replace(given, sources=tuple(there))
 
 
 def choose(what: str | None, pin_file: Path | None) -> Choice:
@@ -60,24 +54,30 @@ def choose(what: str | None, pin_file: Path | None) -> Choice:
     folder = RunFolder.read(Path(what))
     answer = folder.answer()
     result = answer.result
-    if result.recommended is None:
+    if result.axis != "directml":
+        raise InputError(
+            f"The run in {what} is not about the DLL, so there is none to pin. {result.headline}"
+            f"\nNext: {result.next_command}"
+        )
+    if not (good := answer.trial_at(result.recommended, "good")):
         raise InputError(
             f"The run in {what} showed no release good, so there is none to pin. {result.headline}"
             f"\nNext: {result.next_command}"
         )
-    why = f"the newest release that the run showed good, with onnxruntime {result.onnxruntime}"
-    release = answer.release(result.recommended)
+    why = f"the newest release that the run showed good, with {result.under}"
     return Choice(
-        Version.parse(release.version), why, release, answer.asked.sources, (folder, answer)
+        Version.parse(good.setup.value("directml")),
+        why,
+        answer.release_in(good),
+        answer.asked.sources,
+        (folder, answer),
     )
 
 
-def obtain(space: Workspace, choice: Choice) -> Dll:
-    wanted, version = choice.release, choice.version
+def obtain(space: Workspace, version: Version, wanted: Release | None, *likely: Path) -> Dll:
+    """`likely` names files that may be the one `wanted`."""
     if wanted:
-        places = [space.store.path(wanted.sha256)]
-        places += [Path(choice.run[1].result.recommended_dll or "")] if choice.run else []
-        for file in places:
+        for file in (space.store.path(wanted.sha256), *likely):
             if files.holds(file, wanted.sha256):
                 return space.store.add(file, version, licence_beside(file))
     releases = find_releases(space, None)

@@ -6,9 +6,10 @@ from .._core import files, history
 from .._core.errors import MachineError
 from .._core.pe import dll_version
 from .._core.version import Version
-from .._judge.evidence import Ending, Verdict, lack_of_evidence
+from .._judge.evidence import Ending, Verdict, Wanted, lack_of_evidence
 from .._judge.verdict import Judgement
 from .._log.records import TrialRecord
+from .._log.setup import Setup
 from .._pin.pinfile import Proof
 from .._sandbox.installed import Installed
 from .._worker.protocol import Adapter
@@ -85,13 +86,13 @@ def _try(
 ) -> tuple[Judgement, Ending]:
     if run is None:
         with run_worker(space, python, [], adapter.index, timeout=120) as (ending, _):
-            lack = lack_of_evidence(ending, sha256, adapter)
+            lack = lack_of_evidence(ending, Wanted(sha256, adapter))
             return Judgement(Verdict.UNTESTABLE, lack) if lack else Judgement(Verdict.GOOD), ending
     answer = run.answer
     yardstick = Yardstick(run.folder, answer.reference, answer.arithmetic, answer.asked.tolerance)
     tasks = [(run.model.path, feeds(run.folder, answer.reference.inputs, RUNS))]
     with run_worker(space, python, tasks, adapter.index, answer.asked.timeout) as (ending, at):
-        record = TrialRecord("", "", ending.report.onnxruntime, "", adapter, sha256, ending)
+        record = TrialRecord("", Setup("", None, adapter), "", sha256, ending)
         return yardstick.judge_beside(answer.trials, record, at), ending
 
 

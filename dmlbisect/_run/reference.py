@@ -16,6 +16,7 @@ from .._judge.evidence import Ending, how_it_failed
 from .._judge.noise import differs, measure_noise
 from .._log.folder import RunFolder
 from .._log.records import Expected, ReferenceRecord
+from .._model.inputs import Arrays
 from .._model.model import Model
 from .._model.shake import shake, write_shaken_model
 from .._sandbox.sandbox import Sandbox
@@ -61,7 +62,7 @@ def reference_for(
             tasks.append(_shaken_task(folder, model, inputs, sign, Path(scratch, str(sign))))
         limit = max(timeout or 0, _LEAST_TIMEOUT)
         runner = runner or partial(run_worker, space, python_in(space, sandbox))
-        with runner(tasks, None, limit) as (ending, at):
+        with runner(tasks, None, limit, None) as (ending, at):
             if not ending.report.outputs:
                 raise _failure(ending, model, sandbox)
             model.require_unchanged()
@@ -80,6 +81,10 @@ def reference_for(
     )
     folder.append(record)
     return record
+
+
+def kept(folder: RunFolder, sets: Sequence[Arrays]) -> Inputs:
+    return [{name: folder.keep_array(each[name]) for name in sorted(each)} for each in sets]
 
 
 def feeds(folder: RunFolder, inputs: Inputs, times: int) -> list[Feed]:

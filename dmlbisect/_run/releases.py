@@ -30,6 +30,12 @@ class Releases:
     own: Version | None
     unusable: list[Unusable]
 
+    @property
+    def broken(self) -> Unusable | None:
+        """The file that would be tried if no release is named, where that is unusable."""
+        named = [file for file in self.unusable if not file.own]
+        return next(iter(named or ([] if self.given else self.unusable)), None)
+
 
 def find_releases(space: Workspace, installed: Installed | None, *, ask: bool = True) -> Releases:
     """Of two DLLs of one release, --dll goes before the user's own, and that before a source's.

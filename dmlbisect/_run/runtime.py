@@ -1,4 +1,4 @@
-"""Chooses the onnxruntime-directml release that drives the DLLs."""
+"""Chooses the onnxruntime release that drives the DLLs, and lists the releases."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from .._core import history
 from .._core.errors import InputError, MachineError
 from .._core.history import SERIES, Series
-from .._core.uv import WHEEL
+from .._core.providers import DIRECTML
 from .._core.version import Version
 from .._model.model import Model
 from .._sandbox.installed import Installed
@@ -25,15 +25,19 @@ class Runtime:
 
 
 def choose_runtime(
-    space: Workspace, model: Model, asked: str | None, installed: Installed | None
+    space: Workspace,
+    model: Model | None,
+    asked: str | None,
+    installed: Installed | None,
+    flag: str = "--ort",
 ) -> Runtime:
     """Downloads no wheel."""
     if asked:
         wanted = Version.parse(asked)
         found = _release(space, wanted) if asked.count(".") > 1 else _nearest(space, wanted)
         if not found:
-            raise _not_to_be_had(space, f"--ort {asked}", wanted)
-        runtime = Runtime(found, "given by --ort")
+            raise _not_to_be_had(space, f"{flag} {asked}", wanted)
+        runtime = Runtime(found, f"given by {flag}")
     elif installed and (wanted_own := installed.onnxruntime):
         exact = _release(space, wanted_own) if installed.exact else None
         if not (found := exact or _nearest(space, wanted_own)):
@@ -43,10 +47,10 @@ def choose_runtime(
     else:
         why = "the newest, since none of your own was found"
         runtime = Runtime(newest_runtime(space), why, by_default=True)
-    if problem := too_new(model, runtime.version):
+    if model and (problem := too_new(model, runtime.version)):
         able = next((s for s in SERIES if not too_new(model, Version((1, s.minor, 0)))), None)
         advice = (
-            f"Give --ort 1.{able.minor}, the oldest that loads it."
+            f"Give {flag} 1.{able.minor}, the oldest that loads it."
             if able
             else f"Save it with model.ir_version = {SERIES[-1].max_ir} or lower."
         )
@@ -57,7 +61,7 @@ def choose_runtime(
 def newest_runtime(space: Workspace) -> Version:
     if found := newest_of(space, None):
         return found
-    raise _not_to_be_had(space, WHEEL, None)
+    raise _not_to_be_had(space, space.provider.package, None)
 
 
 def second_choices(space: Workspace, model: Model, runtime: Runtime) -> Iterator[Runtime]:
@@ -88,11 +92,11 @@ def too_new(model: Model, runtime: Version) -> str | None:
 
 
 def _release(space: Workspace, version: Version) -> Version | None:
-    if version in built_sandboxes(space.cache.home):
+    if version in _built(space):
         return version
     if space.places.offline or not _is_supported(version):
         return None
-    return space.uv.newest(f"=={version}", history.series_of(version).pythons[0])
+    return _newest(space, f"=={version}", history.series_of(version))
 
 
 def _nearest(space: Workspace, version: Version) -> Version | None:
@@ -104,11 +108,11 @@ def _nearest(space: Workspace, version: Version) -> Version | None:
 def newest_of(space: Workspace, series: Series | None, minor: int | None = None) -> Version | None:
     """The newest release of a series, or of all. Without an index, the newest in the cache."""
     minor = minor or (series.minor if series else None)
-    built = [v for v in built_sandboxes(space.cache.home) if minor in (None, v.numbers[1])]
+    built = [v for v in _built(space) if minor in (None, v.numbers[1])]
     if not space.places.offline:
         requirement = f"==1.{minor}.*" if minor else f">=1.{SERIES[0].minor}"
         try:
-            if found := space.uv.newest(requirement, (series or SERIES[-1]).pythons[0]):
+            if found := _newest(space, requirement, series or SERIES[-1]):
                 return found
         except MachineError:
             if not built:
@@ -117,24 +121,48 @@ def newest_of(space: Workspace, series: Series | None, minor: int | None = None)
     return max(built, default=None)
 
 
+def every_runtime(
+    space: Workspace, oldest: Version | None, newest: Version | None
+) -> list[Version]:
+    """The releases that can be had, between two that may be named."""
+    found = set(_built(space))
+    wanted = f">={max(filter(None, (oldest, Version((1, SERIES[0].minor, 0)))))}"
+    wanted += f",<={newest}" if newest else ""
+    with space.progress.working(f"Listing the releases of {space.provider.package}"):
+        for series in () if space.places.offline else (SERIES[0], SERIES[-1]):
+            found.update(space.uv.every(wanted, series.pythons[0]))
+    return sorted(v for v in found if (oldest or v) <= v <= (newest or v))
+
+
+def _newest(space: Workspace, requirement: str, series: Series) -> Version | None:
+    """Other packages than DirectML's skip a Python here and there."""
+    pythons = series.pythons[: 1 if space.provider is DIRECTML else 2]
+    return max(filter(None, (space.uv.newest(requirement, p) for p in pythons)), default=None)
+
+
+def _built(space: Workspace) -> list[Version]:
+    return built_sandboxes(space.cache.home, space.provider)
+
+
 def _is_supported(version: Version) -> bool:
     return version.numbers[:2] >= (1, SERIES[0].minor)
 
 
 def _not_to_be_had(space: Workspace, what: str, version: Version | None) -> Exception:
+    package = space.provider.package
     known = f"from 1.{SERIES[0].minor} to 1.{SERIES[-1].minor}"
     if version and not _is_supported(version):
         return InputError(f"{what}: {version} is too old for dmlbisect.\nGive an --ort {known}.")
     if space.places.offline:
-        built = ", ".join(map(str, built_sandboxes(space.cache.home))) or "none"
+        built = ", ".join(map(str, _built(space))) or "none"
         return MachineError(
             f"{what} is not in the cache, and --offline was given.\n"
             f"Run once without --offline, or give a cached --ort ({built})."
         )
     if version:
         return InputError(
-            f"{what}: the package index has no {WHEEL} {version}.\nGive an --ort {known}."
+            f"{what}: the package index has no {package} {version}.\nGive an --ort {known}."
         )
     return MachineError(
-        f"The package index has no {WHEEL}.\nCheck the index that pip or uv is set to use."
+        f"The package index has no {package}.\nCheck the index that pip or uv is set to use."
     )

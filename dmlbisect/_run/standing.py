@@ -8,7 +8,8 @@ from pathlib import Path
 
 from .._core import files
 from .._host.host import Child
-from .._judge.evidence import GPU_RESETS, Ending, hresult
+from .._judge.codes import GPU_RESETS, hresult
+from .._judge.evidence import Ending
 from .._worker.protocol import DONE, Settings
 from .launcher import Python, Tasks, arguments, ending_of, let_gpu_rest, write_job
 from .workspace import Workspace
@@ -24,9 +25,9 @@ class StandingWorker:
         self._folder, self._jobs = space.scratch, 0
         self._said: int | None = None  # the size of its log after the last job that was awaited
 
-    def warm_up(self, adapter: int) -> None:
+    def warm_up(self, adapter: int, backend: str) -> None:
         """Has it start and make its device, without waiting for that."""
-        self._submit([], adapter, None)
+        self._submit([], adapter, Settings(backend=backend))
 
     @contextmanager
     def run(

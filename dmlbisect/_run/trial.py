@@ -1,82 +1,89 @@
-"""One trial: taken from the log if it is there, and otherwise run and logged."""
+"""Trials of a model: those that the log holds, and new ones."""
 
-from dataclasses import replace
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
 from functools import partial
 
-from .._cache.dlls import Dll
 from .._core import files
-from .._core.version import Version
 from .._judge.evidence import Ending, Verdict, examine
+from .._judge.timing import judge_timing
+from .._judge.verdict import Measured
 from .._log.records import TrialRecord
 from .bench import Bench
-from .launcher import Runner, let_gpu_rest, python_in, run_worker
+from .duel import Side, duel
+from .kit import Kit
+from .launcher import Runner, let_gpu_rest, run_worker
 from .measure import RUNS
 from .reference import feeds
+from .standing import StandingWorker
 
 
-def logged_trials(bench: Bench, runtime: Version, dll: Dll) -> list[TrialRecord]:
-    """The earlier trials that still hold. What was untestable then is worth another try."""
-    key = _key(bench, runtime, dll)
+@dataclass(frozen=True)
+class ModelRig:
+    """With a `baseline`, a trial is also timed against that."""
 
-    def holds(ending: Ending) -> bool:
-        failure = examine(ending, dll.sha256, bench.adapter)
-        if failure is None:
-            runs = ending.report.outputs[0]
-            return bench.folder.has(tensor for run in runs for tensor in run.values())
-        outrun = failure[0] is Verdict.HANG and ending.timeout < bench.timeout
-        return failure[0].is_failure and not outrun
+    bench: Bench
 
-    return [
-        record
-        for record in bench.folder.records
-        if isinstance(record, TrialRecord) and record.key == key
-        if record.ending and holds(record.ending)
-    ]
+    def logged(self, kit: Kit, baseline: Kit | None) -> list[TrialRecord]:
+        """The earlier trials that still hold. What was untestable then is worth another try."""
+        key, bench = self._key(kit, baseline), self.bench
 
+        def holds(record: TrialRecord, ending: Ending) -> bool:
+            failure = examine(ending, kit.wanted)
+            if failure is None:
+                runs, timing = ending.report.outputs[0], record.timing
+                clear = not timing or judge_timing(timing)[0] is not Verdict.UNTESTABLE
+                return clear and bench.folder.has(t for run in runs for t in run.values())
+            outrun = failure[0] is Verdict.HANG and ending.timeout < bench.timeout
+            return failure[0].is_failure and not outrun
 
-def run_trial(
-    bench: Bench, runtime: Version, dll: Dll, runner: Runner | None = None
-) -> TrialRecord:
-    space, folder = bench.space, bench.folder
-    if runner is None:
-        runner = partial(run_worker, space, python_in(space, space.sandboxes.get(runtime), dll))
-    tasks = [(bench.model.path, feeds(folder, bench.reference.inputs, RUNS))]
-    with (
-        space.progress.working(f"Trying DirectML {dll.version}"),
-        runner(tasks, bench.adapter.index, bench.timeout) as done,
-    ):
-        ending, at = done
-        bench.model.require_unchanged()
-        kept = [
-            [{name: folder.keep_file(at / file) for name, file in run.items()} for run in runs]
-            for runs in ending.report.outputs
+        return [
+            replace(record, setup=kit.setup)
+            for record in bench.folder.records
+            if isinstance(record, TrialRecord) and record.key == key
+            if record.ending and holds(record, record.ending)
         ]
-    ending = replace(ending, report=replace(ending.report, outputs=kept))
-    record = replace(
-        _blank(bench, runtime, str(dll.version)),
-        key=_key(bench, runtime, dll),
-        dll_sha256=dll.sha256,
-        ending=ending,
-    )
-    folder.append(record)
-    let_gpu_rest(space, ending)
-    return record
 
+    def run(self, kit: Kit, baseline: Kit | None, runner: Runner | None = None) -> TrialRecord:
+        """A `runner` has to be that of a process that has run no model yet."""
+        bench, space = self.bench, self.bench.space
+        model, each = bench.model.path, feeds(bench.folder, bench.reference.inputs, RUNS)
+        with ExitStack() as stack, space.progress.working(f"Trying {kit}"):
 
-def log_not_run(bench: Bench, runtime: Version, value: str, why: str) -> TrialRecord:
-    record = replace(_blank(bench, runtime, value), not_run=why)
-    bench.folder.append(record)
-    return record
+            def standing(whose: Kit) -> Runner:
+                return stack.enter_context(closing(StandingWorker(space, whose.python(space)))).run
 
+            alone = runner is None and baseline is None
+            runner = runner or (
+                partial(run_worker, space, kit.python(space)) if alone else standing(kit)
+            )
+            ending = self._ending(kit, runner)
+            record = kit.record(ending, self._key(kit, baseline), space.host_facts.build)
+            if baseline and not examine(ending, kit.wanted):
+                sides = Side(kit, runner, model), Side(baseline, standing(baseline), model)
+                record = replace(record, timing=duel(*sides, each, bench.timeout))
+        bench.folder.append(record)
+        if alone:  # a standing worker sees to that itself
+            let_gpu_rest(space, ending)
+        return record
 
-def _blank(bench: Bench, runtime: Version, value: str) -> TrialRecord:
-    host = bench.space.host_facts.build
-    return TrialRecord("", value, str(runtime), host, bench.adapter, None, None)
+    def measure(self, record: TrialRecord) -> Measured:
+        return self.bench.yardstick.measure(record)
 
+    def _ending(self, kit: Kit, runner: Runner) -> Ending:
+        """Its outputs are moved into the run folder."""
+        bench, folder = self.bench, self.bench.folder
+        tasks = [(bench.model.path, feeds(folder, bench.reference.inputs, RUNS))]
+        with runner(tasks, kit.setup.adapter.index, bench.timeout, kit.settings) as (ending, at):
+            bench.model.require_unchanged()
+            kept = [
+                [{name: folder.keep_file(at / file) for name, file in run.items()} for run in runs]
+                for runs in ending.report.outputs
+            ]
+        return replace(ending, report=replace(ending.report, outputs=kept))
 
-def _key(bench: Bench, runtime: Version, dll: Dll) -> str:
-    """A digest of all that a trial's outputs depend on."""
-    subject = bench.model.sha256, bench.reference.inputs
-    return files.text_digest(
-        *subject, runtime, dll.sha256, *bench.adapter.identity, bench.space.host_facts.build
-    )
+    def _key(self, kit: Kit, baseline: Kit | None) -> str:
+        bench = self.bench
+        subject = bench.model.sha256, bench.reference.inputs
+        kits = kit.identity, baseline and baseline.identity
+        return files.text_digest(*subject, *kits, bench.space.host_facts.build)

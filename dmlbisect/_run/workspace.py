@@ -9,6 +9,7 @@ from .._cache.cache import Cache
 from .._cache.dlls import DllStore
 from .._core.errors import MachineError
 from .._core.progress import Progress
+from .._core.providers import DIRECTML, Provider
 from .._core.uv import Uv
 from .._host.choice import host_for_this_machine
 from .._host.host import Host, HostFacts
@@ -18,19 +19,23 @@ from .options import Places
 
 
 class Workspace:
-    def __init__(self, places: Places, progress: Progress, stack: ExitStack) -> None:
+    def __init__(
+        self, places: Places, progress: Progress, stack: ExitStack, provider: Provider
+    ) -> None:
+        self.provider = provider
         self.places = places
         self.progress = progress
         self.cache = Cache.at(places.cache)
         self.scratch: Path = stack.enter_context(self.cache.in_use())
         self.store = DllStore(self.cache)
-        self.uv = Uv(self.cache.home, self.scratch, places.offline)
+        self.uv = Uv(self.cache.home, self.scratch, places.offline, provider)
         self.http = stack.enter_context(closing(Http(progress)))
         self._stack = stack
 
     @cached_property
     def host(self) -> Host:
-        host = host_for_this_machine(self.cache.home, self.places.offline, self.progress)
+        home, offline = self.cache.home, self.places.offline
+        host = host_for_this_machine(home, offline, self.progress, self.provider)
         return self._stack.enter_context(closing(host))
 
     @cached_property
@@ -48,9 +53,11 @@ class Workspace:
 
 
 @contextmanager
-def open_workspace(places: Places, progress: Progress) -> Iterator[Workspace]:
+def open_workspace(
+    places: Places, progress: Progress, provider: Provider = DIRECTML
+) -> Iterator[Workspace]:
     with file_errors_explained(), ExitStack() as stack:
-        yield Workspace(places, progress, stack)
+        yield Workspace(places, progress, stack, provider)
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from .._core.version import Version
 _SITES = ("Lib/site-packages", "lib/site-packages", "_internal", ".")
 _PYTHONS = ("Scripts/python.exe", "python.exe", "bin/python")
 _NATIVE = (".", "runtimes/win-x64/native")
+_IN_PACKAGES = ("onnxruntime/capi/DirectML.dll", "*/DirectML.dll")
 _ASK = "import json, sys; print('\\nsys.path=' + json.dumps(sys.path))"
 
 
@@ -76,10 +77,25 @@ def _likely_pythons() -> Iterator[tuple[Path, str]]:
             yield program.absolute(), f"{why}, {program}"
 
 
-def _of_python(program: Path, where: str, scratch: Path) -> Installed | None:
-    sites = _search_path(program, scratch) or [
+def find_with_dlls(python: Path | None, scratch: Path) -> tuple[Path, list[Path]] | None:
+    """A Python and each DirectML.dll in its packages, as in onnxruntime and torch-directml."""
+    named = [Path(shutil.which(python) or python).absolute()] if python else []
+    for program in named or (program for program, _ in _likely_pythons()):
+        sites = list(dict.fromkeys(site.resolve() for site in _sites(program, scratch)))
+        found = [dll for site in sites for place in _IN_PACKAGES for dll in site.glob(place)]
+        if found:
+            return program, found
+    return None
+
+
+def _sites(program: Path, scratch: Path) -> list[Path]:
+    return _search_path(program, scratch) or [
         root / site for root in program.parents[:2] for site in _SITES[:2]
     ]
+
+
+def _of_python(program: Path, where: str, scratch: Path) -> Installed | None:
+    sites = _sites(program, scratch)
     # Only the first onnxruntime on the path is ever imported.
     site = next((site for site in sites if (site / "onnxruntime" / "capi").is_dir()), None)
     return _of_site(site, where, program) if site else None

@@ -8,13 +8,16 @@ from pathlib import Path
 
 from .._cache.dlls import Dll
 from .._core import files, history
+from .._core.errors import MachineError
 from .._core.progress import Progress
-from .._core.uv import WHEEL, Uv
+from .._core.providers import DIRECTML, Provider
+from .._core.uv import Uv
 from .._core.version import Version
 from .._host.host import Host
 
 _DLL = Path("onnxruntime", "capi", "DirectML.dll")
 _SITE = Path("Lib", "site-packages")
+_VENV_PYTHON = "Scripts/python.exe" if sys.platform == "win32" else "bin/python"
 # Wheels before 1.19 need NumPy 1 without saying so, and Wine 10 can't load NumPy 2.
 _NUMPY = ("numpy<2; python_version < '3.13'", "numpy; python_version >= '3.13'")
 
@@ -27,7 +30,7 @@ class Sandbox:
 
     @property
     def site(self) -> Path:
-        return self.folder / _SITE
+        return _site_in(self.folder)
 
     @property
     def own_dll(self) -> Path:
@@ -36,32 +39,51 @@ class Sandbox:
 
 class Sandboxes:
     def __init__(self, cache_home: Path, uv: Uv, host: Host, progress: Progress) -> None:
-        self._folder = cache_home / "sandboxes"
+        self._folder = _folder_of(cache_home, uv.provider)
         self._uv = uv
         self._host = host
         self._progress = progress
 
     def get(self, onnxruntime: Version) -> Sandbox:
-        folder = self._folder / str(onnxruntime)
-        minors = history.series_of(onnxruntime).pythons
-        own = self._host.own_python(minors)
-        wanted = [f"{WHEEL}=={onnxruntime}", *_NUMPY]
+        folder, provider = self._folder / str(onnxruntime), self._uv.provider
+        own = self._host.own_python(history.series_of(onnxruntime).pythons)
+        libraries = provider.libraries(onnxruntime)
+        wanted = [f"{provider.package}=={onnxruntime}", *_NUMPY, *libraries]
 
         def build(target: Path) -> None:
-            self._progress.say(f"Making a sandbox with {WHEEL} {onnxruntime} (about 40 MB).")
+            size = "with up to 2 GB of NVIDIA's libraries" if libraries else "about 40 MB"
+            self._progress.say(f"Making a sandbox with {provider.package} {onnxruntime} ({size}).")
             with self._progress.working(f"Installing onnxruntime {onnxruntime}"):
                 if own:
                     self._uv.unpack(wanted, own[0], target / _SITE)
                 else:
-                    self._uv.run("venv", "--no-project", "--python", _request(minors), target)
+                    python = self._request(onnxruntime)
+                    self._uv.run("venv", "--no-project", "--python", python, target)
                     only = ("--no-deps", "--only-binary", ":all:")
                     self._uv.run("pip", "install", *only, "--python", target, *wanted)
 
         def whole(target: Path) -> bool:
-            return (target / _SITE / _DLL).is_file() and (own is not None or _has_python(target))
+            mark = _DLL if provider is DIRECTML else _DLL.parent
+            return (_site_in(target) / mark).exists() and (own is not None or _has_python(target))
 
         files.build_once(folder, build, self._progress, whole)
-        return Sandbox(onnxruntime, folder, own[1] if own else folder / "Scripts" / "python.exe")
+        return Sandbox(onnxruntime, folder, own[1] if own else folder / _VENV_PYTHON)
+
+    def _request(self, onnxruntime: Version) -> str:
+        """This very Python if the wheel fits it. Otherwise uv finds one, or downloads one."""
+        minors = list(history.series_of(onnxruntime).pythons)
+        if self._uv.provider is not DIRECTML:  # the table holds only for its wheels
+            minors = [minor for minor in minors if self._uv.newest(f"=={onnxruntime}", minor)]
+        if not minors:
+            raise MachineError(
+                f"{self._uv.provider.package} {onnxruntime} has no wheel for this system."
+                "\nGive another release."
+            )
+        on_windows = sys.platform == "win32"
+        fits = not on_windows or sysconfig.get_platform() == "win-amd64"
+        if sys.version_info.minor in minors and fits:
+            return sys.executable
+        return f"cpython->=3.{minors[0]},<3.{minors[-1] + 1}" + "-windows-x86_64" * on_windows
 
     def swapped(self, sandbox: Sandbox, dll: Dll) -> Path:
         """A folder to put first on sys.path: onnxruntime, with `dll` beside its capi module.
@@ -85,20 +107,23 @@ class Sandboxes:
         )
 
 
-def built_sandboxes(cache_home: Path) -> list[Version]:
-    folders = filter(Path.is_dir, (cache_home / "sandboxes").glob("*"))
+def built_sandboxes(cache_home: Path, provider: Provider = DIRECTML) -> list[Version]:
+    folders = filter(Path.is_dir, _folder_of(cache_home, provider).glob("*"))
     return sorted(filter(None, (Version.find(folder.name) for folder in folders)))
 
 
-def _request(minors: range) -> str:
-    """This very Python if the wheel fits it. Otherwise uv finds one, or downloads one."""
-    if sys.version_info.minor in minors and sysconfig.get_platform() == "win-amd64":
-        return sys.executable
-    return f"cpython->=3.{minors[0]},<3.{minors[-1] + 1}-windows-x86_64"
+def _folder_of(cache_home: Path, provider: Provider) -> Path:
+    return cache_home / "sandboxes" / ("" if provider is DIRECTML else provider.key)
+
+
+def _site_in(sandbox: Path) -> Path:
+    return next(sandbox.glob("lib/python3*/site-packages"), sandbox / _SITE)
 
 
 def _has_python(venv: Path) -> bool:
     """A venv stops working when the Python that it was made from is uninstalled."""
+    if sys.platform != "win32":
+        return (venv / _VENV_PYTHON).exists()  # a link to it
     try:
         lines = (venv / "pyvenv.cfg").read_text("utf-8").splitlines()
     except OSError:

@@ -1,6 +1,6 @@
 """What a search is asked, and what it answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from .._core.version import Version
@@ -10,13 +10,23 @@ from .._judge.evidence import Verdict
 @dataclass(frozen=True)
 class Question:
     releases: tuple[Version, ...]  # oldest first
-    shipped: Version  # the DLL in the runtime's own wheel; it may not be able to drive older ones
+    # Those whose errors may only mean that the runtime is too new for the DLL.
+    mismatched: frozenset[Version] = frozenset()
     good: Version | None = None
     bad: Version | None = None
-    own: Version | None = None  # the DLL that the user has
+    own: Version | None = None  # the one that the user has
     fault: Verdict | None = None
     everything: bool = False
     start: Version | None = None  # a release that showed the fault under another runtime
+    known: tuple[Version, ...] = ()  # all that exist, whether or not they can be tried
+
+    def under(self, shipped: Version) -> "Question":
+        """The same about DirectML releases, for a runtime that was made for the DLL `shipped`."""
+        return replace(self, mismatched=frozenset(r for r in self.releases if r < shipped))
+
+    @property
+    def existing(self) -> list[Version]:
+        return sorted({*self.known, *self.releases})
 
     @property
     def window(self) -> list[Version]:
@@ -33,6 +43,7 @@ class Conclusion(Enum):
     FIXED = "fixed"
     NEVER_WORKED = "never-worked"
     NO_FAULT = "no-fault"
+    DIFFERS = "differs"
     FLAKY = "flaky"
     INCONCLUSIVE = "inconclusive"
 

@@ -1,6 +1,7 @@
 """Drives the search, and steps back to an older onnxruntime where a new one can't drive a DLL."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
 from .._core import history
@@ -8,7 +9,7 @@ from .._core.version import Version
 from .._judge.evidence import Verdict
 from .question import Conclusion, Doubt, Finding, Question
 from .repeats import settled
-from .search import Trials, step
+from .search import Trials, solve
 
 
 class NoOlderRuntime(Exception):
@@ -51,9 +52,7 @@ def verdict_of(lab: Lab, runtime: Version, release: Version) -> Verdict:
 
 
 def _solve(lab: Lab, question: Question, runtime: Version) -> Finding:
-    while isinstance(answer := step(question, lab.verdicts(runtime)), Version):
-        lab.attempt(runtime, answer)
-    return answer
+    return solve(question, partial(lab.verdicts, runtime), partial(lab.attempt, runtime))
 
 
 def _step_back(lab: Lab, question: Question, outcome: Outcome) -> Outcome:
@@ -63,7 +62,7 @@ def _step_back(lab: Lab, question: Question, outcome: Outcome) -> Outcome:
             older = lab.runtime_for(max(hidden))
         except NoOlderRuntime as lack:
             return replace(outcome, still_hidden=str(lack))
-        asked = replace(question, shipped=history.series_of(older).directml)
+        asked = question.under(history.series_of(older).directml)
         if stretch := outcome.finding.headline:
             anchor = question.anchor
             inside = anchor and outcome.finding.verdicts.get(anchor) is stretch.fault

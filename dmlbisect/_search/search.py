@@ -1,4 +1,4 @@
-"""The search under one runtime, as a pure function of the verdicts so far.
+"""The search among releases, as a pure function of the verdicts so far.
 
 It starts afresh after every trial, since a trial can change the verdicts of earlier ones.
 
@@ -6,7 +6,7 @@ Faults come and go, so a good release on both sides says nothing of those betwee
 therefore bisects only when it is given both ends, and otherwise walks release by release.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from .._core import history
@@ -22,6 +22,15 @@ Trials = Mapping[Version, Sequence[Verdict]]
 class _Need(Exception):
     def __init__(self, release: Version) -> None:
         self.release = release
+
+
+def solve(
+    question: Question, trials: Callable[[], Trials], attempt: Callable[[Version], object]
+) -> Finding:
+    """`attempt` adds one trial to what `trials` gives."""
+    while isinstance(answer := step(question, trials()), Version):
+        attempt(answer)
+    return answer
 
 
 def step(question: Question, trials: Trials) -> Version | Finding:
@@ -60,7 +69,7 @@ class _Search:
         return next((release for release in releases if self._verdict(release) is verdict), None)
 
     def _may_be_unsupported(self, release: Version) -> bool:
-        return self.known.get(release) is Verdict.ERROR and release < self.q.shipped
+        return self.known.get(release) is Verdict.ERROR and release in self.q.mismatched
 
     def _fails(self, release: Version) -> bool:
         """Whether the release's failure may be concluded from."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 
-from .._core import history
 from .._core.version import Version
 from .._judge.evidence import Verdict
 from .question import Stretch
@@ -18,12 +17,12 @@ def stretch_around(release: Version, verdicts: Mapping[Version, Verdict]) -> Str
     return Stretch(fault, before, min(bad), max(bad), after)
 
 
-def suspects(stretch: Stretch, offered: Iterable[Version]) -> list[Version]:
+def suspects(stretch: Stretch, existing: Iterable[Version]) -> list[Version]:
     """Every release that may have brought the fault, whether or not it could be tried."""
     if stretch.last_good is None:
         return []
-    return between(stretch.last_good, stretch.first_bad, offered)
+    return between(stretch.last_good, stretch.first_bad, existing)
 
 
-def between(after: Version, through: Version, offered: Iterable[Version]) -> list[Version]:
-    return sorted(r for r in {*history.DIRECTML_RELEASES, *offered} if after < r <= through)
+def between(after: Version, through: Version, existing: Iterable[Version]) -> list[Version]:
+    return sorted(r for r in existing if after < r <= through)

@@ -25,10 +25,16 @@ class Catalog:
         self.offers: dict[Version, list[Offer]] = {}
         for offer in offers:
             self.offers.setdefault(offer.version, []).append(offer)
-        self.versions = sorted(self.offers)
         self._store = store
         self._scratch = scratch
         self._progress = progress
+
+    def prefer(self, offer: Offer) -> None:
+        self.offers.setdefault(offer.version, []).insert(0, offer)
+
+    @property
+    def versions(self) -> list[Version]:
+        return sorted(self.offers)
 
     def require(self, flag: str, version: Version) -> None:
         if version not in self.offers:

@@ -2,7 +2,7 @@
 
 import json
 
-from .._worker.protocol import Settings
+from .._worker.protocol import DIRECTML, Settings
 
 _APPEND = "OrtSessionOptionsAppendExecutionProvider_DML"
 
@@ -10,16 +10,17 @@ _APPEND = "OrtSessionOptionsAppendExecutionProvider_DML"
 def lines_for(settings: Settings, adapter: int, model: str) -> dict[str, str]:
     """By language. A session's settings have to be made before its provider is added."""
     path, level = json.dumps(model, ensure_ascii=False), settings.optimisation
-    provider = {"device_id": str(adapter), **settings.provider}
+    on_directml = settings.backend == DIRECTML
+    provider = {"device_id": str(adapter), **settings.provider} if on_directml or adapter else {}
     entries = [f'"{key}", "{value}"' for key, value in settings.config.items()]
     pairs = ", ".join(f'{{"{key}", "{value}"}}' for key, value in provider.items())
     python = [
         "import onnxruntime as ort",
         "options = ort.SessionOptions()",
-        "options.enable_mem_pattern = False",
+        "options.enable_mem_pattern = False" if on_directml else None,
         *(f"options.add_session_config_entry({entry})" for entry in entries),
         level and f"options.graph_optimization_level = ort.GraphOptimizationLevel.{level}",
-        f'providers = [("DmlExecutionProvider", {json.dumps(provider)})]',
+        f'providers = [("{settings.backend}", {json.dumps(provider)})]',
         f"session = ort.InferenceSession({path}, options, providers=providers)",
     ]
     csharp = [
@@ -44,4 +45,5 @@ def lines_for(settings: Settings, adapter: int, model: str) -> dict[str, str]:
     return {
         language: "\n".join(filter(None, lines))
         for language, lines in (("Python", python), ("C#", csharp), ("C++", cpp))
+        if on_directml or language == "Python"
     }

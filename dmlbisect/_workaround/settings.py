@@ -5,16 +5,22 @@ from collections.abc import Iterator
 from .._core.version import Version
 from .._worker.protocol import Settings
 
-_LEVELS = {"ORT_ENABLE_EXTENDED": "extended", "ORT_ENABLE_BASIC": "basic", "ORT_DISABLE_ALL": "off"}
+# Each with the first onnxruntime that knows it. Run folders hold these names.
+_WAYS = {
+    "graph fusion off": (Settings({"ep.dml.disable_graph_fusion": "1"}), "1.15.1"),
+    "optimisations extended": (Settings(optimisation="ORT_ENABLE_EXTENDED"), "1"),
+    "optimisations basic": (Settings(optimisation="ORT_ENABLE_BASIC"), "1"),
+    "optimisations off": (Settings(optimisation="ORT_DISABLE_ALL"), "1"),
+    "metacommands off": (Settings(provider={"disable_metacommands": "true"}), "1.16.3"),
+}
+
+
+def settings_named(name: str) -> Settings:
+    return _WAYS[name][0] if name in _WAYS else Settings()
 
 
 def settings_for(runtime: Version) -> Iterator[tuple[str, Settings, str]]:
     """Each with its name and, if `runtime` would silently ignore it, why it can't be tried."""
-
-    def lacks(first: str) -> str:
-        return f"it needs onnxruntime {first}" if runtime < Version.parse(first) else ""
-
-    yield "graph fusion off", Settings({"ep.dml.disable_graph_fusion": "1"}), lacks("1.15.1")
-    for level, word in _LEVELS.items():
-        yield f"optimisations {word}", Settings(optimisation=level), ""
-    yield "metacommands off", Settings(provider={"disable_metacommands": "true"}), lacks("1.16.3")
+    for name, (settings, first) in _WAYS.items():
+        known = runtime >= Version.parse(first)
+        yield name, settings, "" if known else f"it needs onnxruntime {first}"

@@ -9,8 +9,8 @@ import sys
 import time
 from pathlib import Path
 
-from . import adapters, modules, sessions
-from .protocol import DONE, JOB, REPORT, Job, Report, Settings, Stage, Task
+from . import adapters, modules, sessions, watch
+from .protocol import DIRECTML, DONE, JOB, REPORT, Job, Program, Report, Settings, Stage, Task
 
 
 def main() -> None:
@@ -42,10 +42,11 @@ def _do_job() -> None:
     job = Job(fields["paths"], tasks, fields["adapter"], settings)
     sys.path[:0] = [path for path in job.paths if path not in sys.path]
     report = Report()
+    on_directml = job.adapter is not None and settings.backend == DIRECTML
 
     def reach(stage: Stage) -> None:
         report.stage = stage
-        if job.adapter is not None:
+        if on_directml:
             report.dlls = modules.loaded_directml()
         _save(report)
 
@@ -53,13 +54,15 @@ def _do_job() -> None:
         modules.silence_dialogs()
         report.adapters = adapters.list_adapters()
         reach("start")
+        if fields["program"]:
+            watch.run(Program(**fields["program"]), report, lambda: reach("run"))
         if job.tasks or job.adapter is not None:
             report.onnxruntime = sessions.onnxruntime_version()
         if job.adapter is not None:
             # An empty session loads the DLL and makes the device. What fails after this step
             # is the model's doing, and the evidence is on disk before anything can crash.
             reach("device")
-            sessions.open_empty(job.adapter)
+            sessions.open_empty(job.adapter, settings.backend)
         for number, task in enumerate(job.tasks):
             started = time.monotonic()
             reach("session")
@@ -67,9 +70,11 @@ def _do_job() -> None:
             reach("run")
             runs = [sessions.run(session, f, f"{number}-{n}") for n, f in enumerate(task.feeds)]
             if job.adapter is not None:
-                report.provider_nodes, report.cpu_ops = sessions.placement(session)
+                report.provider_nodes, report.cpu_ops = sessions.placement(
+                    session, settings.backend
+                )
             if job.settings.timed:
-                report.run_seconds = sessions.time_a_run(session, task.feeds[0])
+                report.run_seconds = sessions.time_runs(session, task.feeds)
             report.outputs.append(runs)
             report.seconds = max(report.seconds, time.monotonic() - started)
             del session

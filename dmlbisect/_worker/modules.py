@@ -1,4 +1,4 @@
-"""Asks Windows which DirectML.dll this process has loaded."""
+"""Asks Windows which DirectML.dll a process has loaded."""
 
 from __future__ import annotations
 
@@ -13,9 +13,11 @@ from typing import Any
 from .protocol import LoadedDll
 
 _RT_VERSION = 16
-_FIXED_FILE_INFO = struct.pack("<I", 0xFEEF04BD)
+_FIXED_FILE_INFO = struct.pack("<2I", 0xFEEF04BD, 0x10000)
+_THIS_PROCESS = ctypes.c_void_p(-1)
 
 
+@functools.lru_cache
 def library(name: str) -> Any:
     if sys.platform != "win32":
         raise OSError(f"{name} exists only on Windows")
@@ -24,22 +26,36 @@ def library(name: str) -> Any:
 
 def silence_dialogs() -> None:
     """A crash or a broken DLL would otherwise wait for a click."""
-    library("kernel32").SetErrorMode(0x8003)
+    if sys.platform == "win32":
+        library("kernel32").SetErrorMode(0x8003)
 
 
 def loaded_directml() -> list[LoadedDll]:
     """Every module of that name: from onnxruntime 1.21 on, there can be two."""
+    return [_identify(*module) for module in directml_in(_THIS_PROCESS) or []]
+
+
+def directml_in(process: ctypes.c_void_p) -> list[tuple[int, str]] | None:
+    """The handle and the path of each, or None if the process can't be looked into just now."""
     kernel = library("kernel32")
     handles, used = (ctypes.c_void_p * 4096)(), ctypes.c_uint32()
-    this_process = ctypes.c_void_p(-1)
-    kernel.K32EnumProcessModules(this_process, handles, ctypes.sizeof(handles), ctypes.byref(used))
+    if not kernel.K32EnumProcessModules(
+        process, handles, ctypes.sizeof(handles), ctypes.byref(used)
+    ):
+        return None
     name = ctypes.create_unicode_buffer(32768)
     found = []
     for handle in handles[: used.value // ctypes.sizeof(ctypes.c_void_p)]:
-        named = kernel.GetModuleFileNameW(ctypes.c_void_p(handle), name, len(name))
+        named = kernel.K32GetModuleFileNameExW(process, ctypes.c_void_p(handle), name, len(name))
         if named and Path(name.value).name.lower() == "directml.dll":
-            found.append(_identify(handle, name.value))
+            found.append((handle or 0, name.value))
     return found
+
+
+def identify_file(path: str) -> LoadedDll:
+    data = Path(path).read_bytes()
+    version = _version(data, data.rfind(_FIXED_FILE_INFO))
+    return LoadedDll(path, version, hashlib.sha256(data).hexdigest())
 
 
 @functools.lru_cache
@@ -52,7 +68,12 @@ def _identify(handle: int, path: str) -> LoadedDll:
     if resource := ctypes.c_void_p(kernel.FindResourceW(module, first, kind)):
         size = kernel.SizeofResource(module, resource)
         data = ctypes.string_at(kernel.LoadResource(module, resource), size)
-        if (start := data.find(_FIXED_FILE_INFO)) >= 0:
-            minor, major, build, patch = struct.unpack_from("<4H", data, start + 8)
-            version = f"{major}.{minor}.{patch}" + (f".{build}" if build else "")
-    return LoadedDll(path, version, hashlib.sha256(Path(path).read_bytes()).hexdigest())
+        version = _version(data, data.find(_FIXED_FILE_INFO))
+    return LoadedDll(path, version, identify_file(path).sha256)
+
+
+def _version(data: bytes, start: int) -> str:
+    if start < 0:
+        return ""
+    minor, major, build, patch = struct.unpack_from("<4H", data, start + 8)
+    return f"{major}.{minor}.{patch}" + (f".{build}" if build else "")

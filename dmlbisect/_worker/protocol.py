@@ -8,6 +8,9 @@ from typing import Literal
 JOB = "job.json"
 REPORT = "report.json"
 DONE = "done"  # a standing worker makes this file after each job
+DIRECTML = "DmlExecutionProvider"
+_VENDORS = {0x10DE: "NVIDIA", 0x1002: "AMD", 0x8086: "Intel", 0x1414: "Microsoft"}
+_VENDORS[0x4D4F4351] = "Qualcomm"
 
 # The last step that the worker began.
 Stage = Literal["start", "device", "session", "run", "done"]
@@ -23,20 +26,32 @@ class Task:
 
 @dataclass(frozen=True)
 class Settings:
-    """Of a session on DirectML."""
+    """Of a session on the provider that is being tried."""
 
     config: dict[str, str] = field(default_factory=dict)
     provider: dict[str, str] = field(default_factory=dict)
     optimisation: str | None = None  # a name in GraphOptimizationLevel
     timed: bool = False
+    backend: str = DIRECTML
+
+
+@dataclass(frozen=True)
+class Program:
+    """The user's own, which a worker starts and watches."""
+
+    words: list[str]
+    folder: str  # to run in
+    environment: dict[str, str]  # what to add
+    python_paths: list[str]  # go first on PYTHONPATH
 
 
 @dataclass(frozen=True)
 class Job:
     paths: list[str]  # go first on sys.path
     tasks: list[Task]
-    adapter: int | None = None  # run on DirectML there; None is the CPU
+    adapter: int | None = None  # run on the provider there; None is the CPU
     settings: Settings = field(default_factory=Settings)
+    program: Program | None = None  # in place of tasks
 
 
 @dataclass(frozen=True)
@@ -48,6 +63,10 @@ class Adapter:
     driver: str
     software: bool
     fastest: bool  # first in Windows' high-performance order
+
+    @property
+    def vendor(self) -> str:
+        return _VENDORS.get(self.vendor_id, f"0x{self.vendor_id:04X}")
 
     @property
     def identity(self) -> tuple[int, str, int, int, str]:
@@ -78,3 +97,5 @@ class Report:
     outputs: list[list[dict[str, str]]] = field(default_factory=list)
     seconds: float = 0  # of the slowest task
     run_seconds: float | None = None  # of one warm run, if the job is timed
+    program_exit: int | None = None
+    unseen: bool = False  # whether a process of the program could not be looked into

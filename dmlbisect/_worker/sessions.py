@@ -11,9 +11,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .protocol import Settings
+from . import nvidia
+from .protocol import DIRECTML, Settings
 
-DIRECTML = "DmlExecutionProvider"
+_CUDA = "CUDAExecutionProvider"
+_TIMED_SECONDS = 0.3
 
 # y = Relu(x), for one float. IR version 7, opset 13.
 EMPTY_MODEL = bytes.fromhex(
@@ -37,8 +39,12 @@ def onnxruntime_version() -> str:
 
 
 @functools.lru_cache
-def open_empty(adapter: int) -> None:
-    _open(EMPTY_MODEL, adapter, Settings(), profile=False)
+def open_empty(adapter: int, backend: str) -> None:
+    if backend == _CUDA:
+        import onnxruntime
+
+        nvidia.load_libraries(Path(onnxruntime.__file__).parents[1])
+    _open(EMPTY_MODEL, adapter, Settings(backend=backend), profile=False)
 
 
 def open_model(model: str, adapter: int | None, settings: Settings) -> Any:
@@ -64,21 +70,22 @@ def _open(model: str | bytes, adapter: int | None, settings: Settings, *, profil
     options.profile_file_prefix = "profile"
     if adapter is None:
         return Session(model, options, providers=["CPUExecutionProvider"])
-    options.enable_mem_pattern = False
+    options.enable_mem_pattern = settings.backend != DIRECTML
     options.execution_mode = onnxruntime.ExecutionMode.ORT_SEQUENTIAL
     for key, value in settings.config.items():
         options.add_session_config_entry(key, value)
     if level := settings.optimisation:
         options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
-    provider = DIRECTML, {"device_id": str(adapter), **settings.provider}
+    device = {"device_id": str(adapter)} if settings.backend in (DIRECTML, _CUDA) else {}
+    provider = settings.backend, {**device, **settings.provider}
     session = Session(model, options, providers=[provider])
     session.disable_fallback()
-    _require_directml(session)
+    _require(session, settings.backend)
     return session
 
 
-def _require_directml(session: Any) -> None:
-    if DIRECTML not in session.get_providers():
+def _require(session: Any, backend: str) -> None:
+    if backend not in session.get_providers():
         raise FellBack(f"the session has only {', '.join(session.get_providers())}")
 
 
@@ -96,13 +103,19 @@ def run(session: Any, feed: dict[str, str], stem: str) -> dict[str, str]:
     return saved
 
 
-def time_a_run(session: Any, feed: dict[str, str]) -> float:
-    """The median of up to a second of runs, in a session that is warm and no longer profiled."""
+def time_runs(session: Any, feeds: list[dict[str, str]]) -> float:
+    """The sum over the distinct feeds."""
+    distinct = {tuple(feed.items()): feed for feed in feeds}
+    return sum(_median_time(session, feed) for feed in distinct.values())
+
+
+def _median_time(session: Any, feed: dict[str, str]) -> float:
+    """Of some runs, in a session that is warm and no longer profiled."""
     import numpy as np
 
     arrays = {name: np.load(file, allow_pickle=False) for name, file in feed.items()}
     times: list[float] = []
-    while len(times) < 200 and sum(times) < 1:
+    while len(times) < 3 or (len(times) < 200 and sum(times) < _TIMED_SECONDS):
         started = time.perf_counter()
         session.run(None, arrays)
         times.append(time.perf_counter() - started)
@@ -122,27 +135,27 @@ def _tensors(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield name, value
 
 
-def placement(session: Any) -> tuple[int, list[str]]:
-    """How many nodes really ran on DirectML, and the operators of those that ran on the CPU."""
-    _require_directml(session)
+def placement(session: Any, backend: str = DIRECTML) -> tuple[int, list[str]]:
+    """How many nodes really ran on `backend`, and the operators of those that ran on the CPU."""
+    _require(session, backend)
     profile = Path(session.end_profiling())
     try:
-        return count_nodes(profile.read_text("utf-8", "replace"))
+        return count_nodes(profile.read_text("utf-8", "replace"), backend)
     finally:
         os.remove(profile)
 
 
-def count_nodes(profile: str) -> tuple[int, list[str]]:
+def count_nodes(profile: str, backend: str = DIRECTML) -> tuple[int, list[str]]:
     # Not read as JSON: onnxruntime writes node names into it without escaping them.
     nodes = set()
     for event in re.split(r'\{"cat" ?: ?', profile):
         name = re.search(r'"name" ?: ?"(.*)_kernel_time"', event, re.DOTALL)
         op = re.search(r'"op_name" ?: ?"(\w*)"', event)
         provider = re.search(r'"provider" ?: ?"(\w*)"', event)
-        # A copy to or from the GPU counts as DirectML's, and computes nothing.
+        # A copy to or from the GPU counts as the provider's, and computes nothing.
         if name and op and provider and not op[1].startswith("Memcpy"):
-            nodes.add((name[1], op[1], provider[1] == DIRECTML))
-    cpu_ops = sorted(op for _, op, on_directml in nodes if not on_directml)
+            nodes.add((name[1], op[1], provider[1] == backend))
+    cpu_ops = sorted(op for _, op, on_provider in nodes if not on_provider)
     return len(nodes) - len(cpu_ops), cpu_ops
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
+from packaging.specifiers import SpecifierSet
 
 from dmlbisect._core import files, history
 from dmlbisect._core.pe import dll_version
@@ -16,7 +17,7 @@ from dmlbisect._core.uv import Uv
 from dmlbisect._core.version import Version
 from dmlbisect._host.host import HostFacts, Limit
 from dmlbisect._run import workspace
-from dmlbisect._worker.protocol import DONE, JOB, REPORT, Adapter, LoadedDll, Report
+from dmlbisect._worker.protocol import DIRECTML, DONE, JOB, REPORT, Adapter, LoadedDll, Report
 
 from .dlls import stand_in, write_feed
 
@@ -49,6 +50,10 @@ class Machine:
         self.feed = write_feed(folder / "feed", {v: stand_in(v) for v in RELEASES})
         self.behave = {}
         self.faulty = None  # given a model and its job: whether `behave` applies to it
+        self.rule = lambda job: None  # a letter that goes before `behave`
+        self.seconds = lambda job: 0.002 if job["settings"]["config"] else 0.001
+        self.exits, self.prints, self.sees, self.programs = {}, "", True, []
+        self.cpu = {}  # a letter for the CPU of a runtime
         self.adapters = [GPU]
         self.wheels = list(WHEELS)
         self.refusing = set()  # runtimes that can't load the model
@@ -66,10 +71,7 @@ class Machine:
         self.behave.update(zip(RELEASES, letters.split(), strict=True))
 
     def _newest(self, wanted):
-        wheels = map(Version.parse, self.wheels)
-        if wanted.startswith(">="):
-            return max((w for w in wheels if w >= Version.parse(wanted[2:])), default=None)
-        return max((w for w in wheels if str(w).startswith(wanted[2:].rstrip("*"))), default=None)
+        return max(map(Version.parse, SpecifierSet(wanted).filter(self.wheels)), default=None)
 
     def _unpack(self, wanted, site):
         self.unpacked.append(wanted[0].partition("==")[2])
@@ -99,22 +101,40 @@ class Machine:
         report = Report(stage="done", adapters=self.adapters)
         if program.is_absolute():  # the user's own
             job["paths"].append(program.parents[1] / "Lib" / "site-packages")
+        if job["program"]:
+            self._watch(job["program"], report, log)
         code = (
             self._work(job, report, log.parent) if job["tasks"] or job["adapter"] is not None else 0
         )
         (log.parent / REPORT).write_text(json.dumps(dataclasses.asdict(report)))
         return code
 
+    def _watch(self, program, report, log):
+        """A program that loads the DLL that Windows would, and exits as `exits` says."""
+        places = [Path(program["words"][0]).parent / "DirectML.dll"]
+        places += [Path(p, "onnxruntime/capi/DirectML.dll") for p in program["python_paths"]]
+        dll = next(filter(Path.is_file, places))
+        release = str(dll_version(dll))
+        self.programs.append(program)
+        report.program_exit = self.exits.get(release, 0)
+        log.write_text(self.prints)
+        if self.sees == "unseen":
+            report.unseen = True
+        elif self.sees:
+            report.dlls = [LoadedDll(str(dll), release, files.digest(dll))]
+
     def _work(self, job, report, folder):
         package = Path(job["paths"][0], "onnxruntime")
         runtime = report.onnxruntime = (package / "__init__.py").read_text().split('"')[1]
-        if job["adapter"] is None:
+        job["runtime"] = runtime
+        if job["adapter"] is None or job["settings"]["backend"] != DIRECTML:
             self.references += 1
+            report.provider_nodes = 1
             if runtime in self.refusing:
                 report.stage, report.error = "session", "Unsupported model"
             else:
                 try:
-                    report.outputs = _evaluate(job["tasks"], folder, "G")
+                    report.outputs = _evaluate(job["tasks"], folder, self.cpu.get(runtime, "G"))
                 except Exception as error:
                     report.stage, report.error = "run", repr(error)
             return 0
@@ -123,6 +143,7 @@ class Machine:
         letters = self.behave.get((runtime, release)) or self.behave.get(release, "G")
         letter = letters[min(self._counts[runtime, release], len(letters) - 1)]
         self._counts[runtime, release] += 1
+        letter = (job["tasks"] and self.rule(job)) or letter
         if self.faulty and not (
             job["tasks"] and self.faulty(onnx.load(job["tasks"][0]["model"]), job)
         ):
@@ -137,7 +158,7 @@ class Machine:
             report.error = {**errors, "L": "no such shader"}.get(letter, "")
             return {"C": 0xC0000005, "H": None}.get(letter, 0)
         report.outputs = _evaluate(job["tasks"], folder, letter)
-        report.run_seconds = 0.002 if job["settings"]["config"] else 0.001
+        report.run_seconds = self.seconds(job)
         report.provider_nodes, report.cpu_ops = (0, ["Tanh"]) if letter == "Z" else (1, [])
         return 0
 

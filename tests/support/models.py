@@ -65,6 +65,12 @@ TEXTS = {
         looped = Loop(twice, go, picked) <body = again (int64 i, bool on, float[1, 8, 16] v)
             => (bool still, float[1, 8, 16] next) { still = Identity(on)  next = Add(v, x) }>
         s = Sin(looped)  y = Tanh(s)  z = Slice(s, zero, zero) }""",
+    # The gate's first output is element 22 of y.
+    "late_gate": f"""(float[N] x, float[1, 8, 16] g) => (float[N] y)
+        <int64[1] zero = {{0}}, int64[1] flat = {{-1}}, int64[2] pads = {{21, 0}}> {{
+        {_GATE.format("g", "gated")}  row = Reshape(gated, flat)  late = Pad(row, pads)
+        n = Shape(x)  part = Slice(late, zero, n)  y = Add(x, part) }}""",
+    "batched": "(float[N, 4] x) => (float[N, 4] y) { y = Tanh(x) }",
     "tanh": "(float[4, 8] x) => (float[4, 8] y) { y = Tanh(x) }",
 }
 

@@ -24,7 +24,7 @@ def solve(picture, first_trials=(), **asked):
     releases = tuple(map(release, range(len(picture))))
     everything = asked.pop("everything", False)
     ends = {name: release(index) for name, index in asked.items()}
-    question, trials = Question(releases, releases[0], everything=everything, **ends), {}
+    question, trials = Question(releases, everything=everything, **ends), {}
     while isinstance(answer := step(question, trials), Version):
         index = releases.index(answer)
         odd = answer not in trials and dict(first_trials).get(index)

@@ -1,0 +1,1 @@
+"""`run` and `check`: one module for each thing that a search can vary."""

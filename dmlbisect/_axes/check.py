@@ -1,0 +1,53 @@
+"""One setup, one verdict."""
+
+from dataclasses import replace
+
+from .._answer.remarks import reference_notes, trial_notes
+from .._core import history
+from .._core.errors import InputError
+from .._core.progress import Progress
+from .._core.version import Version
+from .._judge.evidence import Verdict
+from .._log.result import Check
+from .._log.setup import Setup
+from .._run.options import Options
+from .ordered import require_fetched
+from .rules import require_sense
+from .study import Study, open_study
+
+
+def check(options: Options, progress: Progress) -> Check:
+    """Tries --dml, else the one --dll, else the user's own DLL, else the wheel's own."""
+    require_sense(options, lone=True)
+    with open_study(options, progress, lone=True) as study:
+        lab, releases = study.lab, study.releases
+        if (file := releases.broken) and options.dml not in lab.catalog.versions:
+            lab.not_run(setup := replace(study.home, directml=str(file.path)), file.reason)
+        elif study.home.onnxruntime or study.named_dll() or releases.own:
+            lab.tryer({0: (setup := study.held())}).verdict(0)
+        else:
+            raise InputError("The command has no DirectML.dll of its own.\nName one with --dml.")
+        require_fetched(lab)
+        return _conclude(study, setup)
+
+
+def _conclude(study: Study, setup: Setup) -> Check:
+    scene = study.scene(setup)
+    trial, sought = scene.trials[-1], scene.sought
+    verdict = Verdict(trial.verdict)
+    notes = [*trial_notes([trial], scene.axis), *reference_notes(scene.reference, scene.host)]
+    found = Check(trial, 125, tuple(notes), scene.heading)
+    if not verdict.is_failure:
+        return replace(found, exit_code=0) if verdict is Verdict.GOOD else found
+    runtime, release = Version.find(setup.onnxruntime), Version.find(setup.directml or "")
+    shipped = history.series_of(runtime).directml if runtime else None
+    if sought and verdict is not sought:
+        why = f"This counts as untestable, since the fault sought is --fault {sought.value}."
+    elif not sought and verdict is Verdict.ERROR and release and shipped and release < shipped:
+        why = (
+            f"onnxruntime {runtime} was made for DirectML {shipped}, so this may only be a "
+            "feature that the older DLL lacks. It counts as bad with --fault error."
+        )
+    else:
+        return replace(found, exit_code=1)
+    return replace(found, notes=(why, *notes))

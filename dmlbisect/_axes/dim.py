@@ -1,0 +1,65 @@
+"""--axis dim:NAME: the sizes of one free dimension, each with its own inputs and reference."""
+
+from contextlib import closing
+from dataclasses import replace
+
+from .._answer.swept import of_sizes
+from .._core.errors import DmlBisectError, InputError
+from .._core.text import size as in_bytes
+from .._judge.evidence import Verdict
+from .._log.result import Result
+from .._model.resize import resized, size_of
+from .._run.bench import Bench, require_outputs
+from .._run.launcher import python_in
+from .._run.reference import kept, reference_for
+from .._run.standing import StandingWorker
+from .._run.trial import ModelRig
+from .._search.sizes import search_sizes
+from .._search.sweep import Tryer
+from .ordered import require_fetched
+from .study import Study
+
+_LARGEST_INPUTS = 4_000_000_000
+
+
+def search_dimension(study: Study) -> tuple[Study, Result]:
+    """The study that is returned has the inputs and the reference of the first bad size."""
+    lab, bench, home = study.lab, study.model_bench, study.held()
+    space, name = lab.space, lab.axis.removeprefix("dim:")
+    own = size_of(bench.model, study.arrays[0], name)
+    sizes = study.options.span.sizes if study.options.span else range(1, own + 1)
+    if len(sizes) < 2:
+        raise InputError(f"{name!r} is 1 in the inputs.\nGive the sizes to try, as --range 1:1024.")
+    sandbox, benches = space.sandboxes.get(bench.runtime), dict[int, Bench]()
+
+    def bench_at(size: int) -> Bench:
+        scaled = [(each, resized(bench.model, each, name, 1)) for each in study.arrays]
+        needed = size * sum(
+            a.nbytes for was, now in scaled for k, a in now.items() if a is not was[k]
+        )
+        if needed > _LARGEST_INPUTS:
+            raise InputError(f"the inputs would be over {in_bytes(_LARGEST_INPUTS)}")
+        inputs = kept(lab.folder, [resized(bench.model, each, name, size) for each in study.arrays])
+        timeout = study.options.timeout
+        reference = reference_for(space, lab.folder, bench.model, inputs, sandbox, timeout, cpu.run)
+        require_outputs(reference)
+        return replace(bench, reference=reference)
+
+    def attempt(size: int) -> None:
+        setup = replace(home, size=size)
+        try:
+            benches[size] = benches.get(size) or bench_at(size)
+        except DmlBisectError as error:
+            bench.model.require_unchanged()
+            return lab.not_run(setup, str(error).splitlines()[0])
+        return lab.attempt(setup, ModelRig(benches[size]))
+
+    def trials() -> dict[int, list[Verdict]]:
+        return {setup.size: each for setup, each in lab.verdicts().items() if setup.size}
+
+    with closing(StandingWorker(space, python_in(space, sandbox))) as cpu:
+        found = search_sizes(Tryer(trials, attempt), sizes, own, study.options.fault)
+    require_fetched(lab)
+    shown = found.first_bad or next(iter(benches), None)
+    study = replace(study, bench=benches[shown] if shown else bench, home=replace(home, size=shown))
+    return study, of_sizes(study.scene(study.home), found, sizes)

@@ -1,0 +1,168 @@
+"""What every axis starts from: the user's setup, and a lab for trials of what they brought."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from .._answer.scene import Scene
+from .._core import files
+from .._core.errors import InputError
+from .._core.progress import Progress
+from .._core.providers import DIRECTML
+from .._core.version import Version
+from .._log.folder import RunFolder
+from .._log.setup import Setup
+from .._model.inputs import Arrays, read_inputs
+from .._model.model import Model, read_model
+from .._model.resize import size_of
+from .._run.adapter import choose_adapter
+from .._run.bench import Bench, set_up_bench
+from .._run.command import read_command
+from .._run.lab import Lab
+from .._run.launcher import list_adapters
+from .._run.options import Options
+from .._run.program import ProgramRig, watcher
+from .._run.releases import Releases, find_releases
+from .._run.runtime import choose_runtime
+from .._run.trial import ModelRig
+from .._run.workspace import Workspace, open_workspace
+from .._sandbox.installed import Installed, find_installed
+from .._sources.catalog import loose
+
+RUNS = Path("dmlbisect-runs")
+
+
+@dataclass(frozen=True)
+class Study:
+    options: Options
+    lab: Lab
+    releases: Releases
+    installed: Installed | None
+    home: Setup  # the user's, but for the DLL
+    bench: Bench | None = None  # None for the user's own program
+    arrays: list[Arrays] = field(default_factory=list)
+
+    @property
+    def model_bench(self) -> Bench:
+        assert self.bench
+        return self.bench
+
+    def scene(self, setup: Setup) -> Scene:
+        lab, options = self.lab, self.options
+        return Scene(
+            axis=lab.axis,
+            setup=setup,
+            trials=lab.trials(),
+            reference=self.bench.reference if self.bench else None,
+            host=lab.space.host_facts,
+            run_dir=lab.folder.path,
+            arguments=options.words(),
+            steering=options.axis_words(),
+            sought=options.fault,
+            own_setup=options.places.own_setup(),
+        )
+
+    def named_dll(self) -> str | None:
+        """--dml, or else the one --dll."""
+        release = self.options.dml or next(iter(self.releases.given), None)
+        return str(release) if release else None
+
+    def held(self) -> Setup:
+        """With the DLL that was named, or else the user's, or else the wheel's own."""
+        release = self.named_dll() or self.releases.own
+        if release is None and self.options.provider is DIRECTML:
+            release = self.offer_dll_of(Version.parse(self.home.onnxruntime))
+        return replace(self.home, directml=str(release) if release else None)
+
+    def offer_dll_of(self, wheel: Version) -> Version:
+        offer = loose(self.lab.space.sandboxes.get(wheel).own_dll, "the wheel")
+        self.lab.catalog.prefer(offer)
+        return offer.version
+
+
+@contextmanager
+def open_study(options: Options, progress: Progress, *, lone: bool = False) -> Iterator[Study]:
+    """All that can be refused is refused before any large download. A `lone` trial is a check."""
+    model = read_model(options.model) if options.model and not options.command else None
+    arrays = read_inputs(model, options.inputs) if model else []
+    if model and options.axis.startswith("dim:"):
+        for each in arrays:
+            size_of(model, each, options.axis.removeprefix("dim:"))
+    places = options.places
+    with open_workspace(places, progress, options.provider) as space:
+        space.host.missing()
+        command = read_command(options.command, places, space.scratch) if options.command else None
+        installed = command.installed if command else _installed(space)
+        releases = _releases(space, options, installed, lone=lone)
+        # A good wheel's CPU is the one that the user trusts.
+        trusted = options.axis in ("ort", "wheel") and options.good and not options.ort
+        asked = (str(options.good), "--good") if trusted else (options.ort, "--ort")
+        runtime = None
+        if not (command and command.program):
+            runtime = choose_runtime(space, model, asked[0], installed, asked[1])
+        elif options.ort:
+            raise InputError("--command runs on your own onnxruntime.\nLeave --ort out.")
+        out = options.out or (space.scratch / "run" if lone else default_folder(options, model))
+        with RunFolder.open(out, progress) as folder:
+            if not lone:
+                folder.drop_result()
+            if installed and releases.own:
+                progress.say(f"DirectML {releases.own}: yours, from {installed.where}")
+            if command:
+                own = runtime.version if runtime else installed and installed.onnxruntime
+                adapters = list_adapters(space, watcher(space))
+                adapter, _ = choose_adapter(adapters, options.adapter, own or Version(()))
+                rig = ProgramRig(space, folder, options, command)
+                lab = Lab(space, folder, rig, releases.catalog, options.axis)
+                yield Study(options, lab, releases, installed, Setup(str(own or ""), None, adapter))
+                return
+            assert model
+            assert runtime
+            bench = set_up_bench(space, folder, options, model, arrays, runtime, installed)
+            lab = Lab(space, folder, ModelRig(bench), releases.catalog, options.axis)
+            home = Setup(str(bench.runtime), None, bench.adapter, provider=options.provider.key)
+            yield Study(options, lab, releases, installed, home, bench, arrays)
+
+
+def default_folder(options: Options, model: Model | None) -> Path:
+    """The same for the same model and inputs, so that a repeated command finds its log."""
+    stem, mark = "command", files.text_digest(options.command)
+    if model and options.model:
+        stem = options.model.stem
+        mark = files.text_digest(model.sha256, *map(files.digest, options.inputs))
+    axis = options.axis if options.provider is DIRECTML else options.provider.key
+    name = f"{stem[:40]}-{mark[:8]}" + ("" if axis == "directml" else f"-{axis[:24]}")
+    return RUNS / re.sub(r"[^A-Za-z0-9_-]+", "_", name)
+
+
+def _installed(space: Workspace) -> Installed | None:
+    if space.provider is not DIRECTML:
+        return None
+    return find_installed(space.places.python, space.places.app_dir, space.scratch)
+
+
+def _releases(
+    space: Workspace, options: Options, installed: Installed | None, *, lone: bool
+) -> Releases:
+    """The sources are asked only if the DLL is to vary, or one of theirs is named."""
+    varied = options.axis in ("directml", "wheel") and not lone
+    releases = find_releases(space, installed, ask=varied)
+    if options.dml and options.dml not in releases.catalog.versions:
+        releases = find_releases(space, installed)
+    catalog = releases.catalog
+    # A --dll that was meant to be the release, and is broken, is untestable and not unknown.
+    if options.dml and (catalog.versions or not lone):
+        catalog.require("--dml", options.dml)
+    if options.axis == "directml" and varied:
+        if not catalog.versions:
+            given = "; ".join(f"{file.path}: {file.reason}" for file in releases.unusable)
+            raise InputError(f"There is no DLL to try ({given}).\nGive whole x64 DirectML.dlls.")
+        for flag, version in (("--good", options.good), ("--bad", options.bad)):
+            if version:
+                catalog.require(flag, version)
+    held = not (lone or varied or options.dml)
+    if held and (file := releases.broken) and not (file.own and options.axis == "ort"):
+        raise InputError(f"{file.path}: {file.reason}.\nName a release with --dml.")
+    return releases

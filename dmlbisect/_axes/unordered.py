@@ -1,0 +1,59 @@
+"""--axis adapter and --axis settings, on which every value is tried."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from .._answer.swept import of_sweep
+from .._core.text import without_flags
+from .._core.version import Version
+from .._judge.evidence import Verdict
+from .._log.result import Result
+from .._log.setup import Setup
+from .._run.adapter import distinct
+from .._search.question import Conclusion
+from .._search.sweep import Swept, sweep
+from .._workaround.settings import settings_for
+from .._worker.protocol import Adapter
+from .baseline import choose_baseline
+from .ordered import require_fetched
+from .study import Study
+
+
+def sweep_adapters(study: Study, home: Setup) -> Result:
+    every = study.model_bench.adapters
+    tried = distinct(every, home.adapter)
+    setups = {str(adapter.index): replace(home, adapter=adapter) for adapter in tried}
+    swept = _sweep(study, setups)
+    bad = study.scene(home).values_that_are(swept.fault)
+    scene, then = study.scene(setups[bad[0]] if bad else home), []
+    if swept.conclusion is Conclusion.DIFFERS and swept.fault is not Verdict.SLOW:
+        # Is any DLL right on that GPU?
+        then = without_flags(scene.again("--adapter", bad[0]), "--axis", "--dml", "--range")
+    return of_sweep(scene, swept, _left_out(every, tried), then)
+
+
+def sweep_settings(study: Study, home: Setup) -> Result:
+    ways = list(settings_for(Version.parse(home.onnxruntime)))
+    names = [home.settings, *(name for name, _, lack in ways if not lack)]
+    swept = _sweep(study, {name: replace(home, settings=name) for name in names})
+    notes = [f"The settings {name!r} were not tried: {lack}." for name, _, lack in ways if lack]
+    return of_sweep(study.scene(home), swept, notes)
+
+
+def _sweep(study: Study, setups: dict[str, Setup]) -> Swept[str]:
+    choose_baseline(study, setups.values())
+    swept = sweep(study.lab.tryer(setups), list(setups), study.options.fault)
+    require_fetched(study.lab)
+    return swept
+
+
+def _left_out(every: list[Adapter], tried: list[Adapter]) -> Iterator[str]:
+    for adapter in every:
+        name = f"Adapter {adapter.index}, {adapter.name},"
+        if adapter.software:
+            yield f"{name} was not tried: it is software, which onnxruntime refuses."
+        elif adapter not in tried:
+            twin = next(other for other in tried if other.identity[1:] == adapter.identity[1:])
+            yield f"{name} was not tried: it is the same GPU and driver as adapter {twin.index}."
+    if len(tried) == 1:
+        yield "This machine has no other GPU. `dmlbisect report` merges runs from several machines."

@@ -1,0 +1,105 @@
+"""The search for the smallest size at which a model goes wrong.
+
+A range holds too many sizes to try them all, and a fault may take only odd ones. So the search
+bisects, and then tests the threshold that it found on sizes of both kinds on both sides.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from .._judge.evidence import Verdict
+from .question import Conclusion
+from .sweep import Swept, Tryer, fault_among
+
+_IN_A_ROW = 8  # how many neighbours are tried, for the pattern of a fault that is no threshold
+_MOST_SKIPS = 8
+
+
+@dataclass(frozen=True)
+class Sized:
+    swept: Swept[int]
+    last_good: int | None = None
+    first_bad: int | None = None
+
+
+def search_sizes(tryer: Tryer[int], sizes: range, own: int | None, sought: Verdict | None) -> Sized:
+    """`own` is the size of the user's inputs."""
+    first = _inside(sizes, [*([] if own is None else [own]), sizes[-1], sizes[-1] - 1, sizes[0]])
+    fault = None
+    for size in [*first, *_spread(sizes)]:
+        if fault := fault_among([tryer.verdict(size)], sought):
+            break
+    if fault is None:
+        known = tryer.known()
+        cleared = Verdict.GOOD in known.values() and known[first[0]] is Verdict.GOOD
+        return Sized(Swept(Conclusion.NO_FAULT if cleared else Conclusion.INCONCLUSIVE))
+    tried = -1
+    while tried < (tried := len(tryer.known())):
+        _narrow(tryer, sizes, fault)
+        for size in _tests(tryer, sizes, fault):
+            tryer.verdict(size)
+    good, bad = _sides(tryer, fault)
+    if not bad:  # a close call, which later trials overturned
+        return Sized(Swept(Conclusion.INCONCLUSIVE))
+    below = max((size for size in good if size < bad[0]), default=None)
+    above = [size for size in good if size > bad[0]]
+    if doubt := tryer.confirm([size for size in (bad[0], below, *above[:1]) if size is not None]):
+        return Sized(doubt)
+    threshold = Conclusion.NEVER_WORKED if below is None else Conclusion.REGRESSION
+    return Sized(Swept(Conclusion.DIFFERS if above else threshold, fault), below, bad[0])
+
+
+def pattern_of(good: Sequence[int], bad: Sequence[int]) -> str | None:
+    """A rule that all sizes from the first bad one on follow, in words."""
+    good = [size for size in good if size > bad[0]]
+    for step in (2, 3, 4, 8, 16, 32, 64) if len(good) > 1 and len(bad) > 1 else ():
+        multiples = "even" if step == 2 else f"multiples of {step}"
+        if not any(n % step for n in bad) and all(n % step for n in good):
+            return f"the bad ones are {multiples}"
+        if all(n % step for n in bad) and not any(n % step for n in good):
+            return "the bad ones are " + ("odd" if step == 2 else f"not {multiples}")
+    return None
+
+
+def _sides(tryer: Tryer[int], fault: Verdict) -> tuple[list[int], list[int]]:
+    known = sorted(tryer.known().items())
+    return [n for n, v in known if v is Verdict.GOOD], [n for n, v in known if v is fault]
+
+
+def _narrow(tryer: Tryer[int], sizes: range, fault: Verdict) -> None:
+    """Bisects below the smallest bad size."""
+    tryer.verdict(sizes[0])
+    while (sides := _sides(tryer, fault))[1]:
+        high, known = sides[1][0], tryer.known()
+        low = max((size for size in sides[0] if size < high), default=sizes[0] - 1)
+        skipped = [size for size in known if low < size < high]
+        edges = [low, *sorted(skipped), high]
+        start, end = max(pairwise(edges), key=lambda gap: gap[1] - gap[0])
+        if end - start < 2 or len(skipped) >= _MOST_SKIPS:
+            return
+        tryer.verdict((start + end) // 2)
+
+
+def _tests(tryer: Tryer[int], sizes: range, fault: Verdict) -> list[int]:
+    """The sizes that would show the smallest bad one to be no threshold."""
+    good, bad = _sides(tryer, fault)
+    if not bad:
+        return []
+    at, low, high = bad[0], sizes[0], sizes[-1]
+    middle = (low + at) // 2
+    near = [at - 2, at + 1, at + 2, low + 1, middle, middle + 1, high - 1, high]
+    if any(size > at for size in good):
+        near += [*range(low, low + _IN_A_ROW), *range(at, at + _IN_A_ROW)]
+        near += [size for size in _spread(sizes) if size < at]
+    return _inside(sizes, near)
+
+
+def _spread(sizes: range) -> list[int]:
+    """Kernels change at powers of two."""
+    powers = [2**n for n in range(sizes[-1].bit_length())]
+    return _inside(sizes, [power + more for power in reversed(powers) for more in (0, 1)])
+
+
+def _inside(sizes: range, wanted: Iterable[int]) -> list[int]:
+    return [size for size in dict.fromkeys(wanted) if size in sizes]
