@@ -54,7 +54,8 @@ def _next(facts: Facts) -> list[str]:
         return scene.explain()
     if settling := scene.settling():
         return settling
-    if finding.doubt in (Doubt.NOT_FETCHED, Doubt.UNCONFIRMED) or question.good or question.bad:
+    ends = question.good or question.bad
+    if finding.doubt in (Doubt.NOT_FETCHED, Doubt.UNCONFIRMED) or ends:
         return scene.again()
     if finding.hidden and "--ort" in scene.arguments and scene.axis == "directml":
         return without_flags(scene.again(), "--ort")

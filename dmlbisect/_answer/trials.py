@@ -63,9 +63,8 @@ def named(trial: Trial, axis: str) -> str:
 
 def progress_line(trial: Trial, axis: str) -> str:
     size = "" if trial.max_abs_error is None else f"off by up to {error_size(trial.max_abs_error)}"
-    return f"{named(trial, axis)}: " + ", ".join(
-        filter(None, (trial.verdict, trial.reason or size))
-    )
+    name = trial.value if axis == "settings" else named(trial, axis)
+    return f"{name}: " + ", ".join(filter(None, (trial.verdict, trial.reason or size)))
 
 
 def error_size(error: float | None) -> str:

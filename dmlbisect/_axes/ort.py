@@ -43,11 +43,12 @@ class Runtimes:
         return tuple(sorted(found, key=Version.parse))
 
     def notes(self) -> Iterator[str]:
+        fixed = self._study.model_bench.reference.onnxruntime
+        yield f"The reference for every release is the CPU under onnxruntime {fixed}."
         if differing := self.differing:
-            fixed = self._study.model_bench.reference.onnxruntime
             yield (
                 f"The CPU's own results differ between releases: under {listed(differing)}, "
-                f"{self._on_cpu[differing[0]].reason}, against the reference from {fixed}. That is "
+                f"{self._on_cpu[differing[0]].reason}. That is "
                 "a finding about onnxruntime, and says nothing of which side is right."
             )
 

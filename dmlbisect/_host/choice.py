@@ -17,7 +17,7 @@ def host_folder(cache_home: Path) -> Path:
 
 
 def host_for_this_machine(
-    cache_home: Path, offline: bool, progress: Progress, provider: Provider
+    cache_home: Path, offline: bool, progress: Progress, provider: Provider = DIRECTML
 ) -> Host:
     if provider is not DIRECTML:
         return NativeHost()

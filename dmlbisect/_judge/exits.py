@@ -1,9 +1,10 @@
 """Judges the user's own program by its exit code, as `git bisect run` does."""
 
-from .codes import named_exit, named_hresult
+from .codes import hresult, named_exit, named_hresult
 from .evidence import Ending, Verdict, foreign_cause, how_it_failed, last_words
 
 _SKIP = 125
+_NO_DEVICE = ("887A0002", "887A0004", "80004001", "80004002", "C0262002")
 _CRASHES = range(0x80000000, 0xFFFFFF00)  # above them are small negative numbers
 
 
@@ -19,6 +20,10 @@ def examine_program(ending: Ending, sha256: str) -> tuple[Verdict, str]:
         return Verdict.UNTESTABLE, f"the command could not be run: it {how_it_failed(ending)}"
     how = how_it_failed(ending) if code is None else f"ended with {named_exit(code)}"
     how += last_words(ending) if code else ""
+    if report.fell_back:
+        if (raised := named_hresult(report.error)) and hresult(report.error) not in _NO_DEVICE:
+            return Verdict.ERROR, f"raised {raised}, and onnxruntime fell back to the CPU"
+        return Verdict.UNTESTABLE, f"onnxruntime fell back to the CPU: {report.error}"
     if not (report.dlls or report.unseen):
         return Verdict.UNTESTABLE, f"no DirectML.dll was seen in the command, which {how}"
     if code is None:
@@ -29,5 +34,7 @@ def examine_program(ending: Ending, sha256: str) -> tuple[Verdict, str]:
         return Verdict.UNTESTABLE, how
     if code in _CRASHES:
         return Verdict.CRASH, how
+    if hresult(ending.last_words) in _NO_DEVICE:
+        return Verdict.UNTESTABLE, how
     raised = named_hresult(ending.last_words)
     return (Verdict.ERROR, f"raised {raised}") if raised else (Verdict.WRONG, how)

@@ -30,6 +30,8 @@ Tasks = Sequence[tuple[Path, Sequence[Feed]]]
 Runner = Callable[
     [Tasks, int | None, float, Settings | None], AbstractContextManager[tuple[Ending, Path]]
 ]
+# What onnxruntime's Python package prints before it goes on with the CPU.
+_FALL_BACK = re.compile(r"EP Error:? (?!\*)(.{0,2000}?)Falling back to", re.DOTALL)
 _REPORT = TypeAdapter(Report)
 
 
@@ -97,6 +99,8 @@ def ending_of(
     """The job's part of `log` begins at `start`."""
     file, text = folder / REPORT, read_log(log, start)
     report = _REPORT.validate_python(json.loads(file.read_bytes())) if file.exists() else Report()
+    if report.program_exit is not None and (notice := _FALL_BACK.search(text)):
+        report.fell_back, report.error = True, one_line(notice[1], 300)
     said = "" if report.stage == "done" and not report.program_exit else report.error + text
     met = [x.reason for x in space.host_facts.limits if all(sign in said for sign in x.signs)]
     return Ending(report, code, timeout, "".join(met[:1]), _last_words(text) if said else "")

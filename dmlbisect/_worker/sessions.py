@@ -150,7 +150,7 @@ def count_nodes(profile: str, backend: str = DIRECTML) -> tuple[int, list[str]]:
     nodes = set()
     for event in re.split(r'\{"cat" ?: ?', profile):
         name = re.search(r'"name" ?: ?"(.*)_kernel_time"', event, re.DOTALL)
-        op = re.search(r'"op_name" ?: ?"(\w*)"', event)
+        op = re.search(r'"op_name" ?: ?"([^"]*)"', event)
         provider = re.search(r'"provider" ?: ?"(\w*)"', event)
         # A copy to or from the GPU counts as the provider's, and computes nothing.
         if name and op and provider and not op[1].startswith("Memcpy"):

@@ -70,6 +70,12 @@ TEXTS = {
         <int64[1] zero = {{0}}, int64[1] flat = {{-1}}, int64[2] pads = {{21, 0}}> {{
         {_GATE.format("g", "gated")}  row = Reshape(gated, flat)  late = Pad(row, pads)
         n = Shape(x)  part = Slice(late, zero, n)  y = Add(x, part) }}""",
+    # From 1.21 on, onnxruntime's CPU drops a window that starts in the padding.
+    "last_window": """(float[1, 2, 5, 5] x) => (float[1, 2, H, W] y) { t = Tanh(x)
+        y = AveragePool <kernel_shape = [2, 2], strides = [2, 2], pads = [1, 1, 1, 1],
+            ceil_mode = 1, count_include_pad = 1> (t) }""",
+    "batch_norm": """(float[4, 3, 5] x, float[3] ws, float[3] wb, float[3] wm) => (float[4, 3, 5] y)
+        <float[3] v = {1, 2, 3}> { y = BatchNormalization(x, ws, wb, wm, v) }""",
     "batched": "(float[N, 4] x) => (float[N, 4] y) { y = Tanh(x) }",
     "tanh": "(float[4, 8] x) => (float[4, 8] y) { y = Tanh(x) }",
 }

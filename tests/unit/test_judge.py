@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from dmlbisect._judge.compare import Tolerance, Zone, compare
 from dmlbisect._judge.codes import hresult
+from dmlbisect._judge.compare import Tolerance, Zone, compare
 from dmlbisect._judge.evidence import Verdict
 from dmlbisect._judge.noise import measure_noise
 from dmlbisect._judge.verdict import Measured, judge

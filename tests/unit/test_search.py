@@ -10,7 +10,9 @@ from dmlbisect._core.version import Version
 from dmlbisect._judge.evidence import Verdict
 from dmlbisect._search.question import Conclusion, Question
 from dmlbisect._search.search import step
+from dmlbisect._search.sizes import search_sizes
 from dmlbisect._search.stretches import suspects
+from dmlbisect._search.sweep import Tryer
 
 LETTERS = {"G": Verdict.GOOD, "W": Verdict.WRONG, "?": Verdict.UNTESTABLE, "C": Verdict.CRASH}
 
@@ -100,3 +102,36 @@ def test_one_crash_or_hang_never_changes_the_answer(picture, data):
 def test_a_boundary_that_disagrees_with_itself_is_flaky():
     finding, _ = solve("GGGW", {2: Verdict.WRONG})
     assert (finding.conclusion, finding.flaky) == (Conclusion.FLAKY, (release(2),))
+
+
+def sized(is_bad, sizes, untestable=()):
+    trials = {}
+
+    def attempt(size):
+        assert size in sizes
+        verdict = Verdict.WRONG if is_bad(size) else Verdict.GOOD
+        trials.setdefault(size, []).append(Verdict.UNTESTABLE if size in untestable else verdict)
+
+    return search_sizes(Tryer(lambda: trials, attempt), sizes, None, None), trials
+
+
+@given(st.integers(1, 50), st.integers(1, 5000), st.data())
+def test_any_threshold_is_found_exactly(low, count, data):
+    sizes = range(low, low + count + 1)
+    first = data.draw(st.sampled_from(sizes[1:]))
+    found, trials = sized(lambda size: size >= first, sizes)
+    assert found.swept.conclusion is Conclusion.REGRESSION
+    assert (found.last_good, found.first_bad) == (first - 1, first)
+    assert len(trials) <= count.bit_length() + 10
+
+
+@given(st.integers(1, 200), st.integers(0, 1))
+def test_every_other_size_is_no_threshold(start, parity):
+    found, _ = sized(lambda size: size >= start and size % 2 == parity, range(1, 301))
+    assert found.swept.conclusion is Conclusion.DIFFERS
+    assert found.first_bad == start + (start % 2 != parity)
+
+
+def test_sizes_that_cannot_be_tested_leave_a_gap():
+    found, _ = sized(lambda size: size >= 50, range(1, 101), untestable=range(48, 52))
+    assert (found.last_good, found.first_bad) == (47, 52)

@@ -73,6 +73,8 @@ def test_copies_are_no_work_and_each_node_counts_once():
 
     run = event("m", "MemcpyFromHost", "Dml") + event('say "hi"\\', "Det", "CPU")
     assert sessions.count_nodes(run * 2) == (0, ["Det"])
+    fused = event("f", "OpenVINO-EP-subgraph_1", "OpenVINO")
+    assert sessions.count_nodes(fused, "OpenVINOExecutionProvider") == (1, [])
     assert sessions.count_nodes((run + event("t", "Tanh", "Dml")) * 2) == (1, ["Det"])
 
 
