@@ -1,1 +1,6 @@
-"""Measurements on real DirectML. `./launch bench` runs them."""
+"""The benchmarks, on real DirectML: ./launch bench speed|judge|reduce."""
+
+import os
+from pathlib import Path
+
+CACHE = Path(os.environ.setdefault("DMLBISECT_CACHE", str(Path(__file__).parents[1] / "cache")))

@@ -1,7 +1,6 @@
-"""`dmlbisect explain` beside `polygraphy debug reduce`: ./launch bench [CASE]..."""
+"""`dmlbisect explain` beside `polygraphy debug reduce`: ./launch bench reduce [CASE]..."""
 
 import json
-import os
 import subprocess
 import sys
 import sysconfig
@@ -14,7 +13,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from . import cases
+from . import CACHE, cases
 
 HERE = Path(__file__).resolve().parent
 
@@ -49,7 +48,7 @@ def polygraphy(case: cases.Case, folder: Path) -> tuple[int, int, float]:
     (dll,) = (
         t["dll_sha256"] for t in json.loads((folder / "run/result.json").read_text())["trials"][:1]
     )
-    path = next(Path(os.environ["DMLBISECT_CACHE"]).glob(f"*/dlls/{dll}/DirectML.dll"))
+    path = next(CACHE.glob(f"*/dlls/{dll}/DirectML.dll"))
     check = [
         sys.executable,
         HERE / "check_candidate.py",
@@ -83,11 +82,10 @@ def _all_values(case: cases.Case) -> dict[str, Any]:
     return feed | dict(zip(names, session.run(names, feed), strict=True))
 
 
-def main() -> None:
-    os.environ.setdefault("DMLBISECT_CACHE", str(HERE.parent / "cache"))
+def main(names: list[str]) -> None:
     print("| Case | Nodes | Ours: nodes, bytes | candidates | s | s, with workarounds |", end=" ")
     print("Polygraphy: nodes | runs | s | Time ratio | with workarounds |\n|" + " --- |" * 11)
-    for name in sys.argv[1:] or cases.NAMES:
+    for name in names or cases.NAMES:
         with tempfile.TemporaryDirectory() as scratch:
             case = cases.write(name, Path(scratch))
             found, whole = ours(case, Path(scratch))
@@ -98,7 +96,3 @@ def main() -> None:
         row += [round(shrink), round(whole), nodes, runs, round(seconds)]
         row += [f"{shrink / seconds:.2f}", f"{whole / seconds:.2f}"]
         print("|", " | ".join(map(str, row)), "|", flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -14,6 +14,8 @@ def run(
     model: StrPath | None = None,
     inputs: StrPath | Iterable[StrPath] = (),
     *,
+    shapes: str | Iterable[str] = (),
+    seed: int | None = None,
     axis: str | None = None,
     span: str | None = None,
     dml: str | None = None,
@@ -56,8 +58,10 @@ def run(
     )
     options = Options.parse(
         _path(model),
-        tuple(map(Path, _each(inputs))),
+        _each(inputs),
         places,
+        shapes=_each(shapes),
+        seed=seed,
         axis=axis,
         span=span,
         dml=dml,

@@ -57,7 +57,7 @@ def main(arguments: list[str]) -> int:
     if arguments[:1] == ["bench"]:
         install("bench")
         os.chdir(ROOT)
-        return hand_over("benchmarks.reduce", arguments[1:])
+        return hand_over("benchmarks", arguments[1:])
     install("")
     return hand_over("dmlbisect", arguments)
 

@@ -1,7 +1,8 @@
 import pytest
 from hypothesis import settings
 
-from dmlbisect._sources import nuget
+from dmlbisect._cache import cache
+from dmlbisect._sources import config, nuget
 
 from .support.feed import dead_url
 
@@ -23,4 +24,6 @@ def isolated(tmp_path, monkeypatch, dead_feed):
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(config, "user_folder", lambda: tmp_path / "user")
+    monkeypatch.setattr(cache, "default_root", lambda: tmp_path / "user" / "cache")
     monkeypatch.setattr(nuget, "PUBLIC_FEED", dead_feed)

@@ -37,6 +37,7 @@ class Scene:
     steering: list[str]  # --axis, and what goes with it
     sought: Verdict | None
     own_setup: list[str]  # those among the arguments that `pin` needs too
+    input_notes: list[str]
 
     @property
     def under(self) -> str:
@@ -113,7 +114,7 @@ class Scene:
         **fields: Any,
     ) -> Result:
         reference, adapter = self.reference, self.setup.adapter
-        remarks = [*trial_notes(self.answering_trials, self.axis)]
+        remarks = [*self.input_notes, *trial_notes(self.answering_trials, self.axis)]
         return Result(
             axis=self.axis,
             provider=self.setup.provider,

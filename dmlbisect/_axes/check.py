@@ -35,7 +35,8 @@ def _conclude(study: Study, setup: Setup) -> Check:
     scene = study.scene(setup)
     trial, sought = scene.trials[-1], scene.sought
     verdict = Verdict(trial.verdict)
-    notes = [*trial_notes([trial], scene.axis), *reference_notes(scene.reference, scene.host)]
+    notes = [*scene.input_notes, *trial_notes([trial], scene.axis)]
+    notes += reference_notes(scene.reference, scene.host)
     found = Check(trial, 125, tuple(notes), scene.heading)
     if not verdict.is_failure:
         return replace(found, exit_code=0) if verdict is Verdict.GOOD else found

@@ -4,11 +4,12 @@ from contextlib import closing
 from dataclasses import replace
 
 from .._answer.swept import of_sizes
+from .._core import limits
 from .._core.errors import DmlBisectError, InputError
 from .._core.text import size as in_bytes
+from .._inputs.resize import resized, size_of
 from .._judge.evidence import Verdict
 from .._log.result import Result
-from .._model.resize import resized, size_of
 from .._run.bench import Bench, require_outputs
 from .._run.launcher import python_in
 from .._run.reference import kept, reference_for
@@ -19,27 +20,27 @@ from .._search.sweep import Tryer
 from .ordered import require_fetched
 from .study import Study
 
-_LARGEST_INPUTS = 4_000_000_000
-
 
 def search_dimension(study: Study) -> tuple[Study, Result]:
     """The study that is returned has the inputs and the reference of the first bad size."""
     lab, bench, home = study.lab, study.model_bench, study.held()
     space, name = lab.space, lab.axis.removeprefix("dim:")
-    own = size_of(bench.model, study.arrays[0], name)
+    own = size_of(bench.model, study.inputs.sets[0], name)
     sizes = study.options.span.sizes if study.options.span else range(1, own + 1)
     if len(sizes) < 2:
         raise InputError(f"{name!r} is 1 in the inputs.\nGive the sizes to try, as --range 1:1024.")
     sandbox, benches = space.sandboxes.get(bench.runtime), dict[int, Bench]()
 
     def bench_at(size: int) -> Bench:
-        scaled = [(each, resized(bench.model, each, name, 1)) for each in study.arrays]
+        scaled = [(each, resized(bench.model, each, name, 1)) for each in study.inputs.sets]
         needed = size * sum(
             a.nbytes for was, now in scaled for k, a in now.items() if a is not was[k]
         )
-        if needed > _LARGEST_INPUTS:
-            raise InputError(f"the inputs would be over {in_bytes(_LARGEST_INPUTS)}")
-        inputs = kept(lab.folder, [resized(bench.model, each, name, size) for each in study.arrays])
+        if needed > limits.INPUT_BYTES:
+            raise InputError(f"the inputs would be over {in_bytes(limits.INPUT_BYTES)}")
+        inputs = kept(
+            lab.folder, [resized(bench.model, each, name, size) for each in study.inputs.sets]
+        )
         timeout = study.options.timeout
         reference = reference_for(space, lab.folder, bench.model, inputs, sandbox, timeout, cpu.run)
         require_outputs(reference)

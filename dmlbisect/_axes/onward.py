@@ -6,11 +6,11 @@ from dataclasses import replace
 from .._answer.remarks import NEXT_AXIS
 from .._core.providers import DIRECTML
 from .._core.text import command_line, flag_words, listed, without_flags
+from .._inputs.resize import free_sizes
 from .._judge.evidence import Verdict
 from .._log.answer import AnswerRecord
 from .._log.folder import RunFolder
 from .._log.result import Result
-from .._model.resize import free_sizes
 from .._run.adapter import distinct
 from .._run.lab import Lab
 from .._run.trial import ModelRig
@@ -73,7 +73,9 @@ def _steps(study: Study, result: Result) -> Iterator[tuple[str, list[str]]]:
     axes |= {"ort": ("onnxruntime's releases", [])}
     if failing and len(distinct(bench.adapters)) > 1:
         axes["adapter"] = "your other GPUs", [*held]
-    sizes = free_sizes(bench.model, study.arrays[0]) if options.fault is not Verdict.SLOW else {}
+    sizes = (
+        free_sizes(bench.model, study.inputs.sets[0]) if options.fault is not Verdict.SLOW else {}
+    )
     for name, size in sizes.items():
         if size > failing:
             span = f"1:{size if failing else max(4 * size, 64)}"
@@ -93,5 +95,7 @@ def _answered(study: Study) -> list[str]:
 
 
 def _has_result(study: Study, axis: str) -> bool:
-    folder = default_folder(replace(study.options, axis=axis), study.model_bench.model)
+    folder = default_folder(
+        replace(study.options, axis=axis), study.model_bench.model, study.inputs
+    )
     return not study.options.out and RunFolder.has_result(folder)

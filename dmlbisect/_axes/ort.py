@@ -66,7 +66,10 @@ class Runtimes:
             return None
         if name not in self._on_cpu:
             kit = Kit(replace(setup, provider=CPU.key, directml=None), None)
-            record = next(iter(lab.rig.logged(kit, None)), None) or lab.rig.run(kit, None)
+            logged = iter(lab.rig.logged(kit, None))
+            record = next(logged, None) or lab.rig.run(kit, None)
+            if record.ending and record.ending.died:
+                record = next(logged, None) or lab.rig.run(kit, None)
             self._on_cpu[name] = judge([lab.rig.measure(record)])[0]
         found = self._on_cpu[name]
         failed = found.verdict.is_failure and found.verdict is not Verdict.WRONG
@@ -87,8 +90,9 @@ def bisect_runtimes(study: Study, dll: str | None, runtimes: Runtimes | None = N
     if result.conclusion == "never-worked":
         notes.append("So none of these releases of onnxruntime brought the fault.")
     ends = [result.last_good, result.first_bad]
-    dlls = [trial.dll_version for end in ends for trial in scene.trials_at(end)[:1]]
-    if result.conclusion == "regression" and len(set(dlls)) > 1:
+    loaded = (trial.dll_version for end in ends for trial in scene.trials_at(end))
+    dlls = list(dict.fromkeys(filter(None, loaded)))
+    if result.conclusion == "regression" and len(dlls) > 1:
         notes.append(
             f"The DLL changed there too, from {dlls[0]} to {dlls[1]}, and may be at fault."
         )

@@ -12,11 +12,12 @@ from .._core.errors import InputError
 from .._core.progress import Progress
 from .._core.providers import DIRECTML
 from .._core.version import Version
-from .._log.folder import RunFolder
+from .._inputs.arrays import npz_bytes
+from .._inputs.read import Inputs, read_inputs
+from .._inputs.resize import size_of
+from .._log.folder import GENERATED, RunFolder
 from .._log.setup import Setup
-from .._model.inputs import Arrays, read_inputs
 from .._model.model import Model, read_model
-from .._model.resize import size_of
 from .._run.adapter import choose_adapter
 from .._run.bench import Bench, set_up_bench
 from .._run.command import read_command
@@ -42,7 +43,7 @@ class Study:
     installed: Installed | None
     home: Setup  # the user's, but for the DLL
     bench: Bench | None = None  # None for the user's own program
-    arrays: list[Arrays] = field(default_factory=list)
+    inputs: Inputs = field(default_factory=lambda: Inputs([], []))
 
     @property
     def model_bench(self) -> Bench:
@@ -62,6 +63,7 @@ class Study:
             steering=options.axis_words(),
             sought=options.fault,
             own_setup=options.places.own_setup(),
+            input_notes=self.inputs.notes,
         )
 
     def named_dll(self) -> str | None:
@@ -86,9 +88,11 @@ class Study:
 def open_study(options: Options, progress: Progress, *, lone: bool = False) -> Iterator[Study]:
     """All that can be refused is refused before any large download. A `lone` trial is a check."""
     model = read_model(options.model) if options.model and not options.command else None
-    arrays = read_inputs(model, options.inputs) if model else []
+    inputs = Inputs([], [])
+    if model:
+        inputs = read_inputs(model, options.inputs, options.shapes, options.seed)
     if model and options.axis.startswith("dim:"):
-        for each in arrays:
+        for each in inputs.sets:
             size_of(model, each, options.axis.removeprefix("dim:"))
     places = options.places
     with open_workspace(places, progress, options.provider) as space:
@@ -104,7 +108,9 @@ def open_study(options: Options, progress: Progress, *, lone: bool = False) -> I
             runtime = choose_runtime(space, model, asked[0], installed, asked[1])
         elif options.ort:
             raise InputError("--command runs on your own onnxruntime.\nLeave --ort out.")
-        out = options.out or (space.scratch / "run" if lone else default_folder(options, model))
+        out = options.out or (
+            space.scratch / "run" if lone else default_folder(options, model, inputs)
+        )
         with RunFolder.open(out, progress) as folder:
             if not lone:
                 folder.drop_result()
@@ -120,18 +126,23 @@ def open_study(options: Options, progress: Progress, *, lone: bool = False) -> I
                 return
             assert model
             assert runtime
-            bench = set_up_bench(space, folder, options, model, arrays, runtime, installed)
+            if inputs.generated and (options.out or not lone):
+                files.write(saved := folder.path / GENERATED, npz_bytes(inputs.sets[0]))
+                inputs = replace(inputs, notes=[*inputs.notes, f"The inputs are saved as {saved}."])
+            for note in inputs.notes:
+                progress.say(note)
+            bench = set_up_bench(space, folder, options, model, inputs.sets, runtime, installed)
             lab = Lab(space, folder, ModelRig(bench), releases.catalog, options.axis)
             home = Setup(str(bench.runtime), None, bench.adapter, provider=options.provider.key)
-            yield Study(options, lab, releases, installed, home, bench, arrays)
+            yield Study(options, lab, releases, installed, home, bench, inputs)
 
 
-def default_folder(options: Options, model: Model | None) -> Path:
+def default_folder(options: Options, model: Model | None, inputs: Inputs) -> Path:
     """The same for the same model and inputs, so that a repeated command finds its log."""
     stem, mark = "command", files.text_digest(options.command)
     if model and options.model:
         stem = options.model.stem
-        mark = files.text_digest(model.sha256, *map(files.digest, options.inputs))
+        mark = files.text_digest(model.sha256, inputs.digest)
     axis = options.axis if options.provider is DIRECTML else options.provider.key
     name = f"{stem[:40]}-{mark[:8]}" + ("" if axis == "directml" else f"-{axis[:24]}")
     return RUNS / re.sub(r"[^A-Za-z0-9_-]+", "_", name)

@@ -1,6 +1,7 @@
 """Sums a finished run up, so that its reports need neither the model nor the cache."""
 
 import importlib.metadata
+import os
 import platform
 from contextlib import suppress
 from dataclasses import replace
@@ -21,6 +22,7 @@ from .study import Study
 def sum_up(study: Study, result: Result) -> AnswerRecord:
     lab, bench, options = study.lab, study.bench, study.options
     folders = {"<cache>": lab.space.cache.root, "<run>": lab.folder.path}
+    folders |= {"<shared cache>": behind.root} if (behind := lab.space.cache.behind) else {}
     folders |= {"<model>": bench.model.path.parent} if bench else {}
     dlls = sorted(lab.dlls.values(), key=lambda dll: dll.version)
     answer = AnswerRecord(
@@ -58,7 +60,7 @@ def sum_up(study: Study, result: Result) -> AnswerRecord:
 
 def _anywhere(source: str) -> str:
     """`source`, as it can be named from another folder."""
-    is_folder = source not in ("nuget", "pypi") and "://" not in source
+    is_folder = source not in ("nuget", "pypi") and os.path.isdir(source)
     return str(Path(source).resolve()) if is_folder else without_secrets(source)
 
 

@@ -1,7 +1,9 @@
 """The cache folder: where it is, who is using it, and clearing it. See cache/README.md."""
 
+import errno
 import os
 import secrets
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,19 +13,43 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 from .._core import files
-from .._core.errors import MachineError
+from .._core.errors import InputError, MachineError
 
 FORMAT = 1
+_LONGEST_ROOT = 130
+
+
+def default_root() -> Path:
+    return platformdirs.user_cache_path("dmlbisect", appauthor=False, opinion=False)
 
 
 @dataclass(frozen=True)
 class Cache:
     root: Path
+    behind: "Cache | None" = None  # a read-only one, from which all that it holds is taken
 
     @classmethod
     def at(cls, folder: str | Path | None = None) -> "Cache":
-        default = platformdirs.user_cache_path("dmlbisect", appauthor=False, opinion=False)
-        return cls(Path(folder or os.environ.get("DMLBISECT_CACHE") or default).resolve())
+        return cls(Path(folder or os.environ.get("DMLBISECT_CACHE") or default_root()).resolve())
+
+    def writable(self) -> "Cache":
+        """This one. If it is read-only, the user's own with this one behind it."""
+        if sys.platform == "win32" and len(str(self.root)) > _LONGEST_ROOT:
+            raise InputError(
+                f"The cache's path is over {_LONGEST_ROOT} characters, and Windows loads no DLL "
+                f"from that deep: {self.root}.\nName a shorter one with --cache or DMLBISECT_CACHE."
+            )
+        try:
+            if self.home.is_dir():
+                (self.home / "gate.lock").open("ab").close()
+        except OSError as error:
+            if error.errno in (errno.EACCES, errno.EROFS) and self.root != default_root().resolve():
+                return Cache(default_root().resolve(), self)
+        return self
+
+    @property
+    def homes(self) -> list[Path]:
+        return [self.home, *([self.behind.home] if self.behind else [])]
 
     @property
     def home(self) -> Path:

@@ -43,6 +43,7 @@ class DllStore:
     def __init__(self, cache: Cache) -> None:
         self._dlls = cache.home / "dlls"
         self._index = cache.home / "index"
+        self._behind = DllStore(cache.behind) if cache.behind else None
 
     def add(self, file: Path, version: Version, licence: Path | None = None) -> Dll:
         """Takes a copy, so that nothing done to `file` later can reach a trial."""
@@ -66,11 +67,12 @@ class DllStore:
         entry = self._read(self._entry_path(key))
         if entry and files.holds(self.path(entry.sha256), entry.sha256):
             return Dll(Version.parse(entry.version), entry.sha256, self.path(entry.sha256))
-        return None
+        return self._behind.recall(key) if self._behind else None
 
     def entries(self) -> list[Entry]:
         found = filter(None, map(self._read, sorted(self._index.glob("*.json"))))
-        return sorted(found, key=lambda entry: Version.parse(entry.version))
+        behind = self._behind.entries() if self._behind else []
+        return sorted([*found, *behind], key=lambda entry: Version.parse(entry.version))
 
     def lock_path(self, key: str) -> Path:
         return self._entry_path(key).with_suffix(".lock")

@@ -26,12 +26,21 @@ def path(*names: str, metavar: str, help: str, multiple: bool = False) -> Callab
 
 subject = _together(
     click.argument("model", type=PATH, required=False),
-    path(
+    click.option(
         "--inputs",
         metavar="FILE",
         multiple=True,
-        help="An .npz file with one array for each input. Repeat it for several sets.",
+        help="An .npz, .npy, .pb, JSON or safetensors file, a test_data_set folder, or NAME=FILE. "
+        "Repeat it for several sets. Without it, inputs are generated.",
     ),
+    click.option(
+        "--shape",
+        "shapes",
+        metavar="NAME=N",
+        multiple=True,
+        help="For generated inputs: a dimension, as batch=4, or an input, as x=1x3x8x8.",
+    ),
+    click.option("--seed", type=int, metavar="N", help="For generated inputs. The default is 0."),
     click.option(
         "--command",
         metavar="CMD",

@@ -57,7 +57,7 @@ def _places(given: dict[str, Any]) -> "Places":
 
 
 def _bisect(
-    model: Path | None, inputs: tuple[Path, ...], as_json: bool, given: dict[str, Any]
+    model: Path | None, inputs: tuple[str, ...], as_json: bool, given: dict[str, Any]
 ) -> None:
     from .._axes.run import run
     from .._run.options import Options
@@ -76,7 +76,7 @@ def _bisect(
 @flags.trials
 @flags.sources
 @flags.common
-def run(model: Path | None, inputs: tuple[Path, ...], as_json: bool, **given: Any) -> None:
+def run(model: Path | None, inputs: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Find the first release on which MODEL goes wrong.
 
     Exits with 0 if there is an answer ("no fault" and "flaky" are answers), and with 1 if not.
@@ -103,7 +103,7 @@ def demo(as_json: bool, **given: Any) -> None:
     given["sources"] = given["sources"] or (() if given["dlls"] else ("pypi",))
     with file_errors_explained():
         model, inputs = write_demo(given["out"])
-    _bisect(model, (inputs,), as_json, given)
+    _bisect(model, (str(inputs),), as_json, given)
 
 
 @cli.command()
@@ -113,7 +113,7 @@ def demo(as_json: bool, **given: Any) -> None:
 @flags.trials
 @flags.sources
 @flags.common
-def check(model: Path | None, inputs: tuple[Path, ...], as_json: bool, **given: Any) -> None:
+def check(model: Path | None, inputs: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Try MODEL on one release.
 
     Exits with 0 for good, 1 for bad and 125 for untestable, as `git bisect run` expects.

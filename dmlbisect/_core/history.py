@@ -34,7 +34,7 @@ class Series:
     minor: int
     directml: Version
     max_ir: int
-    max_opset: int | None  # None where it is unconfirmed
+    max_opset: int
     pythons: range  # the minor numbers of the Python 3 releases that have a wheel
 
     @property
@@ -57,10 +57,10 @@ SERIES = (
     Series(18, _V("1.14.1"), 10, 21, range(10, 13)),
     Series(19, _V("1.15.1"), 10, 21, range(10, 13)),
     Series(20, _V("1.15.2"), 10, 21, range(10, 14)),
-    Series(21, _V("1.15.4"), 10, None, range(10, 14)),
-    Series(22, _V("1.15.4"), 10, None, range(10, 14)),
-    Series(23, _V("1.15.4"), 11, None, range(10, 14)),
-    Series(24, _V("1.15.4"), 13, None, range(11, 15)),
+    Series(21, _V("1.15.4"), 10, 22, range(10, 14)),
+    Series(22, _V("1.15.4"), 10, 22, range(10, 14)),
+    Series(23, _V("1.15.4"), 11, 23, range(10, 14)),
+    Series(24, _V("1.15.4"), 13, 25, range(11, 15)),
 )
 
 

@@ -1,4 +1,4 @@
-"""Passes pip's configured index on to uv, which reads only its own settings."""
+"""Passes pip's index, proxy and certificates on to uv, which reads only its own settings."""
 
 import configparser
 import os
@@ -8,16 +8,28 @@ from pathlib import Path
 
 import platformdirs
 
+from . import limits
 from .errors import InputError
-from .text import one_line
+from .text import decoded, one_line
 
 
 def index_environment() -> dict[str, str]:
     """The variables to add to uv's environment. uv's own settings win over pip's."""
-    if _uv_names_an_index():
-        return {}
-    url = os.environ.get("PIP_INDEX_URL") or _from_pip_files()
-    return {"UV_DEFAULT_INDEX": url} if url else {}
+    pips = _from_pip_files()
+
+    def setting(key: str) -> str | None:
+        return os.environ.get(f"PIP_{key.upper().replace('-', '_')}") or pips.get(key)
+
+    def unless_set(name: str, value: str | None) -> dict[str, str]:
+        theirs = os.environ.get(name) or os.environ.get(name.lower())
+        return {name: value} if value and not theirs else {}
+
+    found = {} if _uv_names_an_index() else unless_set("UV_DEFAULT_INDEX", setting("index-url"))
+    found |= unless_set("HTTPS_PROXY", setting("proxy"))
+    found |= unless_set("HTTP_PROXY", setting("proxy"))
+    bundle = os.environ.get("REQUESTS_CA_BUNDLE")
+    found |= unless_set("SSL_CERT_FILE", bundle or setting("cert"))
+    return found | unless_set("UV_SYSTEM_CERTS", "1")
 
 
 def _config_folders(program: str) -> list[Path]:
@@ -37,7 +49,7 @@ def _uv_names_an_index() -> bool:
     return any(setting.search(_read(file)) for file in files)
 
 
-def _from_pip_files() -> str | None:
+def _from_pip_files() -> dict[str, str]:
     *system, user = _config_folders("pip")
     if sys.platform == "win32":
         name, folders = "pip.ini", [*system, Path.home() / "pip", user]
@@ -54,17 +66,18 @@ def _from_pip_files() -> str | None:
         except configparser.Error as error:
             raise InputError(
                 f"pip's settings in {file} can't be read: {one_line(str(error))}\n"
-                "Correct that file, or set PIP_INDEX_URL."
+                "Correct that file."
             ) from None
-    urls = [settings.get(section, "index-url", fallback="") for section in ("install", "global")]
-    return next((url.split()[0].strip("'\"") for url in urls if url.strip()), None)
+    sections = [settings[name] for name in ("global", "install") if name in settings]
+    given = {
+        key: value.strip() for each in sections for key, value in each.items() if value.strip()
+    }
+    return {k: (v if k == "cert" else v.split()[0]).strip("'\"") for k, v in given.items()}
 
 
 def _read(file: Path) -> str:
     try:
-        data = file.read_bytes()
+        limits.require_within(file, limits.SETTINGS_FILE, "Correct that file.")
+        return decoded(file.read_bytes())
     except OSError:
         return ""
-    # Windows PowerShell's ">" writes UTF-16.
-    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    return data.decode(encoding, errors="replace")

@@ -4,6 +4,7 @@ import re
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 
 def size(count: float) -> str:
@@ -24,7 +25,8 @@ def listed(items: Iterable[object], last: str = "and") -> str:
 
 def without_secrets(text: str) -> str:
     """Drops the user name, password and query of every URL in `text`."""
-    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
+    # A token may hold a slash, and a path may hold an "@".
+    text = re.sub(r"(?<=://)(?:[^/\s:]*:(?!\d+/)\S*|[^/\s]*)@", "", text)
     return re.sub(r"(://[^\s?]*)\?[^\s)`'\"]*", r"\1", text)
 
 
@@ -37,6 +39,22 @@ def shortened(text: str, limit: int) -> str:
     """One printable line. A longer one loses its middle."""
     line = "".join(c if c.isprintable() else "?" for c in " ".join(text.split()))
     return line if len(line) <= limit else f"{line[: limit // 2]} ... {line[-limit // 2 :]}"
+
+
+def decoded(data: bytes) -> str:
+    """A settings file. Windows PowerShell's ">" writes UTF-16."""
+    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    return data.decode(encoding, errors="replace")
+
+
+def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """For JSON objects. A bad merge leaves both sides' lines, and the last would silently win."""
+    fields: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in fields and fields[name] != value:
+            raise ValueError(f"{name!r} is given twice")
+        fields[name] = value
+    return fields
 
 
 def flag_words(flags: Iterable[tuple[str, object]]) -> list[str]:

@@ -55,6 +55,10 @@ class Uv:
         """Installs Windows wheels into a plain folder. Works on any system."""
         self.run("pip", "install", *self._target(python), "--target", folder, *requirements)
 
+    def forget(self, requirements: Sequence[str]) -> None:
+        """Drops these packages from uv's cache."""
+        self.run("cache", "clean", *{re.split(r"[^\w-]", each)[0] for each in requirements})
+
     def run(self, *arguments: str | Path) -> str:
         environment = {
             **os.environ,

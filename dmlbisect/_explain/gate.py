@@ -3,16 +3,17 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from onnx import TensorProto
 
 from .._core import files
-from .._judge.compare import Difference, Zone, compare
+from .._judge.bounds import Truth
+from .._judge.compare import Zone, compare
 from .._judge.evidence import Ending, Verdict, examine
-from .._judge.noise import Noise, differs, measure_noise
+from .._judge.noise import differs, measure_noise
 from .._judge.verdict import Measured, judge
 from .._log.explanation import CandidateRecord
 from .._model.model import Arithmetic, arithmetic_of
@@ -28,7 +29,7 @@ from .._shrink.case import Array, Case
 from .crew import Crew
 from .fault import Fault
 
-Truth = dict[str, tuple[Array, Noise]]
+Truths = dict[str, Truth]
 _DRAWS = 3
 _NUDGE = 0.03
 
@@ -38,9 +39,8 @@ class _Candidate:
     model: Path
     feed: Feed
     nudged: Feed
-    truth: Truth
+    truth: Truths
     nudged_truth: dict[str, Array]
-    arithmetic: Arithmetic
 
 
 class OutOfTime(Exception):
@@ -100,9 +100,9 @@ class Gate:
         nudged, fault = moved(_NUDGE, _DRAWS + len(self.seen)), self._fault
         with self._written(content, [nudged, feed, *shaken]) as (model, feeds):
             runs = self._on_cpu(model, [*feeds[:2], *feeds[1:]])
-            if not (truth := _truth(runs[1:]) if runs else {}):
+            if not (truth := _truth(runs[1:], arithmetic) if runs else {}):
                 return "it is not valid on the CPU"
-            candidate = _Candidate(model, feeds[1], feeds[0], truth, runs[0], arithmetic)
+            candidate = _Candidate(model, feeds[1], feeds[0], truth, runs[0])
             bad, ending, doubtful = self._trial(self._bad, fault.bad, candidate)
             if doubtful:
                 self._bad.close()  # so that the next trial is in a fresh process
@@ -139,16 +139,14 @@ class Gate:
                 )
             *runs, nudged = _arrays(ending, at)
 
-        def held(actual: Array | None, expected: Array, noise: Noise) -> Difference:
-            return compare(actual, expected, noise, candidate.arithmetic, bench.options.tolerance)
-
-        differences, stale = {}, False
-        for name, (expected, noise) in candidate.truth.items():
-            each = (held(run.get(name), expected, noise) for run in runs)
-            differences[name] = max(each, key=lambda found: (found.zone, found.score))
+        differences, stale, tolerance = {}, False, bench.options.tolerance
+        for name, truth in candidate.truth.items():
+            each = (compare(run.get(name), truth, tolerance) for run in runs)
+            differences[name] = max(each, key=lambda found: found.weight)
             other = candidate.nudged_truth.get(name)
-            if other is not None and other.shape == expected.shape:
-                stale |= held(nudged.get(name), other, noise).zone is not Zone.WITHIN
+            if other is not None and other.shape == truth.reference.shape:
+                moved = replace(truth, reference=other)
+                stale |= compare(nudged.get(name), moved, tolerance).zone is not Zone.WITHIN
         right = all(found.zone is Zone.WITHIN for found in differences.values())
         timing = None
         if (baseline := self._fault.baseline) and kit is not baseline:
@@ -190,11 +188,11 @@ def _arrays(ending: Ending, at: Path) -> list[dict[str, Array]]:
     ]
 
 
-def _truth(runs: list[dict[str, Array]]) -> Truth:
+def _truth(runs: list[dict[str, Array]], arithmetic: Arithmetic) -> Truths:
     """The outputs that are the same when run again, each with its noise."""
     first, again, *shaken = runs
     return {
-        name: (array, measure_noise(array, (run.get(name) for run in shaken)))
+        name: Truth(array, measure_noise(array, (run.get(name) for run in shaken)), arithmetic)
         for name, array in first.items()
         if not differs(again.get(name), array)
     }

@@ -8,12 +8,12 @@ import onnx
 
 from .._core import files
 from .._core.errors import InputError
+from .._inputs.arrays import npz_bytes
 from .._judge.evidence import Verdict
 from .._judge.verdict import judge
 from .._log.answer import OutputRecord
 from .._log.explanation import SmallCase
 from .._log.folder import SMALL_INPUTS, SMALL_MODEL
-from .._model.inputs import npz_bytes
 from .._model.model import load, read_model
 from .._run.bench import Bench
 from .._run.outputs import Judged, describe_outputs

@@ -10,8 +10,6 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from .._core import files
 from .._judge.evidence import Ending, Verdict, how_it_failed
 from .._judge.verdict import Judgement, Measured, judge
@@ -119,7 +117,7 @@ class Trier:
         with self._crew.other.run(tasks, None, bench.timeout) as (ending, at):
             if ending.report.stage != "done":
                 return f"on the CPU it {how_it_failed(ending)}"
-            found = bench.yardstick.differences(ending, lambda file: np.load(at / file))
+            found = bench.yardstick.differences(ending, at)
         judgement = judge([Measured("the CPU", None, found)])[0]
         return "" if judgement.verdict is Verdict.GOOD else f"on the CPU, {judgement.reason}"
 

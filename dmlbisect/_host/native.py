@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from .._core.paths import extended
 from .._core.process import run_logged, start_logged
 from .host import Child, HostFacts
 
@@ -26,7 +27,7 @@ class NativeHost:
         return None
 
     def path(self, path: Path) -> str:
-        return str(path)
+        return extended(str(path)) if _WINDOWS else str(path)
 
     def run(self, program: Path, arguments: Sequence[str], log: Path, timeout: float) -> int | None:
         return run_logged([program, *arguments], log, timeout)

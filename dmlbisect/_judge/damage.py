@@ -1,15 +1,13 @@
 """Where an output is wrong. It holds positions and sizes of errors, and no value."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._model.model import Arithmetic
-from .bounds import bounds_of
+from .bounds import Floats, Truth
 from .compare import Tolerance
-from .noise import Noise, distance
+from .tensor import Tensor, index_of
 
 _WORST = 5
 
@@ -36,32 +34,38 @@ class Damage:
     worst: tuple[Spot, ...]
 
 
-def find_damage(
-    actual: NDArray[Any],
-    reference: NDArray[Any],
-    noise: Noise,
-    arithmetic: Arithmetic,
-    tolerance: Tolerance | None,
-) -> Damage:
-    """For two arrays of one shape and type that differ."""
-    gap = distance(actual, reference).ravel()
-    wrong = gap > 0
-    if tolerance and reference.dtype.kind in "fiub":
-        with np.errstate(all="ignore"):
-            close = np.isclose(actual, reference, tolerance.rtol, tolerance.atol, equal_nan=True)
-        wrong = ~np.ravel(close)
-    elif reference.dtype.kind == "f":
-        bounds = bounds_of(reference, noise, arithmetic)
-        wrong[bounds.usable] = gap[bounds.usable] > bounds.floor
-    if not wrong.any():  # it is wrong as a whole
-        wrong = gap > 0
-    mask, axes = wrong.reshape(reference.shape), range(reference.ndim)
-    hit = [np.flatnonzero(mask.any(tuple(a for a in axes if a != axis))) for axis in axes]
-    errors, spots = np.where(wrong, gap, 0), []
-    for _ in range(min(_WORST, int(wrong.sum()))):
-        at = errors.argmax()
-        index = tuple(map(int, np.unravel_index(at, reference.shape)))
-        spots.append(Spot(index, float(errors[at]) if np.isfinite(errors[at]) else None))
-        errors[at] = 0
-    spans = tuple(Span(int(each[0]), int(each[-1]), each.size) for each in hit)
-    return Damage(int(wrong.sum()), spans, tuple(spots))
+def find_damage(actual: Tensor, truth: Truth, tolerance: Tolerance | None) -> Damage:
+    """For an output of the reference's shape and type that differs from it."""
+
+    def beyond_noise() -> Iterator[Floats]:
+        for given, expected, move, gap in truth.gaps(actual):
+            wrong = gap > 0
+            if tolerance and expected.dtype.kind in "fiub":
+                wrong = tolerance.misfits(given, expected)
+            elif truth.is_float and wrong.any():
+                local = truth.bounds.local(expected, move)
+                wrong[local.usable] = gap[local.usable] > local.floor
+            yield np.where(wrong, gap, 0)
+
+    shape = truth.reference.shape
+    # With no such element, it is wrong as a whole.
+    found = _damage(beyond_noise(), shape) or _damage((p[-1] for p in truth.gaps(actual)), shape)
+    assert found
+    return found
+
+
+def _damage(errors: Iterable[Floats], shape: tuple[int, ...]) -> Damage | None:
+    hit = [np.zeros(size, bool) for size in shape]
+    worst: list[tuple[float, int]] = []
+    count = start = 0
+    for piece in errors:
+        at = np.flatnonzero(piece)
+        for marks, places in zip(hit, np.unravel_index(start + at, shape or (1,)), strict=False):
+            marks[places] = True
+        for _ in range(min(_WORST, at.size)):
+            worst.append((-float(piece.max()), start + (top := int(piece.argmax()))))
+            piece[top] = 0
+        worst, count, start = sorted(worst)[:_WORST], count + at.size, start + piece.size
+    spans = (Span(int(m.argmax()), m.size - 1 - int(m[::-1].argmax()), int(m.sum())) for m in hit)
+    spots = (Spot(index_of(at, shape), -size if np.isfinite(size) else None) for size, at in worst)
+    return Damage(count, tuple(spans), tuple(spots)) if count else None

@@ -33,6 +33,11 @@ class Ending:
     host_limit: str = ""  # the limit of the host that it met, if any
     last_words: str = ""  # the end of its log, if it died
 
+    @property
+    def died(self) -> bool:
+        """Whether it crashed or hung, which may not happen again."""
+        return self.report.stage != "done" and not self.report.error
+
 
 @dataclass(frozen=True)
 class Wanted:

@@ -3,14 +3,11 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._model.model import Arithmetic
-from .bounds import bounds_of
-from .noise import Noise, distance
+from .bounds import Truth
+from .tensor import Tensor, pieces
 
 
 @dataclass(frozen=True)
@@ -22,33 +19,35 @@ class Limit:
     allowed: int = 0
 
 
-def plain_limit(
-    reference: NDArray[Any],
-    noise: Noise,
-    arithmetic: Arithmetic,
-    good: Iterable[NDArray[Any]],
-    wrong: Iterable[NDArray[Any]],
-) -> Limit:
+def plain_limit(truth: Truth, good: Iterable[Tensor], wrong: Iterable[Tensor]) -> Limit:
     """Above the noise and the `good` outputs, and below the `wrong` ones, with room both ways."""
-    if reference.dtype.kind != "f":
+    moves = (move for (move,) in pieces(truth.noise.move))
+    if not truth.is_float:
 
-        def count(actual: NDArray[Any]) -> int:
-            return int(np.count_nonzero(actual != reference))
+        def count(actual: Tensor) -> int:
+            return sum(int(np.count_nonzero(gap)) for *_, gap in truth.gaps(actual))
 
-        tipping = int(np.count_nonzero(noise.move))
+        tipping = sum(int(np.count_nonzero(move)) for move in moves)
         return Limit(0, 0, int(_room(map(count, good), map(count, wrong), tipping)[0]))
-    bounds = bounds_of(reference, noise, arithmetic)
-    scaled = bounds.relative * bounds.size
+    relative = truth.bounds.relative
 
-    def excess(actual: NDArray[Any]) -> float:
-        return float((distance(actual, reference).ravel()[bounds.usable] - scaled).max(initial=0))
+    def excess(actual: Tensor) -> float:
+        most = 0.0
+        for _, expected, move, gap in truth.gaps(actual):
+            usable = np.isfinite(move) & np.isfinite(expected)
+            over = gap[usable] - relative * np.abs(expected[usable], dtype=np.float64)
+            most = max(most, float(over.max(initial=0)))
+        return most
 
-    quiet = float((bounds.floor - scaled).max(initial=0))
+    quiet, ceiling = 0.0, math.inf
+    for local in truth.locals():
+        quiet = max(quiet, float((local.floor - relative * local.size).max(initial=0)))
+        ceiling = min(ceiling, float(local.ceiling.min(initial=math.inf)))
     low, high = _room(map(excess, good), map(excess, wrong), quiet)
-    high = min(high, max(float(bounds.ceiling.min(initial=1e300)), 4 * low))
+    high = min(high, max(min(ceiling, 1e300), 4 * low))
     atol = math.sqrt(low) * math.sqrt(high) if low else high / 2
-    unsteady = int(np.count_nonzero(np.isinf(noise.move)))
-    return Limit(bounds.relative, float(f"{min(atol, 1e300):.3g}") if scaled.size else 0, unsteady)
+    unsteady = sum(int(np.count_nonzero(np.isinf(move))) for move in moves)
+    return Limit(relative, float(f"{min(atol, 1e300):.3g}") if quiet else 0, unsteady)
 
 
 def _room(good: Iterable[float], wrong: Iterable[float], noise: float) -> tuple[float, float]:

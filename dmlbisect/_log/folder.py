@@ -1,5 +1,6 @@
 """A run folder: an append-only log, the tensors that it names, and the latest result."""
 
+import errno
 import io
 import json
 import os
@@ -14,8 +15,10 @@ from numpy.typing import NDArray
 from pydantic import Field, TypeAdapter, ValidationError
 
 from .._core import files
-from .._core.errors import InputError
+from .._core.errors import InputError, MachineError
+from .._core.paths import usable
 from .._core.progress import Progress
+from .._judge.tensor import Tensor, open_tensor
 from .answer import AnswerRecord
 from .explanation import CandidateRecord, ExplanationRecord, subject_of
 from .records import FORMAT, ReferenceRecord, TrialRecord
@@ -26,8 +29,10 @@ Record = Annotated[
 ]
 
 SMALL_MODEL, SMALL_INPUTS = Path("explain/small.onnx"), Path("explain/small.npz")
+GENERATED = "generated-inputs.npz"
 REWRITTEN = Path("explain/rewritten/rewritten.onnx")
 _MARKER, _LOG, _RESULT, _TENSORS = "dmlbisect.json", "log.jsonl", "result.json", "tensors"
+_DEEPEST = 100  # the longest name inside a run folder
 _RECORD: TypeAdapter[Record] = TypeAdapter(Record)
 
 
@@ -39,7 +44,7 @@ class RunFolder:
     @classmethod
     @contextmanager
     def open(cls, path: Path, progress: Progress) -> Iterator["RunFolder"]:
-        path = path.resolve()
+        path = usable(path, _DEEPEST).resolve()
         _claim(path)
         with files.locked(path / "dmlbisect.lock", f"the run folder {path}", progress):
             for leftover in (path / _TENSORS).glob("*.part"):
@@ -48,7 +53,7 @@ class RunFolder:
 
     @staticmethod
     def is_at(path: Path) -> bool:
-        return (path / _MARKER).is_file()
+        return usable(path / _MARKER).is_file()
 
     @staticmethod
     def has_result(path: Path) -> bool:
@@ -61,7 +66,7 @@ class RunFolder:
             raise InputError(
                 f"{path} is no run folder.\nGive the folder that `dmlbisect run` names at its end."
             )
-        _require_format(path)
+        _require_format(path := usable(path, _DEEPEST))
         return cls(path.resolve())
 
     def answer(self) -> AnswerRecord:
@@ -121,6 +126,9 @@ class RunFolder:
         array: NDArray[Any] = np.load(self.tensor_path(name), allow_pickle=False)
         return array
 
+    def tensor(self, name: str) -> Tensor:
+        return open_tensor(self.tensor_path(name))
+
     def drop_result(self) -> None:
         """So that a run which is cut short doesn't leave the answer to an earlier question."""
         files.remove(self.path / _RESULT)
@@ -147,7 +155,7 @@ def _claim(path: Path) -> None:
                 )
             files.write(marker, json.dumps({"format": FORMAT}).encode())
     except OSError as error:
-        raise InputError(
+        raise (MachineError if error.errno == errno.ENOSPC else InputError)(
             f"The run folder {path} can't be written: {error.strerror}.\nName another with --out."
         ) from None
     _require_format(path)

@@ -1,16 +1,18 @@
-"""Reads what the tool needs to know of a model, and refuses one that can't be run."""
+"""Reads what the tool needs to know of a model."""
 
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError
 from onnx import TensorProto
 
 from .._core import files
 from .._core.errors import InputError
+from .._core.paths import usable
 from . import graph
+from .checks import checked_graph
+from .external import weight_files
 
 _EPSILON: dict[int, float] = {TensorProto.BFLOAT16: 2.0**-7, TensorProto.FLOAT16: 2.0**-10}
 _FLOATS = {*_EPSILON, TensorProto.FLOAT, TensorProto.DOUBLE}
@@ -60,6 +62,7 @@ class Model:
     arithmetic: Arithmetic
     outline: Outline
     random_nodes: dict[str, str]  # output name: the nearest random node behind it
+    table_sizes: dict[str, int]  # input name: the rows of the table that it indexes
 
     def require_unchanged(self) -> None:
         if not all(map(Path.is_file, self.parts)) or _stamp(self.parts) != self.stamp:
@@ -70,9 +73,8 @@ class Model:
 
 
 def read_model(path: Path) -> Model:
-    proto = load(path)
-    _require_connected(path, proto.graph)
-    weights = _external_files(path, proto)
+    proto = checked_graph(path := usable(path))
+    weights = weight_files(path, graph.all_tensors(proto))
     # External weights are named from the model's own folder, so a link to it must stay one.
     path = path.parent.resolve() / path.name if weights else path.resolve()
     parts = (path, *weights)
@@ -96,6 +98,7 @@ def read_model(path: Path) -> Model:
             inputs=tuple(str(wanted) for wanted in inputs if not wanted.optional),
         ),
         random_nodes=_random_nodes(proto),
+        table_sizes=graph.table_sizes(proto.graph),
     )
 
 
@@ -110,53 +113,8 @@ def read_model_again(path: Path, sha256: str) -> Model:
 
 
 def load(path: Path) -> onnx.ModelProto:
-    """The model without its external weights."""
-    if not path.is_file():
-        raise InputError(f"There is no model file at {path}.\nGive the path of an .onnx file.")
-    try:
-        proto = onnx.load(path, format="protobuf", load_external_data=False)
-    except OSError as error:
-        raise InputError(f"{path} can't be read: {error.strerror}.\nCheck its rights.") from None
-    except DecodeError:
-        proto = onnx.ModelProto()
-    if not (proto.ir_version and proto.opset_import and proto.graph.output):
-        raise InputError(
-            f"{path} is corrupt, cut short or not an ONNX model.\nExport or download it again."
-        )
-    return proto
-
-
-def _require_connected(path: Path, body: onnx.GraphProto) -> None:
-    """Less strict than onnx's checker, which refuses models that onnxruntime runs."""
-    made = {value.name for value in body.input} | {tensor.name for tensor in body.initializer}
-    made |= {tensor.values.name for tensor in body.sparse_initializer}
-    made |= {"", *(name for node in body.node for name in node.output)}
-    used = [name for node in body.node for name in node.input] + [v.name for v in body.output]
-    if lost := next((name for name in used if name not in made), None):
-        raise InputError(
-            f"{path} is corrupt: it uses the value {lost!r}, which nothing makes.\nExport it again."
-        )
-
-
-def _external_files(path: Path, proto: onnx.ModelProto) -> list[Path]:
-    needed: dict[Path, int] = {}
-    for tensor in filter(onnx.external_data_helper.uses_external_data, graph.all_tensors(proto)):
-        entries = {entry.key: entry.value for entry in tensor.external_data}
-        place = Path(entries.get("location", ""))
-        if place.anchor or ".." in place.parts:
-            raise InputError(
-                f"{path} names weights outside its folder: {str(place)!r}.\n"
-                "Save the model again with its weights beside it."
-            )
-        end = sum(int(n) for n in map(entries.get, ("offset", "length")) if n and n.isdecimal())
-        file = path.parent.resolve() / place
-        needed[file] = max(end, needed.get(file, 0))
-    for file, end in needed.items():
-        if not file.is_file() or file.stat().st_size < end:
-            raise InputError(
-                f"The weights of {path} are missing or cut short: {file}.\nCopy that file whole."
-            )
-    return sorted(needed)
+    """A model that `read_model` has accepted, with the weights that its own file holds."""
+    return onnx.load(path, format="protobuf", load_external_data=False)
 
 
 def _stamp(parts: tuple[Path, ...]) -> tuple[tuple[int, int], ...]:

@@ -3,13 +3,12 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from .._core import files
+from .._core import files, limits
 from .._core.errors import InputError
-from .._core.text import one_line
+from .._core.text import once_each, one_line
 from .._core.version import Version
 from .._log.answer import Release
 
@@ -42,8 +41,9 @@ def write_pin(path: Path, pin: Pin) -> None:
 def read_pin(path: Path) -> Pin:
     if not path.is_file():
         raise InputError(f"There is no pin file at {path}.\n{_AGAIN}")
+    limits.require_within(path, limits.SETTINGS_FILE, _AGAIN)
     try:
-        fields = json.loads(path.read_bytes(), object_pairs_hook=_once_each)
+        fields = json.loads(path.read_bytes(), object_pairs_hook=once_each)
         if not isinstance(version := fields["format"], int):
             raise ValueError(f"its format is {version!r}, and has to be the number {FORMAT}")
         if version != FORMAT:
@@ -63,12 +63,3 @@ def read_pin(path: Path) -> Pin:
     else:
         return pin
     raise InputError(f"{path} is not a whole pin file ({one_line(problem)}).\n{_AGAIN}")
-
-
-def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A bad merge leaves both sides' lines, and the last would silently win."""
-    fields: dict[str, Any] = {}
-    for name, value in pairs:
-        if fields.setdefault(name, value) != value:
-            raise ValueError(f"{name!r} is given twice")
-    return fields

@@ -9,9 +9,9 @@ from typing import Any
 from .._answer.remarks import install_line
 from .._core.errors import InputError
 from .._core.version import Version
+from .._inputs.arrays import npz_bytes
 from .._log.answer import OutputRecord
 from .._model.graph import messages
-from .._model.inputs import npz_bytes
 from .._model.model import load, read_model_again
 from .._workaround.settings import settings_named
 from .._worker.sessions import EMPTY_MODEL

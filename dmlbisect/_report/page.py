@@ -63,11 +63,14 @@ def _figure(run: Run, output: OutputRecord, with_values: bool) -> Figure:
             f"Wrong elements on {heading_of(run.result.axis)} {wrong.value}: {place_of(output)[0]}."
         )
         if with_values and wrong.tensor and wrong.damage:
-            if run.folder.has([output.tensor, wrong.tensor]):
-                arrays = run.folder.array(wrong.tensor), run.folder.array(output.tensor)
-                picture = pictures.picture_of(
-                    *arrays, wrong.damage.worst[0].index, run.provider.name
-                )
+            if run.folder.has(tensors := [wrong.tensor, output.tensor]):
+                worst = wrong.damage.worst[0].index
+                corner, shape = pictures.window(output.shape, worst)
+                arrays = (pictures.cut(run.folder.tensor(t), corner, shape) for t in tensors)
+                inside = tuple(at - start for at, start in zip(worst, corner, strict=True))
+                picture = pictures.picture_of(next(arrays), next(arrays), inside, run.provider.name)
+                if shape != output.shape:
+                    where += f" The picture is of the {list(shape)} that start at {list(corner)}."
             else:
                 where += " There is no picture, since its tensors are gone from the run folder."
     return Figure(title, chart.chart_of(run, output), where, picture)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +11,14 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from .._judge.noise import distance
+from .._judge.tensor import Tensor, part
 
 WAVE_WIDTH, WAVE_HEIGHT, GAP_HEIGHT = 700, 150, 50
 _SIDE = 256  # the most pixels along a side of a map
 
+_MOST_DRAWN = 1 << 20  # elements
+
+Index = tuple[int, ...]
 Floats = NDArray[np.float64]
 
 
@@ -43,6 +48,22 @@ class Maps:
     ratio: float  # of width to height
     worst: tuple[float, float]  # from the left and from the top, in per cent
     kind: str = "maps"
+
+
+def window(shape: Index, worst: Index) -> tuple[Index, Index]:
+    """The corner and the shape of what is drawn: all, or a stretch around the worst element."""
+    axis = next(a for a in range(len(shape) + 1) if math.prod(shape[a:]) <= _MOST_DRAWN) - 1
+    if axis < 0:
+        return (0,) * len(shape), shape
+    rest = shape[axis + 1 :]
+    rows = _MOST_DRAWN // math.prod(rest)
+    start = max(0, min(worst[axis] - rows // 2, shape[axis] - rows))
+    return (*worst[:axis], start, *(0 for _ in rest)), (*(1,) * axis, rows, *rest)
+
+
+def cut(tensor: Tensor, corner: Index, shape: Index) -> NDArray[Any]:
+    start = int(np.ravel_multi_index(corner, tensor.shape)) if corner else 0
+    return part(tensor, start, math.prod(shape)).reshape(shape)
 
 
 def picture_of(

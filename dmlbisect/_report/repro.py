@@ -39,20 +39,24 @@ def name_id(name: str) -> str:
 
 
 def is_wrong(actual: Any, expected: Any, limit: dict[str, Any]) -> bool:
-    import numpy as np
-
     if actual is None or actual.shape != expected.shape:
         return True
     if actual.dtype != expected.dtype and actual.dtype.kind + expected.dtype.kind != "UU":
         return True
+    return bool(misfits(actual, expected, limit) > limit["allowed"])
+
+
+def misfits(actual: Any, expected: Any, limit: dict[str, Any]) -> int:
+    import numpy as np
+
     if expected.dtype.kind == "U" or not (
         limit["rtol"] or limit["atol"] or expected.dtype.kind == "f"
     ):
-        return bool(np.count_nonzero(actual != expected) > limit["allowed"])
+        return int(np.count_nonzero(actual != expected))
     with np.errstate(all="ignore"):
         pair = actual.astype(float), expected.astype(float)
         close = np.isclose(*pair, limit["rtol"], limit["atol"], equal_nan=True)
-    return bool(np.count_nonzero(~close) > limit["allowed"])
+    return int(np.count_nonzero(~close))
 
 
 def loaded_dlls() -> list[str]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._answer.trials import error_size, in_release_order, label, verdict_summary
 from .._judge.damage import Span
+from .._judge.tensor import element
 from .._log.answer import OutputRecord
 from .._log.result import Trial
 from .._log.setup import heading_of
@@ -102,9 +103,9 @@ def values(run: Run) -> Table:
             and wrong.damage
             and run.folder.has([output.tensor, wrong.tensor])
         ):
-            arrays = run.folder.array(output.tensor), run.folder.array(wrong.tensor)
+            arrays = run.folder.tensor(output.tensor), run.folder.tensor(wrong.tensor)
             for spot in wrong.damage.worst:
-                pair = [run.scrub(str(array[spot.index])) for array in arrays]
+                pair = [run.scrub(str(element(array, spot.index))) for array in arrays]
                 yield [run.name_of(output), str(list(spot.index)), *pair]
 
     found = [row for output in run.wrong_outputs for row in rows(output)]

@@ -1,22 +1,26 @@
 """One model, its inputs and its reference, ready for trials on one adapter."""
 
+import bisect
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property, partial
 
-from .._core.errors import InputError
+from .._core.errors import InputError, MachineError
+from .._core.history import SERIES, Series
 from .._core.providers import DIRECTML
 from .._core.version import Version
+from .._inputs.arrays import Arrays
 from .._log.folder import RunFolder
 from .._log.records import ReferenceRecord
-from .._model.inputs import Arrays
 from .._model.model import Model
 from .._sandbox.installed import Installed
 from .._worker.protocol import Adapter
 from .adapter import choose_adapter, devices_of
-from .launcher import Python, list_adapters
+from .launcher import Python, list_adapters, patiently, python_in, run_worker
 from .measure import Yardstick
 from .options import Options
 from .reference import DoesNotLoad, kept, reference_for
-from .runtime import Runtime, second_choices
+from .runtime import Runtime, newest_of, second_choices
 from .workspace import Workspace
 
 
@@ -31,7 +35,7 @@ class Bench:
     adapters: list[Adapter]  # all that there are
     reference: ReferenceRecord
 
-    @property
+    @cached_property
     def yardstick(self) -> Yardstick:
         return Yardstick(self.folder, self.reference, self.model.arithmetic, self.options.tolerance)
 
@@ -80,10 +84,30 @@ def set_up_bench(
             say(f"onnxruntime {older.version}: {older.why}")
             break
         else:
+            if able := _oldest_that_loads(space, model, runtime.version):
+                cause = str(refusal).splitlines()[0]
+                raise InputError(f"{cause}\nGive --ort {able}, the oldest that loads it.") from None
             raise refusal from None
     require_outputs(reference)
     version = Version.parse(reference.onnxruntime)
     return Bench(space, folder, options, model, version, adapter, adapters, reference)
+
+
+def _oldest_that_loads(space: Workspace, model: Model, refusing: Version) -> str | None:
+    """The series. Only a try shows it for an operator that is newer than the model's opset says."""
+
+    def loads(series: Series) -> bool:
+        if not (release := newest_of(space, series)):
+            return False
+        runner = partial(run_worker, space, python_in(space, space.sandboxes.get(release)))
+        with patiently(runner, [(model.path, [])], 3600) as (ending, _):
+            return ending.report.stage == "done"
+
+    newer = [series for series in SERIES if series.minor > refusing.numbers[1]]
+    with suppress(MachineError), space.progress.working("Looking for a release that loads it"):
+        if newer and loads(newer[-1]):
+            return f"1.{newer[bisect.bisect_left(newer, True, hi=len(newer) - 1, key=loads)].minor}"
+    return None
 
 
 def require_outputs(reference: ReferenceRecord) -> None:

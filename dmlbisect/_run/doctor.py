@@ -91,7 +91,7 @@ def _releases(space: Workspace) -> tuple[State, str]:
 
 def _runtime(space: Workspace) -> tuple[State, str]:
     newest = newest_runtime(space)
-    if newest in built_sandboxes(space.cache.home):
+    if newest in built_sandboxes(space.cache):
         return "ok", f"{WHEEL} {newest} is in the cache"
     return "later", f"the first run makes a sandbox; the newest {WHEEL} is {newest}"
 
@@ -110,7 +110,7 @@ def _gpu(space: Workspace) -> tuple[State, str]:
     detail = space.host_facts.real_adapter or "; ".join(
         f"{a.index}: {a.name}, driver {a.driver}" for a in adapters if not a.software
     )
-    if not (built := built_sandboxes(space.cache.home)):
+    if not (built := built_sandboxes(space.cache)):
         return "ok", f"{detail}. DirectML itself can be checked once there is a sandbox."
     box = space.sandboxes.get(built[-1])
     python = python_in(space, box)

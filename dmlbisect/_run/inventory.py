@@ -58,7 +58,7 @@ def cache_contents(folder: Path | None) -> Contents:
             bytes=files.disk_use(cache.home),
             host_bytes=files.disk_use(host_folder(cache.home)),
             directml=list(dict.fromkeys(entry.version for entry in DllStore(cache).entries())),
-            onnxruntime=list(map(str, built_sandboxes(cache.home))),
+            onnxruntime=list(map(str, built_sandboxes(cache))),
         )
 
 

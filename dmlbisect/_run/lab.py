@@ -51,7 +51,7 @@ class Lab:
         self._logged: dict[Setup, Iterator[TrialRecord]] = {}
 
     def attempt(self, setup: Setup, rig: Rig | None = None) -> None:
-        """Adds one trial."""
+        """Adds a trial."""
         try:
             kit, baseline = self.kit(setup), self.kit(self.baseline) if self.baseline else None
         except Unavailable as problem:
@@ -60,8 +60,15 @@ class Lab:
         if setup not in self._logged:
             self._logged[setup] = iter(rig.logged(kit, baseline))
         logged = next(self._logged[setup], None)
-        record = logged or rig.run(kit, baseline)
-        return self._add(record, rig.measure(record), " (from the log)" if logged else "")
+        if logged:
+            return self._add(logged, rig.measure(logged), " (from the log)")
+        # A mishap before the model ran, or while it was timed, must not take a value out.
+        for _ in range(2):
+            self._add(record := rig.run(kit, baseline), rig.measure(record))
+            mishap = record.timing or (record.ending and record.ending.died)
+            if not (mishap and self.judgements()[-1].verdict is Verdict.UNTESTABLE):
+                break
+        return None
 
     def not_run(self, setup: Setup, why: str) -> None:
         record = TrialRecord("", setup, self.space.host_facts.build, None, None, why)

@@ -21,7 +21,17 @@ from .._judge.codes import GPU_RESETS, hresult
 from .._judge.evidence import Ending, how_it_failed
 from .._sandbox.sandbox import Sandbox
 from .._worker import launch
-from .._worker.protocol import JOB, REPORT, Adapter, Job, Program, Report, Settings, Task
+from .._worker.protocol import (
+    FILE_TROUBLE,
+    JOB,
+    REPORT,
+    Adapter,
+    Job,
+    Program,
+    Report,
+    Settings,
+    Task,
+)
 from .workspace import Workspace
 
 Feed = Mapping[str, Path]
@@ -98,6 +108,12 @@ def ending_of(
 ) -> Ending:
     """The job's part of `log` begins at `start`."""
     file, text = folder / REPORT, read_log(log, start)
+    if code == FILE_TROUBLE:
+        raise MachineError(
+            f"The worker could not read or write its files in {space.cache.root}: "
+            f"{_last_words(text) or 'the disk is full'}.\nCheck free space and the virus scanner, "
+            "then run the same command again to go on from here."
+        )
     report = _REPORT.validate_python(json.loads(file.read_bytes())) if file.exists() else Report()
     if report.program_exit is not None and (notice := _FALL_BACK.search(text)):
         report.fell_back, report.error = True, one_line(notice[1], 300)
@@ -119,13 +135,23 @@ def list_adapters(space: Workspace, python: Python) -> list[Adapter]:
 
 
 def adapters_seen_by(runner: Runner) -> list[Adapter]:
-    with runner([], None, 120, None) as (ending, _):
+    with patiently(runner, [], 120) as (ending, _):
         if ending.report.stage != "done" and not ending.report.adapters:
             raise MachineError(
                 f"The worker could not list the GPUs: it {how_it_failed(ending)}.\n"
                 "Run `dmlbisect cache clear`, then this command again."
             )
         return ending.report.adapters
+
+
+@contextmanager
+def patiently(runner: Runner, tasks: Tasks, timeout: float) -> Iterator[tuple[Ending, Path]]:
+    """A job on the CPU. A crash or a hang counts only if it happens again."""
+    for last in (False, True):
+        with runner(tasks, None, timeout, None) as done:
+            if last or not done[0].died:
+                yield done
+                return
 
 
 def _last_words(log: str) -> str:

@@ -1,24 +1,20 @@
 """Holds a trial's outputs against the reference."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from .._judge.bounds import Truth
 from .._judge.compare import Difference, Tolerance, compare
 from .._judge.evidence import Ending, Verdict, examine
 from .._judge.noise import Noise
+from .._judge.tensor import open_tensor
 from .._judge.verdict import Judgement, Measured, judge
 from .._log.folder import RunFolder
 from .._log.records import Expected, ReferenceRecord, TrialRecord, wanted_by
 from .._model.model import Arithmetic
 
 RUNS = 2  # some faults show only when a session runs again
-
-Load = Callable[[str], NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -42,6 +38,8 @@ class Yardstick:
     reference: ReferenceRecord
     arithmetic: Arithmetic
     tolerance: Tolerance | None
+    _truths: dict[Output, Truth] = field(default_factory=dict, init=False)
+    _known: dict[tuple[Output, str | None], Difference] = field(default_factory=dict, init=False)
 
     def outputs(self) -> Iterator[Output]:
         for number, outputs in enumerate(self.reference.outputs):
@@ -49,40 +47,47 @@ class Yardstick:
             for name, expected in outputs.items():
                 yield Output(number, name, f"output {name!r}{which}", expected)
 
-    def truth(self, output: Output) -> tuple[NDArray[Any], Noise]:
-        expected, load = output.expected, self.folder.array
-        noise = Noise(load(expected.move), expected.norm, expected.shape_moves)
-        return load(expected.tensor), noise
+    def truth(self, output: Output) -> Truth:
+        if output not in self._truths:
+            expected, load = output.expected, self.folder.tensor
+            noise = Noise(load(expected.move), expected.norm, expected.shape_moves)
+            self._truths[output] = Truth(load(expected.tensor), noise, self.arithmetic)
+        return self._truths[output]
 
-    def measure(self, record: TrialRecord, load: Load | None = None) -> Measured:
-        """`load` reads the trial's outputs, if they are not in the run folder."""
+    def difference(self, output: Output, tensor: str | None, at: Path | None = None) -> Difference:
+        """For a tensor of the run folder, which many trials may have given, or a file in `at`."""
+        if at and tensor:
+            return compare(open_tensor(at / tensor), self.truth(output), self.tolerance)
+        if (output, tensor) not in self._known:
+            actual = self.folder.tensor(tensor) if tensor else None
+            self._known[output, tensor] = compare(actual, self.truth(output), self.tolerance)
+        return self._known[output, tensor]
+
+    def measure(self, record: TrialRecord, at: Path | None = None) -> Measured:
+        """`at` holds the trial's outputs, if they are not in the run folder."""
         ending, subject = record.ending, repr(record.setup)
         if ending is None:
             return Measured(subject, (Verdict.UNTESTABLE, record.not_run))
         if failure := examine(ending, wanted_by(record.setup, record.dll_sha256)):
             return Measured(subject, failure)
-        found = self.differences(ending, load or self.folder.array)
+        found = self.differences(ending, at)
         return Measured(subject, None, found, record.timing)
 
-    def differences(self, ending: Ending, load: Load) -> dict[str, Difference]:
-        return {output.label: self._difference(output, ending, load) for output in self.outputs()}
+    def differences(self, ending: Ending, at: Path | None) -> dict[str, Difference]:
+        return {output.label: self._of_runs(output, ending, at) for output in self.outputs()}
 
     def judge_beside(
         self, others: Sequence[TrialRecord], record: TrialRecord, at: Path
     ) -> Judgement:
         """A trial whose outputs are in `at`. The run's `others` decide it if it is a close call."""
-        measured = self.measure(record, lambda file: np.load(at / file, allow_pickle=False))
+        measured = self.measure(record, at)
         if not (alone := judge([measured])[0]).close:
             return alone
         return judge([*map(self.measure, others), measured])[-1]
 
-    def _difference(self, output: Output, ending: Ending, load: Load) -> Difference:
-        truth = self.truth(output)
-        first, *later = (
-            compare(load(tensor) if tensor else None, *truth, self.arithmetic, self.tolerance)
-            for tensor in output.tensors(ending)
-        )
-        worst = max([first, *later], key=lambda found: (found.zone, found.score))
+    def _of_runs(self, output: Output, ending: Ending, at: Path | None) -> Difference:
+        first, *later = (self.difference(output, tensor, at) for tensor in output.tensors(ending))
+        worst = max([first, *later], key=lambda found: found.weight)
         if worst.zone > first.zone:
             return replace(worst, words=f"{worst.words} on the second run")
         return worst

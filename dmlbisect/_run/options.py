@@ -40,7 +40,7 @@ class Places:
 @dataclass(frozen=True)
 class Options:
     model: Path | None
-    inputs: tuple[Path, ...]
+    inputs: tuple[str, ...]
     places: Places
     good: Version | None = None
     bad: Version | None = None
@@ -56,6 +56,8 @@ class Options:
     dml: Version | None = None
     provider: Provider = DIRECTML
     command: str | None = None
+    shapes: tuple[str, ...] = ()
+    seed: int | None = None
 
     def __post_init__(self) -> None:
         version("--ort", self.ort)
@@ -72,7 +74,7 @@ class Options:
     def parse(
         cls,
         model: Path | None,
-        inputs: tuple[Path, ...],
+        inputs: tuple[str, ...],
         places: Places,
         *,
         good: str | None = None,
@@ -111,7 +113,8 @@ class Options:
         """The arguments that say what to run where, for the commands that are suggested."""
         p = self.places
         flags: list[tuple[str, object]] = [("--inputs", path) for path in self.inputs]
-        flags += [("--command", self.command)]
+        flags += [("--shape", shape) for shape in self.shapes]
+        flags += [("--seed", self.seed), ("--command", self.command)]
         flags += [("--provider", None if self.provider is DIRECTML else self.provider.key)]
         flags += [("--source", without_secrets(source)) for source in p.sources]
         flags += [("--dll", path) for path in p.dlls]

@@ -30,7 +30,7 @@ def places_for(sources: tuple[str, ...], given: Places) -> Places:
     """Without --source or --dll, a DLL is sought among the `sources` where it was found before."""
     if given.sources or given.dlls or sources == ("nuget",):
         return given
-    there = [s for s in sources if s in ("nuget", "pypi") or "://" in s or Path(s).is_dir()]
+    there = [s for s in sources if not Path(s).is_absolute() or Path(s).is_dir()]
     return replace(given, sources=tuple(there))
 
 

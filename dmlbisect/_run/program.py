@@ -38,7 +38,7 @@ class ProgramRig:
     ) -> None:
         self._space, self._folder, self._options, self._command = space, folder, options, command
         self._timeout = options.timeout or DEFAULT_TIMEOUT
-        named = [*command.files, *filter(None, [options.model, *options.inputs])]
+        named = [*command.files, *filter(None, [options.model, *map(Path, options.inputs)])]
         self._subject = options.command, Path.cwd(), [files.digest(f) for f in named if f.is_file()]
 
     def logged(self, kit: Kit, baseline: Kit | None) -> list[TrialRecord]:
@@ -117,7 +117,7 @@ class ProgramRig:
 
         options = self._options
         given = {"DLL": kit.dll.path, "MODEL": options.model}
-        given |= {"INPUTS": options.inputs[0]} if options.inputs else {}
+        given |= {"INPUTS": Path(options.inputs[0])} if options.inputs else {}
         environment = {f"DMLBISECT_{k}": there(v.absolute()) for k, v in given.items() if v}
         environment["DMLBISECT_ADAPTER"] = str(kit.setup.adapter.index)
         words = [there(twin(program)), *map(spelled, command.arguments)]

@@ -4,29 +4,28 @@ import tempfile
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._core import files
 from .._core.errors import InputError, MachineError
 from .._core.text import one_line
+from .._inputs.arrays import Arrays
 from .._judge.evidence import Ending, how_it_failed
 from .._judge.noise import differs, measure_noise
+from .._judge.tensor import Tensor, open_tensor
 from .._log.folder import RunFolder
 from .._log.records import Expected, ReferenceRecord
-from .._model.inputs import Arrays
 from .._model.model import Model
 from .._model.shake import shake, write_shaken_model
 from .._sandbox.sandbox import Sandbox
-from .launcher import Feed, Runner, python_in, run_worker
+from .launcher import Feed, Runner, patiently, python_in, run_worker
 from .workspace import Workspace
 
 Inputs = list[dict[str, str]]  # for each set: input names, and their tensors in the run folder
 _SIGNS = (1, -1)
 _DRAWS = 3
-_METHOD = 1  # part of the key: raise it when the noise is measured in another way
+_METHOD = 2  # part of the key: raise it when the noise is measured in another way
 _LEAST_TIMEOUT = 3600
 
 
@@ -62,7 +61,7 @@ def reference_for(
             tasks.append(_shaken_task(folder, model, inputs, sign, Path(scratch, str(sign))))
         limit = max(timeout or 0, _LEAST_TIMEOUT)
         runner = runner or partial(run_worker, space, python_in(space, sandbox))
-        with runner(tasks, None, limit, None) as (ending, at):
+        with patiently(runner, tasks, limit) as (ending, at):
             if not ending.report.outputs:
                 raise _failure(ending, model, sandbox)
             model.require_unchanged()
@@ -115,8 +114,8 @@ def _digest(
 ) -> tuple[list[dict[str, Expected]], dict[str, str]]:
     """Returns the expected outputs of each set of inputs, and the outputs that are refused."""
 
-    def load(run: dict[str, str], name: str) -> NDArray[Any] | None:
-        return np.load(at / run[name], allow_pickle=False) if name in run else None
+    def load(run: dict[str, str], name: str) -> Tensor | None:
+        return open_tensor(at / run[name]) if name in run else None
 
     plain, *shaken = runs
     outputs: list[dict[str, Expected]] = []
@@ -126,7 +125,7 @@ def _digest(
         moved = [run for task in shaken for run in task[number * _DRAWS : (number + 1) * _DRAWS]]
         outputs.append({})
         for name, file in first.items():
-            array = np.load(at / file, allow_pickle=False)
+            array = open_tensor(at / file)
             if any(differs(load(run, name), array) for run in again):
                 node = next((n for o, n in model.random_nodes.items() if name.startswith(o)), None)
                 node = model.random_nodes.get(name, node)
@@ -134,8 +133,8 @@ def _digest(
                     f", because of the {node}" if node else ""
                 )
                 continue
-            noise = measure_noise(array, (load(run, name) for run in moved))
-            tensors = folder.keep_array(array), folder.keep_array(noise.move)
+            noise = measure_noise(array, (load(run, name) for run in moved), at / "move.npy")
+            tensors = folder.keep_file(at / file), folder.keep_file(at / "move.npy")
             outputs[-1][name] = Expected(*tensors, noise.norm, noise.shape_moves)
     return [{n: e for n, e in each.items() if n not in refused} for each in outputs], refused
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from .._core import files
 from .._core.errors import InputError
+from .._core.paths import usable
 from .._core.pe import UnusableDll
 from .._core.version import Version
 from .._sandbox.installed import Installed
@@ -54,7 +55,7 @@ def find_releases(space: Workspace, installed: Installed | None, *, ask: bool = 
 
     given: dict[Version, Path] = {}
     offers = []
-    for path in places.dlls:
+    for path in map(usable, places.dlls):
         if not path.is_file():
             raise InputError(f"--dll {path}: no such file.\nGive the path of a DirectML.dll.")
         for found in offer(path, own=False):

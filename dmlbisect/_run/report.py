@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from .._core.paths import usable
 from .._log.folder import RunFolder
 from .._report.write import Written, write_reports
 from .workspace import file_errors_explained
@@ -14,4 +15,4 @@ def report(paths: Sequence[Path], out: Path | None, *, include_model: bool) -> W
     with file_errors_explained():
         folders = list({f.path: f for f in map(RunFolder.read, paths)}.values())
         out = out or (folders[0].path if len(folders) == 1 else MERGED)
-        return write_reports(folders, out, include_model=include_model)
+        return write_reports(folders, usable(out, room=30), include_model=include_model)

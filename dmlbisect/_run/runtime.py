@@ -49,10 +49,11 @@ def choose_runtime(
         runtime = Runtime(newest_runtime(space), why, by_default=True)
     if model and (problem := too_new(model, runtime.version)):
         able = next((s for s in SERIES if not too_new(model, Version((1, s.minor, 0)))), None)
+        last = SERIES[-1]
         advice = (
             f"Give {flag} 1.{able.minor}, the oldest that loads it."
             if able
-            else f"Save it with model.ir_version = {SERIES[-1].max_ir} or lower."
+            else f"Export it with IR version {last.max_ir} and opset {last.max_opset}, or lower."
         )
         raise InputError(f"{model.path} can't be run: {problem}.\n{advice}")
     return runtime
@@ -84,7 +85,7 @@ def too_new(model: Model, runtime: Version) -> str | None:
         return None
     if model.ir_version > series.max_ir:
         limit = f"IR version {series.max_ir}, and the model has {model.ir_version}"
-    elif series.max_opset and model.opset > series.max_opset:
+    elif model.opset > series.max_opset:
         limit = f"opset {series.max_opset}, and the model has {model.opset}"
     else:
         return None
@@ -141,7 +142,7 @@ def _newest(space: Workspace, requirement: str, series: Series) -> Version | Non
 
 
 def _built(space: Workspace) -> list[Version]:
-    return built_sandboxes(space.cache.home, space.provider)
+    return built_sandboxes(space.cache, space.provider)
 
 
 def _is_supported(version: Version) -> bool:

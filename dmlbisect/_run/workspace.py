@@ -11,7 +11,7 @@ from .._core.errors import MachineError
 from .._core.progress import Progress
 from .._core.providers import DIRECTML, Provider
 from .._core.uv import Uv
-from .._host.choice import host_for_this_machine
+from .._host.choice import host_folder, host_for_this_machine
 from .._host.host import Host, HostFacts
 from .._sandbox.sandbox import Sandboxes
 from .._sources.http import Http
@@ -25,7 +25,9 @@ class Workspace:
         self.provider = provider
         self.places = places
         self.progress = progress
-        self.cache = Cache.at(places.cache)
+        self.cache = Cache.at(places.cache).writable()
+        if self.cache.behind:
+            progress.say(f"The cache is read-only, so what is new goes into {self.cache.root}.")
         self.scratch: Path = stack.enter_context(self.cache.in_use())
         self.store = DllStore(self.cache)
         self.uv = Uv(self.cache.home, self.scratch, places.offline, provider)
@@ -34,7 +36,8 @@ class Workspace:
 
     @cached_property
     def host(self) -> Host:
-        home, offline = self.cache.home, self.places.offline
+        homes, offline = self.cache.homes, self.places.offline
+        home = next((home for home in homes if host_folder(home).is_dir()), self.cache.home)
         host = host_for_this_machine(home, offline, self.progress, self.provider)
         return self._stack.enter_context(closing(host))
 
@@ -49,7 +52,7 @@ class Workspace:
 
     @cached_property
     def sandboxes(self) -> Sandboxes:
-        return Sandboxes(self.cache.home, self.uv, self.host, self.progress)
+        return Sandboxes(self.cache, self.uv, self.host, self.progress)
 
 
 @contextmanager

@@ -3,9 +3,11 @@
 import shutil
 import sys
 import sysconfig
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._cache.cache import Cache
 from .._cache.dlls import Dll
 from .._core import files, history
 from .._core.errors import MachineError
@@ -14,6 +16,7 @@ from .._core.providers import DIRECTML, Provider
 from .._core.uv import Uv
 from .._core.version import Version
 from .._host.host import Host
+from .seal import is_sealed, matches_records, seal
 
 _DLL = Path("onnxruntime", "capi", "DirectML.dll")
 _SITE = Path("Lib", "site-packages")
@@ -38,36 +41,65 @@ class Sandbox:
 
 
 class Sandboxes:
-    def __init__(self, cache_home: Path, uv: Uv, host: Host, progress: Progress) -> None:
-        self._folder = _folder_of(cache_home, uv.provider)
+    def __init__(self, cache: Cache, uv: Uv, host: Host, progress: Progress) -> None:
+        self._cache = cache
         self._uv = uv
         self._host = host
         self._progress = progress
+        self._checked: dict[Version, Sandbox] = {}
 
     def get(self, onnxruntime: Version) -> Sandbox:
-        folder, provider = self._folder / str(onnxruntime), self._uv.provider
+        if onnxruntime not in self._checked:
+            self._checked[onnxruntime] = self._find_or_build(onnxruntime)
+        return self._checked[onnxruntime]
+
+    def _find_or_build(self, onnxruntime: Version) -> Sandbox:
+        provider = self._uv.provider
+        ours, *others = (_folder_of(h, provider) / str(onnxruntime) for h in self._cache.homes)
         own = self._host.own_python(history.series_of(onnxruntime).pythons)
-        libraries = provider.libraries(onnxruntime)
-        wanted = [f"{provider.package}=={onnxruntime}", *_NUMPY, *libraries]
+
+        def whole(target: Path) -> bool:
+            if not (_site_in(target) / _DLL.parent).is_dir() or not (own or _has_python(target)):
+                return False
+            if not is_sealed(target):  # a copy of a cache has other times, and may be whole
+                if not matches_records(_site_in(target)):
+                    return False
+                with suppress(OSError):
+                    seal(target)
+            return True
 
         def build(target: Path) -> None:
-            size = "with up to 2 GB of NVIDIA's libraries" if libraries else "about 40 MB"
-            self._progress.say(f"Making a sandbox with {provider.package} {onnxruntime} ({size}).")
+            self._build(target, onnxruntime, own[0] if own else None)
+
+        folder = next(filter(whole, others), None)
+        folder = folder or files.build_once(ours, build, self._progress, whole)
+        return Sandbox(onnxruntime, folder, own[1] if own else folder / _VENV_PYTHON)
+
+    def _build(self, target: Path, onnxruntime: Version, hosts_python: int | None) -> None:
+        package, libraries = self._uv.provider.package, self._uv.provider.libraries(onnxruntime)
+        wanted = [f"{package}=={onnxruntime}", *_NUMPY, *libraries]
+        size = "with up to 2 GB of NVIDIA's libraries" if libraries else "about 40 MB"
+        self._progress.say(f"Making a sandbox with {package} {onnxruntime} ({size}).")
+        for last in (self._uv.offline, True):
             with self._progress.working(f"Installing onnxruntime {onnxruntime}"):
-                if own:
-                    self._uv.unpack(wanted, own[0], target / _SITE)
+                if hosts_python:
+                    self._uv.unpack(wanted, hosts_python, target / _SITE)
                 else:
                     python = self._request(onnxruntime)
                     self._uv.run("venv", "--no-project", "--python", python, target)
                     only = ("--no-deps", "--only-binary", ":all:")
                     self._uv.run("pip", "install", *only, "--python", target, *wanted)
-
-        def whole(target: Path) -> bool:
-            mark = _DLL if provider is DIRECTML else _DLL.parent
-            return (_site_in(target) / mark).exists() and (own is not None or _has_python(target))
-
-        files.build_once(folder, build, self._progress, whole)
-        return Sandbox(onnxruntime, folder, own[1] if own else folder / _VENV_PYTHON)
+            if matches_records(_site_in(target)):
+                return seal(target)
+            if last:
+                break
+            files.remove(target)
+            self._uv.forget(wanted)  # the files are links into uv's cache
+        raise MachineError(
+            f"The files of {package} {onnxruntime} in the cache are damaged.\n"
+            "Run this once without --offline. If it happens again, ask what changes files there, "
+            "such as a virus scanner."
+        )
 
     def _request(self, onnxruntime: Version) -> str:
         """This very Python if the wheel fits it. Otherwise uv finds one, or downloads one."""
@@ -100,16 +132,18 @@ class Sandboxes:
                 ignore=shutil.ignore_patterns(_DLL.name, "transformers", "quantization", "tools"),
             )
             files.link_or_copy(dll.path, target / _DLL)
+            seal(target)
 
-        target = sandbox.folder / "with" / dll.sha256[:16]
-        return files.build_once(
-            target, build, self._progress, lambda made: files.holds(made / _DLL, dll.sha256)
-        )
+        def whole(target: Path) -> bool:
+            return is_sealed(target) and files.holds(target / _DLL, dll.sha256)
+
+        target = self._cache.home / "swaps" / f"{sandbox.onnxruntime}-{dll.sha256[:16]}"
+        return files.build_once(target, build, self._progress, whole)
 
 
-def built_sandboxes(cache_home: Path, provider: Provider = DIRECTML) -> list[Version]:
-    folders = filter(Path.is_dir, _folder_of(cache_home, provider).glob("*"))
-    return sorted(filter(None, (Version.find(folder.name) for folder in folders)))
+def built_sandboxes(cache: Cache, provider: Provider = DIRECTML) -> list[Version]:
+    folders = [each for home in cache.homes for each in _folder_of(home, provider).glob("*")]
+    return sorted({v for each in folders if each.is_dir() and (v := Version.find(each.name))})
 
 
 def _folder_of(cache_home: Path, provider: Provider) -> Path:

@@ -6,9 +6,9 @@ import onnx
 from onnx import TensorProto, numpy_helper
 from onnx.external_data_helper import uses_external_data
 
-from .._model import graph
-from .._model.external import bring_in, send_out
-from .._model.model import Model, load
+from .._model import graph, light
+from .._model.external import bring_in, is_large, pieces_of, send_out
+from .._model.model import Model
 from .case import Array
 
 NAME = "weights.bin"
@@ -17,14 +17,18 @@ _LARGE = 4096  # onnxruntime needs shapes and the like in the model itself
 
 def load_light(model: Model, folder: Path) -> onnx.ModelProto:
     """The model without comments, and with its large tensors moved to a file in `folder`."""
-    proto = load(model.path)
+    proto = light.load_light(model.path)
     for message in graph.messages(proto):
         for name in {"doc_string", "metadata_props"} & {*message.DESCRIPTOR.fields_by_name}:
             message.ClearField(name)
     with (folder / NAME).open("wb") as file:
         for tensor in graph.all_tensors(proto):
-            bring_in(tensor, model.path.parent)
-            send_out(tensor, file, NAME, _LARGE)
+            if is_large(tensor, _LARGE):
+                send_out(tensor, pieces_of(tensor, model.path.parent), file, NAME)
+            elif len(tensor.raw_data) > _LARGE:
+                send_out(tensor, [tensor.raw_data], file, NAME)
+            else:
+                bring_in(tensor, model.path.parent)
     return proto
 
 

@@ -1,52 +1,77 @@
 """Turns --source and --offline into a list of offers."""
 
-from collections.abc import Sequence
+import os
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 
 from .._cache.dlls import DllStore
 from .._core.errors import InputError, MachineError
+from .._core.paths import usable
 from .._core.progress import Progress
 from .._core.text import without_secrets
 from .._core.uv import Uv
 from .._core.version import Version
 from . import nuget
+from .config import NuGetConfig, read_config
 from .folder import FolderFeed, user_packages
 from .http import Http
 from .source import Fetched, Offer, Source, Unavailable
 from .wheels import Wheels
+
+_OLD_PUBLIC = re.compile(r"https?://(www\.)?nuget\.org/api/v2/?", re.IGNORECASE)
 
 
 def gather(
     names: Sequence[str], http: Http, uv: Uv, store: DllStore, progress: Progress
 ) -> list[Offer]:
     """The offers of the sources `names`, or of the default one, in order of preference."""
-    sources = [_source(name, http, uv, store, progress) for name in names or ["nuget"]]
+    settings = cache(lambda: read_config(Path.cwd(), nuget.PUBLIC_FEED))
+    sources = [
+        source
+        for name in names or ["nuget"]
+        for source in (
+            [Wheels(uv, store, progress)]
+            if name == "pypi"
+            else _feeds(name, settings, http, progress)
+        )
+    ]
     if uv.offline:
         return _offline(sources, store, progress)
     offers, problems = _ask(sources, progress)
     if not offers and not names:
-        progress.say(f"NuGet can't be used ({problems[0][1]}). Going on with --source pypi.")
+        why = problems[0][1] if problems else "nuget.config leaves no source"
+        progress.say(f"NuGet can't be used ({why}). Going on with --source pypi.")
         offers, more = _ask([Wheels(uv, store, progress)], progress)
         problems = [] if offers else problems + more
     _settle(offers, problems, progress)
-    if (not names or "nuget" in names) and user_packages().is_dir():
-        offers = _ask([FolderFeed(user_packages())], progress)[0] + offers
+    if not names or "nuget" in names:
+        unpacked = user_packages(settings().settings.get("globalpackagesfolder"))
+        offers = (_ask([FolderFeed(unpacked)], progress)[0] if unpacked.is_dir() else []) + offers
     return offers
 
 
-def _source(name: str, http: Http, uv: Uv, store: DllStore, progress: Progress) -> Source:
-    if name == "pypi":
-        return Wheels(uv, store, progress)
+def _feeds(
+    name: str, settings: Callable[[], NuGetConfig], http: Http, progress: Progress
+) -> list[Source]:
+    def feed(place: str) -> Source:
+        if not place.lower().startswith(("http://", "https://")):
+            return FolderFeed(Path(place))
+        login, proxy = settings().login_for(place), settings().proxy
+        url = nuget.PUBLIC_FEED if _OLD_PUBLIC.fullmatch(place) else place
+        return nuget.NuGetFeed(url, http.for_feed(url, login, proxy), progress)
+
     if name == "nuget":
-        return nuget.NuGetFeed(nuget.PUBLIC_FEED, http, progress)
-    if name.lower().startswith(("http://", "https://")):
-        return nuget.NuGetFeed(name, http, progress)
-    if not Path(name).is_dir():
-        raise InputError(
-            f"--source {without_secrets(name)} is not a folder.\nGive nuget, pypi, the URL of a "
-            "NuGet V3 index.json, or a folder of packages. For a single DLL, use --dll."
-        )
-    return FolderFeed(Path(name))
+        return list(map(feed, settings().enabled))
+    if name.lower().startswith(("http://", "https://")) or os.path.isdir(usable(Path(name))):
+        return [feed(name)]
+    if place := settings().sources.get(name.lower()):
+        return [feed(place)]
+    raise InputError(
+        f"--source {without_secrets(name)} is not a folder.\nGive nuget, pypi, the URL of a NuGet "
+        "V3 index.json, a name from nuget.config, or a folder of packages. For one DLL, use --dll."
+    )
 
 
 def _ask(
@@ -71,6 +96,8 @@ def _settle(offers: list[Offer], problems: list[tuple[Source, str]], progress: P
     if offers:
         for line in lines:
             progress.say(f"{line} Going on without it.")
+    elif not problems:
+        raise InputError("nuget.config leaves no source.\nEnable one there, or give --source pypi.")
     elif all(isinstance(source, FolderFeed) for source, _ in problems):
         advice = "Give a folder that holds Microsoft.AI.DirectML.VERSION.nupkg files."
         raise InputError("\n".join([*lines, advice]))

@@ -6,18 +6,20 @@ from functools import partial
 from pathlib import Path
 
 from .._core import files
+from .._core.paths import usable
 from .._core.version import Version
 from .package import DLL_MEMBERS, LICENCE, unpack
 from .source import PACKAGE, Fetched, Offer, Unavailable
 
 
-def user_packages() -> Path:
-    return Path(os.environ.get("NUGET_PACKAGES") or Path.home() / ".nuget" / "packages")
+def user_packages(configured: str | None) -> Path:
+    folder = os.environ.get("NUGET_PACKAGES") or configured
+    return Path(folder) if folder else Path.home() / ".nuget" / "packages"
 
 
 class FolderFeed:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder.resolve()
+        self._folder = usable(folder, room=100).resolve()
         self.name = str(self._folder)
 
     def offers(self) -> list[Offer]:

@@ -130,4 +130,5 @@ class NuGetFeed:
             found = base64.b64encode(bytes.fromhex(files.digest(package, algorithm))).decode()
             if found == entry.hash.strip():
                 return unpack(package, folder, algorithm)
-        raise Unavailable(f"the package does not have the {algorithm.upper()} that the feed gives")
+        why = f"the package does not have the {algorithm.upper()} that the feed gives"
+        raise Unavailable(why, passing=True)

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from . import adapters, modules, sessions, watch
+from .disk import own_files
 from .protocol import DIRECTML, DONE, JOB, REPORT, Job, Program, Report, Settings, Stage, Task
 
 
@@ -48,7 +49,8 @@ def _do_job() -> None:
         report.stage = stage
         if on_directml:
             report.dlls = modules.loaded_directml()
-        _save(report)
+        with own_files():
+            _save(report)
 
     try:
         modules.silence_dialogs()

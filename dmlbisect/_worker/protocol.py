@@ -8,6 +8,7 @@ from typing import Literal
 JOB = "job.json"
 REPORT = "report.json"
 DONE = "done"  # a standing worker makes this file after each job
+FILE_TROUBLE = 75  # the exit code of a worker that can't read or write its own files
 DIRECTML = "DmlExecutionProvider"
 _VENDORS = {0x10DE: "NVIDIA", 0x1002: "AMD", 0x8086: "Intel", 0x1414: "Microsoft"}
 _VENDORS[0x4D4F4351] = "Qualcomm"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 import re
 import sys
 import time
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from . import nvidia
+from .disk import own_files
 from .protocol import DIRECTML, Settings
 
 _CUDA = "CUDAExecutionProvider"
@@ -93,14 +93,22 @@ def run(session: Any, feed: dict[str, str], stem: str) -> dict[str, str]:
     """Runs once, and saves each output to a file whose name starts with `stem`."""
     import numpy as np
 
-    arrays = {name: np.load(file, allow_pickle=False) for name, file in feed.items()}
+    arrays = _arrays(feed)
     saved: dict[str, str] = {}
     for output, value in zip(session.get_outputs(), session.run(None, arrays)):
         for name, tensor in _tensors(output.name, value):
             array = np.asarray(tensor)
             saved[name] = f"{stem}-{len(saved)}.npy"
-            np.save(saved[name], array.astype(str) if array.dtype == object else array)
+            with own_files():
+                np.save(saved[name], array.astype(str) if array.dtype == object else array)
     return saved
+
+
+def _arrays(feed: dict[str, str]) -> dict[str, Any]:
+    import numpy as np
+
+    with own_files():
+        return {name: np.load(file, allow_pickle=False) for name, file in feed.items()}
 
 
 def time_runs(session: Any, feeds: list[dict[str, str]]) -> float:
@@ -113,7 +121,7 @@ def _median_time(session: Any, feed: dict[str, str]) -> float:
     """Of some runs, in a session that is warm and no longer profiled."""
     import numpy as np
 
-    arrays = {name: np.load(file, allow_pickle=False) for name, file in feed.items()}
+    arrays = _arrays(feed)
     times: list[float] = []
     while len(times) < 3 or (len(times) < 200 and sum(times) < _TIMED_SECONDS):
         started = time.perf_counter()
@@ -139,10 +147,8 @@ def placement(session: Any, backend: str = DIRECTML) -> tuple[int, list[str]]:
     """How many nodes really ran on `backend`, and the operators of those that ran on the CPU."""
     _require(session, backend)
     profile = Path(session.end_profiling())
-    try:
+    with own_files():
         return count_nodes(profile.read_text("utf-8", "replace"), backend)
-    finally:
-        os.remove(profile)
 
 
 def count_nodes(profile: str, backend: str = DIRECTML) -> tuple[int, list[str]]:

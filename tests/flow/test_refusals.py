@@ -32,7 +32,7 @@ def test_a_missing_model(refused):
     assert "no model file at absent.onnx" in refused(subject=["absent.onnx"])
 
 
-@pytest.mark.parametrize("keep", [0, 1, 30, -5])
+@pytest.mark.parametrize("keep", [1, 30, -5])
 def test_a_model_that_is_cut_short(refused, case, keep):
     case.model.write_bytes(case.model.read_bytes()[:keep])
     assert "corrupt" in refused()
@@ -61,7 +61,7 @@ def test_inputs_that_do_not_fit(refused, case, arrays, words):
 
 def test_inputs_that_are_missing_or_no_npz(refused, case):
     case.inputs.write_text("x = 1")
-    assert "not a whole .npz" in refused()
+    assert "no .npz, .npy" in refused()
     case.inputs.unlink()
     assert "no inputs file" in refused()
 

@@ -4,7 +4,9 @@ What Wine can't show: uv downloading a Python, DXCore's order of GPUs, winget, a
 """
 
 import json
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -87,3 +89,30 @@ def test_a_time_out_ends_the_whole_job(windows):
     windows.launch("--version")
     python = windows.path(windows.clone / ".venv/Scripts/python.exe")
     assert windows.call(python, "-c", _FAMILY).strip() == "ended"
+
+
+_DPAPI = """
+import base64, ctypes
+from dmlbisect._sources.dpapi import Blob, decrypt
+given, entropy, out = map(ctypes.byref, (Blob.of(b"token"), Blob.of(b"NuGet"), found := Blob()))
+assert ctypes.WinDLL("crypt32").CryptProtectData(given, None, entropy, None, None, 1, out)
+print(decrypt(base64.b64encode(ctypes.string_at(found.data, found.size)).decode()), decrypt("AAAA"))
+"""
+
+
+def test_a_password_that_windows_encrypted(windows):
+    windows.launch("--version")
+    python = windows.path(windows.clone / ".venv/Scripts/python.exe")
+    assert windows.call(python, "-c", _DPAPI).split() == ["token", "None"]
+
+
+@pytest.mark.full
+def test_long_paths_and_a_command_on_the_native_host(windows, feed):
+    folder = windows.folder.joinpath(*["a long name"] * 24)
+    folder.mkdir(parents=True)
+    model, inputs = (str(p.relative_to(windows.folder)) for p in models.write(folder, "glu"))
+    windows.launch("check", model, "--inputs", inputs, "--out", f"{model}.run", code=1)
+    models.write(windows.folder, "glu")
+    shutil.copy(Path(models.__file__).with_name("gate_script.py"), windows.folder)
+    words = ("--command", "gate_script.py glu.onnx glu.npz", "--source", windows.path(feed))
+    windows.launch("check", *words, "--dml", "1.13.1", code=1)

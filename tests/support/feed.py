@@ -4,9 +4,11 @@ import base64
 import gzip
 import hashlib
 import json
+import ssl
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 ID = "microsoft.ai.directml"
 
@@ -15,7 +17,10 @@ class Feed:
     def __init__(self, base, packages, unlisted=(), paged=False, hashes=True):
         self.url = f"{base}/v3/index.json"
         self.requests = []
-        # The end of a path: what to do instead, once each. "cut", or a status with its headers.
+        self.logins = []  # the Authorization of each request
+        self.wants = None  # an Authorization
+        self.ending = threading.Event()
+        # By the end of a path, what to do once each: "cut", "stall", or a status with headers.
         self.troubles = {}
         self.files = {
             "/v3/index.json": {
@@ -64,10 +69,14 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         feed = self.server.feed
         feed.requests.append(self.path)
+        feed.logins.append(self.headers["Authorization"])
+        self.path = urlsplit(self.path).path  # it can be its own proxy
         waiting = next((t for end, t in feed.troubles.items() if self.path.endswith(end)), None)
         trouble = waiting.pop(0) if waiting else None
         status, headers, body = 200, {}, feed.files.get(self.path)
-        if isinstance(trouble, tuple):
+        if feed.wants and feed.logins[-1] != feed.wants:
+            status, body = 401, b""
+        elif isinstance(trouble, tuple):
             (status, headers), body = trouble, b""
         elif body is None:
             status, body = 404, b""
@@ -79,21 +88,30 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {**headers, "Content-Length": len(body)}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(body[: len(body) // 2] if trouble == "cut" else body)
+        with suppress(ConnectionError):
+            self.wfile.write(body[: len(body) // 2] if trouble in ("cut", "stall") else body)
+        if trouble == "stall":
+            feed.ending.wait()
 
     def log_message(self, *arguments):
         pass
 
 
 @contextmanager
-def serve(packages, **options):
+def serve(packages, certificate=None, **options):
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.feed = Feed(f"http://127.0.0.1:{server.server_port}", packages, **options)
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            certificate.configure_cert(context)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        base = f"http{'s' * bool(certificate)}://127.0.0.1:{server.server_port}"
+        server.feed = Feed(base, packages, **options)
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))
         thread.start()
         try:
             yield server.feed
         finally:
+            server.feed.ending.set()
             server.shutdown()
             thread.join()
 

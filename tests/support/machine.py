@@ -1,6 +1,7 @@
 """A machine whose index, host and worker are fakes, for faults that real DirectML can't be made
 to show. Its worker evaluates the model with onnx's reference evaluator."""
 
+import base64
 import dataclasses
 import json
 from collections import Counter
@@ -36,6 +37,11 @@ def install_wheel(site, wheel, dll=None):
     (capi.parent / "__init__.py").write_text(f'__version__ = "{wheel}"\n')
     shipped = history.series_of(Version.parse(wheel)).directml
     files.write(capi / "DirectML.dll", dll or stand_in(str(shipped)))
+    rows = []
+    for name in ("onnxruntime/__init__.py", "onnxruntime/capi/DirectML.dll"):
+        digest = base64.urlsafe_b64encode(bytes.fromhex(files.digest(site / name))).decode()
+        rows.append(f"{name},sha256={digest.rstrip('=')},0\n")
+    (site / f"onnxruntime_directml-{wheel}.dist-info" / "RECORD").write_text("".join(rows))
 
 
 class Machine:

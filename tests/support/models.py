@@ -76,6 +76,14 @@ TEXTS = {
             ceil_mode = 1, count_include_pad = 1> (t) }""",
     "batch_norm": """(float[4, 3, 5] x, float[3] ws, float[3] wb, float[3] wm) => (float[4, 3, 5] y)
         <float[3] v = {1, 2, 3}> { y = BatchNormalization(x, ws, wb, wm, v) }""",
+    "quantised": """(float[1, 3, 8, 8] x) => (float[1, 1, 8, 8] y, uint8[1, 1, 8, 8] c)
+        <float s = {0.03}, uint8 z = {128}, uint8[1, 3, 1, 1] k = {90, 140, 170}> {
+        q = QuantizeLinear(x, s, z)  c = QLinearConv(q, s, z, k, s, z, s, z)
+        y = DequantizeLinear(c, s, z) }""",
+    "odd_outputs": """(float[4, 8] x, string[2] words, float k)
+        => (seq(float) parts, string[2] same, float[4, 8] y) {
+        g = com.microsoft.Gelu(x)  y = Mul(g, k)
+        parts = SplitToSequence(y)  same = Identity(words) }""",
     "batched": "(float[N, 4] x) => (float[N, 4] y) { y = Tanh(x) }",
     "tanh": "(float[4, 8] x) => (float[4, 8] y) { y = Tanh(x) }",
 }
@@ -110,6 +118,8 @@ class Case(NamedTuple):
 def build(text, seed=0, ir=7, opset=13):
     """The model, and random inputs for it."""
     model = onnx.parser.parse_model(f'<ir_version: {ir}, opset_import: ["" : {opset}]> g {text}')
+    if "com.microsoft" in text:
+        model.opset_import.add(domain="com.microsoft", version=1)
     random, feed = np.random.default_rng(seed), {}
     for value in list(model.graph.input):
         tensor = value.type.tensor_type

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dmlbisect._core import files, index, text
+from dmlbisect._core import files, index, paths, text
 from dmlbisect._core.errors import InputError, MachineError
 from dmlbisect._core.process import is_alive, run_logged
 from dmlbisect._core.progress import Progress
@@ -43,6 +43,24 @@ def test_a_suggested_command_on_windows_expands_nothing():
 def test_other_programs_text_loses_secrets_and_control_codes():
     said = text.one_line("at http://me:p@ss@feed.test/x?sig=1\n\x1b[2J")
     assert said == "at http://feed.test/x ?[2J"
+    assert text.without_secrets("https://me:a/b@feed.test/x") == "https://feed.test/x"
+    assert text.without_secrets(view := "https://feed.test:80/ours@Local/x") == view
+
+
+@given(st.text())
+def test_any_text_is_a_version_or_none(typed):
+    found = Version.find(typed)
+    assert found is None or Version.parse(str(found)) == found
+
+
+@pytest.mark.parametrize(
+    ("start", "spelt"), [("C:", "\\\\?\\C:"), ("\\\\host\\share", "\\\\?\\UNC\\host\\share")]
+)
+def test_a_long_windows_path_gets_its_prefix(start, spelt):
+    rest = "\\deep" * 60
+    assert paths.extended(f"{start}\\a\\..{rest}") == spelt + rest
+    assert paths.extended(spelt + rest) == spelt + rest
+    assert paths.extended(f"{start}\\short") == f"{start}\\short"
 
 
 def test_a_build_that_fails_leaves_nothing_and_is_made_again(tmp_path):
@@ -99,12 +117,23 @@ def pip_file(tmp_path, monkeypatch):
 def test_pips_index_is_passed_to_uv(pip_file, encoding, end):
     lines = ["# für alle", "[global]", "index_url = 'http://index.test/a%20b'  # ours"]
     pip_file.write_bytes(end.join(lines).encode(encoding))
-    assert index.index_environment() == {"UV_DEFAULT_INDEX": "http://index.test/a%20b"}
+    assert index.index_environment()["UV_DEFAULT_INDEX"] == "http://index.test/a%20b"
+
+
+def test_pips_proxy_and_certificate_are_passed_to_uv(pip_file, monkeypatch):
+    theirs = ("HTTPS_PROXY", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "UV_SYSTEM_CERTS")
+    for name in (*theirs, "https_proxy", "PIP_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    pip_file.write_text("[global]\nproxy = http://proxy.test:80\ncert = C:\\our certs\\ca.pem")
+    found = index.index_environment()
+    assert found["HTTPS_PROXY"] == "http://proxy.test:80"
+    assert (found["SSL_CERT_FILE"], found["UV_SYSTEM_CERTS"]) == ("C:\\our certs\\ca.pem", "1")
 
 
 def test_uvs_own_index_wins_and_a_broken_pip_file_is_named(pip_file, monkeypatch):
     pip_file.write_text("index-url = http://index.test")
     with pytest.raises(InputError, match=r"pip\.conf"):
         index.index_environment()
+    pip_file.write_text("[global]\nindex-url = http://index.test")
     monkeypatch.setenv("UV_DEFAULT_INDEX", "http://other.test")
-    assert index.index_environment() == {}
+    assert "UV_DEFAULT_INDEX" not in index.index_environment()

@@ -4,8 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
+from dmlbisect._judge import tensor
+from dmlbisect._judge.bounds import Truth
 from dmlbisect._judge.codes import hresult
 from dmlbisect._judge.compare import Tolerance, Zone, compare
+from dmlbisect._judge.damage import find_damage
 from dmlbisect._judge.evidence import Verdict
 from dmlbisect._judge.noise import measure_noise
 from dmlbisect._judge.verdict import Measured, judge
@@ -20,7 +23,9 @@ SHAKEN = [shake(X, SINGLE.epsilon, seed, 1) @ W for seed in range(3)]
 
 
 def difference(actual, reference=Y, shaken=SHAKEN, arithmetic=SINGLE, tolerance=None):
-    return compare(actual, reference, measure_noise(reference, shaken), arithmetic, tolerance)
+    return compare(
+        actual, Truth(reference, measure_noise(reference, shaken), arithmetic), tolerance
+    )
 
 
 def zone(actual, reference, shaken=()):
@@ -144,3 +149,31 @@ def test_any_output_equals_itself_and_any_pair_gets_a_judgement(dtype, shape, da
 )
 def test_an_hresult_is_found_in_any_language(error, code):
     assert hresult(error) == code
+
+
+@given(st.sampled_from("efq"), array_shapes(min_dims=1, max_side=4), st.data())
+def test_pieces_on_disk_give_what_the_whole_gives(tmp_path_factory, dtype, shape, data):
+    whole = [data.draw(arrays(dtype, shape)) for _ in range(3)]
+    folder = tmp_path_factory.mktemp("pieces")
+
+    def judged(actual, reference, shaken, file=None):
+        truth = Truth(reference, measure_noise(reference, [shaken], file), SINGLE)
+        found = compare(actual, truth)
+        damage = found.zone and find_damage(actual, truth, None)
+        return found.zone, found.words, found.max_abs_error, damage
+
+    expected = judged(*whole)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tensor, "PIECE", 3)
+        for number, array in enumerate(whole):
+            np.save(folder / f"{number}.npy", array)
+        stored = [tensor.open_tensor(folder / f"{number}.npy") for number in range(3)]
+        assert judged(*stored, folder / "move.npy") == expected
+
+
+@given(st.integers(0, Y.size - 1), st.floats(0.5, 1e6), st.integers(-40, 40))
+def test_one_wrong_element_is_found_at_any_place_and_scale(at, size, power):
+    scale, index = np.float32(2.0**power), np.unravel_index(at, Y.shape)
+    wrong = changed(index, Y[index] + size * (Y.std() + abs(Y[index])))
+    found = difference(wrong * scale, Y * scale, [each * scale for each in SHAKEN])
+    assert (found.zone, f"{[*map(int, index)]}" in found.words) == (Zone.BEYOND, True)

@@ -1,3 +1,5 @@
+import io
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import datetime, timedelta, timezone
@@ -7,8 +9,10 @@ import pytest
 
 from dmlbisect._cache.cache import Cache
 from dmlbisect._cache.dlls import DllStore
+from dmlbisect._core import limits
 from dmlbisect._core.progress import Progress
 from dmlbisect._core.version import Version
+from dmlbisect._sources import http
 from dmlbisect._sources.catalog import Catalog
 from dmlbisect._sources.folder import FolderFeed
 from dmlbisect._sources.http import Http
@@ -35,9 +39,9 @@ def store():
 
 @pytest.fixture
 def catalog_of(store, pauses, tmp_path):
-    with closing(Http(Progress(), pauses.append)) as http:
+    with closing(Http(Progress(), pauses.append)) as client:
         yield lambda feed: Catalog(
-            NuGetFeed(feed.url, http, Progress()).offers(), store, tmp_path, Progress()
+            NuGetFeed(feed.url, client, Progress()).offers(), store, tmp_path, Progress()
         )
 
 
@@ -90,7 +94,8 @@ def test_a_package_with_the_wrong_hash_is_never_used(catalog_of, store):
 @pytest.mark.parametrize(
     ("content", "reason"),
     [
-        (b"<html>Sign in</html>", "damaged"),
+        (b"<html>Sign in</html>", "web page, such as a log-in"),
+        (package(DLL)[:-30], "damaged"),
         (package(DLL, member="bin/x86-win/DirectML.dll"), "has no bin/x64-win"),
         (package(DLL[:700]), "truncated"),
         (package(stand_in("1.9.0", machine=ARM64)), "not built for x64"),
@@ -108,6 +113,9 @@ def test_a_package_without_the_right_dll_is_refused(catalog_of, store, content, 
 def test_a_login_page_is_no_feed(catalog_of):
     with serve(ONE) as feed:
         feed.files["/v3/index.json"] = b"<html>Sign in</html>"
+        with pytest.raises(Unavailable, match="web page"):
+            catalog_of(feed)
+        feed.files["/v3/index.json"] = b"[" * 100_000
         with pytest.raises(Unavailable, match="NuGet V3 JSON"):
             catalog_of(feed)
 
@@ -141,3 +149,47 @@ def test_folder_layouts(store, tmp_path, place):
     catalog = Catalog(FolderFeed(tmp_path / "feed").offers(), store, tmp_path, Progress())
     assert catalog.versions == [V]
     assert catalog.fetch(V).path.read_bytes() == DLL
+
+
+def test_a_stall_is_given_up_and_tried_again(catalog_of, monkeypatch):
+    monkeypatch.setattr(http, "_TIMEOUT", (5, 0.3))
+    with serve(ONE) as feed:
+        feed.troubles[".nupkg"] = ["stall"]
+        assert catalog_of(feed).fetch(V).path.read_bytes() == DLL
+        assert len(feed.downloads) > 1
+
+
+@pytest.mark.parametrize("trouble", ["cut", (429, {}), (502, {})], ids=str)
+def test_trouble_that_lasts_leaves_nothing(catalog_of, store, trouble):
+    with serve(ONE) as feed:
+        feed.troubles[".nupkg"] = [trouble] * 9
+        with pytest.raises(Unavailable) as raised:
+            catalog_of(feed).fetch(V)
+    assert (raised.value.passing, store.entries()) == (True, [])
+
+
+def test_no_name_in_a_package_becomes_a_path(catalog_of, tmp_path):
+    buffer = io.BytesIO(package(DLL))
+    with zipfile.ZipFile(buffer, "a") as archive:
+        for name in ("../escaped", "bin/x64-win/../../../escaped", f"{tmp_path}/escaped"):
+            archive.writestr(name, b"x")
+    with serve({"1.9.0": buffer.getvalue()}) as feed:
+        assert catalog_of(feed).fetch(V).path.read_bytes() == DLL
+    assert list(tmp_path.parent.rglob("escaped")) == []
+
+
+@pytest.mark.parametrize("limit", ["PACKAGE_MEMBER", "PACKAGE", "FEED_JSON"])
+def test_what_is_over_a_limit_is_refused(catalog_of, store, monkeypatch, limit):
+    monkeypatch.setattr(limits, limit, 100)
+    with serve(ONE) as feed, pytest.raises(Unavailable, match="100 B"):
+        catalog_of(feed).fetch(V)
+    assert store.entries() == []
+
+
+def test_a_member_that_unpacks_past_its_stated_size(catalog_of):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("bin/x64-win/DirectML.dll", DLL + bytes(10_000_000))
+        archive.infolist()[0].file_size = len(DLL)
+    with serve({"1.9.0": buffer.getvalue()}) as feed, pytest.raises(Unavailable, match="damaged"):
+        catalog_of(feed).fetch(V)

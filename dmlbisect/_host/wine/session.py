@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..._core.errors import MachineError
+from ..._core.paths import extended
 from ..._core.process import ProcessTree, read_log
 from ..._core.text import one_line
 from .container import enter
@@ -40,7 +41,7 @@ while IFS= read -r line; do eval "$line" </dev/null; echo $?; done
 
 def windows_path(path: Path) -> str:
     """The machine's own files are on drive H. Only the last part of `path` may be a link."""
-    return "H:" + str(path.parent.resolve() / path.name).replace("/", "\\")
+    return extended("H:" + str(path.parent.resolve() / path.name).replace("/", "\\"))
 
 
 class Session:

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from .._core.errors import InputError
 from .._core.text import listed
-from .inputs import Arrays
-from .model import Model
-from .shake import shake
+from .._model.model import Model
+from .._model.shake import shake
+from .arrays import Arrays
 
 _UNLIKE = 0.25
 

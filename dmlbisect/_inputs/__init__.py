@@ -1,0 +1,1 @@
+"""The model's inputs: read as the user has them, or generated."""

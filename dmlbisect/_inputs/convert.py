@@ -1,0 +1,51 @@
+"""Gives an array the type that the model takes, unless that would change what it means."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_NUMBERS = "fiub"
+
+
+class Unconvertible(Exception):
+    """The message completes a sentence that starts with the input's name."""
+
+
+def type_name(array: NDArray[Any]) -> str:
+    return "str" if array.dtype.kind == "U" else array.dtype.name
+
+
+def converted(array: NDArray[Any], dtype: str) -> NDArray[Any]:
+    """In this machine's byte order, and in C's order of elements."""
+    was = type_name(array)
+    if was == dtype:
+        return array.astype(array.dtype.newbyteorder("="), order="C", copy=False)
+    if dtype == "str" and array.dtype.kind == "S":
+        try:
+            return np.array(np.char.decode(array, "utf-8"), order="C")
+        except UnicodeDecodeError:
+            raise Unconvertible("holds bytes that are not UTF-8") from None
+    array = array.astype(np.float32) if was == "bfloat16" else array
+    if array.dtype.kind not in _NUMBERS or np.dtype(dtype).kind not in _NUMBERS:
+        raise Unconvertible(f"has type {was}, not {dtype}")
+    with np.errstate(all="ignore"):
+        result = array.astype(dtype, order="C")
+        if array.dtype.kind == result.dtype.kind == "f":
+            changed, how = np.isinf(result) & np.isfinite(array), "overflows"
+        else:
+            # The way back shows lost digits, and the comparison a number that wrapped round.
+            changed, how = (result.astype(array.dtype) != array) | (result != array), "changes"
+            changed |= _beyond(array, result.dtype) | _beyond(result, array.dtype)
+    if changed.any():
+        at = [int(n) for n in np.unravel_index(changed.argmax(), changed.shape)]
+        raise Unconvertible(f"has type {was}, and its {array[tuple(at)]} at {at} {how} as {dtype}")
+    return result
+
+
+def _beyond(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[np.bool_]:
+    """Floats that no integer of `dtype` holds. Some processors cast them to the nearest."""
+    if values.dtype.kind != "f" or dtype.kind not in "iu":
+        return np.zeros(values.shape, bool)
+    wide, limits = values.astype(np.float64), np.iinfo(dtype)
+    return np.asarray((wide >= float(limits.max + 1)) | (wide < float(limits.min)))

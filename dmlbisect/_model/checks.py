@@ -1,0 +1,67 @@
+"""Refuses a file that is no model, or one that can't be run."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from .._core import limits
+from .._core.errors import InputError
+from .._core.impostors import impostor, other_model_format
+from . import graph
+from .light import load_light
+
+_TOO_DEEP = f"has subgraphs nested over {limits.NESTING} deep.\nFlatten it, or cut it down."
+
+
+def checked_graph(path: Path) -> onnx.ModelProto:
+    """The model without its large tensors."""
+    if not path.is_file():
+        raise InputError(f"There is no model file at {path}.\nGive the path of an .onnx file.")
+    try:
+        if found := impostor(path) or other_model_format(path):
+            raise InputError(f"{path} is not an ONNX model: it is {found[0]}.\n{found[1]}")
+        limits.require_within(path, limits.MODEL_FILE, "Save it with external weights.")
+        proto = load_light(path)
+    except OSError as error:
+        raise InputError(f"{path} can't be read: {error.strerror}.\nCheck its rights.") from None
+    except DecodeError as error:
+        if "depth" in str(error).lower():
+            raise InputError(f"{path} {_TOO_DEEP}") from None
+        proto = onnx.ModelProto()
+    if not (proto.ir_version and proto.opset_import and proto.graph.output):
+        raise InputError(
+            f"{path} is corrupt, cut short or not an ONNX model.\nExport or download it again."
+        )
+    if len(proto.graph.node) > limits.NODES:
+        raise InputError(f"{path} has over {limits.NODES} nodes.\nCut it down.")
+    if graph.depth_of(proto.graph.node) > limits.NESTING:
+        raise InputError(f"{path} {_TOO_DEEP}")
+    if any(isinstance(name, bytes) for name in _names(proto)):  # as protobuf gives bad UTF-8
+        raise InputError(f"{path} is corrupt: a name in it is not UTF-8.\nExport it again.")
+    _require_connected(path, proto.graph)
+    return proto
+
+
+def _names(proto: onnx.ModelProto) -> Iterator[object]:
+    """Those that are shown or fed."""
+    yield proto.graph.name
+    yield from (opset.domain for opset in proto.opset_import)
+    yield from (node.op_type for node in graph.all_nodes(proto))
+    yield from (entry.value for t in graph.all_tensors(proto) for entry in t.external_data)
+    for value in (*proto.graph.input, *proto.graph.output):
+        yield value.name
+        yield from (dim.dim_param for dim in value.type.tensor_type.shape.dim)
+
+
+def _require_connected(path: Path, body: onnx.GraphProto) -> None:
+    """Less strict than onnx's checker, which refuses models that onnxruntime runs."""
+    made = {value.name for value in body.input} | {tensor.name for tensor in body.initializer}
+    made |= {tensor.values.name for tensor in body.sparse_initializer}
+    made |= {"", *(name for node in body.node for name in node.output)}
+    used = [name for node in body.node for name in node.input] + [v.name for v in body.output]
+    if lost := next((name for name in used if name not in made), None):
+        raise InputError(
+            f"{path} is corrupt: it uses the value {lost!r}, which nothing makes.\nExport it again."
+        )

@@ -1,0 +1,85 @@
+"""Reads a model without its large tensors, which stay in the file as if they were external.
+
+onnx parses a model only whole. So this walks protobuf's wire format down the few fields that are
+large, and leaves all else to onnx.
+"""
+
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from google.protobuf.message import DecodeError
+from onnx import ModelProto, TensorProto
+
+Descriptor = Any  # each build of protobuf has a class of its own
+LARGE = 1 << 16
+_DEEPEST = 100  # as protobuf itself
+_VARINT, _BYTES, _WIDTHS = 0, 2, {1: 8, 5: 4}
+# Packed floats have the same bytes as raw data.
+_DATA = {
+    TensorProto.DESCRIPTOR.fields_by_name[f"{kind}_data"].number
+    for kind in ("raw", "float", "double")
+}
+_EXTERNAL = TensorProto(data_location=TensorProto.EXTERNAL).SerializeToString()
+
+
+def load_light(path: Path) -> ModelProto:
+    with path.open("rb") as file:
+        content = _message(file, path.stat().st_size, ModelProto.DESCRIPTOR, path.name, 0)
+    return ModelProto.FromString(content)
+
+
+def _message(file: BinaryIO, end: int, kind: Descriptor, name: str, depth: int) -> bytes:
+    if depth > _DEEPEST:
+        raise DecodeError("it is nested too deeply: recursion depth")
+    parts, kept = [], file.tell()  # all from `kept` on is yet to be copied
+    while (start := file.tell()) < end:
+        number, wire = divmod(_read_varint(file), 8)
+        if wire == _VARINT:
+            _read_varint(file)
+            continue
+        length = _read_varint(file) if wire == _BYTES else _WIDTHS.get(wire, end)
+        if not number or (stop := file.tell() + length) > end:
+            raise DecodeError("a field is cut short")
+        if length > LARGE and (lighter := _field(file, stop, kind, number, name, depth)):
+            file.seek(kept)
+            parts += [file.read(start - kept), lighter]
+            kept = stop
+        file.seek(stop)
+    file.seek(kept)
+    # Last, since a model that once had external weights says "not external" after its data.
+    moved = kind is TensorProto.DESCRIPTOR and parts
+    return b"".join([*parts, file.read(end - kept), _EXTERNAL if moved else b""])
+
+
+def _field(
+    file: BinaryIO, end: int, owner: Descriptor, number: int, name: str, depth: int
+) -> bytes:
+    """What takes the place of a large field, or nothing if it stays."""
+    if owner is TensorProto.DESCRIPTOR and number in _DATA:
+        tensor = TensorProto()
+        for key, value in {
+            "location": name,
+            "offset": file.tell(),
+            "length": end - file.tell(),
+        }.items():
+            tensor.external_data.add(key=key, value=str(value))
+        return tensor.SerializeToString()
+    if not (field := owner.fields_by_number.get(number)) or not field.message_type:
+        return b""
+    inner = _message(file, end, field.message_type, name, depth + 1)
+    return _varint(number * 8 + _BYTES) + _varint(len(inner)) + inner
+
+
+def _read_varint(file: BinaryIO) -> int:
+    value = 0
+    for shift in range(0, 70, 7):
+        if not (byte := file.read(1)):
+            break
+        value |= (byte[0] & 0x7F) << shift
+        if byte[0] < 0x80:
+            return value
+    raise DecodeError("a number is cut short")
+
+
+def _varint(value: int) -> bytes:
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)

@@ -1,0 +1,19 @@
+"""A full disk or a virus scanner must never look like a failure of the model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from .protocol import FILE_TROUBLE
+
+
+@contextmanager
+def own_files() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        with suppress(OSError):
+            print(error, flush=True)
+        os._exit(FILE_TROUBLE)

@@ -1,0 +1,37 @@
+"""The run log gives back what was written, whatever happened to its end."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dmlbisect._core.progress import Progress
+from dmlbisect._judge.evidence import Ending
+from dmlbisect._judge.timing import Timing
+from dmlbisect._log.folder import RunFolder
+from dmlbisect._log.records import TrialRecord
+from dmlbisect._log.setup import Setup
+from dmlbisect._worker.protocol import Adapter, Report
+
+TIMES = st.lists(st.floats(0, 1e9), max_size=2).map(tuple)
+REPORTS = st.builds(Report, error=st.text(), cpu_ops=st.lists(st.text(), max_size=2))
+ENDINGS = st.builds(Ending, REPORTS, st.none() | st.integers(-64, 2**32), st.floats(0, 1e6))
+TRIALS = st.builds(
+    TrialRecord,
+    setup=st.builds(Setup, adapter=st.builds(Adapter)),
+    ending=st.none() | ENDINGS,
+    timing=st.none() | st.builds(Timing, TIMES, TIMES),
+)
+
+
+@given(st.lists(TRIALS, min_size=1, max_size=3), TRIALS, st.data())
+def test_a_log_cut_anywhere_keeps_its_whole_lines_and_goes_on(tmp_path_factory, first, more, data):
+    path = tmp_path_factory.mktemp("run")
+    with RunFolder.open(path, Progress()) as folder:
+        for record in first:
+            folder.append(record)
+    assert RunFolder.read(path).records == first
+    content = (path / "log.jsonl").read_bytes()
+    cut = data.draw(st.integers(0, len(content)))
+    (path / "log.jsonl").write_bytes(content[:cut])
+    with RunFolder.open(path, Progress()) as folder:
+        folder.append(more)
+    assert RunFolder.read(path).records == [*first[: content[: cut + 1].count(b"\n")], more]
