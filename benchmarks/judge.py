@@ -60,7 +60,7 @@ def plants(array: Array, random: np.random.Generator) -> Iterator[tuple[str, Arr
 def others_pass(actual: Array, expected: Array) -> tuple[bool, bool]:
     if actual.shape != expected.shape or expected.dtype.kind == "U":
         return (np.array_equal(actual, expected),) * 2
-    results = IterationResult({"y": actual}), IterationResult({"y": expected})
+    results = (IterationResult({"y": np.ascontiguousarray(each)}) for each in (actual, expected))
     return bool(np.allclose(actual, expected)), bool(CompareFunc.simple()(*results)["y"])
 
 
