@@ -1,5 +1,6 @@
 """The main axis: the releases of DirectML."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from .._answer.answer import answer
@@ -28,8 +29,9 @@ class _UnderRuntimes:
         text = str(release) if release else None
         return replace(self.study.home, onnxruntime=str(runtime), directml=text)
 
-    def attempt(self, runtime: Version, release: Version) -> None:
-        self.study.lab.attempt(self.setup(runtime, release))
+    def attempt(self, runtime: Version, release: Version, then: Sequence[Version] = ()) -> None:
+        oldest = history.series_of(runtime).oldest_directml
+        self.study.lab.attempt(self.setup(runtime, release), then=[r for r in then if r >= oldest])
 
     def verdicts(self, runtime: Version) -> Trials:
         lab = self.study.lab

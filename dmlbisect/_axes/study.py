@@ -22,7 +22,7 @@ from .._run.adapter import choose_adapter
 from .._run.bench import Bench, set_up_bench
 from .._run.command import read_command
 from .._run.lab import Lab
-from .._run.launcher import list_adapters
+from .._run.launcher import known_adapters
 from .._run.options import Options
 from .._run.program import ProgramRig, watcher
 from .._run.releases import Releases, find_releases
@@ -118,7 +118,7 @@ def open_study(options: Options, progress: Progress, *, lone: bool = False) -> I
                 progress.say(f"DirectML {releases.own}: yours, from {installed.where}")
             if command:
                 own = runtime.version if runtime else installed and installed.onnxruntime
-                adapters = list_adapters(space, watcher(space))
+                adapters = known_adapters(space, watcher(space))
                 adapter, _ = choose_adapter(adapters, options.adapter, own or Version(()))
                 rig = ProgramRig(space, folder, options, command)
                 lab = Lab(space, folder, rig, releases.catalog, options.axis)

@@ -29,6 +29,7 @@ class Entry:
     format: int = FORMAT
 
 
+RANGED = "crc32 of a range"  # a check that leaves out the package's hash
 _LICENCE = "LICENSE.txt"
 _ENTRY = TypeAdapter(Entry)
 
@@ -62,17 +63,23 @@ class DllStore:
     def remember(self, entry: Entry) -> None:
         files.write(self._entry_path(entry.key), _ENTRY.dump_json(entry, indent=1))
 
-    def recall(self, key: str) -> Dll | None:
-        """The DLL that was stored under `key`, if it is still whole."""
+    def recall(self, key: str, *, ranged: bool = True) -> Dll | None:
+        """The DLL under `key`, if it is undamaged. Without `ranged`, none read as a range."""
         entry = self._read(self._entry_path(key))
+        entry = entry if entry and (ranged or entry.check != RANGED) else None
         if entry and files.holds(self.path(entry.sha256), entry.sha256):
             return Dll(Version.parse(entry.version), entry.sha256, self.path(entry.sha256))
-        return self._behind.recall(key) if self._behind else None
+        return self._behind.recall(key, ranged=ranged) if self._behind else None
 
     def entries(self) -> list[Entry]:
         found = filter(None, map(self._read, sorted(self._index.glob("*.json"))))
         behind = self._behind.entries() if self._behind else []
         return sorted([*found, *behind], key=lambda entry: Version.parse(entry.version))
+
+    def check_of(self, sha256: str) -> str | None:
+        """The best that a package with this DLL was put to."""
+        checks = [entry.check for entry in self.entries() if entry.sha256 == sha256]
+        return min(checks, key=lambda c: (c == RANGED, not c.startswith("sha")), default=None)
 
     def lock_path(self, key: str) -> Path:
         return self._entry_path(key).with_suffix(".lock")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import io
+import os
 import signal
 import sys
 from pathlib import Path
@@ -45,7 +46,7 @@ def main() -> None:
     for name in ("SIGTERM", "SIGBREAK"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.default_int_handler)
-    cli(prog_name="dmlbisect")
+    cli(prog_name="dmlbisect", color=False if os.environ.get("NO_COLOR") else None)
 
 
 def _places(given: dict[str, Any]) -> "Places":
@@ -235,6 +236,35 @@ def doctor(as_json: bool, **given: Any) -> None:
     ready = all(item.state != "blocked" for item in items)
     show.doctor(items, ready, as_json)
     sys.exit(0 if ready else 3)
+
+
+@cli.command()
+@click.argument("steps", metavar="[STEP]...", nargs=-1)
+@flags.adapter
+@flags.sources
+@flags.common
+def selftest(steps: tuple[str, ...], adapter: str | None, as_json: bool, **given: Any) -> None:
+    """Test dmlbisect on this machine, and write a result to send us.
+
+    Exits with 1 if an answer is not the known one. Nothing is ever posted.
+    """
+    from .._axes.selftest import RESULT, STEPS, selftest
+    from . import show, terminal
+
+    if unknown := set(steps) - set(STEPS):
+        raise InputError(f"There is no step {min(unknown)!r}.\nChoose from {', '.join(STEPS)}.")
+    outcomes = selftest(steps, _places(given), adapter, terminal.progress())
+    show.selftest(outcomes, RESULT, as_json)
+    sys.exit(0 if all(outcome.as_expected for outcome in outcomes) else 1)
+
+
+@cli.command()
+@click.argument("shell", type=click.Choice(["powershell", "bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print the script that gives SHELL tab completion."""
+    from click.shell_completion import shell_complete
+
+    shell_complete(cli, {}, "dmlbisect", "_DMLBISECT_COMPLETE", f"{shell}_source")
 
 
 @cli.command("cache")

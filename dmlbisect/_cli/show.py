@@ -4,11 +4,13 @@ import json
 import textwrap
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import click
 
 from .._answer.trials import error_size, in_release_order, label, verdict_summary
+from .._axes.selftest import Outcome
 from .._core.text import shortened, size
 from .._log.result import Check, Result, Trial
 from .._log.setup import heading_of
@@ -113,6 +115,16 @@ def doctor(items: Sequence[Item], ready: bool, as_json: bool) -> None:
         return
     table(("Check", "State", "Detail"), [(item.name, item.state, item.detail) for item in items])
     click.echo("\nReady. Next: dmlbisect demo" if ready else "\nNot ready: see what is blocked.")
+
+
+def selftest(outcomes: Sequence[Outcome], file: Path, as_json: bool) -> None:
+    if as_json:
+        click.echo(file.read_text("utf-8"))
+        return
+    rows = [(o.name, "ok" if o.as_expected else "differs", o.said) for o in outcomes]
+    table(("Step", "Result", "Answer"), rows)
+    click.echo(f"\nPlease send us {file}, whatever it says. It holds your GPUs and drivers,")
+    click.echo("and no name, path or file of yours.")
 
 
 def cache(contents: Contents, as_json: bool) -> None:

@@ -1,8 +1,11 @@
 """Progress and tables: live and in colour on a terminal, and plain lines in a pipe."""
 
+import os
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Literal
 
 import click
 import rich.progress
@@ -17,7 +20,8 @@ _STYLES |= dict.fromkeys(("error", "crash", "hang", "slow", "later"), "yellow")
 
 
 def _console(*, stderr: bool = False) -> Console:
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    colours: Literal["auto"] | None = None if os.environ.get("NO_COLOR") else "auto"
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, color_system=colours)
 
 
 class _Live(Progress):
@@ -41,6 +45,9 @@ class _Live(Progress):
     def _display(
         self, text: str, total: int | None, *columns: rich.progress.ProgressColumn
     ) -> Iterator[Callable[[int], None]]:
+        if threading.current_thread() is not threading.main_thread():
+            yield lambda count: None
+            return
         display = rich.progress.Progress(
             rich.progress.SpinnerColumn("line"),
             rich.progress.TextColumn("{task.description}", markup=False),

@@ -45,6 +45,7 @@ class Release:
     sha256: str
     code_sha256: str  # the same for copies that differ only in their signature
     source: str | None  # a --source that works on other machines too
+    check: str | None = None  # what its package was checked against
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
-"""A model that meets a real fault in DirectML."""
+"""Small models that meet real faults in DirectML, and one that meets none."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -8,23 +9,35 @@ import onnx.parser
 
 from .._core import files
 
-# The gate of a gated linear unit, as speech models have it.
-_GATE = """
-<ir_version: 7, opset_import: ["" : 13]>
-gate (float[1, 8, 16] x) => (float[1, 4, 16] y) {
-    value, switch = Split <axis = 1> (x)
-    opening = Sigmoid(switch)
-    y = Mul(value, opening)
+_MODELS = {
+    # The gate of a gated linear unit, as speech models have it.
+    "gate": """(float[1, 8, 16] x) => (float[1, 4, 16] y) {
+        value, switch = Split <axis = 1> (x)
+        opening = Sigmoid(switch)
+        y = Mul(value, opening) }""",
+    "casts": """(float[2, 6, 2] x, float[4, 6, 1] w, float[4] b) => (float[4, 2, 2] y) {
+        c = Conv(x, w, b)  t = Transpose <perm = [1, 0, 2]> (c)
+        h = Cast <to = 10> (t)  y = Cast <to = 1> (h) }""",
+    "identity": """(float[2, 3, 4] x) => (float[2, 3, 4] y) <int64[1] one = {1}> {
+        m = Mul(x, x)  u = Unsqueeze(m, one)  y = Squeeze(u, one) }""",
+    "half": """(float16[8, 1024] x, float16[1024, 256] w) => (float16[8, 256] y) {
+        m = MatMul(x, w)  y = Softsign(m) }""",
 }
-"""
 
 
-def write_demo(folder: Path) -> tuple[Path, Path]:
+def write_demo(folder: Path, name: str = "gate") -> tuple[Path, Path]:
     """Returns the paths of the model and of its inputs."""
-    model, inputs = folder / "gate.onnx", folder / "gate.npz"
-    content = onnx.parser.parse_model(_GATE).SerializeToString()
+    model, inputs = folder / f"{name}.onnx", folder / f"{name}.npz"
+    text = f'<ir_version: 7, opset_import: ["" : 13]> {name} {_MODELS[name]}'
+    proto, random = onnx.parser.parse_model(text), np.random.default_rng(0)
+    content = proto.SerializeToString()
     if not model.is_file() or model.read_bytes() != content:  # another demo may be running it
         files.write(model, content)
+    arrays: dict[str, Any] = {}
+    for value in proto.graph.input:
+        tensor = value.type.tensor_type
+        array = random.normal(size=[dim.dim_value for dim in tensor.shape.dim])
+        arrays[value.name] = array.astype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
     with files.replacing(inputs) as partial, partial.open("wb") as file:
-        np.savez(file, x=np.random.default_rng(0).normal(size=(1, 8, 16)).astype(np.float32))
+        np.savez(file, **arrays)
     return model, inputs

@@ -13,7 +13,9 @@ def release_of(dll: Dll, store: DllStore) -> Release:
     public = [source for source in sources if source in ("nuget", "pypi")]
     feeds = [source for source in sources if source.startswith(("http://", "https://"))]
     source = next(iter(public + feeds), None)
-    return Release(str(dll.version), dll.sha256, code_digest(dll.path), source)
+    return Release(
+        str(dll.version), dll.sha256, code_digest(dll.path), source, store.check_of(dll.sha256)
+    )
 
 
 def is_copy_of(file: Path, release: Release) -> bool:

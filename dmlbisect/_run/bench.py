@@ -16,7 +16,7 @@ from .._model.model import Model
 from .._sandbox.installed import Installed
 from .._worker.protocol import Adapter
 from .adapter import choose_adapter, devices_of
-from .launcher import Python, list_adapters, patiently, python_in, run_worker
+from .launcher import Python, known_adapters, patiently, python_in, run_worker
 from .measure import Yardstick
 from .options import Options
 from .reference import DoesNotLoad, kept, reference_for
@@ -67,7 +67,7 @@ def set_up_bench(
         space.prepare_host()
         python = Python(space.sandboxes.get(runtime.version).python)
         with space.progress.working("Looking for the GPU"):
-            adapters = list_adapters(space, python)
+            adapters = known_adapters(space, python)
     else:
         adapters = devices_of(space.provider)
     theirs = (installed and installed.onnxruntime) or runtime.version

@@ -1,6 +1,6 @@
 """Gives a search its trials, and keeps those of this run in order."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol, TypeVar
 
@@ -47,11 +47,11 @@ class Lab:
         self.done: list[tuple[TrialRecord, Measured]] = []
         self.dlls: dict[str, Dll] = {}  # by SHA-256
         self.not_fetched: dict[str, str] = {}  # for reasons that may pass
-        self._fetched: dict[Version, Dll] = {}
+        self._prefetcher = space.prefetcher(catalog)
         self._logged: dict[Setup, Iterator[TrialRecord]] = {}
 
-    def attempt(self, setup: Setup, rig: Rig | None = None) -> None:
-        """Adds a trial."""
+    def attempt(self, setup: Setup, rig: Rig | None = None, then: Sequence[Version] = ()) -> None:
+        """Adds a trial. `then` holds the DirectML releases that may be needed after it."""
         try:
             kit, baseline = self.kit(setup), self.kit(self.baseline) if self.baseline else None
         except Unavailable as problem:
@@ -62,6 +62,7 @@ class Lab:
         logged = next(self._logged[setup], None)
         if logged:
             return self._add(logged, rig.measure(logged), " (from the log)")
+        self._prefetcher.expect(then)
         # A mishap before the model ran, or while it was timed, must not take a value out.
         for _ in range(2):
             self._add(record := rig.run(kit, baseline), rig.measure(record))
@@ -124,12 +125,11 @@ class Lab:
                 f"onnxruntime {runtime} needs DirectML {oldest} or later to make a device"
             )
         try:
-            self._fetched[release] = self._fetched.get(release) or self.catalog.fetch(release)
+            return self._prefetcher.fetch(release)
         except Unavailable as problem:
             if problem.passing:
                 self.not_fetched[f"DirectML {release}"] = str(problem)
             raise Unavailable(f"not to be had: {problem}") from None
-        return self._fetched[release]
 
     def _add(self, record: TrialRecord, measured: Measured, remark: str = "") -> None:
         self.done.append((record, measured))

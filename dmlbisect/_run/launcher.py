@@ -6,11 +6,11 @@ import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from .._cache.dlls import Dll
 from .._core import files
@@ -42,7 +42,7 @@ Runner = Callable[
 ]
 # What onnxruntime's Python package prints before it goes on with the CPU.
 _FALL_BACK = re.compile(r"EP Error:? (?!\*)(.{0,2000}?)Falling back to", re.DOTALL)
-_REPORT = TypeAdapter(Report)
+_REPORT, _ADAPTERS = TypeAdapter(Report), TypeAdapter(list[Adapter])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -132,6 +132,19 @@ def let_gpu_rest(space: Workspace, ending: Ending) -> None:
 
 def list_adapters(space: Workspace, python: Python) -> list[Adapter]:
     return adapters_seen_by(partial(run_worker, space, python))
+
+
+def known_adapters(space: Workspace, python: Python) -> list[Adapter]:
+    """A host that brings its own device needs to be asked only once."""
+    facts = space.host_facts
+    if not facts.real_adapter:
+        return list_adapters(space, python)
+    file = space.cache.home / "adapters" / f"{files.text_digest(facts.build)[:16]}.json"
+    with suppress(OSError, ValidationError):
+        return _ADAPTERS.validate_json(file.read_bytes())
+    if adapters := list_adapters(space, python):
+        files.write(file, _ADAPTERS.dump_json(adapters))
+    return adapters
 
 
 def adapters_seen_by(runner: Runner) -> list[Adapter]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .._answer.remarks import install_line
-from .._cache.dlls import licence_beside
+from .._cache.dlls import RANGED, licence_beside
 from .._core import files, history
 from .._core.errors import InputError, NoAnswer
 from .._core.progress import Progress
@@ -76,7 +76,7 @@ def pin(
         if not proving:
             _require_not_known_bad(choice, target)
         theirs = Path(choice.run[1].result.recommended_dll or "") if choice.run else Path()
-        dll = obtain(space, choice.version, choice.release, theirs)
+        dll = obtain(space, choice.version, choice.release, theirs, whole=True)
         prover = Prover(space, target, run, adapter) if proving else None
         made = Pin(release_of(dll, space.store))
         licence = licence_beside(dll.path)
@@ -97,7 +97,7 @@ def pin(
             why=choice.why,
             pin_file=file,
             proof=made.proof,
-            notes=list(_notes(target, slot, prover, bool(licence), bool(wheel))),
+            notes=list(_notes(target, slot, prover, made, bool(licence), bool(wheel))),
             recipes=recipes(
                 str(choice.version), command_line(["dmlbisect", "pin", "--from", file]), wheel
             ),
@@ -150,13 +150,15 @@ def _not_proven(choice: Choice, target: Installed, what: str) -> NoAnswer:
 
 
 def _notes(
-    target: Installed, slot: Slot, prover: Prover | None, licence: bool, wheel: bool
+    target: Installed, slot: Slot, prover: Prover | None, made: Pin, licence: bool, wheel: bool
 ) -> Iterator[str]:
     if prover is None:
         why = "as asked" if target.python else "since no Python belongs to that folder"
         yield f"Nothing was run, {why}, so there is no proof that this DLL loads."
     elif not prover.is_their_python:
         yield "That Python can't run on this host, so the proof used the host's, on its packages."
+    if made.directml.check == RANGED:
+        yield "Only the DLL's CRC was checked. Without --offline, pin checks its package's hash."
     if slot.set_aside:
         yield f"Something else had replaced the DLL. That file is kept as {slot.set_aside}."
     if licence:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .._cache.dlls import Dll, licence_beside
+from .._cache.dlls import RANGED, Dll, licence_beside
 from .._core import files
 from .._core.errors import InputError, MachineError
 from .._core.version import Version
@@ -74,9 +74,16 @@ def choose(what: str | None, pin_file: Path | None) -> Choice:
     )
 
 
-def obtain(space: Workspace, version: Version, wanted: Release | None, *likely: Path) -> Dll:
-    """`likely` names files that may be the one `wanted`."""
-    if wanted:
+def obtain(
+    space: Workspace, version: Version, wanted: Release | None, *likely: Path, whole: bool = False
+) -> Dll:
+    """`likely` names files that may be the one `wanted`.
+
+    With `whole`, a DLL that was read as a range is checked against its whole package.
+    """
+    whole &= not space.places.offline
+    check = wanted and (space.store.check_of(wanted.sha256) or wanted.check)
+    if wanted and not (whole and check == RANGED):
         for file in (space.store.path(wanted.sha256), *likely):
             if files.holds(file, wanted.sha256):
                 return space.store.add(file, version, licence_beside(file))
@@ -86,13 +93,13 @@ def obtain(space: Workspace, version: Version, wanted: Release | None, *likely: 
         raise InputError(f"--dll {file_given.path}: {file_given.reason}.\nGive a whole x64 DLL.")
     releases.catalog.require("DirectML", version)
     try:
-        for dll in releases.catalog.copies(version):
+        for dll in releases.catalog.copies(version, whole=whole):
             if wanted is None or is_copy_of(dll.path, wanted):
                 return dll
     except Unavailable as problem:
         raise MachineError(
             f"DirectML {version} could not be fetched: {problem}.\n"
-            "Check the network and run this again, or name another --source."
+            "Check the network and run this again, name another --source, or give --offline."
         ) from None
     raise InputError(
         f"No source has the very DirectML {version} that was chosen: the code of theirs differs.\n"

@@ -14,6 +14,8 @@ from .._core.uv import Uv
 from .._host.choice import host_folder, host_for_this_machine
 from .._host.host import Host, HostFacts
 from .._sandbox.sandbox import Sandboxes
+from .._sources.ahead import Prefetcher
+from .._sources.catalog import Catalog
 from .._sources.http import Http
 from .options import Places
 
@@ -45,6 +47,11 @@ class Workspace:
     def host_facts(self) -> HostFacts:
         """Sets the host up, if it isn't."""
         return self.host.prepare()
+
+    def prefetcher(self, catalog: Catalog) -> Prefetcher:
+        prefetcher = self._stack.enter_context(closing(Prefetcher(catalog)))
+        self._stack.callback(self.http.close)
+        return prefetcher
 
     def prepare_host(self) -> HostFacts:
         """For callers that need the host ready, whether or not they need its facts."""

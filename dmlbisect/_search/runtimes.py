@@ -1,5 +1,6 @@
 """Drives the search, and steps back to an older onnxruntime where a new one can't drive a DLL."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
@@ -9,7 +10,7 @@ from .._core.version import Version
 from .._judge.evidence import Verdict
 from .question import Conclusion, Doubt, Finding, Question
 from .repeats import settled
-from .search import Trials, solve
+from .search import Trials, likely_after, solve
 
 
 class NoOlderRuntime(Exception):
@@ -17,8 +18,8 @@ class NoOlderRuntime(Exception):
 
 
 class Lab(Protocol):
-    def attempt(self, runtime: Version, release: Version) -> None:
-        """Adds one trial."""
+    def attempt(self, runtime: Version, release: Version, then: Sequence[Version] = ()) -> None:
+        """Adds one trial. `then` holds the releases that may be needed after it."""
 
     def verdicts(self, runtime: Version) -> Trials: ...
 
@@ -52,7 +53,10 @@ def verdict_of(lab: Lab, runtime: Version, release: Version) -> Verdict:
 
 
 def _solve(lab: Lab, question: Question, runtime: Version) -> Finding:
-    return solve(question, partial(lab.verdicts, runtime), partial(lab.attempt, runtime))
+    def attempt(release: Version) -> None:
+        lab.attempt(runtime, release, likely_after(question, lab.verdicts(runtime), release))
+
+    return solve(question, partial(lab.verdicts, runtime), attempt)
 
 
 def _step_back(lab: Lab, question: Question, outcome: Outcome) -> Outcome:

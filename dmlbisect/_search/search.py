@@ -33,6 +33,16 @@ def solve(
     return answer
 
 
+def likely_after(question: Question, trials: Trials, release: Version) -> list[Version]:
+    """The releases that come next, if `release` turns out good or has the fault."""
+    seen = [verdict for each in trials.values() for verdict in each if verdict.is_failure]
+    fault = question.fault or next(iter(seen), Verdict.WRONG)
+    told = {question.good: [Verdict.GOOD], question.bad: [fault]}
+    guesses = told.get(release, [fault, Verdict.GOOD]) if release not in trials else []
+    steps = (step(question, {**trials, release: [verdict]}) for verdict in guesses)
+    return list(dict.fromkeys(each if isinstance(each, Version) else release for each in steps))
+
+
 def step(question: Question, trials: Trials) -> Version | Finding:
     """The release to try next, or the finding."""
     try:

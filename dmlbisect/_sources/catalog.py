@@ -1,7 +1,8 @@
 """The releases on offer, and fetching each of them through the cache."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from .._cache.dlls import Dll, DllStore, Entry
@@ -25,6 +26,7 @@ class Catalog:
         self.offers: dict[Version, list[Offer]] = {}
         for offer in offers:
             self.offers.setdefault(offer.version, []).append(offer)
+        self.costly = False  # whether a source has sent a whole package
         self._store = store
         self._scratch = scratch
         self._progress = progress
@@ -47,12 +49,15 @@ class Catalog:
         """The DLL of `version`, from the first source that can give it."""
         return next(self.copies(version))
 
-    def copies(self, version: Version) -> Iterator[Dll]:
-        """Each source's DLL of `version`. At the end, raises if a source failed."""
+    def copies(self, version: Version, *, whole: bool = False) -> Iterator[Dll]:
+        """Each source's DLL of `version`. At the end, raises if a source failed.
+
+        With `whole`, no DLL is taken from a part of its package.
+        """
         problems = []
         for offer in self.offers[version]:
             try:
-                yield self._through_cache(offer)
+                yield self._through_cache(offer, offer.fetch_whole if whole else None)
             except Unavailable as problem:
                 problems.append(problem)
         if not problems:
@@ -60,16 +65,18 @@ class Catalog:
         passing = any(problem.passing for problem in problems)
         raise Unavailable("; ".join(dict.fromkeys(map(str, problems))), passing=passing)
 
-    def _through_cache(self, offer: Offer) -> Dll:
+    def _through_cache(self, offer: Offer, whole: Callable[[Path], Fetched] | None) -> Dll:
         if offer.key is None:
             return self._take(offer)
         what = f"the download of DirectML {offer.version}"
         with files.locked(self._store.lock_path(offer.key), what, self._progress):
-            return self._store.recall(offer.key) or self._take(offer)
+            cached = self._store.recall(offer.key, ranged=not whole)
+            return cached or self._take(replace(offer, fetch=whole or offer.fetch))
 
     def _take(self, offer: Offer) -> Dll:
         with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as folder:
             fetched = offer.fetch(Path(folder))
+            self.costly |= fetched.costly
             try:
                 found = dll_version(fetched.dll)
             except UnusableDll as problem:

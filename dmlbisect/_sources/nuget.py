@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,9 +14,11 @@ from .._core.text import without_secrets
 from .._core.version import Version
 from .http import Http
 from .package import unpack
+from .ranges import unpack_ranges
 from .source import PACKAGE, Fetched, Offer, Unavailable
 
 PUBLIC_FEED = "https://api.nuget.org/v3/index.json"
+_FILE = "package.nupkg"
 # Only the first of these has SemVer 2 packages.
 _REGISTRATIONS = [f"RegistrationsBaseUrl{v}" for v in ("/3.6.0", "/3.4.0", "", "/3.0.0-rc")]
 
@@ -107,8 +110,10 @@ class NuGetFeed:
                 date = self._whole(entry).date
             except Unavailable:
                 date = None
-        fetch = partial(self._fetch, f"{base}/{version}/{PACKAGE}.{version}.nupkg", version, entry)
-        return Offer(version, self.name, files.text_digest(self.name, version), fetch, date, listed)
+        about = f"{base}/{version}/{PACKAGE}.{version}.nupkg", f"DirectML {version}", entry
+        fetch, whole = partial(self._fetch, *about), partial(self._fetch_whole, *about)
+        key = files.text_digest(self.name, version)
+        return Offer(version, self.name, key, fetch, date, listed, whole)
 
     def _whole(self, entry: _Entry) -> _Entry:
         """The whole entry, on feeds that have one."""
@@ -119,16 +124,27 @@ class NuGetFeed:
                 raise
             return entry
 
-    def _fetch(self, url: str, version: Version, entry: _Entry, folder: Path) -> Fetched:
-        entry = self._whole(entry)
+    def _fetch(self, url: str, what: str, entry: _Entry, folder: Path) -> Fetched:
+        try:
+            size = self._http.size_or_download(url, folder / _FILE, what)
+        except Unavailable as problem:
+            if problem.passing or problem.final:
+                raise
+            size = None  # it may be only the range that the server refuses
+        part = unpack_ranges(self._http, url, size, folder, what) if size else None
+        return part or self._fetch_whole(url, what, entry, folder)
+
+    def _fetch_whole(self, url: str, what: str, entry: _Entry, folder: Path) -> Fetched:
+        entry, package = self._whole(entry), folder / _FILE
         algorithm = (entry.algorithm or "sha512").lower()
-        package = folder / "package.nupkg"
         for _ in range(2):
-            self._http.download(url, package, f"DirectML {version}")
+            if not package.exists():
+                self._http.download(url, package, what)
             if not entry.hash or algorithm not in hashlib.algorithms_guaranteed:
-                return unpack(package, folder)
+                return replace(unpack(package, folder), costly=True)
             found = base64.b64encode(bytes.fromhex(files.digest(package, algorithm))).decode()
             if found == entry.hash.strip():
-                return unpack(package, folder, algorithm)
+                return replace(unpack(package, folder, algorithm), costly=True)
+            package.unlink()
         why = f"the package does not have the {algorithm.upper()} that the feed gives"
         raise Unavailable(why, passing=True)

@@ -11,11 +11,13 @@ PACKAGE = "microsoft.ai.directml"
 
 
 class Unavailable(Exception):
-    """A release can't be had from a source. `passing` means that a later try may work."""
+    """A release can't be had from a source. `passing` means that a later try may work,
+    and `final` that no other way of reading the package would.
+    """
 
-    def __init__(self, reason: str, *, passing: bool = False) -> None:
+    def __init__(self, reason: str, *, passing: bool = False, final: bool = False) -> None:
         super().__init__(reason)
-        self.passing = passing
+        self.passing, self.final = passing, final
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Fetched:
     dll: Path
     licence: Path | None = None
     check: str = "none"
+    costly: bool = False  # whether a whole package had to be downloaded for it
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Offer:
     fetch: Callable[[Path], Fetched]  # is given an empty folder to work in
     published: str | None = None
     listed: bool = True
+    fetch_whole: Callable[[Path], Fetched] | None = None  # where `fetch` may read only a part
 
 
 class Source(Protocol):

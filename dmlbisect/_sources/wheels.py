@@ -1,6 +1,7 @@
 """The DLLs inside onnxruntime-directml wheels, from the user's package index."""
 
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -24,17 +25,19 @@ class Wheels:
 
     def offers(self) -> list[Offer]:
         """One wheel for each DLL. The table says which, and the fetch checks that it is so."""
-        found: dict[Version, Offer] = {}
+        last = history.SERIES[-1]
+        asked = [(series.requirement, series.pythons[0]) for series in history.SERIES]
+        asked.append((f">=1.{last.minor + 1}", last.pythons[-1]))
         try:
-            for series in reversed(history.SERIES):
-                python = series.pythons[0]
-                if series.directml not in found and (
-                    wheel := self._uv.newest(series.requirement, python)
-                ):
-                    found[series.directml] = self._offer(series.directml, wheel, python)
-            newest = history.SERIES[-1]
-            if wheel := self._uv.newest(f">=1.{newest.minor + 1}", newest.pythons[-1]):
-                offer = self._look_inside(wheel, newest.pythons[-1])
+            with ThreadPoolExecutor(8) as pool:
+                *wheels, newer = pool.map(lambda each: self._uv.newest(*each), asked)
+            found = {
+                series.directml: self._offer(series.directml, wheel, series.pythons[0])
+                for series, wheel in zip(history.SERIES, wheels, strict=True)
+                if wheel
+            }
+            if newer:
+                offer = self._look_inside(newer, last.pythons[-1])
                 found.setdefault(offer.version, offer)
         except MachineError as error:
             raise Unavailable(str(error).splitlines()[0], passing=True) from None

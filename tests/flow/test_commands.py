@@ -1,6 +1,9 @@
 """check, versions, doctor and cache, and where releases and the GPU come from."""
 
 import json
+import os
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -130,3 +133,42 @@ def test_the_gpu_is_the_one_that_their_runtime_takes(machine, call, case, own, w
     done = call("check", *case.words, *own(wheel), *words)
     assert [adapter for _, _, adapter in machine.trials] == [index]
     assert f"Adapter {index}, {machine.adapters[index].name}: " in done.stderr
+
+
+@pytest.mark.parametrize("shell", ["powershell", "bash", "zsh", "fish"])
+def test_a_completion_script(call, shell):
+    assert f"{shell}_complete" in call("completion", shell).stdout
+
+
+def in_a_terminal(*words, **settings):
+    import pty
+
+    master, slave = pty.openpty()
+    env = {k: v for k, v in os.environ.items() if k != "NO_COLOR"} | {"TERM": "xterm", **settings}
+    subprocess.run([sys.executable, "-m", "dmlbisect", *words], stdout=slave, env=env, check=True)
+    os.close(slave)
+    with open(master, "rb", buffering=0) as file:
+        return file.read(65536)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs a pty")
+def test_no_color_and_completing(machine):
+    words = ("versions", "--source", machine.feed)
+    assert b"\x1b[" in in_a_terminal(*words)
+    assert b"\x1b[" not in in_a_terminal(*words, NO_COLOR="1")
+    typed = {"COMP_WORDS": "dmlbisect run --ax", "COMP_CWORD": "2"}
+    assert b"--axis" in in_a_terminal(_DMLBISECT_COMPLETE="bash_complete", **typed)
+
+
+def test_help_loads_no_machinery():
+    code = "import sys, dmlbisect._cli.main; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numpy", "onnx", "pydantic", "requests", "rich"} & {*loaded}
+
+
+def test_a_selftest_that_differs_still_gives_a_file_to_send(machine, call, tmp_path):
+    machine.picture("G G G G W W")
+    done = call("selftest", "regression", "fix", "error", "--source", machine.feed)
+    steps = json.loads(text := (tmp_path / "dmlbisect-selftest.json").read_text())["steps"]
+    assert (done.exit_code, [step["as_expected"] for step in steps]) == (1, [True, False, False])
+    assert tmp_path.name not in text

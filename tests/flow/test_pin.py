@@ -248,7 +248,7 @@ def test_a_pin_file_as_windows_saves_it(pin, encoding):
         ('"format": 1', '"format": "1"', "the number 1"),
         ('"version": "1.12.1"', '"version": "x"', "not a version"),
         ('"sha256"', '"hash"', "directml.sha256"),
-        ('"proof"', "<<<<<<< HEAD", "line 9"),
+        ('"proof"', "<<<<<<< HEAD", "line 10"),
     ],
 )
 def test_a_damaged_pin_file_is_explained_and_never_overwritten(pin, old, new, said):

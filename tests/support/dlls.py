@@ -38,13 +38,14 @@ def stand_in(version, name="DirectML.dll", machine=X64, mark=b""):
     return header.ljust(0x200, b"\0") + section
 
 
-def package(dll, member="bin/x64-win/DirectML.dll"):
+def package(dll, member="bin/x64-win/DirectML.dll", padding=0):
     """Like Microsoft's, it has other members of the same name before the one that counts."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr("bin/arm64-win/DirectML.dll", stand_in("9.9.9", machine=ARM64))
         archive.writestr("bin/x64-xbox-scarlett-231000/DirectML.dll", stand_in("9.9.9"))
         archive.writestr(member, dll)
+        archive.writestr("bin/x64-win/DirectML.pdb", bytes(padding))
         archive.writestr("LICENSE.txt", LICENCE)
     return buffer.getvalue()
 

@@ -4,8 +4,10 @@ import base64
 import gzip
 import hashlib
 import json
+import re
 import ssl
 import threading
+import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
@@ -14,8 +16,14 @@ ID = "microsoft.ai.directml"
 
 
 class Feed:
-    def __init__(self, base, packages, unlisted=(), paged=False, hashes=True):
+    def __init__(
+        self, base, packages, unlisted=(), paged=False, hashes=True, ranges=False, rate=None
+    ):
+        """`rate` is in bytes a second, for all connections together."""
         self.url = f"{base}/v3/index.json"
+        self.ranges, self.rate = ranges, rate
+        self.sent = 0  # bytes of packages
+        self.line = threading.Lock()
         self.requests = []
         self.logins = []  # the Authorization of each request
         self.wants = None  # an Authorization
@@ -84,14 +92,30 @@ class _Handler(BaseHTTPRequestHandler):
             body = json.dumps(body).encode()
             if self.path.startswith("/gz/"):
                 headers, body = {"Content-Encoding": "gzip"}, gzip.compress(body)
+        elif feed.ranges and (
+            asked := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")
+        ):
+            status, headers = 206, {"Content-Range": f"bytes {asked[1]}-{asked[2]}/{len(body)}"}
+            body = memoryview(body)[int(asked[1]) : int(asked[2]) + 1]
         self.send_response(status)
         for name, value in {**headers, "Content-Length": len(body)}.items():
             self.send_header(name, str(value))
         self.end_headers()
         with suppress(ConnectionError):
-            self.wfile.write(body[: len(body) // 2] if trouble in ("cut", "stall") else body)
+            self._send(body[: len(body) // 2] if trouble in ("cut", "stall") else body)
         if trouble == "stall":
             feed.ending.wait()
+
+    def _send(self, body):
+        feed, view = self.server.feed, memoryview(body)
+        for start in range(0, len(view), 1 << 18):
+            with feed.line:
+                due = time.monotonic() + len(piece := view[start : start + (1 << 18)]) / (
+                    feed.rate or 1e99
+                )
+                feed.sent += len(piece) * self.path.endswith(".nupkg")
+                self.wfile.write(piece)
+                time.sleep(max(0, due - time.monotonic()))
 
     def log_message(self, *arguments):
         pass

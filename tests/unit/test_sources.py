@@ -193,3 +193,40 @@ def test_a_member_that_unpacks_past_its_stated_size(catalog_of):
         archive.infolist()[0].file_size = len(DLL)
     with serve({"1.9.0": buffer.getvalue()}) as feed, pytest.raises(Unavailable, match="damaged"):
         catalog_of(feed).fetch(V)
+
+
+LARGE = {"1.9.0": package(DLL, padding=5_000_000)}
+
+
+@pytest.mark.parametrize("trouble", [None, "cut", (503, {})], ids=str)
+def test_only_the_dll_and_its_licence_are_read(catalog_of, store, trouble):
+    with serve(LARGE, ranges=True) as feed:
+        feed.troubles[".nupkg"] = [None, trouble, None, trouble]
+        dll = catalog_of(feed).fetch(V)
+    assert (dll.path.read_bytes(), dll.path.with_name("LICENSE.txt").read_bytes()) == (DLL, LICENCE)
+    assert (feed.sent < 500_000, store.check_of(dll.sha256)) == (True, "crc32 of a range")
+
+
+@pytest.mark.parametrize("at", [0, 1, 2])
+@pytest.mark.parametrize(
+    "trouble", [(416, {}), (206, {}), (206, {"Content-Range": "bytes 7-9/99"})], ids=str
+)
+def test_ranges_that_go_wrong_lead_to_the_whole_package(catalog_of, store, at, trouble):
+    with serve(LARGE, ranges=True) as feed:
+        feed.troubles[".nupkg"] = [None] * at + [trouble]
+        dll = catalog_of(feed).fetch(V)
+    assert (dll.path.read_bytes(), store.check_of(dll.sha256)) == (DLL, "sha512")
+
+
+def test_a_range_with_a_changed_byte_is_never_used(catalog_of, store):
+    with serve(LARGE, ranges=True) as feed:
+        changed = LARGE["1.9.0"].replace(DLL, DLL[:-1] + b"x")
+        feed.files[feed.package_path("1.9.0")] = changed
+        with pytest.raises(Unavailable, match="SHA512"):
+            catalog_of(feed).fetch(V)
+    assert store.entries() == []
+
+
+def test_a_package_that_is_mostly_its_dll_is_taken_whole(catalog_of, store):
+    with serve({"1.9.0": package(DLL + bytes(100_000))}, ranges=True) as feed:
+        assert store.check_of(catalog_of(feed).fetch(V).sha256) == "sha512"
