@@ -100,3 +100,15 @@ def test_every_source_gives_the_same_answer(tool, dlls, tmp_path):
         ways = (["--source", server.url], ["--source", "pypi"], ["--source", "pypi", "--offline"])
         for number, way in enumerate(ways):
             assert brief(tool("run", *case.words, *way, "--out", number)) == TRANSPOSE
+
+
+_CROP = """(float[1, 1, 6, 6] x, float[4] roi) => (float[1, 1, 2, 2] y) <int64[2] sizes = {2, 2}> {
+    y = Resize <axes = [2, 3], mode = "linear",
+        coordinate_transformation_mode = "tf_crop_and_resize"> (x, roi, , sizes) }"""
+
+
+def test_a_real_crash_counts_once_it_has_happened_again(tool, tmp_path):
+    case = models.save(tmp_path, "crop", *models.build(_CROP, ir=8, opset=18))
+    trial = tool("check", *case.words, "--ort", "1.24.4", code=1)
+    assert (trial["verdict"], trial["dll_version"]) == ("crash", "1.15.4")
+    assert tool.said.count("crash, died") == 2
