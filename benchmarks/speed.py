@@ -1,5 +1,6 @@
 """dmlbisect beside the same job by hand: ./launch bench speed [bisect|size|help]..."""
 
+import compileall
 import math
 import os
 import shutil
@@ -16,6 +17,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+import dmlbisect
 from dmlbisect._cache.cache import Cache
 from dmlbisect._core import files
 from dmlbisect._core.progress import Progress
@@ -176,9 +178,10 @@ def help_(_: Path) -> Iterator[Row]:
 
 
 def main(names: list[str]) -> None:
+    compileall.compile_dir(Path(dmlbisect.__file__).parent, quiet=1)  # as pip does
     parts = {"bisect": bisect, "size": size, "help": help_}
     print(f"| What | dmlbisect | Against | Ratio | Goal |\n|{' --- |' * 5}")
     for name in names or parts:
         with tempfile.TemporaryDirectory() as folder:
             for what, ours, against, ratio, goal in parts[name](Path(folder)):
-                print(f"| {what} | {ours} | {against} | {ratio:.2f} | {goal} |", flush=True)
+                print(f"| {what} | {ours} | {against} | {ratio:.3g} | {goal} |", flush=True)

@@ -131,6 +131,8 @@ def open_study(options: Options, progress: Progress, *, lone: bool = False) -> I
                 inputs = replace(inputs, notes=[*inputs.notes, f"The inputs are saved as {saved}."])
             for note in inputs.notes:
                 progress.say(note)
+            if options.axis == "directml" and options.bad:  # it is tried first
+                space.prefetcher(releases.catalog).expect([options.bad])
             bench = set_up_bench(space, folder, options, model, inputs.sets, runtime, installed)
             lab = Lab(space, folder, ModelRig(bench), releases.catalog, options.axis)
             home = Setup(str(bench.runtime), None, bench.adapter, provider=options.provider.key)

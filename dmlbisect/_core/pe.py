@@ -7,6 +7,7 @@ import pefile
 
 from .version import Version
 
+_HEADERS = 1 << 14  # bytes
 _SECURITY = pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_SECURITY"]
 
 
@@ -54,8 +55,10 @@ def machine_of(path: Path) -> str | None:
 
 def code_digest(path: Path) -> str:
     """SHA-256 without the signature and the checksum. Microsoft signs each copy of a DLL anew."""
-    data = bytearray(path.read_bytes())
-    image = pefile.PE(data=bytes(data), fast_load=True)
+    with path.open("rb") as file:
+        image = pefile.PE(data=file.read(_HEADERS), fast_load=True)
+        file.seek(0)
+        file.readinto(data := bytearray(path.stat().st_size))
     signature = image.OPTIONAL_HEADER.DATA_DIRECTORY[_SECURITY]
     if signature.Size:
         del data[signature.VirtualAddress : signature.VirtualAddress + signature.Size]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import jinja2
 
@@ -24,7 +25,8 @@ class Figure:
     picture: pictures.Wave | pictures.Maps | None
 
 
-def render(runs: Sequence[Run], issue: Issue, link: str, *, with_values: bool) -> str:
+@cache
+def _template() -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -33,8 +35,12 @@ def render(runs: Sequence[Run], issue: Issue, link: str, *, with_values: bool) -
         lstrip_blocks=True,
     )
     templates.filters["plain"] = lambda text: shortened(text, 5000)
+    return templates.get_template("page.html")
+
+
+def render(runs: Sequence[Run], issue: Issue, link: str, *, with_values: bool) -> str:
     shown = [(run, output) for run in runs for output in _outputs(run)]
-    return templates.get_template("page.html").render(
+    return _template().render(
         issue=issue,
         link=link,
         provider=runs[0].provider.name,

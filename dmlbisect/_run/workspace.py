@@ -35,6 +35,7 @@ class Workspace:
         self.uv = Uv(self.cache.home, self.scratch, places.offline, provider)
         self.http = stack.enter_context(closing(Http(progress)))
         self._stack = stack
+        self._prefetchers: dict[Catalog, Prefetcher] = {}
 
     @cached_property
     def host(self) -> Host:
@@ -49,9 +50,10 @@ class Workspace:
         return self.host.prepare()
 
     def prefetcher(self, catalog: Catalog) -> Prefetcher:
-        prefetcher = self._stack.enter_context(closing(Prefetcher(catalog)))
-        self._stack.callback(self.http.close)
-        return prefetcher
+        if catalog not in self._prefetchers:
+            self._prefetchers[catalog] = self._stack.enter_context(closing(Prefetcher(catalog)))
+            self._stack.callback(self.http.close)  # first, which cuts its download short
+        return self._prefetchers[catalog]
 
     def prepare_host(self) -> HostFacts:
         """For callers that need the host ready, whether or not they need its facts."""
