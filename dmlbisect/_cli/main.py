@@ -160,7 +160,7 @@ def report(
 
     Several run folders of one model merge into one matrix. Nothing is ever posted.
     """
-    from .._run.report import report
+    from .._commands.report import report
     from . import show
 
     show.report(report(run_dirs, out, include_model=include_model), as_json)
@@ -181,8 +181,8 @@ def pin(what: str | None, check: bool, no_proof: bool, as_json: bool, **given: A
 
     Exits with 1, and leaves all as it was, if the DLL is not good there.
     """
-    from .._run.pin import pin
-    from .._run.pin_upkeep import check_pin
+    from .._commands.pin import pin
+    from .._commands.pin_upkeep import check_pin
     from . import show, terminal
 
     places, progress = _places(given), terminal.progress()
@@ -203,7 +203,7 @@ def pin(what: str | None, check: bool, no_proof: bool, as_json: bool, **given: A
 @flags.common
 def unpin(as_json: bool, **given: Any) -> None:
     """Put the original DLL back."""
-    from .._run.pin_upkeep import unpin
+    from .._commands.pin_upkeep import unpin
     from . import show, terminal
 
     show.status(unpin(_places(given), terminal.progress()), as_json)
@@ -214,7 +214,7 @@ def unpin(as_json: bool, **given: Any) -> None:
 @flags.common
 def versions(as_json: bool, **given: Any) -> None:
     """List the releases, their sources and which are cached."""
-    from .._run.inventory import list_releases
+    from .._commands.inventory import list_releases
     from . import show, terminal
 
     show.versions(list_releases(_places(given), terminal.progress()), as_json)
@@ -229,7 +229,7 @@ def doctor(as_json: bool, **given: Any) -> None:
 
     Installs nothing. Exits with 3 if something blocks a run.
     """
-    from .._run.doctor import examine_machine
+    from .._commands.doctor import examine_machine
     from . import show, terminal
 
     items = examine_machine(_places(given), terminal.progress())
@@ -248,7 +248,7 @@ def selftest(steps: tuple[str, ...], adapter: str | None, as_json: bool, **given
 
     Exits with 1 if an answer is not the known one. Nothing is ever posted.
     """
-    from .._axes.selftest import RESULT, STEPS, selftest
+    from .._commands.selftest import RESULT, STEPS, selftest
     from . import show, terminal
 
     if unknown := set(steps) - set(STEPS):
@@ -273,7 +273,7 @@ def completion(shell: str) -> None:
 @flags.common
 def cache_command(action: str, keep_host: bool, cache: Path | None, as_json: bool) -> None:
     """Show what the cache holds, or clear it."""
-    from .._run.inventory import cache_contents, clear_cache
+    from .._commands.inventory import cache_contents, clear_cache
     from . import show
 
     if action == "clear":

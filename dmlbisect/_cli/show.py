@@ -10,15 +10,15 @@ from typing import Any
 import click
 
 from .._answer.trials import error_size, in_release_order, label, verdict_summary
-from .._axes.selftest import Outcome
+from .._commands.doctor import Item
+from .._commands.inventory import Contents, Listed
+from .._commands.pin import Pinned
+from .._commands.pin_upkeep import Status
+from .._commands.selftest import Outcome
 from .._core.text import shortened, size
 from .._log.result import Check, Result, Trial
 from .._log.setup import heading_of
 from .._report.write import Written
-from .._run.doctor import Item
-from .._run.inventory import Contents, Listed
-from .._run.pin import Pinned
-from .._run.pin_upkeep import Status
 from .terminal import table
 
 

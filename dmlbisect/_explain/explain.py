@@ -14,8 +14,8 @@ from .._log.folder import SMALL_MODEL, RunFolder
 from .._report.write import write_reports
 from .._run.bench import Bench
 from .._run.finished import FinishedRun, adapter_for, reopen
+from .._run.obtain import places_for
 from .._run.options import Options, Places
-from .._run.pin_choice import places_for
 from .._run.workspace import Workspace, open_workspace
 from .._worker.protocol import Adapter
 from .crew import Crew

@@ -11,7 +11,7 @@ from .._log.answer import AnswerRecord
 from .._log.records import TrialRecord
 from .._log.setup import has_releases
 from .._run.kit import Kit
-from .._run.pin_choice import obtain
+from .._run.obtain import obtain
 from .._run.workspace import Workspace
 from .._worker.protocol import Adapter
 

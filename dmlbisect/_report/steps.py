@@ -50,6 +50,7 @@ def steps(run: Run, sharing: Sharing) -> Iterator[Block]:
     if not all(output.limit_agrees for output in outputs):
         yield Text("The plain limits in repro.py don't give this run's verdict on every release.")
     yield Text("This repeats the search:")
+    small = [] if result.axis.startswith("dim:") else small  # it has lost the dimension's name
     yield Code(repeat(run.answer, small[0], small[1:]) if small else result.next_command)
 
 

@@ -1,1 +1,1 @@
-"""Joins the other packages into the jobs that the commands do."""
+"""Runs trials: the workspace, the workers, the reference, and the lab that a search asks."""

@@ -8,9 +8,9 @@ from .._core.progress import Progress
 from .._core.text import command_line
 from .._pin.pinfile import DEFAULT_NAME, read_pin
 from .._pin.release import describe, is_copy_of
-from .options import Places
+from .._run.options import Places
+from .._run.workspace import open_workspace
 from .pin import open_slot
-from .workspace import open_workspace
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,14 @@ from .._judge.verdict import Judgement
 from .._log.records import TrialRecord
 from .._log.setup import Setup
 from .._pin.pinfile import Proof
+from .._run.finished import FinishedRun, adapter_for
+from .._run.launcher import Python, list_adapters, python_in, run_worker
+from .._run.measure import RUNS, Yardstick
+from .._run.reference import feeds
+from .._run.runtime import newest_of, too_new
+from .._run.workspace import Workspace
 from .._sandbox.installed import Installed
 from .._worker.protocol import Adapter
-from .finished import FinishedRun, adapter_for
-from .launcher import Python, list_adapters, python_in, run_worker
-from .measure import RUNS, Yardstick
-from .reference import feeds
-from .runtime import newest_of, too_new
-from .workspace import Workspace
 
 
 class Prover:

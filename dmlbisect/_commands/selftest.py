@@ -8,6 +8,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from .._axes.run import run
+from .._axes.study import RUNS
 from .._core import files
 from .._core.errors import DmlBisectError
 from .._core.progress import Progress
@@ -17,8 +19,6 @@ from .._report.privacy import Scrubber, private_here
 from .._report.run import runs_of
 from .._run.options import Options, Places
 from .._run.workspace import file_errors_explained
-from .run import run
-from .study import RUNS
 
 FORMAT = 1
 RESULT = Path("dmlbisect-selftest.json")

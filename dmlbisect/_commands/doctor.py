@@ -15,14 +15,14 @@ from .._core.text import counted, size
 from .._core.uv import WHEEL
 from .._core.version import Version
 from .._judge.evidence import how_it_failed
+from .._run.adapter import choose_adapter
+from .._run.launcher import Python, list_adapters, python_in, run_worker
+from .._run.options import Places
+from .._run.releases import find_releases
+from .._run.runtime import newest_runtime
+from .._run.workspace import Workspace, open_workspace
 from .._sandbox.installed import find_installed
 from .._sandbox.sandbox import built_sandboxes
-from .adapter import choose_adapter
-from .launcher import Python, list_adapters, python_in, run_worker
-from .options import Places
-from .releases import find_releases
-from .runtime import newest_runtime
-from .workspace import Workspace, open_workspace
 
 State = Literal["ok", "later", "blocked"]
 _LEAST_DISK = 1_000_000_000

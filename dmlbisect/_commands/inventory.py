@@ -8,10 +8,10 @@ from .._cache.dlls import DllStore
 from .._core import files
 from .._core.progress import Progress
 from .._host.choice import host_folder
+from .._run.options import Places
+from .._run.releases import find_releases
+from .._run.workspace import file_errors_explained, open_workspace
 from .._sandbox.sandbox import built_sandboxes
-from .options import Places
-from .releases import find_releases
-from .workspace import file_errors_explained, open_workspace
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 from .._core.paths import usable
 from .._log.folder import RunFolder
 from .._report.write import Written, write_reports
-from .workspace import file_errors_explained
+from .._run.workspace import file_errors_explained
 
 MERGED = Path("dmlbisect-report")
 

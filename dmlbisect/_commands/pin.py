@@ -18,12 +18,13 @@ from .._pin.recipes import recipes
 from .._pin.release import release_of
 from .._pin.slot import Slot
 from .._pin.target import require_fit, slot_of
+from .._run.finished import FinishedRun, reopen
+from .._run.obtain import obtain, places_for
+from .._run.options import Places
+from .._run.workspace import Workspace, open_workspace
 from .._sandbox.installed import Installed, find_installed
-from .finished import FinishedRun, reopen
-from .options import Places
-from .pin_choice import Choice, choose, obtain, places_for
+from .pin_choice import Choice, choose
 from .proof import Prover, good_wheel
-from .workspace import Workspace, open_workspace
 
 
 @dataclass(frozen=True)
