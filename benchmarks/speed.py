@@ -4,14 +4,15 @@ import compileall
 import math
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import sysconfig
 import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 import onnx
@@ -33,11 +34,27 @@ from .by_hand import ByHand
 from .measured import Measured, measured
 from .packages import padded
 
-Row = tuple[str, str, str, float, str]  # what, ours, what it is held against, their ratio, the goal
 RATE = 100e6 / 8
 RUNTIME = "1.24.4"
-_REPEATS = 3
+_REPEATS = 5
 _TENSOR = 50_000_000  # bytes; a software device takes no buffer over 128 MiB
+
+
+@dataclass(frozen=True)
+class Row:
+    what: str
+    ours: float
+    other: float
+    unit: str
+    other_is: str
+    goal: float  # the largest ratio
+
+    def __str__(self) -> str:
+        ours, other = (
+            f"{round(x, 1 if x < 100 else 0):g} {self.unit}" for x in (self.ours, self.other)
+        )
+        ratio = self.ours / self.other
+        return f"| {self.what} | {ours} | {other} {self.other_is} | {ratio:.3g} | {self.goal} |"
 
 
 def bisect(folder: Path) -> Iterator[Row]:
@@ -61,60 +78,31 @@ def bisect(folder: Path) -> Iterator[Row]:
             return found
 
         ours()  # makes the sandbox, and fills the host's cache of shaders
-        empty, full, again, hand = [], [], [], []
-        for number in range(_REPEATS):
+        empty, full, again = [], [], []
+        for _ in range(_REPEATS):
             feed.sent = 0
             empty.append(ours(folder / "run", home / "dlls", home / "index", home / "swaps"))
-            sent, fetched, feed.sent = feed.sent, len(list(home.glob("dlls/*"))), 0
+            sent, fetched = feed.sent, len(list(home.glob("dlls/*")))
             full.append(ours(folder / "run"))
             again.append(ours())
-            (there := folder / f"hand{number}").mkdir()
-            urls = {v: feed.url.replace("/v3/index.json", feed.package_path(v)) for v in packages}
-            baseline, started = ByHand(there, cache, RUNTIME, urls), time.monotonic()
-            assert baseline.bisect(*case) == "1.13.1"
-            hand.append(time.monotonic() - started)
-    cold, warm, repeat = (
-        statistics.median(m.seconds for m in each) for each in (empty, full, again)
-    )
-    by_hand, bare = statistics.median(hand), statistics.median(sum(m.workers) for m in full)
-    allowed = warm + 2 * sent / fetched / RATE
+        (there := folder / "by hand").mkdir()
+        urls = {v: feed.url.replace("/v3/index.json", feed.package_path(v)) for v in packages}
+        baseline, started, feed.sent = ByHand(there, cache, RUNTIME, urls), time.monotonic(), 0
+        assert baseline.bisect(*case) == "1.13.1"
+        by_hand = time.monotonic() - started
+    cold, warm, repeat = (median(m.seconds for m in each) for each in (empty, full, again))
+    bare, workers = median(sum(m.workers) for m in full), len(full[0].workers)
     trials, most = len(full[0].result["trials"]), math.ceil(math.log2(len(packages))) + 4
-    yield (
-        "Bytes downloaded",
-        f"{sent / 1e6:.0f} MB",
-        f"{feed.sent / 1e6:.0f} MB by hand",
-        sent / feed.sent,
-        "0.1",
-    )
-    yield (
-        "Empty DLL cache",
-        f"{cold:.1f} s",
-        f"{allowed:.1f} s: a full cache and two downloads",
-        cold / allowed,
-        "1",
-    )
-    yield (
-        "Empty DLL cache",
-        f"{cold:.1f} s",
-        f"{by_hand:.1f} s by hand, in {baseline.steps} steps",
-        cold / by_hand,
-        "0.25",
-    )
-    yield (
-        "Full cache",
-        f"{warm:.1f} s",
-        f"{bare:.1f} s in its {len(full[0].workers)} workers",
-        warm / bare,
-        "1.2",
-    )
-    yield (
-        f"Again, with {len(again[0].workers)} workers",
-        f"{repeat:.1f} s",
-        f"{warm:.1f} s with a full cache",
-        repeat / warm,
-        "0.1",
-    )
-    yield "Trials", str(trials), f"{most}: ceil(log2 {len(packages)}) + 4", trials / most, "1"
+    yield Row("Bytes downloaded", sent / 1e6, feed.sent / 1e6, "MB", "by hand", 0.1)
+    allowed = warm + 2 * sent / fetched / RATE
+    yield Row("Empty DLL cache", cold, allowed, "s", "for a full cache and two downloads", 1)
+    yield Row("Empty DLL cache", cold, by_hand, "s", f"by hand, in {baseline.steps} steps", 0.25)
+    yield Row("Full cache", warm, bare, "s", f"in its {workers} workers", 1.2)
+    yield Row(f"Again, with {len(again[0].workers)} workers", repeat, warm, "s", "at first", 0.1)
+    yield Row("Both ends given", trials, most, "trials", f"for {len(packages)} releases", 1)
+    for name, each in (("empty", empty), ("full", full)):
+        pairs = [f"{m.seconds:.1f} ({sum(m.workers):.1f})" for m in each]
+        print(f"Seconds (in workers), {name} cache:", *pairs, file=sys.stderr)
 
 
 def size(folder: Path) -> Iterator[Row]:
@@ -126,24 +114,12 @@ def size(folder: Path) -> Iterator[Row]:
         assert found[-1].result["conclusion"] == "no-fault"
         shutil.rmtree(folder / "run")
     small, large = found
-    yield (
-        "1 GB of weights and outputs: time",
-        f"{large.seconds:.0f} s",
-        f"{small.seconds:.0f} s for 100 MB",
-        large.seconds / small.seconds,
-        "10",
-    )
-    for what, a, b in (
-        ("all processes", large.all_memory, small.all_memory),
-        ("the tool's own", large.own_memory, small.own_memory),
+    for what, unit, figures in (
+        ("time", "s", (large.seconds, small.seconds)),
+        ("memory, all processes", "MB", (large.all_memory / 1e6, small.all_memory / 1e6)),
+        ("memory, dmlbisect's own", "MB", (large.own_memory / 1e6, small.own_memory / 1e6)),
     ):
-        yield (
-            f"The same: memory, {what}",
-            f"{a / 1e6:.0f} MB",
-            f"{b / 1e6:.0f} MB for 100 MB",
-            a / b,
-            "10",
-        )
+        yield Row(f"1 GB: {what}", *figures, unit, "for 100 MB", 10)
 
 
 def _large(count: int) -> onnx.ModelProto:
@@ -173,8 +149,8 @@ def help_(_: Path) -> Iterator[Row]:
     pairs = [
         (seconds(tool, "--help"), seconds(sys.executable, "-c", "import click")) for _ in range(21)
     ]
-    ours, bare = (1000 * statistics.median(each) for each in zip(*pairs, strict=True))
-    yield "`--help`", f"{ours:.0f} ms", f"{bare:.0f} ms to import click", ours / bare, "3"
+    ours, bare = (1000 * median(each) for each in zip(*pairs, strict=True))
+    yield Row("`--help`", ours, bare, "ms", "to import click", 3)
 
 
 def main(names: list[str]) -> None:
@@ -183,5 +159,5 @@ def main(names: list[str]) -> None:
     print(f"| What | dmlbisect | Against | Ratio | Goal |\n|{' --- |' * 5}")
     for name in names or parts:
         with tempfile.TemporaryDirectory() as folder:
-            for what, ours, against, ratio, goal in parts[name](Path(folder)):
-                print(f"| {what} | {ours} | {against} | {ratio:.3g} | {goal} |", flush=True)
+            for row in parts[name](Path(folder)):
+                print(row, flush=True)

@@ -1,0 +1,43 @@
+"""What earlier releases stored still opens whole.
+
+Each folder in tests/stored was written on the fake machine by the release of that format, and is
+never changed. A new format adds a folder.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from dmlbisect._core import files
+from dmlbisect._log.folder import RunFolder
+
+from ..support.dlls import stand_in
+
+
+@pytest.fixture(
+    params=sorted((Path(__file__).parents[1] / "stored").iterdir()), ids=lambda p: p.name
+)
+def stored(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "stored")
+
+
+def test_a_run_folder(stored, call, machine, own):
+    run = stored / "run"
+    assert len(RunFolder.read(run).records) == len((run / "log.jsonl").read_text().splitlines())
+    assert call("report", run).exit_code == 0
+    report = (run / "report.md").read_text("utf-8")
+    assert ("1.12.1 is good" in report, "Guilty nodes" in report) == (True, True)
+    pinned = call("pin", run, "--source", machine.feed, "--no-proof", *own("1.17.3"), "--json")
+    assert json.loads(pinned.stdout)["version"] == "1.12.1"
+
+
+def test_a_pin_file_and_a_cache(stored, call, own):
+    (cache,), dll = (stored / "cache").iterdir(), stand_in("1.12.1")
+    files.write(cache / "dlls" / files.bytes_digest(dll) / "DirectML.dll", dll)
+    words = ("--from", stored / "dmlbisect-pin.json", *own("1.17.3"), "--cache", cache.parent)
+    listed = call("versions", "--offline", "--cache", cache.parent, "--json")
+    assert [each["version"] for each in json.loads(listed.stdout)["versions"]] == ["1.12.1"]
+    assert call("pin", *words, "--offline", "--no-proof").exit_code == 0
+    assert call("pin", "--check", *words).exit_code == 0
