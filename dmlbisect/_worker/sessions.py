@@ -15,6 +15,7 @@ from .disk import own_files
 from .protocol import DIRECTML, Settings
 
 _CUDA = "CUDAExecutionProvider"
+_WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 _TIMED_SECONDS = 0.3
 
 # y = Relu(x), for one float. IR version 7, opset 13.
@@ -68,6 +69,9 @@ def _open(model: str | bytes, adapter: int | None, settings: Settings, *, profil
     options.log_severity_level = 3
     options.enable_profiling = profile
     options.profile_file_prefix = "profile"
+    if isinstance(model, str) and _stumbles_on(Path(model).name, onnxruntime.__version__):
+        options.add_session_config_entry(_WEIGHTS_FOLDER, str(Path(model).parent))
+        model = Path(model).read_bytes()
     if adapter is None:
         return Session(model, options, providers=["CPUExecutionProvider"])
     options.enable_mem_pattern = settings.backend != DIRECTML
@@ -82,6 +86,11 @@ def _open(model: str | bytes, adapter: int | None, settings: Settings, *, profil
     session.disable_fallback()
     _require(session, settings.backend)
     return session
+
+
+def _stumbles_on(name: str, version: str) -> bool:
+    """Later releases put the file's name through the ANSI code page, and raise if it won't go."""
+    return sys.platform == "win32" and not name.isascii() and int(version.split(".")[1]) >= 21
 
 
 def _require(session: Any, backend: str) -> None:

@@ -28,13 +28,16 @@ def test_kinds_of_model_with_generated_inputs(tool, tmp_path, name):
     assert "generated" in trial["notes"][0]
 
 
-def test_a_long_path_of_other_letters_on_an_old_console(dlls, tmp_path):
+@pytest.mark.parametrize("ort", ["1.24.4", *in_full("1.16.3", "1.20.1", "1.21.0", "1.22.0")])
+def test_a_long_path_of_other_letters_on_an_old_console(dlls, tmp_path, ort):
     folder = usable(tmp_path.joinpath(*["моя модель 模型 é"] * 18), room=100)
     folder.mkdir(parents=True)
     model, feed = models.renamed(*models.build(models.TEXTS["buried"]), "выход")
-    onnx.save(model, folder / "м.onnx", save_as_external_data=True, size_threshold=0)
+    external = ort != "1.24.4"  # which asks for their canonical path, and Wine has none so long
+    onnx.save(model, folder / "м.onnx", save_as_external_data=external, size_threshold=0)
     np.save(folder / "вход.npy", feed["выход in"].astype(">f8"))
     words = ["check", folder / "м.onnx", "--inputs", folder / "вход.npy", "--out", folder / "run"]
+    words += ["--ort", ort, "--dll", dlls["1.15.4"]]
     env = {**os.environ, "DMLBISECT_CACHE": str(CACHE), "PYTHONIOENCODING": "cp437"}
     done = subprocess.run([sys.executable, "-m", "dmlbisect", *words], env=env, capture_output=True)
     assert (done.returncode, b"Traceback" in done.stderr) == (1, False), done.stderr

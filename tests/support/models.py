@@ -80,10 +80,10 @@ TEXTS = {
         <float s = {0.03}, uint8 z = {128}, uint8[1, 3, 1, 1] k = {90, 140, 170}> {
         q = QuantizeLinear(x, s, z)  c = QLinearConv(q, s, z, k, s, z, s, z)
         y = DequantizeLinear(c, s, z) }""",
-    "odd_outputs": """(float[4, 8] x, string[2] words, float k)
+    "odd_outputs": """(float[4, 8] x, string[2] texts, float k)
         => (seq(float) parts, string[2] same, float[4, 8] y) {
         g = com.microsoft.Gelu(x)  y = Mul(g, k)
-        parts = SplitToSequence(y)  same = Identity(words) }""",
+        parts = SplitToSequence(y)  same = Identity(texts) }""",
     "batched": "(float[N, 4] x) => (float[N, 4] y) { y = Tanh(x) }",
     "tanh": "(float[4, 8] x) => (float[4, 8] y) { y = Tanh(x) }",
 }

@@ -19,8 +19,9 @@ from .container import WINE_LIB, enter
 PYTHONS = (11, 10)
 _DISK_SPACE = 4_000_000_000  # at the peak, while the packages are unpacked
 # Debian unstable has the vkd3d 2 that compiles DXIL, the shader format of DirectML 1.13 and later.
+# libc-bin has the UTF-8 locale, without which Wine finds no file whose name is not ASCII.
 _PACKAGES = (
-    "base-files,coreutils,dash,g++,libvkd3d-dev,libvulkan-dev,libvulkan1,libwine-dev,"
+    "base-files,coreutils,dash,g++,libc-bin,libvkd3d-dev,libvulkan-dev,libvulkan1,libwine-dev,"
     "mesa-vulkan-drivers,wine,wine64,wine64-tools,xvfb"
 )
 _BRIDGE = f"""set -e
