@@ -32,23 +32,27 @@ def silence_dialogs() -> None:
 
 def loaded_directml() -> list[LoadedDll]:
     """Every module of that name: from onnxruntime 1.21 on, there can be two."""
-    return [_identify(*module) for module in directml_in(_THIS_PROCESS) or []]
+    return [_identify(*module) for module in directml_in(_THIS_PROCESS, set())]
 
 
-def directml_in(process: ctypes.c_void_p) -> list[tuple[int, str]] | None:
-    """The handle and the path of each, or None if the process can't be looked into just now."""
+def directml_in(process: ctypes.c_void_p, named: set[int]) -> list[tuple[int, str]]:
+    """The handle and the path of each that is not in `named`, which is then brought up to date.
+
+    To name a module of another process is slow, and a short program has to be seen in time.
+    """
     kernel = library("kernel32")
     handles, used = (ctypes.c_void_p * 4096)(), ctypes.c_uint32()
-    if not kernel.K32EnumProcessModules(
-        process, handles, ctypes.sizeof(handles), ctypes.byref(used)
-    ):
-        return None
-    name = ctypes.create_unicode_buffer(32768)
-    found = []
-    for handle in handles[: used.value // ctypes.sizeof(ctypes.c_void_p)]:
-        named = kernel.K32GetModuleFileNameExW(process, ctypes.c_void_p(handle), name, len(name))
-        if named and Path(name.value).name.lower() == "directml.dll":
-            found.append((handle or 0, name.value))
+    room = ctypes.sizeof(handles)
+    if not kernel.K32EnumProcessModules(process, handles, room, ctypes.byref(used)):
+        return []
+    present = list(filter(None, handles[: used.value // ctypes.sizeof(ctypes.c_void_p)]))
+    named.intersection_update(present)
+    name, found = ctypes.create_unicode_buffer(32768), []
+    for handle in [handle for handle in present if handle not in named]:
+        if kernel.K32GetModuleFileNameExW(process, ctypes.c_void_p(handle), name, len(name)):
+            named.add(handle)
+            if Path(name.value).name.lower() == "directml.dll":
+                found.append((handle, name.value))
     return found
 
 

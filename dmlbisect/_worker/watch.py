@@ -29,12 +29,13 @@ def run(program: Program, report: Report, save: Callable[[], None]) -> None:
     save()
     # An open handle keeps Windows from giving the number to another process.
     family = {child.pid: _open(child.pid, report)}
+    named: dict[int, set[int]] = {}
     while child.poll() is None:
         for process, parent in _processes():
             if parent in family and process not in family:
                 family[process] = _open(process, report)
-        for handle in filter(None, family.values()):
-            for _, path in directml_in(handle) or []:
+        for process, handle in family.items():
+            for _, path in directml_in(handle, named.setdefault(process, set())) if handle else []:
                 if path not in [dll.path for dll in report.dlls]:
                     report.dlls.append(identify_file(path))
                     save()
