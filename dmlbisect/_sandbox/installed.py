@@ -44,7 +44,7 @@ class Installed:
 def find_installed(python: Path | None, folder: Path | None, scratch: Path) -> Installed | None:
     """From `python` or `folder`, else the active environment, else `python` on PATH."""
     if python:
-        program = Path(shutil.which(python) or python).absolute()
+        program = Path(shutil.which(str(python)) or python).absolute()
         if not program.is_file():
             raise InputError(f"--python {python}: no such file.\nGive the path of a python.exe.")
         if found := _of_python(program, f"--python {python}", scratch):
@@ -79,7 +79,7 @@ def _likely_pythons() -> Iterator[tuple[Path, str]]:
 
 def find_with_dlls(python: Path | None, scratch: Path) -> tuple[Path, list[Path]] | None:
     """A Python and each DirectML.dll in its packages, as in onnxruntime and torch-directml."""
-    named = [Path(shutil.which(python) or python).absolute()] if python else []
+    named = [Path(shutil.which(str(python)) or python).absolute()] if python else []
     for program in named or (program for program, _ in _likely_pythons()):
         sites = list(dict.fromkeys(site.resolve() for site in _sites(program, scratch)))
         found = [dll for site in sites for place in _IN_PACKAGES for dll in site.glob(place)]
