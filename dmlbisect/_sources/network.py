@@ -3,10 +3,10 @@
 import ssl
 from datetime import datetime, timezone
 from email.utils import parsedate_to_datetime
+from functools import cached_property
 from typing import Any
 
 import requests
-import truststore
 from requests.adapters import HTTPAdapter
 
 _TRUST = "; add its authority to the system's, or name that in REQUESTS_CA_BUNDLE"
@@ -15,9 +15,11 @@ _TRUST = "; add its authority to the system's, or name that in REQUESTS_CA_BUNDL
 class SystemTrust(HTTPAdapter):
     """Trusts the system's certificates too, which is where a company puts its own."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    @cached_property
+    def _context(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.load_default_certs()
+        return context
 
     def build_connection_pool_key_attributes(self, *given: Any, **named: Any) -> Any:
         host, pool = super().build_connection_pool_key_attributes(*given, **named)

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import sys
 from pathlib import Path
 
 import pytest
@@ -115,8 +114,6 @@ def test_a_proxy(sources, monkeypatch, dead_feed, way):
 
 @pytest.mark.parametrize("variable", ["REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"])
 def test_a_companys_certificate(call, sources, monkeypatch, tmp_path, variable):
-    if variable == "SSL_CERT_FILE" and sys.platform != "linux":
-        pytest.skip("only Linux takes the system's certificates from a file")
     authority = trustme.CA()
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     with serve(PACKAGES, authority.issue_cert("127.0.0.1")) as feed:
