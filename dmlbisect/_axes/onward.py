@@ -52,11 +52,8 @@ def with_next_axes(study: Study, result: Result) -> Result:
     notes = [
         f"{NEXT_AXIS}{', after that,' * bool(n)} is {s[0]}: {s[1]}" for n, s in enumerate(steps)
     ]
-    notes += (
-        [_TO_COMMAND]
-        if result.conclusion == "no-fault" and study.home.provider == DIRECTML.key
-        else []
-    )
+    if result.conclusion == "no-fault" and study.options.provider is DIRECTML:
+        notes.append(_TO_COMMAND)
     # A close call, or another kind of failure, is to be settled first.
     pending = result.next_command.startswith("dmlbisect run")
     line = steps[0][1] if steps and not pending else result.next_command
@@ -77,7 +74,7 @@ def _steps(study: Study, result: Result) -> Iterator[tuple[str, list[str]]]:
         free_sizes(bench.model, study.inputs.sets[0]) if options.fault is not Verdict.SLOW else {}
     )
     for name, size in sizes.items():
-        if size > failing:
+        if size > (1 if failing else 0) and name.isprintable():
             span = f"1:{size if failing else max(4 * size, 64)}"
             axes[f"dim:{name}"] = f"other sizes of {name!r}", [("--range", span), *held]
     fault = [("--fault", options.fault.value if options.fault else None)]

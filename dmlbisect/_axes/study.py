@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .._answer.scene import Scene
@@ -20,13 +20,13 @@ from .._log.setup import Setup
 from .._model.model import Model, read_model
 from .._run.adapter import choose_adapter
 from .._run.bench import Bench, set_up_bench
-from .._run.command import read_command
-from .._run.lab import Lab
+from .._run.command import Command, read_command
+from .._run.lab import Lab, Rig
 from .._run.launcher import known_adapters
 from .._run.options import Options
 from .._run.program import ProgramRig, watcher
 from .._run.releases import Releases, find_releases
-from .._run.runtime import choose_runtime
+from .._run.runtime import Runtime, choose_runtime
 from .._run.trial import ModelRig
 from .._run.workspace import Workspace, open_workspace
 from .._sandbox.installed import Installed, find_installed
@@ -42,8 +42,8 @@ class Study:
     releases: Releases
     installed: Installed | None
     home: Setup  # the user's, but for the DLL
-    bench: Bench | None = None  # None for the user's own program
-    inputs: Inputs = field(default_factory=lambda: Inputs([], []))
+    bench: Bench | None  # None for the user's own program
+    inputs: Inputs
 
     @property
     def model_bench(self) -> Bench:
@@ -100,43 +100,52 @@ def open_study(options: Options, progress: Progress, *, lone: bool = False) -> I
         command = read_command(options.command, places, space.scratch) if options.command else None
         installed = command.installed if command else _installed(space)
         releases = _releases(space, options, installed, lone=lone)
-        # A good wheel's CPU is the one that the user trusts.
-        trusted = options.axis in ("ort", "wheel") and options.good and not options.ort
-        asked = (str(options.good), "--good") if trusted else (options.ort, "--ort")
-        runtime = None
-        if not (command and command.program):
-            runtime = choose_runtime(space, model, asked[0], installed, asked[1])
-        elif options.ort:
-            raise InputError("--command runs on your own onnxruntime.\nLeave --ort out.")
-        out = options.out or (
-            space.scratch / "run" if lone else default_folder(options, model, inputs)
-        )
-        with RunFolder.open(out, progress) as folder:
+        runtime = _runtime(space, options, model, installed, command)
+        usual = space.scratch / "run" if lone else default_folder(options, model, inputs)
+        with RunFolder.open(options.out or usual, progress) as folder:
             if not lone:
                 folder.drop_result()
             if installed and releases.own:
                 progress.say(f"DirectML {releases.own}: yours, from {installed.where}")
-            if command:
-                own = runtime.version if runtime else installed and installed.onnxruntime
-                adapters = known_adapters(space, watcher(space))
-                adapter, _ = choose_adapter(adapters, options.adapter, own or Version(()))
-                rig = ProgramRig(space, folder, options, command)
-                lab = Lab(space, folder, rig, releases.catalog, options.axis)
-                yield Study(options, lab, releases, installed, Setup(str(own or ""), None, adapter))
-                return
-            assert model
-            assert runtime
+            if options.axis == "directml" and options.bad:  # it is tried first
+                space.prefetcher(releases.catalog).expect([options.bad])
             if inputs.generated and (options.out or not lone):
                 files.write(saved := folder.path / GENERATED, npz_bytes(inputs.sets[0]))
                 inputs = replace(inputs, notes=[*inputs.notes, f"The inputs are saved as {saved}."])
             for note in inputs.notes:
                 progress.say(note)
-            if options.axis == "directml" and options.bad:  # it is tried first
-                space.prefetcher(releases.catalog).expect([options.bad])
-            bench = set_up_bench(space, folder, options, model, inputs.sets, runtime, installed)
-            lab = Lab(space, folder, ModelRig(bench), releases.catalog, options.axis)
-            home = Setup(str(bench.runtime), None, bench.adapter, provider=options.provider.key)
+            rig: Rig
+            if command:
+                rig, bench = ProgramRig(space, folder, options, command), None
+                own = runtime.version if runtime else installed and installed.onnxruntime
+                adapters = known_adapters(space, watcher(space))
+                adapter, _ = choose_adapter(adapters, options.adapter, own or Version(()))
+            else:
+                assert model
+                assert runtime
+                bench = set_up_bench(space, folder, options, model, inputs.sets, runtime, installed)
+                rig, own, adapter = ModelRig(bench), bench.runtime, bench.adapter
+            lab = Lab(space, folder, rig, releases.catalog, options.axis)
+            home = Setup(str(own or ""), None, adapter, provider=options.provider.key)
             yield Study(options, lab, releases, installed, home, bench, inputs)
+
+
+def _runtime(
+    space: Workspace,
+    options: Options,
+    model: Model | None,
+    installed: Installed | None,
+    command: Command | None,
+) -> Runtime | None:
+    """None for a program that brings its own."""
+    if command and command.program:
+        if options.ort:
+            raise InputError("--command runs on your own onnxruntime.\nLeave --ort out.")
+        return None
+    if options.axis in ("ort", "wheel") and options.good and not options.ort:
+        # A good wheel's CPU is the one that the user trusts.
+        return choose_runtime(space, model, str(options.good), installed, "--good")
+    return choose_runtime(space, model, options.ort, installed)
 
 
 def default_folder(options: Options, model: Model | None, inputs: Inputs) -> Path:

@@ -36,7 +36,10 @@ def cross_wheels(study: Study) -> Result:
         decisive = [corner for corner in corners if known[corner] in (fault, Verdict.GOOD)]
         if doubt := tryer.confirm(decisive):
             return _no_blame(study, new, doubt.fault, [c.value("wheel") for c in doubt.flaky])
-        found = blame(fault, *(tryer.known()[corner] for corner in mixed))
+        dll_alone, runtime_alone = (tryer.known()[corner] for corner in mixed)
+        # A new runtime often can't drive an old DLL, which says nothing of the user's error.
+        mismatch = runtime_alone is Verdict.ERROR and old.directml != new.directml
+        found = blame(fault, dll_alone, Verdict.UNTESTABLE if mismatch else runtime_alone)
     if not (fault and found):
         return _no_blame(study, new, fault, [])
     table = "; ".join(

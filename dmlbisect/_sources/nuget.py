@@ -130,6 +130,7 @@ class NuGetFeed:
         except Unavailable as problem:
             if problem.passing or problem.final:
                 raise
+            files.remove(folder / _FILE)
             size = None  # it may be only the range that the server refuses
         part = unpack_ranges(self._http, url, size, folder, what) if size else None
         return part or self._fetch_whole(url, what, entry, folder)

@@ -125,6 +125,17 @@ def test_two_wheels_are_crossed(run, machine, explained, letters, blamed, found,
         assert explained(result)
 
 
+def test_a_runtime_that_cannot_drive_the_old_dll_is_not_blamed_for_an_error(run, machine):
+    machine.picture("G G G G E E")
+    machine.behave["1.24.4", "1.12.0"] = "E"
+    result = run("--axis", "wheel", "--good", "1.15.1", "--bad", "1.24.4")
+    assert (result["blamed"], result["fault"], result["first_bad"]) == (
+        "directml",
+        "error",
+        "1.13.1",
+    )
+
+
 def test_wheels_with_one_dll_or_no_fault(run, machine):
     machine.wheels.append("1.22.0")
     ends = ("--axis", "wheel", "--good", "1.22.0", "--bad", "1.24.4")
