@@ -77,6 +77,7 @@ def _remarks(run: Run) -> Iterator[str]:
     if run.provider is DIRECTML:
         sides = [side.setup for side in (run.answer.bad, run.answer.good) if side]
         oldest = min(Version.parse(setup.onnxruntime) for setup in sides or [run.answer.setup])
-        yield f"onnxruntime {oldest} needs Python 3.{history.series_of(oldest).pythons[-1]} or older."
+        python = history.series_of(oldest).pythons[-1]
+        yield f"onnxruntime {oldest} needs Python 3.{python} or older."
         yield "Each DLL is bin/x64-win/DirectML.dll in that version of the NuGet package"
         yield "Microsoft.AI.DirectML."

@@ -7,6 +7,7 @@ import pytest
 from dmlbisect._cache.cache import Cache
 from dmlbisect._core import files
 from dmlbisect._core.version import Version
+from dmlbisect._sandbox.seal import seal
 
 from ..support import models
 from ..support.dlls import unloadable, without_device
@@ -66,11 +67,11 @@ def test_another_dll_in_the_process(untestable, space, dlls, tmp_path, ort):
     cache = Cache.at(tmp_path / "own")
     box = cache.home / "sandboxes" / ort
     original = space.sandboxes.get(Version.parse(ort)).folder
-    skip = shutil.ignore_patterns("with")
-    shutil.copytree(original, box, ignore=skip, copy_function=files.link_or_copy)
+    shutil.copytree(original, box, copy_function=files.link_or_copy)
     start = box / "Lib/site-packages/onnxruntime/__init__.py"
     preload = f"\nimport ctypes; ctypes.WinDLL({space.host.path(dlls['1.12.1'])!r})\n".encode()
     head, mark, rest = start.read_bytes().partition(b"\n__version__")
     files.write(start, head + preload + mark + rest)
+    seal(box)  # or the change would be noticed, and undone
     reason = untestable("glu", "--dll", dlls["1.13.1"], "--ort", ort, cache=cache.root)
     assert "another DirectML.dll was loaded (1.12.1" in reason

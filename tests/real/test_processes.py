@@ -38,6 +38,7 @@ def family_during_a_trial(process):
 def test_a_stopped_run_leaves_no_process_and_goes_on(tool, feed, tmp_path, how):
     words = ("run", *models.write(tmp_path, "glu").words, "--source", feed, *ENDS)
     group = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP} if WINDOWS else {}
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job passes on "ignore"
     process = tool.start(*words, **group)
     family = family_during_a_trial(process)
     if how == "interrupt":
