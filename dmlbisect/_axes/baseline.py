@@ -20,7 +20,7 @@ def choose_baseline(
     fastest = good
     for setup in () if good else setups:
         lab.baseline = fastest
-        lab.tryer({0: setup}, attempt).verdict(0)
+        lab.settle(setup, attempt)
         timing = lab.done[-1][0].timing
         if lab.judgements()[-1].verdict is Verdict.GOOD and (not timing or timing.beats_baseline):
             fastest = setup

@@ -24,7 +24,7 @@ def check(options: Options, progress: Progress) -> Check:
         if (file := releases.broken) and options.dml not in lab.catalog.versions:
             lab.not_run(setup := replace(study.home, directml=str(file.path)), file.reason)
         elif study.home.onnxruntime or study.named_dll() or releases.own:
-            lab.tryer({0: (setup := study.held())}).verdict(0)
+            lab.settle(setup := study.held())
         else:
             raise InputError("The command has no DirectML.dll of its own.\nName one with --dml.")
         require_fetched(lab)

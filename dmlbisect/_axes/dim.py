@@ -31,12 +31,15 @@ def search_dimension(study: Study) -> tuple[Study, Result]:
         raise InputError(f"{name!r} is 1 in the inputs.\nGive the sizes to try, as --range 1:1024.")
     sandbox, benches = space.sandboxes.get(bench.runtime), dict[int, Bench]()
 
+    bytes_per_size = sum(
+        array.nbytes
+        for each in study.inputs.sets
+        for key, array in resized(bench.model, each, name, 1).items()
+        if array is not each[key]
+    )
+
     def bench_at(size: int) -> Bench:
-        scaled = [(each, resized(bench.model, each, name, 1)) for each in study.inputs.sets]
-        needed = size * sum(
-            a.nbytes for was, now in scaled for k, a in now.items() if a is not was[k]
-        )
-        if needed > limits.INPUT_BYTES:
+        if size * bytes_per_size > limits.INPUT_BYTES:
             raise InputError(f"the inputs would be over {in_bytes(limits.INPUT_BYTES)}")
         inputs = kept(
             lab.folder, [resized(bench.model, each, name, size) for each in study.inputs.sets]

@@ -22,9 +22,9 @@ from .._run.adapter import choose_adapter
 from .._run.bench import Bench, set_up_bench
 from .._run.command import Command, read_command
 from .._run.lab import Lab, Rig
-from .._run.launcher import known_adapters
+from .._run.launcher import bare_python, known_adapters
 from .._run.options import Options
-from .._run.program import ProgramRig, watcher
+from .._run.program import ProgramRig
 from .._run.releases import Releases, find_releases
 from .._run.runtime import Runtime, choose_runtime
 from .._run.trial import ModelRig
@@ -118,7 +118,7 @@ def open_study(options: Options, progress: Progress, *, lone: bool = False) -> I
             if command:
                 rig, bench = ProgramRig(space, folder, options, command), None
                 own = runtime.version if runtime else installed and installed.onnxruntime
-                adapters = known_adapters(space, watcher(space))
+                adapters = known_adapters(space, bare_python(space))
                 adapter, _ = choose_adapter(adapters, options.adapter, own or Version(()))
             else:
                 assert model

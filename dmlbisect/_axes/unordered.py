@@ -53,7 +53,7 @@ def _left_out(every: list[Adapter], tried: list[Adapter]) -> Iterator[str]:
         if adapter.software:
             yield f"{name} was not tried: it is software, which onnxruntime refuses."
         elif adapter not in tried:
-            twin = next(other for other in tried if other.identity[1:] == adapter.identity[1:])
+            twin = next(other for other in tried if other.kind == adapter.kind)
             yield f"{name} was not tried: it is the same GPU and driver as adapter {twin.index}."
     if len(tried) == 1:
         yield "This machine has no other GPU. `dmlbisect report` merges runs from several machines."

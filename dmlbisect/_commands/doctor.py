@@ -2,10 +2,8 @@
 
 import platform
 import shutil
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from .._core import history
@@ -16,7 +14,7 @@ from .._core.uv import WHEEL
 from .._core.version import Version
 from .._judge.evidence import how_it_failed
 from .._run.adapter import choose_adapter
-from .._run.launcher import Python, list_adapters, python_in, run_worker
+from .._run.launcher import bare_python, list_adapters, python_in, run_worker
 from .._run.options import Places
 from .._run.releases import find_releases
 from .._run.runtime import newest_runtime
@@ -104,8 +102,7 @@ def _host(space: Workspace) -> tuple[State, str]:
 
 def _gpu(space: Workspace) -> tuple[State, str]:
     newest = history.SERIES[-1]
-    own = space.host.own_python(newest.pythons)
-    adapters = list_adapters(space, Python(own[1] if own else Path(sys.executable)))
+    adapters = list_adapters(space, bare_python(space))
     adapter, _ = choose_adapter(adapters, None, Version((1, newest.minor, 0)))
     detail = space.host_facts.real_adapter or "; ".join(
         f"{a.index}: {a.name}, driver {a.driver}" for a in adapters if not a.software

@@ -1,11 +1,12 @@
-"""One set of inputs, and writing it."""
+"""One set of inputs, and the NumPy files that hold arrays."""
 
 import io
 import zipfile
 from collections.abc import Mapping
-from typing import Any
+from typing import IO, Any
 
-from numpy.lib.format import write_array
+import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 Arrays = dict[str, NDArray[Any]]
@@ -19,5 +20,11 @@ def npz_bytes(arrays: Mapping[str, NDArray[Any]]) -> bytes:
         for name, array in arrays.items():
             large = array.nbytes > 1 << 30
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=large) as member:
-                write_array(member, array, allow_pickle=False)
+                npy.write_array(member, array, allow_pickle=False)
     return buffer.getvalue()
+
+
+def npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """The shape, whether it is in Fortran's order, and the type. The data comes next in `file`."""
+    first = npy.read_magic(file) == (1, 0)
+    return (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)

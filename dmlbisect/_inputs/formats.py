@@ -19,7 +19,7 @@ from .._core import limits
 from .._core.errors import InputError
 from .._core.impostors import impostor, is_safetensors
 from .._core.text import once_each, one_line, size
-from .arrays import HOW_TO_SAVE, Arrays
+from .arrays import HOW_TO_SAVE, Arrays, npy_header
 
 UNNAMED = ""
 _DAMAGE = (ValueError, TypeError, LookupError, EOFError, RuntimeError, zipfile.BadZipFile)
@@ -89,8 +89,7 @@ def _npz(path: Path, allowance: Allowance) -> Arrays:
 
 def _npy(file: IO[bytes], length: int) -> NDArray[Any]:
     """NumPy would set aside whatever the header asks for."""
-    first = npy.read_magic(file) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
+    shape, _, dtype = npy_header(file)
     if dtype.hasobject:
         raise ValueError(_PICKLED)
     if math.prod(shape) * dtype.itemsize > length:

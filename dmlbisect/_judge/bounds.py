@@ -46,7 +46,7 @@ class Bounds:
     overall_ceiling: float
 
     def local(self, expected: NDArray[Any], move: Floats) -> Local:
-        usable, size, move = _usable(expected, move)
+        usable, size, move = usable_part(expected, move)
         with np.errstate(all="ignore"):
             floor = self.relative * size + self.base
             floor += _LOCAL_MOVES * np.maximum(move, self.common_move)
@@ -77,7 +77,7 @@ class Truth:
     @cached_property
     def bounds(self) -> Bounds:
         def parts() -> Iterator[tuple[Floats, Floats]]:
-            return (_usable(*pair)[1:] for pair in pieces(self.reference, self.noise.move))
+            return (usable_part(*pair)[1:] for pair in pieces(self.reference, self.noise.move))
 
         # Masked logits and the like are huge and never move. They must not set the scale.
         moving = max((float(size[move > 0].max(initial=0)) for size, move in parts()), default=0)
@@ -108,7 +108,7 @@ class Truth:
         )
 
 
-def _usable(expected: NDArray[Any], move: Floats) -> tuple[NDArray[np.bool_], Floats, Floats]:
+def usable_part(expected: NDArray[Any], move: Floats) -> tuple[NDArray[np.bool_], Floats, Floats]:
     usable = np.isfinite(move) & np.isfinite(expected)
     return usable, np.abs(expected[usable], dtype=np.float64), move[usable]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .bounds import Truth
+from .bounds import Truth, usable_part
 from .tensor import Tensor, pieces
 
 
@@ -34,8 +34,8 @@ def plain_limit(truth: Truth, good: Iterable[Tensor], wrong: Iterable[Tensor]) -
     def excess(actual: Tensor) -> float:
         most = 0.0
         for _, expected, move, gap in truth.gaps(actual):
-            usable = np.isfinite(move) & np.isfinite(expected)
-            over = gap[usable] - relative * np.abs(expected[usable], dtype=np.float64)
+            usable, size, _ = usable_part(expected, move)
+            over = gap[usable] - relative * size
             most = max(most, float(over.max(initial=0)))
         return most
 

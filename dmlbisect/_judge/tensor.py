@@ -10,6 +10,8 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from .._inputs.arrays import npy_header
+
 PIECE = 1 << 18  # elements
 
 
@@ -32,9 +34,7 @@ Tensor = NDArray[Any] | Stored
 
 def open_tensor(path: Path) -> Tensor:
     with path.open("rb") as file:
-        first = npy.read_magic(file) == (1, 0)
-        header = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
-        shape, other_order, dtype = header
+        shape, other_order, dtype = npy_header(file)
         if math.prod(shape) > PIECE and not other_order:
             return Stored(path, shape, dtype, file.tell())
         file.seek(0)

@@ -8,6 +8,7 @@ from .._core import history
 from .._core.providers import DIRECTML
 from .._core.text import command_line, flag_words, listed
 from .._core.version import Version
+from .._log.setup import Setup
 from . import explanation
 from .blocks import Block, Code, Text
 from .run import MODEL_NAME, Run, input_names, repeat
@@ -44,8 +45,9 @@ def steps(run: Run, sharing: Sharing) -> Iterator[Block]:
             '"dmlbisect explain" looks for a small model with none of their data. With '
             f"{files} beside it, repro.py from report.zip runs as follows."
         )
-    yield Code("\n".join(_lines(run)))
-    yield Text(" ".join(_remarks(run)))
+    sides = [side.setup for side in (run.answer.bad, run.answer.good) if side]
+    yield Code("\n".join(_lines(run, sides)))
+    yield Text(" ".join(_remarks(run, sides)))
     outputs = run.explanation.small.outputs if small and run.explanation else run.answer.outputs
     if not all(output.limit_agrees for output in outputs):
         yield Text("The plain limits in repro.py don't give this run's verdict on every release.")
@@ -54,10 +56,9 @@ def steps(run: Run, sharing: Sharing) -> Iterator[Block]:
     yield Code(repeat(run.answer, small[0], small[1:]) if small else result.next_command)
 
 
-def _lines(run: Run) -> Iterator[str]:
+def _lines(run: Run, sides: list[Setup]) -> Iterator[str]:
     """The bad side, and then the good one."""
     answer, axis, installed = run.answer, run.result.axis, None
-    sides = [side.setup for side in (answer.bad, answer.good) if side]
     for setup in [side for side in sides if side.size == sides[0].size] or [answer.setup]:
         if installed != (installed := setup.onnxruntime):
             yield install_line(Version.parse(installed), run.provider)
@@ -69,13 +70,12 @@ def _lines(run: Run) -> Iterator[str]:
         yield command_line(["python", "repro.py", *flag_words(flags)], windows=True)
 
 
-def _remarks(run: Run) -> Iterator[str]:
+def _remarks(run: Run, sides: list[Setup]) -> Iterator[str]:
     if run.result.fault == "slow":
         yield "repro.py prints the time of one run. Compare the two."
     else:
         yield "repro.py exits with 1 on the fault and 0 without it."
     if run.provider is DIRECTML:
-        sides = [side.setup for side in (run.answer.bad, run.answer.good) if side]
         oldest = min(Version.parse(setup.onnxruntime) for setup in sides or [run.answer.setup])
         python = history.series_of(oldest).pythons[-1]
         yield f"onnxruntime {oldest} needs Python 3.{python} or older."

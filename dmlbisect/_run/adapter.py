@@ -36,7 +36,7 @@ def distinct(adapters: Sequence[Adapter], first: Adapter | None = None) -> list[
     kinds: dict[object, Adapter] = {}
     for adapter in [*([first] if first else []), *adapters]:
         if not adapter.software:
-            kinds.setdefault(adapter.identity[1:], adapter)
+            kinds.setdefault(adapter.kind, adapter)
     return list(kinds.values())
 
 

@@ -71,6 +71,10 @@ class Lab:
                 break
         return None
 
+    def settle(self, setup: Setup, attempt: Callable[[Setup], object] | None = None) -> Verdict:
+        """Adds trials until `setup` has a verdict."""
+        return Tryer(self.verdicts, attempt or self.attempt).verdict(setup)
+
     def not_run(self, setup: Setup, why: str) -> None:
         record = TrialRecord("", setup, self.space.host_facts.build, None, None, why)
         self.folder.append(record)

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import re
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,7 +14,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from .._cache.dlls import Dll
-from .._core import files
+from .._core import files, history
 from .._core.errors import MachineError
 from .._core.process import read_log
 from .._core.text import one_line
@@ -50,6 +51,12 @@ class Python:
     program: Path
     paths: Sequence[Path] = ()  # go first on sys.path
     isolated: bool = True  # from PYTHONPATH and the user's site-packages
+
+
+def bare_python(space: Workspace) -> Python:
+    """A Python of the host that needs no package."""
+    own = space.host.own_python(history.SERIES[-1].pythons)
+    return Python(own[1] if own else Path(sys.executable))
 
 
 def python_in(space: Workspace, sandbox: Sandbox, dll: Dll | None = None) -> Python:

@@ -2,11 +2,10 @@
 
 import itertools
 import os
-import sys
 from functools import cached_property
 from pathlib import Path
 
-from .._core import files, history
+from .._core import files
 from .._core.errors import InputError
 from .._judge.codes import named_exit
 from .._judge.evidence import Verdict, last_words
@@ -19,17 +18,11 @@ from .._sandbox.theirs import PrivateCopy
 from .._worker.protocol import Program
 from .command import Command
 from .kit import Kit
-from .launcher import Python, let_gpu_rest, run_worker
+from .launcher import bare_python, let_gpu_rest, run_worker
 from .options import Options
 from .workspace import Workspace
 
 DEFAULT_TIMEOUT = 600
-
-
-def watcher(space: Workspace) -> Python:
-    """A Python of the host that needs no package."""
-    own = space.host.own_python(history.SERIES[-1].pythons)
-    return Python(own[1] if own else Path(sys.executable))
 
 
 class ProgramRig:
@@ -56,7 +49,7 @@ class ProgramRig:
         space, program = self._space, self._program(kit)
         with (
             space.progress.working(f"Running the command with DirectML {kit.setup.directml}"),
-            run_worker(space, watcher(space), [], None, self._timeout, None, program) as done,
+            run_worker(space, bare_python(space), [], None, self._timeout, None, program) as done,
         ):
             ending = done[0]
         space.host.close()  # ends what the program left running

@@ -12,7 +12,7 @@ from .._log.records import TrialRecord
 from .bench import Bench
 from .duel import Side, duel
 from .kit import Kit
-from .launcher import Runner, let_gpu_rest, run_worker
+from .launcher import Feed, Runner, let_gpu_rest, run_worker
 from .measure import RUNS
 from .reference import feeds
 from .standing import StandingWorker
@@ -57,7 +57,7 @@ class ModelRig:
             runner = runner or (
                 partial(run_worker, space, kit.python(space)) if alone else standing(kit)
             )
-            ending = self._ending(kit, runner)
+            ending = self._ending(kit, runner, each)
             record = kit.record(ending, self._key(kit, baseline), space.host_facts.build)
             if baseline and not examine(ending, kit.wanted):
                 sides = Side(kit, runner, model), Side(baseline, standing(baseline), model)
@@ -70,10 +70,10 @@ class ModelRig:
     def measure(self, record: TrialRecord) -> Measured:
         return self.bench.yardstick.measure(record)
 
-    def _ending(self, kit: Kit, runner: Runner) -> Ending:
+    def _ending(self, kit: Kit, runner: Runner, each: list[Feed]) -> Ending:
         """Its outputs are moved into the run folder."""
         bench, folder = self.bench, self.bench.folder
-        tasks = [(bench.model.path, feeds(folder, bench.reference.inputs, RUNS))]
+        tasks = [(bench.model.path, each)]
         with runner(tasks, kit.setup.adapter.index, bench.timeout, kit.settings) as (ending, at):
             bench.model.require_unchanged()
             kept = [

@@ -9,8 +9,8 @@ from .._core import history
 from .._core.version import Version
 from .._judge.evidence import Verdict
 from .question import Conclusion, Doubt, Finding, Question
-from .repeats import settled
 from .search import Trials, likely_after, solve
+from .sweep import Tryer
 
 
 class NoOlderRuntime(Exception):
@@ -42,14 +42,12 @@ def search(lab: Lab, question: Question, runtime: Version, *, may_step_back: boo
     if may_step_back and (first.headline or first.doubt is not Doubt.ANCHOR_UNTESTED):
         outcome = _step_back(lab, question, outcome)
     if outcome.runtime != runtime and (recommended := outcome.finding.recommended):
-        verdict_of(lab, runtime, recommended)  # can they keep their runtime with it?
+        _verdict_of(lab, runtime, recommended)  # can they keep their runtime with it?
     return outcome
 
 
-def verdict_of(lab: Lab, runtime: Version, release: Version) -> Verdict:
-    while not (verdict := settled(lab.verdicts(runtime).get(release, ()))):
-        lab.attempt(runtime, release)
-    return verdict
+def _verdict_of(lab: Lab, runtime: Version, release: Version) -> Verdict:
+    return Tryer(partial(lab.verdicts, runtime), partial(lab.attempt, runtime)).verdict(release)
 
 
 def _solve(lab: Lab, question: Question, runtime: Version) -> Finding:
@@ -71,7 +69,7 @@ def _step_back(lab: Lab, question: Question, outcome: Outcome) -> Outcome:
             anchor = question.anchor
             inside = anchor and outcome.finding.verdicts.get(anchor) is stretch.fault
             bad = anchor if anchor and inside else stretch.first_bad
-            if verdict_of(lab, older, bad) is not stretch.fault:
+            if _verdict_of(lab, older, bad) is not stretch.fault:
                 why = f"onnxruntime {older} does not show the fault on DirectML {bad}"
                 return replace(outcome, still_hidden=why)
             found = _solve(lab, replace(asked, start=bad, fault=stretch.fault), older)

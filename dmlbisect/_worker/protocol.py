@@ -70,9 +70,14 @@ class Adapter:
         return _VENDORS.get(self.vendor_id, f"0x{self.vendor_id:04X}")
 
     @property
+    def kind(self) -> tuple[str, int, int, str]:
+        """The same for a GPU that is listed twice."""
+        return self.name, self.vendor_id, self.device_id, self.driver
+
+    @property
     def identity(self) -> tuple[int, str, int, int, str]:
         """If any of this changes, no earlier trial counts."""
-        return self.index, self.name, self.vendor_id, self.device_id, self.driver
+        return (self.index, *self.kind)
 
 
 @dataclass(frozen=True)
