@@ -32,6 +32,7 @@ class Healthy:
     name: str
     model: Path
     feed: Arrays
+    simulated: bool = False  # whether it is also judged in simulated fp16 arithmetic
 
 
 def everything(folder: Path) -> Iterator[Healthy]:
@@ -64,21 +65,25 @@ def _noisy(folder: Path) -> Iterator[Healthy]:
     texts = {"half": models.TEXTS["half"]}
     texts["half_conv"] = models.TEXTS["healthy"].replace("float", "float16")
     for name, text in _LONG.items():
-        for kind, sizes in (("float", (4096, 65536)), ("float16", (256, 4096))):
+        for kind, sizes in (("float", (4096, 65536)), ("float16", (256, 1024, 4096, 11008))):
             texts |= {f"{name}_{kind}_{n}": text.format(t=kind, n=n) for n in sizes}
     for name, text in texts.items():
         model, feed = models.build(text)
         yield Healthy(
-            "fp16 and long reductions", name, models.save(folder, name, model, feed).model, feed
+            "fp16 and long reductions",
+            name,
+            models.save(folder, name, model, feed).model,
+            feed,
+            name.startswith(("half", "matmul_float16", "conv_float16")),
         )
 
 
 def _published() -> Iterator[Healthy]:
     path = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
     yield Healthy(
-        "Published models", "all-MiniLM-L6-v2", path, read_inputs(read_model(path), []).sets[0]
+        "published models", "all-MiniLM-L6-v2", path, read_inputs(read_model(path), []).sets[0]
     )
     path = Path(hf_hub_download("rhasspy/piper-voices", _PIPER))
     (feed,) = read_inputs(read_model(path), []).sets
-    feed["scales"] = np.array([0, 1, 0], np.float32)  # no random noise
-    yield Healthy("Published models", "piper en_US-ljspeech-medium", path, feed)
+    feed["scales"] = np.array([0.667, 1, 0.8], np.float32)  # the voice's own, with random noise
+    yield Healthy("published models", "piper en_US-ljspeech-medium", path, feed)

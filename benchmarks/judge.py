@@ -3,58 +3,35 @@
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import onnx
 from polygraphy.comparator import CompareFunc, IterationResult
 from polygraphy.logger import G_LOGGER
 
-from dmlbisect._core.errors import DmlBisectError
 from dmlbisect._core.progress import Progress
-from dmlbisect._core.version import Version
-from dmlbisect._judge.compare import compare
-from dmlbisect._judge.verdict import Measured, judge
-from dmlbisect._log.folder import RunFolder
-from dmlbisect._log.records import TrialRecord
-from dmlbisect._log.setup import Setup
-from dmlbisect._model.model import read_model
-from dmlbisect._run.bench import Bench, require_outputs
-from dmlbisect._run.kit import Kit
-from dmlbisect._run.launcher import adapters_seen_by, python_in
-from dmlbisect._run.options import Options, Places
-from dmlbisect._run.reference import kept, reference_for
-from dmlbisect._run.runtime import too_new
-from dmlbisect._run.standing import StandingWorker
-from dmlbisect._run.trial import ModelRig
-from dmlbisect._run.workspace import Workspace, open_workspace
+from dmlbisect._inputs.arrays import Arrays
+from dmlbisect._run.options import Places
+from dmlbisect._run.workspace import open_workspace
 
 from . import CACHE
+from .architectures import ARCHITECTURES
+from .checker import Checked, Checker
+from .exports import Export, exports, with_gate
+from .half_arithmetic import in_half_arithmetic
 from .healthy import Healthy, everything
+from .planted import Array, faults_in
 from .true_differences import TRUE_DIFFERENCES
 
-RUNTIME = Version.parse("1.24.4")
-JUDGES = ("dmlbisect", "numpy.allclose", "Polygraphy")
-Array = NDArray[Any]
-
-
-def plants(array: Array, random: np.random.Generator) -> Iterator[tuple[str, Array]]:
-    """Each fault that changes this output. Floats only."""
-    size = float(np.sqrt(np.mean(np.square(array[np.isfinite(array)], dtype=float)))) or 1.0
-    at = np.unravel_index(random.integers(array.size), array.shape)
-    row, one, nan = array.copy(), array.copy(), array.copy()
-    row[at[:-1] if array.ndim > 1 else at] = 0
-    one[at] += size
-    nan[at] = np.nan
-    long = [axis for axis, length in enumerate(array.shape) if length > 1]
-    swapped = np.swapaxes(array, *long[-2:]).reshape(array.shape) if len(long) > 1 else array
-    faults = {"a zeroed row": row, "a swapped axis": swapped, "one wrong element": one}
-    faults |= {"a 5% scale": np.asarray(array * array.dtype.type(1.05)), "a NaN": nan}
-    # A swap of values that are equal but for rounding is no fault.
-    return ((k, v) for k, v in faults.items() if not np.allclose(v, array, 1e-5, 0, equal_nan=True))
+COLUMNS = ("Count", "dmlbisect", "undecided", "`numpy.allclose`", "Polygraphy")
+_DEPTHS = (0.5, 1.0)
+# A change is a fault if it is this many times what a healthy run is off by in the same elements.
+_VISIBLE = 4
+_TOO_SMALL = "a change of under four times the healthy error"
 
 
 def others_pass(actual: Array, expected: Array) -> tuple[bool, bool]:
@@ -64,106 +41,126 @@ def others_pass(actual: Array, expected: Array) -> tuple[bool, bool]:
     return bool(np.allclose(actual, expected)), bool(CompareFunc.simple()(*results)["y"])
 
 
-class Trials:
-    def __init__(self, space: Workspace) -> None:
-        self._space, box = space, space.sandboxes.get(RUNTIME)
-        space.prepare_host()
-        self._dll = space.store.add(box.own_dll, Version.parse("1.15.4"))
-        python = python_in(space, box, self._dll)
-        self._cpu, self._gpu = StandingWorker(space, python), StandingWorker(space, python)
-        self._adapters = adapters_seen_by(self._cpu.run)
-        self.counts: Counter[tuple[str, str]] = Counter()
-        self._random = np.random.default_rng(0)
+@dataclass
+class Tally:
+    checker: Checker
+    counts: Counter[tuple[str, str]]
+    left_out: Counter[str]
 
-    def close(self) -> None:
-        self._cpu.close()
-        self._gpu.close()
-
-    def examine(self, case: Healthy, folder: RunFolder) -> None:
-        space, model, gpu = self._space, read_model(case.model), self._adapters[0]
-        try:
-            if too_new(model, RUNTIME):
-                raise DmlBisectError
-            inputs, box = kept(folder, [case.feed]), space.sandboxes.get(RUNTIME)
-            reference = reference_for(space, folder, model, inputs, box, None, self._cpu.run)
-            require_outputs(reference)
-        except DmlBisectError:
-            self.counts["Left out", "onnxruntime gives no steady result on the CPU"] += 1
-            return
-        options = Options(model.path, (), space.places)
-        rig = ModelRig(Bench(space, folder, options, model, RUNTIME, gpu, [gpu], reference))
-        kit = Kit(Setup(str(RUNTIME), "1.15.4", gpu), self._dll)
-        record = rig.run(kit, None, self._gpu.run)
-        if judge([rig.measure(record)])[0].verdict.value == "wrong":
-            record = rig.run(kit, None)  # in a fresh process
-        measured = rig.measure(record)
-        found = judge([measured])[0]
-        if found.verdict.value != "good" and "no node ran" not in found.reason:
-            print(f"{case.name}: {found.verdict.value}, {found.reason}", file=sys.stderr)
-        if measured.failure:
-            why = "no node ran on DirectML" if "no node" in found.reason else found.verdict.value
-            self.counts["Left out", why] += 1
-        else:
-            differs = case.name in TRUE_DIFFERENCES
-            group = "Models that really differ" if differs else case.group
-            self._count(group, found.verdict.value, self._by_others(rig.bench, record), differs)
-            if found.verdict.value == "good":
-                self._plant(case, rig.bench, record, measured)
-
-    def _by_others(self, bench: Bench, record: TrialRecord) -> list[bool]:
-        assert record.ending
-        load = bench.folder.array
-        each = [
-            others_pass(load(tensor), load(output.expected.tensor)) if tensor else (False, False)
-            for output in bench.yardstick.outputs()
-            for tensor in output.tensors(record.ending)
-        ]
-        return [all(passes) for passes in zip(*each, strict=True)]
-
-    def _plant(self, case: Healthy, bench: Bench, record: TrialRecord, good: Measured) -> None:
-        """Into DirectML's first float output, which is judged beside the healthy trial."""
-        assert record.ending
-        for output in bench.yardstick.outputs():
-            array = bench.folder.array(str(output.tensors(record.ending)[0]))
-            if array.dtype.kind == "f" and np.isfinite(array).any():
-                truth, expected = (
-                    bench.yardstick.truth(output),
-                    bench.folder.array(output.expected.tensor),
+    def of_model(self, case: Healthy) -> None:
+        with self._checked(case.model, case.feed) as found:
+            if found:
+                differs = case.name in TRUE_DIFFERENCES
+                group = (
+                    "Faulty: operator tests that really differ"
+                    if differs
+                    else f"Healthy: {case.group}"
                 )
-                for kind, wrong in plants(array, self._random):
-                    bad = Measured("planted", None, {output.label: compare(wrong, truth)})
-                    verdict = judge([good, bad])[1].verdict.value
-                    self._count(f"Planted: {kind}", verdict, others_pass(wrong, expected), True)
-                    if verdict != "wrong":
-                        print(f"{case.name} with {kind}: {verdict}", file=sys.stderr)
-                return
+                self._count(group, case.name, found, found.outputs)
+                self._simulate(case.name, case.model, case.feed, found, case.simulated)
+                self._plant("Planted in small models", case.name, found)
 
-    def _count(self, group: str, verdict: str, others: Sequence[bool], faulty: bool) -> None:
-        self.counts[group, "all"] += 1
-        self.counts[group, "undecided"] += verdict == "untestable"
-        self.counts[group, JUDGES[0]] += verdict == ("good" if faulty else "wrong")
-        for name, passes in zip(JUDGES[1:], others, strict=True):
-            self.counts[group, name] += passes == faulty
+    def of_export(self, export: Export, scratch: Path) -> None:
+        group = f"Healthy: architectures in {export.precision}"
+        with self._checked(export.model, export.feed) as found:
+            if found:
+                self._count(group, export.name, found, found.outputs)
+                self._simulate(
+                    export.name, export.model, export.feed, found, export.precision == "fp16"
+                )
+                self._plant("Planted in architectures", export.name, found)
+        for depth in _DEPTHS:
+            name, paths = f"{export.name} with a gate at {depth}", []
+            for cured in (True, False):
+                paths.append(scratch / f"gate-{cured}.onnx")
+                onnx.save(with_gate(export.model, depth, cured=cured), paths[-1])
+            with (
+                self._checked(paths[0], export.feed) as healthy,
+                self._checked(paths[1], export.feed) as gated,
+            ):
+                if not (healthy and gated):
+                    continue
+                self._count(group, f"{name}, cured", healthy, healthy.outputs)
+                if any(
+                    _is_fault(gated.outputs[n], healthy.outputs[n], e)
+                    for n, e in gated.expected.items()
+                ):
+                    self._count(
+                        f"Faulty: the real gate in {export.precision}", name, gated, gated.outputs
+                    )
+                else:
+                    self.left_out[f"the gate, as {_TOO_SMALL}"] += 1
+
+    @contextmanager
+    def _checked(self, model: Path, feed: Arrays) -> Iterator[Checked | None]:
+        with self.checker.checked(model, feed) as found:
+            if isinstance(found, str):
+                self.left_out[found] += 1
+            yield None if isinstance(found, str) else found
+
+    def _simulate(self, name: str, model: Path, feed: Arrays, found: Checked, half: bool) -> None:
+        if half:
+            outputs = in_half_arithmetic(model, feed)
+            self._count("Healthy: simulated fp16 arithmetic", f"{name}, simulated", found, outputs)
+
+    def _plant(self, group: str, name: str, found: Checked) -> None:
+        if found.verdict_for(found.outputs) != "good":
+            return
+        random = np.random.default_rng(0)
+        for output, array in found.outputs.items():
+            for kind, wrong in faults_in(array, random):
+                if _is_fault(wrong, array, found.expected[output]):
+                    quiet = "lowest" in kind or "integer" in kind
+                    row = f"{group}: {kind if quiet else 'a row, an axis, a 5% scale or a NaN'}"
+                    self._count(row, f"{name} with {kind}", found, {**found.outputs, output: wrong})
+                else:
+                    self.left_out[f"a planted fault, as {_TOO_SMALL}"] += 1
+
+    def _count(self, group: str, name: str, found: Checked, outputs: Arrays) -> None:
+        faulty, verdict = not group.startswith("Healthy"), found.verdict_for(outputs)
+        if verdict != ("wrong" if faulty else "good"):
+            print(f"{name}: {verdict} ({group})", file=sys.stderr, flush=True)
+        each = [others_pass(outputs[name], array) for name, array in found.expected.items()]
+        others = [all(passes) == faulty for passes in zip(*each, strict=True)]
+        row = [1, verdict == ("good" if faulty else "wrong"), verdict == "untestable", *others]
+        self.counts.update({(group, key): int(n) for key, n in zip(COLUMNS, row, strict=True)})
+
+
+def _is_fault(changed: Array, healthy: Array, expected: Array) -> bool:
+    """No judge can tell a change from the error that a healthy GPU makes in the same place."""
+    if changed.shape != healthy.shape or np.isnan(changed).sum() > np.isnan(healthy).sum():
+        return True
+    change, error = (np.nan_to_num(a.astype(float) - healthy) for a in (changed, expected))
+    if healthy.dtype.kind != "f":
+        return bool(
+            np.abs(change).max() > _VISIBLE * np.abs(error).max()
+            or np.count_nonzero(change) > _VISIBLE * np.count_nonzero(error)
+        )
+    at = change != 0
+    return bool(np.linalg.norm(change[at]) > _VISIBLE * np.linalg.norm(error[at]))
 
 
 def main(names: list[str]) -> None:
+    def wanted(name: str) -> bool:
+        return not names or any(part in name for part in names)
+
     G_LOGGER.module_severity = G_LOGGER.CRITICAL + 1
     with (
         tempfile.TemporaryDirectory() as scratch,
         open_workspace(Places(cache=CACHE), Progress()) as space,
-        closing(Trials(space)) as trials,
+        closing(Checker(space)) as checker,
         np.errstate(all="ignore"),
     ):
-        for number, case in enumerate(everything(Path(scratch))):
-            if not names or any(name in case.name for name in names):
-                with RunFolder.open(Path(scratch, str(number)), Progress()) as folder:
-                    trials.examine(case, folder)
-    counts = trials.counts
-    print(
-        f"| Cases | Count | {JUDGES[0]} | undecided | {' | '.join(JUDGES[1:])} |\n|{' --- |' * 6}"
-    )
-    groups = dict.fromkeys(group for group, _ in counts if group != "Left out")
-    for group in sorted(groups, key=lambda name: (name.startswith("Planted"), "really" in name)):
-        row = [counts[group, key] for key in ("all", JUDGES[0], "undecided", *JUDGES[1:])]
-        print(f"| {group} | {' | '.join(map(str, row))} |")
-    print("Left out:", {why: n for (group, why), n in counts.items() if group == "Left out"})
+        tally = Tally(checker, Counter(), Counter())
+        for build in (build for build in ARCHITECTURES if wanted(f"architecture {build.__name__}")):
+            for export in exports(build):
+                tally.of_export(export, Path(scratch))
+        for case in everything(Path(scratch)) if names != ["architecture"] else ():
+            if wanted(case.name):
+                tally.of_model(case)
+    print(f"| Cases | {' | '.join(COLUMNS)} |\n|{' --- |' * (len(COLUMNS) + 1)}")
+    groups = sorted({group for group, _ in tally.counts}, key=lambda name: (name[0] != "H", name))
+    for group in groups:
+        print(f"| {group} | {' | '.join(str(tally.counts[group, key]) for key in COLUMNS)} |")
+    totals = (sum(tally.counts[group, key] for group in groups) for key in COLUMNS)
+    print(f"| All | {' | '.join(map(str, totals))} |\nLeft out: {dict(tally.left_out)}")

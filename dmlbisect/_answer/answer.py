@@ -2,10 +2,10 @@
 
 from .._core.text import without_flags
 from .._core.version import Version
-from .._log.result import Interval, Result
+from .._log.result import Interval, OutputInterval, Result
 from .._search.question import Conclusion, Doubt, Stretch
 from .._search.stretches import suspects
-from .facts import Facts
+from .facts import Facts, OutputFinding
 from .headline import headline
 from .notes import notes
 
@@ -23,10 +23,14 @@ def answer(facts: Facts) -> Result:
         first_bad=_text(stretch.first_bad) if stretch else None,
         fixed_in=_text(stretch.fixed_in) if stretch else None,
         suspects=tuple(map(str, suspects(stretch, facts.question.existing))) if stretch else (),
-        recommended=_text(finding.recommended),
-        recommended_dll=str(facts.recommended_dll) if facts.recommended_dll else None,
+        recommended=_text(facts.recommended),
+        recommended_dll=str(facts.recommended_dll)
+        if facts.recommended and facts.recommended_dll
+        else None,
         reproduced=facts.reproduced,
         intervals=tuple(map(_interval, finding.stretches)),
+        output_intervals=tuple(map(_output_interval, facts.outputs)),
+        converted_model=str(facts.converted) if facts.converted else None,
     )
 
 
@@ -43,10 +47,26 @@ def _interval(stretch: Stretch) -> Interval:
     )
 
 
+def _output_interval(found: OutputFinding) -> OutputInterval:
+    return OutputInterval(
+        output=found.name,
+        conclusion=found.conclusion.value,
+        last_good=_text(found.stretch.last_good),
+        first_bad=str(found.stretch.first_bad),
+        fixed_in=_text(found.stretch.fixed_in),
+        onnxruntime=str(found.runtime),
+    )
+
+
 def _next(facts: Facts) -> list[str]:
-    finding, question, scene = facts.finding, facts.question, facts.scene
+    finding, question, scene = (
+        facts.finding,
+        facts.question,
+        facts.scene.seeking(facts.finding.fault),
+    )
     found = finding.conclusion in (Conclusion.REGRESSION, Conclusion.FIXED)
-    if found and facts.own_is_bad and scene.axis == "directml" and scene.reference:
+    pins = found and facts.own_is_bad and facts.keeps_runtime
+    if pins and scene.axis == "directml" and scene.reference:
         return ["pin", str(scene.run_dir), *scene.own_setup]
     if finding.conclusion is Conclusion.FLAKY:
         return scene.report()
@@ -59,7 +79,10 @@ def _next(facts: Facts) -> list[str]:
         return scene.again()
     if finding.hidden and "--ort" in scene.arguments and scene.axis == "directml":
         return without_flags(scene.again(), "--ort")
+    if finding.headline:
+        return scene.explain()
     seen = [verdict for _, verdict in sorted(finding.verdicts.items()) if verdict.is_failure]
-    if finding.fault is None and seen:
+    if finding.fault is None and seen and not scene.undecided:
         return scene.again("--fault", seen[-1].value)
-    return scene.report() if finding.conclusion is Conclusion.NO_FAULT else ["doctor"]
+    ran = finding.conclusion is Conclusion.NO_FAULT or scene.undecided
+    return scene.report() if ran else ["doctor"]

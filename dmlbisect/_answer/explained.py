@@ -1,9 +1,11 @@
 """An explanation, in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from .._core.text import counted, listed
+from .._core.text import counted, listed, listed_briefly
+from .._judge.evidence import Verdict
 from .._log.explanation import ExplanationRecord, GuiltyNode, SmallCase, Workaround
+from .scene import DOES
 
 _ENDINGS = {
     "minimal": "No single node can go.",
@@ -20,13 +22,35 @@ def summary(found: ExplanationRecord) -> Iterator[str]:
         f"fault, found in {counted(found.candidates, 'candidate')}. {confirmed} "
         f"{_ENDINGS[found.ending]}"
     )
+    yield from _cause(found)
+    yield from filter(None, [found.opinion])
     yield privacy(found.small)
+
+
+def _cause(found: ExplanationRecord) -> Iterator[str]:
+    if found.stand_ins:
+        yield "The fault needs some node next to them, so the small model also has a Neg."
+    if found.needs:
+        yield f"The fault needs {listed(found.needs)}."
+    if not found.proven:
+        yield "It is not shown that these nodes are what makes the whole model go wrong."
+        return
+    places = f"each of the {len(found.sites)} places" if found.sites[1:] else "these nodes"
+    yield f"With the CPU's values in place of the results of {places}, this fault is gone."
+    if found.rest not in (None, "good", "untestable"):
+        yield f"But the model has another fault: it then {DOES[Verdict(found.rest)]}."
+    for site in found.others:
+        nodes = listed(f"the {node.op_type} {label(node)!r}" for node in site)
+        yield f"Another fault lies in {nodes}."
+
+
+def site_label(site: Sequence[GuiltyNode]) -> str:
+    return ", ".join(map(label, site))
 
 
 def privacy(small: SmallCase) -> str:
     if left := small.user_data:
-        more = [f"{len(left) - 5} more"] if len(left) > 6 else left[5:]
-        return f"Data of the original model remains in it: {listed([*left[:5], *more])}."
+        return f"Data of the original model remains in it: {listed_briefly(left)}."
     return (
         "None of the original's weights, inputs or names remain in it: only operators, their "
         "attributes, and whole numbers such as axes and shapes."

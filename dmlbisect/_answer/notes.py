@@ -16,12 +16,17 @@ from .remarks import install_line
 def notes(facts: Facts) -> Iterator[str]:
     finding, scene = facts.finding, facts.scene
     yield from _recommendation(facts)
+    yield from _conversion(facts)
     yield from _mismatches(facts)
     yield from _gaps(facts)
     for other in finding.stretches:
         if other != finding.headline and finding.doubt is not Doubt.GOOD_IS_BAD:
             span = " to ".join(map(str, dict.fromkeys((other.first_bad, other.last_bad))))
             yield f"Also seen: {scene.heading} {span} {scene.does(other.fault)}."
+
+    others = sorted(r for r, verdict in finding.verdicts.items() if verdict is Verdict.OTHER_ERROR)
+    if others and finding.fault is Verdict.ERROR:
+        yield f"{scene.heading} {listed(others)} raised another error than the one sought."
 
 
 def _recommendation(facts: Facts) -> Iterator[str]:
@@ -32,22 +37,40 @@ def _recommendation(facts: Facts) -> Iterator[str]:
         line = install_line(release, PROVIDERS[scene.setup.provider])
         yield f"Use onnxruntime {release}, the newest shown good with {scene.under}: {line}"
         return
-    yield f"Use DirectML {release}, the newest release shown good: {facts.recommended_dll}"
-    own = facts.own_runtime
-    there = [t for t in scene.trials if (t.value, t.onnxruntime) == (str(release), own)]
-    if there and there[-1].verdict != Verdict.GOOD.value:
-        runtime = Version.parse(scene.setup.onnxruntime)
+    own, there = facts.own_runtime, facts.on_own_runtime
+    runtime = Version.parse(scene.setup.onnxruntime or "0")
+    if not facts.recommended:
         yield (
-            f"onnxruntime has to go back too: under {own}, DirectML {release} is not good "
-            f"({there[-1].reason}). On Python 3.{history.series_of(runtime).pythons[-1]} or older, "
-            f"run: {install_line(runtime)}"
+            f"No pin is recommended: DirectML {release} is not good with your own model and "
+            f"onnxruntime {own}, and onnxruntime {runtime} does not load your model."
+        )
+        return
+    yield f"Use DirectML {release}, the newest release shown good: {facts.recommended_dll}"
+    if there and not facts.keeps_runtime:
+        yield (
+            f"onnxruntime has to go back too: under {own}, DirectML {release} is not good. On "
+            f"Python 3.{history.series_of(runtime).pythons[-1]} or older, run: "
+            f"{install_line(runtime)}"
+        )
+
+
+def _conversion(facts: Facts) -> Iterator[str]:
+    if facts.converted:
+        series = history.series_of(Version.parse(facts.scene.setup.onnxruntime))
+        yield (
+            f"{facts.scene.under} reads up to IR version {series.max_ir} and opset "
+            f"{series.max_opset}, so it ran a conversion of the model that is equal on the CPU: "
+            f"{facts.converted}"
         )
 
 
 def _mismatches(facts: Facts) -> Iterator[str]:
     scene, own, verdicts = facts.scene, facts.own_runtime, facts.first.verdicts
-    raising = sorted(r for r in facts.question.mismatched if verdicts.get(r) is Verdict.ERROR)
+    errors = Verdict.ERROR, Verdict.OTHER_ERROR
+    raising = sorted(r for r in facts.question.mismatched if verdicts.get(r) in errors)
     if not raising:
+        if facts.still_hidden:
+            yield f"The oldest releases need an older onnxruntime, but {facts.still_hidden}."
         return
     if scene.axis == "ort":
         text = (

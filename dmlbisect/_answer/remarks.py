@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from .._core.providers import DIRECTML, Provider
-from .._core.text import counted, listed
+from .._core.text import counted, listed, listed_briefly
 from .._core.version import Version
 from .._host.host import HostFacts
 from .._log.records import ReferenceRecord
@@ -46,13 +46,27 @@ def reference_notes(reference: ReferenceRecord | None, host: HostFacts) -> Itera
         yield _PROGRAM
     for name, why in reference.refused.items() if reference else ():
         yield f"The output {name!r} was not judged: it {why}."
-    if reference and reference.noise_problem:
-        yield (
-            "The model's noise could not be measured in full, so its limits come from its "
-            f"precision: with slightly changed values, the CPU {reference.noise_problem}"
-        )
+    yield from _of_reference(reference) if reference else ()
     if host.caveat:
         yield host.caveat
+
+
+def _of_reference(reference: ReferenceRecord) -> Iterator[str]:
+    if reference.directml:
+        yield (
+            "The CPU lacks an operator of the model, so the reference is what DirectML "
+            f"{reference.directml} gives with onnxruntime {reference.onnxruntime}. Where the "
+            "answer says the CPU, it means that. A fault that this release has too can't be seen."
+        )
+    if reference.optimisation:
+        yield "The CPU ran without optimisations, since with them it fails or is unsteady."
+    if reference.fixed_random:
+        yield f"Both sides got the same values from the {listed_briefly(reference.fixed_random)}."
+    if reference.noise_problem:
+        yield (
+            "The model's noise could not be measured, so its limits come from its precision: "
+            f"with rounding errors added, onnxruntime {reference.noise_problem}"
+        )
 
 
 def install_line(wheel: Version, provider: Provider = DIRECTML) -> str:

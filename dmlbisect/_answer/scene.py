@@ -1,11 +1,11 @@
 """What every answer has, whatever its axis."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from .._core.text import command_line, listed, without_flags
+from .._core.text import command_line, listed, listed_briefly, without_flags
 from .._host.host import HostFacts
 from .._judge.evidence import Verdict
 from .._log.records import ReferenceRecord
@@ -19,6 +19,7 @@ from .trials import in_release_order, named, tally
 DOES = {
     Verdict.WRONG: "gives wrong outputs",
     Verdict.ERROR: "raises an error",
+    Verdict.OTHER_ERROR: "raises another error",
     Verdict.CRASH: "crashes",
     Verdict.HANG: "hangs",
     Verdict.SLOW: "is slow",
@@ -51,6 +52,15 @@ class Scene:
     def answering_trials(self) -> list[Trial]:
         return [trial for trial in self.trials if trial.under == self.under]
 
+    @property
+    def undecided(self) -> list[Trial]:
+        """The trials whose outputs could be called neither good nor wrong."""
+        return [trial for trial in self.trials if trial.undecided]
+
+    def seeking(self, fault: Verdict | None) -> "Scene":
+        """Return the scene whose suggested commands look for the `fault` that was found."""
+        return replace(self, sought=self.sought or fault)
+
     def trials_at(self, value: object) -> list[Trial]:
         return [trial for trial in self.answering_trials if trial.value == str(value)]
 
@@ -73,7 +83,7 @@ class Scene:
         return [
             value
             for value in in_release_order(trial.value for trial in self.answering_trials)
-            if set(believed([Verdict(t.verdict) for t in self.trials_at(value)])) == {verdict}
+            if set(believed([*map(_as_searched, self.trials_at(value))])) == {verdict}
         ]
 
     def flaky_words(self, values: Iterable[object]) -> str:
@@ -103,6 +113,24 @@ class Scene:
     def report(self) -> list[str]:
         return ["report", str(self.run_dir)]
 
+    def _with_unjudged(self, conclusion: Conclusion, sentence: str) -> tuple[Conclusion, str]:
+        """The headline says what could not be judged, and then does not clear the model."""
+        cleared = conclusion is Conclusion.NO_FAULT
+        unjudged = (
+            [f"the output {name!r}" for name in self.reference.refused] if self.reference else []
+        )
+        if self.undecided and self.undecided[0].reason not in sentence:
+            unjudged += dict.fromkeys(named(trial, self.axis) for trial in self.undecided)
+        if not unjudged:
+            return conclusion, sentence
+        words = f"{listed_briefly(unjudged)} could not be judged"
+        if cleared:
+            return (
+                Conclusion.INCONCLUSIVE,
+                f"there is no answer, since {words}. Otherwise, {sentence}",
+            )
+        return conclusion, f"{sentence} {words[0].upper()}{words[1:]}."
+
     def result(
         self,
         conclusion: Conclusion,
@@ -114,6 +142,7 @@ class Scene:
         **fields: Any,
     ) -> Result:
         reference, adapter = self.reference, self.setup.adapter
+        conclusion, sentence = self._with_unjudged(conclusion, sentence)
         remarks = [*self.input_notes, *trial_notes(self.answering_trials, self.axis)]
         return Result(
             axis=self.axis,
@@ -137,3 +166,7 @@ class Scene:
             trials=tuple(self.trials),
             **fields,
         )
+
+
+def _as_searched(trial: Trial) -> Verdict:
+    return Verdict.OTHER_ERROR if trial.other_error else Verdict(trial.verdict)

@@ -9,7 +9,7 @@ from .._log.result import Interval, Result
 from .._search.question import Conclusion
 from .._search.sizes import Sized, pattern_of
 from .._search.sweep import Swept
-from .scene import Scene
+from .scene import DOES, Scene
 
 
 def of_sweep(
@@ -44,10 +44,10 @@ def of_sizes(scene: Scene, found: Sized, sizes: range) -> Result:
         words = f"the fault is no threshold{f', and {rule}' if rule else ''}: the model {does} at "
         words += f"{name} = {listed(bad)}, and is good at {listed(good)}"
     elif below is None:
-        words = f"the model {does} at every size that could be tested, from {name} = {first}"
+        words = f"the model {does} at the sizes that were tried, {name} = {listed(bad)}"
     else:
         exact = first if len(suspects) == 1 else f"one of {suspects[0]} to {first}"
-        words = f"the smallest {name} at which the model {does} is {exact}; {below} is good"
+        words = f"the smallest {name} tried at which the model {does} is {exact}; {below} is good"
     ends = {"last_good": str(below) if below else None, "first_bad": str(first), "fixed_in": None}
     stretch = Interval(fault=swept.fault.value, **ends)  # type: ignore[arg-type]
     few = tuple(map(str, suspects if len(suspects) < 1000 else (suspects[0], first)))
@@ -68,6 +68,7 @@ def _result(
     next_words: Sequence[str] = (),
     **fields: Any,
 ) -> Result:
+    other_kind_sought, scene = scene.sought, scene.seeking(swept.fault)
     then = scene.explain() if swept.fault else scene.settling() or scene.report()
     if swept.flaky:
         words, then = scene.flaky_words(swept.flaky), scene.report()
@@ -75,8 +76,9 @@ def _result(
         unsure = next((trial for trial in scene.trials if trial.verdict != "good"), scene.trials[0])
         words = f"there is no answer: {scene.name(unsure.value)} is not shown good"
         words += f" ({unsure.reason})" if unsure.reason else ""
-        other = Verdict(unsure.verdict).is_failure and scene.sought
-        then = scene.settling() or scene.again(*(["--fault", unsure.verdict] if other else []))
+        other = Verdict(unsure.verdict).is_failure and other_kind_sought
+        again = scene.again(*(["--fault", unsure.verdict] if other else []))
+        then = scene.settling() or (scene.report() if unsure.undecided else again)
     sentence, notes = f"with {scene.under}, {words}.", [*notes, *_others(scene, swept.fault)]
     return scene.result(
         swept.conclusion, swept.fault, sentence, notes, next_words or then, swept.flaky, **fields
@@ -85,5 +87,5 @@ def _result(
 
 def _others(scene: Scene, fault: Verdict | None) -> Iterator[str]:
     for verdict in Verdict:
-        if verdict.is_failure and verdict is not fault and (them := scene.values_that_are(verdict)):
+        if verdict in DOES and verdict is not fault and (them := scene.values_that_are(verdict)):
             yield f"Also seen: the model {scene.does(verdict)} with {_all(scene, them)}."

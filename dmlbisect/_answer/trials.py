@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from .._core.version import Version
 from .._host.host import HostFacts
+from .._judge.raised import Raised
 from .._judge.verdict import Judgement, Measured
 from .._log.records import TrialRecord
 from .._log.result import Trial
@@ -20,6 +21,7 @@ def trial_of(
     # If a foreign DLL got in, that is the one to show.
     dll = min(report.dlls, key=lambda loaded: loaded.sha256 == record.dll_sha256, default=None)
     found, close = measured.differences.values(), judgement.close
+    raised = Raised.by(report)
     return Trial(
         value=setup.value(axis),
         verdict=judgement.verdict.value,
@@ -42,6 +44,11 @@ def trial_of(
         reject_atol=close.reject.atol if close else None,
         seconds=timing.seconds if timing else None,
         slowdown=timing.slowdown if timing else None,
+        undecided=judgement.undecided,
+        error_code=raised.code if raised else None,
+        error_stage=raised.stage if raised else None,
+        error_node=raised.node if raised else None,
+        error_location=raised.location if raised else None,
     )
 
 
@@ -61,10 +68,26 @@ def named(trial: Trial, axis: str) -> str:
     return f"{heading_of(axis)}{' = ' if axis.startswith('dim:') else ' '}{trial.value}"
 
 
-def progress_line(trial: Trial, axis: str) -> str:
+def reason_after(trial: Trial, earlier: Iterable[Trial], axis: str) -> str:
+    """Return the trial's reason. An error is spelt out only for the first trial that has it."""
+    same = (
+        t for t in earlier if t.verdict == trial.verdict == "error" and t.reason == trial.reason
+    )
+    if first := next(same, None):
+        return (
+            "the same as before"
+            if first.value == trial.value
+            else f"the same as {named(first, axis)}"
+        )
+    return trial.reason
+
+
+def progress_line(trial: Trial, axis: str, earlier: Iterable[Trial] = ()) -> str:
     size = "" if trial.max_abs_error is None else f"off by up to {error_size(trial.max_abs_error)}"
     name = trial.value if axis == "settings" else named(trial, axis)
-    return f"{name}: " + ", ".join(filter(None, (trial.verdict, trial.reason or size)))
+    return f"{name}: " + ", ".join(
+        filter(None, (trial.verdict, reason_after(trial, earlier, axis) or size))
+    )
 
 
 def error_size(error: float | None) -> str:

@@ -6,11 +6,13 @@ from .._answer.remarks import reference_notes, trial_notes
 from .._core import history
 from .._core.errors import InputError
 from .._core.progress import Progress
+from .._core.text import listed_briefly
 from .._core.version import Version
 from .._judge.evidence import Verdict
 from .._log.result import Check
 from .._log.setup import Setup
 from .._run.options import Options
+from .doubts import doubting_all, never_good, opinion_notes
 from .ordered import require_fetched
 from .rules import require_sense
 from .study import Study, open_study
@@ -20,6 +22,7 @@ def check(options: Options, progress: Progress) -> Check:
     """Tries --dml, else the one --dll, else the user's own DLL, else the wheel's own."""
     require_sense(options, lone=True)
     with open_study(options, progress, lone=True) as study:
+        study = doubting_all(study)
         lab, releases = study.lab, study.releases
         if (file := releases.broken) and options.dml not in lab.catalog.versions:
             lab.not_run(setup := replace(study.home, directml=str(file.path)), file.reason)
@@ -28,12 +31,18 @@ def check(options: Options, progress: Progress) -> Check:
         else:
             raise InputError("The command has no DirectML.dll of its own.\nName one with --dml.")
         require_fetched(lab)
-        return _conclude(study, setup)
+        doubtful = never_good(study)
+        found = _conclude(study, setup)
+        return replace(found, notes=(*opinion_notes(study, doubtful), *found.notes))
 
 
 def _conclude(study: Study, setup: Setup) -> Check:
     scene = study.scene(setup)
     trial, sought = scene.trials[-1], scene.sought
+    if trial.verdict == Verdict.GOOD.value and scene.reference and scene.reference.refused:
+        names = listed_briefly([*map(repr, scene.reference.refused)])
+        reason = f"the output {names} could not be judged, and the others agree"
+        trial = replace(trial, verdict=Verdict.UNTESTABLE.value, reason=reason, undecided=True)
     verdict = Verdict(trial.verdict)
     notes = [*scene.input_notes, *trial_notes([trial], scene.axis)]
     notes += reference_notes(scene.reference, scene.host)

@@ -12,7 +12,7 @@ from .._judge.evidence import Verdict
 from .._log.result import Result
 from .._run.bench import Bench, require_outputs
 from .._run.launcher import python_in
-from .._run.reference import kept, reference_for
+from .._run.reference import Source, kept, reference_for
 from .._run.standing import StandingWorker
 from .._run.trial import ModelRig
 from .._search.sizes import search_sizes
@@ -45,7 +45,8 @@ def search_dimension(study: Study) -> tuple[Study, Result]:
             lab.folder, [resized(bench.model, each, name, size) for each in study.inputs.sets]
         )
         timeout = study.options.timeout
-        reference = reference_for(space, lab.folder, bench.model, inputs, sandbox, timeout, cpu.run)
+        source = Source.cpu(space, bench.runtime, cpu.run)
+        reference = reference_for(space, lab.folder, bench.model, inputs, source, timeout)
         require_outputs(reference)
         return replace(bench, reference=reference)
 
@@ -62,7 +63,9 @@ def search_dimension(study: Study) -> tuple[Study, Result]:
         return {setup.size: each for setup, each in lab.verdicts().items() if setup.size}
 
     with closing(StandingWorker(space, python_in(space, sandbox))) as cpu:
-        found = search_sizes(Tryer(trials, attempt), sizes, own, study.options.fault)
+        found = search_sizes(
+            Tryer(trials, attempt), sizes, own, study.options.fault, bench.model.declared_sizes
+        )
     require_fetched(lab)
     shown = found.first_bad or next(iter(benches), None)
     study = replace(study, bench=benches[shown] if shown else bench, home=replace(home, size=shown))

@@ -1,17 +1,19 @@
 """The main axis: the releases of DirectML."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from .._answer.answer import answer
-from .._answer.facts import Facts
+from .._answer.facts import Facts, OutputFinding
 from .._core import history
 from .._core.errors import MachineError
 from .._core.version import Version
 from .._judge.evidence import Verdict
 from .._log.result import Result
 from .._log.setup import Setup
-from .._run.runtime import made_for, too_new
+from .._run.conversion import obstacle_to, save_converted
+from .._run.runtime import made_for
+from .._search.question import Question
 from .._search.runtimes import NoOlderRuntime, search
 from .._search.search import Trials
 from .baseline import choose_baseline
@@ -24,6 +26,8 @@ _UNKNOWN = Version(())  # the runtime of a program that has none, or hides it
 @dataclass(frozen=True)
 class _UnderRuntimes:
     study: Study
+    output: str | None = None  # the label of the one output that is judged
+    ready: dict[Version, str] = field(default_factory=dict)  # older runtimes, and their obstacles
 
     def setup(self, runtime: Version, release: Version | None) -> Setup:
         text = str(release) if release else None
@@ -35,7 +39,8 @@ class _UnderRuntimes:
 
     def verdicts(self, runtime: Version) -> Trials:
         lab = self.study.lab
-        return lab.tryer({r: self.setup(runtime, r) for r in lab.catalog.versions}).trials()
+        setups = {release: self.setup(runtime, release) for release in lab.catalog.versions}
+        return lab.tryer(setups, output=self.output).trials()
 
     def runtime_for(self, release: Version) -> Version:
         space = self.study.lab.space
@@ -43,12 +48,14 @@ class _UnderRuntimes:
             if not (older := made_for(space, release)):
                 where = "in the cache" if space.places.offline else "on the package index"
                 raise NoOlderRuntime(f"no onnxruntime for DirectML {release} is {where}")
-            if problem := too_new(self.study.model_bench.model, older):
-                raise NoOlderRuntime(problem)
-            space.progress.say(
-                f"DirectML {release} raises, perhaps only because onnxruntime is too new for it. "
-                f"Stepping back to onnxruntime {older}."
-            )
+            if older not in self.ready:
+                space.progress.say(
+                    f"onnxruntime may be too new for DirectML {release}. "
+                    f"Stepping back to onnxruntime {older}."
+                )
+                self.ready[older] = obstacle_to(self.study.model_bench, older)
+            if self.ready[older]:
+                raise NoOlderRuntime(self.ready[older])
             space.sandboxes.get(older)
         except MachineError as error:
             raise NoOlderRuntime(str(error).splitlines()[0]) from None
@@ -60,7 +67,9 @@ def bisect_directml(study: Study) -> Result:
     runtime, under = Version.find(home.onnxruntime) or _UNKNOWN, _UnderRuntimes(study)
     shipped = history.series_of(runtime).directml if home.onnxruntime else releases.own
     question = question_of(options, lab.catalog.versions, history.DIRECTML_RELEASES, releases.own)
-    question = question.under(shipped or _UNKNOWN)
+    ends = Version.parse(lab.space.host_facts.oldest_directml), history.SERIES[-1].oldest_directml
+    too_old = frozenset(release for release in question.releases if ends[0] <= release < ends[1])
+    question = replace(question.under(shipped or _UNKNOWN), too_old=too_old)
     good = under.setup(runtime, options.good) if options.good else None
     choose_baseline(study, (under.setup(runtime, r) for r in reversed(question.window)), good)
     for file in releases.unusable:
@@ -69,6 +78,7 @@ def bisect_directml(study: Study) -> Result:
     outcome = search(under, question, runtime, may_step_back=not fixed)
     broken = any(file.own for file in releases.unusable) and not question.bad
     finding = with_gaps(outcome.finding, lab, own_is_broken=broken)
+    outputs = tuple(_outputs(under, question, runtime, may_step_back=not fixed))
     setup = under.setup(outcome.runtime, finding.recommended)
     dll = lab.kit(setup).dll if finding.recommended else None
     return answer(
@@ -80,5 +90,29 @@ def bisect_directml(study: Study) -> Result:
             own_runtime=home.onnxruntime,
             recommended_dll=dll.path if dll else None,
             still_hidden=outcome.still_hidden,
+            converted=save_converted(study.bench, outcome.runtime) if study.bench else None,
+            outputs=outputs,
         )
     )
+
+
+def _outputs(
+    under: _UnderRuntimes, question: Question, runtime: Version, *, may_step_back: bool
+) -> Iterator[OutputFinding]:
+    """Search again for each wrong output, if one is good in a trial that is not good as a whole."""
+    bench, judgements = under.study.bench, under.study.lab.judgements()
+    first = next((each for each in judgements if each.verdict is Verdict.WRONG), None)
+    if not (bench and first and question.fault in (None, Verdict.WRONG)):
+        return
+    wrong = [o for o in bench.yardstick.outputs() if first.outputs[o.label] is Verdict.WRONG]
+    mixed = (j for j in judgements if j.outputs and j.verdict is not Verdict.GOOD)
+    if not any(j.outputs[output.label] is Verdict.GOOD for j in mixed for output in wrong):
+        return
+    asked = replace(question, fault=Verdict.WRONG)
+    for output in wrong:
+        alone = replace(under, output=output.label)
+        found = search(alone, asked, runtime, may_step_back=may_step_back)
+        if stretch := found.finding.headline:
+            yield OutputFinding(
+                output.name, output.label, found.finding.conclusion, stretch, found.runtime
+            )

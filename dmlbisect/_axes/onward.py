@@ -54,8 +54,8 @@ def with_next_axes(study: Study, result: Result) -> Result:
     ]
     if result.conclusion == "no-fault" and study.options.provider is DIRECTML:
         notes.append(_TO_COMMAND)
-    # A close call, or another kind of failure, is to be settled first.
-    pending = result.next_command.startswith("dmlbisect run")
+    # A fault is to be explained first, and a close call or another kind of failure settled.
+    pending = result.fault or result.next_command.startswith("dmlbisect run")
     line = steps[0][1] if steps and not pending else result.next_command
     return replace(result, notes=(*result.notes, *notes), next_command=line)
 
@@ -66,7 +66,6 @@ def _steps(study: Study, result: Result) -> Iterator[tuple[str, list[str]]]:
         return
     held = [("--dml", options.dml)]
     axes: dict[str, tuple[str, list[tuple[str, object]]]] = {"directml": ("the DLL", [])}
-    axes |= {"settings": ("the session's settings", [*held])} if failing else {}
     axes |= {"ort": ("onnxruntime's releases", [])}
     if failing and len(distinct(bench.adapters)) > 1:
         axes["adapter"] = "your other GPUs", [*held]
@@ -77,7 +76,7 @@ def _steps(study: Study, result: Result) -> Iterator[tuple[str, list[str]]]:
         if size > (1 if failing else 0) and name.isprintable():
             span = f"1:{size if failing else max(4 * size, 64)}"
             axes[f"dim:{name}"] = f"other sizes of {name!r}", [("--range", span), *held]
-    fault = [("--fault", options.fault.value if options.fault else None)]
+    fault = [("--fault", options.fault.value if options.fault else result.fault)]
     for axis, (what, flags) in axes.items():
         if axis not in (result.axis, *_answered(study)) and not _has_result(study, axis):
             words = without_flags(options.words(), "--ort") if axis == "ort" else options.words()

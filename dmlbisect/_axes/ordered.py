@@ -46,6 +46,8 @@ def with_gaps(finding: Finding, lab: Lab, *, own_is_broken: bool = False) -> Fin
         doubt = Doubt.ANCHOR_UNTESTED
     elif conclusion in (Conclusion.NO_FAULT, Conclusion.NEVER_WORKED) and lab.not_fetched:
         doubt = Doubt.NOT_FETCHED
+    elif conclusion is Conclusion.NEVER_WORKED and any(j.undecided for j in lab.judgements()):
+        doubt = Doubt.NO_GOOD_SIDE
     else:
         return finding
     return replace(finding, conclusion=Conclusion.INCONCLUSIVE, doubt=doubt)

@@ -44,7 +44,8 @@ class Runtimes:
 
     def notes(self) -> Iterator[str]:
         fixed = self._study.model_bench.reference.onnxruntime
-        yield f"The reference for every release is the CPU under onnxruntime {fixed}."
+        if not self._study.model_bench.reference.directml:
+            yield f"The reference for every release is the CPU under onnxruntime {fixed}."
         if differing := self.differing:
             yield (
                 f"The CPU's own results differ between releases: under {listed(differing)}, "
@@ -62,7 +63,8 @@ class Runtimes:
         except MachineError as error:
             why = lab.not_fetched[f"onnxruntime {name}"] = str(error).splitlines()[0]
             return f"not to be had: {why}"
-        if name == bench.reference.onnxruntime or setup.provider == CPU.key:
+        without_cpu = bench.reference.directml or setup.provider == CPU.key
+        if without_cpu or name == bench.reference.onnxruntime:
             return None
         if name not in self._on_cpu:
             kit = Kit(replace(setup, provider=CPU.key, directml=None), None)
@@ -96,7 +98,9 @@ def bisect_runtimes(study: Study, dll: str | None, runtimes: Runtimes | None = N
         notes.append(
             f"The DLL changed there too, from {dlls[0]} to {dlls[1]}, and may be at fault."
         )
-        crossing = scene.again("--axis", "wheel", "--good", f"{ends[0]}", "--bad", f"{ends[1]}")
+        crossing = scene.seeking(finding.fault).again(
+            "--axis", "wheel", "--good", f"{ends[0]}", "--bad", f"{ends[1]}"
+        )
         words = ["dmlbisect", *without_flags(crossing, "--range")]
         result = replace(result, next_command=command_line(words))
     return replace(result, cpu_differs=runtimes.differing, notes=(*notes, *result.notes))

@@ -9,6 +9,7 @@ from .._report.write import write_reports
 from .._run.options import Options
 from .dim import search_dimension
 from .directml import bisect_directml
+from .doubts import doubting, never_good, opinion_notes
 from .onward import with_next_axes, with_other_gpus
 from .ort import bisect_runtimes
 from .rules import require_sense
@@ -21,12 +22,20 @@ from .wheel import cross_wheels
 def run(options: Options, progress: Progress) -> Result:
     require_sense(options)
     with open_study(options, progress) as study:
-        study, result = with_other_gpus(*_search(study))
+        study, result = with_other_gpus(*_search_with_doubts(study))
         result, folder = with_next_axes(study, _with_bounds(study, result)), study.lab.folder
         with progress.working("Writing the reports"):
             folder.conclude(sum_up(study, result))
             write_reports([folder], folder.path, include_model=False)
         return result
+
+
+def _search_with_doubts(study: Study) -> tuple[Study, Result]:
+    searched, result = _search(study)
+    doubtful = never_good(searched)
+    if doubtful and (again := doubting(searched, doubtful)):
+        searched, result = _search(replace(again, home=study.home))
+    return searched, replace(result, notes=(*opinion_notes(searched, doubtful), *result.notes))
 
 
 def _search(study: Study) -> tuple[Study, Result]:

@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from .._answer.scene import Scene
 from .._core import files
-from .._core.errors import InputError
+from .._core.errors import InputError, MachineError
+from .._core.pe import dll_version
 from .._core.progress import Progress
 from .._core.providers import DIRECTML
 from .._core.version import Version
@@ -21,16 +23,19 @@ from .._model.model import Model, read_model
 from .._run.adapter import choose_adapter
 from .._run.bench import Bench, set_up_bench
 from .._run.command import Command, read_command
+from .._run.kit import Kit
 from .._run.lab import Lab, Rig
 from .._run.launcher import bare_python, known_adapters
 from .._run.options import Options
 from .._run.program import ProgramRig
 from .._run.releases import Releases, find_releases
-from .._run.runtime import Runtime, choose_runtime
+from .._run.runtime import Runtime, choose_runtime, made_for, too_new
 from .._run.trial import ModelRig
 from .._run.workspace import Workspace, open_workspace
 from .._sandbox.installed import Installed, find_installed
 from .._sources.catalog import loose
+from .._sources.source import Unavailable
+from .._worker.protocol import Adapter
 
 RUNS = Path("dmlbisect-runs")
 
@@ -123,11 +128,43 @@ def open_study(options: Options, progress: Progress, *, lone: bool = False) -> I
             else:
                 assert model
                 assert runtime
-                bench = set_up_bench(space, folder, options, model, inputs.sets, runtime, installed)
+                good = partial(_good_kits, space, options, releases, model, runtime.version)
+                bench = set_up_bench(
+                    space, folder, options, model, inputs.sets, runtime, installed, good
+                )
                 rig, own, adapter = ModelRig(bench), bench.runtime, bench.adapter
             lab = Lab(space, folder, rig, releases.catalog, options.axis)
+            lab.given_good = str(options.good) if options.good else None
             home = Setup(str(own or ""), None, adapter, provider=options.provider.key)
             yield Study(options, lab, releases, installed, home, bench, inputs)
+
+
+def _good_kits(
+    space: Workspace,
+    options: Options,
+    releases: Releases,
+    model: Model,
+    runtime: Version,
+    adapter: Adapter,
+) -> Iterator[Kit]:
+    """The setups that --good stands for. The user's runtime may be too new for that DLL."""
+    if not (options.good and options.provider is DIRECTML):
+        return
+    if options.axis != "directml":
+        own = space.sandboxes.get(runtime).own_dll
+        yield Kit(Setup(str(runtime), None, adapter), space.store.add(own, dll_version(own)))
+        return
+    try:
+        dll = space.prefetcher(releases.catalog).fetch(options.good)
+    except Unavailable as problem:
+        raise MachineError(
+            f"DirectML {options.good} could not be fetched: {problem}.\n"
+            "Check the network and run this again, or name another --source."
+        ) from None
+    older = None if options.ort else made_for(space, options.good)
+    for each in [runtime, *([older] if older and older < runtime else [])]:
+        if not too_new(model, each):
+            yield Kit(Setup(str(each), str(options.good), adapter), dll)
 
 
 def _runtime(

@@ -34,6 +34,8 @@ def sum_up(study: Study, result: Result) -> AnswerRecord:
             timeout=bench.timeout if bench else options.timeout or DEFAULT_TIMEOUT,
             span=str(options.span) if options.span else None,
             command=options.command,
+            good=str(options.good) if options.good else None,
+            bad=str(options.bad) if options.bad else None,
         ),
         surroundings=Surroundings(
             system=_system(),
@@ -54,7 +56,7 @@ def sum_up(study: Study, result: Result) -> AnswerRecord:
         Judged(trial.value, *done, judgement)
         for trial, done, judgement in zip(result.trials, lab.done, lab.judgements(), strict=True)
     ]
-    shown = answer.bad.setup if answer.bad else study.home
+    shown = answer.shown.setup if answer.shown else study.home
     return replace(answer, outputs=describe_outputs(bench.yardstick, trials, shown))
 
 

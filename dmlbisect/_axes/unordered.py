@@ -28,7 +28,9 @@ def sweep_adapters(study: Study, home: Setup) -> Result:
     scene, then = study.scene(setups[bad[0]] if bad else home), []
     if swept.conclusion is Conclusion.DIFFERS and swept.fault is not Verdict.SLOW:
         # Is any DLL right on that GPU?
-        then = without_flags(scene.again("--adapter", bad[0]), "--axis", "--dml", "--range")
+        then = without_flags(
+            scene.seeking(swept.fault).again("--adapter", bad[0]), "--axis", "--dml", "--range"
+        )
     return of_sweep(scene, swept, _left_out(every, tried), then)
 
 

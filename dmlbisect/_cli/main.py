@@ -143,8 +143,9 @@ def explain(run_dir: Path, as_json: bool, **given: Any) -> None:
     from .._explain.explain import explain
     from . import show_explanation, terminal
 
-    folder, found = explain(run_dir, _places(given), terminal.progress(), **given)
-    show_explanation.explanation(folder, found, as_json)
+    places = _places(given)
+    folder, found = explain(run_dir, places, terminal.progress(), **given)
+    show_explanation.explanation(folder, found, places.cache, as_json)
     sys.exit(130 if found.ending == "interrupted" else 0)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from .._answer.trials import error_size, in_release_order, label, verdict_summary
+from .._answer.trials import error_size, in_release_order, label, reason_after, verdict_summary
 from .._commands.doctor import Item
 from .._commands.inventory import Contents, Listed
 from .._commands.pin import Pinned
@@ -26,9 +26,10 @@ def result(found: Result, as_json: bool) -> None:
     if as_json:
         click.echo(found.to_json())
         return
+    shown: list[Trial] = []
     for under in dict.fromkeys(trial.under for trial in found.trials):
         click.echo(f"\n{under}" + ("" if found.axis == "adapter" else f" on {found.adapter}"))
-        _values([trial for trial in found.trials if trial.under == under], found.axis)
+        _values([trial for trial in found.trials if trial.under == under], found.axis, shown)
     click.secho(f"\n{found.headline}", bold=True)
     _notes(found.notes)
     click.echo(f"\nRun folder, with report.html, report.md and report.zip: {found.run_dir}")
@@ -137,13 +138,16 @@ def cache(contents: Contents, as_json: bool) -> None:
     click.echo(f"onnxruntime: {', '.join(contents.onnxruntime) or 'none'}")
 
 
-def _values(trials: Sequence[Trial], axis: str) -> None:
+def _values(trials: Sequence[Trial], axis: str, shown: list[Trial]) -> None:
     rows = []
     for value in in_release_order(trial.value for trial in trials):
         own = [trial for trial in trials if trial.value == value]
         worst = max(own, key=lambda trial: (trial.max_abs_error or 0, bool(trial.reason)))
         size = error_size(worst.max_abs_error)
-        rows.append((label(worst, axis), verdict_summary(own), size, worst.reason))
+        rows.append(
+            (label(worst, axis), verdict_summary(own), size, reason_after(worst, shown, axis))
+        )
+        shown.append(worst)
     table((heading_of(axis), "Verdict", "Max error", "Reason"), rows)
 
 

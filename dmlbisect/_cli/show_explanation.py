@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from .._answer import explained
-from .._core.text import command_line, shortened, size
+from .._core.text import command_line, flag_words, shortened, size
 from .._log.explanation import ExplanationRecord, Workaround
 from .._log.folder import SMALL_INPUTS, SMALL_MODEL, RunFolder
 from .._workaround.lines import lines_for
@@ -17,7 +17,10 @@ from .terminal import table
 _MOST_NODES = 30
 
 
-def explanation(folder: RunFolder, found: ExplanationRecord, as_json: bool) -> None:
+def explanation(
+    folder: RunFolder, found: ExplanationRecord, cache: Path | None, as_json: bool
+) -> None:
+    next_command = command_line(["dmlbisect", *_next(folder, found, cache)])
     model, inputs = folder.path / SMALL_MODEL, folder.path / SMALL_INPUTS
     theirs = Path(folder.answer().reference.model)
 
@@ -31,10 +34,17 @@ def explanation(folder: RunFolder, found: ExplanationRecord, as_json: bool) -> N
     if as_json:
         print_json(
             guilty_nodes=[asdict(node) for node in found.guilty],
+            proven=found.proven,
+            sites=[[*map(explained.label, site)] for site in found.sites],
+            other_faults=[[*map(explained.label, site)] for site in found.others],
+            needs=found.needs,
+            rest=found.rest,
+            second_opinion=found.opinion or None,
+            next_command=next_command,
             model=str(model),
             inputs=str(inputs),
             nodes_before=found.nodes_before,
-            nodes_after=len(found.guilty),
+            nodes_after=len(found.guilty) + found.stand_ins,
             user_data=found.small.user_data,
             confirmed=bool(found.small.outputs),
             ending=found.ending,
@@ -50,9 +60,16 @@ def explanation(folder: RunFolder, found: ExplanationRecord, as_json: bool) -> N
     click.echo()
     names = [(node.op_type, explained.label(node)) for node in found.guilty[:_MOST_NODES]]
     table(("Operator", "Guilty node"), [[shortened(text, 200) for text in row] for row in names])
-    first, privacy = explained.summary(found)
+    if len(found.sites) > 1:
+        click.echo(f"\nThe {len(found.sites)} places with this pattern:")
+        for site in found.sites[:_MOST_NODES]:
+            click.echo(f"  {shortened(explained.site_label(site), 300)}")
+        if found.sites[_MOST_NODES:]:
+            click.echo("  --json lists the rest.")
+    first, *rest = explained.summary(found)
     click.secho(f"\n{first}", bold=True)
-    click.echo(f"{privacy}\nSmall model: {model} ({size(model.stat().st_size)})\nInputs: {inputs}")
+    click.echo("\n".join(rest))
+    click.echo(f"Small model: {model} ({size(model.stat().st_size)})\nInputs: {inputs}")
     if found.workarounds:
         click.echo(f"\nOn the whole model, under {found.tried_on}:")
         rows = [(w.name, explained.outcome(w), explained.detail(w)) for w in found.workarounds]
@@ -62,4 +79,19 @@ def explanation(folder: RunFolder, found: ExplanationRecord, as_json: bool) -> N
             click.echo(f"\nThe rewritten model: {file_of(workaround)}")
         for language, code in lines(workaround).items():
             click.echo(f"\n{language}, for {workaround.name}:\n{textwrap.indent(code, '    ')}")
-    click.echo(f"\nNext: {command_line(['dmlbisect', 'report', str(folder.path)])}")
+    click.echo(f"\nNext: {next_command}")
+
+
+def _next(folder: RunFolder, found: ExplanationRecord, cache: Path | None) -> list[str]:
+    """An older onnxruntime may run the small model where it could not run the user's."""
+    answer = folder.answer()
+    result, asked = answer.result, answer.asked
+    if (result.axis, result.conclusion) != (
+        "directml",
+        "inconclusive",
+    ) or found.ending != "minimal":
+        return ["report", str(folder.path)]
+    flags: list[tuple[str, object]] = [("--inputs", folder.path / SMALL_INPUTS)]
+    flags += [("--fault", result.fault), ("--adapter", answer.setup.adapter.index or None)]
+    flags += [*(("--source", source) for source in asked.sources), ("--cache", cache)]
+    return ["run", str(folder.path / SMALL_MODEL), *flag_words(flags)]

@@ -46,8 +46,8 @@ def choose(what: str | None, pin_file: Path | None) -> Choice:
         )
     if not (good := answer.trial_at(result.recommended, "good")):
         raise InputError(
-            f"The run in {what} showed no release good, so there is none to pin. {result.headline}"
-            f"\nNext: {result.next_command}"
+            f"The run in {what} showed no release good with your model, so there is none to pin. "
+            f"{result.headline}\nNext: {result.next_command}"
         )
     why = f"the newest release that the run showed good, with {result.under}"
     return Choice(

@@ -89,8 +89,10 @@ def _try(
             lack = lack_of_evidence(ending, Wanted(sha256, adapter))
             return Judgement(Verdict.UNTESTABLE, lack) if lack else Judgement(Verdict.GOOD), ending
     answer = run.answer
-    yardstick = Yardstick(run.folder, answer.reference, answer.arithmetic, answer.asked.tolerance)
-    tasks = [(run.model.path, feeds(run.folder, answer.reference.inputs, RUNS))]
+    yardstick = Yardstick(run.folder, answer.reference, answer.asked.tolerance)
+    fixed = answer.reference.fixed_random  # an older run has left its random outputs out
+    model = space.variants(run.model).for_trial(None) if fixed else run.model.path
+    tasks = [(model, feeds(run.folder, answer.reference.inputs, RUNS))]
     with run_worker(space, python, tasks, adapter.index, answer.asked.timeout) as (ending, at):
         record = TrialRecord("", Setup("", None, adapter), "", sha256, ending)
         return yardstick.judge_beside(answer.trials, record, at), ending

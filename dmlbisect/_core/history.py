@@ -62,12 +62,23 @@ SERIES = (
     Series(23, _V("1.15.4"), 11, 23, range(10, 14)),
     Series(24, _V("1.15.4"), 13, 25, range(11, 15)),
 )
+# From 1.17 on, onnxruntime puts small constants into a fused graph, and older DLLs raise on those.
+FIRST_WITH_CONSTANTS = _V("1.13.1")
 
 
 def series_of(onnxruntime: Version) -> Series:
     """The series of a release. One outside the table is taken to be like the nearest."""
     older = [series for series in SERIES if (1, series.minor) <= onnxruntime.numbers[:2]]
     return older[-1] if older else SERIES[0]
+
+
+def series_for(directml: Version) -> list[Series]:
+    """Return the series that were made for this DLL or an older one, the newest first.
+
+    A DLL that is older than all of theirs gets those that can make a device with any.
+    """
+    fitting = [series for series in SERIES if series.directml <= directml]
+    return (fitting or [series for series in SERIES if series.minor < 14])[::-1]
 
 
 def is_newer_than_known(onnxruntime: Version) -> bool:

@@ -23,6 +23,12 @@ def listed(items: Iterable[object], last: str = "and") -> str:
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
 
 
+def listed_briefly(items: Sequence[object], most: int = 5) -> str:
+    """List the first few, and count the rest."""
+    rest = [f"{len(items) - most} more"] if len(items) > most + 1 else items[most:]
+    return listed([*items[:most], *rest])
+
+
 def without_secrets(text: str) -> str:
     """Drops the user name, password and query of every URL in `text`."""
     # A token may hold a slash, and a path may hold an "@".

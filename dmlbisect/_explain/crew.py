@@ -1,9 +1,12 @@
 """The workers of one explanation. They start side by side, since a start takes seconds."""
 
 from .._core.providers import DIRECTML
+from .._core.version import Version
+from .._log.records import ReferenceRecord
 from .._run.adapter import devices_of
 from .._run.kit import Kit
-from .._run.launcher import adapters_seen_by
+from .._run.launcher import adapters_seen_by, python_in
+from .._run.reference import Source
 from .._run.standing import StandingWorker
 from .._run.workspace import Workspace
 from .._worker.protocol import Adapter
@@ -11,24 +14,39 @@ from .fault import Fault
 
 
 class Crew:
-    """`other` has the good setup, if there is one, and does all work on the CPU.
+    """`cpu` has the onnxruntime of the run's reference, since an older one's CPU may be wrong.
 
-    The CPU never runs in the process of `bad`: an output that DirectML leaves unwritten could
-    there hold the CPU's values by chance.
+    The CPU never runs in the process of a bad setup: an output that DirectML leaves unwritten
+    could there hold the CPU's values by chance.
     """
 
-    def __init__(self, space: Workspace, fault: Fault) -> None:
-        self._space = space
+    def __init__(self, space: Workspace, fault: Fault, reference: ReferenceRecord) -> None:
+        self._space, self._reference = space, reference
         self._all: list[StandingWorker] = []
         self._unused: dict[Kit, StandingWorker] = {}
-        self.bad, self.other = self._warm(fault.bad), self._warm(fault.good or fault.bad)
+        self._standing = [self._warm(kit) for kit in fault.kits]
+        self.bad, runtime = self._standing[0], Version.parse(reference.onnxruntime)
+        if fault.good and fault.good.runtime == runtime:
+            self.cpu = self._standing[-1]
+        else:
+            self.cpu = StandingWorker(space, python_in(space, space.sandboxes.get(runtime)))
+            self._all.append(self.cpu)
+
+    def standing(self, fault: Fault, kit: Kit) -> StandingWorker:
+        return self._standing[fault.kits.index(kit)]
+
+    def source(self, fault: Fault) -> Source:
+        """Return what computes the reference of a candidate."""
+        if self._reference.directml and (good := fault.good):
+            return Source(self.standing(fault, good).run, good.runtime, good)
+        return Source(self.cpu.run, Version.parse(self._reference.onnxruntime))
 
     def adapters(self) -> list[Adapter]:
         provider = self._space.provider
-        return adapters_seen_by(self.other.run) if provider is DIRECTML else devices_of(provider)
+        return adapters_seen_by(self.cpu.run) if provider is DIRECTML else devices_of(provider)
 
     def prepare_fresh(self, fault: Fault) -> None:
-        self._unused = {kit: self._warm(kit) for kit in filter(None, (fault.bad, fault.good))}
+        self._unused = {kit: self._warm(kit) for kit in fault.kits}
 
     def fresh(self, kit: Kit) -> StandingWorker:
         """A process that has run no model of the search."""

@@ -11,11 +11,13 @@ from .._core.progress import Progress
 from .._core.providers import PROVIDERS
 from .._log.explanation import ExplanationRecord
 from .._log.folder import SMALL_MODEL, RunFolder
+from .._log.records import METHOD
 from .._report.write import write_reports
 from .._run.bench import Bench
 from .._run.finished import FinishedRun, adapter_for, reopen
 from .._run.obtain import places_for
 from .._run.options import Options, Places
+from .._run.reference import reference_for
 from .._run.workspace import Workspace, open_workspace
 from .._worker.protocol import Adapter
 from .crew import Crew
@@ -43,36 +45,44 @@ def explain(
         places, provider = places_for(run.answer.asked.sources, places), run.answer.result.provider
         with open_workspace(places, progress, PROVIDERS[provider]) as space:
             space.prepare_host()
-            fault = fault_of(space, run.answer)
+            fault = fault_of(space, run.answer, run.model)
             progress.say(f"Bad: {fault.bad}. Good: {fault.good or 'only the CPU'}.")
-            with closing(Crew(space, fault)) as crew:
+            with closing(Crew(space, fault, run.answer.reference)) as crew:
                 with progress.working("Starting the workers"):
                     adapters = crew.adapters()
                 fault = fault.on(adapter_for(adapters, adapter, fault.bad.runtime, run), adapters)
-                bench = _bench(space, run, fault, adapters)
+                bench = _bench(space, run, fault, adapters, crew)
                 record = Shrinking(bench, run.answer, fault, crew, deadline).finish(started)
                 if record.ending != "interrupted":
                     trier = Trier(bench, run.answer, fault, crew, deadline)
                     gpu = space.host_facts.real_adapter or bench.adapter.name
-                    record = replace(record, tried_on=f"{fault.theirs} on {gpu}")
+                    record = replace(record, tried_on=f"{fault.bad} on {gpu}")
                     record = _with_workarounds(record, trier)
             folder.append(record)
             write_reports([folder], folder.path, include_model=False)
             return folder, record
 
 
-def _bench(space: Workspace, run: FinishedRun, fault: Fault, adapters: list[Adapter]) -> Bench:
+def _bench(
+    space: Workspace, run: FinishedRun, fault: Fault, adapters: list[Adapter], crew: Crew
+) -> Bench:
     answer, model = run.answer, run.model
     asked, runtime, gpu = answer.asked, fault.bad.runtime, fault.bad.setup.adapter
     options = Options(
         model.path, (), space.places, tolerance=asked.tolerance, timeout=asked.timeout
     )
-    return Bench(space, run.folder, options, model, runtime, gpu, adapters, answer.reference)
+    reference = answer.reference
+    if reference.method != METHOD:
+        source = crew.source(fault)
+        reference = reference_for(space, run.folder, model, reference.inputs, source, asked.timeout)
+    return Bench(space, run.folder, options, model, runtime, gpu, adapters, reference)
 
 
 def _with_workarounds(record: ExplanationRecord, trier: Trier) -> ExplanationRecord:
     try:
-        for workaround in trier.all([node.index for node in record.guilty]):
+        for workaround in trier.all(
+            [[n.index for n in site] for site in record.sites or [record.guilty]]
+        ):
             record = replace(record, workarounds=(*record.workarounds, workaround))
     except KeyboardInterrupt:
         return replace(record, ending="interrupted")

@@ -1,15 +1,22 @@
 """The fault that is being explained: its kind, and the setups that do and don't show it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+
+from onnx import ModelProto
 
 from .._core.errors import InputError
 from .._core.version import Version
-from .._judge.codes import hresult
 from .._judge.evidence import Ending, Verdict
+from .._judge.raised import Raised
 from .._log.answer import AnswerRecord
 from .._log.records import TrialRecord
 from .._log.setup import has_releases
+from .._model.convert import NotConvertible, converted
+from .._model.model import Model
+from .._model.randomness import with_fixed_randomness
+from .._model.variants import limits_of
 from .._run.kit import Kit
 from .._run.obtain import obtain
 from .._run.workspace import Workspace
@@ -19,13 +26,35 @@ from .._worker.protocol import Adapter
 @dataclass(frozen=True)
 class Fault:
     verdict: Verdict
-    code: str | None  # its HRESULT
-    bad: Kit
+    raised: Raised | None
+    bad: Kit  # the bad setup that is nearest to the user's
     good: Kit | None
-    theirs: Kit  # the bad setup that is nearest to the user's, on which workarounds are tried
+    boundary: Kit | None = None  # the bad side of the boundary with `good`, if it is not `bad`
+    limits: tuple[int, int] | None = None  # the IR version and opset, if a runtime is too old
+
+    @property
+    def kits(self) -> list[Kit]:
+        return [kit for kit in (self.bad, self.boundary, self.good) if kit]
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        error = self.raised and (self.raised.code, self.raised.stage, self.raised.location)
+        return self.verdict.value, error, *(kit.identity for kit in self.kits)
+
+    def seen_as(self, verdict: Verdict, ending: Ending | None) -> Verdict:
+        """Return `verdict`, unless it is an error that is not this one."""
+        raised = ending.raised if ending and verdict is Verdict.ERROR else None
+        other = raised and self.raised and not raised.is_same(self.raised)
+        return Verdict.OTHER_ERROR if other else verdict
 
     def is_shown(self, verdict: Verdict, ending: Ending | None) -> bool:
-        return verdict is self.verdict and self.code == _code(ending)
+        return self.seen_as(verdict, ending) is self.verdict
+
+    def runnable(self, model: ModelProto) -> ModelProto:
+        """Return `model` in a form that all the setups load, and with fixed random values."""
+        with suppress(NotConvertible):
+            model = converted(model, *self.limits) if self.limits else model
+        return with_fixed_randomness(model)
 
     @property
     def baseline(self) -> Kit | None:
@@ -42,12 +71,8 @@ class Fault:
         if self.good and (other := self.good.setup.adapter) != self.bad.setup.adapter:
             there = [each for each in adapters if each.name == other.name and each != adapter]
             good = moved(self.good, there[0]) if there else None
-        bad, theirs = moved(self.bad, adapter), moved(self.theirs, adapter)
-        return replace(self, bad=bad, good=good, theirs=theirs)
-
-
-def _code(ending: Ending | None) -> str | None:
-    return hresult(ending.report.error) if ending else None
+        boundary = moved(self.boundary, adapter) if self.boundary else None
+        return replace(self, bad=moved(self.bad, adapter), good=good, boundary=boundary)
 
 
 def require_fault(answer: AnswerRecord) -> None:
@@ -64,9 +89,10 @@ def require_fault(answer: AnswerRecord) -> None:
         )
 
 
-def fault_of(space: Workspace, answer: AnswerRecord) -> Fault:
-    result, bad = answer.result, answer.bad
+def fault_of(space: Workspace, answer: AnswerRecord, model: Model) -> Fault:
+    result, bad, theirs = answer.result, answer.bad, answer.theirs
     assert bad
+    assert theirs
 
     def kit(trial: TrialRecord) -> Kit:
         if not (release := answer.release_in(trial)):
@@ -74,17 +100,12 @@ def fault_of(space: Workspace, answer: AnswerRecord) -> Fault:
         wheels_own = space.sandboxes.get(Version.parse(trial.setup.onnxruntime)).own_dll
         return Kit(trial.setup, obtain(space, Version.parse(release.version), release, wheels_own))
 
-    theirs = bad
-    if has_releases(result.axis) and result.first_bad:
-        first, fix = Version.parse(result.first_bad), Version.find(result.fixed_in or "")
-        theirs = next(  # a run tries theirs first
-            record
-            for record, trial in zip(answer.trials, result.trials, strict=True)
-            if trial.verdict == result.fault
-            if first <= (release := Version.parse(trial.value)) and not (fix and fix <= release)
-        )
     # A smaller size is good with other inputs, and so says nothing of a candidate.
     good = answer.good if answer.good and answer.good.setup.size == bad.setup.size else None
+    boundary = kit(bad) if good and bad.setup != theirs.setup else None
+    runtimes = [Version.parse(side.setup.onnxruntime) for side in (theirs, good) if side]
+    limits = limits_of(model, min(runtimes))
+    raised = theirs.ending.raised if theirs.ending else None
     return Fault(
-        Verdict(result.fault), _code(bad.ending), kit(bad), kit(good) if good else None, kit(theirs)
+        Verdict(result.fault), raised, kit(theirs), kit(good) if good else None, boundary, limits
     )

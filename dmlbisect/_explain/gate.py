@@ -1,45 +1,40 @@
 """The one check that every candidate has to pass, so that the fault can't slip into another."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from onnx import TensorProto
+from onnx import ModelProto, TensorProto
 
 from .._core import files
 from .._judge.bounds import Truth
 from .._judge.compare import Zone, compare
 from .._judge.evidence import Ending, Verdict, examine
-from .._judge.noise import differs, measure_noise
 from .._judge.verdict import Measured, judge
 from .._log.explanation import CandidateRecord
-from .._model.model import Arithmetic, arithmetic_of
-from .._model.shake import shake
+from .._log.records import METHOD
+from .._model import weights
+from .._model.model import arithmetic_of
 from .._run.bench import Bench
 from .._run.duel import Side, duel
 from .._run.kit import Kit
-from .._run.launcher import Feed
+from .._run.launcher import Feed, Tasks
 from .._run.measure import RUNS
-from .._run.standing import StandingWorker
-from .._shrink import weights
+from .._run.reference import for_reference, reference_tasks, saved, truths_of
 from .._shrink.case import Array, Case
 from .crew import Crew
 from .fault import Fault
-
-Truths = dict[str, Truth]
-_DRAWS = 3
-_NUDGE = 0.03
 
 
 @dataclass(frozen=True)
 class _Candidate:
     model: Path
     feed: Feed
-    nudged: Feed
-    truth: Truths
+    truth: dict[str, Truth]
+    nudged: Feed | None  # inputs that no other candidate had
     nudged_truth: dict[str, Array]
 
 
@@ -53,146 +48,157 @@ class Gate:
     def __init__(
         self, bench: Bench, fault: Fault, crew: Crew, folder: Path, deadline: float
     ) -> None:
-        self.seen: dict[str, str] = {}  # each distinct candidate, and why it was refused
+        self.seen: set[str] = set()  # the key of each distinct candidate
         self.replaying = True  # until a candidate is not in the log
         self._bench, self._fault, self._folder, self._deadline = bench, fault, folder, deadline
-        self._bad, self._other = crew.bad, crew.other
-        records = bench.folder.records
-        self._logged = {r.key: r.refusal for r in records if isinstance(r, CandidateRecord)}
+        self._crew, self._source = crew, crew.source(fault)
+        self._logged = {r.key: r for r in bench.folder.records if isinstance(r, CandidateRecord)}
 
     def read(self, tensor: TensorProto) -> Array:
         return weights.read(tensor, self._folder)
 
     def values(self, case: Case) -> dict[str, Array]:
         self._require_time()
-        with self._written(case.model().SerializeToString(), [case.feed]) as (model, feeds):
-            runs = self._on_cpu(model, feeds)
-        return runs[0] if runs else {}
+        proto = for_reference(case.model())
+        with self._files(case.feed) as feed:
+            tasks = [(self._write(proto, "reference"), [feed])]
+            with self._on_reference(tasks, proto) as (ending, at):
+                return _arrays(ending, at)[0] if ending.report.outputs else {}
 
     def fails(self, case: Case) -> bool:
-        return not self.refusal(case)
+        return not self.examined(case).refusal
 
-    def refusal(self, case: Case, *, in_any_case: bool = False) -> str:
-        """Why `case` does not show the fault, or nothing if it does."""
-        proto, bench, fault = case.model(), self._bench, self._fault
-        content = proto.SerializeToString()
+    def examined(
+        self, case: Case, *, in_any_case: bool = False, again: bool = False
+    ) -> CandidateRecord:
+        """Return what came of `case`. With `again`, it is run anew, in fresh processes."""
+        bench, fault = self._bench, self._fault
+        proto = fault.runnable(case.model())
         inputs = [(n, a.dtype, files.bytes_digest(a.tobytes())) for n, a in case.feed.items()]
-        kits = fault.bad.identity, fault.good and fault.good.identity
-        where = bench.space.host_facts.build, bench.options.tolerance
-        subject = bench.model.sha256, files.bytes_digest(content), inputs, fault.verdict, fault.code
-        key = files.text_digest(*subject, *kits, *where)
-        if key not in self._logged:
+        where = bench.space.host_facts.build, bench.options.tolerance, self._source.runtime, METHOD
+        content = files.bytes_digest(proto.SerializeToString())
+        key = files.text_digest(bench.model.sha256, content, inputs, *fault.identity, *where)
+        if again or key not in self._logged:
             if not in_any_case:
                 self._require_time()
+            for kit in fault.kits if again else ():
+                self._crew.standing(fault, kit).close()
             self.replaying = False
             what = f"Candidate {len(self.seen) + 1}, of {len(case.nodes)} nodes"
-            with bench.space.progress.working(what):
-                self._logged[key] = self._examine(content, case.feed, arithmetic_of(proto))
-            bench.folder.append(CandidateRecord(key, self._logged[key]))
-        return self.seen.setdefault(key, self._logged[key])
+            with bench.space.progress.working(what), self._candidate(proto, case.feed) as candidate:
+                invalid = CandidateRecord(key, "it is not valid on the CPU")
+                self._logged[key] = self._examine(key, candidate) if candidate else invalid
+            bench.folder.append(self._logged[key])
+        self.seen.add(key)
+        return self._logged[key]
 
-    def _examine(self, content: bytes, feed: Mapping[str, Array], arithmetic: Arithmetic) -> str:
-        def moved(reach: float, seed: int) -> dict[str, Array]:
-            return {name: shake(array, reach, seed, 1) for name, array in feed.items()}
+    @contextmanager
+    def _candidate(
+        self, proto: ModelProto, arrays: Mapping[str, Array]
+    ) -> Iterator[_Candidate | None]:
+        with self._files(arrays) as feed:
+            scratch, seed = self._bench.space.scratch / "candidate", len(self.seen)
+            tasks = reference_tasks(proto, self._write, [dict(arrays)], [feed], scratch, seed)
+            with self._on_reference(tasks, proto) as (ending, at):
+                done, epsilon = ending.report.outputs, arithmetic_of(proto).epsilon
+                found = truths_of(done, at, 0, epsilon) if done else ()
+                truth = {name: each for name, each, _ in found if each}
+                nudged, there = (
+                    (tasks[2][1][0], _arrays(ending, at, 2)[0]) if done[2:] else (None, {})
+                )
+                yield (
+                    _Candidate(self._write(proto, "trial"), feed, truth, nudged, there)
+                    if truth
+                    else None
+                )
 
-        # Only the inputs are shaken, which is cheap. The final check shakes the weights too.
-        shaken = [moved(arithmetic.epsilon, draw) for draw in range(_DRAWS)]
-        nudged, fault = moved(_NUDGE, _DRAWS + len(self.seen)), self._fault
-        with self._written(content, [nudged, feed, *shaken]) as (model, feeds):
-            runs = self._on_cpu(model, [*feeds[:2], *feeds[1:]])
-            if not (truth := _truth(runs[1:], arithmetic) if runs else {}):
-                return "it is not valid on the CPU"
-            candidate = _Candidate(model, feeds[1], feeds[0], truth, runs[0])
-            bad, ending, doubtful = self._trial(self._bad, fault.bad, candidate)
-            if doubtful:
-                self._bad.close()  # so that the next trial is in a fresh process
-                bad, ending, _ = self._trial(self._bad, fault.bad, candidate)
-            alone = judge([bad])[0]
+    def _examine(self, key: str, candidate: _Candidate) -> CandidateRecord:
+        """The user's setup goes first, since most candidates are refused there."""
+        fault = self._fault
+        trials: list[tuple[Kit, Measured, Ending]] = []
+        for kit in fault.kits:
+            measured, ending, doubtful = self._trial(kit, candidate)
+            if doubtful and kit != fault.good:
+                self._crew.standing(
+                    fault, kit
+                ).close()  # so that the next trial is in a fresh process
+                measured, ending, _ = self._trial(kit, candidate)
+            trials.append((kit, measured, ending))
+            alone = judge([measured])[0]
             if not (fault.is_shown(alone.verdict, ending) or alone.close):
-                return f"{fault.bad} is {alone.verdict.value}"
-            good = [self._trial(self._other, fault.good, candidate)[0]] if fault.good else []
-        on_bad, *on_good = (judgement.verdict for judgement in judge([bad, *good]))
-        if not fault.is_shown(on_bad, ending):
-            return f"{fault.bad} is {on_bad.value}"
-        return "".join(f"{fault.good} is {v.value}" for v in on_good if v is not Verdict.GOOD)
+                break
+        judgements = judge([measured for _, measured, _ in trials])
+        verdicts = [fault.seen_as(j.verdict, t[2]) for j, t in zip(judgements, trials, strict=True)]
+        misfits = [
+            f"the verdict for {kit} is {verdict.value!r}"
+            for kit, verdict in zip(fault.kits, verdicts, strict=False)
+            if verdict is not (Verdict.GOOD if kit == fault.good else fault.verdict)
+        ]
+        node = raised.node if (raised := trials[0][2].raised) else None
+        return CandidateRecord(key, "".join(misfits[-1:]), verdicts[0].value, node)
 
-    def _trial(
-        self, worker: StandingWorker, kit: Kit, candidate: _Candidate
-    ) -> tuple[Measured, Ending, bool]:
+    def _trial(self, kit: Kit, candidate: _Candidate) -> tuple[Measured, Ending, bool]:
         """Also returns whether it takes a fresh process to believe the result.
 
         Some faults leave part of an output unwritten, where a standing worker may still have the
         right values of an earlier candidate. Inputs that no other candidate had show that up.
         """
-        bench, subject = self._bench, repr(kit)
-        tasks = [(candidate.model, [*[candidate.feed] * RUNS, candidate.nudged])]
+        bench, subject, worker = self._bench, repr(kit), self._crew.standing(self._fault, kit)
+        tasks = [(candidate.model, [*[candidate.feed] * RUNS, *filter(None, [candidate.nudged])])]
         with worker.run(tasks, kit.setup.adapter.index, bench.timeout, kit.settings) as (
             ending,
             at,
         ):
             if failure := examine(ending, kit.wanted):
-                sought = failure[0] is self._fault.verdict
-                return (
-                    Measured(subject, failure),
-                    ending,
-                    sought and failure[0] is not Verdict.ERROR,
-                )
-            *runs, nudged = _arrays(ending, at)
+                return Measured(subject, failure), ending, False
+            runs = _arrays(ending, at)
 
         differences, stale, tolerance = {}, False, bench.options.tolerance
         for name, truth in candidate.truth.items():
-            each = (compare(run.get(name), truth, tolerance) for run in runs)
+            each = (compare(run.get(name), truth, tolerance) for run in runs[:RUNS])
             differences[name] = max(each, key=lambda found: found.weight)
             other = candidate.nudged_truth.get(name)
             if other is not None and other.shape == truth.reference.shape:
                 moved = replace(truth, reference=other)
-                stale |= compare(nudged.get(name), moved, tolerance).zone is not Zone.WITHIN
+                stale |= compare(runs[-1].get(name), moved, tolerance).zone is Zone.BEYOND
         right = all(found.zone is Zone.WITHIN for found in differences.values())
         timing = None
         if (baseline := self._fault.baseline) and kit is not baseline:
             own = Side(kit, worker.run, candidate.model)
-            other_side = Side(baseline, self._other.run, candidate.model)
+            other_side = Side(
+                baseline, self._crew.standing(self._fault, baseline).run, candidate.model
+            )
             timing = duel(own, other_side, [candidate.feed] * RUNS, bench.timeout)
         return Measured(subject, None, differences, timing), ending, stale and right
 
-    def _on_cpu(self, model: Path, feeds: Sequence[Feed]) -> list[dict[str, Array]]:
-        with self._other.run([(model, feeds)], None, self._bench.timeout) as (ending, at):
-            return _arrays(ending, at) if ending.report.stage == "done" else []
+    def _on_reference(
+        self, tasks: Tasks, proto: ModelProto
+    ) -> AbstractContextManager[tuple[Ending, Path]]:
+        level = self._bench.reference.optimisation
+        return self._source.run(tasks, self._bench.timeout, arithmetic_of(proto), level)
+
+    def _write(self, proto: ModelProto, name: str) -> Path:
+        path = self._folder / f"candidate-{name}.onnx"
+        path.write_bytes(proto.SerializeToString())
+        return path
 
     @contextmanager
-    def _written(
-        self, content: bytes, feeds: Sequence[Mapping[str, Array]]
-    ) -> Iterator[tuple[Path, list[Feed]]]:
-        model, folder = self._folder / "candidate.onnx", self._bench.space.scratch / "candidate"
-        folder.mkdir(exist_ok=True)
+    def _files(self, arrays: Mapping[str, Array]) -> Iterator[Feed]:
+        """Write the inputs of a candidate, and remove its models afterwards."""
+        (folder := self._bench.space.scratch / "candidate").mkdir(exist_ok=True)
         try:
-            model.write_bytes(content)
-            written: list[Feed] = []
-            for number, feed in enumerate(feeds):
-                written.append({name: folder / f"{number}-{n}.npy" for n, name in enumerate(feed)})
-                for name, file in written[-1].items():
-                    np.save(file, feed[name])
-            yield model, written
+            yield saved(arrays, folder, "plain")
         finally:
-            files.remove(model)
+            for model in self._folder.glob("candidate-*.onnx"):
+                files.remove(model)
 
     def _require_time(self) -> None:
         if time.monotonic() > self._deadline:
             raise OutOfTime
 
 
-def _arrays(ending: Ending, at: Path) -> list[dict[str, Array]]:
+def _arrays(ending: Ending, at: Path, task: int = 0) -> list[dict[str, Array]]:
     return [
         {name: np.load(at / file, allow_pickle=False) for name, file in run.items()}
-        for run in ending.report.outputs[0]
+        for run in ending.report.outputs[task]
     ]
-
-
-def _truth(runs: list[dict[str, Array]], arithmetic: Arithmetic) -> Truths:
-    """The outputs that are the same when run again, each with its noise."""
-    first, again, *shaken = runs
-    return {
-        name: Truth(array, measure_noise(array, (run.get(name) for run in shaken)), arithmetic)
-        for name, array in first.items()
-        if not differs(again.get(name), array)
-    }

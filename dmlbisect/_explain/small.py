@@ -1,25 +1,29 @@
 """Saves the small case in the run folder, and confirms it in fresh processes."""
 
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import onnx
 
 from .._core import files
 from .._core.errors import InputError
+from .._core.text import listed
 from .._inputs.arrays import npz_bytes
 from .._judge.evidence import Verdict
 from .._judge.verdict import judge
 from .._log.answer import OutputRecord
 from .._log.explanation import SmallCase
 from .._log.folder import SMALL_INPUTS, SMALL_MODEL
+from .._log.records import TrialRecord
+from .._model import weights
 from .._model.model import load, read_model
 from .._run.bench import Bench
+from .._run.opinions import opinions_on
 from .._run.outputs import Judged, describe_outputs
 from .._run.reference import kept, reference_for
 from .._run.trial import ModelRig
-from .._shrink import disguise, weights
+from .._shrink import disguise
 from .._shrink.case import Case
 from .crew import Crew
 from .fault import Fault
@@ -28,9 +32,9 @@ _QUICK_BYTES, _PROTOBUF_BYTES = 16 << 20, 1 << 30
 _LONGEST_TEXT = 20_000
 
 
-def save(case: Case, run_dir: Path, *, final: bool = False) -> bool:
+def save(case: Case, fault: Fault, run_dir: Path, *, final: bool = False) -> bool:
     """Returns whether the model stands alone, or still needs the file of weights beside it."""
-    model, path = case.model(), run_dir / SMALL_MODEL
+    model, path = fault.runnable(case.model()), run_dir / SMALL_MODEL
     whole = weights.make_whole(model, path.parent, _PROTOBUF_BYTES if final else _QUICK_BYTES)
     with files.replacing(path) as graph, files.replacing(run_dir / SMALL_INPUTS) as inputs:
         graph.write_bytes(model.SerializeToString())
@@ -38,30 +42,49 @@ def save(case: Case, run_dir: Path, *, final: bool = False) -> bool:
     return whole
 
 
-def confirm(bench: Bench, fault: Fault, crew: Crew, case: Case) -> tuple[OutputRecord, ...]:
-    """Runs the saved model as `run` would. Returns its outputs, or none if the fault is gone."""
+@dataclass(frozen=True)
+class Confirmed:
+    outputs: tuple[OutputRecord, ...] = ()
+    opinion: str = ""
+
+
+def confirm(bench: Bench, fault: Fault, crew: Crew, case: Case) -> Confirmed | None:
+    """Run the saved model as `run` would. Returns None if the fault is gone."""
     space, folder = bench.space, bench.folder
     model = read_model(folder.path / SMALL_MODEL)
-    inputs = kept(folder, [dict(case.feed)])
-    sandbox = space.sandboxes.get((fault.good or fault.bad).runtime)
+    inputs, source = kept(folder, [dict(case.feed)]), crew.source(fault)
     try:
-        reference = reference_for(
-            space, folder, model, inputs, sandbox, bench.options.timeout, crew.other.run
-        )
+        reference = reference_for(space, folder, model, inputs, source, bench.options.timeout)
     except InputError:
-        return ()
+        return None
     small = replace(bench, model=model, reference=reference)
     rig, records = ModelRig(small), []
-    for kit, baseline in ((fault.bad, fault.baseline), (fault.good, None)):
-        if kit:
-            with closing(crew.fresh(kit)) as worker:
-                records.append(rig.run(kit, baseline, worker.run))
+    for kit in fault.kits:
+        with closing(crew.fresh(kit)) as worker:
+            records.append(rig.run(kit, None if kit == fault.good else fault.baseline, worker.run))
     measured = list(map(rig.measure, records))
     trials = [Judged("", *each) for each in zip(records, measured, judge(measured), strict=True)]
-    on_bad, *on_good = (trial.judgement.verdict for trial in trials)
-    if fault.is_shown(on_bad, records[0].ending) and all(v is Verdict.GOOD for v in on_good):
-        return describe_outputs(small.yardstick, trials, fault.bad.setup)
-    return ()
+    for kit, trial in zip(fault.kits, trials, strict=True):
+        verdict = fault.seen_as(trial.judgement.verdict, trial.record.ending)
+        if verdict is not (Verdict.GOOD if kit == fault.good else fault.verdict):
+            return None
+    doubtful = fault.verdict is Verdict.WRONG and not (fault.good or bench.options.tolerance)
+    return Confirmed(
+        describe_outputs(small.yardstick, trials, fault.bad.setup),
+        _opinion(small, records[0], crew) if doubtful else "",
+    )
+
+
+def _opinion(small: Bench, bad: TrialRecord, crew: Crew) -> str:
+    """With no good release, nothing else vouches for the CPU."""
+    record = opinions_on(small.space, small.folder, small.model, small.reference, crew.cpu.run)
+    doubting = replace(small, doubted=frozenset(o.label for o in small.yardstick.outputs()))
+    found = judge([doubting.yardstick.measure(bad)])[0]
+    if found.verdict is not Verdict.WRONG:
+        return f"The provider is not shown wrong on the small model: its {found.reason}."
+    if not record.opinions:
+        return "No second opinion on the small model could be computed."
+    return f"On the small model, a second opinion sides with the CPU: {listed(record.opinions)}."
 
 
 def describe(

@@ -22,6 +22,7 @@ class HostFacts:
     caveat: str = ""  # what a verdict from this host does not show
     real_adapter: str = ""  # what does the work, if not the adapter that Direct3D names
     rest: float = 0  # seconds to wait after the GPU hung or was reset
+    oldest_directml: str = "1.0"  # older DLLs don't load here
 
 
 class Child(Protocol):

@@ -17,15 +17,16 @@ _FEEDABLE = re.compile(r"str|bool|u?int(8|16|32|64)|float(16|32|64)")
 
 
 def bind(model: Model, where: str, given: Arrays) -> tuple[Arrays, list[str]]:
-    """The arrays to feed, and a note for each thing that was done to them."""
+    """Return the arrays to feed, which may be only some, and a note on each change to them."""
     arrays, notes = _named(model, given)
     fitted: Arrays = {}
-    problems = list(_strangers(model, arrays))
+    strangers = list(_strangers(model, arrays))
+    problems = [*strangers]
     for wanted in model.inputs:
         try:
             if wanted.name in arrays:
                 fitted[wanted.name] = _fitted(wanted, arrays[wanted.name], notes)
-            elif not wanted.optional:
+            elif not wanted.optional and (strangers or not given):
                 raise Unconvertible("is missing")
         except Unconvertible as problem:
             problems.append(f"{wanted.name!r} {problem}")

@@ -1,4 +1,4 @@
-"""Makes inputs up for a model that came without any."""
+"""Makes up the inputs that a model came without."""
 
 import difflib
 import math
@@ -15,6 +15,7 @@ from .._model.model import Input, Model
 from .arrays import Arrays
 from .bind import fits, require_feedable
 from .formats import Allowance
+from .resize import free_sizes
 
 Shapes = dict[str, tuple[int, ...]]  # by the name of a dimension, or of a whole input
 _USUAL_SIZES = (("batch|^[nb]$", 1), ("channel|^c$", 3), ("height|width|^[hw]$", 64))
@@ -22,24 +23,31 @@ _OTHER_SIZE = 16
 _TOKENS = 100  # where the size of the vocabulary can't be seen
 
 
-def generate(model: Model, specs: Sequence[str], seed: int) -> tuple[Arrays, str]:
-    """The inputs, and a note that says what they are."""
-    required = [wanted for wanted in model.inputs if not wanted.optional]
-    asked = _parse(specs, required)
+def generate(model: Model, specs: Sequence[str], seed: int, given: Arrays) -> tuple[Arrays, str]:
+    """Return the inputs that are not `given`, and a note that says what they are."""
+    required = [w for w in model.inputs if not w.optional and w.name not in given]
+    asked = _parse(specs, required) if required or not given else {}
     sizes = {name: size[0] for name, size in asked.items()}
+    for name, size in free_sizes(model, given).items():
+        if sizes.setdefault(name, size) != size:
+            raise InputError(
+                f"--shape {name}={sizes[name]}: it is {size} in --inputs.\nLeave it out."
+            )
     for wanted in (wanted for wanted in required if wanted.name in asked):
         if len(whole := asked[wanted.name]) == len(wanted.shape or ()):
             sizes |= {d: n for d, n in zip(wanted.shape or (), whole, strict=True) if _is_named(d)}
     shapes = {wanted.name: _shape(wanted, asked, sizes) for wanted in required}
     random, allowance, arrays = np.random.default_rng(seed), Allowance(), {}
-    longest = max((shape[-1] for shape in shapes.values() if len(shape) > 1), default=1)
+    every = [*shapes.values(), *(array.shape for array in given.values())]
+    longest = max((shape[-1] for shape in every if len(shape) > 1), default=1)
     for wanted in required:
         allowance.take(8 * math.prod(shapes[wanted.name]), wanted.name)
         values = _values(wanted, shapes[wanted.name], random, model.table_sizes, longest)
         arrays[wanted.name] = np.asarray(values).astype(require_feedable(wanted))
     made = listed(f"{name!r} {list(shape)}" for name, shape in list(shapes.items())[:8])
     return arrays, (
-        f"The inputs were generated from seed {seed}: {made}{', and more' * (len(shapes) > 8)}. "
+        f"The inputs {'that --inputs lacks ' * bool(given)}were generated from seed {seed}: "
+        f"{made}{', and more' * (len(shapes) > 8)}. "
         "A fault that takes real data will not show on them."
     )
 

@@ -33,19 +33,20 @@ class Inputs:
 def read_inputs(
     model: Model, specs: Sequence[str], shapes: Sequence[str] = (), seed: int | None = None
 ) -> Inputs:
-    if specs and (shapes or seed is not None):
-        raise InputError(
-            "--shape and --seed are for generated inputs.\n"
-            "Leave them out, or leave --inputs out. To vary a size, give --axis dim:NAME."
-        )
     if seed is not None and seed < 0:
         raise InputError(f"--seed {seed} is out of range.\nGive a number from 0 up.")
+    sets, notes, generated = [], [], False
     try:
-        if specs:
-            bound = [bind(model, *given) for given in gather(model, specs)]
-            notes = dict.fromkeys(note for _, each in bound for note in each)
-            return Inputs([arrays for arrays, _ in bound], list(notes))
-        arrays, note = generate(model, shapes, seed or 0)
+        for given, said in [bind(model, *each) for each in gather(model, specs)] or [({}, [])]:
+            made, note = generate(model, shapes, seed or 0, given)
+            sets.append({**given, **made})
+            notes += [*said, note] if made else said
+            generated |= bool(made)
     except MemoryError:
         raise InputError("The inputs don't fit in memory.\nGive smaller or fewer.") from None
-    return Inputs([arrays], [note], generated=True) if arrays else Inputs([{}], [])
+    if specs and (shapes or seed is not None) and not generated:
+        raise InputError(
+            "--shape and --seed are for generated inputs, and --inputs has them all.\n"
+            "Leave them out. To vary a size, give --axis dim:NAME."
+        )
+    return Inputs(sets, list(dict.fromkeys(notes)), generated)

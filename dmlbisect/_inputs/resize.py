@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from .._core.errors import InputError
 from .._core.text import listed
 from .._model.model import Model
-from .._model.shake import shake
+from .._model.perturb import perturbed
 from .arrays import Arrays
 
 _UNLIKE = 0.25
@@ -50,5 +50,5 @@ def resized(model: Model, arrays: Arrays, name: str, size: int) -> Arrays:
 def _along(array: NDArray[Any], axis: int, size: int) -> NDArray[Any]:
     """Cut, or repeated. Repeated floats are varied, or a mix-up of two rows would not show."""
     rows = np.moveaxis(array, axis, 0)
-    more = shake(rows[np.arange(max(0, size - len(rows))) % len(rows)], _UNLIKE, axis, 1)
+    more = perturbed(rows[np.arange(max(0, size - len(rows))) % len(rows)], _UNLIKE, axis)
     return np.ascontiguousarray(np.moveaxis(np.concatenate([rows[:size], more]), 0, axis))

@@ -14,6 +14,7 @@ _HRESULTS = {
     "80070057": "invalid argument",
     "8007007E": "a DLL was not found",
     "8007007F": "a DLL lacks a function",
+    "8007023E": "unhandled exception",
     "887A0001": "invalid call",
     "887A0002": "not found",
     "887A0004": "unsupported",

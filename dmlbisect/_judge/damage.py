@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .bounds import Floats, Truth
+from .bounds import Truth
 from .compare import Tolerance
+from .parts import Floats
 from .tensor import Tensor, index_of
 
 _WORST = 5
@@ -42,9 +43,8 @@ def find_damage(actual: Tensor, truth: Truth, tolerance: Tolerance | None) -> Da
             wrong = gap > 0
             if tolerance and expected.dtype.kind in "fiub":
                 wrong = tolerance.misfits(given, expected)
-            elif truth.is_float and wrong.any():
-                local = truth.bounds.local(expected, move)
-                wrong[local.usable] = gap[local.usable] > local.floor
+            elif wrong.any():
+                wrong = gap > truth.bounds(expected, move).floor
             yield np.where(wrong, gap, 0)
 
     shape = truth.reference.shape

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from .._core.text import one_line
 from .._core.version import Version
 from .._worker.protocol import Adapter, Report
-from .codes import named_exit, named_hresult
+from .codes import named_exit
+from .raised import Raised
 
 
 class Verdict(Enum):
@@ -17,10 +17,11 @@ class Verdict(Enum):
     HANG = "hang"
     SLOW = "slow"
     UNTESTABLE = "untestable"
+    OTHER_ERROR = "other error"  # how a search sees an error that is not the one sought
 
     @property
     def is_failure(self) -> bool:
-        return self not in (Verdict.GOOD, Verdict.UNTESTABLE)
+        return self not in (Verdict.GOOD, Verdict.UNTESTABLE, Verdict.OTHER_ERROR)
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ class Ending:
     timeout: float
     host_limit: str = ""  # the limit of the host that it met, if any
     last_words: str = ""  # the end of its log, if it died
+
+    @property
+    def raised(self) -> Raised | None:
+        return Raised.by(self.report)
 
     @property
     def died(self) -> bool:
@@ -99,9 +104,8 @@ def foreign_cause(ending: Ending, sha256: str | None) -> str | None:
 
 
 def how_it_failed(ending: Ending) -> str:
-    if error := ending.report.error:
-        code = named_hresult(error)
-        return f"raised {code}" if code else f"raised: {one_line(error, 300)}"
+    if raised := ending.raised:
+        return str(raised)
     if ending.exit_code is None:
         return f"passed the time limit of {ending.timeout:.3g} s (--timeout)"
     return f"died with {named_exit(ending.exit_code)}{last_words(ending)}"

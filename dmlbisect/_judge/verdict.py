@@ -8,7 +8,7 @@ from .compare import Difference, Tolerance, Zone
 from .evidence import Verdict
 from .timing import Timing, judge_timing
 
-# Between floor and ceiling, wrong takes this many times the best release's error, and two floors.
+# Between floor and ceiling, wrong takes this many times a good release's error, and two floors.
 _FAR_WORSE = 10
 _LEAST_BEST = 0.2
 
@@ -36,7 +36,12 @@ class Judgement:
     verdict: Verdict
     reason: str = ""
     close: Call | None = None
-    wrong: tuple[str, ...] = ()  # the labels of all outputs that are wrong
+    outputs: Mapping[str, Verdict] = field(default_factory=dict)  # by the output's label
+
+    @property
+    def undecided(self) -> bool:
+        """Whether the trial gave outputs that could be called neither good nor wrong."""
+        return self.verdict is Verdict.UNTESTABLE and bool(self.outputs)
 
 
 def judge(trials: Sequence[Measured]) -> list[Judgement]:
@@ -51,33 +56,33 @@ def _judge(trial: Measured, everyone: Sequence[Measured]) -> Judgement:
 
     def weight(judgement: Judgement) -> tuple[int, bool]:
         rank = [Verdict.GOOD, Verdict.UNTESTABLE, Verdict.WRONG].index(judgement.verdict)
-        return rank, (judgement.close is None) == (judgement.verdict is Verdict.WRONG)
+        return rank, judgement.close is None
 
     worst = max(
         found.values(), key=weight, default=Judgement(Verdict.UNTESTABLE, "it has no output")
     )
     if trial.timing and worst.verdict is Verdict.GOOD:
-        return Judgement(*judge_timing(trial.timing), worst.close)
-    return replace(worst, wrong=tuple(k for k, j in found.items() if j.verdict is Verdict.WRONG))
+        return Judgement(*judge_timing(trial.timing))
+    outputs = {label: each.verdict for label, each in found.items()}
+    more = [*outputs.values()].count(Verdict.WRONG) - 1
+    reason = worst.reason + f"; {more + 1} outputs are wrong in all" * (more > 0)
+    return replace(worst, reason=reason, outputs=outputs)
 
 
 def _output(label: str, own: Difference, trial: Measured, peers: list[Measured]) -> Judgement:
+    """Releases that are equally far off do not vouch for each other."""
     words = f"{label} {own.words}"
     if own.zone is Zone.WITHIN:
         return Judgement(Verdict.GOOD)
     if own.zone is Zone.BEYOND:
         return Judgement(Verdict.WRONG, words)
-    others = [peer.differences[label] for peer in peers if label in peer.differences]
-    best = min(others, key=lambda other: other.score, default=None)
+    others = (peer.differences[label] for peer in peers if label in peer.differences)
+    best = min((d for d in others if d.zone is Zone.WITHIN), key=lambda d: d.score, default=None)
     close = _call(own, best, trial)
     if best and own.score > _FAR_WORSE * max(best.score, _LEAST_BEST) and close:
         return Judgement(Verdict.WRONG, f"{words}, far worse than the best release", close)
-    if own.zone is Zone.BLURRED:
-        why = "but rounding alone changes the CPU's result as much"
-        return Judgement(Verdict.UNTESTABLE, f"{words}, {why}", close)
-    if best is None:
-        return Judgement(Verdict.UNTESTABLE, f"{words}, too close to call alone", close)
-    return Judgement(Verdict.GOOD, f"{words}, about as in the best release", close)
+    doubt = own.doubt or ", which is above the noise and not plainly wrong"
+    return Judgement(Verdict.UNTESTABLE, words + doubt, close)
 
 
 def _call(own: Difference, best: Difference | None, trial: Measured) -> Call | None:

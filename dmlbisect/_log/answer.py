@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from .._core.version import Version
 from .._judge.compare import Tolerance
 from .._judge.damage import Damage
 from .._judge.limit import Limit
 from .._model.model import Arithmetic, Outline
 from .records import FORMAT, ReferenceRecord, TrialRecord
 from .result import Result
-from .setup import Setup
+from .setup import Setup, has_releases
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class OutputRecord:
     dtype: str
     shape: tuple[int, ...]
     tensor: str  # the CPU's
-    floor: float  # the largest error that is noise in any element
+    floor: float  # the error that is noise in a typical element
     limit: Limit
     limit_agrees: bool  # whether it gives the judge's verdict on every trial
     errors: tuple[float | None, ...]  # the largest in each trial
@@ -56,6 +57,8 @@ class Asked:
     timeout: float
     span: str | None = None  # --range
     command: str | None = None
+    good: str | None = None
+    bad: str | None = None
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,10 @@ class AnswerRecord:
         """The first that has this value and verdict, under the setup that the answer is about."""
         wanted = value, verdict, self.result.under
         pairs = zip(self.trials, self.result.trials, strict=True)
-        return next((r for r, t in pairs if (t.value, t.verdict, t.under) == wanted), None)
+        found = (
+            r for r, t in pairs if (t.value, t.verdict, t.under) == wanted and not t.other_error
+        )
+        return next(found, None)
 
     @property
     def bad(self) -> TrialRecord | None:
@@ -95,6 +101,25 @@ class AnswerRecord:
         result = self.result
         swept = result.bad_values if result.conclusion in ("differs", "never-worked") else ()
         return self.trial_at(result.first_bad or next(iter(swept), None), result.fault)
+
+    @property
+    def theirs(self) -> TrialRecord | None:
+        """The trial with the fault that is nearest to the user's setup, which a run tries first."""
+        result = self.result
+        if not (has_releases(result.axis) and result.first_bad):
+            return self.bad
+        first, fix = Version.parse(result.first_bad), Version.find(result.fixed_in or "")
+        return next(
+            record
+            for record, trial in zip(self.trials, result.trials, strict=True)
+            if trial.verdict == result.fault and not trial.other_error
+            if first <= (release := Version.parse(trial.value)) and not (fix and fix <= release)
+        )
+
+    @property
+    def shown(self) -> TrialRecord | None:
+        """The bad trial that reports show: one side of the boundary, or else the user's."""
+        return self.bad if self.good else self.theirs
 
     @property
     def good(self) -> TrialRecord | None:
@@ -105,4 +130,4 @@ class AnswerRecord:
     @property
     def setup(self) -> Setup:
         """The bad one, or else the first."""
-        return (self.bad or self.trials[0]).setup
+        return (self.shown or self.trials[0]).setup

@@ -18,6 +18,8 @@ class CandidateRecord:
 
     key: str  # a digest of the model, its inputs and the setups
     refusal: str  # empty if it shows the fault
+    verdict: str | None = None  # on the user's setup
+    node: str | None = None  # the one that onnxruntime's error names there
     kind: Literal["candidate"] = "candidate"
     format: int = FORMAT
 
@@ -63,6 +65,13 @@ class ExplanationRecord:
     small: SmallCase
     workarounds: tuple[Workaround, ...] = ()
     tried_on: str = ""  # the setup of the workarounds, in words
+    stand_ins: int = 0  # nodes of the small model that take the place of innocent neighbours
+    proven: bool = False  # whether curing the guilty nodes was shown to end the fault
+    sites: tuple[tuple[GuiltyNode, ...], ...] = ()  # every place with their pattern
+    rest: str | None = None  # the verdict on the user's model with all those places cured
+    others: tuple[tuple[GuiltyNode, ...], ...] = ()  # the nodes of the faults that are then left
+    needs: tuple[str, ...] = ()
+    opinion: str = ""  # which side a second opinion takes on the small model
     kind: Literal["explanation"] = "explanation"
     format: int = FORMAT
 

@@ -21,16 +21,22 @@ from .._core.progress import Progress
 from .._judge.tensor import Tensor, open_tensor
 from .answer import AnswerRecord
 from .explanation import CandidateRecord, ExplanationRecord, subject_of
-from .records import FORMAT, ReferenceRecord, TrialRecord
+from .records import FORMAT, OpinionsRecord, ReferenceRecord, TrialRecord
 
 Record = Annotated[
-    ReferenceRecord | TrialRecord | AnswerRecord | CandidateRecord | ExplanationRecord,
+    ReferenceRecord
+    | OpinionsRecord
+    | TrialRecord
+    | AnswerRecord
+    | CandidateRecord
+    | ExplanationRecord,
     Field(discriminator="kind"),
 ]
 
 SMALL_MODEL, SMALL_INPUTS = Path("explain/small.onnx"), Path("explain/small.npz")
 GENERATED = "generated-inputs.npz"
 REWRITTEN = Path("explain/rewritten/rewritten.onnx")
+CONVERTED = Path("converted/model.onnx")
 _MARKER, _LOG, _RESULT, _TENSORS = "dmlbisect.json", "log.jsonl", "result.json", "tensors"
 _DEEPEST = 100  # the longest name inside a run folder
 _RECORD: TypeAdapter[Record] = TypeAdapter(Record)

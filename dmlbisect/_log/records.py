@@ -9,6 +9,7 @@ from .._judge.timing import Timing
 from .setup import Setup
 
 FORMAT = 1
+METHOD = 3  # part of a reference's key: raise it when the noise is measured in another way
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,14 @@ class Expected:
 
     tensor: str
     move: str
-    norm: float
-    shape_moves: bool
+    shape_moves: bool = False  # method 2 recorded only this of `size_move`
+    size_move: float = 0
+    responses: tuple[tuple[int, float], ...] = ()
+    alternatives: tuple[str, ...] = ()
+
+    @property
+    def tensors(self) -> tuple[str, ...]:
+        return self.tensor, self.move, *self.alternatives
 
 
 @dataclass(frozen=True)
@@ -33,7 +40,23 @@ class ReferenceRecord:
     refused: dict[str, str]  # outputs that differ from run to run, and why
     noise_problem: str  # why the noise could not be measured, if it could not
     seconds: float
+    method: int = 2
+    optimisation: str | None = None  # the level, if the full one did not do
+    directml: str | None = None  # the release that stands in for a CPU that lacks an operator
+    fixed_random: tuple[str, ...] = ()  # the random nodes that were given fixed values
     kind: Literal["reference"] = "reference"
+    format: int = FORMAT
+
+
+@dataclass(frozen=True)
+class OpinionsRecord:
+    """Second opinions on a reference."""
+
+    key: str  # that of the reference
+    opinions: dict[str, list[dict[str, str]]]  # by name, and for each set of inputs: its outputs
+    cpu_faults: dict[str, str]  # by output: a known fault of the CPU that reaches it
+    overflows: dict[str, str]  # by output: the first fp16 overflow that it depends on
+    kind: Literal["opinions"] = "opinions"
     format: int = FORMAT
 
 

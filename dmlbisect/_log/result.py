@@ -32,6 +32,12 @@ class Trial:
     reject_atol: float | None
     seconds: float | None
     slowdown: float | None
+    undecided: bool = False
+    error_code: str | None = None
+    error_stage: str | None = None
+    error_node: str | None = None
+    error_location: str | None = None
+    other_error: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +48,18 @@ class Interval:
     last_good: str | None
     first_bad: str
     fixed_in: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputInterval:
+    """The stretch of releases on which one output is wrong."""
+
+    output: str
+    conclusion: str
+    last_good: str | None
+    first_bad: str
+    fixed_in: str | None
+    onnxruntime: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +95,8 @@ class Result:
     model_sha256: str | None
     run_dir: str
     intervals: tuple[Interval, ...] = ()
+    output_intervals: tuple[OutputInterval, ...] = ()
+    converted_model: str | None = None
     trials: tuple[Trial, ...]
 
     def to_json(self) -> str:

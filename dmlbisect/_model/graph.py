@@ -1,9 +1,14 @@
 """Walks over an ONNX model, its subgraphs and its functions."""
 
-from collections.abc import Iterable, Iterator
+import graphlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
+import numpy as np
 import onnx
 from google.protobuf.message import Message
+from numpy.typing import NDArray
+from onnx.external_data_helper import uses_external_data
 
 _SAME_VALUES = {"Cast", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze"}
 
@@ -100,3 +105,68 @@ def messages(root: Message) -> Iterator[Message]:
 def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
     for attribute in node.attribute:
         yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
+
+
+def reads(node: onnx.NodeProto) -> list[str]:
+    """Return the node's inputs, and the outer values that its subgraphs use."""
+    bodies = [body for each in nested([node]) for body in subgraphs(each)]
+    inner = {name for body in bodies for name in given_to(body)}
+    inner |= {name for body in bodies for each in body.node for name in each.output}
+    names = [name for each in nested([node]) for name in each.input]
+    names += [value.name for body in bodies for value in body.output]
+    return [name for name in dict.fromkeys(names) if name and name not in inner]
+
+
+def in_order(nodes: Sequence[onnx.NodeProto]) -> list[int]:
+    """Return the positions of `nodes`, each after those that it reads from."""
+    makers = {name: position for position, node in enumerate(nodes) for name in node.output}
+    needs = {n: [makers[r] for r in reads(node) if r in makers] for n, node in enumerate(nodes)}
+    if all(other < position for position, others in needs.items() for other in others):
+        return list(needs)
+    return list(graphlib.TopologicalSorter(needs).static_order())
+
+
+def attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
+    found = (onnx.helper.get_attribute_value(a) for a in node.attribute if a.name == name)
+    return next(found, default)
+
+
+def is_standard(item: onnx.NodeProto | onnx.OperatorSetIdProto) -> bool:
+    """Return whether a node or an opset belongs to ONNX's own domain."""
+    return item.domain in ("", "ai.onnx")
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    return max((opset.version for opset in model.opset_import if is_standard(opset)), default=0)
+
+
+def label(node: onnx.NodeProto) -> str:
+    """Name a node for a message. A node without a name goes by its first output."""
+    return f"{node.op_type} node {node.name or ''.join(node.output[:1])!r}"
+
+
+def constant_of(node: onnx.NodeProto) -> onnx.TensorProto | None:
+    """Return the tensor of a Constant node, named after the node's output."""
+    if node.op_type != "Constant" or not is_standard(node) or not node.attribute:
+        return None
+    value, tensor = onnx.helper.get_attribute_value(node.attribute[0]), onnx.TensorProto()
+    if (kind := node.attribute[0].name) == "value":
+        tensor.CopyFrom(value)
+    elif kind.startswith(("value_int", "value_float")):
+        tensor = onnx.numpy_helper.from_array(np.array(value, "int64" if "int" in kind else "f"))
+    else:
+        return None
+    tensor.name = node.output[0]
+    return tensor
+
+
+def small_constants(model: onnx.ModelProto) -> dict[str, NDArray[Any]]:
+    """Return the values of the constants that the graph itself holds, by name."""
+    nodes = list(nested(model.graph.node))
+    bodies = [model.graph, *(body for node in nodes for body in subgraphs(node))]
+    tensors = [*(t for body in bodies for t in body.initializer), *map(constant_of, nodes)]
+    return {
+        tensor.name: onnx.numpy_helper.to_array(tensor)
+        for tensor in tensors
+        if tensor is not None and not uses_external_data(tensor)
+    }

@@ -13,10 +13,10 @@ from .._core.paths import usable
 from . import graph
 from .checks import checked_graph
 from .external import weight_files
+from .randomness import is_random
+from .types import FLOATS
 
 _EPSILON: dict[int, float] = {TensorProto.BFLOAT16: 2.0**-7, TensorProto.FLOAT16: 2.0**-10}
-_FLOATS = {*_EPSILON, TensorProto.FLOAT, TensorProto.DOUBLE}
-_RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,10 @@ class Arithmetic:
 
     epsilon: float  # of its coarsest float type; 0 for a model of integers alone
     quantised: bool = False
+
+    @property
+    def is_half(self) -> bool:
+        return self.epsilon >= _EPSILON[TensorProto.FLOAT16]
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,7 @@ class Model:
     outline: Outline
     random_nodes: dict[str, str]  # output name: the nearest random node behind it
     table_sizes: dict[str, int]  # input name: the rows of the table that it indexes
+    declared_sizes: tuple[int, ...]  # the fixed sizes in the shapes of its outputs
 
     def require_unchanged(self) -> None:
         if not all(map(Path.is_file, self.parts)) or _stamp(self.parts) != self.stamp:
@@ -79,7 +84,6 @@ def read_model(path: Path) -> Model:
     path = path.parent.resolve() / path.name if weights else path.resolve()
     parts = (path, *weights)
     initialised = {tensor.name for tensor in proto.graph.initializer}
-    opsets = [o.version for o in proto.opset_import if o.domain in ("", "ai.onnx")]
     inputs = tuple(_input(value, value.name in initialised) for value in proto.graph.input)
     return Model(
         path=path,
@@ -87,7 +91,7 @@ def read_model(path: Path) -> Model:
         stamp=_stamp(parts),
         sha256=files.text_digest(*map(files.digest, parts)) if weights else files.digest(path),
         ir_version=proto.ir_version,
-        opset=max(opsets, default=0),
+        opset=graph.opset_of(proto),
         inputs=inputs,
         arithmetic=arithmetic_of(proto),
         outline=Outline(
@@ -99,6 +103,11 @@ def read_model(path: Path) -> Model:
         ),
         random_nodes=_random_nodes(proto),
         table_sizes=graph.table_sizes(proto.graph),
+        declared_sizes=tuple(
+            dim.dim_value
+            for value in proto.graph.output
+            for dim in value.type.tensor_type.shape.dim
+        ),
     )
 
 
@@ -142,20 +151,16 @@ def arithmetic_of(proto: onnx.ModelProto) -> Arithmetic:
     types = {v.type.tensor_type.elem_type for v in (*proto.graph.input, *proto.graph.output)}
     types |= {tensor.data_type for tensor in graph.all_tensors(proto)}
     types |= {a.i for node in nodes for a in node.attribute if a.name in ("to", "dtype")}
-    epsilon = max((_EPSILON.get(kind, 2.0**-23) for kind in types & _FLOATS), default=0)
+    epsilon = max((_EPSILON.get(kind, 2.0**-23) for kind in types & {*FLOATS}), default=0)
     quantised = any("Quantize" in n.op_type or n.op_type.startswith("QLinear") for n in nodes)
     return Arithmetic(epsilon, quantised)
 
 
 def _random_nodes(proto: onnx.ModelProto) -> dict[str, str]:
-    def is_random(node: onnx.NodeProto) -> bool:
-        # Dropout is random only in training mode, its third input.
-        return node.op_type.startswith(_RANDOM) or (node.op_type, len(node.input)) == ("Dropout", 3)
-
     if not any(map(is_random, graph.all_nodes(proto))):
         return {}
     return {
-        output.name: f"{node.op_type} node {node.name or ''.join(node.output[:1])!r}"
+        output.name: graph.label(node)
         for output in proto.graph.output
         if (node := next(filter(is_random, graph.upstream(proto.graph, output.name)), None))
     }

@@ -11,6 +11,7 @@ from .._core.errors import InputError
 from .._core.version import Version
 from .._inputs.arrays import npz_bytes
 from .._log.answer import OutputRecord
+from .._log.folder import CONVERTED
 from .._model.graph import messages
 from .._model.model import load, read_model_again
 from .._workaround.settings import settings_named
@@ -52,6 +53,8 @@ def script(run: Run, small: Sequence[Path]) -> bytes:
         "settings": {
             name: [way.config, way.provider, way.optimisation] for name, way in ways.items()
         },
+        "quantised": answer.arithmetic.quantised,
+        "cpu_level": answer.reference.optimisation,
         "timeout": answer.asked.timeout,
         "probe": EMPTY_MODEL.hex(),
         "cases": cases,
@@ -68,6 +71,11 @@ def private_members(run: Run, largest: int) -> Iterator[Member]:
     yield MODEL_NAME, _without_traces(model.path, run.scrub) if small else model.path
     for part in model.parts[1:]:
         yield part.relative_to(model.path.parent).as_posix(), part
+    for part in (
+        (run.folder.path / CONVERTED.parent).glob("*") if run.result.converted_model else ()
+    ):
+        content = _without_traces(part, run.scrub) if part.name == CONVERTED.name else part
+        yield part.relative_to(run.folder.path).as_posix(), content
     for name, tensors in zip(input_names(run.answer), reference.inputs, strict=False):
         if not run.folder.has(tensors.values()):
             raise InputError(

@@ -8,9 +8,9 @@ from .._answer import explained
 from .._core import files
 from .._log.explanation import ExplanationRecord
 from .._log.folder import REWRITTEN, SMALL_INPUTS, SMALL_MODEL
-from .._shrink import weights
+from .._model import weights
 from .._workaround.lines import lines_for
-from .blocks import Block, Box, Code, Drawing, Heading, Table, Text
+from .blocks import Block, Box, Code, Drawing, Heading, Points, Table, Text
 from .run import MODEL_NAME, Run
 
 _MOST_DRAWN = 12
@@ -38,6 +38,9 @@ def blocks(run: Run, *, with_user_data: bool) -> Iterator[Block]:
     if len(found.guilty) <= _MOST_DRAWN:
         yield _drawing(found)
     yield from (Text(run.scrub(line)) for line in explained.summary(found))
+    if len(found.sites) > 1:
+        yield Heading("The places with this pattern")
+        yield Points([run.scrub(explained.site_label(site)) for site in found.sites])
     if found.small.text and (with_user_data or not found.small.user_data):
         text = found.small.text
         yield Heading("The small model")

@@ -20,7 +20,7 @@ def issue_of(runs: Sequence[Run], sharing: Sharing) -> Issue:
     lead = runs[0]
     result, system = lead.result, lead.answer.surroundings.system
     provider = "Default CPU" if lead.provider is CPU else lead.provider.name
-    dll = lead.answer.release_in(lead.answer.bad or lead.answer.trials[0])
+    dll = lead.answer.release_in(lead.answer.shown or lead.answer.trials[0])
 
     def short(id: str, label: str, text: str, dropdown: bool = False) -> Field:
         return Field(id, label, [Text(text)], dropdown)
@@ -31,7 +31,11 @@ def issue_of(runs: Sequence[Run], sharing: Sharing) -> Issue:
         short("platform", "Platform", system.split()[0], dropdown=True),
         short("os-dist", "OS Version", system),
         short("ort-installation", "ONNX Runtime Installation", "Released Package", dropdown=True),
-        short("ort-version", "ONNX Runtime Version or Commit ID", result.onnxruntime or "unknown"),
+        short(
+            "ort-version",
+            "ONNX Runtime Version or Commit ID",
+            lead.answer.setup.onnxruntime or "unknown",
+        ),
         short("inf-api", "ONNX Runtime API", "Python", dropdown=True),
         short("arch", "Architecture", "X64", dropdown=True),
         short("ep", "Execution Provider", provider, dropdown=True),

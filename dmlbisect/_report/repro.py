@@ -166,12 +166,15 @@ def in_child(folder: Path, timeout: float, **job: Any) -> dict[str, Any]:
 def wrong_outputs(limits: list[dict[str, Any]], cpu: Path, gpu: Path) -> list[str]:
     import numpy as np
 
-    found, compared = [], 0
+    found, unsteady, compared = [], [], 0
     for limit in limits:
         stem = f"{limit['inputs']}-{limit['id']}"
         if not (cpu / f"{stem}-0.npy").exists():
             continue
         expected, compared = np.load(cpu / f"{stem}-0.npy"), compared + 1
+        if is_wrong(np.load(cpu / f"{stem}-1.npy"), expected, limit):
+            unsteady.append(limit["output"])
+            continue
         for file in (gpu / f"{stem}-0.npy", gpu / f"{stem}-1.npy"):
             actual = np.load(file) if file.exists() else None
             if is_wrong(actual, expected, limit):
@@ -186,6 +189,8 @@ def wrong_outputs(limits: list[dict[str, Any]], cpu: Path, gpu: Path) -> list[st
                 break
     if not compared:
         raise LookupError("the model has none of the outputs that this script has limits for")
+    if unsteady and not found:
+        raise LookupError(f"output {unsteady[0]!r} is random, so run the small model of `explain`")
     return found
 
 
@@ -205,8 +210,20 @@ def verdict(state: dict[str, Any], dll: Path, limits: Any, folder: Path) -> tupl
         return "untestable", f"no node ran on {RUN['backend']}"
     if "seconds" in state:
         print(f"One run takes {state['seconds'] * 1000:.3g} ms.")
-    wrong = wrong_outputs(limits, folder / "cpu", folder / "gpu")
+    try:
+        wrong = wrong_outputs(limits, folder / "cpu", folder / "gpu")
+    except LookupError as lack:
+        return "untestable", str(lack)
     return ("wrong", "; ".join(wrong)) if wrong else ("good", "the outputs agree with the CPU's")
+
+
+def with_dll(package: Path, dll: Path | None, site: Path) -> list[str]:
+    """Returns what has to go first on sys.path for onnxruntime to load `dll`."""
+    if not dll:
+        return []
+    shutil.copytree(package, site / "onnxruntime", ignore=shutil.ignore_patterns("DirectML.dll"))
+    shutil.copyfile(dll, site / "onnxruntime" / "capi" / "DirectML.dll")
+    return [str(site)]
 
 
 def main() -> int:
@@ -215,6 +232,7 @@ def main() -> int:
     parser.add_argument("--model", type=Path, default=here / RUN["cases"][0]["model"])
     parser.add_argument("--inputs", type=Path, action="append", help="once for each set")
     parser.add_argument("--dll", type=Path, help="the default is onnxruntime's own")
+    parser.add_argument("--good-dll", type=Path, help="a DLL whose outputs stand in for the CPU's")
     parser.add_argument("--adapter", type=int, default=RUN["adapter"], help="the GPU's index")
     parser.add_argument("--settings", choices=RUN["settings"], default=next(iter(RUN["settings"])))
     parser.add_argument("--timeout", type=float, default=RUN["timeout"], help="in seconds")
@@ -224,7 +242,8 @@ def main() -> int:
         sha256 = hashlib.sha256(given.model.read_bytes()).hexdigest()
         case = next((each for each in RUN["cases"] if each.get("sha256") == sha256), case)
     inputs = given.inputs or [here / name for name in case["inputs"]]
-    for flag, paths in (("--model", [given.model]), ("--inputs", inputs), ("--dll", [given.dll])):
+    named = {"--model": [given.model], "--inputs": inputs, "--dll": [given.dll]}
+    for flag, paths in {**named, "--good-dll": [given.good_dll]}.items():
         for path in paths:
             if path and not path.is_file():
                 parser.exit(2, f"There is no file {path}. Name it with {flag}.\n")
@@ -236,18 +255,21 @@ def main() -> int:
         path = [os.path.abspath(entry) for entry in sys.path]
         job = {"model": str(given.model.absolute()), "probe": RUN["probe"]}
         job["inputs"] = [str(file.absolute()) for file in inputs]
-        plain: dict[str, Any] = {"backend": "CPUExecutionProvider", "settings": [{}, {}, None]}
-        cpu = in_child(folder / "cpu", max(given.timeout, 3600), path=path, **plain, **job)
+        job["adapter"], limit = given.adapter, max(given.timeout, 3600)
+        backend = RUN["backend"] if given.good_dll else "CPUExecutionProvider"
+        there = with_dll(package, given.good_dll, folder / "good") + path
+        # Without the option, many CPUs overflow in 8-bit products. With it, some models abort.
+        for config in [{"session.x64quantprecision": "1"}] * RUN["quantised"] + [{}]:
+            shutil.rmtree(folder / "cpu", ignore_errors=True)
+            plain = {"backend": backend, "settings": [config, {}, RUN["cpu_level"]]}
+            if (cpu := in_child(folder / "cpu", limit, path=there, **plain, **job)).get("done"):
+                break
         if not cpu.get("done"):
             parser.exit(2, f"The model does not run on the CPU: {cpu.get('error', cpu)}\n")
         print(f"onnxruntime {cpu['version']} (the report's is {RUN['onnxruntime']})")
-        if given.dll:
-            copy = folder / "site" / "onnxruntime"
-            shutil.copytree(package, copy, ignore=shutil.ignore_patterns("DirectML.dll"))
-            shutil.copyfile(given.dll, copy / "capi" / "DirectML.dll")
-            path.insert(0, str(copy.parent))
+        path[:0] = with_dll(package, given.dll, folder / "site")
         job.update(backend=RUN["backend"], settings=RUN["settings"][given.settings])
-        gpu = in_child(folder / "gpu", given.timeout, path=path, adapter=given.adapter, **job)
+        gpu = in_child(folder / "gpu", given.timeout, path=path, **job)
         kind, why = verdict(
             gpu, given.dll or package / "capi" / "DirectML.dll", case["limits"], folder
         )

@@ -9,7 +9,7 @@ from .._core.providers import PROVIDERS, Provider
 from .._core.text import command_line, flag_words
 from .._log.answer import AnswerRecord, OutputRecord
 from .._log.explanation import ExplanationRecord
-from .._log.folder import RunFolder
+from .._log.folder import CONVERTED, RunFolder
 from .._log.result import Result
 from .._log.setup import has_releases
 from .privacy import Scrubber, private_here
@@ -76,6 +76,7 @@ def _shared(answer: AnswerRecord, scrub: Scrubber) -> Result:
             t,
             value=scrub(t.value),
             reason=scrub(t.reason),
+            error_node=t.error_node and scrub(t.error_node),
             dll_path=t.dll_path and scrub(t.dll_path),
         )
         for t in result.trials
@@ -87,6 +88,8 @@ def _shared(answer: AnswerRecord, scrub: Scrubber) -> Result:
         headline=scrub(result.headline),
         notes=tuple(scrub(note if note in result.notes else f"{note}.") for note in notes),
         recommended_dll=None,
+        converted_model=result.converted_model and CONVERTED.as_posix(),
+        output_intervals=tuple(replace(i, output=scrub(i.output)) for i in result.output_intervals),
         run_dir="<run>",
         next_command=repeat(answer, MODEL_NAME, input_names(answer)),
         trials=tuple(trials),
@@ -102,16 +105,20 @@ def repeat(answer: AnswerRecord, model: str, inputs: Sequence[str]) -> str:
     flags += [("--provider", setup.provider)] if setup.provider != "directml" else []
     flags += [("--axis", axis)] if axis != "directml" else []
     runtime = result.reference_onnxruntime if axis == "ort" else result.onnxruntime
-    flags += [("--ort", None if asked.command else runtime)]
-    flags += [("--dml", setup.directml)] if axis != "directml" else []
+    flags += [("--ort", None if asked.command or result.converted_model else runtime)]
+    flags += [("--dml", setup.directml)] if axis not in ("directml", "wheel") else []
+    trusted = answer.reference.directml if axis == "directml" else None  # as the reference
     if has_releases(axis) and result.first_bad:
-        flags += [("--good", result.last_good), ("--bad", result.first_bad)]
+        bad = answer.shown.setup.value(axis) if answer.shown else result.first_bad
+        flags += [("--good", trusted or result.last_good), ("--bad", bad)]
+    elif trusted or axis == "wheel":
+        flags += [("--good", trusted or asked.good), ("--bad", asked.bad)]
     elif result.last_good:
         flags += [("--range", f"{result.last_good}:{result.first_bad}")]
-    else:
+    elif axis not in ("adapter", "settings"):
         flags += [("--range", asked.span)]
     flags += [("--adapter", setup.adapter.index or None)]
-    flags += [("--fault", asked.fault or (result.fault if result.fault != "wrong" else None))]
+    flags += [("--fault", asked.fault or result.fault)]
     flags += [("--source", source) for source in asked.sources if source in ("nuget", "pypi")]
     if asked.tolerance:
         flags += [("--rtol", asked.tolerance.rtol), ("--atol", asked.tolerance.atol)]

@@ -45,8 +45,14 @@ def steps(run: Run, sharing: Sharing) -> Iterator[Block]:
             '"dmlbisect explain" looks for a small model with none of their data. With '
             f"{files} beside it, repro.py from report.zip runs as follows."
         )
-    sides = [side.setup for side in (run.answer.bad, run.answer.good) if side]
-    yield Code("\n".join(_lines(run, sides)))
+    sides = [side.setup for side in (run.answer.shown, run.answer.good) if side]
+    converted = bool(result.converted_model and run.answer.good and not small)
+    if converted:
+        yield Text(
+            f"{result.under} does not load {MODEL_NAME}. The run folder has a conversion that is "
+            f"equal on the CPU, {result.converted_model}."
+        )
+    yield Code("\n".join(_lines(run, sides, result.converted_model if converted else None)))
     yield Text(" ".join(_remarks(run, sides)))
     outputs = run.explanation.small.outputs if small and run.explanation else run.answer.outputs
     if not all(output.limit_agrees for output in outputs):
@@ -56,13 +62,16 @@ def steps(run: Run, sharing: Sharing) -> Iterator[Block]:
     yield Code(repeat(run.answer, small[0], small[1:]) if small else result.next_command)
 
 
-def _lines(run: Run, sides: list[Setup]) -> Iterator[str]:
+def _lines(run: Run, sides: list[Setup], model: str | None) -> Iterator[str]:
     """The bad side, and then the good one."""
     answer, axis, installed = run.answer, run.result.axis, None
+    trusted = answer.reference.directml
     for setup in [side for side in sides if side.size == sides[0].size] or [answer.setup]:
         if installed != (installed := setup.onnxruntime):
             yield install_line(Version.parse(installed), run.provider)
         flags: list[tuple[str, object]] = [
+            ("--model", model),
+            ("--good-dll", trusted and f"{trusted}/DirectML.dll"),
             ("--dll", f"{setup.directml}/DirectML.dll" if setup.directml and sides else None),
             ("--adapter", setup.adapter.index if axis == "adapter" else None),
             ("--settings", setup.settings if axis == "settings" else None),

@@ -1,9 +1,11 @@
 """One model, its inputs and its reference, ready for trials on one adapter."""
 
 import bisect
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from pathlib import Path
 
 from .._core.errors import InputError, MachineError
 from .._core.history import SERIES, Series
@@ -16,10 +18,12 @@ from .._model.model import Model
 from .._sandbox.installed import Installed
 from .._worker.protocol import Adapter
 from .adapter import choose_adapter, devices_of
+from .kit import Kit
 from .launcher import Python, known_adapters, patiently, python_in, run_worker
 from .measure import Yardstick
+from .opinions import opinions_on
 from .options import Options
-from .reference import DoesNotLoad, kept, reference_for
+from .reference import DoesNotLoad, NoCpuKernel, Source, kept, reference_for
 from .runtime import Runtime, newest_of, second_choices
 from .workspace import Workspace
 
@@ -34,10 +38,16 @@ class Bench:
     adapter: Adapter
     adapters: list[Adapter]  # all that there are
     reference: ReferenceRecord
+    doubted: frozenset[str] = frozenset()  # the outputs on which second opinions count, by label
 
     @cached_property
     def yardstick(self) -> Yardstick:
-        return Yardstick(self.folder, self.reference, self.model.arithmetic, self.options.tolerance)
+        ask = partial(opinions_on, self.space, self.folder, self.model, self.reference)
+        return Yardstick(self.folder, self.reference, self.options.tolerance, ask, self.doubted)
+
+    def file_for(self, kit: Kit) -> Path:
+        """Return the model as a trial loads it."""
+        return self.space.variants(self.model).for_trial(kit.runtime)
 
     @property
     def timeout(self) -> float:
@@ -53,14 +63,35 @@ def set_up_bench(
     arrays: list[Arrays],
     runtime: Runtime,
     installed: Installed | None,
+    good_kits: Callable[[Adapter], Iterable[Kit]],
 ) -> Bench:
-    """The large downloads start here."""
+    """The large downloads start here. `good_kits` stand in for a CPU that lacks an operator."""
     say = space.progress.say
     inputs = kept(folder, arrays)
 
     def reference_under(choice: Runtime) -> ReferenceRecord:
-        sandbox = space.sandboxes.get(choice.version)
-        return reference_for(space, folder, model, inputs, sandbox, options.timeout)
+        source = Source.cpu(space, choice.version)
+        return reference_for(space, folder, model, inputs, source, options.timeout)
+
+    def reference_by_good(refusal: DoesNotLoad) -> ReferenceRecord | None:
+        for kit in (kits := list(good_kits(adapter)) if isinstance(refusal, NoCpuKernel) else []):
+            source = Source(partial(run_worker, space, kit.python(space)), kit.runtime, kit)
+            with suppress(*[DoesNotLoad] * (kit is not kits[-1])):
+                return reference_for(space, folder, model, inputs, source, options.timeout)
+        return None
+
+    def other_reference(refusal: DoesNotLoad) -> ReferenceRecord:
+        if found := reference_by_good(refusal):
+            return found
+        for older in second_choices(space, model, runtime):
+            with suppress(DoesNotLoad):
+                found = reference_under(older)
+                say(f"onnxruntime {older.version}: {older.why}")
+                return found
+        if able := _oldest_that_loads(space, model, runtime.version):
+            cause = str(refusal).splitlines()[0]
+            raise InputError(f"{cause}\nGive --ort {able}, the oldest that loads it.") from None
+        raise refusal from None
 
     say(f"onnxruntime {runtime.version}: {runtime.why}")
     if space.provider is DIRECTML:
@@ -76,20 +107,9 @@ def set_up_bench(
     try:
         reference = reference_under(runtime)
     except DoesNotLoad as refusal:
-        for older in second_choices(space, model, runtime):
-            try:
-                reference = reference_under(older)
-            except DoesNotLoad:
-                continue
-            say(f"onnxruntime {older.version}: {older.why}")
-            break
-        else:
-            if able := _oldest_that_loads(space, model, runtime.version):
-                cause = str(refusal).splitlines()[0]
-                raise InputError(f"{cause}\nGive --ort {able}, the oldest that loads it.") from None
-            raise refusal from None
+        reference = other_reference(refusal)
     require_outputs(reference)
-    version = Version.parse(reference.onnxruntime)
+    version = runtime.version if reference.directml else Version.parse(reference.onnxruntime)
     return Bench(space, folder, options, model, version, adapter, adapters, reference)
 
 
@@ -115,5 +135,5 @@ def require_outputs(reference: ReferenceRecord) -> None:
         raise InputError(
             "No output can be judged: "
             + ("; ".join(f"{n!r} {why}" for n, why in reference.refused.items()) or "there is none")
-            + ".\nFeed the random values in as an input, or set their scale to 0."
+            + ".\nFeed any random values in as an input, or try another --ort."
         )

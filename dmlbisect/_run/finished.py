@@ -25,7 +25,7 @@ def reopen(folder: RunFolder) -> FinishedRun:
     answer = folder.answer()
     reference = answer.reference
     tensors = [tensor for each in reference.inputs for tensor in each.values()]
-    tensors += [t for each in reference.outputs for e in each.values() for t in (e.tensor, e.move)]
+    tensors += [t for each in reference.outputs for e in each.values() for t in e.tensors]
     if not folder.has(tensors):
         raise InputError(f"Tensors are gone from {folder.path}.\nRun `dmlbisect run` again.")
     return FinishedRun(

@@ -44,6 +44,7 @@ class Lab:
         self.space, self.folder, self.rig, self.catalog = space, folder, rig, catalog
         self.axis = axis  # along which trials are named, and held against each other
         self.baseline: Setup | None = None  # against which each trial is timed
+        self.given_good: str | None = None  # the value whose error can't be the one sought
         self.done: list[tuple[TrialRecord, Measured]] = []
         self.dlls: dict[str, Dll] = {}  # by SHA-256
         self.not_fetched: dict[str, str] = {}  # for reasons that may pass
@@ -100,26 +101,44 @@ class Lab:
     def judgements(self) -> list[Judgement]:
         return judge([replace(m, subject=r.setup.value(self.axis)) for r, m in self.done])
 
-    def verdicts(self) -> dict[Setup, list[Verdict]]:
+    def verdicts(self, output: str | None = None) -> dict[Setup, list[Verdict]]:
+        """With the label of an `output`, the verdicts are about that output alone."""
         found: dict[Setup, list[Verdict]] = {}
         for (record, _), judgement in zip(self.done, self.judgements(), strict=True):
-            found.setdefault(record.setup, []).append(judgement.verdict)
+            verdict = judgement.outputs.get(output or "", judgement.verdict)
+            other = self._raised_another(record)
+            found.setdefault(record.setup, []).append(Verdict.OTHER_ERROR if other else verdict)
         return found
 
+    def _raised_another(self, record: TrialRecord) -> bool:
+        """The error sought is the first that was met, since a search starts on the user's setup."""
+        raising = [r for r, m in self.done if m.failure and m.failure[0] is Verdict.ERROR]
+        first = next((r for r in raising if r.setup.value(self.axis) != self.given_good), None)
+        if not (first and any(record is each for each in raising)):
+            return False
+        sought, own = (each.ending and each.ending.raised for each in (first, record))
+        return bool(sought and own and not own.is_same(sought))
+
     def tryer(
-        self, setups: dict[V, Setup], attempt: Callable[[Setup], object] | None = None
+        self,
+        setups: dict[V, Setup],
+        attempt: Callable[[Setup], object] | None = None,
+        output: str | None = None,
     ) -> Tryer[V]:
         """The trials of `setups`, by the values that a search knows them by."""
 
         def trials() -> dict[V, list[Verdict]]:
-            found = self.verdicts()
+            found = self.verdicts(output)
             return {value: found[setup] for value, setup in setups.items() if setup in found}
 
         return Tryer(trials, lambda value: (attempt or self.attempt)(setups[value]))
 
     def trials(self) -> list[Trial]:
         return [
-            trial_of(record, measured, judgement, self.axis, self.space.host_facts)
+            replace(
+                trial_of(record, measured, judgement, self.axis, self.space.host_facts),
+                other_error=self._raised_another(record),
+            )
             for (record, measured), judgement in zip(self.done, self.judgements(), strict=True)
         ]
 
@@ -137,4 +156,5 @@ class Lab:
 
     def _add(self, record: TrialRecord, measured: Measured, remark: str = "") -> None:
         self.done.append((record, measured))
-        self.space.progress.say(progress_line(self.trials()[-1], self.axis) + remark)
+        *earlier, trial = self.trials()
+        self.space.progress.say(progress_line(trial, self.axis, earlier) + remark)

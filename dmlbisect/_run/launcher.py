@@ -165,10 +165,16 @@ def adapters_seen_by(runner: Runner) -> list[Adapter]:
 
 
 @contextmanager
-def patiently(runner: Runner, tasks: Tasks, timeout: float) -> Iterator[tuple[Ending, Path]]:
-    """A job on the CPU. A crash or a hang counts only if it happens again."""
+def patiently(
+    runner: Runner,
+    tasks: Tasks,
+    timeout: float,
+    adapter: int | None = None,
+    settings: Settings | None = None,
+) -> Iterator[tuple[Ending, Path]]:
+    """Run a job that is no trial. A crash or a hang counts only if it happens again."""
     for last in (False, True):
-        with runner(tasks, None, timeout, None) as done:
+        with runner(tasks, adapter, timeout, settings) as done:
             if last or not done[0].died:
                 yield done
                 return

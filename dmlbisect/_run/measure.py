@@ -1,20 +1,23 @@
 """Holds a trial's outputs against the reference."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from .._judge.bounds import Truth
-from .._judge.compare import Difference, Tolerance, compare
+from .._judge.compare import Difference, Tolerance, Zone, compare
 from .._judge.evidence import Ending, Verdict, examine
 from .._judge.noise import Noise
-from .._judge.tensor import open_tensor
+from .._judge.opinions import disputed, dissenting, unjudged
+from .._judge.tensor import Tensor, open_tensor
 from .._judge.verdict import Judgement, Measured, judge
 from .._log.folder import RunFolder
-from .._log.records import Expected, ReferenceRecord, TrialRecord, wanted_by
-from .._model.model import Arithmetic
+from .._log.records import METHOD, Expected, OpinionsRecord, ReferenceRecord, TrialRecord, wanted_by
 
 RUNS = 2  # some faults show only when a session runs again
+_OLD_GAIN = 4  # the noise of method 2 came from smaller changes
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,9 @@ class Output:
 class Yardstick:
     folder: RunFolder
     reference: ReferenceRecord
-    arithmetic: Arithmetic
     tolerance: Tolerance | None
+    ask_opinions: Callable[[], OpinionsRecord] | None = None
+    doubted: frozenset[str] = frozenset()  # the outputs on which second opinions count, by label
     _truths: dict[Output, Truth] = field(default_factory=dict, init=False)
     _known: dict[tuple[Output, str | None], Difference] = field(default_factory=dict, init=False)
 
@@ -50,17 +54,44 @@ class Yardstick:
     def truth(self, output: Output) -> Truth:
         if output not in self._truths:
             expected, load = output.expected, self.folder.tensor
-            noise = Noise(load(expected.move), expected.norm, expected.shape_moves)
-            self._truths[output] = Truth(load(expected.tensor), noise, self.arithmetic)
+            size_move = math.inf if expected.shape_moves else expected.size_move
+            gain = 1 if self.reference.method == METHOD else _OLD_GAIN
+            others = [*map(load, expected.alternatives)]
+            noise = Noise(load(expected.move), size_move, dict(expected.responses), gain, others)
+            self._truths[output] = Truth(load(expected.tensor), noise)
         return self._truths[output]
+
+    @cached_property
+    def opinions(self) -> OpinionsRecord:
+        assert self.ask_opinions
+        return self.ask_opinions()
+
+    def is_disputed(self, output: Output) -> bool:
+        """Return whether a second opinion, or a known fault, speaks against the CPU."""
+        return output.name in self.opinions.cpu_faults or bool(self._dissent(output))
+
+    def _dissent(self, output: Output) -> dict[str, Tensor]:
+        runs = {way: each[output.number] for way, each in self.opinions.opinions.items()}
+        given = {
+            w: self.folder.tensor(run[output.name]) for w, run in runs.items() if output.name in run
+        }
+        return dissenting(self.truth(output), given)
+
+    def _compare(self, output: Output, actual: Tensor | None) -> Difference:
+        found = compare(actual, self.truth(output), self.tolerance)
+        if found.zone is Zone.WITHIN or output.label not in self.doubted:
+            return found
+        if fault := self.opinions.cpu_faults.get(output.name):
+            return unjudged(found, fault)
+        return disputed(found, actual, self.truth(output), self._dissent(output))
 
     def difference(self, output: Output, tensor: str | None, at: Path | None = None) -> Difference:
         """For a tensor of the run folder, which many trials may have given, or a file in `at`."""
         if at and tensor:
-            return compare(open_tensor(at / tensor), self.truth(output), self.tolerance)
+            return self._compare(output, open_tensor(at / tensor))
         if (output, tensor) not in self._known:
             actual = self.folder.tensor(tensor) if tensor else None
-            self._known[output, tensor] = compare(actual, self.truth(output), self.tolerance)
+            self._known[output, tensor] = self._compare(output, actual)
         return self._known[output, tensor]
 
     def measure(self, record: TrialRecord, at: Path | None = None) -> Measured:
@@ -75,6 +106,10 @@ class Yardstick:
 
     def differences(self, ending: Ending, at: Path | None) -> dict[str, Difference]:
         return {output.label: self._of_runs(output, ending, at) for output in self.outputs()}
+
+    def judge_alone(self, ending: Ending, at: Path) -> Judgement:
+        """Judge the outputs of a job on the CPU, which needs no evidence of a DLL."""
+        return judge([Measured("the CPU", None, self.differences(ending, at))])[0]
 
     def judge_beside(
         self, others: Sequence[TrialRecord], record: TrialRecord, at: Path

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
+import numpy as np
+
 from .._judge.bounds import Truth
 from .._judge.compare import Tolerance
 from .._judge.damage import find_damage
@@ -35,13 +37,14 @@ def describe_outputs(
 def _output(yardstick: Yardstick, output: Output, trials: list[Judged], bad: Setup) -> OutputRecord:
     truth, tolerance, load = yardstick.truth(output), yardstick.tolerance, yardstick.folder.tensor
     reference = truth.reference
-    wrong_in = tuple(n for n, trial in enumerate(trials) if output.label in trial.judgement.wrong)
+    verdicts = [trial.judgement.outputs.get(output.label) for trial in trials]
+    wrong_in = tuple(n for n, verdict in enumerate(verdicts) if verdict is Verdict.WRONG)
     alike = {n: t.record.ending for n, t in enumerate(trials) if t.record.setup.size == bad.size}
     endings = {n: ending for n, ending in alike.items() if ending}
     good = {
         tensor
         for n, ending in endings.items()
-        if trials[n].judgement.verdict is Verdict.GOOD
+        if verdicts[n] is Verdict.GOOD
         for tensor in output.tensors(ending)
     }
     worst = {n: _worst_tensor(yardstick, output, endings[n]) for n in wrong_in if n in endings}
@@ -79,9 +82,10 @@ def _output(yardstick: Yardstick, output: Output, trials: list[Judged], bad: Set
 
 
 def _floors(truth: Truth, tolerance: Tolerance | None) -> Iterator[float]:
-    for local in truth.locals() if truth.is_float else ():
-        floors = tolerance.atol + tolerance.rtol * local.size if tolerance else local.floor
-        yield float(floors[local.live].max(initial=0))
+    """The floor of a typical element in each piece. A mask's would say nothing of the others."""
+    for bounds in truth.all_bounds() if truth.is_float else ():
+        floors = tolerance.atol + tolerance.rtol * bounds.size if tolerance else bounds.wide_floor
+        yield float(np.median(floors))
 
 
 def _worst_tensor(yardstick: Yardstick, output: Output, ending: Ending) -> str | None:

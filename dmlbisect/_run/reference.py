@@ -1,36 +1,77 @@
-"""The CPU's outputs and their noise: computed once, then read from the run folder."""
+"""The reference's outputs and their noise: computed once, then read from the run folder."""
 
+import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from onnx import ModelProto
 
 from .._core import files
 from .._core.errors import InputError, MachineError
 from .._core.text import one_line
+from .._core.version import Version
 from .._inputs.arrays import Arrays
-from .._judge.evidence import Ending, how_it_failed
-from .._judge.noise import differs, measure_noise
-from .._judge.tensor import Tensor, open_tensor
+from .._judge.bounds import Truth
+from .._judge.compare import Tolerance, Zone, compare
+from .._judge.evidence import Ending, how_it_failed, lack_of_evidence
+from .._judge.noise import measure_noise
+from .._judge.tensor import Stored, Tensor, open_tensor
 from .._log.folder import RunFolder
-from .._log.records import Expected, ReferenceRecord
-from .._model.model import Model
-from .._model.shake import shake, write_shaken_model
-from .._sandbox.sandbox import Sandbox
-from .launcher import Feed, Runner, patiently, python_in, run_worker
+from .._log.records import METHOD, Expected, ReferenceRecord
+from .._model.convert import NotConvertible
+from .._model.model import Arithmetic, Model
+from .._model.perturb import nudged, perturbed_model
+from .._model.randomness import with_fixed_randomness
+from .._model.unsigned import SESSION_CONFIG, with_exact_products
+from .._model.variants import able_to_draw
+from .._worker.protocol import Settings
+from .kit import Kit
+from .launcher import Feed, Runner, Tasks, patiently, python_in, run_worker
 from .workspace import Workspace
 
 Inputs = list[dict[str, str]]  # for each set: input names, and their tensors in the run folder
-_SIGNS = (1, -1)
-_DRAWS = 3
-_METHOD = 2  # part of the key: raise it when the noise is measured in another way
+Runs = Sequence[Mapping[str, str]]  # for each run: output names, and their files
+_NUDGE = 0.03
+_DRAWS = 12
 _LEAST_TIMEOUT = 3600
+_LEVELS = (None, "ORT_DISABLE_ALL")
+_NO_KERNEL = re.compile("NOT_IMPLEMENTED|Could not find an implementation|Failed to find kernel")
 
 
 class DoesNotLoad(InputError):
-    """This onnxruntime can't make a session of the model, even on the CPU."""
+    """This onnxruntime can't make a session of the model for the reference."""
+
+
+class NoCpuKernel(DoesNotLoad):
+    """The CPU lacks an operator of the model, which the provider may have."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """What computes the reference: the CPU, or else the `kit` that the user gave as good."""
+
+    runner: Runner
+    runtime: Version
+    kit: Kit | None = None
+
+    @classmethod
+    def cpu(cls, space: Workspace, runtime: Version, runner: Runner | None = None) -> "Source":
+        python = python_in(space, space.sandboxes.get(runtime))
+        return cls(runner or partial(run_worker, space, python), runtime)
+
+    def run(
+        self, tasks: Tasks, timeout: float | None, arithmetic: Arithmetic, level: str | None
+    ) -> AbstractContextManager[tuple[Ending, Path]]:
+        limit = max(timeout or 0, _LEAST_TIMEOUT)
+        if self.kit:
+            return patiently(self.runner, tasks, limit, self.kit.setup.adapter.index)
+        config = SESSION_CONFIG if arithmetic.quantised else {}
+        return patiently(self.runner, tasks, limit, None, Settings(config, optimisation=level))
 
 
 def reference_for(
@@ -38,48 +79,114 @@ def reference_for(
     folder: RunFolder,
     model: Model,
     inputs: Inputs,
-    sandbox: Sandbox,
+    source: Source,
     timeout: float | None,
-    runner: Runner | None = None,
 ) -> ReferenceRecord:
-    host = space.host_facts.build
-    key = files.text_digest(_METHOD, model.sha256, inputs, sandbox.onnxruntime, host)
+    host, kit = space.host_facts.build, source.kit
+    key = files.text_digest(
+        METHOD, model.sha256, inputs, source.runtime, host, kit and kit.identity
+    )
     for record in reversed(folder.records):
         if isinstance(record, ReferenceRecord) and record.key == key:
             outputs = [expected for each in record.outputs for expected in each.values()]
-            if folder.has(name for e in outputs for name in (e.tensor, e.move)):
-                return record
-    # A random node's output can repeat by chance, so such a model is run more often.
-    repeats = 8 if model.random_nodes else 2
+            if folder.has(name for e in outputs for name in e.tensors):
+                return replace(record, model=str(model.path))
     with (
-        space.progress.working("Computing the CPU reference and its noise"),
+        space.progress.working(f"Computing the {'' if kit else 'CPU '}reference and its noise"),
         tempfile.TemporaryDirectory(dir=space.scratch, ignore_cleanup_errors=True) as scratch,
     ):
-        plain = feeds(folder, inputs, repeats)
-        tasks: list[tuple[Path, Sequence[Feed]]] = [(model.path, plain)]
-        for sign in _SIGNS if model.arithmetic.epsilon else ():
-            tasks.append(_shaken_task(folder, model, inputs, sign, Path(scratch, str(sign))))
-        limit = max(timeout or 0, _LEAST_TIMEOUT)
-        runner = runner or partial(run_worker, space, python_in(space, sandbox))
-        with patiently(runner, tasks, limit) as (ending, at):
-            if not ending.report.outputs:
-                raise _failure(ending, model, sandbox)
-            model.require_unchanged()
-            outputs_by_set, refused = _digest(folder, model, ending.report.outputs, repeats, at)
+        variants = space.variants(model)
+        sets = [{name: folder.array(tensor) for name, tensor in each.items()} for each in inputs]
+        plain = feeds(folder, inputs, 1)
+        tasks = reference_tasks(variants.original, variants.file_of, sets, plain, Path(scratch))
+        # An optimisation may fail on the CPU, or be wrong on a session's second run.
+        for level in _LEVELS[: 1 if kit else None]:
+            with source.run(tasks, timeout, model.arithmetic, level) as (ending, at):
+                model.require_unchanged()
+                last = kit or level == _LEVELS[-1]
+                if failure := _failure(ending, model, source):
+                    if last or not isinstance(failure, DoesNotLoad):
+                        raise failure
+                    continue
+                outputs_by_set, refused = _digest(folder, model, ending.report.outputs, at)
+                if not refused or model.random_nodes:
+                    break
+    measured = len(ending.report.outputs) > 1 or not model.arithmetic.epsilon
+    problem = how_it_failed(ending) if len(tasks) > 1 else "has no random operators in this opset"
     record = ReferenceRecord(
         key=key,
         model=str(model.path),
         model_sha256=model.sha256,
         inputs=inputs,
-        onnxruntime=str(sandbox.onnxruntime),
+        onnxruntime=str(source.runtime),
         host=host,
         outputs=outputs_by_set,
         refused=refused,
-        noise_problem="" if ending.report.stage == "done" else how_it_failed(ending),
+        noise_problem="" if measured else problem,
         seconds=ending.report.seconds,
+        method=METHOD,
+        optimisation=level,
+        directml=str(kit.dll.version) if kit and kit.dll else None,
+        fixed_random=tuple(
+            dict.fromkeys(n for o, n in model.random_nodes.items() if o not in refused)
+        ),
     )
     folder.append(record)
     return record
+
+
+def for_reference(model: ModelProto) -> ModelProto:
+    return with_exact_products(with_fixed_randomness(model))
+
+
+def reference_tasks(
+    model: ModelProto,
+    file_of: Callable[[ModelProto, str], Path],
+    sets: Sequence[Arrays],
+    plain: Sequence[Feed],
+    scratch: Path,
+    seed: int = 0,
+) -> Tasks:
+    """Return the tasks whose outputs `truths_of` takes. `plain` names the files of the `sets`.
+
+    They are the model twice on each set, the perturbed model, and the model on changed inputs.
+    """
+    exact = for_reference(model)
+    tasks = [(path := file_of(exact, "reference"), [feed for feed in plain for _ in range(2)])]
+    with suppress(NotConvertible):
+        noisy = file_of(perturbed_model(able_to_draw(exact), sets), "perturbed")
+        tasks.append((noisy, [feed for feed in plain for _ in range(_DRAWS)]))
+        if any(array.dtype.kind in "fu" for array in sets[0].values()):
+            changed = ({n: nudged(a, _NUDGE, seed) for n, a in each.items()} for each in sets)
+            tasks.append(
+                (path, [saved(each, scratch, f"nudged{n}") for n, each in enumerate(changed)])
+            )
+    return tasks
+
+
+def truths_of(
+    done: Sequence[Runs], at: Path, number: int, epsilon: float
+) -> Iterator[tuple[str, Truth | None, Path]]:
+    """For one set of inputs: each output's name, its truth, and the file of its moves.
+
+    An output that differs from run to run has no truth.
+    """
+
+    def load(run: Mapping[str, str], name: str) -> Tensor | None:
+        return open_tensor(at / run[name]) if name in run else None
+
+    plain, draws, changed = (*done, [], [])[:3]
+    first, again = plain[2 * number : 2 * number + 2]
+    draws = draws[number * _DRAWS : (number + 1) * _DRAWS]
+    for name, file in first.items():
+        array, moves = open_tensor(at / file), at / f"moves-{file}"
+        response = load(changed[number], name) if changed else None
+        noise = measure_noise(array, (load(run, name) for run in draws), epsilon, response, moves)
+        truth = Truth(array, noise)
+        # Threads may add in another order, which changes far less than the noise does.
+        rtol = truth.relative / 2 if truth.is_float else 0
+        steady = compare(load(again, name), truth, Tolerance(rtol, rtol * truth.rms_size))
+        yield name, truth if steady.zone is Zone.WITHIN else None, moves
 
 
 def kept(folder: RunFolder, sets: Sequence[Arrays]) -> Inputs:
@@ -92,55 +199,54 @@ def feeds(folder: RunFolder, inputs: Inputs, times: int) -> list[Feed]:
     return [feed for feed in sets for _ in range(times)]
 
 
-def _shaken_task(
-    folder: RunFolder, model: Model, inputs: Inputs, sign: int, scratch: Path
-) -> tuple[Path, list[Feed]]:
-    scratch.mkdir()
-    shaken: list[Feed] = []
-    for each in inputs:
-        for draw in range(_DRAWS):
-            feed = {name: scratch / f"{len(shaken)}-{n}.npy" for n, name in enumerate(each)}
-            for number, (name, tensor) in enumerate(each.items()):
-                seed = (draw + 1) * 1_000_000 + number  # apart from the weights' seeds
-                np.save(
-                    feed[name], shake(folder.array(tensor), model.arithmetic.epsilon, seed, sign)
-                )
-            shaken.append(feed)
-    return write_shaken_model(model, sign, scratch), shaken
+def saved(arrays: Mapping[str, np.ndarray], folder: Path, stem: str) -> Feed:
+    feed = {name: folder / f"{stem}-{number}.npy" for number, name in enumerate(arrays)}
+    for name, file in feed.items():
+        np.save(file, arrays[name])
+    return feed
 
 
 def _digest(
-    folder: RunFolder, model: Model, runs: list[list[dict[str, str]]], repeats: int, at: Path
+    folder: RunFolder, model: Model, done: Sequence[Runs], at: Path
 ) -> tuple[list[dict[str, Expected]], dict[str, str]]:
     """Returns the expected outputs of each set of inputs, and the outputs that are refused."""
-
-    def load(run: dict[str, str], name: str) -> Tensor | None:
-        return open_tensor(at / run[name]) if name in run else None
-
-    plain, *shaken = runs
     outputs: list[dict[str, Expected]] = []
     refused: dict[str, str] = {}
-    for number in range(len(plain) // repeats):
-        first, *again = plain[number * repeats : (number + 1) * repeats]
-        moved = [run for task in shaken for run in task[number * _DRAWS : (number + 1) * _DRAWS]]
+    for number, first in enumerate(done[0][::2]):
         outputs.append({})
-        for name, file in first.items():
-            array = open_tensor(at / file)
-            if any(differs(load(run, name), array) for run in again):
-                node = next((n for o, n in model.random_nodes.items() if name.startswith(o)), None)
-                node = model.random_nodes.get(name, node)
-                refused[name] = "differs from run to run on the CPU" + (
-                    f", because of the {node}" if node else ""
-                )
+        for name, truth, moves in truths_of(done, at, number, model.arithmetic.epsilon):
+            if truth is None:
+                node = model.random_nodes.get(name)
+                because = f", because of the {node}" if node else ""
+                refused[name] = f"differs from run to run on the CPU{because}"
                 continue
-            noise = measure_noise(array, (load(run, name) for run in moved), at / "move.npy")
-            tensors = folder.keep_file(at / file), folder.keep_file(at / "move.npy")
-            outputs[-1][name] = Expected(*tensors, noise.norm, noise.shape_moves)
+            tensors = folder.keep_file(at / first[name]), folder.keep_file(moves)
+            responses = tuple(truth.noise.responses.items())
+            others = dict.fromkeys(map(partial(_kept_tensor, folder), truth.noise.alternatives))
+            outputs[-1][name] = Expected(
+                *tensors, False, truth.noise.size_move, responses, (*others,)
+            )
     return [{n: e for n, e in each.items() if n not in refused} for each in outputs], refused
 
 
-def _failure(ending: Ending, model: Model, sandbox: Sandbox) -> Exception:
-    report, runtime = ending.report, f"onnxruntime {sandbox.onnxruntime}"
+def _kept_tensor(folder: RunFolder, tensor: Tensor) -> str:
+    return (
+        folder.keep_file(tensor.path) if isinstance(tensor, Stored) else folder.keep_array(tensor)
+    )
+
+
+def _failure(ending: Ending, model: Model, source: Source) -> Exception | None:
+    report, runtime = ending.report, f"onnxruntime {source.runtime}"
+    if kit := source.kit:
+        lack = lack_of_evidence(ending, kit.wanted)
+        if not lack and report.outputs and report.provider_nodes:
+            return None
+        return DoesNotLoad(
+            f"The CPU lacks an operator of {model.path}, and {kit} gives no reference either: "
+            f"{lack or f'it {how_it_failed(ending)}'}.\nGive a --good on which the model runs."
+        )
+    if report.outputs:
+        return None
     problem = one_line(report.error) or f"it {how_it_failed(ending)}"
     if report.stage == "start":
         return MachineError(
@@ -151,6 +257,12 @@ def _failure(ending: Ending, model: Model, sandbox: Sandbox) -> Exception:
         return MachineError(
             f"{runtime} did not finish {model.path} on the CPU: {problem}.\n"
             "Try smaller inputs, or another --ort."
+        )
+    if report.stage == "session" and _NO_KERNEL.search(report.error):
+        return NoCpuKernel(
+            f"{runtime} can't load {model.path} on the CPU: {problem}\nIf DirectML has that "
+            "operator, give `run` a release that is right as --good. Its outputs are then the "
+            "reference."
         )
     if report.stage == "session":
         return DoesNotLoad(

@@ -73,8 +73,8 @@ def second_choices(space: Workspace, model: Model, runtime: Runtime) -> Iterator
 
 
 def made_for(space: Workspace, release: Version) -> Version | None:
-    """The newest runtime whose own DLL is `release` or older."""
-    fitting = (series for series in reversed(SERIES) if series.directml <= release)
+    """Return the newest runtime that fits the DLL `release`."""
+    fitting = history.series_for(release)
     return next(filter(None, (newest_of(space, series) for series in fitting)), None)
 
 

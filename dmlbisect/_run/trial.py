@@ -47,7 +47,7 @@ class ModelRig:
     def run(self, kit: Kit, baseline: Kit | None, runner: Runner | None = None) -> TrialRecord:
         """A `runner` has to be that of a process that has run no model yet."""
         bench, space = self.bench, self.bench.space
-        model, each = bench.model.path, feeds(bench.folder, bench.reference.inputs, RUNS)
+        model, each = bench.file_for(kit), feeds(bench.folder, bench.reference.inputs, RUNS)
         with ExitStack() as stack, space.progress.working(f"Trying {kit}"):
 
             def standing(whose: Kit) -> Runner:
@@ -60,7 +60,10 @@ class ModelRig:
             ending = self._ending(kit, runner, each)
             record = kit.record(ending, self._key(kit, baseline), space.host_facts.build)
             if baseline and not examine(ending, kit.wanted):
-                sides = Side(kit, runner, model), Side(baseline, standing(baseline), model)
+                sides = (
+                    Side(kit, runner, model),
+                    Side(baseline, standing(baseline), bench.file_for(baseline)),
+                )
                 record = replace(record, timing=duel(*sides, each, bench.timeout))
         bench.folder.append(record)
         if alone:  # a standing worker sees to that itself
@@ -73,7 +76,7 @@ class ModelRig:
     def _ending(self, kit: Kit, runner: Runner, each: list[Feed]) -> Ending:
         """Its outputs are moved into the run folder."""
         bench, folder = self.bench, self.bench.folder
-        tasks = [(bench.model.path, each)]
+        tasks = [(bench.file_for(kit), each)]
         with runner(tasks, kit.setup.adapter.index, bench.timeout, kit.settings) as (ending, at):
             bench.model.require_unchanged()
             kept = [
@@ -86,4 +89,5 @@ class ModelRig:
         bench = self.bench
         subject = bench.model.sha256, bench.reference.inputs
         kits = kit.identity, baseline and baseline.identity
-        return files.text_digest(*subject, *kits, bench.space.host_facts.build)
+        fixed = ["fixed random values"] * bool(bench.model.random_nodes)
+        return files.text_digest(*subject, *kits, bench.space.host_facts.build, *fixed)

@@ -13,6 +13,8 @@ from .._core.providers import DIRECTML, Provider
 from .._core.uv import Uv
 from .._host.choice import host_folder, host_for_this_machine
 from .._host.host import Host, HostFacts
+from .._model.model import Model
+from .._model.variants import Variants
 from .._sandbox.sandbox import Sandboxes
 from .._sources.ahead import Prefetcher
 from .._sources.catalog import Catalog
@@ -36,6 +38,7 @@ class Workspace:
         self.http = stack.enter_context(closing(Http(progress)))
         self._stack = stack
         self._prefetchers: dict[Catalog, Prefetcher] = {}
+        self._variants: dict[str, Variants] = {}
 
     @cached_property
     def host(self) -> Host:
@@ -54,6 +57,10 @@ class Workspace:
             self._prefetchers[catalog] = self._stack.enter_context(closing(Prefetcher(catalog)))
             self._stack.callback(self.http.close)  # first, which cuts its download short
         return self._prefetchers[catalog]
+
+    def variants(self, model: Model) -> Variants:
+        key = f"{model.sha256} {model.path}"
+        return self._variants.setdefault(key, Variants(model, self.scratch))
 
     def prepare_host(self) -> HostFacts:
         """For callers that need the host ready, whether or not they need its facts."""

@@ -12,6 +12,7 @@ class Question:
     releases: tuple[Version, ...]  # oldest first
     # Those whose errors may only mean that the runtime is too new for the DLL.
     mismatched: frozenset[Version] = frozenset()
+    too_old: frozenset[Version] = frozenset()  # for the runtime, but not for an older one
     good: Version | None = None
     bad: Version | None = None
     own: Version | None = None  # the one that the user has
@@ -77,7 +78,7 @@ class Finding:
     fault: Verdict | None = None
     headline: Stretch | None = None
     stretches: tuple[Stretch, ...] = ()
-    hidden: tuple[Version, ...] = ()  # raise where an older runtime might give a verdict
+    hidden: tuple[Version, ...] = ()  # where an older runtime might give a verdict
     flaky: tuple[Version, ...] = ()
     doubt: Doubt | None = None
 

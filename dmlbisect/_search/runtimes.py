@@ -12,6 +12,8 @@ from .question import Conclusion, Doubt, Finding, Question
 from .search import Trials, likely_after, solve
 from .sweep import Tryer
 
+_NO_BOUNDARY = (Conclusion.NEVER_WORKED, Conclusion.INCONCLUSIVE)
+
 
 class NoOlderRuntime(Exception):
     """The message says why."""
@@ -24,7 +26,7 @@ class Lab(Protocol):
     def verdicts(self, runtime: Version) -> Trials: ...
 
     def runtime_for(self, release: Version) -> Version:
-        """The newest runtime that was made for `release` or an older DLL, and loads the model."""
+        """Return the newest runtime that fits `release`, ready to run the model."""
 
 
 @dataclass(frozen=True)
@@ -58,28 +60,39 @@ def _solve(lab: Lab, question: Question, runtime: Version) -> Finding:
 
 
 def _step_back(lab: Lab, question: Question, outcome: Outcome) -> Outcome:
-    hidden = outcome.finding.hidden
-    while hidden:
+    hidden, tried = outcome.finding.hidden, outcome.runtime
+    while hidden and history.series_for(max(hidden))[0].minor < history.series_of(tried).minor:
         try:
-            older = lab.runtime_for(max(hidden))
+            tried = older = lab.runtime_for(max(hidden))
         except NoOlderRuntime as lack:
             return replace(outcome, still_hidden=str(lack))
-        asked = question.under(history.series_of(older).directml)
-        if stretch := outcome.finding.headline:
+        asked, present = question.under(history.series_of(older).directml), outcome.finding
+        if stretch := present.headline:
             anchor = question.anchor
-            inside = anchor and outcome.finding.verdicts.get(anchor) is stretch.fault
-            bad = anchor if anchor and inside else stretch.first_bad
-            if _verdict_of(lab, older, bad) is not stretch.fault:
+            inside = anchor and present.verdicts.get(anchor) is stretch.fault
+            # The oldest DLL that raises may do so for another reason than the user's.
+            end = stretch.last_bad if stretch.fault is Verdict.ERROR else stretch.first_bad
+            bad = anchor if anchor and inside else end
+            if (there := _verdict_of(lab, older, bad)) is not stretch.fault:
                 why = f"onnxruntime {older} does not show the fault on DirectML {bad}"
+                why += ", which is good with it" * (there is Verdict.GOOD)
                 return replace(outcome, still_hidden=why)
             found = _solve(lab, replace(asked, start=bad, fault=stretch.fault), older)
-            outcome = replace(outcome, finding=found, runtime=older)
+            if (
+                found.conclusion not in _NO_BOUNDARY
+                or present.conclusion is Conclusion.INCONCLUSIVE
+            ):
+                outcome = replace(outcome, finding=found, runtime=older)
+            elif stretch.fault is Verdict.ERROR:
+                return replace(
+                    outcome, still_hidden=f"none is good with onnxruntime {older} either"
+                )
         else:
             # The newer runtime has cleared the rest, so they matter only if one of these fails.
             found = _solve(lab, replace(asked, releases=hidden, good=None, bad=None), older)
-            if _tells_more(found, outcome.finding):
+            if _tells_more(found, present):
                 found = _solve(lab, asked, older)
-            if _tells_more(found, outcome.finding):
+            if _tells_more(found, present):
                 outcome = replace(outcome, finding=found, runtime=older)
         hidden = found.hidden
     return outcome

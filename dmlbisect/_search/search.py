@@ -17,6 +17,8 @@ from .repeats import MOST_TRIALS, believed, disagrees, settled
 from .stretches import stretch_around
 
 Trials = Mapping[Version, Sequence[Verdict]]
+_FIRST_SHIPPED = history.SERIES[0].directml
+_ERRORS = (Verdict.ERROR, Verdict.OTHER_ERROR)
 
 
 class _Need(Exception):
@@ -79,7 +81,7 @@ class _Search:
         return next((release for release in releases if self._verdict(release) is verdict), None)
 
     def _may_be_unsupported(self, release: Version) -> bool:
-        return self.known.get(release) is Verdict.ERROR and release in self.q.mismatched
+        return self.known.get(release) in _ERRORS and release in self.q.mismatched
 
     def _fails(self, release: Version) -> bool:
         """Whether the release's failure may be concluded from."""
@@ -96,10 +98,10 @@ class _Search:
         if q.anchor and self._fails(q.anchor):
             return q.anchor
         newest_first = q.window[::-1]
-        if found := self._first(newest_first, q.fault or Verdict.WRONG):
-            return found
-        newest = next((r for r in newest_first if self.known[r] is not Verdict.UNTESTABLE), None)
-        return newest if newest and self._fails(newest) else None
+        newest = next((r for r in newest_first if self._verdict(r) is not Verdict.UNTESTABLE), None)
+        if newest and self._fails(newest):
+            return newest
+        return self._first(newest_first, q.fault or Verdict.WRONG)
 
     def _around(self, top: Version) -> Finding:
         q = self.q
@@ -123,7 +125,9 @@ class _Search:
             return replace(found, conclusion=Conclusion.REGRESSION)
         if stretch.fixed_in and not q.good:
             return replace(found, conclusion=Conclusion.FIXED)
-        if found.hidden or q.good:
+        # Every runtime may be too new for the oldest DLLs, so those leave no doubt.
+        hides = fault is not Verdict.ERROR and any(r >= _FIRST_SHIPPED for r in found.hidden)
+        if hides or q.good:
             return replace(found, doubt=Doubt.NO_GOOD_SIDE)
         return replace(found, conclusion=Conclusion.NEVER_WORKED)
 
@@ -173,14 +177,20 @@ class _Search:
             for release, verdict in self.known.items()
             if verdict.is_failure and (errors_count or not self._may_be_unsupported(release))
         }
-        hidden = () if errors_count else tuple(self._hidden(headline))
+        hidden = tuple(self._hidden(headline))
+        if errors_count:
+            # Where a DLL that fits the runtime has the error, an old DLL's may be another.
+            fitting = headline and headline.last_bad not in self.q.mismatched
+            hidden = tuple(r for r in hidden if fitting and r < history.FIRST_WITH_CONSTANTS)
         return Finding(conclusion, self.known, fault, headline, tuple(stretches), hidden, (), doubt)
 
     def _hidden(self, stretch: Stretch | None) -> Iterable[Version]:
-        """Releases whose verdict could move a boundary, and that some runtime was made for."""
-        oldest = history.SERIES[0].directml
-        raising = [r for r in self.q.window if r >= oldest and self._may_be_unsupported(r)]
+        """Releases that the runtime may be too new for, and whose verdict could move a boundary."""
+        too_old = {r for r in self.q.too_old if self.known.get(r) is Verdict.UNTESTABLE}
+        raising = [r for r in self.q.window if r in too_old or self._may_be_unsupported(r)]
         if stretch is None:
             return raising
         near = [r for r in raising if (stretch.last_good or r) <= r <= (stretch.fixed_in or r)]
+        if stretch.fault is Verdict.ERROR:
+            return near
         return [r for r in near if not stretch.first_bad < r < stretch.last_bad]

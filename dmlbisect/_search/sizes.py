@@ -23,8 +23,14 @@ class Sized:
     first_bad: int | None = None
 
 
-def search_sizes(tryer: Tryer[int], sizes: range, own: int | None, sought: Verdict | None) -> Sized:
-    """`own` is the size of the user's inputs."""
+def search_sizes(
+    tryer: Tryer[int],
+    sizes: range,
+    own: int | None,
+    sought: Verdict | None,
+    declared: Iterable[int] = (),
+) -> Sized:
+    """`own` is the size of the user's inputs. The model's outputs have the `declared` sizes."""
     first = _inside(sizes, [*([] if own is None else [own]), sizes[-1], sizes[-1] - 1, sizes[0]])
     fault = None
     for size in [*first, *_spread(sizes)]:
@@ -38,6 +44,9 @@ def search_sizes(tryer: Tryer[int], sizes: range, own: int | None, sought: Verdi
     while tried < (tried := len(tryer.known())):
         _narrow(tryer, sizes, fault)
         for size in _tests(tryer, sizes, fault):
+            tryer.verdict(size)
+        # A model that was exported at one size may work at that size alone.
+        for size in () if _sides(tryer, fault)[0] else _inside(sizes, declared)[:_IN_A_ROW]:
             tryer.verdict(size)
     good, bad = _sides(tryer, fault)
     if not bad:  # a close call, which later trials overturned

@@ -1,6 +1,5 @@
 """A model with its inputs, in a form that is cheap to cut. No pass changes one in place."""
 
-import graphlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,18 +19,12 @@ Dims = tuple[str | None, ...]  # for each axis: None if its size is fixed, else 
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    origin: int  # its position in the user's model
+    origin: int  # its position in the user's model; negative for a stand-in
     proto: NodeProto
 
     @cached_property
     def reads(self) -> list[str]:
-        """Its inputs, and the outer values that its subgraphs use."""
-        bodies = [body for node in graph.nested([self.proto]) for body in graph.subgraphs(node)]
-        inner = {name for body in bodies for name in graph.given_to(body)}
-        inner |= {name for body in bodies for node in body.node for name in node.output}
-        names = [name for node in graph.nested([self.proto]) for name in node.input]
-        names += [value.name for body in bodies for value in body.output]
-        return [name for name in dict.fromkeys(names) if name and name not in inner]
+        return graph.reads(self.proto)
 
 
 @dataclass(frozen=True)
@@ -52,6 +45,11 @@ class Case:
     @cached_property
     def makers(self) -> dict[str, Node]:
         return {name: node for node in self.nodes for name in node.proto.output if name}
+
+    @property
+    def own_nodes(self) -> list[Node]:
+        """Those of the user's model, without the stand-ins."""
+        return [node for node in self.nodes if node.origin >= 0]
 
     @cached_property
     def flowing(self) -> set[str]:
@@ -123,7 +121,7 @@ def case_of(model: ModelProto, feed: Mapping[str, Array]) -> Case:
     constants = {tensor.name: tensor for tensor in body.initializer if tensor.name not in feed}
     nodes = []
     for origin, proto in enumerate(body.node):
-        if (tensor := _constant(proto)) is None:
+        if (tensor := graph.constant_of(proto)) is None:  # onnxruntime makes initializers of those
             nodes.append(Node(origin, proto))
         else:
             constants[tensor.name] = tensor
@@ -135,7 +133,7 @@ def case_of(model: ModelProto, feed: Mapping[str, Array]) -> Case:
     listed = {value.name for value in body.input} if model.ir_version >= 4 else set()
     return Case(
         shell=shell,
-        nodes=_in_order(nodes),
+        nodes=tuple(nodes[at] for at in graph.in_order([node.proto for node in nodes])),
         constants=constants,
         feed=feed,
         outputs=tuple(value.name for value in body.output),
@@ -159,21 +157,6 @@ def inferred(model: ModelProto) -> dict[str, ValueInfoProto]:
     return {value.name: value for value in (*model.graph.value_info, *model.graph.output)}
 
 
-def _constant(node: NodeProto) -> TensorProto | None:
-    """onnxruntime, too, makes an initializer of a Constant node."""
-    if node.op_type != "Constant" or node.domain not in ("", "ai.onnx") or not node.attribute:
-        return None
-    value, tensor = helper.get_attribute_value(node.attribute[0]), TensorProto()
-    if (kind := node.attribute[0].name) == "value":
-        tensor.CopyFrom(value)
-    elif kind.startswith(("value_int", "value_float")):
-        tensor = onnx.numpy_helper.from_array(np.array(value, "int64" if "int" in kind else "f"))
-    else:
-        return None
-    tensor.name = node.output[0]
-    return tensor
-
-
 def _dims(value: ValueInfoProto) -> Dims | None:
     tensor = value.type.tensor_type
     if not tensor.HasField("shape"):
@@ -182,14 +165,6 @@ def _dims(value: ValueInfoProto) -> Dims | None:
         None if d.HasField("dim_value") and d.dim_value >= 0 else d.dim_param
         for d in tensor.shape.dim
     )
-
-
-def _in_order(nodes: list[Node]) -> tuple[Node, ...]:
-    makers = {name: node for node in nodes for name in node.proto.output}
-    needs = {node: [makers[name] for name in node.reads if name in makers] for node in nodes}
-    if all(other.origin < node.origin for node, others in needs.items() for other in others):
-        return tuple(nodes)
-    return tuple(graphlib.TopologicalSorter(needs).static_order())
 
 
 def _keep_only_used(model: ModelProto, values: set[str]) -> None:

@@ -1,11 +1,12 @@
 """Ways to take nodes out of a case."""
 
-from collections.abc import Collection, Mapping
+import itertools
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from onnx import NodeProto, numpy_helper
+from onnx import helper, numpy_helper
 
-from .._model import graph
+from .._model.edit import renamed
 from .case import Array, Case, Node
 
 
@@ -56,16 +57,19 @@ def bypassing(case: Case, node: Node, source: str) -> Case:
     return replace(case, nodes=nodes, outputs=outputs, hints={}).pruned()
 
 
-def renamed(node: NodeProto, names: Mapping[str, str]) -> NodeProto:
-    """A copy with other names for its values, in its subgraphs too."""
-    copy = NodeProto()
-    copy.CopyFrom(node)
-    for inner in graph.nested([copy]):
-        for values in (inner.input, inner.output):
-            values[:] = [name and names.get(name, name) for name in values]
-        for body in graph.subgraphs(inner):
-            for value in (*body.input, *body.output, *body.value_info):
-                value.name = names.get(value.name, value.name)
-            for tensor in body.initializer:
-                tensor.name = names.get(tensor.name, tensor.name)
-    return copy
+def with_stand_ins(case: Case, *, before: bool, after: bool) -> Case:
+    """Put a Neg before the inputs or after the outputs, for a fault that needs some neighbour."""
+    origins = itertools.count(min([0, *(node.origin for node in case.nodes)]) - 1, -1)
+
+    def stand_ins(names: Iterable[str]) -> dict[str, Node]:
+        return {
+            name: Node(at, helper.make_node("Neg", [name], [f"{name}/stand-in{at}"]))
+            for name, at in zip(names, origins, strict=False)
+        }
+
+    signed = [name for name, array in case.feed.items() if array.dtype.kind in "fi"]
+    first, last = stand_ins(signed if before else ()), stand_ins(case.outputs if after else ())
+    names = {name: node.proto.output[0] for name, node in first.items()}
+    middle = (Node(node.origin, renamed(node.proto, names)) for node in case.nodes)
+    outputs = tuple(node.proto.output[0] for node in last.values()) or case.outputs
+    return replace(case, nodes=(*first.values(), *middle, *last.values()), outputs=outputs)

@@ -10,11 +10,11 @@ from google.protobuf.message import Message
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from .._model import graph
+from .._model.edit import renamed
 from .case import Array, Case, Node
-from .cuts import renamed
 from .sizes import is_setting
 
-STYLES = 4
+STYLES = 5
 _LONGEST_SETTING = 16
 
 Key = str | int  # a value by its name, or the tensors inside a node by its origin
@@ -154,7 +154,7 @@ def _tensor_like(tensor: TensorProto, random: np.random.Generator, style: int) -
 def _array(
     shape: tuple[int, ...], dtype: np.dtype[Any], random: np.random.Generator, style: int
 ) -> Array:
-    """The styles: around 0; positive, for divisors and variances; ones; small, or zeros."""
+    """The styles: around 0; positive, for divisors and variances; ones; small; loud."""
     if dtype.kind in "UO":
         return np.asarray(random.choice(["a", "b"], shape)).astype(
             dtype if dtype.kind == "O" else str
@@ -162,8 +162,8 @@ def _array(
     if dtype.kind in "iub" or "int" in dtype.name:
         # Wide integers are indices or masks, and narrow ones quantised values.
         top = 2 if dtype.itemsize > 1 or dtype.kind not in "iu" else 100
-        low, high = ((0, top), (1, top + 2), (1, 2), (0, 1))[style]
+        low, high = ((0, top), (1, top + 2), (1, 2), (0, 1), (0, top))[style]
         return np.asarray(random.integers(low, high, shape)).astype(dtype)
-    mean, spread = ((0, 0.7), (1.2, 0.3), (1, 0), (0, 0.03))[style]
+    mean, spread = ((0, 0.7), (1.2, 0.3), (1, 0), (0, 0.03), (0, 1000))[style]
     values = np.round(mean + spread * np.clip(random.normal(size=shape), -3, 3), 3)
     return np.asarray(values).astype(dtype)

@@ -11,6 +11,7 @@ from .case import Array, Case, Node
 
 T = TypeVar("T")
 _PREFETCHED = 16  # the values of so many nodes around a cut are computed along with it
+_FEW = 8
 _LARGE = 16  # a size that is worth more than one try
 
 
@@ -33,21 +34,18 @@ class Shrinker:
         self._improved = improved
         self._values: dict[str, Array | None] = {}  # of `best`; cutting changes none of them
 
-    def shrink(self, wrong_outputs: Sequence[str]) -> None:
-        for name in wrong_outputs[:3]:
-            if len(self.best.outputs) > 1:
-                self._try(cuts.ending_at(self.best, [name]), same_values=True)
+    def shrink(self) -> None:
         self._remove_nodes()
         while True:
             self._resize()
             self._generate()
             count = len(self.best.nodes)
             self._remove_nodes()  # other sizes and values may have freed one
-            if len(self.best.nodes) == count:
+            if len(self.best.nodes) == count and not self._replace_bystander():
                 return
 
     def _try(self, candidate: Case | None, *, same_values: bool = False) -> bool:
-        if not (candidate and candidate.nodes and self._oracle.fails(candidate)):
+        if not (candidate and candidate.own_nodes and self._oracle.fails(candidate)):
             return False
         self.best = candidate
         if not same_values:
@@ -97,6 +95,9 @@ class Shrinker:
         return self._try(cuts.ending_at(self.best, kept), same_values=True)
 
     def _try_without(self, gone: Sequence[Node]) -> bool:
+        return self._try(self._without(gone), same_values=True)
+
+    def _without(self, gone: Sequence[Node]) -> Case | None:
         whole = self.best
         part = cuts.without(whole, set(gone))
         ends = cuts.loose_ends(whole, part)
@@ -107,8 +108,19 @@ class Shrinker:
             self._values |= {name: found.get(name) for name in missing + more}
         values = {name: array for name in ends if (array := self._values[name]) is not None}
         if len(values) < len(ends):  # a sequence, say, which can't be fed
-            return False
-        return self._try(cuts.fed(whole, part, values), same_values=True)
+            return None
+        return cuts.fed(whole, part, values)
+
+    def _replace_bystander(self) -> bool:
+        """A node is innocent if the fault only needs a neighbour there, and any other will do."""
+        case = self.best
+        for node in case.own_nodes if 1 < len(case.own_nodes) <= _FEW else ():
+            after = any(name in case.makers for name in node.reads)
+            before = not set(case.results(node)) <= set(case.outputs)
+            part = self._without([node]) if before != after else None
+            if part and self._try(cuts.with_stand_ins(part, before=before, after=after)):
+                return True
+        return False
 
     def _bypass(self) -> None:
         for origin in [node.origin for node in self.best.nodes]:

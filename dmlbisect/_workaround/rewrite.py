@@ -1,24 +1,30 @@
 """Breaks a guilty pattern with nodes that change no value, and that no optimiser removes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from onnx import ModelProto, NodeProto, helper
 
 _MOST_SINGLES = 4
 
 
-def rewrites(model: ModelProto, guilty: Sequence[int]) -> Iterator[tuple[str, ModelProto]]:
-    """Each rewritten model with what was done to it, in words. The smallest change comes first."""
-    groups = [[position] for position in guilty[:_MOST_SINGLES]]
+def rewrites(model: ModelProto, sites: Sequence[Sequence[int]]) -> Iterator[tuple[str, ModelProto]]:
+    """Each rewritten model with what was done to it, in words. The smallest change comes first.
+
+    Each of the `sites` holds the positions of its nodes, in the same order.
+    """
+    members = range(len(sites[0]))
+    groups = [[member] for member in members[:_MOST_SINGLES]] + [[*members]] * (len(members) > 1)
     for op in ("Neg", "Max"):
-        for group in groups + [list(guilty)] * (len(guilty) > 1):
+        for group in groups:
             what = "Neg(Neg(x))" if op == "Neg" else "Max(x, x)"
-            one = f"the guilty {model.graph.node[group[0]].op_type}"
+            one = f"the guilty {model.graph.node[sites[0][group[0]]].op_type}"
             where = one if len(group) == 1 else "each guilty node"
-            yield f"{what} after {where}", _with_barriers(model, group, op)
+            where += f", at each of the {len(sites)} places" * (len(sites) > 1)
+            positions = {site[member] for site in sites for member in group}
+            yield f"{what} after {where}", _with_barriers(model, positions, op)
 
 
-def _with_barriers(model: ModelProto, positions: Sequence[int], op: str) -> ModelProto:
+def _with_barriers(model: ModelProto, positions: Collection[int], op: str) -> ModelProto:
     copy = ModelProto()
     copy.CopyFrom(model)
     nodes = copy.graph.node

@@ -78,7 +78,7 @@ def _do_job() -> None:
             if job.settings.timed:
                 report.run_seconds = sessions.time_runs(session, task.feeds)
             report.outputs.append(runs)
-            report.seconds = max(report.seconds, time.monotonic() - started)
+            report.seconds = report.seconds or time.monotonic() - started
             del session
         reach("done")
     except Exception as error:

@@ -27,7 +27,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Settings:
-    """Of a session on the provider that is being tried."""
+    """Of a session. The CPU takes only `config` and `optimisation`."""
 
     config: dict[str, str] = field(default_factory=dict)
     provider: dict[str, str] = field(default_factory=dict)
@@ -101,7 +101,7 @@ class Report:
     cpu_ops: list[str] = field(default_factory=list)  # one for each node that ran on the CPU
     # For each finished task and each of its feeds: output names, and their .npy files.
     outputs: list[list[dict[str, str]]] = field(default_factory=list)
-    seconds: float = 0  # of the slowest task
+    seconds: float = 0  # of the first task
     run_seconds: float | None = None  # of one warm run, if the job is timed
     program_exit: int | None = None
     unseen: bool = False  # whether a process of the program could not be looked into

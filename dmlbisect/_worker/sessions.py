@@ -72,14 +72,14 @@ def _open(model: str | bytes, adapter: int | None, settings: Settings, *, profil
     if isinstance(model, str) and _stumbles_on(Path(model).name, onnxruntime.__version__):
         options.add_session_config_entry(_WEIGHTS_FOLDER, str(Path(model).parent))
         model = Path(model).read_bytes()
-    if adapter is None:
-        return Session(model, options, providers=["CPUExecutionProvider"])
-    options.enable_mem_pattern = settings.backend != DIRECTML
-    options.execution_mode = onnxruntime.ExecutionMode.ORT_SEQUENTIAL
     for key, value in settings.config.items():
         options.add_session_config_entry(key, value)
     if level := settings.optimisation:
         options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
+    if adapter is None:
+        return Session(model, options, providers=["CPUExecutionProvider"])
+    options.enable_mem_pattern = settings.backend != DIRECTML
+    options.execution_mode = onnxruntime.ExecutionMode.ORT_SEQUENTIAL
     device = {"device_id": str(adapter)} if settings.backend in (DIRECTML, _CUDA) else {}
     provider = settings.backend, {**device, **settings.provider}
     session = Session(model, options, providers=[provider])

@@ -10,6 +10,7 @@ from dmlbisect._sandbox import installed
 from dmlbisect._sources import http
 
 from ..support import models
+from ..support.commands import check_commands
 from ..support.machine import Machine, install_wheel
 
 
@@ -27,7 +28,12 @@ def case(tmp_path):
 
 @pytest.fixture
 def call(machine):
-    return lambda *words: CliRunner().invoke(cli, list(map(str, words)), catch_exceptions=False)
+    def call(*words):
+        done = CliRunner().invoke(cli, list(map(str, words)), catch_exceptions=False)
+        check_commands(done.stdout, done.stderr)
+        return done
+
+    return call
 
 
 @pytest.fixture

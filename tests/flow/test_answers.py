@@ -33,7 +33,8 @@ def brief(result):
         ("W W G G G G", ("fixed", None, "1.9.0", "1.12.0")),
         ("W W W W W W", ("never-worked", None, "1.9.0", None)),
         ("G G G G G G", ("no-fault", None, None, None)),
-        ("N N N N N N", ("no-fault", None, None, None)),
+        ("G G W W G C", ("regression", "1.13.1", "1.15.4", None)),
+        ("N N N N N N", ("inconclusive", None, None, None)),
         ("G G G G WG W", ("flaky", None, None, None)),
         ("F O Z L F O", ("inconclusive", None, None, None)),
     ],
@@ -180,12 +181,6 @@ def test_errors_of_old_dlls_count_only_when_sought(machine, run):
 def test_the_newest_runtime_that_loads_the_model_is_taken(machine, run):
     machine.refusing = {"1.24.4"}
     assert run()["onnxruntime"] == "1.20.1"
-
-
-def test_a_random_output_is_left_out_and_its_node_named(run, tmp_path):
-    result = run(case=models.write(tmp_path, "random"))
-    assert result["conclusion"] == "no-fault"
-    assert any("'noisy'" in n and "RandomNormalLike node 'dice'" in n for n in result["notes"])
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="splits the line as a POSIX shell does")

@@ -276,18 +276,36 @@ def test_other_failures_need_no_flag(run, machine, letter, fault, words):
     assert words in result["trials"][0]["reason"]
 
 
-@pytest.mark.parametrize(
-    ("letter", "axes"),
-    [("G", ["ort", "dim:N"]), ("W", ["settings", "ort", "dim:N"])],
-)
-def test_each_dead_end_names_the_next_axis(run, machine, call, tmp_path, letter, axes):
+def test_no_fault_names_the_next_axis(run, call, tmp_path):
+    result = run(case=models.write(tmp_path, "batched"))
+    for axis in ("ort", "dim:N"):
+        result = follow(call, result)
+        assert (result["axis"], result["conclusion"]) == (axis, "no-fault")
+    assert result["next_command"].split()[1] == "report"
+
+
+@pytest.mark.parametrize(("letter", "fault"), [("W", "wrong"), ("E", "error")])
+def test_never_worked_leads_to_explain_and_other_axes_seek_the_same_fault(
+    run, machine, tmp_path, letter, fault
+):
     machine.rule = lambda job: letter
     result = run(case=models.write(tmp_path, "batched"))
-    for axis in axes:
-        result = follow(call, result)
-        assert result["axis"] == axis
-        assert result["conclusion"] == {"G": "no-fault", "W": "never-worked"}[letter]
-    assert result["next_command"].split()[1] == {"G": "report", "W": "explain"}[letter]
+    assert (result["conclusion"], result["next_command"].split()[1]) == ("never-worked", "explain")
+    others = [note for note in result["notes"] if "dmlbisect run" in note]
+    assert [note.endswith(f"--fault {fault}") for note in others] == [True, True]
+
+
+def test_a_size_that_the_model_declares_is_tried_and_only_tried_sizes_are_claimed(
+    run, machine, tmp_path
+):
+    model, _ = models.build("(float[N, 4] x) => (float[11, 4] y) { y = Tanh(x) }")
+    case = models.save(tmp_path, "stale", model, {"x": np.ones((20, 4), "f")})
+    machine.rule = lambda job: "E"
+    headline = run("--axis", "dim:N", "--out", "all", case=case)["headline"]
+    assert "the sizes that were tried, N = 1, 2, 3, 4, 11, 19 and 20" in headline
+    machine.rule = lambda job: "G" if len(np.load(job["tasks"][0]["feeds"][0]["x"])) == 11 else "E"
+    result = run("--axis", "dim:N", case=case)
+    assert (result["conclusion"], result["good_values"]) == ("differs", ["11"])
 
 
 @pytest.mark.parametrize(

@@ -231,3 +231,77 @@ def test_a_model_in_its_own_way_is_not_overwritten(run, explain):
 def test_a_run_without_a_fault_is_refused(machine, explain):
     machine.picture("G G G G G G")
     assert "nothing to explain" in explain(code=2)
+
+
+TWICE = """(float[4, 12] x, float[12] w) => (float[4, 12] y) {
+    [s1] a = Sigmoid(x)  [m1] b = Mul(a, w)  c = Tanh(b)  [other] d = Sigmoid(c)  e = Add(d, w)
+    [s2] f = Sigmoid(e)  [m2] g = Mul(w, f)  y = Sin(g) }"""
+
+
+def test_every_place_with_the_pattern_is_listed_and_rewritten(explain, tmp_path):
+    found = explain(case=models.save(tmp_path, "twice", *models.build(TWICE)))
+    assert (found["sites"], found["proven"]) == ([["s1", "m1"], ["s2", "m2"]], True)
+    assert has_pattern(onnx.load(found["workarounds"][-1]["model"])) is False
+
+
+def test_a_node_that_is_wrong_only_when_it_is_cut_out_is_not_named(machine, explain, tmp_path):
+    def faulty(model, job):
+        ops = [node.op_type for node in model.graph.node]
+        return "Sin" in ops or ("Tanh" in ops and "Add" not in ops)
+
+    machine.faulty = faulty
+    text = """(float[4, 12] x) => (float[4, 12] y) {
+        a = Tanh(x)  b = Abs(a)  c = Cos(b)  d = Add(c, x)  [guilty] y = Sin(d) }"""
+    found = explain(case=models.save(tmp_path, "decoy", *models.build(text)))
+    assert (guilty(found), found["proven"]) == ([("guilty", "Sin")], True)
+
+
+def test_a_neighbour_that_any_other_could_replace_is_not_named(machine, explain):
+    def faulty(model, job):
+        openings = {node.output[0] for node in model.graph.node if node.op_type == "Sigmoid"}
+        return any(openings & {*node.input} for node in model.graph.node)
+
+    machine.faulty = faulty
+    found = explain()
+    assert (guilty(found), found["nodes_after"]) == ([("opening", "Sigmoid")], 2)
+
+
+def test_an_error_is_shrunk_on_the_users_dll_and_stays_the_same_error(machine, explain):
+    def rule(job):
+        model = onnx.load(job["tasks"][0]["model"])
+        return "E" if has_pattern(model) and job["release"] == "1.15.4" else "X"
+
+    machine.faulty, machine.rule = None, rule
+    assert guilty(explain()) == GATE
+
+
+@pytest.mark.parametrize(
+    ("node", "needs"),
+    [
+        ("Softmax <axis = 0> (x)", "axis=0 on the Softmax (it is good without that attribute)"),
+        ("Softmax(x)", "rank 3 (it is good at rank 2)"),
+    ],
+)
+def test_what_the_fault_needs(machine, explain, tmp_path, node, needs):
+    def faulty(model, job):
+        rank = len(model.graph.input[0].type.tensor_type.shape.dim)
+        return bool(model.graph.node[0].attribute) if "axis" in node else rank == 3
+
+    machine.faulty = faulty
+    text = f"(float[2, 2, 2] x) => (float[2, 2, 2] y) {{ y = {node} }}"
+    assert explain(case=models.save(tmp_path, "one", *models.build(text)))["needs"] == [needs]
+
+
+def test_the_cpu_of_an_older_runtime_is_never_the_reference(machine, explain):
+    machine.behave.update({("1.24.4", v): "E" for v in ("1.9.0", "1.10.1", "1.12.0", "1.12.1")})
+    machine.cpu["1.16.3"] = "S"
+    assert guilty(explain()) == GATE
+
+
+def test_a_worker_that_dies_only_because_it_was_reused_hides_nothing(machine, explain):
+    was = machine.faulty
+    machine.faulty = lambda model, job: was(model, job) or job["standing"]
+    machine.rule = lambda job: job["standing"] and "C"
+    found = explain()
+    assert (guilty(found), found["ending"]) == (GATE, "minimal")
+    assert found["workarounds"][0]["works"]

@@ -103,9 +103,9 @@ def test_a_cache_that_cannot_be_written(refused):
     assert "--cache" in refused("--cache", "file/cache", code=3)
 
 
-def test_a_model_with_only_random_outputs(machine, call, tmp_path):
+def test_a_model_whose_only_output_stays_random(machine, call, tmp_path):
     text = "(float[4] x) => (float[4] y) { [dice] y = RandomUniformLike(x) }"
-    case = models.save(tmp_path, "dice", *models.build(text))
+    case = models.save(tmp_path, "dice", *models.build(text, opset=9))
     done = call("run", *case.words, "--source", machine.feed)
     assert (done.exit_code, machine.trials) == (2, [])
     assert "RandomUniformLike node 'dice'" in done.stderr

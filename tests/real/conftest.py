@@ -15,6 +15,7 @@ from dmlbisect._run.options import Places
 from dmlbisect._run.releases import find_releases
 from dmlbisect._run.workspace import open_workspace
 
+from ..support.commands import check_commands
 from ..support.dlls import write_feed
 
 CHECKOUT = Path(__file__).parents[2]
@@ -74,6 +75,7 @@ class Tool:
         finally:
             process.kill()
         assert process.returncode == code, out + self.said
+        check_commands(out, self.said)
         return out
 
     def text(self, *words, code=0, **options):

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx.reference import ReferenceEvaluator
 from packaging.specifiers import SpecifierSet
 
 from dmlbisect._core import files, history
@@ -21,6 +20,7 @@ from dmlbisect._run import workspace
 from dmlbisect._worker.protocol import DIRECTML, DONE, JOB, REPORT, Adapter, LoadedDll, Report
 
 from .dlls import stand_in, write_feed
+from .evaluator import evaluator
 
 RELEASES = ("1.9.0", "1.10.1", "1.12.0", "1.12.1", "1.13.1", "1.15.4")
 WHEELS = ("1.12.1", "1.14.1", "1.15.1", "1.16.3", "1.17.3", "1.20.1", "1.24.4")
@@ -49,7 +49,8 @@ class Machine:
 
     G good, W wrong, S wrong on the second run, N slightly off, E error, C crash, H hang,
     F silent fall-back, O another DLL, Z no node on DirectML, L a limit of the host,
-    K Ctrl-C. A key is a release, or a pair of a runtime and a release.
+    K Ctrl-C, X another error, 1 wrong in the last output alone.
+    A key is a release, or a pair of a runtime and a release.
     """
 
     def __init__(self, folder, monkeypatch):
@@ -60,6 +61,8 @@ class Machine:
         self.seconds = lambda job: 0.002 if job["settings"]["config"] else 0.001
         self.exits, self.prints, self.sees, self.programs = {}, "", True, []
         self.cpu = {}  # a letter for the CPU of a runtime
+        self.cpu_rule = lambda job: None  # a letter that goes before `cpu`
+        self.no_cpu = lambda job: None  # an error with which the CPU refuses the session
         self.adapters = [GPU]
         self.wheels = list(WHEELS)
         self.refusing = set()  # runtimes that can't load the model
@@ -136,11 +139,12 @@ class Machine:
         if job["adapter"] is None or job["settings"]["backend"] != DIRECTML:
             self.references += 1
             report.provider_nodes = 1
-            if runtime in self.refusing:
-                report.stage, report.error = "session", "Unsupported model"
+            if refusal := ("Unsupported model" if runtime in self.refusing else self.no_cpu(job)):
+                report.stage, report.error = "session", refusal
             else:
                 try:
-                    report.outputs = _evaluate(job["tasks"], folder, self.cpu.get(runtime, "G"))
+                    letter = self.cpu_rule(job) or self.cpu.get(runtime, "G")
+                    _evaluate(job["tasks"], folder, letter, report.outputs)
                 except Exception as error:
                     report.stage, report.error = "run", repr(error)
             return 0
@@ -158,15 +162,23 @@ class Machine:
             raise KeyboardInterrupt
         self.trials.append((runtime, release, job["adapter"]))
         report.dlls = [LoadedDll(str(dll), release, "0" if letter == "O" else files.digest(dll))]
-        if letter in "ECHFL":
-            errors = {"E": "Exception(3) tid(1c) 80070057 Falscher Parameter.", "F": "only CPU"}
+        if letter in "EXCHFL":
+            errors = {
+                "E": _error("Impl.cpp(2853)"),
+                "X": _error("Fusion.cpp(588)"),
+                "F": "only CPU",
+            }
             report.stage, report.fell_back = "run", letter == "F"
             report.error = {**errors, "L": "no such shader"}.get(letter, "")
             return {"C": 0xC0000005, "H": None}.get(letter, 0)
-        report.outputs = _evaluate(job["tasks"], folder, letter)
+        _evaluate(job["tasks"], folder, letter, report.outputs)
         report.run_seconds = self.seconds(job)
         report.provider_nodes, report.cpu_ops = (0, ["Tanh"]) if letter == "Z" else (1, [])
         return 0
+
+
+def _error(place):
+    return rf"E:\src\{place}\x.pyd!0000: Exception(3) tid(1c) 80070057 Falscher Parameter."
 
 
 class _Standing:
@@ -185,20 +197,19 @@ class _Standing:
         pass
 
 
-def _evaluate(tasks, folder, letter):
-    outputs = []
+def _evaluate(tasks, folder, letter, outputs):
     for task in tasks:
-        session, runs = ReferenceEvaluator(onnx.load(task["model"])), []
+        session, runs = evaluator(onnx.load(task["model"])), []
         for feed in task["feeds"]:
             with np.errstate(all="ignore"):
                 values = session.run(None, {name: np.load(file) for name, file in feed.items()})
             runs.append({})
             for name, value in zip(session.output_names, values, strict=True):
-                if letter == "W" or (letter == "S" and len(runs) % 2 == 0):
+                last = letter == "1" and name == session.output_names[-1]
+                if letter == "W" or last or (letter == "S" and len(runs) % 2 == 0):
                     value = np.flip(value) if value.size > 2 else value + 1
                 elif letter == "N":
                     value = value * value.dtype.type(1.005)
                 runs[-1][name] = f"{len(outputs)}-{len(runs)}-{len(runs[-1])}.npy"
                 np.save(folder / runs[-1][name], value)
         outputs.append(runs)
-    return outputs

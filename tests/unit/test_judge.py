@@ -11,25 +11,29 @@ from dmlbisect._judge.compare import Tolerance, Zone, compare
 from dmlbisect._judge.damage import find_damage
 from dmlbisect._judge.evidence import Verdict
 from dmlbisect._judge.noise import measure_noise
+from dmlbisect._judge.opinions import disputed, dissenting
+from dmlbisect._judge.raised import Raised
 from dmlbisect._judge.verdict import Measured, judge
-from dmlbisect._model.model import Arithmetic
-from dmlbisect._model.shake import shake
+from dmlbisect._model.perturb import perturbed
+from dmlbisect._worker.protocol import Report
 
-SINGLE, HALF = Arithmetic(2.0**-23), Arithmetic(2.0**-10)
+SINGLE, HALF = 2.0**-16, 2.0**-9  # how far the terms of the sum are perturbed
 RANDOM = np.random.default_rng(0)
 X, W = RANDOM.normal(size=(64, 4096)).astype("f"), RANDOM.normal(size=(4096, 32)).astype("f")
 Y = X @ W
-SHAKEN = [shake(X, SINGLE.epsilon, seed, 1) @ W for seed in range(3)]
+DRAWS = {reach: [perturbed(X, reach, seed) @ W for seed in range(12)] for reach in (SINGLE, HALF)}
 
 
-def difference(actual, reference=Y, shaken=SHAKEN, arithmetic=SINGLE, tolerance=None):
-    return compare(
-        actual, Truth(reference, measure_noise(reference, shaken), arithmetic), tolerance
-    )
+def truth_of(reference=Y, draws=DRAWS[SINGLE]):
+    return Truth(reference, measure_noise(reference, draws, 2.0**-23))
 
 
-def zone(actual, reference, shaken=()):
-    return difference(np.array(actual), np.array(reference), list(map(np.array, shaken))).zone
+def difference(actual, reference=Y, draws=DRAWS[SINGLE], tolerance=None):
+    return compare(actual, truth_of(reference, draws), tolerance)
+
+
+def zone(actual, reference, draws=()):
+    return difference(np.array(actual), np.array(reference), list(map(np.array, draws))).zone
 
 
 def changed(index, value):
@@ -46,7 +50,7 @@ def test_a_long_sum_in_another_order_is_good_although_allclose_refuses_it():
 
 def test_half_precision_gets_its_own_floor():
     coarse = Y.astype("e").astype("f") * np.float32(1.001)
-    assert difference(coarse, arithmetic=HALF).zone is Zone.WITHIN
+    assert difference(coarse, draws=DRAWS[HALF]).zone is Zone.WITHIN
     assert difference(coarse).zone is Zone.BETWEEN
 
 
@@ -66,16 +70,18 @@ def test_half_precision_gets_its_own_floor():
     ],
     ids=["row", "one", "nan", "inf", "scale", "axes", "shape", "empty", "type", "missing"],
 )
-@pytest.mark.parametrize("arithmetic", [SINGLE, HALF], ids=["single", "half"])
-def test_planted_faults_are_over_the_ceiling(wrong, arithmetic):
-    assert difference(wrong, arithmetic=arithmetic).zone is Zone.BEYOND
+@pytest.mark.parametrize("reach", [SINGLE, HALF], ids=["single", "half"])
+def test_planted_faults_are_over_the_ceiling(wrong, reach):
+    assert difference(wrong, draws=DRAWS[reach]).zone is Zone.BEYOND
 
 
 @pytest.mark.parametrize(
     ("actual", "reference", "expected"),
     [
         ([np.nan, np.inf, 1], [np.nan, np.inf, 1], Zone.WITHIN),
-        ([0.0, 1], [np.nan, 1], Zone.BEYOND),
+        ([0.0, 1], [np.nan, 1], Zone.UNJUDGED),
+        ([0.0, 2], [np.nan, 1], Zone.BEYOND),
+        ([0.0, 1], [np.inf, 1], Zone.BEYOND),
         ([-np.inf, 1], [np.inf, 1], Zone.BEYOND),
         ([-0.0], [0.0], Zone.WITHIN),
         ([], [], Zone.WITHIN),
@@ -101,12 +107,12 @@ def test_huge_masked_values_do_not_hide_a_fault():
     def masked(array):
         return np.where(np.arange(32) > 15, np.float32(-1e9), array)
 
-    found = difference(masked(changed(5, 0)), masked(Y), list(map(masked, SHAKEN)))
+    found = difference(masked(changed(5, 0)), masked(Y), list(map(masked, DRAWS[SINGLE])))
     assert found.zone is Zone.BEYOND
 
 
 def test_a_reference_that_is_all_noise_gives_no_verdict():
-    others = [RANDOM.normal(size=100) for _ in range(5)]
+    others = [RANDOM.normal(size=100) for _ in range(14)]
     found = difference(others[0], others[1], others[2:])
     assert judge([Measured("a", None, {"y": found})])[0].verdict is Verdict.UNTESTABLE
 
@@ -117,7 +123,7 @@ def test_between_floor_and_ceiling_the_best_release_decides():
         return [judgement.verdict.value for judgement in judge(trials)]
 
     assert verdicts(1.005) == verdicts(1.005, 1.005)[:1] == ["untestable"]
-    assert verdicts(1.005, 1.004) == ["good", "good"]
+    assert verdicts(1.005, 1.004) == ["untestable", "untestable"]
     assert verdicts(1.005, 1) == ["wrong", "good"]
 
 
@@ -131,8 +137,8 @@ def test_tolerance_flags_are_plain_allclose(rtol, atol):
 @given(st.sampled_from("efdqB?"), array_shapes(min_dims=0, min_side=0, max_side=4), st.data())
 def test_any_output_equals_itself_and_any_pair_gets_a_judgement(dtype, shape, data):
     a, b, c = (data.draw(arrays(dtype, shape)) for _ in range(3))
-    assert difference(a.copy(), a, [c]).zone is Zone.WITHIN
-    (judgement,) = judge([Measured("b", None, {"y": difference(b, a, [c])})])
+    assert difference(a.copy(), a, [c] * 4).zone is Zone.WITHIN
+    (judgement,) = judge([Measured("b", None, {"y": difference(b, a, [c] * 4)})])
     assert judgement.verdict is Verdict.GOOD or judgement.reason
 
 
@@ -156,8 +162,8 @@ def test_pieces_on_disk_give_what_the_whole_gives(tmp_path_factory, dtype, shape
     whole = [data.draw(arrays(dtype, shape)) for _ in range(3)]
     folder = tmp_path_factory.mktemp("pieces")
 
-    def judged(actual, reference, shaken, file=None):
-        truth = Truth(reference, measure_noise(reference, [shaken], file), SINGLE)
+    def judged(actual, reference, draws, file=None):
+        truth = Truth(reference, measure_noise(reference, [draws] * 4, 0, file=file))
         found = compare(actual, truth)
         damage = found.zone and find_damage(actual, truth, None)
         return found.zone, found.words, found.max_abs_error, damage
@@ -175,5 +181,56 @@ def test_pieces_on_disk_give_what_the_whole_gives(tmp_path_factory, dtype, shape
 def test_one_wrong_element_is_found_at_any_place_and_scale(at, size, power):
     scale, index = np.float32(2.0**power), np.unravel_index(at, Y.shape)
     wrong = changed(index, Y[index] + size * (Y.std() + abs(Y[index])))
-    found = difference(wrong * scale, Y * scale, [each * scale for each in SHAKEN])
+    found = difference(wrong * scale, Y * scale, [each * scale for each in DRAWS[SINGLE]])
     assert (found.zone, f"{[*map(int, index)]}" in found.words) == (Zone.BEYOND, True)
+
+
+def test_it_is_said_which_side_holds_a_nan():
+    ours, theirs = difference(changed((0, 0), np.nan)), difference(Y, changed((0, 0), np.nan))
+    assert "has NaN or Inf in 1 of 2048 elements, and the CPU has not" in ours.words
+    assert "where the CPU has NaN" in theirs.words
+
+
+@pytest.mark.parametrize(
+    ("opinion", "zone", "words"),
+    [
+        (Y, Zone.BEYOND, ""),
+        (changed(5, 0), Zone.UNJUDGED, "sides with the provider (other)"),
+        (changed(5, 500), Zone.UNJUDGED, "agrees with neither side"),
+        (changed(6, 0), Zone.BEYOND, ""),
+        (Y.T, Zone.UNJUDGED, "agrees with neither side"),
+    ],
+)
+def test_an_output_is_wrong_only_where_all_references_agree(opinion, zone, words):
+    actual, truth = changed(5, 0), truth_of()
+    found = disputed(compare(actual, truth), actual, truth, dissenting(truth, {"other": opinion}))
+    assert (found.zone, words in found.doubt) == (zone, True)
+
+
+def raised(place="Impl.cpp(2597)", code="8007023E", stage="run", runtime="1.24.4"):
+    text = "Non-zero status code returned while running Reshape node. Name:'it's a view' Status "
+    text += rf"Message: E:\_work\src\{place}\state.pyd!00006FFF: Exception(2) tid(14c) {code} "
+    return Raised.by(Report(stage=stage, onnxruntime=runtime, error=text))
+
+
+def test_an_error_keeps_its_code_stage_node_and_location():
+    assert str(raised()) == (
+        "raised 8007023E (unhandled exception) during a run, "
+        'in the Reshape node "it\'s a view", at Impl.cpp:2597'
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "same"),
+    [
+        ({}, True),
+        ({"code": "80070057"}, False),
+        ({"stage": "session"}, False),
+        ({"place": "Impl.cpp(2853)"}, False),
+        ({"place": "Impl.cpp(2853)", "runtime": "1.16.3"}, True),
+        ({"place": "Fusion.cpp(2597)", "runtime": "1.16.3"}, False),
+        ({"place": "nowhere"}, True),
+    ],
+)
+def test_errors_are_the_same_only_by_code_stage_and_location(change, same):
+    assert raised().is_same(raised(**change)) is same

@@ -12,11 +12,10 @@ from onnx import TensorProto, helper, numpy_helper
 
 from dmlbisect._core import limits
 from dmlbisect._core.errors import InputError
-from dmlbisect._model import graph
+from dmlbisect._model import graph, weights
 from dmlbisect._model.external import bring_in
 from dmlbisect._model.light import load_light
 from dmlbisect._model.model import read_model
-from dmlbisect._model.shake import write_shaken_model
 
 from ..support import models
 
@@ -58,12 +57,11 @@ def test_a_model_is_read_without_its_weights_and_loses_none():
 
 
 @pytest.mark.parametrize("external", [False, True])
-def test_every_weight_is_shaken_by_a_rounding_step(tmp_path, external):
+def test_a_copy_in_another_folder_has_every_weight(tmp_path, external):
     onnx.save(heavy(), PATH, save_as_external_data=external, location="w.bin")
-    shaken = load_light(write_shaken_model(read_model(PATH), 1, tmp_path))
-    for found, wanted in zip(values(shaken, tmp_path), values(heavy(), None), strict=True):
-        assert np.allclose(found, wanted, 2e-6, 0)
-        assert np.array_equal(found, wanted) == (wanted.size < 16)
+    moved = weights.moved_to(read_model(PATH), tmp_path)
+    for found, wanted in zip(values(moved, tmp_path), values(heavy(), None), strict=True):
+        assert np.array_equal(found, wanted)
 
 
 @given(st.integers(0, 2000), st.binary(min_size=1, max_size=3))

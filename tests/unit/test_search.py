@@ -47,17 +47,19 @@ def boundary(finding):
 
 @settings(max_examples=400)
 @given(st.text("GGWW?C", min_size=1, max_size=14), st.booleans())
-def test_without_ends_the_headline_is_the_newest_wrong_stretch(picture, everything):
+def test_without_ends_the_newest_release_shows_the_fault_or_else_the_newest_wrong_one(
+    picture, everything
+):
     finding, trials = solve(picture, everything=everything)
-    if "W" in picture:
+    if picture.rstrip("?").endswith("C"):
+        assert finding.fault is Verdict.CRASH
+    elif "W" in picture:
         last_good, _, fix = expected = brute_force(picture, picture.rindex("W"))
         assert boundary(finding) == expected
         name = "regression" if last_good else "fixed" if fix else "never-worked"
         assert finding.conclusion.value == name
         assert finding.recommended == release(picture.rfind("G"))
         assert all(len(trials[side]) >= 2 for side in expected if side)
-    elif picture.rstrip("?").endswith("C"):
-        assert finding.fault is Verdict.CRASH
     else:
         assert finding.conclusion.value == ("no-fault" if "G" in picture else "inconclusive")
     if everything or finding.conclusion is Conclusion.NO_FAULT:

@@ -62,7 +62,7 @@ def random_graph(count, place, seed):
 def test_any_graph_shrinks_to_the_guilty_pair_in_few_candidates(count, place, seed):
     oracle = Oracle()
     shrinker = Shrinker(random_graph(count, place, seed), oracle, lambda case: None)
-    shrinker.shrink([])
+    shrinker.shrink()
     assert [node.proto.name for node in shrinker.best.nodes] == ["first", "second"]
     assert len(oracle.candidates) <= 60
     assert (remaining(shrinker.best), oracle.fails(with_plain_names(shrinker.best))) == ([], True)

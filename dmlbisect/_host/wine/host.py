@@ -59,6 +59,7 @@ class WineHost:
             caveat="This ran through Wine on a software device, which shows faults in DirectML's "
             "own logic and is blind to faults of a GPU driver.",
             real_adapter="Mesa lavapipe (software, through Wine)",
+            oldest_directml="1.8.0",  # older ones call a function of Cabinet.dll that Wine lacks
         )
 
     def own_python(self, minors: range) -> tuple[int, Path]:

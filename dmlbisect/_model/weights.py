@@ -1,24 +1,25 @@
-"""Keeps a model's large tensors in one file, so that no candidate has to copy them."""
+"""Keeps a model's large tensors in one file, so that all its changed copies can share them."""
 
 from pathlib import Path
+from typing import Any
 
 import onnx
+from numpy.typing import NDArray
 from onnx import TensorProto, numpy_helper
 from onnx.external_data_helper import uses_external_data
 
-from .._model import graph, light
-from .._model.external import bring_in, is_large, pieces_of, send_out
-from .._model.model import Model
-from .case import Array
+from . import graph, light
+from .external import bring_in, is_large, pieces_of, send_out
+from .model import Model
 
 NAME = "weights.bin"
 _LARGE = 4096  # onnxruntime needs shapes and the like in the model itself
 
 
-def load_light(model: Model, folder: Path) -> onnx.ModelProto:
-    """The model without comments, and with its large tensors moved to a file in `folder`."""
+def moved_to(model: Model, folder: Path) -> onnx.ModelProto:
+    """Return the model without comments, with its large tensors copied to a file in `folder`."""
     proto = light.load_light(model.path)
-    for message in graph.messages(proto):
+    for message in (m for part in (proto.graph, *proto.functions) for m in graph.messages(part)):
         for name in {"doc_string", "metadata_props"} & {*message.DESCRIPTOR.fields_by_name}:
             message.ClearField(name)
     with (folder / NAME).open("wb") as file:
@@ -32,7 +33,7 @@ def load_light(model: Model, folder: Path) -> onnx.ModelProto:
     return proto
 
 
-def read(tensor: TensorProto, folder: Path) -> Array:
+def read(tensor: TensorProto, folder: Path) -> NDArray[Any]:
     copy = TensorProto()
     copy.CopyFrom(tensor)
     bring_in(copy, folder)

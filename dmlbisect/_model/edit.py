@@ -1,0 +1,104 @@
+"""Tools for the passes that make a changed copy of a model."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx.inliner
+from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
+
+from . import graph
+
+Rewrite = Callable[[NodeProto], Sequence[NodeProto] | None]
+
+
+class Builder:
+    """Collects new nodes, and gives their results names that start with `prefix`."""
+
+    def __init__(self, prefix: str) -> None:
+        self._names: Iterator[str] = (f"{prefix}/{number}" for number in itertools.count())
+        self._nodes: list[NodeProto] = []
+
+    def name(self) -> str:
+        return next(self._names)
+
+    def op(self, op_type: str, *inputs: str, out: str = "", **attributes: Any) -> str:
+        """Add a node with one result, and return the name of that result."""
+        name = self.name()
+        self.add(helper.make_node(op_type, inputs, [out or name], name, **attributes))
+        return out or name
+
+    def constant(self, value: Any, dtype: Any = np.float32) -> str:
+        return self.op("Constant", value=numpy_helper.from_array(np.asarray(value, dtype)))
+
+    def add(self, node: NodeProto) -> None:
+        self._nodes.append(node)
+
+    def take(self) -> list[NodeProto]:
+        """Return the nodes that were added since the last call."""
+        nodes, self._nodes = self._nodes, []
+        return nodes
+
+
+def editable(model: ModelProto) -> ModelProto:
+    """Return a copy with its local functions written out, and each node after its inputs."""
+    copy = onnx.inliner.inline_local_functions(model) if model.functions else copied(model)
+    nodes = list(copy.graph.node)
+    if (order := graph.in_order(nodes)) != list(range(len(nodes))):
+        set_nodes(copy.graph, [nodes[position] for position in order])
+    return copy
+
+
+def copied(model: ModelProto) -> ModelProto:
+    copy = ModelProto()
+    copy.CopyFrom(model)
+    return copy
+
+
+def replace_nodes(body: GraphProto, rewrite: Rewrite) -> bool:
+    """Replace each node for which `rewrite` returns nodes, in subgraphs too.
+
+    Returns whether any node was replaced.
+    """
+    nodes, changed = list[NodeProto](), False
+    for node in body.node:
+        for inner in graph.subgraphs(node):
+            changed |= replace_nodes(inner, rewrite)
+        replacement = rewrite(node)
+        nodes += [node] if replacement is None else replacement
+        changed |= replacement is not None
+    if changed:
+        set_nodes(body, nodes)
+    return changed
+
+
+def set_nodes(body: GraphProto, nodes: Sequence[NodeProto]) -> None:
+    held = GraphProto(node=nodes)  # some of them belong to `body`, which is about to be emptied
+    del body.node[:]
+    body.node.extend(held.node)
+
+
+def drop_attribute(node: NodeProto, name: str) -> None:
+    for attribute in [each for each in node.attribute if each.name == name]:
+        node.attribute.remove(attribute)
+
+
+def set_attribute(node: NodeProto, name: str, value: Any) -> None:
+    drop_attribute(node, name)
+    node.attribute.append(helper.make_attribute(name, value))
+
+
+def renamed(node: NodeProto, names: Mapping[str, str]) -> NodeProto:
+    """A copy with other names for its values, in its subgraphs too."""
+    copy = NodeProto()
+    copy.CopyFrom(node)
+    for inner in graph.nested([copy]):
+        for values in (inner.input, inner.output):
+            values[:] = [name and names.get(name, name) for name in values]
+        for body in graph.subgraphs(inner):
+            for value in (*body.input, *body.output, *body.value_info):
+                value.name = names.get(value.name, value.name)
+            for tensor in body.initializer:
+                tensor.name = names.get(tensor.name, tensor.name)
+    return copy

@@ -1,0 +1,218 @@
+"""Adds random rounding errors to a model. How far they move its outputs is the noise.
+
+Each error has about twice the size that a healthy GPU may make at that node, so each part of an
+output gets the tolerance of the nodes that compute it. docs/verdicts.md explains the sizes.
+"""
+
+import random
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
+
+from . import graph
+from .edit import Builder, editable, set_nodes
+from .precision import widen
+from .types import FLOATS, HALVES, element_types, is_quantised_op
+
+# The largest relative error of one result. GPUs approximate far beyond one fp32 step.
+_RELATIVE: dict[int, float] = {TensorProto.FLOAT16: 2.0**-10, TensorProto.BFLOAT16: 2.0**-7}
+_RELATIVE_SINGLE = 2.0**-16
+_QUANTISED_INSIDE = 2.0**-6
+_FLIPPED_SHARE = 1 / 8  # of quantised values, which are moved by one step
+
+
+def _ops(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+# These move or pick values, and round none.
+_EXACT = _ops("""
+    Abs CenterCropPad Clip Col2Im Compress Concat ConcatFromSequence Constant ConstantOfShape
+    DepthToSpace Dropout Expand EyeLike Flatten Gather GatherElements GatherND GlobalMaxPool
+    Identity If Loop Max MaxPool MaxRoiPool MaxUnpool Min Neg OneHot Optional OptionalGetElement Pad
+    RandomUniform RandomUniformLike Range ReduceMax ReduceMin Relu Reshape ReverseSequence Scan
+    Scatter ScatterElements ScatterND SequenceAt SequenceConstruct SequenceEmpty SequenceErase
+    SequenceInsert SequenceMap Slice SpaceToDepth Split SplitToSequence Squeeze TensorScatter
+    ThresholdedRelu Tile TopK Transpose Trilu Unique Unsqueeze Where""")
+_TO_WHOLE = _ops("Ceil Floor Hardmax Round Sign")
+_SUMS = _ops("Add Sub Sum")
+_KEEP_WHOLE = _SUMS | _ops("Cast CastLike CumSum Mod Mul ReduceProd ReduceSum")
+# These also compute sizes, where any error would be a real one.
+_ARITHMETIC = _KEEP_WHOLE | _ops("DequantizeLinear Div Pow Reciprocal Sqrt")
+_CONVOLUTIONS = _ops("Conv ConvTranspose DeformConv FusedConv NhwcConv")
+_PRODUCTS = _CONVOLUTIONS | _ops("""
+    Attention Einsum FusedGemm FusedMatMul Gemm GRU LSTM MatMul MatMulNBits RNN""")
+_QUANTISE_INSIDE = _ops("DynamicQuantizeLSTM DynamicQuantizeMatMul")
+# These are computed to a fixed number of places, so a result near 0 has a large relative error.
+_CANCELLING = _ops("""
+    Acosh Asinh Atanh BiasGelu Celu Elu Erf FastGelu Gelu GRU Log LogSoftmax LSTM Mish
+    ReduceLogSum ReduceLogSumExp RNN Selu Sinh SoftmaxCrossEntropyLoss Softplus Tanh""")
+_ABSOLUTE = dict.fromkeys(_CANCELLING | _ops("QuickGelu Sigmoid Swish"), 2.0**-20)
+_ABSOLUTE |= dict.fromkeys(_ops("Acos Asin Atan Cos Sin Tan"), 2.0**-13)
+
+
+def perturbed_model(model: ModelProto, feeds: Sequence[Mapping[str, NDArray[Any]]]) -> ModelProto:
+    """Return a copy that makes other rounding errors on each run. It computes halves in fp32."""
+    copy = editable(model)
+    whole = {name for name, value in graph.small_constants(copy).items() if _is_whole(value)}
+    whole |= {
+        name for name in feeds[0] if all(_is_whole(feed[name]) for feed in feeds if name in feed)
+    }
+    _Perturber(element_types(copy), feeds[0], whole).add_errors(copy.graph)
+    widen(copy, HALVES, TensorProto.FLOAT)
+    return copy
+
+
+def perturbed(array: NDArray[Any], reach: float, seed: int) -> NDArray[Any]:
+    """Scale each float at random, by up to `reach`. An array of whole numbers is often a mask."""
+    return array if _is_whole(array) else nudged(array, reach, seed)
+
+
+def nudged(array: NDArray[Any], reach: float, seed: int) -> NDArray[Any]:
+    """Scale each float or pixel at random, by up to `reach`."""
+    if array.dtype.kind != "f" and array.dtype != np.uint8:
+        return array
+    factor = 1 + reach * np.random.default_rng(seed).uniform(-1, 1, array.shape)
+    with np.errstate(all="ignore"):
+        moved = np.asarray(array * factor)
+        moved = np.asarray(moved if array.dtype.kind == "f" else np.clip(moved, 0, 255))
+        moved = moved.astype(array.dtype)
+        return np.where(np.isfinite(moved), moved, array)
+
+
+def _is_whole(array: NDArray[Any]) -> bool:
+    return array.dtype.kind != "f" or bool((array == np.rint(array)).all())
+
+
+class _Perturber:
+    """Goes through the nodes in order, and keeps track of what is known of each value."""
+
+    def __init__(self, types: dict[str, int], inputs: Collection[str], whole: set[str]) -> None:
+        self._types = types
+        self._varying = set(inputs)  # depend on the inputs, if only on their shapes
+        self._flowing = set(inputs)  # depend on the contents of the inputs
+        self._whole = whole  # hold whole numbers, which every device computes exactly
+        self._noisy: set[str] = set()
+        self._new = Builder("dmlbisect/noise")
+        self._seeds = random.Random(0)
+
+    def add_errors(self, body: GraphProto) -> None:
+        nodes = []
+        for node in body.node:
+            self._follow(node)
+            self._add_node(node)
+            nodes += self._new.take()
+        set_nodes(body, nodes)
+
+    def _follow(self, node: NodeProto) -> None:
+        read, op = graph.reads(node), node.op_type
+        known = [self._varying] + [self._flowing, self._noisy] * (op not in ("Shape", "Size"))
+        bodies = list(graph.subgraphs(node))
+        for names in (names for names in known if names.intersection(read)):
+            names.update(filter(None, node.output))
+            if names is not self._noisy:
+                names.update(value.name for body in bodies for value in body.input)
+        operands = [name for name in node.input if name and self._types.get(name) in FLOATS]
+        operands = operands[:1] if op == "CastLike" else operands
+        keeps_whole = op in _EXACT | _KEEP_WHOLE and op != "Constant" and not bodies
+        if op in _TO_WHOLE or (keeps_whole and self._whole.issuperset(operands)):
+            self._whole.update(node.output)
+        for body in bodies:
+            self.add_errors(body)
+
+    def _add_node(self, node: NodeProto) -> None:
+        op, results = node.op_type, [name for name in node.output if name in self._varying]
+        if results and (op.endswith("QuantizeLinear") or is_quantised_op(node)):
+            return self._add_flipping(node)
+        results = [name for name in results if self._types.get(name) in FLOATS]
+        if not (results and self._rounds(node, results[0])):
+            return self._new.add(node)
+        kind, reach = self._types[results[0]], None
+        if op in _PRODUCTS and kind in HALVES:
+            reach = self._reach_of_sum(node, kind)
+        elif op in _QUANTISE_INSIDE:
+            reach = self._new.constant(_QUANTISED_INSIDE)
+        at = next((n for n, name in enumerate(node.input[:2]) if name in self._varying), 0)
+        operand = node.input[at] if self._types.get(node.input[at]) in FLOATS else None
+        if operand and op not in _ARITHMETIC and (reach or operand not in self._noisy):
+            # Errors in the terms of a sum show how much of it cancels.
+            node.input[at] = self._scaled(operand, self._types[operand], reach)
+        raw = {name: self._new.name() for name in results}
+        node.output[:] = [raw.get(name, name) for name in node.output]
+        self._new.add(node)
+        for name in results:
+            self._scaled(self._shifted(raw[name], op, kind), self._types[name], reach, name)
+        return self._noisy.update(results)
+
+    def _rounds(self, node: NodeProto, result: str) -> bool:
+        op, half = node.op_type, self._types[result] in HALVES
+        if op in _EXACT or result in self._whole or not node.input:
+            return False
+        if op in ("Resize", "Upsample"):
+            return bool(graph.attribute(node, "mode", b"nearest") != b"nearest")
+        if op in ("Cast", "CastLike") and not half:
+            return False
+        # An fp32 sum rounds alike everywhere, and an error on top of a huge mask would overflow.
+        if op in _SUMS and not half and result in self._noisy:
+            return False
+        return op not in _ARITHMETIC or result in self._flowing
+
+    def _reach_of_sum(self, node: NodeProto, kind: int) -> str:
+        """A GPU may add products in fp16. The error grows with the root of their count."""
+        new = self._new
+
+        def as_float(op: str, value: str) -> str:
+            return new.op("Cast", new.op(op, value), to=TensorProto.FLOAT)
+
+        def size(value: str, axis: int) -> str:
+            return new.op("Gather", as_float("Shape", value), new.constant(axis, np.int64))
+
+        if node.op_type in _CONVOLUTIONS:
+            filters = size(node.input[1], int(node.op_type == "ConvTranspose"))
+            terms = new.op("Div", as_float("Size", node.input[1]), filters)
+        elif node.op_type == "Einsum":
+            terms = new.constant(256)
+        else:
+            terms = size(node.input[0], -2 if graph.attribute(node, "transA") else -1)
+        root = new.op("Sqrt", new.op("Add", terms, new.constant(4)))
+        return new.op("Mul", root, new.constant(_RELATIVE[kind] / 2))
+
+    def _scaled(self, value: str, kind: int, reach: str | None, out: str = "") -> str:
+        """`reach` names the largest relative error, if it is not the usual one for the type."""
+        new = self._new
+        if reach:
+            error = new.op("Mul", self._uniform(value, -1, 1), reach)
+            factor = new.op("Add", error, new.constant(1))
+        else:
+            usual = _RELATIVE.get(kind, _RELATIVE_SINGLE)
+            factor = self._uniform(value, 1 - usual, 1 + usual)
+        return new.op("Mul", value, factor, out=out)
+
+    def _shifted(self, value: str, op: str, kind: int) -> str:
+        """The error is positive, so that a sigmoid stays above 0."""
+        if op not in _ABSOLUTE:
+            return value
+        largest = max(_ABSOLUTE[op], _RELATIVE.get(kind, 0) if op in _CANCELLING else 0)
+        return self._new.op("Add", value, self._uniform(value, 0, largest))
+
+    def _add_flipping(self, node: NodeProto) -> None:
+        """A value at the edge of a quantisation step may fall either way, and upsets later ones."""
+        new, name = self._new, node.output[0]
+        dtype = helper.tensor_dtype_to_np_dtype(self._types.get(name, TensorProto.FLOAT))
+        if dtype.kind not in "iu" or name not in self._flowing:
+            return new.add(node)
+        node.output[0] = new.name()
+        new.add(node)
+        steps, spill = new.op("Cast", node.output[0], to=TensorProto.FLOAT), _FLIPPED_SHARE / 2
+        steps = new.op("Floor", new.op("Add", steps, self._uniform(steps, -spill, 1 + spill)))
+        for op, limit in (("Max", np.iinfo(dtype).min), ("Min", np.iinfo(dtype).max)):
+            steps = new.op(op, steps, new.constant(limit))
+        new.op("Cast", steps, out=name, to=self._types[name])
+        return self._noisy.add(name)
+
+    def _uniform(self, like: str, low: float, high: float) -> str:
+        seed = float(self._seeds.randrange(1, 1 << 24))
+        return self._new.op("RandomUniformLike", like, low=float(low), high=float(high), seed=seed)

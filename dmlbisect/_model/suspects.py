@@ -1,0 +1,87 @@
+"""Places in a model that can explain a difference: fp16 overflow, and known faults of the CPU."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from onnx import ModelProto, NodeProto, TensorProto, helper
+
+from . import graph
+from .edit import Builder, editable
+from .precision import widen
+from .types import HALVES, element_types
+
+_LARGEST_HALF = 65504
+_SQUARING = ("Norm", "ReduceL2", "ReduceSumSquare")  # parts of the names of such operators
+# Masks are made of these, and overflow to -Inf without harm.
+_MASKING = ("Add", "Cast", "Mul", "Sub", "Sum", "Where")
+
+
+def known_cpu_faults(model: ModelProto) -> dict[str, str]:
+    """For each output that a known fault of onnxruntime's CPU reaches, say what the fault is."""
+    return {
+        output.name: "the CPU is known to be wrong for RoiAlign in max mode (onnxruntime issue "
+        f"6921), and the output depends on the {graph.label(node)}"
+        for output in model.graph.output
+        if (node := next(filter(_is_max_roi, graph.upstream(model.graph, output.name)), None))
+    }
+
+
+def _is_max_roi(node: NodeProto) -> bool:
+    return node.op_type == "RoiAlign" and graph.attribute(node, "mode") == b"max"
+
+
+@dataclass(frozen=True)
+class OverflowProbe:
+    """A copy of a model that computes in fp32, and also gives the extremes of each fp16 tensor."""
+
+    model: ModelProto
+    _original: ModelProto
+    _extremes: Mapping[str, tuple[str, str]]  # for a tensor: the outputs with its max and min
+
+    @classmethod
+    def of(cls, model: ModelProto) -> "OverflowProbe":
+        original, probe, new = editable(model), editable(model), Builder("dmlbisect/extreme")
+        types, extremes = element_types(probe), {}
+        fed = [value.name for value in probe.graph.input]
+        for name in [*fed, *(name for node in probe.graph.node for name in node.output)]:
+            if types.get(name) == TensorProto.FLOAT16:
+                wide = new.op("Cast", name, to=TensorProto.FLOAT)
+                top, bottom = (new.op(op, wide, keepdims=0) for op in ("ReduceMax", "ReduceMin"))
+                extremes[name] = top, bottom
+        probe.graph.node.extend(new.take())
+        for name in (name for pair in extremes.values() for name in pair):
+            probe.graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, []))
+        widen(probe, HALVES, TensorProto.FLOAT)
+        return cls(probe, original, extremes)
+
+    @property
+    def extremes(self) -> list[str]:
+        """The names of the outputs that the probe adds."""
+        return [name for pair in self._extremes.values() for name in pair]
+
+    def overflows(self, values: Mapping[str, float], output: str) -> Iterator[str]:
+        """Describe each overflow that `output` depends on, the earliest first."""
+
+        def peak(name: str, *, negative: bool = True) -> float:
+            top, bottom = (values.get(each, 0) for each in self._extremes.get(name, ("", "")))
+            return max(n for n in (0, top, -bottom * negative) if math.isfinite(n))
+
+        body = self._original.graph
+        behind = {name for node in graph.upstream(body, output) for name in node.output}
+        for node in (node for node in body.node if behind.intersection(node.output)):
+            squares = (
+                any(part in node.op_type for part in _SQUARING) and "Batch" not in node.op_type
+            )
+            if squares and (size := peak(node.input[0])) ** 2 > _LARGEST_HALF:
+                yield (
+                    f"the tensor {node.input[0]!r} reaches {size:.2g}, and the {graph.label(node)} "
+                    f"squares it, while fp16 ends at {_LARGEST_HALF}"
+                )
+            if (
+                size := peak(node.output[0], negative=node.op_type not in _MASKING)
+            ) > _LARGEST_HALF:
+                yield (
+                    f"the tensor {node.output[0]!r}, from the {graph.label(node)}, reaches "
+                    f"{size:.2g}, while fp16 ends at {_LARGEST_HALF}"
+                )

@@ -1,0 +1,67 @@
+"""The changed copies of a model that workers load in its place."""
+
+import tempfile
+from functools import cached_property
+from pathlib import Path
+
+from onnx import ModelProto
+
+from .._core import history
+from .._core.version import Version
+from . import graph, weights
+from .convert import converted
+from .model import Model
+from .randomness import with_fixed_randomness
+
+_LAST_RANDOM_OPSET = 21  # onnxruntime 1.24 has no random operators of a later one
+
+
+class Variants:
+    """All copies lie in one folder, and share one file of weights that is made when needed."""
+
+    def __init__(self, model: Model, scratch: Path) -> None:
+        self._model, self._scratch = model, scratch
+        self._for_trials: dict[tuple[int, int], Path] = {}
+
+    @cached_property
+    def folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._scratch))
+
+    @cached_property
+    def original(self) -> ModelProto:
+        return weights.moved_to(self._model, self.folder)
+
+    def file_of(self, variant: ModelProto, name: str) -> Path:
+        """Write `variant`, unless it is the original, which is loaded from the user's own file."""
+        if variant is self.original:
+            return self._model.path
+        path = self.folder / f"{name}.onnx"
+        path.write_bytes(variant.SerializeToString())
+        return path
+
+    def for_trial(self, runtime: Version | None) -> Path:
+        """Return the model with fixed random values, converted if `runtime` is too old for it."""
+        limits = limits_of(self._model, runtime)
+        if not (limits or self._model.random_nodes):
+            return self._model.path
+        limits = limits or (self._model.ir_version, self._model.opset)
+        if limits not in self._for_trials:
+            variant = with_fixed_randomness(converted(self.original, *limits))
+            self._for_trials[limits] = self.file_of(variant, f"trial-{limits[0]}-{limits[1]}")
+        return self._for_trials[limits]
+
+
+def limits_of(model: Model, runtime: Version | None) -> tuple[int, int] | None:
+    """Return the IR version and opset that `runtime` needs, if `model` is too new for it."""
+    if runtime is None or history.is_newer_than_known(runtime):
+        return None
+    series = history.series_of(runtime)
+    limits = min(model.ir_version, series.max_ir), min(model.opset, series.max_opset)
+    return None if limits == (model.ir_version, model.opset) else limits
+
+
+def able_to_draw(model: ModelProto) -> ModelProto:
+    """Return the model in an opset whose random operators onnxruntime has."""
+    if graph.opset_of(model) <= _LAST_RANDOM_OPSET:
+        return model
+    return converted(model, model.ir_version, _LAST_RANDOM_OPSET)

@@ -1,0 +1,69 @@
+"""Checks that each command which the tool prints is one that it would take."""
+
+import json
+import re
+import shlex
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from dmlbisect._axes.rules import require_sense
+from dmlbisect._cli.main import _places, cli
+from dmlbisect._commands.pin_choice import choose
+from dmlbisect._core.version import Version
+from dmlbisect._explain.fault import require_fault
+from dmlbisect._log.folder import RunFolder
+from dmlbisect._model.model import read_model
+from dmlbisect._run.options import Options
+from dmlbisect._run.runtime import too_new
+
+_COMMAND = re.compile(r"(?:^ *|: |`)dmlbisect ([a-z]+)((?: [^`\n]*)?)(?:`|$)", re.MULTILINE)
+
+
+def check_commands(*texts):
+    """Checks those in `texts`, and those in the reports under the current folder."""
+    reports = [*Path().glob("*/report.md"), *Path().glob("dmlbisect-runs/*/report.md")]
+    blocks = [b for file in reports for b in file.read_text("utf-8").split("```")[1::2]]
+    for text in [*(line for each in texts for line in _strings(each)), *blocks]:
+        for name, rest in _COMMAND.findall(text):
+            if name in cli.commands and rest:
+                try:
+                    _validate(name, _words(rest))
+                except Exception as error:
+                    raise AssertionError(f"It printed `dmlbisect {name}{rest}`: {error}") from error
+
+
+def _strings(text):
+    with suppress(ValueError):
+        return list(_leaves(json.loads(text)))
+    return [text]
+
+
+def _leaves(value):
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+
+
+def _words(line):
+    if sys.platform != "win32":
+        return shlex.split(line)
+    return [word.strip("\"'") for word in shlex.split(line, posix=False)]
+
+
+def _validate(name, words):
+    given = cli.commands[name].make_context(name, words).params
+    given.pop("as_json", None)
+    if name in ("run", "check"):
+        options = Options.parse(given.pop("model"), given.pop("inputs"), _places(given), **given)
+        require_sense(options, lone=name == "check")
+        if options.ort and options.model and options.model.is_file():
+            assert not too_new(read_model(options.model), Version.parse(options.ort))
+    elif name == "explain":
+        require_fault(RunFolder.read(given["run_dir"]).answer())
+    elif name == "report":
+        assert all(RunFolder.read(folder).answer() for folder in given["run_dirs"])
+    elif name == "pin" and given["what"]:
+        choose(given["what"], given["pin_file"])

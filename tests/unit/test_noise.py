@@ -1,0 +1,93 @@
+"""The judge on whole models: each part of an output gets the tolerance of what computes it."""
+
+import numpy as np
+import pytest
+
+from dmlbisect._judge.bounds import Truth
+from dmlbisect._judge.compare import Zone, compare
+from dmlbisect._judge.noise import measure_noise
+from dmlbisect._model.perturb import nudged, perturbed_model
+
+from ..support import hard, models
+from ..support.evaluator import evaluator, outputs_of
+
+
+def truths(model, feed):
+    session = evaluator(perturbed_model(model, [feed]))
+    with np.errstate(all="ignore"):
+        draws = [session.run(None, feed) for _ in range(12)]
+    changed = outputs_of(model, {name: nudged(array, 0.03, 0) for name, array in feed.items()})
+    return [
+        Truth(array, measure_noise(array, [draw[n] for draw in draws], 0, changed[n]))
+        for n, array in enumerate(outputs_of(model, feed))
+    ]
+
+
+@pytest.mark.parametrize("name", hard.QUIET)
+def test_a_fault_in_a_small_or_low_part_is_wrong(name):
+    """The fault is a gate that is always half open."""
+    model, feed = hard.build(name)
+    truth = truths(model, feed)[0]
+    faulty, _ = hard.build(name, lambda text: text.replace("s = Sigmoid(b)", "s = Sigmoid(a)"))
+    assert compare(outputs_of(faulty, feed)[0], truth).zone is Zone.BEYOND
+
+
+@pytest.mark.parametrize("terms", [1024, 11008])
+def test_products_that_are_added_in_fp16_are_good_and_a_lost_term_in_ten_is_not(terms):
+    text = f"(float16[4, {terms}] x, float16[{terms}, 256] v) => (float16[4, 256] y)"
+    model, feed = models.build(f"{text} {{ y = MatMul(x, v) }}")
+    (truth,), products = truths(model, feed), feed["x"][:, :, None] * feed["v"]
+    found = compare(np.cumsum(products, axis=1, dtype="e")[:, -1], truth)
+    assert (found.zone, found.relative_error > 0.004) == (Zone.WITHIN, True)
+    lost = products[:, terms // 10 :].sum(axis=1, dtype="f").astype("e")
+    assert compare(lost, truth).zone is Zone.BEYOND
+
+
+def test_a_pixel_may_flip_by_one_step_and_not_by_a_hundred():
+    (truth,) = truths(*hard.build("resized_image"))
+    pixels, near_edge = truth.reference, truth.noise.move > 0
+    flipped = np.where(near_edge & (pixels > 0), pixels - 1, pixels)
+    assert (near_edge.any(), compare(flipped, truth).zone) == (True, Zone.WITHIN)
+    flipped.flat[near_edge.argmax()] += np.uint8(100)
+    assert compare(flipped, truth).zone is Zone.BEYOND
+    assert compare(np.maximum(pixels, 1) - 1, truth).zone is Zone.BEYOND
+
+
+@pytest.mark.parametrize("level", [1, 700])
+def test_an_output_that_is_zero_but_for_rounding_agrees_with_zero(level):
+    model, feed = hard.build("flat_image")
+    (truth,) = truths(model, {"x": feed["x"] * level})
+    rounded = np.full_like(truth.reference, 1.3e-5 * level)
+    assert compare(rounded, truth).zone is Zone.WITHIN
+    assert compare(rounded + 1 + level / 100, truth).zone is Zone.BEYOND
+
+
+def test_sizes_and_masks_get_no_noise():
+    text = """(float[2, 6] x, float[2, 6] mask) => (float[N] first, float[2, 6] y)
+        <float one = {1}, float huge = {-3.4e38}, int64[1] zero = {0}, int64[1] flat = {-1}> {
+        count = ReduceSum <keepdims = 0> (mask)  whole = Cast <to = 7> (count)
+        end = Reshape(whole, flat)  row = Reshape(x, flat)  first = Slice(row, zero, end)
+        off = Sub(one, mask)  penalty = Mul(off, huge)  t = Tanh(x)  sum = Add(t, penalty)
+        y = Softmax(sum) }"""
+    model, feed = models.build(text)
+    first, y = truths(model, {**feed, "mask": np.array([[1] * 6, [0] * 6], "f")})
+    assert (first.noise.size_move, first.noise.move.max()) == (0, 0)
+    assert 0 < y.noise.move.min() <= y.noise.move.max() < 1e-4
+
+
+def test_subgraphs_are_perturbed_too():
+    model, feed = models.build(models.TEXTS["beside_empty"].replace("Sin(looped)", "Neg(looped)"))
+    perturbed = perturbed_model(model, [feed])
+    branch = next(node for node in perturbed.graph.node if node.op_type == "If").attribute[0].g
+    assert "RandomUniformLike" in [node.op_type for node in branch.node]
+    assert np.allclose(outputs_of(perturbed, feed)[0], outputs_of(model, feed)[0], atol=1e-3)
+
+
+def test_a_label_may_flip_only_to_a_near_tie():
+    nodes = "e = Exp(x)  y = ArgMax <axis = 1, keepdims = 0> (e)"
+    model, _ = models.build(f"(float16[40, 50] x) => (int64[40] y) {{ {nodes} }}")
+    scores = np.full((40, 50), 0.5, "e")
+    scores[:, [10, 30]] = 1.5
+    (truth,) = truths(model, {"x": scores})
+    assert compare(np.where(np.arange(40) == 3, 30, 10), truth).zone is Zone.WITHIN
+    assert compare(np.where(np.arange(40) < 4, 11, 10), truth).zone is not Zone.WITHIN
