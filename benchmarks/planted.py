@@ -73,5 +73,9 @@ def _in_integers(array: Array, random: np.random.Generator) -> Faults:
         "garbage in 1% of the integers",
         _changed(flat, slice(start, start + count), garbage).reshape(array.shape),
     )
-    far = int(flat[start]) + (100 if flat[start] < np.iinfo(array.dtype).max - 100 else -100)
-    yield "one integer off by 100", _changed(flat, start, far).reshape(array.shape)
+    step = max(100, min(int(_rms(flat)), np.iinfo(array.dtype).max // 2))
+    far = int(flat[start]) + (step if flat[start] < np.iinfo(array.dtype).max - step else -step)
+    yield (
+        "one integer off by 100 or its usual size",
+        _changed(flat, start, far).reshape(array.shape),
+    )

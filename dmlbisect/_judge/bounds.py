@@ -6,11 +6,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from .noise import Noise, distance, rms_size, sizes_of
 from .parts import CENTRES, CLASSES, Floats, Labels, size_class
 from .tensor import Tensor, pieces
+
+Marks = NDArray[np.bool_]
 
 _LEAST_RELATIVE = 2.0**-13
 _FLOAT_MOVES, _INTEGER_MOVES = 4, 2
@@ -26,17 +29,27 @@ class Bounds:
     """The bounds of each element in one piece of an output."""
 
     size: Floats
+    moving: Marks
+    unsteady: Marks  # rounding can turn it into NaN or Inf, or the reverse
     classes: Labels
-    moving: NDArray[np.bool_]
-    unsteady: NDArray[np.bool_]  # rounding can turn it into NaN or Inf, or the reverse
     floor: Floats
     # A few draws miss some of an element's noise. So a few elements may pass their own floor, up
     # to that of the noisier elements of their size.
     wide_floor: Floats
     scale: Floats  # the size of the values in its part of the output
-    vanishing: NDArray[np.bool_]  # zero but for rounding, so that its size means nothing
+    vanishing: Marks  # zero but for rounding, so that its size means nothing
     ceiling: Floats  # for many elements of one part
     wide_ceiling: Floats  # for one element alone
+
+
+@dataclass(frozen=True)
+class _Table:
+    """What the elements of a float output have in common. All but `scales` go by size class."""
+
+    usual_moves: Labels  # the class of the median move
+    high_moves: Floats
+    responses: Floats  # for values that are zero but for rounding: how far real changes move them
+    scales: Floats  # by the class of the move: the RMS size of the elements with such a move
 
 
 @dataclass(frozen=True)
@@ -72,26 +85,34 @@ class Truth:
 
     def bounds(self, expected: NDArray[Any], moves: Floats) -> Bounds:
         size, move = sizes_of(expected), self.noise.gain * sizes_of(moves)
-        unsteady, (high_moves, scales, vanishing) = np.isinf(moves) | (moves < 0), self._by_class
-        if self.is_float:
-            classes, count = size_class(size), _FLOAT_MOVES
-            base = self.relative * size + _smallest_step(expected.dtype)
-        else:  # The size of a label or an index means nothing.
-            classes, count = np.zeros(size.size, np.intp), _INTEGER_MOVES
-            base = np.full(size.size, 0.5)
-        floor, wide = (
-            base + count * each for each in (move, np.maximum(move, high_moves[classes]))
-        )
-        if self.is_float:
-            scale = np.maximum(size, scales[classes])
-            ceilings = self._ceiling(floor, scale, 1), self._ceiling(wide, scale, 2)
-        else:
-            scale = scales[classes]
-            # A number that moves by a few steps may not go far. An index that flips may.
-            ceilings = floor, np.maximum(wide, 4 * scale) if self.noise.alternatives else wide
-        return Bounds(
-            size, classes, move > 0, unsteady, floor, wide, scale, vanishing[classes], *ceilings
-        )
+        known = size, move > 0, np.isinf(moves) | (moves < 0)
+        if not self.is_float:
+            return self._integer_bounds(known, move)
+        classes, table = size_class(size), self._table
+        base = self.relative * size + _smallest_step(expected.dtype)
+        floor = base + _FLOAT_MOVES * move
+        wide = np.maximum(floor, base + _FLOAT_MOVES * table.high_moves[classes])
+        # A zero that was cut off, as by Relu, shows less noise than the values around it have.
+        own = np.where(size > 0, size_class(move), 0)
+        usual = table.scales[np.where(own > 0, own, table.usual_moves[classes])]
+        responses = table.responses[classes]
+        scale = np.maximum(size, np.maximum(usual, responses))
+        ceilings = self._ceiling(floor, scale, 1), self._ceiling(wide, scale, 2)
+        return Bounds(*known, classes, floor, wide, scale, responses > 0, *ceilings)
+
+    def _integer_bounds(self, known: tuple[Floats, Marks, Marks], move: Floats) -> Bounds:
+        """The size of a label or an index means nothing, so all elements are in one class."""
+        floor = 0.5 + _INTEGER_MOVES * move
+        wide, scale = (np.full(move.size, n) for n in (self._widest_floor, self.rms_size))
+        # A number that moves by a few steps may not go far. An index that flips may.
+        far = np.maximum(wide, 4 * scale) if self.noise.alternatives else wide
+        classes, vanishing = np.zeros(move.size, np.intp), np.zeros(move.size, bool)
+        return Bounds(*known, classes, floor, wide, scale, vanishing, floor, far)
+
+    @cached_property
+    def _widest_floor(self) -> float:
+        largest = max((float(move.max()) for (move,) in pieces(self.noise.move)), default=0)
+        return 0.5 + _INTEGER_MOVES * self.noise.gain * largest
 
     def _ceiling(self, floor: Floats, scale: Floats, fewest: int) -> Floats:
         """Noise that comes near the size of the values is no longer linear, and has long tails."""
@@ -101,28 +122,24 @@ class Truth:
         return np.asarray(np.maximum(usual, _CEILING_SHARE * self.rms_size * (2 * floor > scale)))
 
     @cached_property
-    def _by_class(self) -> tuple[Floats, Floats, NDArray[np.bool_]]:
-        """For each size class: a high move, the scale of its part, and whether it vanishes."""
-        if not self.is_float:
-            largest = max((move.max() for (move,) in pieces(self.noise.move)), default=0)
-            return np.array([largest]), np.array([self.rms_size]), np.array([False])
+    def _table(self) -> _Table:
         counts = np.zeros((CLASSES, CLASSES))  # by the class of the size, and that of the move
         for expected, moves in pieces(self.reference, self.noise.move):
             pairs = size_class(sizes_of(expected)) * CLASSES
             pairs += size_class(self.noise.gain * sizes_of(moves))
             counts += np.bincount(pairs, minlength=counts.size).reshape(counts.shape)
         counts[:, 0] = 0
-        high_moves, scales = np.zeros(CLASSES), np.zeros(CLASSES)
-        for row in np.flatnonzero(counts.any(axis=1)):
-            shares = np.cumsum(counts[row]) / counts[row].sum()
-            usual, high = np.searchsorted(shares, [0.5, _HIGH_QUANTILE])
-            # Elements with the same noise were computed alike, whatever their place in the output.
-            alike = counts[:, max(usual - 1, 0) : usual + 3].sum(axis=1)
-            high_moves[row] = CENTRES[high]
-            scales[row] = np.sqrt(np.average(np.square(CENTRES), weights=alike))
+        # Elements with like noise were computed alike, whatever their place in the output.
+        squares, number = (
+            sliding_window_view(np.pad(sums, (1, 2)), 4).sum(axis=1)
+            for sums in (np.square(CENTRES) @ counts, counts.sum(axis=0))
+        )
+        scales = np.sqrt(squares / np.maximum(number, 1)) * (np.arange(CLASSES) > 0)
+        below = np.cumsum(counts, axis=1)
+        usual, high = ((below >= q * below[:, -1:]).argmax(axis=1) for q in (0.5, _HIGH_QUANTILE))
         responses = np.array([self.noise.responses.get(row, 0) for row in range(CLASSES)])
-        vanishing = (scales < 2 * _FLOAT_MOVES * high_moves) & (responses > scales)
-        return high_moves, np.where(vanishing, responses, scales), vanishing
+        noise_alone = scales[usual] < np.minimum(2 * _FLOAT_MOVES * CENTRES[high], responses)
+        return _Table(usual, CENTRES[high], responses * noise_alone, scales)
 
 
 def _smallest_step(dtype: np.dtype[Any]) -> float:

@@ -16,9 +16,10 @@ from .tensor import Tensor, index_of, is_comparable, pieces
 
 # In each part, so many elements may pass their own floor: a few, and a share of those that move.
 _FEW_STRAYS, _STRAY_SHARE = 2, 0.05
+_STRAY_INDEX_SHARE = 0.02
 _GROSS_STRAYS = 4  # times as many as that, over their ceilings, are wrong
 # A part or an element that is further off than this is not good, whatever the noise.
-_NEVER_GOOD, _NEVER_GOOD_SLICE, _NEVER_GOOD_ELEMENT = 0.1, 0.2, 0.5
+_NEVER_GOOD, _NEVER_GOOD_SLICE, _NEVER_GOOD_ELEMENT = 0.1, 0.12, 0.5
 _NEVER_GOOD_GAIN = 0.03  # the same for a factor on the whole output, which noise does not give
 _NEGLIGIBLE = 2.0**-16  # a difference that raises no such doubt, however small the values
 _SIZE_MOVES = 4
@@ -233,8 +234,10 @@ def _by_parts(found: Difference, truth: Truth, gaps: Gaps) -> Difference:
         )
     allowed, count = _FEW_STRAYS + _STRAY_SHARE * sums["moving"], np.maximum(sums["count"], 1)
     crowding = float((sums["strays"] / allowed).max())
-    if not truth.is_float:  # A stray index may be off by any amount, so it takes many near ties.
-        crowding = max(crowding, sums["strays"][0] / (0.5 + _STRAY_SHARE * sums["moving"][0]))
+    if (
+        truth.noise.alternatives
+    ):  # A stray index may be off by any amount, so it takes many near ties.
+        crowding = max(crowding, sums["strays"][0] / (0.5 + _STRAY_INDEX_SHARE * sums["moving"][0]))
     if (sums["gross"] > _GROSS_STRAYS * allowed).any():
         return replace(found, zone=Zone.BEYOND, score=max(found.score, crowding), doubt="")
     if crowding > 1:

@@ -59,11 +59,18 @@ def measure_noise(
     move = open_tensor(file) if file else np.concatenate([[], *moves]).reshape(reference.shape)
     if is_float and nudged is not None and nudged.shape == reference.shape:
         return Noise(move, size_move, _responses(reference, nudged))
-    if reference.dtype.kind in "iu":
-        largest = max((piece.max() for (piece,) in pieces(move)), default=0)
-        if largest > max(1, _INDEX_MOVE * rms_size(reference)):
-            return Noise(move, size_move, alternatives=alike)
-    return Noise(move, size_move)
+    flips = reference.dtype.kind in "iu" and _is_index(reference, move, alike)
+    return Noise(move, size_move, alternatives=alike if flips else ())
+
+
+def _is_index(reference: Tensor, move: Tensor, draws: Sequence[Tensor]) -> bool:
+    """A label or an index jumps far or not at all. A number that moves far moves in every draw."""
+    largest, moving, unchanged = 0.0, 0, 0
+    for expected, moves, *others in pieces(reference, move, *draws):
+        largest, moving = max(largest, moves.max()), moving + int(np.count_nonzero(moves))
+        unchanged += sum(int(((other == expected) & (moves > 0)).sum()) for other in others)
+    jumps = largest > max(1, _INDEX_MOVE * rms_size(reference))
+    return bool(jumps and 5 * unchanged > moving * len(draws))
 
 
 def sizes_of(values: NDArray[Any]) -> Floats:

@@ -127,6 +127,8 @@ class _Perturber:
         op, results = node.op_type, [name for name in node.output if name in self._varying]
         if results and (op.endswith("QuantizeLinear") or is_quantised_op(node)):
             return self._add_flipping(node)
+        if op == "Cast" and node.input[0] in self._noisy and results:
+            self._keep_in_range(node)
         results = [name for name in results if self._types.get(name) in FLOATS]
         if not (results and self._rounds(node, results[0])):
             return self._new.add(node)
@@ -208,10 +210,20 @@ class _Perturber:
         new.add(node)
         steps, spill = new.op("Cast", node.output[0], to=TensorProto.FLOAT), _FLIPPED_SHARE / 2
         steps = new.op("Floor", new.op("Add", steps, self._uniform(steps, -spill, 1 + spill)))
-        for op, limit in (("Max", np.iinfo(dtype).min), ("Min", np.iinfo(dtype).max)):
-            steps = new.op(op, steps, new.constant(limit))
-        new.op("Cast", steps, out=name, to=self._types[name])
+        new.op("Cast", self._clipped(steps, dtype), out=name, to=self._types[name])
         return self._noisy.add(name)
+
+    def _keep_in_range(self, cast: NodeProto) -> None:
+        """An error must not make a pixel or a sample at full scale wrap around."""
+        dtype = helper.tensor_dtype_to_np_dtype(graph.attribute(cast, "to"))
+        if dtype.kind in "iu" and dtype.itemsize < 4 and self._types.get(cast.input[0]) in FLOATS:
+            single = self._new.op("Cast", cast.input[0], to=TensorProto.FLOAT)
+            cast.input[0] = self._clipped(single, dtype)
+
+    def _clipped(self, value: str, dtype: np.dtype[Any]) -> str:
+        for op, limit in (("Max", np.iinfo(dtype).min), ("Min", np.iinfo(dtype).max)):
+            value = self._new.op(op, value, self._new.constant(limit))
+        return value
 
     def _uniform(self, like: str, low: float, high: float) -> str:
         seed = float(self._seeds.randrange(1, 1 << 24))

@@ -91,3 +91,11 @@ def test_a_label_may_flip_only_to_a_near_tie():
     (truth,) = truths(model, {"x": scores})
     assert compare(np.where(np.arange(40) == 3, 30, 10), truth).zone is Zone.WITHIN
     assert compare(np.where(np.arange(40) < 4, 11, 10), truth).zone is not Zone.WITHIN
+
+
+def test_samples_at_full_scale_do_not_wrap_around_and_are_no_indices():
+    text = """(float16[2000] x) => (int16[2000] y) <float top = {32767}> { cube = Mul(x, x)
+        t = Tanh(cube)  f = Cast <to = 1> (t)  m = Mul(f, top)  y = Cast <to = 5> (m) }"""
+    (truth,) = truths(*models.build(text))
+    assert (truth.reference.max(), truth.noise.move.max() < 200) == (32767, True)
+    assert compare((truth.reference * 0.9995).astype(np.int16), truth).zone is Zone.WITHIN
