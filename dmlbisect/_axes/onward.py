@@ -64,9 +64,12 @@ def _steps(study: Study, result: Result) -> Iterator[tuple[str, list[str]]]:
     options, bench, failing = study.options, study.model_bench, result.conclusion == "never-worked"
     if options.provider is not DIRECTML:
         return
-    held = [("--dml", options.dml)]
+    # The other axes try one DLL, so with several --dll the command has to choose.
+    given, several = study.releases.given, len(options.places.dlls) > 1
+    chosen = options.dml or study.releases.own or max(given, default=None)
+    held: list[tuple[str, object]] = [("--dml", chosen if several else options.dml)]
     axes: dict[str, tuple[str, list[tuple[str, object]]]] = {"directml": ("the DLL", [])}
-    axes |= {"ort": ("onnxruntime's releases", [])}
+    axes |= {"ort": ("onnxruntime's releases", held if several else [])}
     if failing and len(distinct(bench.adapters)) > 1:
         axes["adapter"] = "your other GPUs", [*held]
     sizes = (

@@ -94,6 +94,6 @@ def _no_blame(study: Study, new: Setup, fault: Verdict | None, flaky: list[str])
         return scene.result(Conclusion.NO_FAULT, None, words, (), scene.report(), reproduced=False)
     each = {t.value: f"{t.verdict}{t.reason and f' ({t.reason})'}" for t in scene.trials}
     words = f"neither can be blamed: {'; '.join(f'{k} is {v}' for k, v in each.items())}."
-    scene = replace(scene.seeking(fault), steering=[])
-    then = scene.settling() or scene.again("--axis", "directml")
+    scene = scene.seeking(fault)
+    then = scene.settling() or replace(scene, steering=[]).again("--axis", "directml")
     return scene.result(Conclusion.INCONCLUSIVE, fault, words, (), then)

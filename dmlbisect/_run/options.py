@@ -127,7 +127,8 @@ class Options:
 
     def axis_words(self) -> list[str]:
         axis = None if self.axis == "directml" else self.axis
-        return flag_words([("--axis", axis), ("--range", self.span), ("--dml", self.dml)])
+        wheels = [("--good", self.good), ("--bad", self.bad)] if axis == "wheel" else []
+        return flag_words([("--axis", axis), *wheels, ("--range", self.span), ("--dml", self.dml)])
 
 
 def _axis(text: str) -> str:

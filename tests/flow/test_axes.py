@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from ..support import models
+from ..support.dlls import stand_in
 from ..support.machine import GPU, WHEELS
 
 INTEL = replace(GPU, index=1, name="Iris Xe", vendor_id=0x8086, driver="31.0.101.5", fastest=False)
@@ -134,6 +135,24 @@ def test_a_runtime_that_cannot_drive_the_old_dll_is_not_blamed_for_an_error(run,
         "error",
         "1.13.1",
     )
+
+
+def test_a_close_call_between_wheels_is_settled_on_the_same_wheels(run, machine, call):
+    machine.rule = lambda job: "N"
+    result = run("--axis", "wheel", "--good", "1.15.1", "--bad", "1.24.4")
+    assert result["conclusion"] == "inconclusive"
+    assert "--axis wheel --good 1.15.1 --bad 1.24.4 --rtol 0 --atol" in result["next_command"]
+
+
+def test_after_several_dlls_the_next_axis_holds_the_newest(call, case):
+    words = []
+    for release in ("1.12.1", "1.15.4"):
+        Path(f"{release}.dll").write_bytes(stand_in(release))
+        words += ["--dll", f"{release}.dll"]
+    result = json.loads(call("run", *case.words, *words, "--json").stdout)
+    onward = follow(call, result)
+    assert (result["conclusion"], onward["axis"]) == ("no-fault", "ort")
+    assert {trial["dll_version"] for trial in onward["trials"]} == {"1.15.4"}
 
 
 def test_wheels_with_one_dll_or_no_fault(run, machine):
