@@ -18,6 +18,7 @@ from dmlbisect._run.options import Options
 from dmlbisect._run.runtime import too_new
 
 _COMMAND = re.compile(r"(?:^ *|: |`)dmlbisect ([a-z]+)((?: [^`\n]*)?)(?:`|$)", re.MULTILINE)
+_EXAMPLES = {"VERSION": "1.12.1"}  # for a word that the user has to fill in
 
 
 def check_commands(*texts):
@@ -28,7 +29,7 @@ def check_commands(*texts):
         for name, rest in _COMMAND.findall(text):
             if name in cli.commands and rest:
                 try:
-                    _validate(name, _words(rest))
+                    _validate(name, [_EXAMPLES.get(word, word) for word in _words(rest)])
                 except Exception as error:
                     raise AssertionError(f"It printed `dmlbisect {name}{rest}`: {error}") from error
 
