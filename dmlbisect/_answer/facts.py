@@ -31,6 +31,7 @@ class Facts:
     recommended_dll: Path | None = None
     still_hidden: str = ""  # why no older runtime helped, if one was wanted
     converted: Path | None = None  # the model that the older runtime ran in place of the user's
+    converted_for: tuple[Version, ...] = ()  # every runtime that ran such a model
     outputs: tuple[OutputFinding, ...] = ()  # where the outputs go wrong on different releases
 
     @property

@@ -55,12 +55,12 @@ def _recommendation(facts: Facts) -> Iterator[str]:
 
 
 def _conversion(facts: Facts) -> Iterator[str]:
-    if facts.converted:
-        series = history.series_of(Version.parse(facts.scene.setup.onnxruntime))
+    for runtime in facts.converted_for:
+        series, kept = history.series_of(runtime), str(runtime) == facts.scene.setup.onnxruntime
         yield (
-            f"{facts.scene.under} reads up to IR version {series.max_ir} and opset "
-            f"{series.max_opset}, so it ran a conversion of the model that is equal on the CPU: "
-            f"{facts.converted}"
+            f"onnxruntime {runtime} reads up to IR version {series.max_ir} and opset "
+            f"{series.max_opset}, so it ran a conversion of the model that is equal on the CPU"
+            + (f": {facts.converted}" if kept else ".")
         )
 
 

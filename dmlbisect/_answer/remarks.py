@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from .._core.providers import DIRECTML, Provider
-from .._core.text import counted, listed, listed_briefly
+from .._core.text import counted, listed
 from .._core.version import Version
 from .._host.host import HostFacts
 from .._log.records import ReferenceRecord
@@ -61,7 +61,10 @@ def _of_reference(reference: ReferenceRecord) -> Iterator[str]:
     if reference.optimisation:
         yield "The CPU ran without optimisations, since with them it fails or is unsteady."
     if reference.fixed_random:
-        yield f"Both sides got the same values from the {listed_briefly(reference.fixed_random)}."
+        yield (
+            "A few nodes were added, so that both sides got the same values from random nodes such "
+            f"as the {reference.fixed_random[0]}."
+        )
     if reference.noise_problem:
         yield (
             "The model's noise could not be measured, so its limits come from its precision: "

@@ -11,6 +11,7 @@ from .._core.version import Version
 from .._judge.evidence import Verdict
 from .._log.result import Result
 from .._log.setup import Setup
+from .._model.variants import limits_of
 from .._run.conversion import obstacle_to, save_converted
 from .._run.runtime import made_for
 from .._search.question import Question
@@ -41,6 +42,11 @@ class _UnderRuntimes:
         lab = self.study.lab
         setups = {release: self.setup(runtime, release) for release in lab.catalog.versions}
         return lab.tryer(setups, output=self.output).trials()
+
+    def converted_for(self) -> tuple[Version, ...]:
+        """Return the older runtimes that were given a converted model."""
+        usable = (runtime for runtime, obstacle in self.ready.items() if not obstacle)
+        return tuple(r for r in usable if limits_of(self.study.model_bench.model, r))
 
     def runtime_for(self, release: Version) -> Version:
         space = self.study.lab.space
@@ -91,6 +97,7 @@ def bisect_directml(study: Study) -> Result:
             recommended_dll=dll.path if dll else None,
             still_hidden=outcome.still_hidden,
             converted=save_converted(study.bench, outcome.runtime) if study.bench else None,
+            converted_for=under.converted_for(),
             outputs=outputs,
         )
     )

@@ -73,9 +73,7 @@ def test_a_random_node_is_judged_with_the_same_values_on_both_sides(machine, run
     machine.picture("G G G G W W")
     result = run(case=case)
     assert (result["last_good"], result["first_bad"]) == ("1.12.1", "1.13.1")
-    assert (
-        "Both sides got the same values from the RandomNormalLike node 'dice'." in result["notes"]
-    )
+    assert any("same values" in note and "node 'dice'" in note for note in result["notes"])
 
 
 def test_an_output_that_is_not_judged_is_in_the_headline(run, check, tmp_path):

@@ -37,6 +37,13 @@ def test_a_default_export_gets_its_boundary_through_a_converted_model(
     assert "--model converted/model.onnx" in Path("run/report.md").read_text("utf-8")
 
 
+def test_a_conversion_is_named_even_if_it_gives_no_boundary(machine, run, export):
+    machine.rule = lambda job: "E" if job["runtime"] == "1.24.4" else "G"
+    result = run(case=export)
+    assert (result["conclusion"], result["converted_model"]) == ("never-worked", None)
+    assert any("1.16.3 reads up to IR version 9" in note for note in result["notes"])
+
+
 def test_a_conversion_that_is_not_equal_on_the_cpu_is_not_used(machine, run, export):
     hide_the_boundary(machine)
     machine.cpu_rule = lambda job: "converted" in Path(job["tasks"][0]["model"]).name and "W"
