@@ -119,9 +119,7 @@ class Gate:
         for kit in fault.kits:
             measured, ending, doubtful = self._trial(kit, candidate)
             if doubtful and kit != fault.good:
-                self._crew.standing(
-                    fault, kit
-                ).close()  # so that the next trial is in a fresh process
+                self._crew.standing(fault, kit).close()  # the next trial gets a fresh process
                 measured, ending, _ = self._trial(kit, candidate)
             trials.append((kit, measured, ending))
             alone = judge([measured])[0]

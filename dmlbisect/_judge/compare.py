@@ -23,6 +23,7 @@ _NEVER_GOOD, _NEVER_GOOD_SLICE, _NEVER_GOOD_ELEMENT = 0.1, 0.12, 0.5
 _NEVER_GOOD_GAIN = 0.03  # the same for a factor on the whole output, which noise does not give
 _NEGLIGIBLE = 2.0**-16  # a difference that raises no such doubt, however small the values
 _SIZE_MOVES = 4
+_LARGEST_SCORE = 1e6
 _NOISY = ", but rounding alone changes the CPU's result as much"
 
 
@@ -234,11 +235,12 @@ def _by_parts(found: Difference, truth: Truth, gaps: Gaps) -> Difference:
         )
     allowed, count = _FEW_STRAYS + _STRAY_SHARE * sums["moving"], np.maximum(sums["count"], 1)
     crowding = float((sums["strays"] / allowed).max())
-    if (
-        truth.noise.alternatives
-    ):  # A stray index may be off by any amount, so it takes many near ties.
+    if truth.noise.alternatives:
+        # A stray index may be off by any amount, so it takes many near ties to allow one.
         crowding = max(crowding, sums["strays"][0] / (0.5 + _STRAY_INDEX_SHARE * sums["moving"][0]))
-    if (sums["gross"] > _GROSS_STRAYS * allowed).any():
+    # In a very noisy model, even an output of zeros may stay under its ceilings.
+    lost = (found.relative_error or 0) > _NEVER_GOOD_ELEMENT and sums["far"][0] > 0
+    if (lost and crowding > 1) or (sums["gross"] > _GROSS_STRAYS * allowed).any():
         return replace(found, zone=Zone.BEYOND, score=max(found.score, crowding), doubt="")
     if crowding > 1:
         found = replace(found, zone=max(found.zone, Zone.BETWEEN), score=max(found.score, crowding))
@@ -260,5 +262,6 @@ def _blurred(found: Difference, excess: float) -> Difference:
     if excess <= 1 or found.zone > Zone.UNJUDGED or math.isinf(found.score):
         return found
     if found.zone is Zone.BETWEEN:
-        return replace(found, score=max(found.score, excess))
+        # The excess is Inf for a zero with no scale, which a good release can still settle.
+        return replace(found, score=max(found.score, min(excess, _LARGEST_SCORE)))
     return replace(found, zone=Zone.UNJUDGED, score=max(found.score, excess), doubt=_NOISY)

@@ -14,6 +14,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
 from . import graph
 from .edit import Builder, editable, set_nodes
+from .gelu import vary_gelu
 from .precision import widen
 from .types import FLOATS, HALVES, element_types, is_quantised_op
 
@@ -57,6 +58,7 @@ _ABSOLUTE |= dict.fromkeys(_ops("Acos Asin Atan Cos Sin Tan"), 2.0**-13)
 def perturbed_model(model: ModelProto, feeds: Sequence[Mapping[str, NDArray[Any]]]) -> ModelProto:
     """Return a copy that makes other rounding errors on each run. It computes halves in fp32."""
     copy = editable(model)
+    vary_gelu(copy)
     whole = {name for name, value in graph.small_constants(copy).items() if _is_whole(value)}
     whole |= {
         name for name in feeds[0] if all(_is_whole(feed[name]) for feed in feeds if name in feed)

@@ -28,7 +28,9 @@ def test_a_quiet_fault_is_wrong_in_a_lone_check(tool, tmp_path, name):
     assert any("second opinion sides with the CPU" in note for note in trial["notes"])
 
 
-@pytest.mark.parametrize("name", ["integer_products", *in_full("resized_image", "flat_image")])
+@pytest.mark.parametrize(
+    "name", ["integer_products", *in_full("resized_image", "flat_image", "tanh_gelu")]
+)
 def test_directml_is_good_where_the_cpu_overflows_or_rounds_otherwise(tool, tmp_path, name):
     assert tool("check", *hard.write(tmp_path, name).words)["verdict"] == "good"
 

@@ -41,6 +41,11 @@ HEALTHY = {
         dim = Mul(x, tenth)  y = InstanceNormalization(dim, ones, zeros) }""",
     "integer_products": """(uint8[8, 256] image, int8[256, 64] signed) => (int32[8, 64] y) {
         y = MatMulInteger(image, signed) }""",
+    "tanh_gelu": """(float[8, 64] x, float[64, 16] v) => (float[8, 16] y)
+        <float half = {0.5}, float three = {3}, float cubic = {0.044715}, float one = {1},
+        float root = {0.7978846}> {
+        z = Add(x, x)  m = Mul(z, half)  p = Pow(z, three)  q = Mul(p, cubic)  s = Add(z, q)
+        u = Mul(s, root)  t = Tanh(u)  w = Add(t, one)  g = Mul(m, w)  y = MatMul(g, v) }""",
 }
 TEXTS = {
     **QUIET,

@@ -48,6 +48,13 @@ def test_a_long_sum_in_another_order_is_good_although_allclose_refuses_it():
     assert difference(one_by_one).zone is Zone.WITHIN
 
 
+def test_zeros_are_wrong_even_where_the_noise_is_a_fifth_of_the_values():
+    random = np.random.default_rng(1)
+    reference = random.uniform(1, 2, 1000).astype("f")
+    draws = [reference * (1 + 0.2 * random.normal(size=1000)).astype("f") for _ in range(12)]
+    assert difference(0 * reference, reference, draws).zone is Zone.BEYOND
+
+
 def test_half_precision_gets_its_own_floor():
     coarse = Y.astype("e").astype("f") * np.float32(1.001)
     assert difference(coarse, draws=DRAWS[HALF]).zone is Zone.WITHIN

@@ -1,5 +1,7 @@
 """The judge on whole models: each part of an output gets the tolerance of what computes it."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -41,6 +43,16 @@ def test_products_that_are_added_in_fp16_are_good_and_a_lost_term_in_ten_is_not(
     assert (found.zone, found.relative_error > 0.004) == (Zone.WITHIN, True)
     lost = products[:, terms // 10 :].sum(axis=1, dtype="f").astype("e")
     assert compare(lost, truth).zone is Zone.BEYOND
+
+
+def test_the_exact_gelu_may_stand_in_for_the_tanh_form_and_a_coarser_one_may_not():
+    model, feed = hard.build("tanh_gelu")
+    (truth,), z = truths(model, feed), 2 * feed["x"]
+    exact = z / 2 * (1 + np.vectorize(math.erf)(z / math.sqrt(2)))
+    found = compare((exact @ feed["v"]).astype("f"), truth)
+    assert (found.zone, found.max_abs_error > 0.002) == (Zone.WITHIN, True)
+    coarser = z / (1 + np.exp(-1.702 * z))
+    assert compare((coarser @ feed["v"]).astype("f"), truth).zone is not Zone.WITHIN
 
 
 def test_a_pixel_may_flip_by_one_step_and_not_by_a_hundred():
