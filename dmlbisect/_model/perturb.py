@@ -43,6 +43,8 @@ _SUMS = _ops("Add Sub Sum")
 _KEEP_WHOLE = _SUMS | _ops("Cast CastLike CumSum Mod Mul ReduceProd ReduceSum")
 # These also compute sizes, where any error would be a real one.
 _ARITHMETIC = _KEEP_WHOLE | _ops("DequantizeLinear Div Pow Reciprocal Sqrt")
+# These first subtract the largest value, which is exact, so a large operand does no harm.
+_SOFTMAX = _ops("LogSoftmax Softmax")
 _CONVOLUTIONS = _ops("Conv ConvTranspose DeformConv FusedConv NhwcConv")
 _PRODUCTS = _CONVOLUTIONS | _ops("""
     Attention Einsum FusedGemm FusedMatMul Gemm GRU LSTM MatMul MatMulNBits RNN""")
@@ -141,7 +143,7 @@ class _Perturber:
             reach = self._new.constant(_QUANTISED_INSIDE)
         at = next((n for n, name in enumerate(node.input[:2]) if name in self._varying), 0)
         operand = node.input[at] if self._types.get(node.input[at]) in FLOATS else None
-        if operand and op not in _ARITHMETIC and (reach or operand not in self._noisy):
+        if operand and op not in _ARITHMETIC | _SOFTMAX and (reach or operand not in self._noisy):
             # Errors in the terms of a sum show how much of it cancels.
             node.input[at] = self._scaled(operand, self._types[operand], reach)
         raw = {name: self._new.name() for name in results}

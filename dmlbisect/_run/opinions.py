@@ -11,8 +11,9 @@ from onnx import ModelProto, TensorProto
 from .._core.process import run_logged
 from .._core.version import Version
 from .._inputs.arrays import npz_bytes
+from .._judge.tensor import open_tensor
 from .._log.folder import RunFolder
-from .._log.records import OpinionsRecord, ReferenceRecord
+from .._log.records import Expected, OpinionsRecord, ReferenceRecord
 from .._model.edit import editable
 from .._model.model import Model
 from .._model.precision import widen
@@ -57,7 +58,7 @@ def opinions_on(
         with source.run(tasks, None, model.arithmetic, "ORT_DISABLE_ALL") as (ending, at):
             done = ending.report.outputs
             opinions = {
-                way: [{n: folder.keep_file(at / f) for n, f in run.items()} for run in runs]
+                way: _kept(folder, reference, runs, at)
                 for way, runs in zip(ways, done, strict=False)
             }
             probed = [run for runs in done[len(ways) :] for run in runs]
@@ -69,6 +70,22 @@ def opinions_on(
     record = OpinionsRecord(reference.key, opinions, known_cpu_faults(variants.original), overflows)
     folder.append(record)
     return record
+
+
+def _kept(folder: RunFolder, reference: ReferenceRecord, runs: Outputs, at: Path) -> Outputs:
+    """A widened model gives the items of a sequence in the wide type, so those are cast back."""
+
+    def kept(file: Path, expected: Expected) -> str:
+        given, wanted = open_tensor(file).dtype, folder.tensor(expected.tensor).dtype
+        if given != wanted and given.kind == wanted.kind == "f":
+            with np.errstate(over="ignore"):
+                return folder.keep_array(np.load(file).astype(wanted))
+        return folder.keep_file(file)
+
+    return [
+        {name: kept(at / file, outputs[name]) for name, file in run.items() if name in outputs}
+        for run, outputs in zip(runs, reference.outputs, strict=False)
+    ]
 
 
 def _overflows(

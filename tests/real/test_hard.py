@@ -21,7 +21,9 @@ def guilty(found):
     return [node["name"] for node in found["guilty_nodes"]]
 
 
-@pytest.mark.parametrize("name", ["scores_beside_boxes", "hiss", *in_full(*FULL_QUIET)])
+@pytest.mark.parametrize(
+    "name", ["scores_beside_boxes", "hiss", *in_full(*FULL_QUIET, "gate_in_a_sequence")]
+)
 def test_a_quiet_fault_is_wrong_in_a_lone_check(tool, tmp_path, name):
     trial = tool("check", *hard.write(tmp_path, name).words, code=1)
     assert trial["verdict"] == "wrong"

@@ -52,6 +52,8 @@ TEXTS = {
     **HEALTHY,
     "hiss": f"""(float[1, 8, 16] x) => (float[1, 4, 16] y) {{ {_GATE.format("x", "voice")}
         [dice] n = RandomNormalLike <scale = 0.001> (voice)  y = Add(voice, n) }}""",
+    "gate_in_a_sequence": f"""(float[1, 8, 16] x) => (seq(float[1, 4, 16]) y) {{
+        {_GATE.format("x", "gated")}  y = SequenceConstruct(gated) }}""",
     "two_faults": f"""(float[1, 8, 16] x, float[16] v) => (float[1, 4, 16] y, float[8] z)
         <int64[2] rows = {{8, 16}}> {{
         {_GATE.format("x", "y")}  m = Reshape(x, rows)  z = MatMul(m, v) }}""",

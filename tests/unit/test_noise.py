@@ -55,6 +55,12 @@ def test_the_exact_gelu_may_stand_in_for_the_tanh_form_and_a_coarser_one_may_not
     assert compare((coarser @ feed["v"]).astype("f"), truth).zone is not Zone.WITHIN
 
 
+def test_a_large_offset_does_not_loosen_a_softmax():
+    model, feed = models.build("(float[4, 8] x) => (float[4, 8] y) { y = Softmax(x) }")
+    (truth,) = truths(model, {"x": feed["x"] + 10000})
+    assert compare(truth.reference * np.float32(1.02), truth).zone is Zone.BEYOND
+
+
 def test_a_pixel_may_flip_by_one_step_and_not_by_a_hundred():
     (truth,) = truths(*hard.build("resized_image"))
     pixels, near_edge = truth.reference, truth.noise.move > 0
