@@ -41,3 +41,11 @@ def test_a_pin_file_and_a_cache(stored, call, own):
     assert [each["version"] for each in json.loads(listed.stdout)["versions"]] == ["1.12.1"]
     assert call("pin", *words, "--offline", "--no-proof").exit_code == 0
     assert call("pin", "--check", *words).exit_code == 0
+
+
+def test_a_stored_run_replays_its_trials_and_keeps_its_explanation(stored, call, machine, case):
+    machine.picture("W W W W W W")  # a new trial would change the answer
+    words = "--good", "1.12.1", "--bad", "1.13.1", "--out", stored / "run", "--json"
+    result = json.loads(call("run", *case.words, "--source", machine.feed, *words).stdout)
+    assert (result["last_good"], result["first_bad"], machine.trials) == ("1.12.1", "1.13.1", [])
+    assert "Guilty nodes" in (stored / "run" / "report.md").read_text("utf-8")
