@@ -17,10 +17,10 @@ from pathlib import Path
 
 import requests
 
-from dmlbisect._core.progress import Progress
-from dmlbisect._core.version import Version
-from dmlbisect._run.options import Places
-from dmlbisect._run.workspace import open_workspace
+from dmlbisect._env.places import Places
+from dmlbisect._env.workspace import open_workspace
+from dmlbisect._util.progress import Progress
+from dmlbisect._util.version import Version
 from tests.support import models
 
 _STEP = """

@@ -6,27 +6,27 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dmlbisect._core import files
-from dmlbisect._core.errors import DmlBisectError
-from dmlbisect._core.progress import Progress
-from dmlbisect._core.version import Version
-from dmlbisect._inputs.arrays import Arrays
-from dmlbisect._judge.evidence import Verdict
-from dmlbisect._judge.verdict import judge
-from dmlbisect._log.folder import RunFolder
-from dmlbisect._log.records import TrialRecord
-from dmlbisect._log.setup import Setup
+from dmlbisect._env.runtime import too_new
+from dmlbisect._env.workspace import Workspace
+from dmlbisect._judge.judgement import judge
+from dmlbisect._judge.verdict import Verdict
+from dmlbisect._model.inputs.arrays import Arrays
 from dmlbisect._model.model import read_model
-from dmlbisect._run.bench import Bench, require_outputs
-from dmlbisect._run.kit import Kit
-from dmlbisect._run.launcher import adapters_seen_by, python_in
-from dmlbisect._run.opinions import opinions_on
-from dmlbisect._run.options import Options
-from dmlbisect._run.reference import Source, kept, reference_for
-from dmlbisect._run.runtime import too_new
-from dmlbisect._run.standing import StandingWorker
-from dmlbisect._run.trial import ModelRig
-from dmlbisect._run.workspace import Workspace
+from dmlbisect._search.options import Options
+from dmlbisect._trial.case import Bench, require_outputs
+from dmlbisect._trial.compute import Source, kept, reference_for
+from dmlbisect._trial.kit import Kit
+from dmlbisect._trial.log.folder import RunFolder
+from dmlbisect._trial.log.records import TrialRecord
+from dmlbisect._trial.opinions import opinions_on
+from dmlbisect._trial.pool import adapters_seen_by, python_in
+from dmlbisect._trial.setup import Setup
+from dmlbisect._trial.standing import StandingWorker
+from dmlbisect._trial.trial import ModelRig
+from dmlbisect._util import files
+from dmlbisect._util.errors import DmlBisectError
+from dmlbisect._util.progress import Progress
+from dmlbisect._util.version import Version
 
 RUNTIME, DIRECTML = Version.parse("1.24.4"), Version.parse("1.15.4")
 

@@ -16,7 +16,7 @@ import torch
 from onnx import helper, numpy_helper
 from onnxruntime import quantization
 
-from dmlbisect._inputs.arrays import Arrays
+from dmlbisect._model.inputs.arrays import Arrays
 
 from . import CACHE
 from .architectures import Built

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
-from dmlbisect._inputs.arrays import Arrays
+from dmlbisect._model.inputs.arrays import Arrays
 
 Array = NDArray[Any]
 

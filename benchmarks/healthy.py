@@ -10,9 +10,9 @@ import onnx
 from huggingface_hub import hf_hub_download
 from onnx.backend.test.case.node import collect_testcases
 
-from dmlbisect._core.history import SERIES
-from dmlbisect._inputs.arrays import Arrays
-from dmlbisect._inputs.read import read_inputs
+from dmlbisect._env.history import SERIES
+from dmlbisect._model.inputs.arrays import Arrays
+from dmlbisect._model.inputs.read import read_inputs
 from dmlbisect._model.model import read_model
 from tests.support import models
 

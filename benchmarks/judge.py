@@ -13,10 +13,10 @@ import onnx
 from polygraphy.comparator import CompareFunc, IterationResult
 from polygraphy.logger import G_LOGGER
 
-from dmlbisect._core.progress import Progress
-from dmlbisect._inputs.arrays import Arrays
-from dmlbisect._run.options import Places
-from dmlbisect._run.workspace import open_workspace
+from dmlbisect._env.places import Places
+from dmlbisect._env.workspace import open_workspace
+from dmlbisect._model.inputs.arrays import Arrays
+from dmlbisect._util.progress import Progress
 
 from . import CACHE
 from .architectures import ARCHITECTURES

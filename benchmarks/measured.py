@@ -15,7 +15,7 @@ import psutil
 # The host's `run` holds one worker process from its start to its end, and nothing else.
 _CLOCKED = """
 import atexit, json, sys, time
-from dmlbisect._cli.main import main
+from dmlbisect._commands.cli.main import main
 from dmlbisect._run import workspace
 seconds, choose = [], workspace.host_for_this_machine
 def clocked(*given):
@@ -35,7 +35,7 @@ main()
 
 
 @dataclass(frozen=True)
-class Measured:
+class Measurement:
     result: Any
     seconds: float
     workers: list[float]  # the seconds of each; the first includes the host's start
@@ -43,7 +43,7 @@ class Measured:
     all_memory: int  # the same with every process that it started
 
 
-def measured(folder: Path, cache: Path, *words: object, memory: bool = False) -> Measured:
+def measured(folder: Path, cache: Path, *words: object, memory: bool = False) -> Measurement:
     command = [sys.executable, "-c", _CLOCKED, *map(str, words), "--json"]
     env, own, everyone = {**os.environ, "DMLBISECT_CACHE": str(cache)}, 0, 0
     with (folder / "out").open("w") as out, (folder / "err").open("w") as err:
@@ -59,4 +59,4 @@ def measured(folder: Path, cache: Path, *words: object, memory: bool = False) ->
     said = (folder / "err").read_text()
     assert code == 0, said
     result, workers = json.loads((folder / "out").read_text()), json.loads(said.splitlines()[-1])
-    return Measured(result, seconds, workers, own, everyone)
+    return Measurement(result, seconds, workers, own, everyone)

@@ -19,19 +19,19 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 import dmlbisect
-from dmlbisect._cache.cache import Cache
-from dmlbisect._core import files
-from dmlbisect._core.progress import Progress
-from dmlbisect._host.choice import host_folder
-from dmlbisect._run.options import Places
-from dmlbisect._run.releases import find_releases
-from dmlbisect._run.workspace import open_workspace
+from dmlbisect._env.cache.cache import Cache
+from dmlbisect._env.host.choice import host_folder
+from dmlbisect._env.places import Places
+from dmlbisect._env.releases import find_releases
+from dmlbisect._env.workspace import open_workspace
+from dmlbisect._util import files
+from dmlbisect._util.progress import Progress
 from tests.support import models
 from tests.support.feed import serve
 
 from . import CACHE
 from .by_hand import ByHand
-from .measured import Measured, measured
+from .measured import Measurement, measured
 from .packages import padded
 
 RATE = 100e6 / 8
@@ -69,7 +69,7 @@ def bisect(folder: Path) -> Iterator[Row]:
     home = Cache.at(cache).home
     with serve(packages, ranges=True, rate=RATE) as feed:
 
-        def ours(*gone: Path) -> Measured:
+        def ours(*gone: Path) -> Measurement:
             for path in gone:
                 files.remove(path)
             ends = ("--good", good, "--bad", bad, "--ort", RUNTIME, "--out", "run")

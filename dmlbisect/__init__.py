@@ -4,7 +4,7 @@ The names here are the whole public API. All modules below are private.
 """
 
 from ._api import run
-from ._core.errors import DmlBisectError, InputError, MachineError
-from ._log.result import Interval, Result, Trial
+from ._trial.log.result import Interval, Result, Trial
+from ._util.errors import DmlBisectError, InputError, MachineError
 
 __all__ = ["DmlBisectError", "InputError", "Interval", "MachineError", "Result", "Trial", "run"]

@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from ._core.progress import Progress
-from ._log.result import Result
+from ._trial.log.result import Result
+from ._util.progress import Progress
 
 StrPath = str | os.PathLike[str]
 
@@ -45,8 +45,9 @@ def run(
     Raises `InputError` for a wrong call or bad input, and `MachineError` if this machine or its
     network can't do the job.
     """
-    from ._axes.run import run as search
-    from ._run.options import Options, Places
+    from ._commands.run import run as search
+    from ._env.places import Places
+    from ._search.options import Options
 
     places = Places(
         sources=_each(sources),

@@ -1,8 +1,8 @@
 import pytest
 from hypothesis import settings
 
-from dmlbisect._cache import cache
-from dmlbisect._sources import config, nuget
+from dmlbisect._env.cache import cache
+from dmlbisect._env.sources import config, nuget
 
 from .support.feed import dead_url
 

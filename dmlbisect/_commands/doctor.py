@@ -6,21 +6,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from .._core import history
-from .._core.errors import InputError, MachineError
-from .._core.progress import Progress
-from .._core.text import counted, size
-from .._core.uv import WHEEL
-from .._core.version import Version
-from .._judge.evidence import how_it_failed
-from .._run.adapter import choose_adapter
-from .._run.launcher import bare_python, list_adapters, python_in, run_worker
-from .._run.options import Places
-from .._run.releases import find_releases
-from .._run.runtime import newest_runtime
-from .._run.workspace import Workspace, open_workspace
-from .._sandbox.installed import find_installed
-from .._sandbox.sandbox import built_sandboxes
+from .._env import history
+from .._env.places import Places
+from .._env.releases import find_releases
+from .._env.runtime import newest_runtime
+from .._env.sandbox.installed import find_installed
+from .._env.sandbox.sandbox import built_sandboxes
+from .._env.uv import WHEEL
+from .._env.workspace import Workspace, open_workspace
+from .._trial.adapter import choose_adapter
+from .._trial.evidence import how_it_failed
+from .._trial.pool import bare_python, list_adapters, python_in, run_worker
+from .._util.errors import InputError, MachineError
+from .._util.progress import Progress
+from .._util.text import counted, size
+from .._util.version import Version
 
 State = Literal["ok", "later", "blocked"]
 _LEAST_DISK = 1_000_000_000

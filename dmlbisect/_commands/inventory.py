@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._cache.cache import Cache
-from .._cache.dlls import DllStore
-from .._core import files
-from .._core.progress import Progress
-from .._host.choice import host_folder
-from .._run.options import Places
-from .._run.releases import find_releases
-from .._run.workspace import file_errors_explained, open_workspace
-from .._sandbox.sandbox import built_sandboxes
+from .._env.cache.cache import Cache
+from .._env.cache.dlls import DllStore
+from .._env.host.choice import host_folder
+from .._env.places import Places
+from .._env.releases import find_releases
+from .._env.sandbox.sandbox import built_sandboxes
+from .._env.workspace import file_errors_explained, open_workspace
+from .._util import files
+from .._util.progress import Progress
 
 
 @dataclass(frozen=True)

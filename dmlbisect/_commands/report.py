@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from .._core.paths import usable
-from .._log.folder import RunFolder
+from .._env.workspace import file_errors_explained
 from .._report.write import Written, write_reports
-from .._run.workspace import file_errors_explained
+from .._trial.log.folder import RunFolder
+from .._util.paths import usable
 
 MERGED = Path("dmlbisect-report")
 

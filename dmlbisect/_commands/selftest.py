@@ -8,17 +8,18 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from .._axes.run import run
-from .._axes.study import RUNS
-from .._core import files
-from .._core.errors import DmlBisectError
-from .._core.progress import Progress
-from .._log.folder import RunFolder
+from .._env.places import Places
+from .._env.workspace import file_errors_explained
 from .._model.demo import write_demo
 from .._report.privacy import Scrubber, private_here
 from .._report.run import runs_of
-from .._run.options import Options, Places
-from .._run.workspace import file_errors_explained
+from .._search.options import Options
+from .._search.start import RUNS
+from .._trial.log.folder import RunFolder
+from .._util import files
+from .._util.errors import DmlBisectError
+from .._util.progress import Progress
+from .run import run
 
 FORMAT = 1
 RESULT = Path("dmlbisect-selftest.json")
@@ -57,7 +58,7 @@ STEPS = {
 
 
 @dataclass(frozen=True)
-class Outcome:
+class StepResult:
     name: str
     as_expected: bool
     said: str
@@ -68,9 +69,9 @@ class Outcome:
 
 def selftest(
     names: tuple[str, ...], places: Places, adapter: str | None, progress: Progress
-) -> list[Outcome]:
+) -> list[StepResult]:
     """The file is written after each step, so that even a crash of Windows leaves something."""
-    outcomes: list[Outcome] = []
+    outcomes: list[StepResult] = []
     about = {"format": FORMAT, "tool": importlib.metadata.version("dmlbisect")}
     about |= {"system": platform.platform(), "python": platform.python_version()}
     with file_errors_explained():
@@ -82,7 +83,7 @@ def selftest(
     return outcomes
 
 
-def _take(name: str, places: Places, adapter: str | None, progress: Progress) -> Outcome:
+def _take(name: str, places: Places, adapter: str | None, progress: Progress) -> StepResult:
     step, folder, started = STEPS[name], RUNS / "selftest" / name, time.monotonic()
     files.remove(folder)  # nothing is to come from a log
     model, inputs = write_demo(folder, step.model)
@@ -96,4 +97,4 @@ def _take(name: str, places: Places, adapter: str | None, progress: Progress) ->
         result = asdict(runs_of([RunFolder.read(folder)])[0].result)  # as fit to share
         said = result["headline"]
     met = result is not None and all(result[key] == want for key, want in step.expected.items())
-    return Outcome(name, met, said, round(time.monotonic() - started, 1), step.expected, result)
+    return StepResult(name, met, said, round(time.monotonic() - started, 1), step.expected, result)

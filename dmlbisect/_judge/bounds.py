@@ -53,7 +53,7 @@ class _Table:
 
 
 @dataclass(frozen=True)
-class Truth:
+class OutputReference:
     """One output of the reference, with all that others are judged by."""
 
     reference: Tensor

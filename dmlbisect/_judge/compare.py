@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .bounds import Truth
+from .bounds import OutputReference
 from .noise import distance, length
 from .parts import Floats, PartSums
 from .tensor import Tensor, index_of, is_comparable, pieces
@@ -60,7 +60,7 @@ class Difference:
 
 def compare(
     actual: Tensor | None,
-    truth: Truth,
+    truth: OutputReference,
     tolerance: Tolerance | None = None,
     dissent: Sequence[Tensor] = (),
 ) -> Difference:
@@ -93,7 +93,7 @@ def compare(
 Gaps = Iterator[tuple[NDArray[Any], NDArray[Any], Floats, Floats]]
 
 
-def _gaps(actual: Tensor, truth: Truth, dissent: Sequence[Tensor]) -> Gaps:
+def _gaps(actual: Tensor, truth: OutputReference, dissent: Sequence[Tensor]) -> Gaps:
     both = zip(truth.gaps(actual), pieces(truth.reference, *dissent), strict=True)
     for (given, expected, move, gap), (_, *others) in both:
         if expected.dtype == np.float16:  # An overflow may give the largest number, or Inf.
@@ -104,7 +104,9 @@ def _gaps(actual: Tensor, truth: Truth, dissent: Sequence[Tensor]) -> Gaps:
         yield given, expected, move, gap
 
 
-def _other_shape(actual: Tensor | None, truth: Truth, tolerance: Tolerance | None) -> Difference:
+def _other_shape(
+    actual: Tensor | None, truth: OutputReference, tolerance: Tolerance | None
+) -> Difference:
     reference, usual = truth.reference, truth.noise.size_move
     words = "is missing"
     if actual is not None:
@@ -119,7 +121,7 @@ def _other_shape(actual: Tensor | None, truth: Truth, tolerance: Tolerance | Non
 class _Elements:
     """Judges each element alone, and notes whether the parts need a look."""
 
-    truth: Truth
+    truth: OutputReference
     seen: int = 0
     differing: int = 0
     over_floor: int = 0
@@ -215,7 +217,7 @@ class _Elements:
         return abs(self.gain) / _NEVER_GOOD_GAIN if self.far > _NEVER_GOOD_GAIN else 0
 
 
-def _by_parts(found: Difference, truth: Truth, gaps: Gaps) -> Difference:
+def _by_parts(found: Difference, truth: OutputReference, gaps: Gaps) -> Difference:
     sums, more = PartSums(truth.reference.shape), {}
     for _, expected, move, gap in gaps:
         bounds, gap = truth.bounds(expected, move), np.where(np.isinf(gap + move), 0, gap)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .bounds import Truth
+from .bounds import OutputReference
 from .noise import sizes_of
 from .tensor import Tensor, pieces
 
@@ -23,7 +23,7 @@ class Limit:
     allowed: int = 0
 
 
-def plain_limit(truth: Truth, good: Sequence[Tensor], wrong: Sequence[Tensor]) -> Limit:
+def plain_limit(truth: OutputReference, good: Sequence[Tensor], wrong: Sequence[Tensor]) -> Limit:
     """Above the noise and the `good` outputs, and below the `wrong` ones, with room both ways."""
     if not truth.is_float:
         return _integer_limit(truth, good, wrong)
@@ -42,7 +42,7 @@ def plain_limit(truth: Truth, good: Sequence[Tensor], wrong: Sequence[Tensor]) -
     return Limit(rtol, float(f"{min(atol, 1e300):.3g}"), unsteady)
 
 
-def _excess(truth: Truth, actual: Tensor, rtol: float) -> float:
+def _excess(truth: OutputReference, actual: Tensor, rtol: float) -> float:
     """Return the atol that `actual` needs beside `rtol`."""
     with np.errstate(all="ignore"):
         each = (
@@ -52,7 +52,9 @@ def _excess(truth: Truth, actual: Tensor, rtol: float) -> float:
         return float(max(each, default=0))
 
 
-def _integer_limit(truth: Truth, good: Sequence[Tensor], wrong: Sequence[Tensor]) -> Limit:
+def _integer_limit(
+    truth: OutputReference, good: Sequence[Tensor], wrong: Sequence[Tensor]
+) -> Limit:
     """Numbers that move by a step or two get an atol. For the others, differences are counted."""
     largest = max((float(move.max()) for (move,) in pieces(truth.noise.move)), default=0)
     passing, failing = ([_excess(truth, t, 0) for t in each] for each in (good, wrong))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from .._inputs.arrays import npy_header
+from .._model.inputs.arrays import npy_header
 
 PIECE = 1 << 18  # elements
 

@@ -3,7 +3,7 @@
 import statistics
 from dataclasses import dataclass
 
-from .evidence import Verdict
+from .verdict import Verdict
 
 ROUNDS = 7  # two equal setups fall the same way in all of them once in 128 times
 _SLOW = 1.25  # in the median round

@@ -6,9 +6,9 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
-from .._core import limits
-from .._core.errors import InputError
-from .._core.impostors import impostor, other_model_format
+from .._util import limits
+from .._util.errors import InputError
+from .._util.impostors import impostor, other_model_format
 from . import graph
 from .light import load_light
 

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import onnx.parser
 
-from .._core import files
+from .._util import files
 
 _MODELS = {
     # The gate of a gated linear unit, as speech models have it.

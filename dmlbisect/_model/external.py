@@ -9,9 +9,9 @@ from typing import BinaryIO
 from onnx import TensorProto, helper
 from onnx.external_data_helper import uses_external_data
 
-from .._core.errors import InputError
-from .._core.impostors import impostor
-from .._core.paths import usable
+from .._util.errors import InputError
+from .._util.impostors import impostor
+from .._util.paths import usable
 
 _PIECE = 1 << 22
 _AGAIN = "Save the model again with its weights beside it."

@@ -7,9 +7,9 @@ from pathlib import Path
 import onnx
 from onnx import TensorProto
 
-from .._core import files
-from .._core.errors import InputError
-from .._core.paths import usable
+from .._util import files
+from .._util.errors import InputError
+from .._util.paths import usable
 from . import graph
 from .checks import checked_graph
 from .external import weight_files

@@ -6,8 +6,6 @@ from pathlib import Path
 
 from onnx import ModelProto
 
-from .._core import history
-from .._core.version import Version
 from . import graph, weights
 from .convert import converted
 from .model import Model
@@ -39,9 +37,8 @@ class Variants:
         path.write_bytes(variant.SerializeToString())
         return path
 
-    def for_trial(self, runtime: Version | None) -> Path:
-        """Return the model with fixed random values, converted if `runtime` is too old for it."""
-        limits = limits_of(self._model, runtime)
+    def for_trial(self, limits: tuple[int, int] | None) -> Path:
+        """Return the model with fixed random values, within an IR version and opset if given."""
         if not (limits or self._model.random_nodes):
             return self._model.path
         limits = limits or (self._model.ir_version, self._model.opset)
@@ -49,15 +46,6 @@ class Variants:
             variant = with_fixed_randomness(converted(self.original, *limits))
             self._for_trials[limits] = self.file_of(variant, f"trial-{limits[0]}-{limits[1]}")
         return self._for_trials[limits]
-
-
-def limits_of(model: Model, runtime: Version | None) -> tuple[int, int] | None:
-    """Return the IR version and opset that `runtime` needs, if `model` is too new for it."""
-    if runtime is None or history.is_newer_than_known(runtime):
-        return None
-    series = history.series_of(runtime)
-    limits = min(model.ir_version, series.max_ir), min(model.opset, series.max_opset)
-    return None if limits == (model.ir_version, model.opset) else limits
 
 
 def able_to_draw(model: ModelProto) -> ModelProto:

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from .._answer.remarks import NEXT_AXIS
-from .._core.errors import InputError
-from .._core.providers import PROVIDERS, Provider
-from .._core.text import command_line, flag_words
-from .._log.answer import AnswerRecord, OutputRecord
-from .._log.explanation import ExplanationRecord
-from .._log.folder import CONVERTED, RunFolder
-from .._log.result import Result
-from .._log.setup import has_releases
+from .._env.providers import PROVIDERS, Provider
+from .._trial.log.answer import AnswerRecord, OutputRecord
+from .._trial.log.explanation import ExplanationRecord
+from .._trial.log.folder import CONVERTED, RunFolder
+from .._trial.log.result import Result
+from .._trial.setup import has_releases
+from .._util.errors import InputError
+from .._util.text import command_line, flag_words
 from .privacy import Scrubber, private_here
+from .words.remarks import NEXT_AXIS
 
 MODEL_NAME = "model.onnx"
 

@@ -6,14 +6,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._core import files
-from .._core.errors import InputError
-from .._log.folder import RunFolder
-from . import case, markdown, page
-from .explanation import small_files
-from .issue import issue_of
+from .._trial.log.folder import RunFolder
+from .._util import files
+from .._util.errors import InputError
+from . import attachments as case
+from .html import page
+from .issue import markdown
+from .issue.explanation import small_files
+from .issue.form import issue_of
+from .issue.steps import Sharing
 from .run import Run, runs_of
-from .steps import Sharing
 
 LARGEST_ZIP = 24_900_000  # GitHub takes attachments of 25 MB
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .._judge.evidence import Verdict
+from .._judge.verdict import Verdict
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from .._core.version import Version
-from .._judge.evidence import Verdict
+from .._judge.verdict import Verdict
+from .._util.version import Version
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._judge.evidence import Verdict
+from .._judge.verdict import Verdict
 
 MOST_TRIALS = 5
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from .._judge.evidence import Verdict
+from .._judge.verdict import Verdict
 from .question import Conclusion
 from .sweep import Swept, Tryer, fault_among
 

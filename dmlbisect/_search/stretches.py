@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from .._core.version import Version
-from .._judge.evidence import Verdict
+from .._judge.verdict import Verdict
+from .._util.version import Version
 from .question import Stretch
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from .._judge.evidence import Verdict
+from .._judge.verdict import Verdict
 from .question import Conclusion
 from .repeats import MOST_TRIALS, believed, disagrees, settled
 

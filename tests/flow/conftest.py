@@ -5,9 +5,9 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from dmlbisect._cli.main import cli
-from dmlbisect._sandbox import installed
-from dmlbisect._sources import http
+from dmlbisect._commands.cli.main import cli
+from dmlbisect._env.sandbox import installed
+from dmlbisect._env.sources import http
 
 from ..support import models
 from ..support.commands import check_commands

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from dmlbisect._cache.cache import Cache
-from dmlbisect._sources import nuget
+from dmlbisect._env.cache.cache import Cache
+from dmlbisect._env.sources import nuget
 
 from ..support.dlls import package, stand_in
 from ..support.feed import serve
@@ -161,7 +161,7 @@ def test_no_color_and_completing(machine):
 
 
 def test_help_loads_no_machinery():
-    code = "import sys, dmlbisect._cli.main; print(*sys.modules)"
+    code = "import sys, dmlbisect._commands.cli.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "onnx", "pydantic", "requests", "rich"} & {*loaded}
 

@@ -10,8 +10,8 @@ import numpy as np
 import onnx
 import pytest
 
-from dmlbisect._explain import gate
 from dmlbisect._model.graph import all_nodes
+from dmlbisect._search.reduce import predicate as gate
 
 from ..support import models
 from ..support.machine import GPU

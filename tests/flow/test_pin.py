@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from dmlbisect._core import files
-from dmlbisect._pin import slot
+from dmlbisect._commands.pin import slot
+from dmlbisect._util import files
 
 from ..support.dlls import ARM64, LICENCE, stand_in, write_feed
 from ..support.machine import GPU, RELEASES

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from dmlbisect._core import files
-from dmlbisect._log.folder import RunFolder
+from dmlbisect._trial.log.folder import RunFolder
+from dmlbisect._util import files
 
 from ..support.dlls import stand_in
 

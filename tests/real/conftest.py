@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from dmlbisect._cache.cache import Cache
-from dmlbisect._core.progress import Progress
-from dmlbisect._host.choice import host_folder
-from dmlbisect._run.options import Places
-from dmlbisect._run.releases import find_releases
-from dmlbisect._run.workspace import open_workspace
+from dmlbisect._env.cache.cache import Cache
+from dmlbisect._env.host.choice import host_folder
+from dmlbisect._env.places import Places
+from dmlbisect._env.releases import find_releases
+from dmlbisect._env.workspace import open_workspace
+from dmlbisect._util.progress import Progress
 
 from ..support.commands import check_commands
 from ..support.dlls import write_feed

@@ -3,8 +3,8 @@
 import shutil
 import sys
 
-from dmlbisect._core import files
-from dmlbisect._core.uv import WHEEL
+from dmlbisect._env.uv import WHEEL
+from dmlbisect._util import files
 
 
 class Environment:

@@ -10,7 +10,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
-from dmlbisect._core.paths import usable
+from dmlbisect._util.paths import usable
 
 from ..support import models
 from .conftest import CACHE, in_full

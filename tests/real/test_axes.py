@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from dmlbisect._core import files
+from dmlbisect._util import files
 
 from ..support import models
 from .environment import Environment

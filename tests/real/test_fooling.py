@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
-from dmlbisect._cache.cache import Cache
-from dmlbisect._core import files
-from dmlbisect._core.version import Version
-from dmlbisect._sandbox.seal import seal
+from dmlbisect._env.cache.cache import Cache
+from dmlbisect._env.sandbox.seal import seal
+from dmlbisect._util import files
+from dmlbisect._util.version import Version
 
 from ..support import models
 from ..support.dlls import unloadable, without_device

@@ -10,7 +10,7 @@ import zipfile
 import pytest
 from uv import find_uv_bin
 
-from dmlbisect._core.index import index_environment
+from dmlbisect._env.index import index_environment
 
 from .conftest import CACHE, CHECKOUT, in_full
 from .test_cases import GATE, brief

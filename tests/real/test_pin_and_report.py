@@ -4,9 +4,9 @@ import zipfile
 
 import pytest
 
-from dmlbisect._core import files
-from dmlbisect._core.pe import code_digest
-from dmlbisect._core.version import Version
+from dmlbisect._env.pe import code_digest
+from dmlbisect._util import files
+from dmlbisect._util.version import Version
 
 from ..support import models
 from ..support.dlls import without_device

@@ -9,9 +9,9 @@ import time
 import psutil
 import pytest
 
-from dmlbisect._core import files
-from dmlbisect._core.process import is_alive
-from dmlbisect._core.version import Version
+from dmlbisect._util import files
+from dmlbisect._util.process import is_alive
+from dmlbisect._util.version import Version
 
 from ..support import models
 from .conftest import in_full

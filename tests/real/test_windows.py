@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from dmlbisect._core import files
+from dmlbisect._util import files
 
 from ..support import models
 from .windows import Windows

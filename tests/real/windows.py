@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 
-from dmlbisect._core.uv import WHEEL
+from dmlbisect._env.uv import WHEEL
 
 from .conftest import CACHE, CHECKOUT
 

@@ -7,15 +7,15 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from dmlbisect._axes.rules import require_sense
-from dmlbisect._cli.main import _places, cli
-from dmlbisect._commands.pin_choice import choose
-from dmlbisect._core.version import Version
-from dmlbisect._explain.fault import require_fault
-from dmlbisect._log.folder import RunFolder
+from dmlbisect._commands.cli.main import _places, cli
+from dmlbisect._commands.pin.choice import choose
+from dmlbisect._env.runtime import too_new
 from dmlbisect._model.model import read_model
-from dmlbisect._run.options import Options
-from dmlbisect._run.runtime import too_new
+from dmlbisect._search.axes.rules import require_sense
+from dmlbisect._search.options import Options
+from dmlbisect._search.reduce.fault import require_fault
+from dmlbisect._trial.log.folder import RunFolder
+from dmlbisect._util.version import Version
 
 _COMMAND = re.compile(r"(?:^ *|: |`)dmlbisect ([a-z]+)((?: [^`\n]*)?)(?:`|$)", re.MULTILINE)
 _EXAMPLES = {"VERSION": "1.12.1"}  # for a word that the user has to fill in

@@ -11,13 +11,13 @@ import numpy as np
 import onnx
 from packaging.specifiers import SpecifierSet
 
-from dmlbisect._core import files, history
-from dmlbisect._core.pe import dll_version
-from dmlbisect._core.uv import Uv
-from dmlbisect._core.version import Version
-from dmlbisect._host.host import HostFacts, Limit
-from dmlbisect._run import workspace
-from dmlbisect._worker.protocol import DIRECTML, DONE, JOB, REPORT, Adapter, LoadedDll, Report
+from dmlbisect._env import history, workspace
+from dmlbisect._env.host.host import HostFacts, HostLimit
+from dmlbisect._env.pe import dll_version
+from dmlbisect._env.uv import Uv
+from dmlbisect._trial.worker.protocol import DIRECTML, DONE, JOB, REPORT, Adapter, LoadedDll, Report
+from dmlbisect._util import files
+from dmlbisect._util.version import Version
 
 from .dlls import stand_in, write_feed
 from .evaluator import evaluator
@@ -91,7 +91,9 @@ class Machine:
 
     def prepare(self):
         self.prepared = True
-        return HostFacts("fake", "Fake host", (Limit(("no such shader",), "it lacks a shader"),))
+        return HostFacts(
+            "fake", "Fake host", (HostLimit(("no such shader",), "it lacks a shader"),)
+        )
 
     def own_python(self, minors):
         return minors[0], Path("python.exe")

@@ -8,12 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dmlbisect._core import files, index, paths, text
-from dmlbisect._core.errors import InputError, MachineError
-from dmlbisect._core.process import is_alive, run_logged
-from dmlbisect._core.progress import Progress
-from dmlbisect._core.version import Version
-from dmlbisect._host import choice
+from dmlbisect._env import index
+from dmlbisect._env.host import choice
+from dmlbisect._util import files, paths, text
+from dmlbisect._util.errors import InputError, MachineError
+from dmlbisect._util.process import is_alive, run_logged
+from dmlbisect._util.progress import Progress
+from dmlbisect._util.version import Version
 
 
 @pytest.mark.parametrize(

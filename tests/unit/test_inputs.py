@@ -15,12 +15,12 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from onnx import numpy_helper
 
-from dmlbisect._core import limits
-from dmlbisect._core.errors import InputError
-from dmlbisect._inputs.arrays import npz_bytes
-from dmlbisect._inputs.convert import Unconvertible, converted
-from dmlbisect._inputs.read import read_inputs
+from dmlbisect._model.inputs.arrays import npz_bytes
+from dmlbisect._model.inputs.convert import Unconvertible, converted
+from dmlbisect._model.inputs.read import read_inputs
 from dmlbisect._model.model import read_model
+from dmlbisect._util import limits
+from dmlbisect._util.errors import InputError
 
 X, IDS = np.arange(6, dtype="f").reshape(2, 3) / 4, np.array([7, 8], np.int64)
 HUGE = b"{'descr':'<f4','fortran_order':False,'shape':(999999999999,)}"

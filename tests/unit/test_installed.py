@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from dmlbisect._sandbox.installed import find_installed
+from dmlbisect._env.sandbox.installed import find_installed
 
 from ..support.dlls import stand_in
 from ..support.machine import install_wheel

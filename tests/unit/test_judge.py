@@ -5,17 +5,17 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from dmlbisect._judge import tensor
-from dmlbisect._judge.bounds import Truth
-from dmlbisect._judge.codes import hresult
+from dmlbisect._judge.bounds import OutputReference
 from dmlbisect._judge.compare import Tolerance, Zone, compare
-from dmlbisect._judge.damage import find_damage
-from dmlbisect._judge.evidence import Verdict
+from dmlbisect._judge.judgement import Measurement, judge
+from dmlbisect._judge.location import locate_errors
 from dmlbisect._judge.noise import measure_noise
 from dmlbisect._judge.opinions import disputed, dissenting
-from dmlbisect._judge.raised import Raised
-from dmlbisect._judge.verdict import Measured, judge
+from dmlbisect._judge.verdict import Verdict
 from dmlbisect._model.perturb import perturbed
-from dmlbisect._worker.protocol import Report
+from dmlbisect._trial.codes import hresult
+from dmlbisect._trial.raised import Raised
+from dmlbisect._trial.worker.protocol import Report
 
 SINGLE, HALF = 2.0**-16, 2.0**-9  # how far the terms of the sum are perturbed
 RANDOM = np.random.default_rng(0)
@@ -25,7 +25,7 @@ DRAWS = {reach: [perturbed(X, reach, seed) @ W for seed in range(12)] for reach 
 
 
 def truth_of(reference=Y, draws=DRAWS[SINGLE]):
-    return Truth(reference, measure_noise(reference, draws, 2.0**-23))
+    return OutputReference(reference, measure_noise(reference, draws, 2.0**-23))
 
 
 def difference(actual, reference=Y, draws=DRAWS[SINGLE], tolerance=None):
@@ -121,12 +121,12 @@ def test_huge_masked_values_do_not_hide_a_fault():
 def test_a_reference_that_is_all_noise_gives_no_verdict():
     others = [RANDOM.normal(size=100) for _ in range(14)]
     found = difference(others[0], others[1], others[2:])
-    assert judge([Measured("a", None, {"y": found})])[0].verdict is Verdict.UNTESTABLE
+    assert judge([Measurement("a", None, {"y": found})])[0].verdict is Verdict.UNTESTABLE
 
 
 def test_between_floor_and_ceiling_the_best_release_decides():
     def verdicts(*scales):
-        trials = [Measured(str(s), None, {"y": difference(Y * np.float32(s))}) for s in scales]
+        trials = [Measurement(str(s), None, {"y": difference(Y * np.float32(s))}) for s in scales]
         return [judgement.verdict.value for judgement in judge(trials)]
 
     assert verdicts(1.005) == verdicts(1.005, 1.005)[:1] == ["untestable"]
@@ -145,7 +145,7 @@ def test_tolerance_flags_are_plain_allclose(rtol, atol):
 def test_any_output_equals_itself_and_any_pair_gets_a_judgement(dtype, shape, data):
     a, b, c = (data.draw(arrays(dtype, shape)) for _ in range(3))
     assert difference(a.copy(), a, [c] * 4).zone is Zone.WITHIN
-    (judgement,) = judge([Measured("b", None, {"y": difference(b, a, [c] * 4)})])
+    (judgement,) = judge([Measurement("b", None, {"y": difference(b, a, [c] * 4)})])
     assert judgement.verdict is Verdict.GOOD or judgement.reason
 
 
@@ -170,9 +170,9 @@ def test_pieces_on_disk_give_what_the_whole_gives(tmp_path_factory, dtype, shape
     folder = tmp_path_factory.mktemp("pieces")
 
     def judged(actual, reference, draws, file=None):
-        truth = Truth(reference, measure_noise(reference, [draws] * 4, 0, file=file))
+        truth = OutputReference(reference, measure_noise(reference, [draws] * 4, 0, file=file))
         found = compare(actual, truth)
-        damage = found.zone and find_damage(actual, truth, None)
+        damage = found.zone and locate_errors(actual, truth, None)
         return found.zone, found.words, found.max_abs_error, damage
 
     expected = judged(*whole)

@@ -3,13 +3,13 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dmlbisect._core.progress import Progress
-from dmlbisect._judge.evidence import Ending
 from dmlbisect._judge.timing import Timing
-from dmlbisect._log.folder import RunFolder
-from dmlbisect._log.records import TrialRecord
-from dmlbisect._log.setup import Setup
-from dmlbisect._worker.protocol import Adapter, Report
+from dmlbisect._trial.evidence import Ending
+from dmlbisect._trial.log.folder import RunFolder
+from dmlbisect._trial.log.records import TrialRecord
+from dmlbisect._trial.setup import Setup
+from dmlbisect._trial.worker.protocol import Adapter, Report
+from dmlbisect._util.progress import Progress
 
 TIMES = st.lists(st.floats(0, 1e9), max_size=2).map(tuple)
 REPORTS = st.builds(Report, error=st.text(), cpu_ops=st.lists(st.text(), max_size=2))

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 
-from dmlbisect._core import limits
-from dmlbisect._core.errors import InputError
 from dmlbisect._model import graph, weights
 from dmlbisect._model.external import bring_in
 from dmlbisect._model.light import load_light
 from dmlbisect._model.model import read_model
+from dmlbisect._util import limits
+from dmlbisect._util.errors import InputError
 
 from ..support import models
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from dmlbisect._judge.bounds import Truth
+from dmlbisect._judge.bounds import OutputReference
 from dmlbisect._judge.compare import Zone, compare
 from dmlbisect._judge.noise import measure_noise
 from dmlbisect._model.perturb import nudged, perturbed_model
@@ -20,7 +20,7 @@ def truths(model, feed):
         draws = [session.run(None, feed) for _ in range(12)]
     changed = outputs_of(model, {name: nudged(array, 0.03, 0) for name, array in feed.items()})
     return [
-        Truth(array, measure_noise(array, [draw[n] for draw in draws], 0, changed[n]))
+        OutputReference(array, measure_noise(array, [draw[n] for draw in draws], 0, changed[n]))
         for n, array in enumerate(outputs_of(model, feed))
     ]
 

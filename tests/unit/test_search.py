@@ -6,13 +6,13 @@ from itertools import pairwise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dmlbisect._core.version import Version
-from dmlbisect._judge.evidence import Verdict
+from dmlbisect._judge.verdict import Verdict
+from dmlbisect._search.bisect import step
 from dmlbisect._search.question import Conclusion, Question
-from dmlbisect._search.search import step
 from dmlbisect._search.sizes import search_sizes
 from dmlbisect._search.stretches import suspects
 from dmlbisect._search.sweep import Tryer
+from dmlbisect._util.version import Version
 
 LETTERS = {"G": Verdict.GOOD, "W": Verdict.WRONG, "?": Verdict.UNTESTABLE, "C": Verdict.CRASH}
 

@@ -1,4 +1,4 @@
-"""The shrinker on random graphs, against an oracle that looks for a planted pair of nodes."""
+"""The shrinker on random graphs, against an predicate that looks for a planted pair of nodes."""
 
 import numpy as np
 import onnx
@@ -7,15 +7,15 @@ from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from dmlbisect._shrink.case import case_of
-from dmlbisect._shrink.disguise import remaining, with_plain_names
-from dmlbisect._shrink.search import Shrinker
-from dmlbisect._shrink.sizes import resized
+from dmlbisect._search.reduce.anonymise import remaining, with_plain_names
+from dmlbisect._search.reduce.case import case_of
+from dmlbisect._search.reduce.shrinker import Shrinker
+from dmlbisect._search.reduce.sizes import resized
 
 from ..support import models
 
 
-class Oracle:
+class Predicate:
     """A model fails if it is valid, and a Sigmoid feeds a Cos."""
 
     def __init__(self):
@@ -60,19 +60,22 @@ def random_graph(count, place, seed):
 @settings(max_examples=25)
 @given(st.integers(1, 150), st.integers(0, 150), st.integers(0, 1000))
 def test_any_graph_shrinks_to_the_guilty_pair_in_few_candidates(count, place, seed):
-    oracle = Oracle()
-    shrinker = Shrinker(random_graph(count, place, seed), oracle, lambda case: None)
+    predicate = Predicate()
+    shrinker = Shrinker(random_graph(count, place, seed), predicate, lambda case: None)
     shrinker.shrink()
     assert [node.proto.name for node in shrinker.best.nodes] == ["first", "second"]
-    assert len(oracle.candidates) <= 60
-    assert (remaining(shrinker.best), oracle.fails(with_plain_names(shrinker.best))) == ([], True)
+    assert len(predicate.candidates) <= 60
+    assert (remaining(shrinker.best), predicate.fails(with_plain_names(shrinker.best))) == (
+        [],
+        True,
+    )
 
 
 def test_sizes_that_depend_on_each_other_shrink_together():
     case = case_of(*models.build(models.TEXTS["lstm_transpose"]))
     small = resized(case, 4, 2, numpy_helper.to_array)
     assert [list(small.constants[name].dims) for name in ("w", "wr")] == [[1, 8, 6], [1, 8, 2]]
-    assert Oracle().values(small)["y"].shape == (2, 3, 2)
+    assert Predicate().values(small)["y"].shape == (2, 3, 2)
 
 
 def test_free_dimensions_stay_free_and_lose_their_names():

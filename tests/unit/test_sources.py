@@ -7,17 +7,17 @@ from email.utils import format_datetime
 
 import pytest
 
-from dmlbisect._cache.cache import Cache
-from dmlbisect._cache.dlls import DllStore
-from dmlbisect._core import limits
-from dmlbisect._core.progress import Progress
-from dmlbisect._core.version import Version
-from dmlbisect._sources import http
-from dmlbisect._sources.catalog import Catalog
-from dmlbisect._sources.folder import FolderFeed
-from dmlbisect._sources.http import Http
-from dmlbisect._sources.nuget import NuGetFeed
-from dmlbisect._sources.source import Unavailable
+from dmlbisect._env.cache.cache import Cache
+from dmlbisect._env.cache.dlls import DllStore
+from dmlbisect._env.sources import http
+from dmlbisect._env.sources.catalog import Catalog
+from dmlbisect._env.sources.folder import FolderFeed
+from dmlbisect._env.sources.http import Http
+from dmlbisect._env.sources.nuget import NuGetFeed
+from dmlbisect._env.sources.source import Unavailable
+from dmlbisect._util import limits
+from dmlbisect._util.progress import Progress
+from dmlbisect._util.version import Version
 
 from ..support.dlls import ARM64, LICENCE, package, stand_in
 from ..support.feed import serve

@@ -5,8 +5,8 @@ import struct
 
 import pytest
 
-from dmlbisect._worker import sessions
-from dmlbisect._worker.adapters import DESCRIPTION, Com, describe
+from dmlbisect._trial.worker import sessions
+from dmlbisect._trial.worker.adapters import DESCRIPTION, Com, describe
 
 KEPT = []  # what the fake objects point to
 FAILED = -1

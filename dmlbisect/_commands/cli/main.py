@@ -1,0 +1,282 @@
+"""The commands. Each imports its machinery when it runs, which keeps --help quick."""
+
+import dataclasses
+import io
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..._util.errors import DmlBisectError, InputError, MachineError
+from . import flags
+
+if TYPE_CHECKING:
+    from ..._env.places import Places
+
+
+class _Commands(click.Group):
+    """Turns the failures that have a message into that message and an exit code."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except DmlBisectError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(
+                2 if isinstance(error, InputError) else 3 if isinstance(error, MachineError) else 1
+            )
+        except KeyboardInterrupt:
+            click.echo("\nStopped. The same command goes on from here.", err=True)
+            ctx.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="dmlbisect")
+def cli() -> None:
+    """Find the first DirectML release on which an ONNX model goes wrong."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    for name in ("SIGTERM", "SIGBREAK"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.default_int_handler)
+    cli(prog_name="dmlbisect", color=False if os.environ.get("NO_COLOR") else None)
+
+
+def _places(given: dict[str, Any]) -> "Places":
+    """Takes the flags that `Places` holds out of `given`."""
+    from ..._env.places import Places
+
+    names = [field.name for field in dataclasses.fields(Places) if field.name in given]
+    return Places(**{name: given.pop(name) for name in names})
+
+
+def _bisect(
+    model: Path | None, inputs: tuple[str, ...], as_json: bool, given: dict[str, Any]
+) -> None:
+    from ..._search.options import Options
+    from ..run import run
+    from . import show, terminal
+
+    options = Options.parse(model, inputs, _places(given), **given)
+    result = run(options, terminal.progress())
+    show.result(result, as_json)
+    sys.exit(1 if result.conclusion == "inconclusive" else 0)
+
+
+@cli.command()
+@flags.subject
+@flags.ends
+@flags.own_setup
+@flags.trials
+@flags.sources
+@flags.common
+def run(model: Path | None, inputs: tuple[str, ...], as_json: bool, **given: Any) -> None:
+    """Find the first release on which MODEL goes wrong.
+
+    Exits with 0 if there is an answer ("no fault" and "flaky" are answers), and with 1 if not.
+    """
+    _bisect(model, inputs, as_json, given)
+
+
+@cli.command()
+@flags.ends
+@flags.own_setup
+@flags.trials
+@flags.sources
+@flags.common
+def demo(as_json: bool, **given: Any) -> None:
+    """Build a small model that meets a real fault, and bisect it.
+
+    The DLLs come from wheels (--source pypi), which are far smaller than NuGet's packages.
+    """
+    from ..._env.workspace import file_errors_explained
+    from ..._model.demo import write_demo
+    from ..._search.start import RUNS
+
+    given["out"] = given["out"] or RUNS / "demo"
+    given["sources"] = given["sources"] or (() if given["dlls"] else ("pypi",))
+    with file_errors_explained():
+        model, inputs = write_demo(given["out"])
+    _bisect(model, (str(inputs),), as_json, given)
+
+
+@cli.command()
+@flags.subject
+@flags.dml
+@flags.own_setup
+@flags.trials
+@flags.sources
+@flags.common
+def check(model: Path | None, inputs: tuple[str, ...], as_json: bool, **given: Any) -> None:
+    """Try MODEL on one release.
+
+    Exits with 0 for good, 1 for bad and 125 for untestable, as `git bisect run` expects.
+    """
+    from ..._search.options import Options
+    from ..check import check
+    from . import show, terminal
+
+    options = Options.parse(model, inputs, _places(given), **given)
+    found = check(options, terminal.progress())
+    show.check(found, as_json)
+    sys.exit(found.exit_code)
+
+
+@cli.command()
+@click.argument("run_dir", type=flags.PATH)
+@click.option("--budget", type=float, metavar="S", help="Stop after this many seconds.")
+@flags.adapter
+@flags.sources
+@flags.common
+def explain(run_dir: Path, as_json: bool, **given: Any) -> None:
+    """Find the guilty nodes, a small model and workarounds.
+
+    Exits with 1 if the run's fault does not show again.
+    """
+    from ..explain.explain import explain
+    from . import show_explanation, terminal
+
+    places = _places(given)
+    folder, found = explain(run_dir, places, terminal.progress(), **given)
+    show_explanation.explanation(folder, found, places.cache, as_json)
+    sys.exit(130 if found.ending == "interrupted" else 0)
+
+
+@cli.command()
+@click.argument("run_dirs", metavar="RUN_DIR...", type=flags.PATH, nargs=-1, required=True)
+@click.option("--include-model", is_flag=True, help="Share the model, its inputs and outputs too.")
+@flags.path("--out", metavar="DIR", help="Where to write. By default, into the one run folder.")
+@flags.common
+def report(
+    run_dirs: tuple[Path, ...], include_model: bool, out: Path | None, as_json: bool, **_: Any
+) -> None:
+    """Write report.md, report.html and report.zip.
+
+    Several run folders of one model merge into one matrix. Nothing is ever posted.
+    """
+    from ..report import report
+    from . import show
+
+    show.report(report(run_dirs, out, include_model=include_model), as_json)
+
+
+@cli.command()
+@click.argument("what", metavar="[VERSION|RUN_DIR]", required=False)
+@flags.path("--from", "pin_file", metavar="FILE", help="The pin file to follow, or to check by.")
+@click.option("--check", is_flag=True, help="Change nothing. Exit with 1 if the pin does not hold.")
+@flags.path("--out", metavar="FILE", help="The pin file to write, if not dmlbisect-pin.json.")
+@click.option("--no-proof", is_flag=True, help="Run nothing, as on a build machine with no GPU.")
+@flags.adapter
+@flags.own_setup
+@flags.sources
+@flags.common
+def pin(what: str | None, check: bool, no_proof: bool, as_json: bool, **given: Any) -> None:
+    """Put a good DLL into an environment or an application.
+
+    Exits with 1, and leaves all as it was, if the DLL is not good there.
+    """
+    from ..pin.make import pin
+    from ..pin.upkeep import check_pin
+    from . import show, terminal
+
+    places, progress = _places(given), terminal.progress()
+    if not check:
+        show.pinned(pin(what, places, progress, prove=not no_proof, **given), as_json)
+        return
+    if what or given["out"]:
+        raise InputError(
+            "pin --check takes no version, run or --out.\nName a pin file with --from."
+        )
+    status = check_pin(places, progress, given["pin_file"])
+    show.status(status, as_json)
+    sys.exit(0 if status.ok else 1)
+
+
+@cli.command()
+@flags.own_setup
+@flags.common
+def unpin(as_json: bool, **given: Any) -> None:
+    """Put the original DLL back."""
+    from ..pin.upkeep import unpin
+    from . import show, terminal
+
+    show.status(unpin(_places(given), terminal.progress()), as_json)
+
+
+@cli.command()
+@flags.sources
+@flags.common
+def versions(as_json: bool, **given: Any) -> None:
+    """List the releases, their sources and which are cached."""
+    from ..inventory import list_releases
+    from . import show, terminal
+
+    show.versions(list_releases(_places(given), terminal.progress()), as_json)
+
+
+@cli.command()
+@flags.own_setup
+@flags.sources
+@flags.common
+def doctor(as_json: bool, **given: Any) -> None:
+    """Say what stands between this machine and a run.
+
+    Installs nothing. Exits with 3 if something blocks a run.
+    """
+    from ..doctor import examine_machine
+    from . import show, terminal
+
+    items = examine_machine(_places(given), terminal.progress())
+    ready = all(item.state != "blocked" for item in items)
+    show.doctor(items, ready, as_json)
+    sys.exit(0 if ready else 3)
+
+
+@cli.command()
+@click.argument("steps", metavar="[STEP]...", nargs=-1)
+@flags.adapter
+@flags.sources
+@flags.common
+def selftest(steps: tuple[str, ...], adapter: str | None, as_json: bool, **given: Any) -> None:
+    """Test dmlbisect on this machine, and write a result to send us.
+
+    Exits with 1 if an answer is not the known one. Nothing is ever posted.
+    """
+    from ..selftest import RESULT, STEPS, selftest
+    from . import show, terminal
+
+    if unknown := set(steps) - set(STEPS):
+        raise InputError(f"There is no step {min(unknown)!r}.\nChoose from {', '.join(STEPS)}.")
+    outcomes = selftest(steps, _places(given), adapter, terminal.progress())
+    show.selftest(outcomes, RESULT, as_json)
+    sys.exit(0 if all(outcome.as_expected for outcome in outcomes) else 1)
+
+
+@cli.command()
+@click.argument("shell", type=click.Choice(["powershell", "bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print the script that gives SHELL tab completion."""
+    from click.shell_completion import shell_complete
+
+    shell_complete(cli, {}, "dmlbisect", "_DMLBISECT_COMPLETE", f"{shell}_source")
+
+
+@cli.command("cache")
+@click.argument("action", type=click.Choice(["show", "clear"]), default="show")
+@click.option("--keep-host", is_flag=True, help="With clear: keep the Wine host, if there is one.")
+@flags.common
+def cache_command(action: str, keep_host: bool, cache: Path | None, as_json: bool) -> None:
+    """Show what the cache holds, or clear it."""
+    from ..inventory import cache_contents, clear_cache
+    from . import show
+
+    if action == "clear":
+        clear_cache(cache, keep_host=keep_host)
+    show.cache(cache_contents(cache), as_json)

@@ -1,0 +1,166 @@
+"""Prints each command's result."""
+
+import json
+import textwrap
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..._report.words.trials import (
+    error_size,
+    in_release_order,
+    label,
+    reason_after,
+    verdict_summary,
+)
+from ..._report.write import Written
+from ..._trial.log.result import Check, Result, Trial
+from ..._trial.setup import heading_of
+from ..._util.text import shortened, size
+from ..doctor import Item
+from ..inventory import Contents, Listed
+from ..pin.make import Pinned
+from ..pin.upkeep import Status
+from ..selftest import StepResult
+from .terminal import table
+
+
+def result(found: Result, as_json: bool) -> None:
+    if as_json:
+        click.echo(found.to_json())
+        return
+    shown: list[Trial] = []
+    for under in dict.fromkeys(trial.under for trial in found.trials):
+        click.echo(f"\n{under}" + ("" if found.axis == "adapter" else f" on {found.adapter}"))
+        _values([trial for trial in found.trials if trial.under == under], found.axis, shown)
+    click.secho(f"\n{found.headline}", bold=True)
+    _notes(found.notes)
+    click.echo(f"\nRun folder, with report.html, report.md and report.zip: {found.run_dir}")
+    click.echo(f"Next: {found.next_command}")
+
+
+def check(found: Check, as_json: bool) -> None:
+    trial = found.trial
+    if as_json:
+        print_json(**asdict(trial), notes=found.notes)
+        return
+    click.secho(f"{found.heading} {trial.value} with {trial.under}: {trial.verdict}", bold=True)
+    if trial.reason:
+        click.echo(f"Reason: {trial.reason}")
+    if trial.dll_path:
+        click.echo(f"Loaded: {trial.dll_version}, SHA-256 {trial.dll_sha256}, {trial.dll_path}")
+        click.echo(f"Adapter: {trial.adapter}, driver {trial.driver}")
+    if trial.provider_nodes:
+        click.echo(f"Nodes: {trial.provider_nodes} on the provider, {trial.cpu_nodes} on the CPU")
+        click.echo(f"Largest error: {error_size(trial.max_abs_error)}")
+    _notes(found.notes)
+
+
+def report(written: Written, as_json: bool) -> None:
+    if as_json:
+        print_json(**asdict(written))
+        return
+    if written.includes_model:
+        shared = "The model, its inputs, and values and pictures of its outputs are in the zip."
+    elif written.includes_values:
+        shared = "The model and its inputs are too large for the zip, and are left out. Values and "
+        shared += "pictures of its outputs are in it."
+    else:
+        shared = "None of your weights, inputs or outputs are in report.md or the zip. For that, "
+        shared += "give --include-model."
+    click.echo(f"To paste:  {written.markdown}")
+    click.echo(f"To attach: {written.zip} ({shortened(', '.join(written.contents), 2000)})")
+    click.echo(f"For you:   {written.html}, which shows your outputs\n\n{shared}")
+    click.echo(f"\nA filled-in issue form, to paste report.md into:\n{written.link}")
+    click.echo("In its dropdowns, pick: " + "; ".join(map(": ".join, written.choices.items())))
+
+
+def pinned(pin: Pinned, as_json: bool) -> None:
+    if as_json:
+        print_json(**asdict(pin))
+        return
+    click.secho(f"Pinned DirectML {pin.version}, {pin.why}.", bold=True)
+    click.echo(f"DLL: {pin.dll}\nPin file, to commit: {pin.pin_file}")
+    if proof := pin.proof:
+        what = "it loads, and the model is good" if proof.model_sha256 else "it loads"
+        setup = f"onnxruntime {proof.onnxruntime} on {proof.adapter}, driver {proof.driver}"
+        click.echo(f"Proof: {what}, with {setup}")
+    _notes(pin.notes)
+    for name, lines in pin.recipes.items():
+        click.echo(f"\nFor {name}:\n{textwrap.indent(lines, '  ')}")
+
+
+def status(found: Status, as_json: bool) -> None:
+    if as_json:
+        print_json(**asdict(found))
+    else:
+        click.echo(found.message)
+
+
+def versions(releases: Sequence[Listed], as_json: bool) -> None:
+    if as_json:
+        print_json(versions=[asdict(release) for release in releases])
+        return
+    rows = [
+        (
+            r.version + ("" if r.listed else " (unlisted)"),
+            r.published or "-",
+            "yes" if r.cached else "no",
+            ", ".join(r.sources),
+        )
+        for r in releases
+    ]
+    table(("DirectML", "Published", "Cached", "Source"), rows)
+
+
+def doctor(items: Sequence[Item], ready: bool, as_json: bool) -> None:
+    if as_json:
+        print_json(ready=ready, checks=[asdict(item) for item in items])
+        return
+    table(("Check", "State", "Detail"), [(item.name, item.state, item.detail) for item in items])
+    click.echo("\nReady. Next: dmlbisect demo" if ready else "\nNot ready: see what is blocked.")
+
+
+def selftest(outcomes: Sequence[StepResult], file: Path, as_json: bool) -> None:
+    if as_json:
+        click.echo(file.read_text("utf-8"))
+        return
+    rows = [(o.name, "ok" if o.as_expected else "differs", o.said) for o in outcomes]
+    table(("Step", "Result", "Answer"), rows)
+    click.echo(f"\nPlease send us {file}, whatever it says. It holds your GPUs and drivers,")
+    click.echo("and no name, path or file of yours.")
+
+
+def cache(contents: Contents, as_json: bool) -> None:
+    if as_json:
+        print_json(**asdict(contents))
+        return
+    host = f", of which {size(contents.host_bytes)} is the host" if contents.host_bytes else ""
+    click.echo(f"Cache: {contents.path}\nSize: {size(contents.bytes)}{host}")
+    click.echo(f"DirectML: {', '.join(contents.directml) or 'none'}")
+    click.echo(f"onnxruntime: {', '.join(contents.onnxruntime) or 'none'}")
+
+
+def _values(trials: Sequence[Trial], axis: str, shown: list[Trial]) -> None:
+    rows = []
+    for value in in_release_order(trial.value for trial in trials):
+        own = [trial for trial in trials if trial.value == value]
+        worst = max(own, key=lambda trial: (trial.max_abs_error or 0, bool(trial.reason)))
+        size = error_size(worst.max_abs_error)
+        rows.append(
+            (label(worst, axis), verdict_summary(own), size, reason_after(worst, shown, axis))
+        )
+        shown.append(worst)
+    table((heading_of(axis), "Verdict", "Max error", "Reason"), rows)
+
+
+def _notes(notes: Sequence[str]) -> None:
+    for note in notes:
+        click.echo(f"- {note}")
+
+
+def print_json(**fields: Any) -> None:
+    click.echo(json.dumps({"format": 1, **fields}, indent=2, allow_nan=False))

@@ -1,0 +1,97 @@
+"""Prints what `explain` found."""
+
+import textwrap
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from ..._report.lines import lines_for
+from ..._report.words import explained
+from ..._trial.log.explanation import ExplanationRecord, Workaround
+from ..._trial.log.folder import SMALL_INPUTS, SMALL_MODEL, RunFolder
+from ..._util.text import command_line, flag_words, shortened, size
+from .show import print_json
+from .terminal import table
+
+_MOST_NODES = 30
+
+
+def explanation(
+    folder: RunFolder, found: ExplanationRecord, cache: Path | None, as_json: bool
+) -> None:
+    next_command = command_line(["dmlbisect", *_next(folder, found, cache)])
+    model, inputs = folder.path / SMALL_MODEL, folder.path / SMALL_INPUTS
+    theirs = Path(folder.answer().reference.model)
+
+    def file_of(workaround: Workaround) -> Path:
+        return folder.path / workaround.model if workaround.model else theirs
+
+    def lines(workaround: Workaround) -> dict[str, str]:
+        each = lines_for(workaround.settings, workaround.adapter, file_of(workaround).name)
+        return each if workaround.works else {}
+
+    if as_json:
+        print_json(
+            guilty_nodes=[asdict(node) for node in found.guilty],
+            proven=found.proven,
+            sites=[[*map(explained.label, site)] for site in found.sites],
+            other_faults=[[*map(explained.label, site)] for site in found.others],
+            needs=found.needs,
+            rest=found.rest,
+            second_opinion=found.opinion or None,
+            next_command=next_command,
+            model=str(model),
+            inputs=str(inputs),
+            nodes_before=found.nodes_before,
+            nodes_after=len(found.guilty) + found.stand_ins,
+            user_data=found.small.user_data,
+            confirmed=bool(found.small.outputs),
+            ending=found.ending,
+            candidates=found.candidates,
+            shrink_seconds=found.shrink_seconds,
+            workarounds=[
+                {key: getattr(w, key) for key in ("name", "works", "reason", "seconds", "slowdown")}
+                | {"model": str(file_of(w)), "lines": lines(w)}
+                for w in found.workarounds
+            ],
+        )
+        return
+    click.echo()
+    names = [(node.op_type, explained.label(node)) for node in found.guilty[:_MOST_NODES]]
+    table(("Operator", "Guilty node"), [[shortened(text, 200) for text in row] for row in names])
+    if len(found.sites) > 1:
+        click.echo(f"\nThe {len(found.sites)} places with this pattern:")
+        for site in found.sites[:_MOST_NODES]:
+            click.echo(f"  {shortened(explained.site_label(site), 300)}")
+        if found.sites[_MOST_NODES:]:
+            click.echo("  --json lists the rest.")
+    first, *rest = explained.summary(found)
+    click.secho(f"\n{first}", bold=True)
+    click.echo("\n".join(rest))
+    click.echo(f"Small model: {model} ({size(model.stat().st_size)})\nInputs: {inputs}")
+    if found.workarounds:
+        click.echo(f"\nOn the whole model, under {found.tried_on}:")
+        rows = [(w.name, explained.outcome(w), explained.detail(w)) for w in found.workarounds]
+        table(("Workaround", "Result", "Cost or reason"), rows)
+    for workaround in found.workarounds:
+        if workaround.model:
+            click.echo(f"\nThe rewritten model: {file_of(workaround)}")
+        for language, code in lines(workaround).items():
+            click.echo(f"\n{language}, for {workaround.name}:\n{textwrap.indent(code, '    ')}")
+    click.echo(f"\nNext: {next_command}")
+
+
+def _next(folder: RunFolder, found: ExplanationRecord, cache: Path | None) -> list[str]:
+    """An older onnxruntime may run the small model where it could not run the user's."""
+    answer = folder.answer()
+    result, asked = answer.result, answer.asked
+    if (result.axis, result.conclusion) != (
+        "directml",
+        "inconclusive",
+    ) or found.ending != "minimal":
+        return ["report", str(folder.path)]
+    flags: list[tuple[str, object]] = [("--inputs", folder.path / SMALL_INPUTS)]
+    flags += [("--fault", result.fault), ("--adapter", answer.setup.adapter.index or None)]
+    flags += [*(("--source", source) for source in asked.sources), ("--cache", cache)]
+    return ["run", str(folder.path / SMALL_MODEL), *flag_words(flags)]

@@ -1,0 +1,83 @@
+"""Progress and tables: live and in colour on a terminal, and plain lines in a pipe."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Literal
+
+import click
+import rich.progress
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ..._util.progress import Progress
+
+_STYLES = {"good": "green", "ok": "green", "wrong": "bold red", "blocked": "bold red"}
+_STYLES |= dict.fromkeys(("error", "crash", "hang", "slow", "later"), "yellow")
+
+
+def _console(*, stderr: bool = False) -> Console:
+    colours: Literal["auto"] | None = None if os.environ.get("NO_COLOR") else "auto"
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, color_system=colours)
+
+
+class _Live(Progress):
+    def __init__(self) -> None:
+        self._console = _console(stderr=True)
+        self._busy = False  # one live display at a time
+        super().__init__(lambda text: self._console.print(text, style="dim", soft_wrap=True))
+
+    @contextmanager
+    def working(self, text: str) -> Iterator[None]:
+        with self._display(text, None, rich.progress.TimeElapsedColumn()):
+            yield
+
+    @contextmanager
+    def downloading(self, text: str, size: int | None) -> Iterator[Callable[[int], None]]:
+        bar = rich.progress.BarColumn(), rich.progress.TransferSpeedColumn()
+        with self._display(f"Downloading {text}", size, *(bar if size else ())) as advance:
+            yield advance
+
+    @contextmanager
+    def _display(
+        self, text: str, total: int | None, *columns: rich.progress.ProgressColumn
+    ) -> Iterator[Callable[[int], None]]:
+        if threading.current_thread() is not threading.main_thread():
+            yield lambda count: None
+            return
+        display = rich.progress.Progress(
+            rich.progress.SpinnerColumn("line"),
+            rich.progress.TextColumn("{task.description}", markup=False),
+            *columns,
+            console=self._console,
+            transient=True,
+            disable=self._busy,
+        )
+        task = display.add_task(text, total=total)
+        was_busy, self._busy = self._busy, True
+        try:
+            with display:
+                yield lambda count: display.advance(task, count)
+        finally:
+            self._busy = was_busy
+
+
+def progress() -> Progress:
+    return _Live() if sys.stderr.isatty() else Progress(lambda text: click.echo(text, err=True))
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    if sys.stdout.isatty():
+        grid = Table(box=None, pad_edge=False, header_style="bold")
+        for name in header:
+            grid.add_column(name, overflow="fold", no_wrap=name != header[-1])
+        for row in rows:
+            grid.add_row(*(Text(cell, _STYLES.get(cell.partition(" ")[0], "")) for cell in row))
+        _console().print(grid)
+        return
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    for row in (header, *rows):
+        click.echo("  ".join(c.ljust(w) for c, w in zip(row, widths, strict=True)).rstrip())

@@ -1,0 +1,172 @@
+"""Makes a pin."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..._env import history
+from ..._env.cache.dlls import RANGED, licence_beside
+from ..._env.cache.release import release_of
+from ..._env.obtain import obtain, places_for
+from ..._env.places import Places
+from ..._env.sandbox.installed import Installed, find_installed
+from ..._env.uv import WHEEL
+from ..._env.workspace import Workspace, open_workspace
+from ..._report.words.remarks import install_line
+from ..._trial.finished import FinishedRun, reopen
+from ..._util import files
+from ..._util.errors import InputError, NoAnswer
+from ..._util.progress import Progress
+from ..._util.text import command_line
+from ..._util.version import Version
+from .choice import Choice, choose
+from .pinfile import DEFAULT_NAME, Pin, Proof, read_pin, write_pin
+from .proof import Prover, good_wheel
+from .recipes import recipes
+from .slot import Slot
+from .target import require_fit, slot_of
+
+
+@dataclass(frozen=True)
+class Pinned:
+    version: str
+    sha256: str
+    dll: str
+    why: str
+    pin_file: str
+    proof: Proof | None
+    notes: list[str]
+    recipes: dict[str, str]
+
+
+@contextmanager
+def open_slot(space: Workspace) -> Iterator[tuple[Installed, Slot]]:
+    target = find_installed(space.places.python, space.places.app_dir, space.scratch)
+    if target is None:
+        raise InputError(
+            f"No environment with {WHEEL} was found.\n"
+            "Name its Python with --python, or an application's folder with --dir."
+        )
+    lock = space.cache.home / "pins" / f"{files.text_digest(target.place.parent.resolve())}.lock"
+    with files.locked(lock, str(target.place), space.progress):
+        yield target, slot_of(target)
+
+
+def pin(
+    what: str | None,
+    places: Places,
+    progress: Progress,
+    *,
+    pin_file: Path | None,
+    out: Path | None,
+    adapter: str | None,
+    prove: bool,
+) -> Pinned:
+    choice = choose(what, pin_file)
+    # A committed file that is being followed is left as it is.
+    out = out or (None if pin_file else DEFAULT_NAME)
+    if out and out.exists():
+        _require_pin_file(out)
+    with (
+        open_workspace(places_for(choice.sources, places), progress) as space,
+        open_slot(space) as (target, slot),
+    ):
+        require_fit(target, choice.version)
+        proving = prove and target.python is not None
+        run = _finished_run(choice, needed=proving) if prove else None
+        if not proving:
+            _require_not_known_bad(choice, target)
+        theirs = Path(choice.run[1].result.recommended_dll or "") if choice.run else Path()
+        dll = obtain(space, choice.version, choice.release, theirs, whole=True)
+        prover = Prover(space, target, run, adapter) if proving else None
+        made = Pin(release_of(dll, space.store))
+        licence = licence_beside(dll.path)
+        with slot.pinning(made, dll.path, licence):
+            if prover:
+                if isinstance(proof := prover.prove(dll.sha256), str):
+                    raise _not_proven(choice, target, f"{proof}. The pin was rolled back")
+                made = replace(made, proof=proof)
+            if out:
+                write_pin(out, made)
+        slot.settle(made)
+        file = str(out or pin_file)
+        wheel = good_wheel(space, run, target, adapter) if run else None
+        return Pinned(
+            version=str(choice.version),
+            sha256=dll.sha256,
+            dll=str(slot.dll),
+            why=choice.why,
+            pin_file=file,
+            proof=made.proof,
+            notes=list(_notes(target, slot, prover, made, bool(licence), bool(wheel))),
+            recipes=recipes(
+                str(choice.version), command_line(["dmlbisect", "pin", "--from", file]), wheel
+            ),
+        )
+
+
+def _require_pin_file(out: Path) -> None:
+    try:
+        read_pin(out)
+    except InputError:
+        raise InputError(
+            f"{out} exists, and is no pin file that this dmlbisect reads.\n"
+            "Remove it, or name another file with --out."
+        ) from None
+
+
+def _finished_run(choice: Choice, *, needed: bool) -> FinishedRun | None:
+    if choice.run is None or choice.run[1].asked.command:
+        return None
+    try:
+        return reopen(choice.run[0])
+    except InputError as error:
+        if not needed:
+            return None
+        raise InputError(
+            f"{error} Or pin without running the model: dmlbisect pin {choice.version}"
+        ) from None
+
+
+def _require_not_known_bad(choice: Choice, target: Installed) -> None:
+    """Where nothing can be run, the run may already have tried the DLL under this runtime."""
+    if not (choice.run and target.onnxruntime):
+        return
+    series = history.series_of(target.onnxruntime)
+    for trial in choice.run[1].result.trials:
+        same = trial.onnxruntime and history.series_of(Version.parse(trial.onnxruntime)) == series
+        if same and trial.value == str(choice.version) and trial.verdict in ("wrong", "error"):
+            raise _not_proven(choice, target, f"in the run it {trial.reason}. Nothing was changed")
+
+
+def _not_proven(choice: Choice, target: Installed, what: str) -> NoAnswer:
+    advice = "Run `dmlbisect run` with the same --python or --dir to find a release that is good."
+    runtime = Version.find(choice.run[1].result.onnxruntime or "") if choice.run else None
+    if runtime and target.onnxruntime and runtime.numbers[:2] != target.onnxruntime.numbers[:2]:
+        advice = f"It was good with onnxruntime {runtime}, so move to that: {install_line(runtime)}"
+    return NoAnswer(
+        f"DirectML {choice.version} is not shown good with onnxruntime {target.onnxruntime} "
+        f"({target.where}): {what}.\n{advice}"
+    )
+
+
+def _notes(
+    target: Installed, slot: Slot, prover: Prover | None, made: Pin, licence: bool, wheel: bool
+) -> Iterator[str]:
+    if prover is None:
+        why = "as asked" if target.python else "since no Python belongs to that folder"
+        yield f"Nothing was run, {why}, so there is no proof that this DLL loads."
+    elif not prover.is_their_python:
+        yield "That Python can't run on this host, so the proof used the host's, on its packages."
+    if made.directml.check == RANGED:
+        yield "Only the DLL's CRC was checked. Without --offline, pin checks its package's hash."
+    if slot.set_aside:
+        yield f"Something else had replaced the DLL. That file is kept as {slot.set_aside}."
+    if licence:
+        yield f"Ship {slot.licence.name}, which is beside the DLL, with it."
+    else:
+        yield "This source has no licence file for the DLL. NuGet's package (--source nuget) has."
+    if not wheel:
+        yield "No pip line is given, since no wheel has passed a trial with your model."
+    yield "Programs that are running keep the old DLL until they start again."

@@ -1,0 +1,35 @@
+"""The lines that make the same pin where dmlbisect does not put the file."""
+
+from ..._env import history
+from ..._report.words.remarks import install_line
+from ..._util.version import Version
+
+_PACKAGE = "Microsoft.AI.DirectML"
+
+
+def recipes(release: str, again: str, wheel: tuple[Version, Version] | None) -> dict[str, str]:
+    """`again` repeats the pin. `wheel` is one that passed a trial, and the DLL that it ships."""
+    found = {
+        "C#": (
+            "<!-- NU1605 is the warning that this is older than onnxruntime asks for. -->\n"
+            f'<PackageReference Include="{_PACKAGE}" Version="[{release}]" NoWarn="NU1605" />\n'
+            "<!-- In a PropertyGroup. With Any CPU, the DLL is not copied. -->\n"
+            "<PlatformTarget>x64</PlatformTarget>"
+        ),
+        "C++": (
+            "<!-- In packages.config. Change the version in the .vcxproj's paths too. -->\n"
+            f'<package id="{_PACKAGE}" version="{release}" targetFramework="native" />'
+        ),
+        "PyInstaller": (
+            "# In the build's environment. PyInstaller collects the pinned DLL.\n"
+            f"{again}\npyinstaller app.py\n"
+            f"{again.replace(' pin ', ' pin --check ', 1)} --dir dist/app"
+        ),
+    }
+    if wheel:
+        python = history.series_of(wheel[0]).pythons[-1]
+        found["pip"] = (
+            f"# No pin is needed with this wheel, for Python 3.{python} or older. It ships "
+            f"DirectML {wheel[1]}, and passed a trial.\n{install_line(wheel[0])}"
+        )
+    return found

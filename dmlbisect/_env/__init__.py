@@ -1,0 +1,1 @@
+"""The releases of DirectML and onnxruntime, and the places in which they are fetched and run."""

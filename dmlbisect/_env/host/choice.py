@@ -1,0 +1,36 @@
+"""Picks the host for this machine."""
+
+import platform
+import sys
+from pathlib import Path
+
+from ..._util.errors import MachineError
+from ..._util.progress import Progress
+from ..providers import DIRECTML, Provider
+from .host import Host
+from .native import NativeHost
+
+
+def host_folder(cache_home: Path) -> Path:
+    """Where in the cache a host installs itself."""
+    return cache_home / "host"
+
+
+def host_for_this_machine(
+    cache_home: Path, offline: bool, progress: Progress, provider: Provider = DIRECTML
+) -> Host:
+    if provider is not DIRECTML:
+        return NativeHost()
+    system, processor = sys.platform, platform.machine()
+    if processor.lower() in ("amd64", "x86_64"):
+        if system == "win32":
+            return NativeHost()
+        if system == "linux":
+            from .wine.host import WineHost
+
+            return WineHost(host_folder(cache_home), offline, progress)
+    raise MachineError(
+        f"onnxruntime-directml exists only for Windows on x64, and this is {system} on "
+        f"{processor}.\nRun dmlbisect on the Windows machine that shows the fault, or on x86-64 "
+        "Linux."
+    )

@@ -1,0 +1,39 @@
+"""The host for a wheel of this very system: a plain process."""
+
+import platform
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..._util.paths import extended
+from ..._util.process import run_logged, start_logged
+from .host import Child, HostFacts
+
+_WINDOWS = sys.platform == "win32"
+
+
+class NativeHost:
+    def missing(self) -> None:
+        return None
+
+    def prepare(self) -> HostFacts:
+        if not _WINDOWS:
+            system = platform.system()
+            return HostFacts(system.lower(), f"{system} {platform.release()}")
+        # Windows stops the machine on the sixth GPU reset within a minute.
+        return HostFacts("windows", f"Windows {platform.version()}", rest=15)
+
+    def own_python(self, minors: range) -> None:
+        return None
+
+    def path(self, path: Path) -> str:
+        return extended(str(path)) if _WINDOWS else str(path)
+
+    def run(self, program: Path, arguments: Sequence[str], log: Path, timeout: float) -> int | None:
+        return run_logged([program, *arguments], log, timeout)
+
+    def spawn(self, program: Path, arguments: Sequence[str], log: Path) -> Child:
+        return start_logged([program, *arguments], log)
+
+    def close(self) -> None:
+        """Nothing outlives a trial here."""

@@ -1,0 +1,94 @@
+"""The host for Linux."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...._util import files
+from ...._util.errors import MachineError
+from ...._util.progress import Progress
+from ..host import HostFacts, HostLimit
+from . import tools
+from .container import WINE_LIB
+from .session import WineSession, windows_path
+from .setup import PYTHONS, Installer
+
+_LIMITS = (
+    HostLimit(("80004005", "Failed to compile shader"), "vkd3d can't compile one of the shaders"),
+    HostLimit(
+        ("wine: Call from", "unimplemented function"), "Wine lacks a function that was called"
+    ),
+)
+_PARTS = (
+    f"{WINE_LIB}/x86_64-unix/ntdll.so",
+    "/usr/lib/x86_64-linux-gnu/libvkd3d.so.1",
+    "/usr/lib/x86_64-linux-gnu/libvulkan_lvp.so",
+    f"{WINE_LIB}/x86_64-unix/d3d12.dll.so",
+)
+
+
+class WineHost:
+    def __init__(self, folder: Path, offline: bool, progress: Progress) -> None:
+        shared = os.environ.get("DMLBISECT_WINE")
+        self.setup = Installer(Path(shared).resolve() if shared else folder, progress)
+        self._offline = offline
+        self._progress = progress
+        self._session: WineSession | None = None
+
+    def missing(self) -> str | None:
+        missing = self.setup.missing()
+        if missing and self._offline:
+            raise MachineError(
+                "The Wine host is not set up yet, and --offline was given.\n"
+                "Run the same command once without --offline."
+            )
+        if "bubblewrap" not in (missing or ""):
+            tools.check_namespaces()
+        return missing
+
+    def prepare(self) -> HostFacts:
+        if missing := self.missing():
+            self._progress.say(
+                f"On Linux, DirectML runs through Wine. Installing, once: {missing}."
+            )
+            self.setup.install()
+        parts = [self.setup.root / part.lstrip("/") for part in _PARTS]
+        build = files.text_digest(*(files.digest(part) for part in parts if part.is_file()))
+        return HostFacts(
+            name="wine",
+            build=f"Wine host {build[:12]}",
+            limits=_LIMITS,
+            caveat="This ran through Wine on a software device, which shows faults in DirectML's "
+            "own logic and is blind to faults of a GPU driver.",
+            real_adapter="Mesa lavapipe (software, through Wine)",
+            oldest_directml="1.8.0",  # older ones call a function of Cabinet.dll that Wine lacks
+        )
+
+    def own_python(self, minors: range) -> tuple[int, Path]:
+        minor = next((minor for minor in PYTHONS if minor in minors), PYTHONS[0])
+        return minor, self.setup.python(minor)
+
+    def path(self, path: Path) -> str:
+        return windows_path(path)
+
+    def run(self, program: Path, arguments: Sequence[str], log: Path, timeout: float) -> int | None:
+        self._session = self._session or WineSession(self.setup.folder, self.setup.root)
+        code = None
+        try:
+            self._session.start(program, arguments, log)
+            code = self._session.wait(timeout)
+        finally:
+            # Ending the session ends every process in it. After a crash it isn't trusted either.
+            if code != 0:
+                self.close()
+        return code
+
+    def spawn(self, program: Path, arguments: Sequence[str], log: Path) -> WineSession:
+        session = WineSession(self.setup.folder, self.setup.root)
+        session.start(program, arguments, log)
+        return session
+
+    def close(self) -> None:
+        if self._session:
+            self._session.end()
+            self._session = None

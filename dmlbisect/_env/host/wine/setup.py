@@ -1,0 +1,149 @@
+"""Builds the Wine host in one folder: a Debian root, the bridge, a prefix and Windows Pythons."""
+
+import asyncio
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from ...._util import files
+from ...._util.errors import MachineError
+from ...._util.process import read_log, run_logged
+from ...._util.progress import Progress
+from ...._util.text import one_line, size
+from . import tools
+from .container import WINE_LIB, enter
+
+PYTHONS = (11, 10)
+_DISK_SPACE = 4_000_000_000  # at the peak, while the packages are unpacked
+# Debian unstable has the vkd3d 2 that compiles DXIL, the shader format of DirectML 1.13 and later.
+# libc-bin has the UTF-8 locale, without which Wine finds no file whose name is not ASCII.
+_PACKAGES = (
+    "base-files,coreutils,dash,g++,libc-bin,libvkd3d-dev,libvulkan-dev,libvulkan1,libwine-dev,"
+    "mesa-vulkan-drivers,wine,wine64,wine64-tools,xvfb"
+)
+_BRIDGE = f"""set -e
+cd /tmp
+cp /run/source/d3d12.c /run/source/d3d12.spec .
+winegcc -m64 -O2 -shared -I/usr/include/vkd3d d3d12.c d3d12.spec -o d3d12.dll \
+    -lvkd3d -lvkd3d-shader -ldxgi
+cp d3d12.dll.so {WINE_LIB}/x86_64-unix/
+rm {WINE_LIB}/x86_64-windows/d3d12.dll
+winebuild -m64 --dll --fake-module -E d3d12.spec -o {WINE_LIB}/x86_64-windows/d3d12.dll
+"""
+_AGAIN = "Check the network and the disk, and run this again; finished steps are kept."
+_PREFIX = "export WINEPREFIX=/run/prefix; wine wineboot -i && wineserver -w"
+
+
+class Installer:
+    def __init__(self, folder: Path, progress: Progress) -> None:
+        self.folder = folder
+        self.root = folder / "root"
+        self.prefix = folder / "prefix"
+        self._progress = progress
+
+    def python(self, minor: int) -> Path:
+        return self.folder / f"python3.{minor}" / "python.exe"
+
+    def missing(self) -> str | None:
+        """What `install` would do, in words."""
+        packages = self._system_packages()
+        system = f"the system packages {', '.join(packages)} (apt-get, about 1 MB)"
+        if not self._steps():
+            return system if packages else None
+        free = shutil.disk_usage(next(filter(Path.exists, self.folder.parents))).free
+        if not self.root.is_dir() and free < _DISK_SPACE:
+            raise MachineError(
+                f"The Wine host needs {size(_DISK_SPACE)} of disk, and {self.folder} has "
+                f"{size(free)}.\nMake room, or name another folder with --cache."
+            )
+        return (
+            "Wine, vkd3d, Mesa and a C compiler from Debian unstable and two Windows Pythons from "
+            f"conda-forge, into {self.folder} (about 600 MB to download, 3 GB on disk, a few "
+            f"minutes){f', and {system}' if packages else ''}"
+        )
+
+    def install(self) -> None:
+        with files.locked(self.folder / "setup.lock", "the Wine host's set-up", self._progress):
+            if packages := self._system_packages():
+                tools.install(packages)
+            tools.check_namespaces()
+            for what, target, build in self._steps():
+                self._progress.say(f"Wine host: {what}")
+                with self._progress.working(f"Setting up {what}"):
+                    files.build_once(target, build, self._progress)
+
+    def _system_packages(self) -> list[str]:
+        return tools.missing_packages("bwrap", *([] if self.root.is_dir() else ["mmdebstrap"]))
+
+    def _steps(self) -> list[tuple[str, Path, Callable[[Path], None]]]:
+        steps: list[tuple[str, Path, Callable[[Path], None]]] = [
+            ("the Debian root, which takes longest", self.root, _build_root),
+            ("the Wine prefix", self.prefix, self._build_prefix),
+        ]
+        steps += [
+            (f"Windows Python 3.{minor}", self.python(minor).parent, partial(_build_python, minor))
+            for minor in PYTHONS
+        ]
+        return [step for step in steps if not step[1].is_dir()]
+
+    def _build_prefix(self, prefix: Path) -> None:
+        _run("making the Wine prefix", enter(self.root, _PREFIX, {"/run/prefix": prefix}), 300)
+        # A session makes its own. This one links to "/", which no clean-up should ever follow.
+        files.remove(prefix / "dosdevices")
+
+
+def _build_root(root: Path) -> None:
+    # "extract" only unpacks: it runs no package's scripts, and so needs no root. A mirror's index
+    # may be past its Valid-Until date; signatures are checked all the same.
+    command = ["mmdebstrap", "--mode=chrootless", "--variant=extract", "--skip=check/chrootless"]
+    command += ['--aptopt=Acquire::Check-Valid-Until "false"', '--aptopt=Acquire::Retries "3"']
+    # apt's own user can't reach a folder inside a private home.
+    command += ['--aptopt=APT::Sandbox::User "root"']
+    _run("fetching Debian's packages", [*command, f"--include={_PACKAGES}", "sid", str(root)], 7200)
+    wine = root / WINE_LIB.lstrip("/")
+    files.remove(wine / "i386-windows")
+    # The one package script that matters: Wine's zlib is MinGW's, marked as built in.
+    zlib = root / "usr/x86_64-w64-mingw32/lib/zlib1.dll"
+    if zlib.is_file():
+        marked = bytearray(zlib.read_bytes())
+        marked[64:96] = b"Wine builtin DLL".ljust(32, b"\0")
+        files.write(wine / "x86_64-windows/zlib1.dll", bytes(marked))
+    source = {"/run/source": Path(__file__).parent}
+    _run("compiling the Direct3D 12 bridge", enter(root, _BRIDGE, source, writable=True), 600)
+
+
+def _build_python(minor: int, target: Path) -> None:
+    import rattler
+
+    async def install(downloads: str) -> None:
+        gateway = rattler.Gateway(cache_dir=Path(downloads, "index"))
+        records = await rattler.solve(
+            ["conda-forge"], [f"python=3.{minor}"], gateway, platforms=["win-64", "noarch"]
+        )
+        await rattler.install(
+            records,
+            target,
+            cache_dir=Path(downloads, "packages"),
+            platform=rattler.Subdir("win-64"),
+            show_progress=False,
+        )
+
+    try:
+        with tempfile.TemporaryDirectory(dir=target) as downloads:
+            asyncio.run(install(downloads))
+    except Exception as error:  # rattler's errors share no base class
+        raise MachineError(
+            f"Windows Python 3.{minor} could not be fetched from conda-forge: "
+            f"{one_line(str(error))}\n{_AGAIN}"
+        ) from None
+
+
+def _run(what: str, command: Sequence[str], timeout: float) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "log")
+        if run_logged(command, log, timeout, {**os.environ, "LC_ALL": "C.UTF-8"}) != 0:
+            said = one_line(read_log(log)[-1500:], 900)
+            raise MachineError(f"The Wine host's set-up failed while {what}: {said}\n{_AGAIN}")

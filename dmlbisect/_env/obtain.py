@@ -1,0 +1,55 @@
+"""Gets hold of a DLL again, which a run or a pin file has named."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from .._util import files
+from .._util.errors import InputError, MachineError
+from .._util.version import Version
+from .cache.dlls import RANGED, Dll, licence_beside
+from .cache.release import Release, is_copy_of
+from .places import Places
+from .releases import find_releases
+from .sources.source import Unavailable
+from .workspace import Workspace
+
+
+def places_for(sources: tuple[str, ...], given: Places) -> Places:
+    """Without --source or --dll, a DLL is sought among the `sources` where it was found before."""
+    if given.sources or given.dlls or sources == ("nuget",):
+        return given
+    there = [s for s in sources if not Path(s).is_absolute() or Path(s).is_dir()]
+    return replace(given, sources=tuple(there))
+
+
+def obtain(
+    space: Workspace, version: Version, wanted: Release | None, *likely: Path, whole: bool = False
+) -> Dll:
+    """`likely` names files that may be the one `wanted`.
+
+    With `whole`, a DLL that was read as a range is checked against its whole package.
+    """
+    whole &= not space.places.offline
+    check = wanted and (space.store.check_of(wanted.sha256) or wanted.check)
+    if wanted and not (whole and check == RANGED):
+        for file in (space.store.path(wanted.sha256), *likely):
+            if files.holds(file, wanted.sha256):
+                return space.store.add(file, version, licence_beside(file))
+    releases = find_releases(space, None)
+    if releases.unusable and version not in releases.given:
+        file_given = releases.unusable[0]
+        raise InputError(f"--dll {file_given.path}: {file_given.reason}.\nGive a whole x64 DLL.")
+    releases.catalog.require("DirectML", version)
+    try:
+        for dll in releases.catalog.copies(version, whole=whole):
+            if wanted is None or is_copy_of(dll.path, wanted):
+                return dll
+    except Unavailable as problem:
+        raise MachineError(
+            f"DirectML {version} could not be fetched: {problem}.\n"
+            "Check the network and run this again, name another --source, or give --offline."
+        ) from None
+    raise InputError(
+        f"No source has the very DirectML {version} that was chosen: the code of theirs differs.\n"
+        "Name that file with --dll, or where it came from with --source."
+    )

@@ -1,0 +1,76 @@
+"""Reads a DLL's version resource, without loading it."""
+
+import hashlib
+from pathlib import Path
+
+import pefile
+
+from .._util.version import Version
+
+_HEADERS = 1 << 14  # bytes
+_SECURITY = pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_SECURITY"]
+
+
+class UnusableDll(Exception):
+    """The message completes the sentence "The file ..."."""
+
+
+def dll_version(path: Path, name: str = "DirectML") -> Version:
+    """The version of a whole x64 build of the library `name`."""
+    data = path.read_bytes()
+    try:
+        image = pefile.PE(data=data, fast_load=True)
+    except pefile.PEFormatError:
+        raise UnusableDll("is truncated, or is not a Windows DLL") from None
+    if image.FILE_HEADER.Machine != pefile.MACHINE_TYPE["IMAGE_FILE_MACHINE_AMD64"]:
+        raise UnusableDll("is not built for x64")
+    ends = [section.PointerToRawData + section.SizeOfRawData for section in image.sections]
+    ends += [
+        entry.VirtualAddress + entry.Size  # for this one directory, a file offset
+        for entry in image.OPTIONAL_HEADER.DATA_DIRECTORY
+        if entry.name == "IMAGE_DIRECTORY_ENTRY_SECURITY"
+    ]
+    if (end := max(ends, default=0)) > len(data):
+        raise UnusableDll(f"is truncated: it has {len(data)} of {end} bytes")
+    image.parse_data_directories([pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_RESOURCE"]])
+    if not getattr(image, "VS_FIXEDFILEINFO", None):
+        raise UnusableDll("has no version resource")
+    original = _original_name(image)
+    if original and original.lower() != f"{name.lower()}.dll":
+        raise UnusableDll(f"is {original!r}, not {name}.dll")
+    fixed = image.VS_FIXEDFILEINFO[0]
+    numbers = (*divmod(fixed.FileVersionMS, 0x10000), *divmod(fixed.FileVersionLS, 0x10000))
+    return Version.parse(".".join(map(str, numbers)))
+
+
+def machine_of(path: Path) -> str | None:
+    """The processor that a Windows binary is built for, or None if it is no such binary."""
+    try:
+        image = pefile.PE(data=path.read_bytes(), fast_load=True)
+    except pefile.PEFormatError:
+        return None
+    name = str(pefile.MACHINE_TYPE.get(image.FILE_HEADER.Machine, "unknown")).rpartition("_")[2]
+    return {"AMD64": "x64", "I386": "x86"}.get(name, name)
+
+
+def code_digest(path: Path) -> str:
+    """SHA-256 without the signature and the checksum. Microsoft signs each copy of a DLL anew."""
+    with path.open("rb") as file:
+        image = pefile.PE(data=file.read(_HEADERS), fast_load=True)
+        file.seek(0)
+        file.readinto(data := bytearray(path.stat().st_size))
+    signature = image.OPTIONAL_HEADER.DATA_DIRECTORY[_SECURITY]
+    if signature.Size:
+        del data[signature.VirtualAddress : signature.VirtualAddress + signature.Size]
+    checksum = image.OPTIONAL_HEADER.get_field_absolute_offset("CheckSum")
+    for start, size in ((checksum, 4), (signature.get_file_offset(), 8)):
+        data[start : start + size] = bytes(size)
+    return hashlib.sha256(data).hexdigest()
+
+
+def _original_name(image: pefile.PE) -> str:
+    for blocks in getattr(image, "FileInfo", []):
+        for block in blocks:
+            for table in getattr(block, "StringTable", []):
+                return str(table.entries.get(b"OriginalFilename", b"").decode(errors="replace"))
+    return ""

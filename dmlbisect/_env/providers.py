@@ -1,0 +1,46 @@
+"""The execution providers that can be held against the CPU, and the packages that have them."""
+
+from dataclasses import dataclass
+
+from .._util.errors import InputError
+from .._util.text import listed
+from .._util.version import Version
+
+_NUMBERS = {"cufft": 12, "curand": 10}
+
+
+@dataclass(frozen=True)
+class Provider:
+    key: str  # as --provider takes it
+    name: str
+    backend: str  # onnxruntime's name for it
+    package: str
+
+    def libraries(self, onnxruntime: Version) -> list[str]:
+        """The other wheels that this release needs, and does not ask for."""
+        if self.key != "cuda":
+            return []
+        series = onnxruntime.numbers[:2]
+        cuda, cudnn = (11, 8) if series < (1, 19) else (12, 9) if series < (1, 27) else (13, 9)
+        parts = ["cuda-runtime", "cuda-nvrtc", "cublas", "cufft", "curand"]
+        parts += ["nvjitlink"] * (cuda > 11)
+        # From CUDA 13 on the names have no suffix, and two libraries are numbered on their own.
+        names = [
+            f"nvidia-{p}-cu{cuda}" if cuda < 13 else f"nvidia-{p}=={_NUMBERS.get(p, cuda)}.*"
+            for p in parts
+        ]
+        return [*names, f"nvidia-cudnn-cu{cuda}=={cudnn}.*"]
+
+
+DIRECTML = Provider("directml", "DirectML", "DmlExecutionProvider", "onnxruntime-directml")
+CPU = Provider("cpu", "the CPU provider", "CPUExecutionProvider", "onnxruntime")
+CUDA = Provider("cuda", "CUDA", "CUDAExecutionProvider", "onnxruntime-gpu")
+OPENVINO = Provider("openvino", "OpenVINO", "OpenVINOExecutionProvider", "onnxruntime-openvino")
+PROVIDERS = {provider.key: provider for provider in (DIRECTML, CUDA, OPENVINO, CPU)}
+
+
+def provider_named(text: str | None) -> Provider:
+    short = (text or DIRECTML.key).lower().removesuffix("executionprovider")
+    if provider := PROVIDERS.get("directml" if short == "dml" else short):
+        return provider
+    raise InputError(f"--provider {text!r} is unknown.\nChoose {listed(PROVIDERS, 'or')}.")

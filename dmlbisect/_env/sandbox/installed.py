@@ -1,0 +1,152 @@
+"""Reads the user's own onnxruntime and DirectML.dll. Nothing of theirs is imported or changed."""
+
+import json
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..._util.errors import InputError
+from ..._util.process import read_log, run_logged
+from ..._util.version import Version
+from ..pe import UnusableDll, dll_version
+from ..uv import WHEEL
+
+_SITES = ("Lib/site-packages", "lib/site-packages", "_internal", ".")
+_PYTHONS = ("Scripts/python.exe", "python.exe", "bin/python")
+_NATIVE = (".", "runtimes/win-x64/native")
+_IN_PACKAGES = ("onnxruntime/capi/DirectML.dll", "*/DirectML.dll")
+_ASK = "import json, sys; print('\\nsys.path=' + json.dumps(sys.path))"
+
+
+@dataclass(frozen=True)
+class Installed:
+    where: str
+    onnxruntime: Version | None
+    exact: bool  # whether `onnxruntime` is a wheel's version, not only a major and minor number
+    place: Path  # where its DirectML.dll belongs
+    binaries: tuple[Path, ...]  # onnxruntime's own
+    site: Path | None = None
+    python: Path | None = None
+
+    @property
+    def dll(self) -> Path | None:
+        """With no DirectML.dll beside onnxruntime, Windows loads its own."""
+        root = os.environ.get("SYSTEMROOT")
+        system = [Path(root, "System32", self.place.name)] if root else []
+        return next(filter(Path.is_file, [self.place, *system]), None)
+
+
+def find_installed(python: Path | None, folder: Path | None, scratch: Path) -> Installed | None:
+    """From `python` or `folder`, else the active environment, else `python` on PATH."""
+    if python:
+        program = Path(shutil.which(str(python)) or python).absolute()
+        if not program.is_file():
+            raise InputError(f"--python {python}: no such file.\nGive the path of a python.exe.")
+        if found := _of_python(program, f"--python {python}", scratch):
+            return found
+        raise InputError(
+            f"--python {python}: {WHEEL} is not installed there, or that is no Python.\n"
+            "Name the Python that shows the fault, or leave --python out."
+        )
+    if folder:
+        if found := _of_folder(folder.absolute(), f"--dir {folder}"):
+            return found
+        raise InputError(
+            f"--dir {folder}: no onnxruntime.dll, DirectML.dll or onnxruntime package is there.\n"
+            "Name the folder that holds the application's exe, or leave --dir out."
+        )
+    return next(filter(None, (_of_python(*each, scratch) for each in _likely_pythons())), None)
+
+
+def _likely_pythons() -> Iterator[tuple[Path, str]]:
+    seen = set()
+    roots = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
+    candidates = [
+        (str(Path(r, place)), "the active environment") for r in roots for place in _PYTHONS
+    ]
+    candidates += [(sys.executable, "the environment of dmlbisect")]
+    candidates += [(shutil.which(name) or "", "python on PATH") for name in ("python", "python3")]
+    for name, why in candidates:
+        if (program := Path(name)).is_file() and program.parent not in seen:
+            seen.add(program.parent)
+            yield program.absolute(), f"{why}, {program}"
+
+
+def find_with_dlls(python: Path | None, scratch: Path) -> tuple[Path, list[Path]] | None:
+    """A Python and each DirectML.dll in its packages, as in onnxruntime and torch-directml."""
+    named = [Path(shutil.which(str(python)) or python).absolute()] if python else []
+    for program in named or (program for program, _ in _likely_pythons()):
+        sites = list(dict.fromkeys(site.resolve() for site in _sites(program, scratch)))
+        found = [dll for site in sites for place in _IN_PACKAGES for dll in site.glob(place)]
+        if found:
+            return program, found
+    return None
+
+
+def _sites(program: Path, scratch: Path) -> list[Path]:
+    return _search_path(program, scratch) or [
+        root / site for root in program.parents[:2] for site in _SITES[:2]
+    ]
+
+
+def _of_python(program: Path, where: str, scratch: Path) -> Installed | None:
+    sites = _sites(program, scratch)
+    # Only the first onnxruntime on the path is ever imported.
+    site = next((site for site in sites if (site / "onnxruntime" / "capi").is_dir()), None)
+    return _of_site(site, where, program) if site else None
+
+
+def _search_path(program: Path, scratch: Path) -> list[Path]:
+    """The sys.path of `program`, or nothing if it can't be run here."""
+    with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
+        log = Path(folder, "log")
+        try:
+            run_logged([program, "-B", "-c", _ASK], log, timeout=30)
+        except OSError:
+            return []
+        match = re.search(r"^sys\.path=(\[.*\])", read_log(log), re.MULTILINE)
+    return [Path(entry) for entry in json.loads(match[1]) if entry] if match else []
+
+
+def _of_site(site: Path, where: str, python: Path | None) -> Installed | None:
+    dll = site / "onnxruntime" / "capi" / "DirectML.dll"
+    names = [info.name.split("-")[1] for info in site.glob("onnxruntime_directml-*.dist-info")]
+    if not names and not dll.is_file():
+        return None
+    if (source := site / "onnxruntime" / "__init__.py").is_file():
+        names += re.findall(r'__version__ = "(.+)"', source.read_text("utf-8", "replace"))
+    binaries = (*sorted(dll.parent.glob("onnxruntime*.pyd")), *dll.parent.glob("onnxruntime.dll"))
+    match = re.match(r"\d+\.\d+\.\d+", names[0] if names else "")
+    version = Version.parse(match[0]) if match else _series(dll.with_name("onnxruntime.dll"))
+    return Installed(where, version, bool(match), dll, binaries, site, python)
+
+
+def _of_folder(folder: Path, where: str) -> Installed | None:
+    python = next(filter(Path.is_file, (folder / name for name in _PYTHONS[:2])), None)
+    for site in _SITES:
+        if found := _of_site(folder / site, where, python):
+            return found
+    named: dict[str, Path] = {}
+    for place in filter(Path.is_dir, (folder / name for name in _NATIVE)):
+        named = {file.name.lower(): file for file in place.iterdir()} | named
+    if not (library := named.get("onnxruntime.dll")):
+        return (
+            Installed(where, None, False, dll, ()) if (dll := named.get("directml.dll")) else None
+        )
+    # A DLL beside onnxruntime.dll is found before one beside the exe.
+    beside = [file for file in library.parent.iterdir() if file.name.lower() == "directml.dll"]
+    place = beside[0] if beside else named.get("directml.dll", folder / "DirectML.dll")
+    return Installed(where, _series(library), False, place, (library,))
+
+
+def _series(library: Path) -> Version | None:
+    """After the minor number, onnxruntime.dll's version holds a date and no patch number."""
+    try:
+        return Version((*dll_version(library, "onnxruntime").numbers[:2], 0))
+    except (OSError, UnusableDll):
+        return None

@@ -1,0 +1,167 @@
+"""One isolated environment for each onnxruntime release, and a copy of it for each DLL."""
+
+import shutil
+import sys
+import sysconfig
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..._util import files
+from ..._util.errors import MachineError
+from ..._util.progress import Progress
+from ..._util.version import Version
+from .. import history
+from ..cache.cache import Cache
+from ..cache.dlls import Dll
+from ..host.host import Host
+from ..providers import DIRECTML, Provider
+from ..uv import Uv
+from .seal import is_sealed, matches_records, seal
+
+_DLL = Path("onnxruntime", "capi", "DirectML.dll")
+_SITE = Path("Lib", "site-packages")
+_VENV_PYTHON = "Scripts/python.exe" if sys.platform == "win32" else "bin/python"
+# Wheels before 1.19 need NumPy 1 without saying so, and Wine 10 can't load NumPy 2.
+_NUMPY = ("numpy<2; python_version < '3.13'", "numpy; python_version >= '3.13'")
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    onnxruntime: Version
+    folder: Path
+    python: Path
+
+    @property
+    def site(self) -> Path:
+        return _site_in(self.folder)
+
+    @property
+    def own_dll(self) -> Path:
+        return self.site / _DLL
+
+
+class Sandboxes:
+    def __init__(self, cache: Cache, uv: Uv, host: Host, progress: Progress) -> None:
+        self._cache = cache
+        self._uv = uv
+        self._host = host
+        self._progress = progress
+        self._checked: dict[Version, Sandbox] = {}
+
+    def get(self, onnxruntime: Version) -> Sandbox:
+        if onnxruntime not in self._checked:
+            self._checked[onnxruntime] = self._find_or_build(onnxruntime)
+        return self._checked[onnxruntime]
+
+    def _find_or_build(self, onnxruntime: Version) -> Sandbox:
+        provider = self._uv.provider
+        ours, *others = (_folder_of(h, provider) / str(onnxruntime) for h in self._cache.homes)
+        own = self._host.own_python(history.series_of(onnxruntime).pythons)
+
+        def whole(target: Path) -> bool:
+            if not (_site_in(target) / _DLL.parent).is_dir() or not (own or _has_python(target)):
+                return False
+            if not is_sealed(target):  # a copy of a cache has other times, and may be whole
+                if not matches_records(_site_in(target)):
+                    return False
+                with suppress(OSError):
+                    seal(target)
+            return True
+
+        def build(target: Path) -> None:
+            self._build(target, onnxruntime, own[0] if own else None)
+
+        folder = next(filter(whole, others), None)
+        folder = folder or files.build_once(ours, build, self._progress, whole)
+        return Sandbox(onnxruntime, folder, own[1] if own else folder / _VENV_PYTHON)
+
+    def _build(self, target: Path, onnxruntime: Version, hosts_python: int | None) -> None:
+        package, libraries = self._uv.provider.package, self._uv.provider.libraries(onnxruntime)
+        wanted = [f"{package}=={onnxruntime}", *_NUMPY, *libraries]
+        size = "with up to 2 GB of NVIDIA's libraries" if libraries else "about 40 MB"
+        self._progress.say(f"Making a sandbox with {package} {onnxruntime} ({size}).")
+        for last in (self._uv.offline, True):
+            with self._progress.working(f"Installing onnxruntime {onnxruntime}"):
+                if hosts_python:
+                    self._uv.unpack(wanted, hosts_python, target / _SITE)
+                else:
+                    python = self._request(onnxruntime)
+                    self._uv.run("venv", "--no-project", "--python", python, target)
+                    only = ("--no-deps", "--only-binary", ":all:")
+                    self._uv.run("pip", "install", *only, "--python", target, *wanted)
+            if matches_records(_site_in(target)):
+                return seal(target)
+            if last:
+                break
+            files.remove(target)
+            self._uv.forget(wanted)  # the files are links into uv's cache
+        raise MachineError(
+            f"The files of {package} {onnxruntime} in the cache are damaged.\n"
+            "Run this once without --offline. If it happens again, ask what changes files there, "
+            "such as a virus scanner."
+        )
+
+    def _request(self, onnxruntime: Version) -> str:
+        """This very Python if the wheel fits it. Otherwise uv finds one, or downloads one."""
+        minors = list(history.series_of(onnxruntime).pythons)
+        if self._uv.provider is not DIRECTML:  # the table holds only for its wheels
+            minors = [minor for minor in minors if self._uv.newest(f"=={onnxruntime}", minor)]
+        if not minors:
+            raise MachineError(
+                f"{self._uv.provider.package} {onnxruntime} has no wheel for this system."
+                "\nGive another release."
+            )
+        on_windows = sys.platform == "win32"
+        fits = not on_windows or sysconfig.get_platform() == "win-amd64"
+        if sys.version_info.minor in minors and fits:
+            return sys.executable
+        return f"cpython->=3.{minors[0]},<3.{minors[-1] + 1}" + "-windows-x86_64" * on_windows
+
+    def swapped(self, sandbox: Sandbox, dll: Dll) -> Path:
+        """A folder to put first on sys.path: onnxruntime, with `dll` beside its capi module.
+
+        It is never changed once made, which is why no run can see another's DLL.
+        """
+
+        def build(target: Path) -> None:
+            shutil.copytree(
+                sandbox.site / "onnxruntime",
+                target / "onnxruntime",
+                copy_function=files.link_or_copy,
+                # The DLL is left out, not overwritten: it is a hard link into uv's cache.
+                ignore=shutil.ignore_patterns(_DLL.name, "transformers", "quantization", "tools"),
+            )
+            files.link_or_copy(dll.path, target / _DLL)
+            seal(target)
+
+        def whole(target: Path) -> bool:
+            return is_sealed(target) and files.holds(target / _DLL, dll.sha256)
+
+        target = self._cache.home / "swaps" / f"{sandbox.onnxruntime}-{dll.sha256[:16]}"
+        return files.build_once(target, build, self._progress, whole)
+
+
+def built_sandboxes(cache: Cache, provider: Provider = DIRECTML) -> list[Version]:
+    folders = [each for home in cache.homes for each in _folder_of(home, provider).glob("*")]
+    return sorted({v for each in folders if each.is_dir() and (v := Version.find(each.name))})
+
+
+def _folder_of(cache_home: Path, provider: Provider) -> Path:
+    return cache_home / "sandboxes" / ("" if provider is DIRECTML else provider.key)
+
+
+def _site_in(sandbox: Path) -> Path:
+    return next(sandbox.glob("lib/python3*/site-packages"), sandbox / _SITE)
+
+
+def _has_python(venv: Path) -> bool:
+    """A venv stops working when the Python that it was made from is uninstalled."""
+    if sys.platform != "win32":
+        return (venv / _VENV_PYTHON).exists()  # a link to it
+    try:
+        lines = (venv / "pyvenv.cfg").read_text("utf-8").splitlines()
+    except OSError:
+        return False
+    homes = [line.partition("=")[2].strip() for line in lines if line.startswith("home")]
+    return any(Path(home, "python.exe").is_file() for home in homes)

@@ -1,0 +1,50 @@
+"""Private copies of the user's packages and application, in which the DLL can be swapped."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..._util import files
+from ..pe import machine_of
+
+# Nothing writes into these, so a link will do. Any other file has to be a copy.
+_BINARIES = {".dll", ".exe", ".pyd", ".onnx", ".pdb", ".lib"}
+
+
+@dataclass(frozen=True)
+class PrivateCopy:
+    original: Path
+    folder: Path
+    slots: tuple[Path, ...]  # where a DirectML.dll belongs
+
+    @classmethod
+    def of(
+        cls, original: Path, folder: Path, skip: Sequence[Path], *, application: bool
+    ) -> "PrivateCopy":
+        """`skip` holds folders that may lie inside, and are left out."""
+
+        def copy(source: str, target: str) -> None:
+            link = Path(source).suffix.lower() in _BINARIES
+            (files.link_or_copy if link else shutil.copy2)(source, target)
+
+        def left_out(parent: str, names: list[str]) -> list[str]:
+            return [name for name in names if name == ".git" or Path(parent, name) in skip]
+
+        shutil.copytree(
+            original, folder, copy_function=copy, ignore=left_out, ignore_dangling_symlinks=True
+        )
+        slots = [file for file in folder.rglob("*") if file.name.lower() == "directml.dll"]
+        slots = [slot for slot in slots if machine_of(slot) in ("x64", None)]
+        if application and folder not in [slot.parent for slot in slots]:
+            slots.append(folder / "DirectML.dll")  # Windows looks beside the exe first
+        return cls(original, folder, tuple(slots))
+
+    def swap(self, dll: Path) -> None:
+        for slot in self.slots:
+            with files.replacing(slot) as partial:
+                shutil.copyfile(dll, partial)
+
+    def twin_of(self, path: Path) -> Path:
+        inside = path.is_relative_to(self.original)
+        return self.folder / path.relative_to(self.original) if inside else path

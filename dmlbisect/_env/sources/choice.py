@@ -1,0 +1,126 @@
+"""Turns --source and --offline into a list of offers."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+
+from ..._util.errors import InputError, MachineError
+from ..._util.paths import usable
+from ..._util.progress import Progress
+from ..._util.text import without_secrets
+from ..._util.version import Version
+from ..cache.dlls import DllStore
+from ..uv import Uv
+from . import nuget
+from .config import NuGetConfig, read_config
+from .folder import FolderFeed, user_packages
+from .http import Http
+from .source import Fetched, Offer, Source, Unavailable
+from .wheels import Wheels
+
+_OLD_PUBLIC = re.compile(r"https?://(www\.)?nuget\.org/api/v2/?", re.IGNORECASE)
+
+
+def gather(
+    names: Sequence[str], http: Http, uv: Uv, store: DllStore, progress: Progress
+) -> list[Offer]:
+    """The offers of the sources `names`, or of the default one, in order of preference."""
+    settings = cache(lambda: read_config(Path.cwd(), nuget.PUBLIC_FEED))
+    sources = [
+        source
+        for name in names or ["nuget"]
+        for source in (
+            [Wheels(uv, store, progress)]
+            if name == "pypi"
+            else _feeds(name, settings, http, progress)
+        )
+    ]
+    if uv.offline:
+        return _offline(sources, store, progress)
+    offers, problems = _ask(sources, progress)
+    if not offers and not names:
+        why = problems[0][1] if problems else "nuget.config leaves no source"
+        progress.say(f"NuGet can't be used ({why}). Going on with --source pypi.")
+        offers, more = _ask([Wheels(uv, store, progress)], progress)
+        problems = [] if offers else problems + more
+    _settle(offers, problems, progress)
+    if not names or "nuget" in names:
+        unpacked = user_packages(settings().settings.get("globalpackagesfolder"))
+        offers = (_ask([FolderFeed(unpacked)], progress)[0] if unpacked.is_dir() else []) + offers
+    return offers
+
+
+def _feeds(
+    name: str, settings: Callable[[], NuGetConfig], http: Http, progress: Progress
+) -> list[Source]:
+    def feed(place: str) -> Source:
+        if not place.lower().startswith(("http://", "https://")):
+            return FolderFeed(Path(place))
+        login, proxy = settings().login_for(place), settings().proxy
+        url = nuget.PUBLIC_FEED if _OLD_PUBLIC.fullmatch(place) else place
+        return nuget.NuGetFeed(url, http.for_feed(url, login, proxy), progress)
+
+    if name == "nuget":
+        return list(map(feed, settings().enabled))
+    if name.lower().startswith(("http://", "https://")) or os.path.isdir(usable(Path(name))):
+        return [feed(name)]
+    if place := settings().sources.get(name.lower()):
+        return [feed(place)]
+    raise InputError(
+        f"--source {without_secrets(name)} is not a folder.\nGive nuget, pypi, the URL of a NuGet "
+        "V3 index.json, a name from nuget.config, or a folder of packages. For one DLL, use --dll."
+    )
+
+
+def _ask(
+    sources: Sequence[Source], progress: Progress
+) -> tuple[list[Offer], list[tuple[Source, str]]]:
+    offers, problems = [], []
+    for source in sources:
+        try:
+            with progress.working(f"Listing the releases of {source.name}"):
+                found = source.offers()
+        except Unavailable as problem:
+            problems.append((source, str(problem)))
+            continue
+        offers += found
+        if not found:
+            problems.append((source, "it holds no release of DirectML"))
+    return offers, problems
+
+
+def _settle(offers: list[Offer], problems: list[tuple[Source, str]], progress: Progress) -> None:
+    lines = [f"The source {source.name} can't be used: {why}." for source, why in problems]
+    if offers:
+        for line in lines:
+            progress.say(f"{line} Going on without it.")
+    elif not problems:
+        raise InputError("nuget.config leaves no source.\nEnable one there, or give --source pypi.")
+    elif all(isinstance(source, FolderFeed) for source, _ in problems):
+        advice = "Give a folder that holds Microsoft.AI.DirectML.VERSION.nupkg files."
+        raise InputError("\n".join([*lines, advice]))
+    else:
+        advice = "Check the address and the network, name another --source, or use --offline."
+        raise MachineError("\n".join([*lines, advice]))
+
+
+def _offline(sources: Sequence[Source], store: DllStore, progress: Progress) -> list[Offer]:
+    """The folders among `sources`, then the cache, with what `sources` put there first."""
+    offers, _ = _ask([s for s in sources if isinstance(s, FolderFeed)], progress)
+    named = tuple(source.name for source in sources)
+    offers += [
+        Offer(Version.parse(e.version), e.source, e.key, _damaged, e.published)
+        for e in sorted(store.entries(), key=lambda entry: not entry.source.startswith(named))
+    ]
+    if not offers:
+        raise MachineError(
+            "--offline uses only the cache, which holds no DirectML release.\n"
+            "Run the same command once without --offline, or name a filled one with --cache."
+        )
+    return offers
+
+
+def _damaged(_: Path) -> Fetched:
+    raise Unavailable("its copy in the cache is damaged, and --offline was given", passing=True)

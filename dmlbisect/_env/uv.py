@@ -1,0 +1,90 @@
+"""Resolves and installs onnxruntime wheels with uv, through the user's index."""
+
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from .._util.errors import MachineError
+from .._util.process import read_log, run_logged
+from .._util.text import one_line
+from .._util.version import Version
+from .index import index_environment
+from .providers import DIRECTML, Provider
+
+WHEEL = DIRECTML.package
+_TIME_LIMIT = 3600
+
+
+class NotOnIndex(MachineError):
+    """The index answered, and has no such wheel."""
+
+
+@dataclass(frozen=True)
+class Uv:
+    home: Path
+    scratch: Path
+    offline: bool
+    provider: Provider = DIRECTML
+
+    def newest(self, requirement: str, python: int) -> Version | None:
+        """The newest wheel for Python 3.`python` that meets `requirement`, such as "==1.16.*"."""
+        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
+            wanted = Path(folder, "wanted.txt")
+            wanted.write_text(self.provider.package + requirement)
+            try:
+                output = self.run("pip", "compile", "--no-header", *self._target(python), wanted)
+            except NotOnIndex:
+                return None
+        match = re.search(rf"^{self.provider.package}==(\S+)", output, re.MULTILINE)
+        return Version.find(match[1]) if match else None
+
+    def every(self, requirement: str, python: int) -> Iterator[Version]:
+        """All wheels that meet `requirement`, newest first. uv has no command that lists them."""
+        found = self.newest(requirement, python)
+        while found:
+            yield found
+            found = self.newest(f"{requirement},<{found}", python)
+
+    def unpack(self, requirements: Sequence[str], python: int, folder: Path) -> None:
+        """Installs Windows wheels into a plain folder. Works on any system."""
+        self.run("pip", "install", *self._target(python), "--target", folder, *requirements)
+
+    def forget(self, requirements: Sequence[str]) -> None:
+        """Drops these packages from uv's cache."""
+        self.run("cache", "clean", *{re.split(r"[^\w-]", each)[0] for each in requirements})
+
+    def run(self, *arguments: str | Path) -> str:
+        environment = {
+            **os.environ,
+            **index_environment(),
+            "UV_CACHE_DIR": str(self.home / "uv"),
+            "UV_PYTHON_INSTALL_DIR": str(self.home / "python"),
+        }
+        offline = ["--offline"] if self.offline else []
+        with tempfile.TemporaryDirectory(dir=self.scratch, ignore_cleanup_errors=True) as folder:
+            log = Path(folder, "uv.log")
+            command = [find_uv_bin(), *arguments, "--color", "never", *offline]
+            code = run_logged(command, log, _TIME_LIMIT, environment)
+            output = read_log(log)
+        if code == 0:
+            return output
+        advice = (
+            "Run the same command once without --offline to fill the cache."
+            if self.offline
+            else "Check the network, and the package index that pip or uv is set to use."
+        )
+        kind = NotOnIndex if "No solution found" in output else MachineError
+        said = one_line(output) or "it timed out"
+        raise kind(f"uv could not get {self.provider.package}: {said}\n{advice}")
+
+    def _target(self, python: int) -> list[str]:
+        """DirectML's wheels are for Windows, and the others for this system."""
+        windows = ["--python-platform", "x86_64-pc-windows-msvc"] * (self.provider is DIRECTML)
+        only = ["--no-deps", "--only-binary", ":all:"]
+        return [*only, "--python", sys.executable, "--python-version", f"3.{python}", *windows]

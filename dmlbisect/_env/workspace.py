@@ -1,0 +1,91 @@
+"""What one command holds open: the cache, its scratch folder, the network and the host."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from .._model.model import Model
+from .._model.variants import Variants
+from .._util.errors import MachineError
+from .._util.progress import Progress
+from .cache.cache import Cache
+from .cache.dlls import DllStore
+from .host.choice import host_folder, host_for_this_machine
+from .host.host import Host, HostFacts
+from .places import Places
+from .providers import DIRECTML, Provider
+from .sandbox.sandbox import Sandboxes
+from .sources.ahead import Prefetcher
+from .sources.catalog import Catalog
+from .sources.http import Http
+from .uv import Uv
+
+
+class Workspace:
+    def __init__(
+        self, places: Places, progress: Progress, stack: ExitStack, provider: Provider
+    ) -> None:
+        self.provider = provider
+        self.places = places
+        self.progress = progress
+        self.cache = Cache.at(places.cache).writable()
+        if self.cache.behind:
+            progress.say(f"The cache is read-only, so what is new goes into {self.cache.root}.")
+        self.scratch: Path = stack.enter_context(self.cache.in_use())
+        self.store = DllStore(self.cache)
+        self.uv = Uv(self.cache.home, self.scratch, places.offline, provider)
+        self.http = stack.enter_context(closing(Http(progress)))
+        self._stack = stack
+        self._prefetchers: dict[Catalog, Prefetcher] = {}
+        self._variants: dict[str, Variants] = {}
+
+    @cached_property
+    def host(self) -> Host:
+        homes, offline = self.cache.homes, self.places.offline
+        home = next((home for home in homes if host_folder(home).is_dir()), self.cache.home)
+        host = host_for_this_machine(home, offline, self.progress, self.provider)
+        return self._stack.enter_context(closing(host))
+
+    @cached_property
+    def host_facts(self) -> HostFacts:
+        """Sets the host up, if it isn't."""
+        return self.host.prepare()
+
+    def prefetcher(self, catalog: Catalog) -> Prefetcher:
+        if catalog not in self._prefetchers:
+            self._prefetchers[catalog] = self._stack.enter_context(closing(Prefetcher(catalog)))
+            self._stack.callback(self.http.close)  # first, which cuts its download short
+        return self._prefetchers[catalog]
+
+    def variants(self, model: Model) -> Variants:
+        key = f"{model.sha256} {model.path}"
+        return self._variants.setdefault(key, Variants(model, self.scratch))
+
+    def prepare_host(self) -> HostFacts:
+        """For callers that need the host ready, whether or not they need its facts."""
+        return self.host_facts
+
+    @cached_property
+    def sandboxes(self) -> Sandboxes:
+        return Sandboxes(self.cache, self.uv, self.host, self.progress)
+
+
+@contextmanager
+def open_workspace(
+    places: Places, progress: Progress, provider: Provider = DIRECTML
+) -> Iterator[Workspace]:
+    with file_errors_explained(), ExitStack() as stack:
+        yield Workspace(places, progress, stack, provider)
+
+
+@contextmanager
+def file_errors_explained() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        raise MachineError(
+            f"A file could not be read or written: {error.strerror or error}{where}.\n"
+            "Check free space and rights, then run the same command again to go on from here."
+        ) from error

@@ -1,0 +1,94 @@
+"""Fits one set of arrays to the model's inputs, or says how they differ."""
+
+import difflib
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ..._util.errors import InputError
+from ..._util.text import shortened
+from ..model import Input, Model
+from .arrays import HOW_TO_SAVE, Arrays
+from .convert import Unconvertible, converted, type_name
+
+_FEEDABLE = re.compile(r"str|bool|u?int(8|16|32|64)|float(16|32|64)")
+
+
+def bind(model: Model, where: str, given: Arrays) -> tuple[Arrays, list[str]]:
+    """Return the arrays to feed, which may be only some, and a note on each change to them."""
+    arrays, notes = _named(model, given)
+    fitted: Arrays = {}
+    strangers = list(_strangers(model, arrays))
+    problems = [*strangers]
+    for wanted in model.inputs:
+        try:
+            if wanted.name in arrays:
+                fitted[wanted.name] = _fitted(wanted, arrays[wanted.name], notes)
+            elif not wanted.optional and (strangers or not given):
+                raise Unconvertible("is missing")
+        except Unconvertible as problem:
+            problems.append(f"{wanted.name!r} {problem}")
+    if not problems:
+        return fitted, notes
+    held = [Input(name, type_name(array), array.shape, False) for name, array in given.items()]
+    taken = ", ".join(str(wanted) for wanted in model.inputs if not wanted.optional)
+    raise InputError(
+        f"{where} does not fit the model: {shortened('; '.join(problems), 1000)}.\n"
+        f"  The model takes: {shortened(taken, 2000)}\n"
+        f"  The file holds:  {shortened(', '.join(map(str, held)), 2000) or 'nothing'}\n"
+        f"Save it again with {HOW_TO_SAVE}."
+    )
+
+
+def require_feedable(wanted: Input) -> str:
+    if wanted.dtype is None or not _FEEDABLE.fullmatch(wanted.dtype):
+        raise InputError(
+            f"The input {wanted.name!r} is {wanted.dtype or 'no tensor'}, which can't be fed.\n"
+            "Export the model so that it takes plain tensors, or give your own --command."
+        )
+    return wanted.dtype
+
+
+def _named(model: Model, given: Arrays) -> tuple[Arrays, list[str]]:
+    names = [wanted.name for wanted in model.inputs]
+    required = [wanted.name for wanted in model.inputs if not wanted.optional]
+    places = [f"arr_{number}" for number in range(len(required))]
+    if given and set(given) == set(places) and not set(given) & set(names):
+        note = (
+            f"The arrays have no names, and were taken in the model's order: {', '.join(required)}."
+        )
+        return {name: given[place] for name, place in zip(required, places, strict=True)}, [note]
+    # On Windows, zipfile turns each backslash in a name into a slash.
+    meant = {name.replace("\\", "/"): name for name in names} | {name: name for name in names}
+    return {meant.get(name, name): array for name, array in given.items()}, []
+
+
+def _strangers(model: Model, arrays: Arrays) -> Iterator[str]:
+    names = [wanted.name for wanted in model.inputs]
+    free = [w.name for w in model.inputs if w.name not in arrays and not w.optional] or names
+    for name in [name for name in arrays if name not in names][:20]:
+        near = difflib.get_close_matches(name, free, 1, 0)
+        yield f"the model has no input {name!r}" + "".join(f" (is it {n!r}?)" for n in near)
+
+
+def _fitted(wanted: Input, given: NDArray[Any], notes: list[str]) -> NDArray[Any]:
+    array, shape = converted(given, require_feedable(wanted)), wanted.shape
+    if type_name(given) != wanted.dtype:
+        notes.append(
+            f"The input {wanted.name!r} was converted from {type_name(given)} to {wanted.dtype}."
+        )
+    if shape is None:
+        return array
+    if {array.ndim, len(shape)} == {0, 1} and array.size == 1 and fits((1,) * len(shape), shape):
+        notes.append(f"The one value of {wanted.name!r} was given the shape {[1] * len(shape)}.")
+        return array.reshape((1,) * len(shape))
+    if not fits(array.shape, shape):
+        raise Unconvertible(f"has shape {list(array.shape)}, not {list(shape)}")
+    return array
+
+
+def fits(shape: tuple[int, ...], wanted: tuple[int | str, ...]) -> bool:
+    pairs = zip(shape, wanted, strict=False)
+    return len(shape) == len(wanted) and all(isinstance(w, str) or w == n for n, w in pairs)

@@ -1,0 +1,157 @@
+"""Reads one file of inputs. Its contents say which format it is, and not its name."""
+
+import base64
+import io
+import json
+import math
+import zipfile
+import zlib
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
+
+from ..._util import limits
+from ..._util.errors import InputError
+from ..._util.impostors import impostor, is_safetensors
+from ..._util.text import once_each, one_line, size
+from .arrays import HOW_TO_SAVE, Arrays, npy_header
+
+UNNAMED = ""
+_DAMAGE = (ValueError, TypeError, LookupError, EOFError, RuntimeError, zipfile.BadZipFile)
+_SAFETENSORS = {"F": "f", "I": "i", "U": "u"}
+_PICKLED = "it holds pickled objects, which are never loaded"
+
+
+class Allowance:
+    """How many bytes of inputs may still be unpacked."""
+
+    def __init__(self) -> None:
+        self._left = limits.INPUT_BYTES
+
+    def take(self, count: int, what: object) -> None:
+        self._left -= count
+        if self._left < 0:
+            raise InputError(
+                f"With {what}, the inputs are over the limit of {size(limits.INPUT_BYTES)}.\n"
+                "Give smaller or fewer inputs."
+            )
+
+
+def read_file(path: Path, allowance: Allowance) -> list[Arrays]:
+    """One set for most formats. The one array of a file that names none is `UNNAMED`."""
+    kind = "file of inputs"
+    try:
+        if found := impostor(path):
+            advice = found[1] if "pickle" not in found[0] else f"Save arrays with {HOW_TO_SAVE}."
+            raise InputError(f"{path} is {found[0]}.\n{advice}")
+        with path.open("rb") as file:
+            start = file.read(4096)
+        if start.startswith(b"PK"):
+            kind = ".npz"
+            return [_npz(path, allowance)]
+        allowance.take(path.stat().st_size, path)
+        if start.startswith(npy.MAGIC_PREFIX):
+            kind = ".npy"
+            with path.open("rb") as file:
+                return [{UNNAMED: _npy(file, path.stat().st_size)}]
+        if is_safetensors(start):
+            kind = "safetensors file"
+            return [_safetensors(path)]
+        if start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")[:1] in (b"[", b"{"):
+            kind = "JSON file of inputs"
+            return _json(path)
+        return [_tensor(path)]
+    except OSError as error:
+        raise InputError(f"{path} can't be read: {error.strerror}.\nCheck its rights.") from None
+    except (*_DAMAGE, zlib.error, OverflowError) as error:
+        why = _PICKLED if "allow_pickle" in str(error) else one_line(str(error), 200)
+        why = "it is nested too deeply" if isinstance(error, RecursionError) else why
+        raise InputError(
+            f"{path} is not a whole {kind} ({why}).\nSave plain arrays with {HOW_TO_SAVE}."
+        ) from None
+
+
+def _npz(path: Path, allowance: Allowance) -> Arrays:
+    """Not numpy.load, which would read an input "a.npy" for one named "a"."""
+    with zipfile.ZipFile(path) as archive:
+        members = [member for member in archive.infolist() if not member.is_dir()]
+        allowance.take(sum(member.file_size for member in members), path)
+        return {
+            member.filename.removesuffix(".npy"): _npy(archive.open(member), member.file_size)
+            for member in members
+        }
+
+
+def _npy(file: IO[bytes], length: int) -> NDArray[Any]:
+    """NumPy would set aside whatever the header asks for."""
+    shape, _, dtype = npy_header(file)
+    if dtype.hasobject:
+        raise ValueError(_PICKLED)
+    if math.prod(shape) * dtype.itemsize > length:
+        raise ValueError("an array is cut short")
+    file.seek(0)
+    return npy.read_array(file, allow_pickle=False)
+
+
+def _safetensors(path: Path) -> Arrays:
+    import safetensors
+
+    try:
+        tensors = safetensors.deserialize(path.read_bytes())  # type: ignore[no-untyped-call]
+    except safetensors.SafetensorError as error:
+        raise ValueError(str(error)) from None
+
+    def dtype(name: str) -> Any:
+        if name == "BF16":
+            return helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16)
+        return bool if name == "BOOL" else f"<{_SAFETENSORS[name[0]]}{int(name[1:]) // 8}"
+
+    return {n: np.frombuffer(t["data"], dtype(t["dtype"])).reshape(t["shape"]) for n, t in tensors}
+
+
+def _json(path: Path) -> list[Arrays]:
+    """Polygraphy's list of feeds. An array may also be written out as lists."""
+    limits.require_within(path, limits.INPUT_JSON, f"Save them with {HOW_TO_SAVE}.")
+    found = json.loads(path.read_bytes(), object_pairs_hook=once_each)
+    sets = found if isinstance(found, list) else [found]
+    if not sets or not all(isinstance(each, dict) for each in sets):
+        raise ValueError("it has to hold an object of input names, or a list of those")
+    if any("polygraphy_class" in each for each in sets):
+        raise ValueError("it holds Polygraphy's outputs; take the file of --save-inputs")
+    return [{name: _json_array(name, value) for name, value in each.items()} for each in sets]
+
+
+def _json_array(name: str, value: Any) -> NDArray[Any]:
+    if not isinstance(value, dict):
+        leaves = np.array(value, object)
+        kinds = {type(leaf) for leaf in leaves.flat}
+        if not (kinds <= {int, float} or kinds in ({bool}, {str})):
+            raise ValueError(f"{name!r} is ragged, or mixes kinds of values")
+        return np.array(value, np.int64 if kinds == {int} else None)
+    if "tensor" in value:
+        raise ValueError(_PICKLED)
+    if not isinstance(text := value.get("array"), str):
+        raise ValueError(f"{name!r} is no array")
+    # Early releases wrote an .npz, and the earliest wrote it as Latin-1.
+    data = text.encode("latin-1") if text.startswith("PK") else base64.b64decode(text)
+    if data.startswith(b"PK"):
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        member = archive.infolist()[0]
+        return _npy(archive.open(member), min(member.file_size, len(data)))
+    return _npy(io.BytesIO(data), len(data))
+
+
+def _tensor(path: Path) -> Arrays:
+    try:
+        tensor = TensorProto.FromString(path.read_bytes())
+    except DecodeError:
+        tensor = TensorProto()
+    if not tensor.data_type or tensor.data_location == TensorProto.EXTERNAL:
+        raise ValueError("it is no .npz, .npy, ONNX tensor, JSON or safetensors")
+    array = numpy_helper.to_array(tensor)
+    return {tensor.name: array.astype(str) if array.dtype == object else array}

@@ -1,0 +1,52 @@
+"""From --inputs, --shape and --seed to what the model is fed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..._util import files
+from ..._util.errors import InputError
+from ..model import Model
+from .arrays import Arrays
+from .bind import bind
+from .gather import gather
+from .generate import generate
+
+
+@dataclass(frozen=True)
+class Inputs:
+    sets: list[Arrays]
+    notes: list[str]
+    generated: bool = False
+
+    @cached_property
+    def digest(self) -> str:
+        return files.text_digest(
+            *(
+                (name, array.dtype, array.shape, files.bytes_digest(array.tobytes()))
+                for each in self.sets
+                for name, array in sorted(each.items())
+            )
+        )
+
+
+def read_inputs(
+    model: Model, specs: Sequence[str], shapes: Sequence[str] = (), seed: int | None = None
+) -> Inputs:
+    if seed is not None and seed < 0:
+        raise InputError(f"--seed {seed} is out of range.\nGive a number from 0 up.")
+    sets, notes, generated = [], [], False
+    try:
+        for given, said in [bind(model, *each) for each in gather(model, specs)] or [({}, [])]:
+            made, note = generate(model, shapes, seed or 0, given)
+            sets.append({**given, **made})
+            notes += [*said, note] if made else said
+            generated |= bool(made)
+    except MemoryError:
+        raise InputError("The inputs don't fit in memory.\nGive smaller or fewer.") from None
+    if specs and (shapes or seed is not None) and not generated:
+        raise InputError(
+            "--shape and --seed are for generated inputs, and --inputs has them all.\n"
+            "Leave them out. To vary a size, give --axis dim:NAME."
+        )
+    return Inputs(sets, list(dict.fromkeys(notes)), generated)

@@ -1,0 +1,99 @@
+"""The files that repeat a run: repro.py, and the model and inputs where they may be shared."""
+
+import pprint
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from .._model.graph import messages
+from .._model.inputs.arrays import npz_bytes
+from .._model.model import load, read_model_again
+from .._trial.log.answer import OutputRecord
+from .._trial.log.folder import CONVERTED
+from .._trial.settings import settings_named
+from .._trial.worker.sessions import EMPTY_MODEL
+from .._util.errors import InputError
+from .._util.version import Version
+from . import repro
+from .privacy import Scrubber
+from .run import MODEL_NAME, Run, input_names
+from .words.remarks import install_line
+
+Member = tuple[str, bytes | Path]
+_PLACEHOLDER = "RUN: dict[str, Any] = {}"
+
+
+def script(run: Run, small: Sequence[Path]) -> bytes:
+    """The first of its cases is the default: the `small` model and its inputs, if there are any."""
+    answer, result = run.answer, run.result
+
+    def case(model: str, inputs: list[str], outputs: Sequence[OutputRecord]) -> dict[str, Any]:
+        limits = [
+            {"output": run.scrub(o.name), "id": repro.name_id(o.name), "inputs": o.number}
+            | asdict(o.limit)
+            for o in outputs
+        ]
+        return {"model": model, "inputs": inputs, "limits": limits}
+
+    cases = [case(MODEL_NAME, input_names(answer), answer.outputs)]
+    if small and run.explanation:
+        found = run.explanation.small
+        known = {"sha256": found.model_sha256}
+        cases.insert(0, known | case(small[0].name, [small[1].name], found.outputs))
+    runtime = Version.parse(answer.setup.onnxruntime)
+    names = [answer.setup.settings, *(trial.setup.settings for trial in answer.trials)]
+    ways = {name: settings_named(name) for name in names}
+    settings = {
+        "fault": result.fault or answer.asked.fault or "wrong",
+        "onnxruntime": str(runtime),
+        "install": install_line(runtime, run.provider),
+        "backend": run.provider.backend,
+        "adapter": answer.setup.adapter.index,
+        "settings": {
+            name: [way.config, way.provider, way.optimisation] for name, way in ways.items()
+        },
+        "quantised": answer.arithmetic.quantised,
+        "cpu_level": answer.reference.optimisation,
+        "timeout": answer.asked.timeout,
+        "probe": EMPTY_MODEL.hex(),
+        "cases": cases,
+    }
+    filled = _PLACEHOLDER.replace("{}", pprint.pformat(settings, width=130, sort_dicts=False))
+    return Path(repro.__file__).read_text("utf-8").replace(_PLACEHOLDER, filled, 1).encode()
+
+
+def private_members(run: Run, largest: int) -> Iterator[Member]:
+    """The model, its weights and its inputs. A model over `largest` bytes is not looked into."""
+    reference = run.answer.reference
+    model = read_model_again(Path(reference.model), reference.model_sha256)
+    small = model.path.stat().st_size <= largest
+    yield MODEL_NAME, _without_traces(model.path, run.scrub) if small else model.path
+    for part in model.parts[1:]:
+        yield part.relative_to(model.path.parent).as_posix(), part
+    for part in (
+        (run.folder.path / CONVERTED.parent).glob("*") if run.result.converted_model else ()
+    ):
+        content = _without_traces(part, run.scrub) if part.name == CONVERTED.name else part
+        yield part.relative_to(run.folder.path).as_posix(), content
+    for name, tensors in zip(input_names(run.answer), reference.inputs, strict=False):
+        if not run.folder.has(tensors.values()):
+            raise InputError(
+                f"The inputs are gone from {run.folder.path}.\nRun the same `dmlbisect run` again."
+            )
+        yield name, npz_bytes({key: run.folder.array(tensor) for key, tensor in tensors.items()})
+
+
+def _without_traces(path: Path, scrub: Scrubber) -> bytes | Path:
+    """Exporters leave stack traces, with home paths, in a model's comments and metadata."""
+    model, changed = load(path), False
+    for message in messages(model):
+        for field, value in message.ListFields():
+            if field.name == "doc_string":
+                changed |= scrub(value) != value
+                setattr(message, field.name, scrub(value))
+            elif field.name == "metadata_props":
+                for entry in value:
+                    changed |= scrub(entry.value) != entry.value
+                    entry.value = scrub(entry.value)
+    return model.SerializeToString() if changed else path

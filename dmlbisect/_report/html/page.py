@@ -1,0 +1,82 @@
+"""A report as one HTML file that needs no network and runs no script."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import jinja2
+
+from ..._trial.log.answer import OutputRecord
+from ..._trial.setup import heading_of
+from ..._util.text import shortened
+from ..issue.blocks import Issue
+from ..issue.tables import place_of
+from ..run import Run
+from . import chart, pictures
+
+_MOST_PICTURES = 24
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    chart: chart.Chart
+    where: str
+    picture: pictures.Wave | pictures.Maps | None
+
+
+@cache
+def _template() -> jinja2.Template:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["plain"] = lambda text: shortened(text, 5000)
+    return templates.get_template("page.html")
+
+
+def render(runs: Sequence[Run], issue: Issue, link: str, *, with_values: bool) -> str:
+    shown = [(run, output) for run in runs for output in _outputs(run)]
+    return _template().render(
+        issue=issue,
+        link=link,
+        provider=runs[0].provider.name,
+        figures=[_figure(run, output, with_values) for run, output in shown[:_MOST_PICTURES]],
+        more=len(shown) - _MOST_PICTURES,
+        layout=chart,
+        sizes=pictures,
+    )
+
+
+def _outputs(run: Run) -> Iterator[OutputRecord]:
+    """The wrong ones, or else the one that comes nearest to its limit."""
+
+    def nearness(output: OutputRecord) -> float:
+        return max(filter(None, output.errors), default=0) / (output.floor or 1)
+
+    yield from run.wrong_outputs or sorted(run.answer.outputs, key=nearness, reverse=True)[:1]
+
+
+def _figure(run: Run, output: OutputRecord, with_values: bool) -> Figure:
+    title = f"{run.name_of(output)} {output.dtype}{list(output.shape)}"
+    title += f" ({run.label})" if run.label else ""
+    where, picture = "", None
+    if wrong := output.wrong:
+        where = (
+            f"Wrong elements on {heading_of(run.result.axis)} {wrong.value}: {place_of(output)[0]}."
+        )
+        if with_values and wrong.tensor and wrong.damage:
+            if run.folder.has(tensors := [wrong.tensor, output.tensor]):
+                worst = wrong.damage.worst[0].index
+                corner, shape = pictures.window(output.shape, worst)
+                arrays = (pictures.cut(run.folder.tensor(t), corner, shape) for t in tensors)
+                inside = tuple(at - start for at, start in zip(worst, corner, strict=True))
+                picture = pictures.picture_of(next(arrays), next(arrays), inside, run.provider.name)
+                if shape != output.shape:
+                    where += f" The picture is of the {list(shape)} that start at {list(corner)}."
+            else:
+                where += " There is no picture, since its tensors are gone from the run folder."
+    return Figure(title, chart.chart_of(run, output), where, picture)

@@ -1,0 +1,1 @@
+"""The report as an issue for onnxruntime's tracker."""

@@ -1,0 +1,113 @@
+"""What a report says, in the fields of onnxruntime's General issue form."""
+
+from collections.abc import Iterator, Sequence
+
+from ..._env.providers import CPU
+from ..._trial.log.result import Result
+from ..._trial.setup import has_releases, heading_of
+from ..._util.text import counted, listed
+from ..run import Run
+from ..words.trials import named
+from . import explanation, tables
+from .blocks import Block, Field, Heading, Issue, Points, Table, Text
+from .steps import Sharing, steps
+
+_FAULTS = {"wrong": "Wrong outputs", "error": "An error", "crash": "A crash", "hang": "A hang"}
+_FAULTS["slow"] = "A slowdown"
+
+
+def issue_of(runs: Sequence[Run], sharing: Sharing) -> Issue:
+    lead = runs[0]
+    result, system = lead.result, lead.answer.surroundings.system
+    provider = "Default CPU" if lead.provider is CPU else lead.provider.name
+    dll = lead.answer.release_in(lead.answer.shown or lead.answer.trials[0])
+
+    def short(id: str, label: str, text: str, dropdown: bool = False) -> Field:
+        return Field(id, label, [Text(text)], dropdown)
+
+    fields = [
+        Field("issue-descript", "Describe the issue", list(_description(runs, sharing))),
+        Field("reproducibility", "To reproduce", list(steps(lead, sharing))),
+        short("platform", "Platform", system.split()[0], dropdown=True),
+        short("os-dist", "OS Version", system),
+        short("ort-installation", "ONNX Runtime Installation", "Released Package", dropdown=True),
+        short(
+            "ort-version",
+            "ONNX Runtime Version or Commit ID",
+            lead.answer.setup.onnxruntime or "unknown",
+        ),
+        short("inf-api", "ONNX Runtime API", "Python", dropdown=True),
+        short("arch", "Architecture", "X64", dropdown=True),
+        short("ep", "Execution Provider", provider, dropdown=True),
+        short(
+            "ep-version",
+            "Execution Provider Library Version",
+            f"DirectML {dll.version}" if dll else "That of the wheel",
+        ),
+    ]
+    return Issue(f"[{provider}] {_title(result)}", result.headline, fields)
+
+
+def _title(result: Result) -> str:
+    fault = _FAULTS.get(result.fault or "", "")
+    fix = f", good again in {result.fixed_in}" if result.fixed_in else ""
+    name = "" if result.axis == "directml" else f"{heading_of(result.axis)} "
+    noun = "release" if has_releases(result.axis) else "setup"
+    if result.conclusion == "regression":
+        names = result.suspects
+        some = listed(names) if len(names) < 5 else f"{names[0]} to {names[-1]}"
+        since = f"one of {name}{some}" if len(names) > 1 else name + some
+        start = "since" if has_releases(result.axis) else "from"
+        return f"{fault} {start} {since} ({result.last_good} is good{fix})"
+    bad, good = (
+        listed(next(named(t, result.axis) for t in result.trials if t.value == v) for v in each[:1])
+        for each in (result.bad_values, result.good_values)
+    )
+    return {
+        "fixed": f"{fault} in {name}{result.first_bad}{fix}",
+        "differs": f"{fault} with {bad}, and not with {good}",
+        "never-worked": f"{fault} in every {noun} that could be tested",
+        "flaky": f"{fault} in some runs of {name}{listed(result.counts)}",
+        "no-fault": f"No difference from the CPU in any {noun}",
+    }.get(result.conclusion, f"An inconclusive search for a bad {noun}")
+
+
+def _description(runs: Sequence[Run], sharing: Sharing) -> Iterator[Block]:
+    lead = runs[0]
+    if len(runs) > 1:
+        yield Points([f"{run.label}, {run.result.adapter}: {run.result.headline}" for run in runs])
+        if any(run.answer.reference.inputs != lead.answer.reference.inputs for run in runs):
+            yield Text("The runs had different inputs, so their errors can't be compared.")
+    yield from _section(
+        "Releases" if has_releases(lead.result.axis) else "Trials", tables.matrix(runs)
+    )
+    yield Text("Max error is the largest finite difference from the CPU. x2 means two trials.")
+    yield from explanation.blocks(lead, with_user_data=sharing is not Sharing.NOTHING)
+    yield from _section("Trials without outputs", tables.failures(runs))
+    yield from _section("Where the outputs are wrong", tables.places(runs))
+    if sharing is not Sharing.NOTHING:
+        yield from _section("Values of the worst elements", tables.values(lead))
+    yield from _section("What changed at the boundary", tables.suspects(lead))
+    labelled = [f"{run.label}: " * bool(run.label) + n for run in runs for n in run.result.notes]
+    if labelled:
+        yield from (Heading("Notes"), Points(labelled))
+    if not lead.answer.asked.command:
+        yield from (Heading("Model"), Points(list(_model(lead))))
+    yield from _section("Environment", tables.environments(runs))
+    yield from _section("Each DLL, as loaded in the process", tables.loaded_dlls(runs))
+
+
+def _section(heading: str, table: Table) -> list[Block]:
+    return [Heading(heading), table] if table.rows else []
+
+
+def _model(run: Run) -> Iterator[str]:
+    outline, scrub = run.answer.outline, run.scrub
+    opsets = ", ".join(f"{domain} {version}" for domain, version in outline.opsets.items())
+    nodes = counted(sum(outline.operators.values()), "node")
+    yield scrub(f"Graph {outline.name!r}: IR version {outline.ir_version}, opset {opsets}, {nodes}")
+    yield "Operators: " + ", ".join(f"{op} {n}" for op, n in outline.operators.items())
+    yield scrub(f"Inputs: {', '.join(outline.inputs) or 'none'}")
+    outputs = [o for o in run.answer.outputs if o.number == 0]
+    yield scrub("Outputs: " + ", ".join(f"{o.name!r} {o.dtype}{list(o.shape)}" for o in outputs))
+    yield f"SHA-256: {run.result.model_sha256}"

@@ -1,0 +1,116 @@
+"""A report as GitHub's Markdown, and as a link to a filled-in issue form."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import quote, urlencode
+
+from ..._util.text import shortened
+from .blocks import Block, Code, Drawing, Field, Heading, Issue, Points, Table, Text
+
+_FORM = "https://github.com/microsoft/onnxruntime/issues/new"
+_LONGEST_BODY = 65_000  # GitHub takes 65,536 characters
+_LONGEST_LINK = 6000  # and 8191 bytes, less what signing in adds
+# Any other word could be markup, a mention, an issue's number, an emoji or a link.
+_PLAIN = re.compile(
+    r"(?!.*(www\.|gh-\d|://|:.+:|\][(\[:]))"
+    r"([^\W_]|(?<=[^\W_])_(?=[^\W_])|[-+.,;:%/='\"()?\[\]])*",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class _Room:
+    rows: int
+    columns: int
+    characters: int
+
+
+_ROOMS = (_Room(100, 30, 3000), _Room(40, 12, 600), _Room(30, 6, 200), _Room(6, 5, 60))
+
+
+def render(issue: Issue) -> str:
+    for room in _ROOMS:
+        parts = [f"# {_inline(issue.title, 250)}"]
+        for field in issue.fields:
+            finding = [Text(issue.finding)] if field is issue.fields[0] else []
+            parts += [f"### {field.label}", _blocks([*finding, *field.blocks], room)]
+        text = "\n\n".join(parts) + "\n"
+        if len(text.encode("utf-16")) // 2 <= _LONGEST_BODY:
+            break
+    return text
+
+
+def link(issue: Issue) -> str:
+    """Fills in all but the long description, which is pasted from report.md."""
+    description, *others = issue.fields
+    for characters in (600, 200, 30):
+        query = {"template": "08-general.yml", "title": issue.title}
+        query[description.id] = _inline(issue.finding, characters)
+        query |= {field.id: _blocks(field.blocks, _Room(0, 0, characters)) for field in others}
+        url = f"{_FORM}?{urlencode(query, quote_via=quote)}"
+        if len(url) <= _LONGEST_LINK:
+            break
+    return url
+
+
+def text_of(field: Field) -> str:
+    return _blocks(field.blocks, _ROOMS[0])
+
+
+def _blocks(blocks: Sequence[Block], room: _Room) -> str:
+    return "\n\n".join(_block(block, room) for block in blocks)
+
+
+def _block(block: Block, room: _Room) -> str:
+    match block:
+        case Heading(text):
+            return f"#### {text}"
+        case Text(text):
+            return _inline(text, max(room.characters, 600) if room.rows else room.characters)
+        case Points(lines):
+            shown = [f"- {_inline(line, room.characters)}" for line in lines[: room.rows]]
+            return "\n".join(shown) + _left_out(len(lines) - room.rows, "lines")
+        case Table(header, rows):
+            table = [_row(row, room) for row in (header, *rows[: room.rows])]
+            table.insert(1, "|" + " --- |" * len(header[: room.columns]))
+            left = _left_out(len(rows) - room.rows, "rows")
+            return "\n".join(table) + left + _left_out(len(header) - room.columns, "columns")
+        case Drawing(boxes):
+            nodes = [f'  n{n}["{box.text}"]' for n, box in enumerate(boxes)]
+            arrows = [f"  n{a} --> n{n}" for n, box in enumerate(boxes) for a in box.after]
+            return "\n".join(["```mermaid", "flowchart TD", *nodes, *arrows, "```"])
+        case Code(text):
+            most = 10 * room.characters
+            text = text if len(text) <= most else f"{text[:most]}\n(The rest is left out.)"
+            fence = "`" * max(3, _longest_backticks(text) + 1)
+            return f"{fence}\n{text}\n{fence}"
+
+
+def _row(cells: Sequence[str], room: _Room) -> str:
+    shown = (_inline(cell, min(room.characters, 400)) for cell in cells[: room.columns])
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in shown) + " |"
+
+
+def _left_out(count: int, what: str) -> str:
+    return f"\n\n{count} more {what} are left out here." if count > 0 else ""
+
+
+def _inline(text: str, limit: int) -> str:
+    """Words that GitHub could take for anything but text go into code spans."""
+    runs: list[tuple[bool, list[str]]] = []
+    for word in shortened(text, limit).split(" "):
+        plain = bool(_PLAIN.fullmatch(word))
+        if not runs or runs[-1][0] != plain:
+            runs.append((plain, []))
+        runs[-1][1].append(word)
+    return " ".join(" ".join(words) if plain else _span(" ".join(words)) for plain, words in runs)
+
+
+def _span(text: str) -> str:
+    ticks, pad = "`" * (_longest_backticks(text) + 1), " " * ("`" in text)
+    return f"{ticks}{pad}{text}{pad}{ticks}"
+
+
+def _longest_backticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)

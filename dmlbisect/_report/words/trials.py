@@ -1,0 +1,112 @@
+"""Trials as the user sees them."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from ..._env.host.host import HostFacts
+from ..._judge.judgement import Judgement, Measurement
+from ..._trial.log.records import TrialRecord
+from ..._trial.log.result import Trial
+from ..._trial.raised import Raised
+from ..._trial.setup import heading_of
+from ..._trial.worker.protocol import Report
+from ..._util.version import Version
+
+
+def trial_of(
+    record: TrialRecord, measured: Measurement, judgement: Judgement, axis: str, host: HostFacts
+) -> Trial:
+    setup, timing = record.setup, record.timing
+    report = record.ending.report if record.ending else Report()
+    # If a foreign DLL got in, that is the one to show.
+    dll = min(report.dlls, key=lambda loaded: loaded.sha256 == record.dll_sha256, default=None)
+    found, close = measured.differences.values(), judgement.close
+    raised = Raised.by(report)
+    return Trial(
+        value=setup.value(axis),
+        verdict=judgement.verdict.value,
+        reason=judgement.reason,
+        under=setup.rest(axis),
+        onnxruntime=setup.onnxruntime or None,
+        dll_version=dll.version if dll else None,
+        dll_sha256=dll.sha256 if dll else None,
+        dll_path=dll.path if dll else None,
+        adapter=host.real_adapter or setup.adapter.name,
+        vendor=setup.adapter.vendor if setup.adapter.vendor_id and not host.real_adapter else None,
+        driver=setup.adapter.driver,
+        provider_nodes=report.provider_nodes,
+        cpu_nodes=len(report.cpu_ops),
+        cpu_operators=tuple(dict.fromkeys(report.cpu_ops)),
+        max_abs_error=_largest([difference.max_abs_error for difference in found]),
+        relative_error=_largest([difference.relative_error for difference in found]),
+        close=close is not None,
+        accept_atol=close.accept.atol if close else None,
+        reject_atol=close.reject.atol if close else None,
+        seconds=timing.seconds if timing else None,
+        slowdown=timing.slowdown if timing else None,
+        undecided=judgement.undecided,
+        error_code=raised.code if raised else None,
+        error_stage=raised.stage if raised else None,
+        error_node=raised.node if raised else None,
+        error_location=raised.location if raised else None,
+    )
+
+
+def label(trial: Trial, axis: str) -> str:
+    """Its value, as a table shows it."""
+    if axis != "adapter":
+        return trial.value
+    vendor = f"{trial.vendor}, " if trial.vendor else ""
+    return f"{trial.value}, {trial.adapter} ({vendor}driver {trial.driver})"
+
+
+def named(trial: Trial, axis: str) -> str:
+    """Its value, as a sentence has it."""
+    words = {"wheel": "{}", "adapter": "adapter {}", "settings": "the settings '{}'"}
+    if axis in words:
+        return words[axis].format(label(trial, axis))
+    return f"{heading_of(axis)}{' = ' if axis.startswith('dim:') else ' '}{trial.value}"
+
+
+def reason_after(trial: Trial, earlier: Iterable[Trial], axis: str) -> str:
+    """Return the trial's reason. An error is spelt out only for the first trial that has it."""
+    same = (
+        t for t in earlier if t.verdict == trial.verdict == "error" and t.reason == trial.reason
+    )
+    if first := next(same, None):
+        return (
+            "the same as before"
+            if first.value == trial.value
+            else f"the same as {named(first, axis)}"
+        )
+    return trial.reason
+
+
+def progress_line(trial: Trial, axis: str, earlier: Iterable[Trial] = ()) -> str:
+    size = "" if trial.max_abs_error is None else f"off by up to {error_size(trial.max_abs_error)}"
+    name = trial.value if axis == "settings" else named(trial, axis)
+    return f"{name}: " + ", ".join(
+        filter(None, (trial.verdict, reason_after(trial, earlier, axis) or size))
+    )
+
+
+def error_size(error: float | None) -> str:
+    return "-" if error is None else f"{error:.2g}"
+
+
+def tally(trials: Sequence[Trial]) -> dict[str, int]:
+    return dict(Counter(trial.verdict for trial in trials))
+
+
+def verdict_summary(trials: Sequence[Trial]) -> str:
+    return ", ".join(v + (f" x{n}" if n > 1 else "") for v, n in tally(trials).items())
+
+
+def in_release_order(values: Iterable[str]) -> list[str]:
+    """Without repeats. What is no release or number comes first, in its own order."""
+    return sorted(dict.fromkeys(values), key=lambda text: Version.find(text) or Version(()))
+
+
+def _largest(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return min(max(known), 1e308) if known else None  # JSON has no Infinity

@@ -1,0 +1,196 @@
+"""The search among releases, as a pure function of the verdicts so far.
+
+It starts afresh after every trial, since a trial can change the verdicts of earlier ones.
+
+Faults come and go, so a good release on both sides says nothing of those between. The search
+therefore bisects only when it is given both ends, and otherwise walks release by release.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from .._env import history
+from .._judge.verdict import Verdict
+from .._util.version import Version
+from .question import Conclusion, Doubt, Finding, Question, Stretch
+from .repeats import MOST_TRIALS, believed, disagrees, settled
+from .stretches import stretch_around
+
+Trials = Mapping[Version, Sequence[Verdict]]
+_FIRST_SHIPPED = history.SERIES[0].directml
+_ERRORS = (Verdict.ERROR, Verdict.OTHER_ERROR)
+
+
+class _Need(Exception):
+    def __init__(self, release: Version) -> None:
+        self.release = release
+
+
+def solve(
+    question: Question, trials: Callable[[], Trials], attempt: Callable[[Version], object]
+) -> Finding:
+    """`attempt` adds one trial to what `trials` gives."""
+    while isinstance(answer := step(question, trials()), Version):
+        attempt(answer)
+    return answer
+
+
+def likely_after(question: Question, trials: Trials, release: Version) -> list[Version]:
+    """The releases that come next, if `release` turns out good or has the fault."""
+    seen = [verdict for each in trials.values() for verdict in each if verdict.is_failure]
+    fault = question.fault or next(iter(seen), Verdict.WRONG)
+    told = {question.good: [Verdict.GOOD], question.bad: [fault]}
+    guesses = told.get(release, [fault, Verdict.GOOD]) if release not in trials else []
+    steps = (step(question, {**trials, release: [verdict]}) for verdict in guesses)
+    return list(dict.fromkeys(each if isinstance(each, Version) else release for each in steps))
+
+
+def step(question: Question, trials: Trials) -> Version | Finding:
+    """The release to try next, or the finding."""
+    try:
+        return _Search(question, trials).finding()
+    except _Need as need:
+        return need.release
+
+
+class _Search:
+    """Reads as if all verdicts were known. Asking for one that isn't raises `_Need`."""
+
+    def __init__(self, question: Question, trials: Trials) -> None:
+        self.q = question
+        self.trials = {r: trials[r] for r in question.releases if trials.get(r)}
+        self.known = {r: v for r, each in self.trials.items() if (v := settled(each))}
+
+    def finding(self) -> Finding:
+        q = self.q
+        if flaky := [release for release, each in self.trials.items() if disagrees(each)]:
+            return self._flaky(flaky)
+        for release in filter(None, (q.anchor, q.good)):
+            self._verdict(release)
+        for release in reversed(q.releases if q.everything else ()):
+            self._verdict(release)
+        top = self._a_bad_release()
+        return self._without_fault() if top is None else self._around(top)
+
+    def _verdict(self, release: Version) -> Verdict:
+        if release not in self.known:
+            raise _Need(release)
+        return self.known[release]
+
+    def _first(self, releases: Iterable[Version], verdict: Verdict) -> Version | None:
+        return next((release for release in releases if self._verdict(release) is verdict), None)
+
+    def _may_be_unsupported(self, release: Version) -> bool:
+        return self.known.get(release) in _ERRORS and release in self.q.mismatched
+
+    def _fails(self, release: Version) -> bool:
+        """Whether the release's failure may be concluded from."""
+        verdict = self._verdict(release)
+        if self.q.fault:
+            return verdict is self.q.fault
+        return verdict.is_failure and (
+            release == self.q.bad or not self._may_be_unsupported(release)
+        )
+
+    def _a_bad_release(self) -> Version | None:
+        """One release of the stretch that the answer is about."""
+        q = self.q
+        if q.anchor and self._fails(q.anchor):
+            return q.anchor
+        newest_first = q.window[::-1]
+        newest = next((r for r in newest_first if self._verdict(r) is not Verdict.UNTESTABLE), None)
+        if newest and self._fails(newest):
+            return newest
+        return self._first(newest_first, q.fault or Verdict.WRONG)
+
+    def _around(self, top: Version) -> Finding:
+        q = self.q
+        fault = self.known[top]
+        if q.good and self.known[q.good] is fault:
+            return self._found(Conclusion.INCONCLUSIVE, fault, doubt=Doubt.GOOD_IS_BAD)
+        if q.good and top == q.bad:
+            self._bisect(top)
+        else:
+            self._first((r for r in reversed(q.window) if r < top), Verdict.GOOD)
+        # With --bad there is no search for a fix, unless "never worked" would be said without it.
+        if not q.bad or not (q.good or stretch_around(top, self.known).last_good):
+            later = [release for release in q.releases if release > top]
+            if self._first(later, Verdict.GOOD):
+                self._first(reversed(later), Verdict.GOOD)  # the one to recommend
+        stretch = stretch_around(top, self.known)
+        found = self._found(Conclusion.INCONCLUSIVE, fault, stretch)
+        if not self._confirmed(stretch):
+            return replace(found, doubt=Doubt.UNCONFIRMED)
+        if stretch.last_good:
+            return replace(found, conclusion=Conclusion.REGRESSION)
+        if stretch.fixed_in and not q.good:
+            return replace(found, conclusion=Conclusion.FIXED)
+        # Every runtime may be too new for the oldest DLLs, so those leave no doubt.
+        hides = fault is not Verdict.ERROR and any(r >= _FIRST_SHIPPED for r in found.hidden)
+        if hides or q.good:
+            return replace(found, doubt=Doubt.NO_GOOD_SIDE)
+        return replace(found, conclusion=Conclusion.NEVER_WORKED)
+
+    def _bisect(self, top: Version) -> None:
+        stretch = stretch_around(top, self.known)
+        low, high = stretch.last_good, stretch.first_bad
+        if untried := [r for r in self.q.window if (low or r) <= r < high and r not in self.known]:
+            raise _Need(untried[len(untried) // 2])
+
+    def _confirmed(self, stretch: Stretch) -> bool:
+        """Both sides of each boundary have to give their verdict twice."""
+        sides = [stretch.first_bad, stretch.last_good]
+        sides += [stretch.last_bad, stretch.fixed_in] if stretch.fixed_in else []
+        for release in filter(None, sides):
+            if len(believed(self.trials[release])) < 2:
+                if len(self.trials[release]) >= MOST_TRIALS:
+                    return False
+                raise _Need(release)
+        return True
+
+    def _without_fault(self) -> Finding:
+        anchor = self.q.anchor
+        if anchor and self.known[anchor] is not Verdict.GOOD:
+            return self._found(Conclusion.INCONCLUSIVE, doubt=Doubt.ANCHOR_UNTESTED)
+        if not self._first(self.q.window, Verdict.GOOD):
+            return self._found(Conclusion.INCONCLUSIVE, doubt=Doubt.NOTHING_TESTABLE)
+        return self._found(Conclusion.NO_FAULT)
+
+    def _flaky(self, releases: list[Version]) -> Finding:
+        for release in releases:
+            if len(self.trials[release]) < MOST_TRIALS:
+                raise _Need(release)
+        fault = next(v for v in believed(self.trials[releases[0]]) if v.is_failure)
+        steady = {release: v for release, v in self.known.items() if release not in releases}
+        return Finding(Conclusion.FLAKY, steady, fault, flaky=tuple(releases))
+
+    def _found(
+        self,
+        conclusion: Conclusion,
+        fault: Verdict | None = None,
+        headline: Stretch | None = None,
+        doubt: Doubt | None = None,
+    ) -> Finding:
+        errors_count = Verdict.ERROR in (fault, self.q.fault)
+        stretches = {
+            stretch_around(release, self.known): None
+            for release, verdict in self.known.items()
+            if verdict.is_failure and (errors_count or not self._may_be_unsupported(release))
+        }
+        hidden = tuple(self._hidden(headline))
+        if errors_count:
+            # Where a DLL that fits the runtime has the error, an old DLL's may be another.
+            fitting = headline and headline.last_bad not in self.q.mismatched
+            hidden = tuple(r for r in hidden if fitting and r < history.FIRST_WITH_CONSTANTS)
+        return Finding(conclusion, self.known, fault, headline, tuple(stretches), hidden, (), doubt)
+
+    def _hidden(self, stretch: Stretch | None) -> Iterable[Version]:
+        """Releases that the runtime may be too new for, and whose verdict could move a boundary."""
+        too_old = {r for r in self.q.too_old if self.known.get(r) is Verdict.UNTESTABLE}
+        raising = [r for r in self.q.window if r in too_old or self._may_be_unsupported(r)]
+        if stretch is None:
+            return raising
+        near = [r for r in raising if (stretch.last_good or r) <= r <= (stretch.fixed_in or r)]
+        if stretch.fault is Verdict.ERROR:
+            return near
+        return [r for r in near if not stretch.first_bad < r < stretch.last_bad]

@@ -1,0 +1,108 @@
+"""Goes from a model that shows the fault to the nodes that cause it there."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from onnx import TensorProto
+
+from ..._judge.verdict import Verdict
+from . import cuts, needs
+from .case import Array, Case
+from .fault import Fault
+from .guilt import Occurrences, occurrences_of
+from .predicate import Gate
+from .shrinker import Shrinker
+from .sites import Site
+
+_MOST_PATTERNS = 6
+_MOST_OUTPUTS = 3
+_MOST_OTHERS = 2
+
+
+@dataclass
+class Cause:
+    """What is known so far. It is filled in step by step, since the time may run out."""
+
+    culprit: Site | None = None  # a place whose cure ends the fault in the user's model
+    sites: list[Site] = field(default_factory=list)
+    rest: Verdict | None = None  # that of the whole model, with all the sites cured
+    others: list[Site] = field(default_factory=list)  # the culprits of what is then still wrong
+    needs: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _AtNamedNode:
+    """An predicate that holds to the node which onnxruntime names in the user's error."""
+
+    gate: Gate
+    node: str
+
+    def fails(self, case: Case) -> bool:
+        found = self.gate.examined(case)
+        return not found.refusal and found.node == self.node
+
+    def values(self, case: Case) -> dict[str, Array]:
+        return self.gate.values(case)
+
+    def read(self, tensor: TensorProto) -> Array:
+        return self.gate.read(tensor)
+
+
+@dataclass(frozen=True)
+class Tracer:
+    whole: Case
+    wrong_outputs: Sequence[str]
+    gate: Gate
+    fault: Fault
+
+    def find(self, cause: Cause, improved: Callable[[Case], object]) -> None:
+        """Fill `cause` in. `improved` is called with each smaller model that shows the fault."""
+        small, places = self._trace(self.whole, cause, improved)
+        cause.needs += needs.needs_of(small, self.gate.read, self._is_good)
+        rest = places.cured(self.whole)
+        if rest and rest.nodes and (verdict := self.gate.examined(rest).verdict):
+            cause.rest = Verdict(verdict)
+        while len(cause.others) < _MOST_OTHERS and rest and rest.nodes and self.gate.fails(rest):
+            _, places = self._trace(rest, other := Cause(), lambda case: None)
+            if not other.culprit:
+                break
+            cause.others.append(other.culprit)
+            rest = places.cured(rest)
+
+    def _trace(
+        self, case: Case, cause: Cause, improved: Callable[[Case], object]
+    ) -> tuple[Case, Occurrences]:
+        """The earliest wrong value may never reach the output. The search then goes on past it."""
+        gate, named = self.gate, self.gate.examined(case).node
+        is_named = named and named in [node.proto.name for node in case.nodes]
+        predicate = _AtNamedNode(gate, named) if named and is_named else gate
+        wrong = [name for name in self.wrong_outputs if name in case.outputs][:_MOST_OUTPUTS]
+        if len(case.outputs) > 1:
+            case = next(filter(predicate.fails, (cuts.ending_at(case, [n]) for n in wrong)), case)
+        for _ in range(_MOST_PATTERNS):
+            improved(case)
+            shrinker = Shrinker(case, predicate, improved)
+            shrinker.shrink()
+            keep_upstream = self.fault.verdict is not Verdict.WRONG
+            places = occurrences_of(
+                self.whole, shrinker.best, gate, self._shows, keep_upstream=keep_upstream
+            )
+            cause.sites = places.sites
+            if is_named:
+                cause.culprit = places.source
+            elif (rest := places.cured(case)) and rest.nodes and gate.fails(rest):
+                case = rest
+                continue
+            elif rest:
+                cause.culprit = places.culprit(case)
+            break
+        return shrinker.best, places
+
+    def _is_good(self, case: Case) -> bool:
+        return self.gate.examined(case).verdict == Verdict.GOOD.value
+
+    def _shows(self, place: Case) -> bool:
+        """Out of its surroundings, a node often raises its error from another line."""
+        found = self.gate.examined(place)
+        raises = self.fault.verdict is Verdict.ERROR and found.verdict == Verdict.OTHER_ERROR.value
+        return raises or not found.refusal

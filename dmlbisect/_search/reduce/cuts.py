@@ -1,0 +1,75 @@
+"""Ways to take nodes out of a case."""
+
+import itertools
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+
+from onnx import helper, numpy_helper
+
+from ..._model.edit import renamed
+from .case import Array, Case, Node
+
+
+def ending_at(case: Case, outputs: Collection[str]) -> Case:
+    return replace(case, outputs=tuple(outputs)).pruned()
+
+
+def without(case: Case, gone: Collection[Node]) -> Case:
+    """An output that goes is replaced by what fed it. The result needs `fed` to be whole."""
+    outputs, seen = list(case.outputs), set()
+    for name in outputs:
+        if (node := case.makers.get(name)) and node in gone and node not in seen:
+            seen.add(node)
+            outputs += [read for read in node.reads if read in case.flowing]
+    nodes = tuple(node for node in case.nodes if node not in gone)
+    return replace(case, nodes=nodes, outputs=tuple(outputs)).pruned()
+
+
+def loose_ends(whole: Case, part: Case) -> list[str]:
+    """The values that `part` reads, and whose nodes were cut off."""
+    names = dict.fromkeys(name for node in part.nodes for name in node.reads)
+    return [name for name in names if name in whole.makers and name not in part.makers]
+
+
+def fed(whole: Case, part: Case, values: Mapping[str, Array]) -> Case:
+    """Shapes and folded weights become constants, which keeps the nodes behind them fusable."""
+    feed, constants, dims = dict(part.feed), dict(part.constants), dict(part.dims)
+    for name in loose_ends(whole, part):
+        array = values[name]
+        if name in whole.flowing or array.dtype.kind == "U":
+            feed[name] = array
+            if len(dims.get(name, ())) != array.ndim:
+                dims.pop(name, None)
+        else:
+            constants[name] = numpy_helper.from_array(array, name)
+    return replace(part, feed=feed, constants=constants, dims=dims)
+
+
+def bypassing(case: Case, node: Node, source: str) -> Case:
+    """What read the results of `node` reads `source`."""
+    names = dict.fromkeys(node.proto.output, source)
+    nodes = tuple(
+        Node(other.origin, renamed(other.proto, names)) if names.keys() & other.reads else other
+        for other in case.nodes
+        if other is not node
+    )
+    outputs = tuple(names.get(name, name) for name in case.outputs)
+    return replace(case, nodes=nodes, outputs=outputs, hints={}).pruned()
+
+
+def with_stand_ins(case: Case, *, before: bool, after: bool) -> Case:
+    """Put a Neg before the inputs or after the outputs, for a fault that needs some neighbour."""
+    origins = itertools.count(min([0, *(node.origin for node in case.nodes)]) - 1, -1)
+
+    def stand_ins(names: Iterable[str]) -> dict[str, Node]:
+        return {
+            name: Node(at, helper.make_node("Neg", [name], [f"{name}/stand-in{at}"]))
+            for name, at in zip(names, origins, strict=False)
+        }
+
+    signed = [name for name, array in case.feed.items() if array.dtype.kind in "fi"]
+    first, last = stand_ins(signed if before else ()), stand_ins(case.outputs if after else ())
+    names = {name: node.proto.output[0] for name, node in first.items()}
+    middle = (Node(node.origin, renamed(node.proto, names)) for node in case.nodes)
+    outputs = tuple(node.proto.output[0] for node in last.values()) or case.outputs
+    return replace(case, nodes=(*first.values(), *middle, *last.values()), outputs=outputs)

@@ -1,0 +1,165 @@
+"""The order in which a case is shrunk. It does no I/O of its own."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Protocol, TypeVar
+
+from onnx import TensorProto
+
+from . import anonymise, cuts, sizes
+from .case import Array, Case, Node
+
+T = TypeVar("T")
+_PREFETCHED = 16  # the values of so many nodes around a cut are computed along with it
+_FEW = 8
+_LARGE = 16  # a size that is worth more than one try
+
+
+class Predicate(Protocol):
+    def fails(self, case: Case) -> bool:
+        """The one gate: whether `case` shows the same fault."""
+
+    def values(self, case: Case) -> dict[str, Array]:
+        """The outputs of `case` on the CPU, as far as they can be had."""
+
+    def read(self, tensor: TensorProto) -> Array: ...
+
+
+class Shrinker:
+    """`best` always shows the fault, so it can be taken whenever the predicate raises."""
+
+    def __init__(
+        self, case: Case, predicate: Predicate, improved: Callable[[Case], object]
+    ) -> None:
+        self.best = case
+        self._predicate = predicate
+        self._improved = improved
+        self._values: dict[str, Array | None] = {}  # of `best`; cutting changes none of them
+
+    def shrink(self) -> None:
+        self._remove_nodes()
+        while True:
+            self._resize()
+            self._generate()
+            count = len(self.best.nodes)
+            self._remove_nodes()  # other sizes and values may have freed one
+            if len(self.best.nodes) == count and not self._replace_bystander():
+                return
+
+    def _try(self, candidate: Case | None, *, same_values: bool = False) -> bool:
+        if not (candidate and candidate.own_nodes and self._predicate.fails(candidate)):
+            return False
+        self.best = candidate
+        if not same_values:
+            self._values.clear()
+        self._improved(candidate)
+        return True
+
+    def _remove_nodes(self) -> None:
+        size = None
+        while size != (size := (len(self.best.nodes), len(self.best.outputs))):
+            self._cut_outputs()
+            self._cut_inputs()
+            self._by_halves(lambda: self.best.outputs, self._try_without_outputs)
+            self._by_halves(lambda: self.best.nearest(self.best.outputs)[::-1], self._try_without)
+            self._bypass()
+
+    def _cut_outputs(self) -> None:
+        """Finds the earliest value that is wrong, as git finds a commit among merges."""
+        case = self.best
+        nodes = [node for node in case.nodes if case.flowing.intersection(node.proto.output)]
+        behind: dict[Node, int] = {}  # each node and all that it depends on, as bits
+        for position, node in enumerate(nodes):
+            behind[node] = 1 << position
+            for maker in filter(None, map(case.makers.get, node.reads)):
+                behind[node] |= behind.get(maker, 0)
+        suspects = (1 << len(nodes)) - 1
+        while True:
+            count = suspects.bit_count()
+            shares = {node: (bits & suspects).bit_count() for node, bits in behind.items()}
+            splits = [n for i, n in enumerate(nodes) if suspects >> i & 1 and shares[n] < count]
+            if not splits:
+                return
+            node = min(splits, key=lambda node: abs(2 * shares[node] - count))
+            if self._try(cuts.ending_at(case, case.results(node)), same_values=True):
+                suspects &= behind[node]
+            else:
+                suspects &= ~behind[node]
+
+    def _cut_inputs(self) -> None:
+        """Faults are local, so this grows a window back from the output: small models run fast."""
+        order, keep = self.best.nearest(self.best.outputs), 1
+        while keep < len(order) and not self._try_without(order[keep:]):
+            keep *= 2
+
+    def _try_without_outputs(self, gone: Sequence[str]) -> bool:
+        kept = [name for name in self.best.outputs if name not in gone]
+        return self._try(cuts.ending_at(self.best, kept), same_values=True)
+
+    def _try_without(self, gone: Sequence[Node]) -> bool:
+        return self._try(self._without(gone), same_values=True)
+
+    def _without(self, gone: Sequence[Node]) -> Case | None:
+        whole = self.best
+        part = cuts.without(whole, set(gone))
+        ends = cuts.loose_ends(whole, part)
+        if missing := [name for name in ends if name not in self._values]:
+            near = whole.nearest(whole.outputs)[:_PREFETCHED]
+            more = [name for node in near for name in node.reads if name in whole.makers]
+            found = self._predicate.values(cuts.ending_at(whole, missing + more))
+            self._values |= {name: found.get(name) for name in missing + more}
+        values = {name: array for name in ends if (array := self._values[name]) is not None}
+        if len(values) < len(ends):  # a sequence, say, which can't be fed
+            return None
+        return cuts.fed(whole, part, values)
+
+    def _replace_bystander(self) -> bool:
+        """A node is innocent if the fault only needs a neighbour there, and any other will do."""
+        case = self.best
+        for node in case.own_nodes if 1 < len(case.own_nodes) <= _FEW else ():
+            after = any(name in case.makers for name in node.reads)
+            before = not set(case.results(node)) <= set(case.outputs)
+            part = self._without([node]) if before != after else None
+            if part and self._try(cuts.with_stand_ins(part, before=before, after=after)):
+                return True
+        return False
+
+    def _bypass(self) -> None:
+        for origin in [node.origin for node in self.best.nodes]:
+            case = self.best
+            for node in (node for node in case.nodes if node.origin == origin):
+                # Bypassing a first or last node is much the same as cutting it off.
+                if not set(case.results(node)) <= set(case.outputs):
+                    sources = [name for name in node.reads if name in case.flowing][:2]
+                    if any(name in case.makers for name in sources) or len(case.results(node)) == 1:
+                        any(self._try(cuts.bypassing(case, node, name)) for name in sources)
+
+    def _resize(self) -> None:
+        read, tried = self._predicate.read, set[int]()
+        while left := [size for size in sizes.sizes_in(self.best, read) if size not in tried]:
+            tried.add(old := left[0])
+            smaller = [2] + ([n for n in (8, old // 2) if old % n == 0] if old > _LARGE else [])
+            any(self._try(sizes.resized(self.best, old, new, read)) for new in smaller)
+
+    def _generate(self) -> None:
+        def attempt(styles: Sequence[int], keys: Sequence[anonymise.Key]) -> bool:
+            return any(self._try(anonymise.with_generated(self.best, keys, s)) for s in styles)
+
+        def left() -> list[anonymise.Key]:
+            return anonymise.replaceable(self.best)
+
+        if left() and not attempt(range(2), left()):
+            self._by_halves(left, partial(attempt, [0]))
+            for key in left():
+                attempt(range(1, anonymise.STYLES), [key])
+
+    def _by_halves(
+        self, items: Callable[[], Sequence[T]], take: Callable[[Sequence[T]], bool]
+    ) -> None:
+        """Tries to take away ever smaller runs of `items`, which is asked anew after each."""
+        size = max(1, len(items()) // 2)
+        while size:
+            start = 0
+            while chunk := items()[start : start + size]:
+                start += 0 if take(chunk) else size
+            size //= 2

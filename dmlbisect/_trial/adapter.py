@@ -1,0 +1,71 @@
+"""Chooses the GPU."""
+
+import platform
+import subprocess
+from collections.abc import Sequence
+
+from .._env.providers import CUDA, Provider
+from .._util.errors import InputError, MachineError
+from .._util.version import Version
+from .worker.protocol import Adapter
+
+_PICKS_THE_FASTEST = Version.parse("1.17.0")
+
+
+def choose_adapter(
+    adapters: Sequence[Adapter], asked: str | None, onnxruntime: Version
+) -> tuple[Adapter, str]:
+    """The adapter, and why it was taken."""
+    hardware = [adapter for adapter in adapters if not adapter.software]
+    if not hardware:
+        raise MachineError(
+            "Windows lists no GPU here, and onnxruntime refuses software adapters.\n"
+            "Install the GPU's driver, or run dmlbisect on the machine that shows the fault."
+        )
+    if asked is not None:
+        return _named(adapters, asked), "given by --adapter"
+    if onnxruntime < _PICKS_THE_FASTEST:
+        return hardware[0], f"the first, which onnxruntime {onnxruntime} takes by default"
+    if fastest := next((adapter for adapter in hardware if adapter.fastest), None):
+        return fastest, f"the fastest, which onnxruntime {onnxruntime} takes by default"
+    return hardware[0], "the first, since Windows does not say which is the fastest"
+
+
+def distinct(adapters: Sequence[Adapter], first: Adapter | None = None) -> list[Adapter]:
+    """The hardware, each kind once. Remote desktops and docks make Windows list a GPU again."""
+    kinds: dict[object, Adapter] = {}
+    for adapter in [*([first] if first else []), *adapters]:
+        if not adapter.software:
+            kinds.setdefault(adapter.kind, adapter)
+    return list(kinds.values())
+
+
+def devices_of(provider: Provider) -> list[Adapter]:
+    """For the providers that don't go through DXGI."""
+    if provider is not CUDA:
+        return [Adapter(0, f"the CPU ({platform.machine()})", 0, 0, "none", False, True)]
+    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    try:
+        done = subprocess.run(query, capture_output=True, text=True, timeout=60, check=True)
+    except (OSError, subprocess.SubprocessError):
+        raise MachineError(
+            "nvidia-smi finds no GPU here, so CUDA can't run.\n"
+            "Install NVIDIA's driver, or run dmlbisect on the machine that shows the fault."
+        ) from None
+    rows = [line.rpartition(", ") for line in done.stdout.splitlines() if line]
+    return [Adapter(n, row[0], 0x10DE, 0, row[2], False, n == 0) for n, row in enumerate(rows)]
+
+
+def _named(adapters: Sequence[Adapter], asked: str) -> Adapter:
+    found = [adapter for adapter in adapters if str(adapter.index) == asked]
+    if not found and not (asked.isdecimal() and len(asked) < 3):  # "3060" is part of a name
+        found = [a for a in adapters if asked.lower() in f"{a.name} {a.vendor}".lower()]
+    if len(hardware := distinct(found)) == 1:
+        return hardware[0]
+    what = "several GPUs" if hardware else "no GPU"
+    if found and not hardware:
+        what = "only a software adapter, which onnxruntime refuses"
+    choices = ", ".join(f"{adapter.index} ({adapter.name})" for adapter in distinct(adapters))
+    raise InputError(
+        f"--adapter {asked!r} fits {what}.\nGive the index of one of these: {choices}."
+    )

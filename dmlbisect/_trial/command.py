@@ -1,0 +1,98 @@
+"""Reads --command: what it starts, and which Python or folder holds its DirectML.dll."""
+
+import re
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from .._env.places import Places
+from .._env.sandbox.installed import Installed, find_installed, find_with_dlls
+from .._util.errors import InputError
+
+_WORD = re.compile(r"""(?:"[^"]*"|(?<!\S)'[^']*'|[^\s"])+""")
+_PYTHON = re.compile(r"(python[\d.]*w?|py)(\.exe)?", re.IGNORECASE)
+_PROGRAMS = (".exe", ".com", ".bat", ".cmd")
+
+
+@dataclass(frozen=True)
+class Command:
+    program: Path | None  # None for a script that is to run on a sandbox's Python
+    arguments: list[str]
+    packages: list[Path]  # those of its Python that hold a DirectML.dll
+    folder: Path | None  # of an application
+    installed: Installed | None
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that it names."""
+        return [path for path in map(_file, [str(self.program), *self.arguments]) if path]
+
+
+def read_command(text: str, places: Places, scratch: Path) -> Command:
+    """No shell is involved. Quotes group words, and a backslash is an ordinary character."""
+    if text.count('"') % 2 or not text.strip():
+        raise InputError(f"--command {text!r} is empty or has an open quote.\nCorrect it.")
+    first, *rest = [text] if _file(text) else map(_unquoted, _WORD.findall(text))
+    if first.lower().endswith(".py"):
+        first, rest = "python", [first, *rest]
+    if not _PYTHON.fullmatch(Path(first).name):
+        return _application(first, rest, places, scratch)
+    if rest and rest[0].lower().endswith(".py") and not _file(rest[0]):
+        raise InputError(f"--command: there is no script {rest[0]}.\nGive its path.")
+    python = places.python or (Path(first) if Path(first).name != first else None)
+    if places.app_dir:
+        own = find_installed(None, places.app_dir, scratch)
+        python = own.python if own else None
+    if not (found := find_with_dlls(python, scratch)):
+        if python or places.app_dir:
+            raise InputError(
+                f"No Python package in {python or places.app_dir} holds a DirectML.dll.\n"
+                "Name the Python that has onnxruntime-directml or torch-directml with --python."
+            )
+        return Command(None, rest, [], None, None)
+    python, dlls = found
+    packages = [dll.parents[dll.parent.name == "capi"] for dll in dlls]
+    installed = Installed(str(python), None, False, dlls[0], ())
+    if len(dlls) == 1 and packages[0].name == "onnxruntime":
+        installed = find_installed(python, None, scratch) or installed
+    return Command(
+        python, rest, list({p.name: p for p in packages[::-1]}.values()), None, installed
+    )
+
+
+def _application(name: str, arguments: list[str], places: Places, scratch: Path) -> Command:
+    places_to_look = [Path(name), *([places.app_dir / name] if places.app_dir else [])]
+    names = [f"{path}{end}" for path in places_to_look for end in ("", ".exe")]
+    local = next(filter(None, map(_file, names)), None)
+    program = local or _file(shutil.which(name) or "")
+    if not program or program.suffix.lower() not in _PROGRAMS:
+        raise InputError(
+            f"--command: {name} is {'no Windows program' if program else 'not found'}.\n"
+            "Give a Python script, or the path of an .exe or a .bat."
+        )
+    if places.python:  # a tool of that environment, such as pytest
+        theirs = read_command("python", places, scratch)
+        return replace(theirs, program=program, arguments=arguments)
+    if not (folder := places.app_dir or (local and local.parent)):
+        raise InputError(
+            f"--command: {name} is on PATH, so it is not known where its DirectML.dll belongs.\n"
+            "Name the application's folder with --dir, or its Python with --python."
+        )
+    try:
+        installed = find_installed(None, folder, scratch)
+    except InputError:
+        if not folder.is_dir():
+            raise
+        installed = Installed(str(folder), None, False, folder / "DirectML.dll", ())
+    return Command(program, arguments, [], folder.resolve(), installed)
+
+
+def _unquoted(word: str) -> str:
+    return word[1:-1] if word[0] == word[-1] == "'" else word.replace('"', "")
+
+
+def _file(name: str) -> Path | None:
+    try:
+        return Path(name).parent.resolve() / Path(name).name if Path(name).is_file() else None
+    except (OSError, ValueError):  # no path at all
+        return None

@@ -1,0 +1,87 @@
+"""The lines that `explain` adds to the log."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..._util import files
+from ..worker.protocol import Settings
+from . import keys
+from .answer import AnswerRecord, OutputRecord
+from .records import FORMAT
+
+# "unsteady": a smaller model showed the fault in a standing worker, and not in a fresh one.
+Stop = Literal["minimal", "budget", "interrupted", "unsteady"]
+
+
+@dataclass(frozen=True)
+class CandidateRecord:
+    """One candidate model at the gate, so that the same command goes on where it stopped."""
+
+    key: str  # a digest of the model, its inputs and the setups
+    refusal: str  # empty if it shows the fault
+    verdict: str | None = None  # on the user's setup
+    node: str | None = None  # the one that onnxruntime's error names there
+    kind: Literal["candidate"] = "candidate"
+    format: int = FORMAT
+
+
+@dataclass(frozen=True)
+class GuiltyNode:
+    name: str
+    op_type: str
+    index: int  # in the user's graph, since a node need not have a name
+    outputs: tuple[str, ...]
+    after: tuple[int, ...]  # the guilty nodes that it reads from in the small model, by `index`
+
+
+@dataclass(frozen=True)
+class Workaround:
+    name: str
+    works: bool | None  # None: it could not be tried
+    reason: str
+    settings: Settings
+    adapter: int
+    model: str | None = None  # a rewritten one, in the run folder
+    seconds: float | None = None  # for one run
+    slowdown: float | None = None  # against the same model and DLL without it
+
+
+@dataclass(frozen=True)
+class SmallCase:
+    model_sha256: str
+    inputs_sha256: str
+    text: str  # in ONNX's text form; empty if that would be too long
+    user_data: tuple[str, ...]  # what is left of it
+    outputs: tuple[OutputRecord, ...]  # empty unless fresh processes confirmed the fault
+
+
+@dataclass(frozen=True)
+class ExplanationRecord:
+    about: str
+    ending: Stop
+    guilty: tuple[GuiltyNode, ...]
+    nodes_before: int
+    candidates: int
+    shrink_seconds: float
+    small: SmallCase
+    workarounds: tuple[Workaround, ...] = ()
+    tried_on: str = ""  # the setup of the workarounds, in words
+    stand_ins: int = 0  # nodes of the small model that take the place of innocent neighbours
+    proven: bool = False  # whether curing the guilty nodes was shown to end the fault
+    sites: tuple[tuple[GuiltyNode, ...], ...] = ()  # every place with their pattern
+    rest: str | None = None  # the verdict on the user's model with all those places cured
+    others: tuple[tuple[GuiltyNode, ...], ...] = ()  # the nodes of the faults that are then left
+    needs: tuple[str, ...] = ()
+    opinion: str = ""  # which side a second opinion takes on the small model
+    kind: Literal["explanation"] = "explanation"
+    format: int = FORMAT
+
+
+def subject_of(answer: AnswerRecord) -> str:
+    """An explanation holds for any later answer that has the same."""
+    result = answer.result
+    boundary = (
+        result.fault,
+        *(side and keys.setup_text(side.setup) for side in (answer.bad, answer.good)),
+    )
+    return files.text_digest(answer.reference.model_sha256, answer.reference.inputs, *boundary)

@@ -1,0 +1,181 @@
+"""A run folder: an append-only log, the tensors that it names, and the latest result."""
+
+import errno
+import io
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, TypeAdapter, ValidationError
+
+from ..._judge.tensor import Tensor, open_tensor
+from ..._util import files
+from ..._util.errors import InputError, MachineError
+from ..._util.paths import usable
+from ..._util.progress import Progress
+from .answer import AnswerRecord
+from .explanation import CandidateRecord, ExplanationRecord, subject_of
+from .records import FORMAT, OpinionsRecord, ReferenceRecord, TrialRecord
+
+Record = Annotated[
+    ReferenceRecord
+    | OpinionsRecord
+    | TrialRecord
+    | AnswerRecord
+    | CandidateRecord
+    | ExplanationRecord,
+    Field(discriminator="kind"),
+]
+
+SMALL_MODEL, SMALL_INPUTS = Path("explain/small.onnx"), Path("explain/small.npz")
+GENERATED = "generated-inputs.npz"
+REWRITTEN = Path("explain/rewritten/rewritten.onnx")
+CONVERTED = Path("converted/model.onnx")
+_MARKER, _LOG, _RESULT, _TENSORS = "dmlbisect.json", "log.jsonl", "result.json", "tensors"
+_DEEPEST = 100  # the longest name inside a run folder
+_RECORD: TypeAdapter[Record] = TypeAdapter(Record)
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.records = list(self._read_log())
+
+    @classmethod
+    @contextmanager
+    def open(cls, path: Path, progress: Progress) -> Iterator["RunFolder"]:
+        path = usable(path, _DEEPEST).resolve()
+        _claim(path)
+        with files.locked(path / "dmlbisect.lock", f"the run folder {path}", progress):
+            for leftover in (path / _TENSORS).glob("*.part"):
+                files.remove(leftover)
+            yield cls(path)
+
+    @staticmethod
+    def is_at(path: Path) -> bool:
+        return usable(path / _MARKER).is_file()
+
+    @staticmethod
+    def has_result(path: Path) -> bool:
+        return (path / _RESULT).is_file()
+
+    @classmethod
+    def read(cls, path: Path) -> "RunFolder":
+        """An existing folder, which is neither locked nor written."""
+        if not cls.is_at(path):
+            raise InputError(
+                f"{path} is no run folder.\nGive the folder that `dmlbisect run` names at its end."
+            )
+        _require_format(path := usable(path, _DEEPEST))
+        return cls(path.resolve())
+
+    def answer(self) -> AnswerRecord:
+        """That of the last run which finished here."""
+        for record in reversed(self.records):
+            if isinstance(record, AnswerRecord):
+                return record
+        raise InputError(
+            f"No run has finished in {self.path}.\nRun the same `dmlbisect run` again to finish it."
+        )
+
+    def explanation(self) -> ExplanationRecord | None:
+        """The last one, if it is about the present answer."""
+        found = [record for record in self.records if isinstance(record, ExplanationRecord)]
+        return found[-1] if found and found[-1].about == subject_of(self.answer()) else None
+
+    def conclude(self, answer: AnswerRecord) -> None:
+        answers = [record for record in self.records if isinstance(record, AnswerRecord)]
+        if answers[-1:] != [answer]:
+            self.append(answer)
+        files.write(self.path / _RESULT, f"{answer.result.to_json()}\n".encode())
+
+    def append(self, record: Record) -> None:
+        line = _RECORD.dump_json(record)
+        with (self.path / _LOG).open("a+b") as log:
+            if log.tell():
+                log.seek(-1, os.SEEK_END)
+                if log.read(1) != b"\n":  # the last run was killed in mid-line
+                    log.write(b"\n")
+            log.write(line + b"\n")
+            log.flush()
+            os.fsync(log.fileno())
+        self.records.append(_RECORD.validate_json(line))  # just as a later reader gets it
+
+    def keep_array(self, array: NDArray[Any]) -> str:
+        buffer = io.BytesIO()
+        np.save(buffer, array, allow_pickle=False)
+        name = files.bytes_digest(buffer.getbuffer())
+        if not self.has([name]):
+            files.write(self.tensor_path(name), buffer.getvalue())
+        return name
+
+    def keep_file(self, file: Path) -> str:
+        name = files.digest(file)
+        if not self.has([name]):
+            with files.replacing(self.tensor_path(name)) as partial:
+                shutil.move(file, partial)
+        return name
+
+    def has(self, tensors: Iterable[str]) -> bool:
+        return all(files.holds(self.tensor_path(name), name) for name in set(tensors))
+
+    def tensor_path(self, name: str) -> Path:
+        return self.path / _TENSORS / f"{name}.npy"
+
+    def array(self, name: str) -> NDArray[Any]:
+        array: NDArray[Any] = np.load(self.tensor_path(name), allow_pickle=False)
+        return array
+
+    def tensor(self, name: str) -> Tensor:
+        return open_tensor(self.tensor_path(name))
+
+    def drop_result(self) -> None:
+        """So that a run which is cut short doesn't leave the answer to an earlier question."""
+        files.remove(self.path / _RESULT)
+
+    def _read_log(self) -> Iterator[Record]:
+        log = self.path / _LOG
+        for line in log.read_bytes().splitlines() if log.is_file() else []:
+            try:
+                yield _RECORD.validate_json(line)
+            except ValidationError:
+                continue  # torn by a kill; that trial is simply run again
+
+
+def _claim(path: Path) -> None:
+    """Marks `path` as a run folder, unless that would put someone's files at risk."""
+    marker = path / _MARKER
+    try:
+        if not marker.exists():
+            taken = [name for name in (_LOG, _RESULT, _TENSORS) if (path / name).exists()]
+            if taken and not marker.exists():  # a run beside this one may just have made both
+                raise InputError(
+                    f"{path} is no run folder, and already holds {taken[0]}.\n"
+                    "Name a new or empty folder with --out."
+                )
+            files.write(marker, json.dumps({"format": FORMAT}).encode())
+    except OSError as error:
+        raise (MachineError if error.errno == errno.ENOSPC else InputError)(
+            f"The run folder {path} can't be written: {error.strerror}.\nName another with --out."
+        ) from None
+    _require_format(path)
+
+
+def _require_format(path: Path) -> None:
+    try:
+        version = json.loads((path / _MARKER).read_bytes())["format"]
+    except (ValueError, LookupError, TypeError):
+        raise InputError(
+            f"{path / _MARKER} is damaged.\nRun again into another folder, with --out."
+        ) from None
+    if version != FORMAT:
+        raise InputError(
+            f"{path} has format {version}, and this dmlbisect reads format {FORMAT}.\n"
+            "Upgrade dmlbisect, or run again into another folder, with --out."
+        )

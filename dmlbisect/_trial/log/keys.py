@@ -1,0 +1,33 @@
+"""The text from which the keys of logged work are made.
+
+Run folders hold digests of this text, so any change to it drops the work that users have stored.
+It looks like Python because format 1 was written that way, and it depends on no class's name.
+"""
+
+from ..._judge.compare import Tolerance
+from ..setup import Setup
+
+
+def conditions_text(setup: Setup, dll_sha256: str | None) -> str:
+    """Spell out every part of a setup that a trial's outputs depend on."""
+    session = setup.session
+    parts = ", ".join(map(repr, (setup.onnxruntime, dll_sha256, *setup.adapter.identity)))
+    return (
+        f"({parts}, Settings(config={session.config!r}, provider={session.provider!r}, "
+        f"optimisation={session.optimisation!r}, timed=False, backend={session.backend!r}))"
+    )
+
+
+def setup_text(setup: Setup) -> str:
+    gpu = setup.adapter
+    return (
+        f"Setup(onnxruntime={setup.onnxruntime!r}, directml={setup.directml!r}, "
+        f"adapter=Adapter(index={gpu.index}, name={gpu.name!r}, vendor_id={gpu.vendor_id}, "
+        f"device_id={gpu.device_id}, driver={gpu.driver!r}, software={gpu.software}, "
+        f"fastest={gpu.fastest}), settings={setup.settings!r}, size={setup.size}, "
+        f"provider={setup.provider!r})"
+    )
+
+
+def tolerance_text(tolerance: Tolerance | None) -> str | None:
+    return f"Tolerance(rtol={tolerance.rtol}, atol={tolerance.atol})" if tolerance else None

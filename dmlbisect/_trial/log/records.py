@@ -1,0 +1,81 @@
+"""The lines of log.jsonl. A tensor is named by the SHA-256 of its .npy file."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..._env.providers import PROVIDERS
+from ..._judge.timing import Timing
+from ..evidence import Ending, Wanted
+from ..setup import Setup
+
+FORMAT = 1
+METHOD = 3  # part of a reference's key: raise it when the noise is measured in another way
+
+
+@dataclass(frozen=True)
+class Expected:
+    """One output of the reference, and its noise."""
+
+    tensor: str
+    move: str
+    shape_moves: bool = False  # method 2 recorded only this of `size_move`
+    size_move: float = 0
+    responses: tuple[tuple[int, float], ...] = ()
+    alternatives: tuple[str, ...] = ()
+
+    @property
+    def tensors(self) -> tuple[str, ...]:
+        return self.tensor, self.move, *self.alternatives
+
+
+@dataclass(frozen=True)
+class ReferenceRecord:
+    key: str  # a digest of all that the record depends on
+    model: str
+    model_sha256: str
+    inputs: list[dict[str, str]]
+    onnxruntime: str
+    host: str
+    outputs: list[dict[str, Expected]]  # for each set of inputs
+    refused: dict[str, str]  # outputs that differ from run to run, and why
+    noise_problem: str  # why the noise could not be measured, if it could not
+    seconds: float
+    method: int = 2
+    optimisation: str | None = None  # the level, if the full one did not do
+    directml: str | None = None  # the release that stands in for a CPU that lacks an operator
+    fixed_random: tuple[str, ...] = ()  # the random nodes that were given fixed values
+    kind: Literal["reference"] = "reference"
+    format: int = FORMAT
+
+
+@dataclass(frozen=True)
+class OpinionsRecord:
+    """Second opinions on a reference."""
+
+    key: str  # that of the reference
+    opinions: dict[str, list[dict[str, str]]]  # by name, and for each set of inputs: its outputs
+    cpu_faults: dict[str, str]  # by output: a known fault of the CPU that reaches it
+    overflows: dict[str, str]  # by output: the first fp16 overflow that it depends on
+    kind: Literal["opinions"] = "opinions"
+    format: int = FORMAT
+
+
+@dataclass(frozen=True)
+class TrialRecord:
+    key: str
+    setup: Setup
+    host: str
+    dll_sha256: str | None  # of the DLL that was asked for
+    ending: Ending | None  # its report names tensors, not files
+    not_run: str = ""  # why there is no ending
+    timing: Timing | None = None
+    kind: Literal["trial"] = "trial"
+    format: int = FORMAT
+
+
+# A run of the user's own program has none.
+NO_REFERENCE = ReferenceRecord("", "", "", [], "", "", [], {}, "", 0)
+
+
+def wanted_by(setup: Setup, dll_sha256: str | None) -> Wanted:
+    return Wanted(dll_sha256, setup.adapter, setup.onnxruntime, PROVIDERS[setup.provider].name)

@@ -1,0 +1,128 @@
+"""Second opinions on the reference: computed once, then read from the run folder."""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from onnx import ModelProto, TensorProto
+
+from .._env.workspace import Workspace
+from .._judge.tensor import open_tensor
+from .._model.edit import editable
+from .._model.inputs.arrays import npz_bytes
+from .._model.model import Model
+from .._model.precision import widen
+from .._model.suspects import OverflowProbe, known_cpu_faults
+from .._model.types import HALVES
+from .._model.weights import make_whole
+from .._util.process import run_logged
+from .._util.version import Version
+from .compute import Source, feeds, for_reference
+from .log.folder import RunFolder
+from .log.records import Expected, OpinionsRecord, ReferenceRecord
+from .pool import Runner
+
+Outputs = list[dict[str, str]]  # for each set of inputs: output names, and their tensors
+_SMALL_BYTES, _SMALL_NODES, _EVALUATOR_SECONDS = 20_000_000, 1000, 20
+
+
+def opinions_on(
+    space: Workspace,
+    folder: RunFolder,
+    model: Model,
+    reference: ReferenceRecord,
+    runner: Runner | None = None,
+) -> OpinionsRecord:
+    """`runner` has to be one of the reference's onnxruntime."""
+    for record in reversed(folder.records):
+        if isinstance(record, OpinionsRecord) and record.key == reference.key:
+            runs = [run for outputs in record.opinions.values() for run in outputs]
+            if folder.has(tensor for run in runs for tensor in run.values()):
+                return record
+    with space.progress.working("Asking for a second opinion"):
+        variants = space.variants(model)
+        exact, half = for_reference(variants.original), model.arithmetic.is_half
+        wide, probe = editable(exact), OverflowProbe.of(exact) if half else None
+        if half:
+            widen(wide, HALVES, TensorProto.FLOAT)
+        else:
+            widen(wide, [TensorProto.FLOAT], TensorProto.DOUBLE)
+        ways = {"the CPU without optimisations": variants.file_of(exact, "reference")}
+        if model.arithmetic.epsilon:
+            ways[f"the CPU in {'fp32' if half else 'fp64'}"] = variants.file_of(wide, "wide")
+        probes = [variants.file_of(probe.model, "probe")] if probe else []
+        tasks = [(path, feeds(folder, reference.inputs, 1)) for path in (*ways.values(), *probes)]
+        source = Source.cpu(space, Version.parse(reference.onnxruntime), runner)
+        with source.run(tasks, None, model.arithmetic, "ORT_DISABLE_ALL") as (ending, at):
+            done = ending.report.outputs
+            opinions = {
+                way: _kept(folder, reference, runs, at)
+                for way, runs in zip(ways, done, strict=False)
+            }
+            probed = [run for runs in done[len(ways) :] for run in runs]
+            overflows = dict(_overflows(probe, probed, at, reference)) if probe else {}
+        if outputs := _evaluated(
+            space, folder, wide if half else exact, variants.folder, reference
+        ):
+            opinions["onnx.reference"] = outputs
+    record = OpinionsRecord(reference.key, opinions, known_cpu_faults(variants.original), overflows)
+    folder.append(record)
+    return record
+
+
+def _kept(folder: RunFolder, reference: ReferenceRecord, runs: Outputs, at: Path) -> Outputs:
+    """A widened model gives the items of a sequence in the wide type, so those are cast back."""
+
+    def kept(file: Path, expected: Expected) -> str:
+        given, wanted = open_tensor(file).dtype, folder.tensor(expected.tensor).dtype
+        if given != wanted and given.kind == wanted.kind == "f":
+            with np.errstate(over="ignore"):
+                return folder.keep_array(np.load(file).astype(wanted))
+        return folder.keep_file(file)
+
+    return [
+        {name: kept(at / file, outputs[name]) for name, file in run.items() if name in outputs}
+        for run, outputs in zip(runs, reference.outputs, strict=False)
+    ]
+
+
+def _overflows(
+    probe: OverflowProbe, runs: Outputs, at: Path, reference: ReferenceRecord
+) -> Iterator[tuple[str, str]]:
+    for run, outputs in zip(runs, reference.outputs, strict=False):
+        extremes = {name: float(np.load(at / run[name])) for name in probe.extremes}
+        for name in outputs:
+            if first := next(probe.overflows(extremes, name), None):
+                yield name, first
+
+
+def _evaluated(
+    space: Workspace, folder: RunFolder, proto: ModelProto, home: Path, reference: ReferenceRecord
+) -> Outputs | None:
+    """Return what onnx.reference gives, if the model is small and it has all its operators."""
+    tensors = [folder.tensor_path(name) for each in reference.inputs for name in each.values()]
+    room = _SMALL_BYTES - sum(path.stat().st_size for path in tensors)
+    whole = editable(proto)
+    if len(whole.graph.node) > _SMALL_NODES or not make_whole(whole, home, room):
+        return None
+    with tempfile.TemporaryDirectory(dir=space.scratch, ignore_cleanup_errors=True) as scratch:
+        model = Path(scratch, "model.onnx")
+        model.write_bytes(whole.SerializeToString())
+        inputs = [Path(scratch, f"{number}.npz") for number in range(len(reference.inputs))]
+        for file, each in zip(inputs, reference.inputs, strict=True):
+            file.write_bytes(npz_bytes({name: folder.array(t) for name, t in each.items()}))
+        command: list[str | Path] = [
+            sys.executable,
+            Path(__file__).with_name("evaluate.py"),
+            model,
+            *inputs,
+        ]
+        if run_logged(command, Path(scratch, "log"), _EVALUATOR_SECONDS) != 0:
+            return None
+        found = []
+        for file in inputs:
+            with np.load(file) as arrays:
+                found.append({name: folder.keep_array(arrays[name]) for name in arrays})
+        return found

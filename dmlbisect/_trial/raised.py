@@ -1,0 +1,56 @@
+"""What an error of onnxruntime says of itself, and whether two errors are the same fault."""
+
+import re
+from dataclasses import dataclass
+
+from .._util.text import one_line, shortened
+from .codes import hresult, named_hresult
+from .worker.protocol import Report
+
+_LOCATION = re.compile(r"([\w.-]+\.(?:cpp|cc|cuh?|hpp|h))(?:\((\d+)\)|:(\d+))")
+_NODE = re.compile(r"while running (\S+) node\. Name:'(.*?)' Status Message", re.DOTALL)
+_STAGES = {"session": " while making the session", "run": " during a run"}
+
+
+@dataclass(frozen=True)
+class Raised:
+    """A part that the error's text does not give is None."""
+
+    text: str
+    stage: str
+    onnxruntime: str
+    code: str | None
+    file: str | None
+    line: str | None
+    operator: str | None
+    node: str | None
+
+    @classmethod
+    def by(cls, report: Report) -> "Raised | None":
+        if not (text := report.error):
+            return None
+        place, node = _LOCATION.search(text), _NODE.search(text)
+        file, line = (place[1], place[2] or place[3]) if place else (None, None)
+        operator, name = node.groups() if node else (None, None)
+        return cls(
+            text, report.stage, report.onnxruntime, hresult(text), file, line, operator, name
+        )
+
+    @property
+    def location(self) -> str | None:
+        return self.file and f"{self.file}:{self.line}"
+
+    def is_same(self, other: "Raised") -> bool:
+        """One HRESULT stands for dozens of faults. Line numbers change between runtimes."""
+        places = [(self.file, other.file)]
+        places += [(self.line, other.line)] * (self.onnxruntime == other.onnxruntime)
+        same_place = all(ours == theirs for ours, theirs in places if ours and theirs)
+        return same_place and (self.code, self.stage) == (other.code, other.stage)
+
+    def __str__(self) -> str:
+        stage, code = _STAGES.get(self.stage, ""), named_hresult(self.text) or self.code
+        if not code:
+            return f"raised{stage}: {one_line(self.text, 300)}"
+        node = f", in the {self.operator} node {shortened(self.node or '', 200)!r}"
+        place = f", at {self.location}" if self.location else ""
+        return f"raised {code}{stage}{node if self.operator else ''}{place}"

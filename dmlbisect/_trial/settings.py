@@ -1,0 +1,26 @@
+"""The session settings that are worth trying."""
+
+from collections.abc import Iterator
+
+from .._util.version import Version
+from .worker.protocol import Settings
+
+# Each with the first onnxruntime that knows it. Run folders hold these names.
+_WAYS = {
+    "graph fusion off": (Settings({"ep.dml.disable_graph_fusion": "1"}), "1.15.1"),
+    "optimisations extended": (Settings(optimisation="ORT_ENABLE_EXTENDED"), "1"),
+    "optimisations basic": (Settings(optimisation="ORT_ENABLE_BASIC"), "1"),
+    "optimisations off": (Settings(optimisation="ORT_DISABLE_ALL"), "1"),
+    "metacommands off": (Settings(provider={"disable_metacommands": "true"}), "1.16.3"),
+}
+
+
+def settings_named(name: str) -> Settings:
+    return _WAYS[name][0] if name in _WAYS else Settings()
+
+
+def settings_for(runtime: Version) -> Iterator[tuple[str, Settings, str]]:
+    """Each with its name and, if `runtime` would silently ignore it, why it can't be tried."""
+    for name, (settings, first) in _WAYS.items():
+        known = runtime >= Version.parse(first)
+        yield name, settings, "" if known else f"it needs onnxruntime {first}"

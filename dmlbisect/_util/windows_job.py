@@ -1,0 +1,57 @@
+"""A Windows job object. Its processes end when it is closed, even if this process is killed."""
+
+import ctypes
+import struct
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+assert sys.platform == "win32"
+
+_EXTENDED_LIMITS = 9
+_KILL_ON_CLOSE = 0x2000
+_DIE_ON_UNHANDLED_EXCEPTION = 0x400  # and so show no crash dialog
+_CREATE_SUSPENDED = 0x4
+_SET_QUOTA_AND_TERMINATE = 0x101
+
+_kernel = ctypes.WinDLL("kernel32", use_last_error=True)
+_kernel.CreateJobObjectW.restype = _kernel.OpenProcess.restype = ctypes.c_void_p
+
+
+def _checked(result: int | None) -> ctypes.c_void_p:
+    if not result:
+        raise ctypes.WinError(ctypes.get_last_error())
+    return ctypes.c_void_p(result)
+
+
+class JobObject:
+    def __init__(self) -> None:
+        self._handle = _checked(_kernel.CreateJobObjectW(None, None))
+        limits = struct.pack("16xI124x", _KILL_ON_CLOSE | _DIE_ON_UNHANDLED_EXCEPTION)
+        _checked(
+            _kernel.SetInformationJobObject(self._handle, _EXTENDED_LIMITS, limits, len(limits))
+        )
+
+    def start(self, command: Sequence[str | Path], **options: Any) -> "subprocess.Popen[Any]":
+        # Suspended until it is in the job, or a child that it starts at once would escape.
+        flags = _CREATE_SUSPENDED | subprocess.CREATE_NEW_PROCESS_GROUP
+        process = subprocess.Popen(command, creationflags=flags, **options)
+        try:
+            handle = _checked(_kernel.OpenProcess(_SET_QUOTA_AND_TERMINATE, False, process.pid))
+            try:
+                _checked(_kernel.AssignProcessToJobObject(self._handle, handle))
+            finally:
+                _kernel.CloseHandle(handle)
+            psutil.Process(process.pid).resume()
+        except BaseException:
+            process.kill()
+            raise
+        return process
+
+    def end(self) -> None:
+        _kernel.TerminateJobObject(self._handle, 1)
+        _kernel.CloseHandle(self._handle)
