@@ -4,7 +4,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -148,10 +148,9 @@ def main(names: list[str]) -> None:
     with (
         tempfile.TemporaryDirectory() as scratch,
         open_workspace(Places(cache=CACHE), Progress()) as space,
-        closing(Checker(space)) as checker,
         np.errstate(all="ignore"),
     ):
-        tally = Tally(checker, Counter(), Counter())
+        tally = Tally(Checker(space), Counter(), Counter())
         for build in (build for build in ARCHITECTURES if wanted(f"architecture {build.__name__}")):
             for export in exports(build):
                 tally.of_export(export, Path(scratch))

@@ -39,7 +39,7 @@ def run(
     cache: StrPath | None = None,
     progress: Callable[[str], object] | None = None,
 ) -> Result:
-    """Does what `dmlbisect run` does, and returns what it writes to result.json.
+    """Do what `dmlbisect run` does, and return what it writes to result.json.
 
     The arguments are the command's flags. `progress` is called with each line of progress.
     Raises `InputError` for a wrong call or bad input, and `MachineError` if this machine or its
@@ -47,7 +47,7 @@ def run(
     """
     from ._commands.run import run as search
     from ._env.places import Places
-    from ._search.options import Options
+    from ._search.options import RunOptions
 
     places = Places(
         sources=_each(sources),
@@ -57,7 +57,7 @@ def run(
         offline=offline,
         cache=_path(cache),
     )
-    options = Options.parse(
+    options = RunOptions.parse(
         _path(model),
         _each(inputs),
         places,

@@ -1,1 +1,1 @@
-"""The commands that use a run or a machine: `pin`, `report`, `doctor`, `selftest`, the lists."""
+"""The commands, with one module or folder for each."""

@@ -1,63 +1,59 @@
-"""One setup, one verdict."""
+"""The `check` command, which gives one setup one verdict."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from .._env import history
 from .._judge.verdict import Verdict
-from .._report.words.remarks import reference_notes, trial_notes
-from .._search.axes.ordered import require_fetched
-from .._search.axes.rules import require_sense
-from .._search.doubts import doubting_all, never_good, opinion_notes
-from .._search.options import Options
-from .._search.start import Study, open_study
+from .._report.notes import general_notes
+from .._search.doubts import doubtable, never_good, opinion_notes
+from .._search.options import RunOptions
 from .._trial.log.result import Check
 from .._trial.setup import Setup
 from .._util.errors import InputError
 from .._util.progress import Progress
 from .._util.text import listed_briefly
 from .._util.version import Version
+from .start import open_search
 
 
-def check(options: Options, progress: Progress) -> Check:
-    """Tries --dml, else the one --dll, else the user's own DLL, else the wheel's own."""
-    require_sense(options, lone=True)
-    with open_study(options, progress, lone=True) as study:
-        study = doubting_all(study)
-        lab, releases = study.lab, study.releases
-        if (file := releases.broken) and options.dml not in lab.catalog.versions:
-            lab.not_run(setup := replace(study.home, directml=str(file.path)), file.reason)
-        elif study.home.onnxruntime or study.named_dll() or releases.own:
-            lab.settle(setup := study.held())
+def check(options: RunOptions, progress: Progress) -> Check:
+    """Try --dml, or else the one --dll, or else the user's own DLL, or else the wheel's own."""
+    with open_search(options, progress, lone=True) as search:
+        if outputs := doubtable(search):  # A lone trial has no other release to vouch for the CPU.
+            search = replace(search, case=search.model_case.doubting(outputs))
+        releases = search.releases
+        if (file := releases.broken) and options.dml not in releases.catalog.versions:
+            search.skip(setup := replace(search.home, directml=str(file.path)), file.reason)
+        elif search.home.onnxruntime or search.named_dll() or releases.own:
+            search.settle(setup := search.held())
         else:
             raise InputError("The command has no DirectML.dll of its own.\nName one with --dml.")
-        require_fetched(lab)
-        doubtful = never_good(study)
-        found = _conclude(study, setup)
-        return replace(found, notes=(*opinion_notes(study, doubtful), *found.notes))
+        search.require_fetched()
+        trial, reference = search.trials()[-1], search.reference
+        if trial.verdict == Verdict.GOOD.value and reference and reference.refused:
+            names = listed_briefly([*map(repr, reference.refused)])
+            reason = f"the output {names} could not be judged, and the others agree"
+            trial = replace(trial, verdict=Verdict.UNTESTABLE.value, reason=reason, undecided=True)
+        verdict = Verdict(trial.verdict)
+        excuses = list(_excuses(verdict, options.fault, setup))
+        code = 0 if verdict is Verdict.GOOD else 1 if verdict.is_failure and not excuses else 125
+        notes = (
+            *opinion_notes(search, never_good(search)),
+            *excuses,
+            *general_notes(search, [trial]),
+        )
+        return Check(trial, code, notes, search.axis.title)
 
 
-def _conclude(study: Study, setup: Setup) -> Check:
-    scene = study.scene(setup)
-    trial, sought = scene.trials[-1], scene.sought
-    if trial.verdict == Verdict.GOOD.value and scene.reference and scene.reference.refused:
-        names = listed_briefly([*map(repr, scene.reference.refused)])
-        reason = f"the output {names} could not be judged, and the others agree"
-        trial = replace(trial, verdict=Verdict.UNTESTABLE.value, reason=reason, undecided=True)
-    verdict = Verdict(trial.verdict)
-    notes = [*scene.input_notes, *trial_notes([trial], scene.axis)]
-    notes += reference_notes(scene.reference, scene.host)
-    found = Check(trial, 125, tuple(notes), scene.heading)
-    if not verdict.is_failure:
-        return replace(found, exit_code=0) if verdict is Verdict.GOOD else found
-    runtime, release = Version.find(setup.onnxruntime), Version.find(setup.directml or "")
-    shipped = history.series_of(runtime).directml if runtime else None
-    if sought and verdict is not sought:
-        why = f"This counts as untestable, since the fault sought is --fault {sought.value}."
+def _excuses(verdict: Verdict, sought: Verdict | None, setup: Setup) -> Iterator[str]:
+    """Say why a failure counts as untestable, if it does."""
+    release = Version.find(setup.directml or "")
+    shipped = history.series_of(setup.runtime).directml if setup.onnxruntime else None
+    if sought and verdict.is_failure and verdict is not sought:
+        yield f"This counts as untestable, since the fault sought is --fault {sought.value}."
     elif not sought and verdict is Verdict.ERROR and release and shipped and release < shipped:
-        why = (
-            f"onnxruntime {runtime} was made for DirectML {shipped}, so this may only be a "
+        yield (
+            f"{setup.runtime_name} was made for DirectML {shipped}, so this may only be a "
             "feature that the older DLL lacks. It counts as bad with --fault error."
         )
-    else:
-        return replace(found, exit_code=1)
-    return replace(found, notes=(why, *notes))

@@ -16,7 +16,8 @@ from .._env.uv import WHEEL
 from .._env.workspace import Workspace, open_workspace
 from .._trial.adapter import choose_adapter
 from .._trial.evidence import how_it_failed
-from .._trial.pool import bare_python, list_adapters, python_in, run_worker
+from .._trial.runner import Runner
+from .._trial.setup import Setup
 from .._util.errors import InputError, MachineError
 from .._util.progress import Progress
 from .._util.text import counted, size
@@ -29,7 +30,7 @@ _LEAST_DISK = 1_000_000_000
 @dataclass(frozen=True)
 class Item:
     name: str
-    state: State  # "later": the first run sees to it
+    state: State  # "later" means that the first run sees to it.
     detail: str
 
 
@@ -102,17 +103,16 @@ def _host(space: Workspace) -> tuple[State, str]:
 
 def _gpu(space: Workspace) -> tuple[State, str]:
     newest = history.SERIES[-1]
-    adapters = list_adapters(space, bare_python(space))
+    runner = Runner(space)
+    adapters = runner.adapters_seen_by(runner.installations.python(None))
     adapter, _ = choose_adapter(adapters, None, Version((1, newest.minor, 0)))
     detail = space.host_facts.real_adapter or "; ".join(
         f"{a.index}: {a.name}, driver {a.driver}" for a in adapters if not a.software
     )
     if not (built := built_sandboxes(space.cache)):
         return "ok", f"{detail}. DirectML itself can be checked once there is a sandbox."
-    box = space.sandboxes.get(built[-1])
-    python = python_in(space, box)
-    with run_worker(space, python, [], adapter.index, timeout=120) as (ending, _):
-        if ending.report.stage != "done" or not ending.report.dlls:
+    with runner.execute(Setup(str(built[-1]), None, adapter)) as result:
+        if (ending := result.ending).report.stage != "done" or not ending.report.dlls:
             problem = f"DirectML made no device: it {how_it_failed(ending)}"
             return "blocked", f"{detail}. {problem}. Update the GPU's driver."
         return "ok", f"{detail}. DirectML {ending.report.dlls[0].version} makes a device on it."

@@ -7,12 +7,17 @@ from .._env.workspace import file_errors_explained
 from .._report.write import Written, write_reports
 from .._trial.log.folder import RunFolder
 from .._util.paths import usable
+from .._util.progress import Progress
 
 MERGED = Path("dmlbisect-report")
 
 
-def report(paths: Sequence[Path], out: Path | None, *, include_model: bool) -> Written:
+def report(
+    paths: Sequence[Path], out: Path | None, progress: Progress, *, include_model: bool
+) -> Written:
     with file_errors_explained():
-        folders = list({f.path: f for f in map(RunFolder.read, paths)}.values())
+        folders = list(
+            {f.path: f for f in (RunFolder.read(path, progress) for path in paths)}.values()
+        )
         out = out or (folders[0].path if len(folders) == 1 else MERGED)
         return write_reports(folders, usable(out, room=30), include_model=include_model)

@@ -13,8 +13,7 @@ from .._env.workspace import file_errors_explained
 from .._model.demo import write_demo
 from .._report.privacy import Scrubber, private_here
 from .._report.run import runs_of
-from .._search.options import Options
-from .._search.start import RUNS
+from .._search.options import RUN_FOLDERS, RunOptions
 from .._trial.log.folder import RunFolder
 from .._util import files
 from .._util.errors import DmlBisectError
@@ -84,12 +83,12 @@ def selftest(
 
 
 def _take(name: str, places: Places, adapter: str | None, progress: Progress) -> StepResult:
-    step, folder, started = STEPS[name], RUNS / "selftest" / name, time.monotonic()
-    files.remove(folder)  # nothing is to come from a log
+    step, folder, started = STEPS[name], RUN_FOLDERS / "selftest" / name, time.monotonic()
+    files.remove(folder)  # Nothing is to come from a log.
     model, inputs = write_demo(folder, step.model)
     flags: dict[str, Any] = {"ort": _RUNTIME, "adapter": adapter, "out": folder} | step.flags
     try:
-        run(Options.parse(model, (str(inputs),), places, **flags), progress)
+        run(RunOptions.parse(model, (str(inputs),), places, **flags), progress)
     except DmlBisectError as error:
         scrub = Scrubber([private_here({"<folder>": Path.cwd()})])
         said, result = scrub(" ".join(str(error).split())), None

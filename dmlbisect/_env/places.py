@@ -23,6 +23,6 @@ class Places:
             raise InputError("--python and --dir both name your setup.\nGive only one of them.")
 
     def own_setup(self) -> list[str]:
-        """The arguments that lead another command to the same setup and cache."""
+        """Return the arguments that lead another command to the same setup and cache."""
         flags = (("--python", self.python), ("--dir", self.app_dir), ("--cache", self.cache))
         return flag_words(flags)

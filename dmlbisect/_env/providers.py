@@ -44,3 +44,9 @@ def provider_named(text: str | None) -> Provider:
     if provider := PROVIDERS.get("directml" if short == "dml" else short):
         return provider
     raise InputError(f"--provider {text!r} is unknown.\nChoose {listed(PROVIDERS, 'or')}.")
+
+
+def install_line(wheel: Version, provider: Provider = DIRECTML) -> str:
+    """Return a line for any shell. Wheels before 1.19 need NumPy 1, and most don't say so."""
+    numpy = ' "numpy<2"' if wheel < Version.parse("1.19") else ""
+    return f"pip install {provider.package}=={wheel}{numpy}"

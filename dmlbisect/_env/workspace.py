@@ -1,6 +1,6 @@
 """What one command holds open: the cache, its scratch folder, the network and the host."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -49,13 +49,16 @@ class Workspace:
 
     @cached_property
     def host_facts(self) -> HostFacts:
-        """Sets the host up, if it isn't."""
+        """Set the host up if that has not been done, and describe it."""
         return self.host.prepare()
+
+    def on_close(self, callback: Callable[[], object]) -> None:
+        self._stack.callback(callback)
 
     def prefetcher(self, catalog: Catalog) -> Prefetcher:
         if catalog not in self._prefetchers:
             self._prefetchers[catalog] = self._stack.enter_context(closing(Prefetcher(catalog)))
-            self._stack.callback(self.http.close)  # first, which cuts its download short
+            self._stack.callback(self.http.close)  # This runs first, and cuts a download short.
         return self._prefetchers[catalog]
 
     def variants(self, model: Model) -> Variants:
@@ -63,7 +66,7 @@ class Workspace:
         return self._variants.setdefault(key, Variants(model, self.scratch))
 
     def prepare_host(self) -> HostFacts:
-        """For callers that need the host ready, whether or not they need its facts."""
+        """Set the host up, for a caller that has no use for its description."""
         return self.host_facts
 
     @cached_property

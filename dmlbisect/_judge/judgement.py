@@ -8,7 +8,7 @@ from .compare import Difference, Tolerance, Zone
 from .timing import Timing, judge_timing
 from .verdict import Verdict
 
-# Between floor and ceiling, wrong takes this many times a good release's error, and two floors.
+# An error between floor and ceiling is wrong at ten times a good release's, and at least 2 floors.
 _FAR_WORSE = 10
 _LEAST_BEST = 0.2
 
@@ -21,11 +21,12 @@ class Measurement:
     failure: tuple[Verdict, str] | None = None
     differences: Mapping[str, Difference] = field(default_factory=dict)  # by the output's label
     timing: Timing | None = None
+    vouched: bool = False  # whether a good trial on other inputs stands in for a good release
 
 
 @dataclass(frozen=True)
-class Call:
-    """For a close call, the tolerances that would settle it either way."""
+class CloseCall:
+    """The tolerances that would settle a close call either way."""
 
     accept: Tolerance
     reject: Tolerance
@@ -35,12 +36,12 @@ class Call:
 class Judgement:
     verdict: Verdict
     reason: str = ""
-    close: Call | None = None
+    close: CloseCall | None = None
     outputs: Mapping[str, Verdict] = field(default_factory=dict)  # by the output's label
 
     @property
     def undecided(self) -> bool:
-        """Whether the trial gave outputs that could be called neither good nor wrong."""
+        """Tell whether the trial gave outputs that could be called neither good nor wrong."""
         return self.verdict is Verdict.UNTESTABLE and bool(self.outputs)
 
 
@@ -70,7 +71,7 @@ def _judge(trial: Measurement, everyone: Sequence[Measurement]) -> Judgement:
 
 
 def _output(label: str, own: Difference, trial: Measurement, peers: list[Measurement]) -> Judgement:
-    """Releases that are equally far off do not vouch for each other."""
+    """Judge one output. Releases that are equally far off do not vouch for each other."""
     words = f"{label} {own.words}"
     if own.zone is Zone.WITHIN:
         return Judgement(Verdict.GOOD)
@@ -79,20 +80,21 @@ def _output(label: str, own: Difference, trial: Measurement, peers: list[Measure
     others = (peer.differences[label] for peer in peers if label in peer.differences)
     best = min((d for d in others if d.zone is Zone.WITHIN), key=lambda d: d.score, default=None)
     close = _call(own, best, trial)
-    if best and own.score > _FAR_WORSE * max(best.score, _LEAST_BEST) and close:
+    far_worse = own.score > _FAR_WORSE * max(best.score if best else 0, _LEAST_BEST)
+    if (best or trial.vouched) and far_worse and close:
         return Judgement(Verdict.WRONG, f"{words}, far worse than the best release", close)
     doubt = own.doubt or ", which is above the noise and not plainly wrong"
     return Judgement(Verdict.UNTESTABLE, words + doubt, close)
 
 
-def _call(own: Difference, best: Difference | None, trial: Measurement) -> Call | None:
+def _call(own: Difference, best: Difference | None, trial: Measurement) -> CloseCall | None:
     if not own.max_abs_error or math.isinf(own.score):
         return None
     largest = max(d.max_abs_error or 0 for d in trial.differences.values())
     least = best.max_abs_error if best and best.max_abs_error else 0
-    # Between the two releases if there is room, so that the better one stays good.
+    # The cut lies between the two releases if there is room, so that the better one stays good.
     cut = math.sqrt(least * own.max_abs_error) if 0 < 2 * least < own.max_abs_error else None
-    return Call(
+    return CloseCall(
         Tolerance(0, float(f"{largest * 1.1:.2g}")),
         Tolerance(0, float(f"{cut or own.max_abs_error / 2:.2g}")),
     )

@@ -1,1 +1,1 @@
-"""From the answers in run folders to report.md, report.html and report.zip."""
+"""Turns an answer into the result, its notes and the reports."""

@@ -6,26 +6,25 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from .._env.providers import install_line
 from .._model.graph import messages
 from .._model.inputs.arrays import npz_bytes
 from .._model.model import load, read_model_again
 from .._trial.log.answer import OutputRecord
 from .._trial.log.folder import CONVERTED
-from .._trial.settings import settings_named
 from .._trial.worker.sessions import EMPTY_MODEL
 from .._util.errors import InputError
 from .._util.version import Version
 from . import repro
 from .privacy import Scrubber
-from .run import MODEL_NAME, Run, input_names
-from .words.remarks import install_line
+from .run import MODEL_NAME, ReportedRun, input_names
 
 Member = tuple[str, bytes | Path]
 _PLACEHOLDER = "RUN: dict[str, Any] = {}"
 
 
-def script(run: Run, small: Sequence[Path]) -> bytes:
-    """The first of its cases is the default: the `small` model and its inputs, if there are any."""
+def script(run: ReportedRun, small: Sequence[Path]) -> bytes:
+    """Return repro.py, which runs the `small` model and inputs by default, if there are any."""
     answer, result = run.answer, run.result
 
     def case(model: str, inputs: list[str], outputs: Sequence[OutputRecord]) -> dict[str, Any]:
@@ -42,8 +41,7 @@ def script(run: Run, small: Sequence[Path]) -> bytes:
         known = {"sha256": found.model_sha256}
         cases.insert(0, known | case(small[0].name, [small[1].name], found.outputs))
     runtime = Version.parse(answer.setup.onnxruntime)
-    names = [answer.setup.settings, *(trial.setup.settings for trial in answer.trials)]
-    ways = {name: settings_named(name) for name in names}
+    ways = {s.session_name: s.session for s in (answer.setup, *(t.setup for t in answer.trials))}
     settings = {
         "fault": result.fault or answer.asked.fault or "wrong",
         "onnxruntime": str(runtime),
@@ -63,8 +61,8 @@ def script(run: Run, small: Sequence[Path]) -> bytes:
     return Path(repro.__file__).read_text("utf-8").replace(_PLACEHOLDER, filled, 1).encode()
 
 
-def private_members(run: Run, largest: int) -> Iterator[Member]:
-    """The model, its weights and its inputs. A model over `largest` bytes is not looked into."""
+def private_members(run: ReportedRun, largest: int) -> Iterator[Member]:
+    """Yield the model, weights and inputs. A model over `largest` bytes is not scrubbed."""
     reference = run.answer.reference
     model = read_model_again(Path(reference.model), reference.model_sha256)
     small = model.path.stat().st_size <= largest
@@ -85,7 +83,7 @@ def private_members(run: Run, largest: int) -> Iterator[Member]:
 
 
 def _without_traces(path: Path, scrub: Scrubber) -> bytes | Path:
-    """Exporters leave stack traces, with home paths, in a model's comments and metadata."""
+    """Scrub the stack traces, with home paths, that exporters leave in a model's metadata."""
     model, changed = load(path), False
     for message in messages(model):
         for field, value in message.ListFields():

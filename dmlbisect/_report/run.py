@@ -2,32 +2,41 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
+from .._env.places import Places
 from .._env.providers import PROVIDERS, Provider
+from .._judge.verdict import Verdict
+from .._search.axes import DEFAULT_AXIS, axis_named
+from .._search.axis import Axis
+from .._search.options import RunOptions
+from .._search.span import Span
 from .._trial.log.answer import AnswerRecord, OutputRecord
 from .._trial.log.explanation import ExplanationRecord
 from .._trial.log.folder import CONVERTED, RunFolder
 from .._trial.log.result import Result
-from .._trial.setup import has_releases
 from .._util.errors import InputError
-from .._util.text import command_line, flag_words
+from .._util.version import Version
 from .privacy import Scrubber, private_here
-from .words.remarks import NEXT_AXIS
 
 MODEL_NAME = "model.onnx"
 
 
 @dataclass(frozen=True)
-class Run:
+class ReportedRun:
     label: str  # empty, unless several runs are merged
     folder: RunFolder
-    answer: AnswerRecord  # private: any of its text has to pass `scrub`
-    result: Result  # fit to share
+    answer: AnswerRecord  # This is private, so any of its text has to pass `scrub`.
+    result: Result  # This is fit to share.
     scrub: Scrubber
 
     @property
     def explanation(self) -> ExplanationRecord | None:
         return self.folder.explanation()
+
+    @property
+    def axis(self) -> Axis:
+        return axis_named(self.result.axis)
 
     @property
     def provider(self) -> Provider:
@@ -42,8 +51,8 @@ class Run:
         return [output for output in self.answer.outputs if output.wrong]
 
 
-def runs_of(folders: Sequence[RunFolder]) -> list[Run]:
-    """The report is about the first: one that is explained, or else found a bad release."""
+def runs_of(folders: Sequence[RunFolder]) -> list[ReportedRun]:
+    """Put first the run that the report is about: one that is explained, or found a fault."""
     answers = [folder.answer() for folder in folders]
     for folder, answer in zip(folders, answers, strict=True):
         if answer.result.axis != answers[0].result.axis:
@@ -58,7 +67,9 @@ def runs_of(folders: Sequence[RunFolder]) -> list[Run]:
             )
     scrub = Scrubber([private_here({}), *(answer.surroundings.private for answer in answers)])
     runs = [
-        Run(f"Run {n}" if len(folders) > 1 else "", folder, answer, _shared(answer, scrub), scrub)
+        ReportedRun(
+            f"Run {n}" if len(folders) > 1 else "", folder, answer, _shared(answer, scrub), scrub
+        )
         for n, (folder, answer) in enumerate(zip(folders, answers, strict=True), 1)
     ]
     return sorted(runs, key=lambda r: (not r.explanation, not r.answer.bad, not r.result.fault))
@@ -81,12 +92,10 @@ def _shared(answer: AnswerRecord, scrub: Scrubber) -> Result:
         )
         for t in result.trials
     ]
-    notes = [note.removesuffix(f": {result.recommended_dll}") for note in result.notes]
-    notes = [note for note in notes if not note.startswith(NEXT_AXIS)]  # they name the user's files
     return replace(
         result,
         headline=scrub(result.headline),
-        notes=tuple(scrub(note if note in result.notes else f"{note}.") for note in notes),
+        notes=tuple(map(scrub, answer.shared_notes or ())),
         recommended_dll=None,
         converted_model=result.converted_model and CONVERTED.as_posix(),
         output_intervals=tuple(replace(i, output=scrub(i.output)) for i in result.output_intervals),
@@ -97,31 +106,29 @@ def _shared(answer: AnswerRecord, scrub: Scrubber) -> Result:
 
 
 def repeat(answer: AnswerRecord, model: str, inputs: Sequence[str]) -> str:
-    """The command that finds the same on a machine without the user's setup and feeds."""
-    result, asked, setup = answer.result, answer.asked, answer.setup
-    axis = result.axis
-    flags: list[tuple[str, object]] = [("--inputs", name) for name in inputs]
-    flags += [("--command", "COMMAND")] if asked.command else []
-    flags += [("--provider", setup.provider)] if setup.provider != "directml" else []
-    flags += [("--axis", axis)] if axis != "directml" else []
-    runtime = result.reference_onnxruntime if axis == "ort" else result.onnxruntime
-    flags += [("--ort", None if asked.command or result.converted_model else runtime)]
-    flags += [("--dml", setup.directml)] if axis not in ("directml", "wheel") else []
-    trusted = answer.reference.directml if axis == "directml" else None  # as the reference
-    if has_releases(axis) and result.first_bad:
-        bad = answer.shown.setup.value(axis) if answer.shown else result.first_bad
-        flags += [("--good", trusted or result.last_good), ("--bad", bad)]
-    elif trusted or axis == "wheel":
-        flags += [("--good", trusted or asked.good), ("--bad", asked.bad)]
-    elif result.last_good:
-        flags += [("--range", f"{result.last_good}:{result.first_bad}")]
-    elif axis not in ("adapter", "settings"):
-        flags += [("--range", asked.span)]
-    flags += [("--adapter", setup.adapter.index or None)]
-    flags += [("--fault", asked.fault or result.fault)]
-    flags += [("--source", source) for source in asked.sources if source in ("nuget", "pypi")]
-    if asked.tolerance:
-        flags += [("--rtol", asked.tolerance.rtol), ("--atol", asked.tolerance.atol)]
-    return command_line(
-        ["dmlbisect", "run", *([] if asked.command else [model]), *flag_words(flags)]
+    """Return the command that finds the same on a machine without the user's setup and feeds."""
+    result, asked, setup, axis = (
+        answer.result,
+        answer.asked,
+        answer.setup,
+        axis_named(answer.result.axis),
     )
+    options = RunOptions(
+        None if asked.command else Path(model),
+        tuple(inputs),
+        Places(tuple(source for source in asked.sources if source in ("nuget", "pypi"))),
+        axis,
+        ort=None if asked.command or result.converted_model else result.onnxruntime,
+        adapter=str(setup.adapter.index) if setup.adapter.index else None,
+        fault=Verdict(fault) if (fault := asked.fault or result.fault) else None,
+        tolerance=asked.tolerance,
+        span=Span.split(asked.span) if asked.span else None,
+        dml=None if axis.varies_dll else Version.find(setup.directml or ""),
+        provider=PROVIDERS[setup.provider],
+        command=asked.command and "COMMAND",
+    )
+    # A run may end on another axis than the one that its --range was for.
+    plain = replace(options, span=None)
+    choices = [axis.repeat(answer, options), axis.repeat(answer, plain), plain]
+    last = replace(plain, axis=axis_named(DEFAULT_AXIS), dml=None)
+    return next((each for each in choices if not each.problem()), last).command_line()

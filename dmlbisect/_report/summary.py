@@ -9,29 +9,31 @@ from pathlib import Path
 
 from .._env.cache.release import release_of
 from .._model.model import Arithmetic, Outline
-from .._search.start import Study
+from .._search.answer import Answer
+from .._trial.case import TestCase
 from .._trial.log.answer import AnswerRecord, Asked, Surroundings
 from .._trial.log.records import NO_REFERENCE
-from .._trial.log.result import Result
-from .._trial.program import DEFAULT_TIMEOUT
 from .._util.text import without_secrets
-from .outputs import Judged, describe_outputs
+from .outputs import describe_outputs
 from .privacy import private_here
+from .result import result_of
 
 
-def sum_up(study: Study, result: Result) -> AnswerRecord:
-    lab, bench, options = study.lab, study.bench, study.options
-    folders = {"<cache>": lab.space.cache.root, "<run>": lab.folder.path}
-    folders |= {"<shared cache>": behind.root} if (behind := lab.space.cache.behind) else {}
-    folders |= {"<model>": bench.model.path.parent} if bench else {}
-    dlls = sorted(lab.dlls.values(), key=lambda dll: dll.version)
-    answer = AnswerRecord(
+def sum_up(answer: Answer) -> AnswerRecord:
+    search, (result, shared_notes) = answer.search, result_of(answer)
+    space, options, case = search.space, search.options, search.case
+    model = case.model if isinstance(case, TestCase) else None
+    folders = {"<cache>": space.cache.root, "<run>": case.folder.path}
+    folders |= {"<shared cache>": behind.root} if (behind := space.cache.behind) else {}
+    folders |= {"<model>": model.path.parent} if model else {}
+    dlls = sorted(search.runner.installations.dlls.values(), key=lambda dll: dll.version)
+    record = AnswerRecord(
         result=result,
         asked=Asked(
             sources=tuple(map(_anywhere, options.places.sources)),
             tolerance=options.tolerance,
             fault=options.fault.value if options.fault else None,
-            timeout=bench.timeout if bench else options.timeout or DEFAULT_TIMEOUT,
+            timeout=case.timeout,
             span=str(options.span) if options.span else None,
             command=options.command,
             good=str(options.good) if options.good else None,
@@ -39,29 +41,29 @@ def sum_up(study: Study, result: Result) -> AnswerRecord:
         ),
         surroundings=Surroundings(
             system=_system(),
-            host=lab.space.host_facts.build,
+            host=space.host_facts.build,
             tool=importlib.metadata.version("dmlbisect"),
             private=private_here(folders | {"<folder>": Path.cwd()}),
         ),
-        outline=bench.model.outline if bench else Outline("", 0, {}, {}, ()),
-        arithmetic=bench.model.arithmetic if bench else Arithmetic(0),
-        reference=bench.reference if bench else NO_REFERENCE,
-        trials=tuple(record for record, _ in lab.done),
+        outline=model.outline if model else Outline("", 0, {}, {}, ()),
+        arithmetic=model.arithmetic if model else Arithmetic(0),
+        reference=search.reference or NO_REFERENCE,
+        trials=tuple(outcome.record for outcome in search.outcomes),
         outputs=(),
-        releases=tuple(release_of(dll, lab.space.store) for dll in dlls),
+        releases=tuple(release_of(dll, space.store) for dll in dlls),
+        shared_notes=shared_notes,
     )
-    if bench is None:
-        return answer
-    trials = [
-        Judged(trial.value, *done, judgement)
-        for trial, done, judgement in zip(result.trials, lab.done, lab.judgements(), strict=True)
-    ]
-    shown = answer.shown.setup if answer.shown else study.home
-    return replace(answer, outputs=describe_outputs(bench.yardstick, trials, shown))
+    if not isinstance(case, TestCase):
+        return record
+    trials = [*zip(search.outcomes, search.judgements(), strict=True)]
+    shown = record.shown.setup if record.shown else answer.setup
+    return replace(
+        record, outputs=describe_outputs(case.reference, trials, shown, search.axis.value)
+    )
 
 
 def _anywhere(source: str) -> str:
-    """`source`, as it can be named from another folder."""
+    """Return `source` as it can be named from another folder."""
     is_folder = source not in ("nuget", "pypi") and os.path.isdir(source)
     return str(Path(source).resolve()) if is_folder else without_secrets(source)
 

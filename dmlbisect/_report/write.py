@@ -15,7 +15,7 @@ from .issue import markdown
 from .issue.explanation import small_files
 from .issue.form import issue_of
 from .issue.steps import Sharing
-from .run import Run, runs_of
+from .run import ReportedRun, runs_of
 
 LARGEST_ZIP = 24_900_000  # GitHub takes attachments of 25 MB
 
@@ -66,7 +66,7 @@ def write_reports(folders: Sequence[RunFolder], out: Path, *, include_model: boo
     )
 
 
-def _zip(runs: Sequence[Run], sharing: Sharing) -> bytes:
+def _zip(runs: Sequence[ReportedRun], sharing: Sharing) -> bytes:
     issue, lead = issue_of(runs, sharing), runs[0]
     html = page.render(
         runs, issue, markdown.link(issue), with_values=sharing is not Sharing.NOTHING

@@ -1,1 +1,1 @@
-"""From verdicts to the next trial, and in the end to a finding. No I/O."""
+"""Decides which trials to run, and what they add up to."""

@@ -6,14 +6,15 @@ Faults come and go, so a good release on both sides says nothing of those betwee
 therefore bisects only when it is given both ends, and otherwise walks release by release.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from .._env import history
 from .._judge.verdict import Verdict
 from .._util.version import Version
-from .question import Conclusion, Doubt, Finding, Question, Stretch
-from .repeats import MOST_TRIALS, believed, disagrees, settled
+from .finding import Conclusion, Doubt, Finding, Stretch
+from .probe import MOST_TRIALS, Probe, believed, disagrees, settled
+from .question import Question
 from .stretches import stretch_around
 
 Trials = Mapping[Version, Sequence[Verdict]]
@@ -26,17 +27,14 @@ class _Need(Exception):
         self.release = release
 
 
-def solve(
-    question: Question, trials: Callable[[], Trials], attempt: Callable[[Version], object]
-) -> Finding:
-    """`attempt` adds one trial to what `trials` gives."""
-    while isinstance(answer := step(question, trials()), Version):
-        attempt(answer)
+def solve(question: Question, probe: Probe[Version]) -> Finding[Version]:
+    while isinstance(answer := step(question, trials := probe.trials()), Version):
+        probe.attempt(answer, _likely_after(question, trials, answer))
     return answer
 
 
-def likely_after(question: Question, trials: Trials, release: Version) -> list[Version]:
-    """The releases that come next, if `release` turns out good or has the fault."""
+def _likely_after(question: Question, trials: Trials, release: Version) -> list[Version]:
+    """Return the releases that come next if `release` turns out good or has the fault."""
     seen = [verdict for each in trials.values() for verdict in each if verdict.is_failure]
     fault = question.fault or next(iter(seen), Verdict.WRONG)
     told = {question.good: [Verdict.GOOD], question.bad: [fault]}
@@ -45,15 +43,15 @@ def likely_after(question: Question, trials: Trials, release: Version) -> list[V
     return list(dict.fromkeys(each if isinstance(each, Version) else release for each in steps))
 
 
-def step(question: Question, trials: Trials) -> Version | Finding:
-    """The release to try next, or the finding."""
+def step(question: Question, trials: Trials) -> Version | Finding[Version]:
+    """Return the release to try next, or else the finding."""
     try:
-        return _Search(question, trials).finding()
+        return _Bisection(question, trials).finding()
     except _Need as need:
         return need.release
 
 
-class _Search:
+class _Bisection:
     """Reads as if all verdicts were known. Asking for one that isn't raises `_Need`."""
 
     def __init__(self, question: Question, trials: Trials) -> None:
@@ -61,7 +59,7 @@ class _Search:
         self.trials = {r: trials[r] for r in question.releases if trials.get(r)}
         self.known = {r: v for r, each in self.trials.items() if (v := settled(each))}
 
-    def finding(self) -> Finding:
+    def finding(self) -> Finding[Version]:
         q = self.q
         if flaky := [release for release, each in self.trials.items() if disagrees(each)]:
             return self._flaky(flaky)
@@ -84,7 +82,7 @@ class _Search:
         return self.known.get(release) in _ERRORS and release in self.q.mismatched
 
     def _fails(self, release: Version) -> bool:
-        """Whether the release's failure may be concluded from."""
+        """Tell whether the release's failure may be concluded from."""
         verdict = self._verdict(release)
         if self.q.fault:
             return verdict is self.q.fault
@@ -93,7 +91,7 @@ class _Search:
         )
 
     def _a_bad_release(self) -> Version | None:
-        """One release of the stretch that the answer is about."""
+        """Find one release of the stretch that the answer is about."""
         q = self.q
         if q.anchor and self._fails(q.anchor):
             return q.anchor
@@ -103,7 +101,7 @@ class _Search:
             return newest
         return self._first(newest_first, q.fault or Verdict.WRONG)
 
-    def _around(self, top: Version) -> Finding:
+    def _around(self, top: Version) -> Finding[Version]:
         q = self.q
         fault = self.known[top]
         if q.good and self.known[q.good] is fault:
@@ -116,7 +114,7 @@ class _Search:
         if not q.bad or not (q.good or stretch_around(top, self.known).last_good):
             later = [release for release in q.releases if release > top]
             if self._first(later, Verdict.GOOD):
-                self._first(reversed(later), Verdict.GOOD)  # the one to recommend
+                self._first(reversed(later), Verdict.GOOD)  # This finds the one to recommend.
         stretch = stretch_around(top, self.known)
         found = self._found(Conclusion.INCONCLUSIVE, fault, stretch)
         if not self._confirmed(stretch):
@@ -137,7 +135,7 @@ class _Search:
         if untried := [r for r in self.q.window if (low or r) <= r < high and r not in self.known]:
             raise _Need(untried[len(untried) // 2])
 
-    def _confirmed(self, stretch: Stretch) -> bool:
+    def _confirmed(self, stretch: Stretch[Version]) -> bool:
         """Both sides of each boundary have to give their verdict twice."""
         sides = [stretch.first_bad, stretch.last_good]
         sides += [stretch.last_bad, stretch.fixed_in] if stretch.fixed_in else []
@@ -148,7 +146,7 @@ class _Search:
                 raise _Need(release)
         return True
 
-    def _without_fault(self) -> Finding:
+    def _without_fault(self) -> Finding[Version]:
         anchor = self.q.anchor
         if anchor and self.known[anchor] is not Verdict.GOOD:
             return self._found(Conclusion.INCONCLUSIVE, doubt=Doubt.ANCHOR_UNTESTED)
@@ -156,36 +154,36 @@ class _Search:
             return self._found(Conclusion.INCONCLUSIVE, doubt=Doubt.NOTHING_TESTABLE)
         return self._found(Conclusion.NO_FAULT)
 
-    def _flaky(self, releases: list[Version]) -> Finding:
+    def _flaky(self, releases: list[Version]) -> Finding[Version]:
         for release in releases:
             if len(self.trials[release]) < MOST_TRIALS:
                 raise _Need(release)
         fault = next(v for v in believed(self.trials[releases[0]]) if v.is_failure)
         steady = {release: v for release, v in self.known.items() if release not in releases}
-        return Finding(Conclusion.FLAKY, steady, fault, flaky=tuple(releases))
+        return Finding(Conclusion.FLAKY, fault, tuple(releases), steady)
 
     def _found(
         self,
         conclusion: Conclusion,
         fault: Verdict | None = None,
-        headline: Stretch | None = None,
+        stretch: Stretch[Version] | None = None,
         doubt: Doubt | None = None,
-    ) -> Finding:
+    ) -> Finding[Version]:
         errors_count = Verdict.ERROR in (fault, self.q.fault)
         stretches = {
             stretch_around(release, self.known): None
             for release, verdict in self.known.items()
             if verdict.is_failure and (errors_count or not self._may_be_unsupported(release))
         }
-        hidden = tuple(self._hidden(headline))
+        hidden = tuple(self._hidden(stretch))
         if errors_count:
             # Where a DLL that fits the runtime has the error, an old DLL's may be another.
-            fitting = headline and headline.last_bad not in self.q.mismatched
+            fitting = stretch and stretch.last_bad not in self.q.mismatched
             hidden = tuple(r for r in hidden if fitting and r < history.FIRST_WITH_CONSTANTS)
-        return Finding(conclusion, self.known, fault, headline, tuple(stretches), hidden, (), doubt)
+        return Finding(conclusion, fault, (), self.known, stretch, tuple(stretches), doubt, hidden)
 
-    def _hidden(self, stretch: Stretch | None) -> Iterable[Version]:
-        """Releases that the runtime may be too new for, and whose verdict could move a boundary."""
+    def _hidden(self, stretch: Stretch[Version] | None) -> Iterable[Version]:
+        """Return the releases that the runtime may be too new for, and that may move a boundary."""
         too_old = {r for r in self.q.too_old if self.known.get(r) is Verdict.UNTESTABLE}
         raising = [r for r in self.q.window if r in too_old or self._may_be_unsupported(r)]
         if stretch is None:

@@ -1,4 +1,4 @@
-"""Whose fault it is, from a good and a bad wheel with their runtimes and DLLs crossed."""
+"""Blames the DLL or the runtime, from trials that cross those of a good and a bad wheel."""
 
 from dataclasses import dataclass
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 from onnx import TensorProto
 
@@ -11,88 +10,63 @@ from .._model.edit import editable
 from .._model.precision import widen
 from .._model.randomness import with_fixed_randomness
 from .._model.types import HALVES
-from .._trial.compute import feeds
-from .._trial.pool import patiently, run_worker
-from .._trial.reference import RUNS, Output
-from .._trial.trial import ModelRig
+from .._trial.reference import Output
 from .._util.text import listed, listed_briefly
-from .start import Study
+from .answer import Answer
+from .search import Search
 
 
-def never_good(study: Study) -> list[Output]:
-    """Return the outputs that were measured, and that no trial gave right."""
-    judged = [judgement.outputs for judgement in study.lab.judgements() if judgement.outputs]
-    return [
-        output
-        for output in _doubtable(study)
-        if judged and all(each.get(output.label) is not Verdict.GOOD for each in judged)
-    ]
-
-
-def doubting(study: Study, outputs: list[Output]) -> Study | None:
-    """Return the study with second opinions on `outputs`, if any of those is against the CPU.
-
-    Its trials start afresh, and come from the log.
-    """
-    if not any(map(study.model_bench.yardstick.is_disputed, outputs)):
-        return None
-    study.lab.space.progress.say("The CPU may be the wrong side, so the trials are judged again.")
-    study.lab.forget()
-    return _with_opinions(study, outputs)
-
-
-def doubting_all(study: Study) -> Study:
-    """Return the study for a lone trial, which has no other release to vouch for the CPU."""
-    return _with_opinions(study, outputs) if (outputs := _doubtable(study)) else study
-
-
-def _doubtable(study: Study) -> list[Output]:
-    bench = study.bench
-    if not bench or bench.options.tolerance or bench.reference.directml:
+def doubtable(search: Search) -> list[Output]:
+    """Return the outputs on which a second opinion could overrule the reference."""
+    if not search.reference or search.reference.directml or search.options.tolerance:
         return []
-    return list(bench.yardstick.outputs())
+    return list(search.model_case.reference.outputs())
 
 
-def _with_opinions(study: Study, outputs: list[Output]) -> Study:
-    bench = replace(study.model_bench, doubted=frozenset(output.label for output in outputs))
-    study.lab.rig = ModelRig(bench)
-    return replace(study, bench=bench)
+def never_good(search: Search) -> list[Output]:
+    """Return the doubtable outputs that were measured, and that no trial gave right."""
+    judged = [judgement.outputs for judgement in search.judgements() if judgement.outputs]
+    good = {label for each in judged for label, verdict in each.items() if verdict is Verdict.GOOD}
+    return [output for output in doubtable(search) if judged and output.label not in good]
 
 
-def opinion_notes(study: Study, outputs: list[Output]) -> Iterator[str]:
+def search_with_doubts(search: Search) -> Answer:
+    """Search, and search again from the log if a second opinion is against the CPU."""
+    answer = search.axis.search(search)
+    doubtful = never_good(answer.search)
+    if doubtful and any(map(answer.search.model_case.reference.is_disputed, doubtful)):
+        search.space.progress.say("The CPU may be the wrong side, so the trials are judged again.")
+        answer = search.axis.search(search.restarted(case=search.model_case.doubting(doubtful)))
+    return answer.with_notes(*opinion_notes(answer.search, doubtful))
+
+
+def opinion_notes(search: Search, outputs: list[Output]) -> Iterator[str]:
     """Say which side the second opinions take, and name an fp16 overflow that is the cause."""
     if not outputs:
         return
-    yardstick = study.model_bench.yardstick
-    record, disputed = yardstick.opinions, list(filter(yardstick.is_disputed, outputs))
-    if disputed:
-        labels = listed_briefly([output.label for output in disputed])
+    reference = search.model_case.reference
+    record = reference.opinions
+    if disputed := [output.label for output in outputs if reference.is_disputed(output)]:
         yield (
-            f"The CPU may be the wrong side for {labels}. "
+            f"The CPU may be the wrong side for {listed_briefly(disputed)}. "
             "To judge against it all the same, give --rtol and --atol."
         )
     elif not record.opinions:
         yield "No second opinion on the CPU's outputs could be computed."
-    elif not any(judgement.undecided for judgement in study.lab.judgements()):
+    elif not any(judgement.undecided for judgement in search.judgements()):
         yield f"A second opinion sides with the CPU: {listed(record.opinions)}."
     overflows = [record.overflows[o.name] for o in outputs if o.name in record.overflows]
-    if overflows and _is_right_in_fp32(study):
+    if overflows and _is_right_in_fp32(search):
         yield (
             f"The cause is fp16 overflow: {overflows[0]}. The CPU computes that in fp32, and with "
             "the model in fp32 the provider is right too. Keep that node in fp32."
         )
 
 
-def _is_right_in_fp32(study: Study) -> bool:
-    lab, bench = study.lab, study.model_bench
-    setup = next(record.setup for record, measured in lab.done if measured.differences)
-    kit, variants = lab.kit(setup), lab.space.variants(bench.model)
+def _is_right_in_fp32(search: Search) -> bool:
+    setup = next(o.record.setup for o in search.outcomes if o.measurement.differences)
+    variants = search.space.variants(search.model_case.model)
     wide = editable(with_fixed_randomness(variants.original))
     widen(wide, HALVES, TensorProto.FLOAT)
-    tasks = [(variants.file_of(wide, "wide"), feeds(bench.folder, bench.reference.inputs, RUNS))]
-    runner, adapter = partial(run_worker, lab.space, kit.python(lab.space)), setup.adapter.index
-    with (
-        lab.space.progress.working("Trying the model in fp32"),
-        patiently(runner, tasks, bench.timeout, adapter, kit.settings) as (ending, at),
-    ):
-        return bench.yardstick.judge_beside([], kit.record(ending), at).verdict is Verdict.GOOD
+    case = replace(search.model_case, file=variants.file_of(wide, "wide"))
+    return search.runner.trial(case, setup, log="none").judgement.verdict is Verdict.GOOD

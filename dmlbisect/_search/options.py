@@ -1,27 +1,38 @@
-"""What the user asked for, checked once."""
+"""What a run is asked to do. Suggested commands are options too, and pass the same rules."""
 
 import math
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._env.places import Places
 from .._env.providers import DIRECTML, Provider, provider_named
 from .._judge.compare import Tolerance
 from .._judge.verdict import Verdict
+from .._model.inputs.read import Inputs
+from .._model.model import Model
+from .._util import files
 from .._util.errors import InputError
-from .._util.text import flag_words, without_secrets
+from .._util.text import command_line, flag_words, without_secrets
 from .._util.version import Version
+from .axes import DEFAULT_AXIS, axis_named
 from .span import Span
 
-_AXES = ("directml", "ort", "wheel", "adapter", "settings")
+if TYPE_CHECKING:
+    from .axis import Axis
+
+RUN_FOLDERS = Path("dmlbisect-runs")
+Rule = tuple[object, str, str]  # whether it is broken, the cause, and the advice
 
 
 @dataclass(frozen=True)
-class Options:
+class RunOptions:
     model: Path | None
     inputs: tuple[str, ...]
     places: Places
+    axis: "Axis"
     good: Version | None = None
     bad: Version | None = None
     everything: bool = False
@@ -31,7 +42,6 @@ class Options:
     tolerance: Tolerance | None = None
     timeout: float | None = None
     out: Path | None = None
-    axis: str = "directml"
     span: Span | None = None
     dml: Version | None = None
     provider: Provider = DIRECTML
@@ -39,94 +49,117 @@ class Options:
     shapes: tuple[str, ...] = ()
     seed: int | None = None
 
-    def __post_init__(self) -> None:
-        version("--ort", self.ort)
-        if self.good and self.bad and self.good >= self.bad:
-            raise InputError(
-                f"--good {self.good} is {'the same as' if self.good == self.bad else 'newer than'} "
-                f"--bad {self.bad}, and has to be older.\nSwap them if they are mixed up. To find "
-                "the release that fixed a fault, leave both out."
-            )
-        if self.timeout is not None and not 0 < self.timeout <= 1e6:
-            raise InputError(f"--timeout {self.timeout} is out of range.\nGive 0 to 1e6 seconds.")
-
     @classmethod
     def parse(
-        cls,
-        model: Path | None,
-        inputs: tuple[str, ...],
-        places: Places,
-        *,
-        good: str | None = None,
-        bad: str | None = None,
-        all_releases: bool = False,
-        fault: str | None = None,
-        rtol: float | None = None,
-        atol: float | None = None,
-        axis: str | None = None,
-        span: str | None = None,
-        dml: str | None = None,
-        provider: str | None = None,
-        **plain: Any,
-    ) -> "Options":
-        chosen = provider_named(provider)
-        axis = _axis(axis or ("directml" if chosen is DIRECTML else "ort"))
-        if axis.startswith("dim:") and (good or bad):
-            raise InputError("--good and --bad take releases.\nGive the sizes as --range LO:HI.")
-        return cls(
-            model,
-            inputs,
-            places,
-            good=version("--good", good),
-            bad=version("--bad", bad),
-            everything=all_releases,
-            fault=_fault(fault),
-            tolerance=_tolerance(rtol, atol),
-            axis=axis,
-            span=None if span is None else Span.parse(span, sizes=axis.startswith("dim:")),
-            dml=version("--dml", dml),
-            provider=chosen,
-            **plain,
+        cls, model: Path | None, inputs: tuple[str, ...], places: Places, **flags: Any
+    ) -> "RunOptions":
+        """Read the values of `run`'s flags, as the command line and the Python API give them."""
+        provider = provider_named(flags.pop("provider", None))
+        axis = axis_named(
+            flags.pop("axis", None) or (DEFAULT_AXIS if provider is DIRECTML else "ort")
         )
+        _version("--ort", flags.get("ort"))
+        flags |= {name: _version(f"--{name}", flags.get(name)) for name in ("good", "bad", "dml")}
+        flags["everything"] = flags.pop("all_releases", False)
+        flags["fault"] = _fault(flags.get("fault"))
+        flags["tolerance"] = _tolerance(flags.pop("rtol", None), flags.pop("atol", None))
+        flags["span"] = None if flags.get("span") is None else axis.parse_range(flags["span"])
+        return cls(model, inputs, places, axis, provider=provider, **flags)
 
-    def words(self) -> list[str]:
-        """The arguments that say what to run where, for the commands that are suggested."""
-        p = self.places
+    def problem(self, *, lone: bool = False) -> str:
+        """Return the message for the first broken rule, if any. A `lone` trial is `check`'s."""
+        rules = self._rules(lone)
+        return next((f"{cause}.\n{advice}." for broken, cause, advice in rules if broken), "")
+
+    def command_line(self) -> str:
+        """Return the `dmlbisect run` command, without --out and --all."""
+        places, tolerance = self.places, self.tolerance
         flags: list[tuple[str, object]] = [("--inputs", path) for path in self.inputs]
         flags += [("--shape", shape) for shape in self.shapes]
         flags += [("--seed", self.seed), ("--command", self.command)]
         flags += [("--provider", None if self.provider is DIRECTML else self.provider.key)]
-        flags += [("--source", without_secrets(source)) for source in p.sources]
-        flags += [("--dll", path) for path in p.dlls]
+        flags += [("--source", without_secrets(source)) for source in places.sources]
+        flags += [("--dll", path) for path in places.dlls]
         flags += [("--ort", self.ort), ("--adapter", self.adapter), ("--timeout", self.timeout)]
-        if self.tolerance:
-            flags += [("--rtol", self.tolerance.rtol), ("--atol", self.tolerance.atol)]
         model = self.model.absolute() if self.model and str(self.model)[0] == "-" else self.model
-        given = [*([str(model)] if model else []), *flag_words(flags), *p.own_setup()]
-        return given + ["--offline"] * p.offline
+        words = [*([str(model)] if model else []), *flag_words(flags), *places.own_setup()]
+        flags = [("--axis", None if self.axis.name == DEFAULT_AXIS else self.axis.name)]
+        flags += [
+            ("--good", self.good),
+            ("--bad", self.bad),
+            ("--range", self.span),
+            ("--dml", self.dml),
+        ]
+        if tolerance:
+            flags += [("--rtol", f"{tolerance.rtol:.15g}"), ("--atol", f"{tolerance.atol:.15g}")]
+        flags += [("--fault", self.fault and self.fault.value)]
+        words += ["--offline"] * places.offline + flag_words(flags)
+        return command_line(["dmlbisect", "run", *words])
 
-    def axis_words(self) -> list[str]:
-        axis = None if self.axis == "directml" else self.axis
-        wheels = [("--good", self.good), ("--bad", self.bad)] if axis == "wheel" else []
-        return flag_words([("--axis", axis), *wheels, ("--range", self.span), ("--dml", self.dml)])
+    def usual_folder(self, model: Model | None, inputs: Inputs) -> Path:
+        """Name the run folder by the model and inputs, so that a repeated command finds its log."""
+        stem, mark = "command", files.text_digest(self.command)
+        if model and self.model:
+            stem, mark = self.model.stem, files.text_digest(model.sha256, inputs.digest)
+        axis = self.axis.name if self.provider is DIRECTML else self.provider.key
+        name = f"{stem[:40]}-{mark[:8]}" + ("" if axis == DEFAULT_AXIS else f"-{axis[:24]}")
+        return RUN_FOLDERS / re.sub(r"[^A-Za-z0-9_-]+", "_", name)
+
+    def _rules(self, lone: bool) -> Iterator[Rule]:
+        axis, places, slow = self.axis, self.places, self.fault is Verdict.SLOW
+        yield (
+            self.good and self.bad and self.good >= self.bad,
+            f"--good {self.good} is {'the same as' if self.good == self.bad else 'newer than'} "
+            f"--bad {self.bad}, and has to be older",
+            "Swap them if they are mixed up. To find where a fault was fixed, leave both out",
+        )
+        yield (
+            self.timeout is not None and not 0 < self.timeout <= 1e6,
+            f"--timeout {self.timeout} is out of range",
+            "Give a number of seconds above 0, and at most 1000000",
+        )
+        yield (
+            not (self.model or self.command),
+            "There is nothing to run",
+            "Name an .onnx file, or --command",
+        )
+        if self.provider is not DIRECTML:
+            flag, dll = f"--provider {self.provider.key}", self.dml or places.dlls or places.sources
+            yield (
+                axis.name != "ort",
+                f"{flag} has only onnxruntime's releases to vary",
+                "Give --axis ort",
+            )
+            yield (
+                dll or self.command or places.python or places.app_dir,
+                f"{flag} has no DirectML.dll",
+                "Leave out --dml, --dll, --source, --python, --dir and --command",
+            )
+        if self.command:
+            yield axis.name != DEFAULT_AXIS, "--command varies only the DLL", "Leave --axis out"
+            yield (
+                self.tolerance or slow,
+                "--command is judged by its exit code alone",
+                "Leave out --rtol, --atol and --fault slow, and have it exit with 1 on the fault",
+            )
+        yield lone and slow, "One trial has nothing to be slower than", "Use `run --fault slow`"
+        yield (
+            self.dml and axis.varies_dll and not lone,
+            f"--dml holds the DLL still, and --axis {axis.name} varies it",
+            "Leave --dml out, or give another --axis",
+        )
+        yield (
+            places.dlls[1:] and not self.dml and (lone or not axis.varies_dll),
+            f"{'check' if lone else f'--axis {axis.name}'} tries one DLL",
+            "Give one --dll, or choose among them with --dml",
+        )
+        yield from axis.rules(self)
 
 
-def _axis(text: str) -> str:
-    kind, _, name = text.partition(":")
-    kind = {"dml": "directml", "onnxruntime": "ort"}.get(kind.lower(), kind.lower())
-    if kind == "dim" and name:
-        return f"dim:{name}"
-    if kind in _AXES and not name:
-        return kind
-    raise InputError(f"--axis {text!r} is unknown.\nChoose {', '.join(_AXES)} or dim:NAME.")
-
-
-def version(flag: str, text: str | None) -> Version | None:
-    if text is None:
-        return None
-    if found := Version.find(text):
-        return found
-    raise InputError(f"{flag} {text!r} is not a version.\nWrite it like 1.13.1.")
+def _version(flag: str, text: str | None) -> Version | None:
+    if text is not None and not Version.find(text):
+        raise InputError(f"{flag} {text!r} is not a version.\nWrite it like 1.13.1.")
+    return Version.find(text or "")
 
 
 def _fault(name: str | None) -> Verdict | None:

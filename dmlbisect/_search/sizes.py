@@ -5,94 +5,92 @@ bisects, and then tests the threshold that it found on sizes of both kinds on bo
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
 from .._judge.verdict import Verdict
-from .question import Conclusion
-from .sweep import Swept, Tryer, fault_among
+from .finding import Conclusion, Finding, Stretch
+from .probe import Probe
+from .sweep import fault_among
 
-_IN_A_ROW = 8  # how many neighbours are tried, for the pattern of a fault that is no threshold
+_IN_A_ROW = 8  # This many neighbours are tried, to find the pattern of a fault that skips sizes.
 _MOST_SKIPS = 8
 
 
-@dataclass(frozen=True)
-class Sized:
-    swept: Swept[int]
-    last_good: int | None = None
-    first_bad: int | None = None
-
-
 def search_sizes(
-    tryer: Tryer[int],
+    probe: Probe[int],
     sizes: range,
     own: int | None,
     sought: Verdict | None,
     declared: Iterable[int] = (),
-) -> Sized:
+) -> Finding[int]:
     """`own` is the size of the user's inputs. The model's outputs have the `declared` sizes."""
     first = _inside(sizes, [*([] if own is None else [own]), sizes[-1], sizes[-1] - 1, sizes[0]])
     fault = None
     for size in [*first, *_spread(sizes)]:
-        if fault := fault_among([tryer.verdict(size)], sought):
+        if fault := fault_among([probe.verdict(size)], sought):
             break
     if fault is None:
-        known = tryer.known()
+        known = probe.known()
         cleared = Verdict.GOOD in known.values() and known[first[0]] is Verdict.GOOD
-        return Sized(Swept(Conclusion.NO_FAULT if cleared else Conclusion.INCONCLUSIVE))
+        return Finding(Conclusion.NO_FAULT if cleared else Conclusion.INCONCLUSIVE)
     tried = -1
-    while tried < (tried := len(tryer.known())):
-        _narrow(tryer, sizes, fault)
-        for size in _tests(tryer, sizes, fault):
-            tryer.verdict(size)
+    while tried < (tried := len(probe.known())):
+        _narrow(probe, sizes, fault)
+        for size in _tests(probe, sizes, fault):
+            probe.verdict(size)
         # A model that was exported at one size may work at that size alone.
-        for size in () if _sides(tryer, fault)[0] else _inside(sizes, declared)[:_IN_A_ROW]:
-            tryer.verdict(size)
-    good, bad = _sides(tryer, fault)
-    if not bad:  # a close call, which later trials overturned
-        return Sized(Swept(Conclusion.INCONCLUSIVE))
+        for size in () if _sides(probe, fault)[0] else _inside(sizes, declared)[:_IN_A_ROW]:
+            probe.verdict(size)
+    good, bad = _sides(probe, fault)
+    if not bad:  # Later trials overturned a close call.
+        return Finding(Conclusion.INCONCLUSIVE)
     below = max((size for size in good if size < bad[0]), default=None)
     above = [size for size in good if size > bad[0]]
-    if doubt := tryer.confirm([size for size in (bad[0], below, *above[:1]) if size is not None]):
-        return Sized(doubt)
+    if doubt := probe.confirm([size for size in (bad[0], below, *above[:1]) if size is not None]):
+        return doubt
     threshold = Conclusion.NEVER_WORKED if below is None else Conclusion.REGRESSION
-    return Sized(Swept(Conclusion.DIFFERS if above else threshold, fault), below, bad[0])
+    stretch = Stretch(fault, below, bad[0], bad[-1])
+    return Finding(
+        Conclusion.DIFFERS if above else threshold, fault, stretch=stretch, stretches=(stretch,)
+    )
 
 
 def pattern_of(good: Sequence[int], bad: Sequence[int]) -> str | None:
-    """A rule that all sizes from the first bad one on follow, in words."""
+    """Put in words a rule that all sizes from the first bad one on follow, if there is one."""
     good = [size for size in good if size > bad[0]]
     for step in (2, 3, 4, 8, 16, 32, 64) if len(good) > 1 and len(bad) > 1 else ():
-        multiples = "even" if step == 2 else f"multiples of {step}"
+        multiples = "even sizes" if step == 2 else f"multiples of {step}"
         if not any(n % step for n in bad) and all(n % step for n in good):
-            return f"the bad ones are {multiples}"
+            return f"only {multiples} fail"
         if all(n % step for n in bad) and not any(n % step for n in good):
-            return "the bad ones are " + ("odd" if step == 2 else f"not {multiples}")
+            return (
+                "only odd sizes fail" if step == 2 else f"only sizes that are not {multiples} fail"
+            )
     return None
 
 
-def _sides(tryer: Tryer[int], fault: Verdict) -> tuple[list[int], list[int]]:
-    known = sorted(tryer.known().items())
+def _sides(probe: Probe[int], fault: Verdict) -> tuple[list[int], list[int]]:
+    known = sorted(probe.known().items())
     return [n for n, v in known if v is Verdict.GOOD], [n for n, v in known if v is fault]
 
 
-def _narrow(tryer: Tryer[int], sizes: range, fault: Verdict) -> None:
-    """Bisects below the smallest bad size."""
-    tryer.verdict(sizes[0])
-    while (sides := _sides(tryer, fault))[1]:
-        high, known = sides[1][0], tryer.known()
+def _narrow(probe: Probe[int], sizes: range, fault: Verdict) -> None:
+    """Bisect below the smallest bad size."""
+    probe.verdict(sizes[0])
+    while (sides := _sides(probe, fault))[1]:
+        high, known = sides[1][0], probe.known()
         low = max((size for size in sides[0] if size < high), default=sizes[0] - 1)
         skipped = [size for size in known if low < size < high]
         edges = [low, *sorted(skipped), high]
         start, end = max(pairwise(edges), key=lambda gap: gap[1] - gap[0])
         if end - start < 2 or len(skipped) >= _MOST_SKIPS:
             return
-        tryer.verdict((start + end) // 2)
+        probe.verdict((start + end) // 2)
 
 
-def _tests(tryer: Tryer[int], sizes: range, fault: Verdict) -> list[int]:
-    """The sizes that would show the smallest bad one to be no threshold."""
-    good, bad = _sides(tryer, fault)
+def _tests(probe: Probe[int], sizes: range, fault: Verdict) -> list[int]:
+    """Return the sizes that would show the fault not to start at one threshold."""
+    good, bad = _sides(probe, fault)
     if not bad:
         return []
     at, low, high = bad[0], sizes[0], sizes[-1]
@@ -105,7 +103,7 @@ def _tests(tryer: Tryer[int], sizes: range, fault: Verdict) -> list[int]:
 
 
 def _spread(sizes: range) -> list[int]:
-    """Kernels change at powers of two."""
+    """Return sizes at and just above the powers of two, where kernels change."""
     powers = [2**n for n in range(sizes[-1].bit_length())]
     return _inside(sizes, [power + more for power in reversed(powers) for more in (0, 1)])
 

@@ -1,106 +1,83 @@
-"""Drives the search, and steps back to an older onnxruntime where a new one can't drive a DLL."""
+"""Searches the DLLs, and steps back to an older onnxruntime where a new one can't drive them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Protocol
+from collections.abc import Callable
+from dataclasses import replace
 
 from .._env import history
 from .._judge.verdict import Verdict
 from .._util.version import Version
-from .bisect import Trials, likely_after, solve
-from .question import Conclusion, Doubt, Finding, Question
-from .sweep import Tryer
+from .bisect import solve
+from .finding import Conclusion, Doubt, Finding
+from .probe import Probe
+from .question import Question
 
 _NO_BOUNDARY = (Conclusion.NEVER_WORKED, Conclusion.INCONCLUSIVE)
 
 
 class NoOlderRuntime(Exception):
-    """The message says why."""
+    """No runtime that fits an old DLL can run the model. The message says why."""
 
 
-class Lab(Protocol):
-    def attempt(self, runtime: Version, release: Version, then: Sequence[Version] = ()) -> None:
-        """Adds one trial. `then` holds the releases that may be needed after it."""
-
-    def verdicts(self, runtime: Version) -> Trials: ...
-
-    def runtime_for(self, release: Version) -> Version:
-        """Return the newest runtime that fits `release`, ready to run the model."""
-
-
-@dataclass(frozen=True)
-class Outcome:
-    finding: Finding
-    runtime: Version  # of `finding`
-    first: Finding  # under the user's own runtime
-    still_hidden: str = ""  # why no older runtime helped, if one was wanted
+def solve_with_step_back(
+    question: Question,
+    runtime: Version,
+    probe_under: Callable[[Version], Probe[Version]],
+    runtime_for: Callable[[Version], Version] | None,
+) -> Finding[Version]:
+    """`runtime_for` gives the newest runtime that fits a DLL. Without it, `runtime` is held."""
+    found = first = solve(question, probe_under(runtime))
+    # If the user's own DLL raises, that is their fault, and another runtime says nothing of it.
+    if runtime_for and (first.stretch or first.doubt is not Doubt.ANCHOR_UNTESTED):
+        found = _step_back(question, first, runtime, probe_under, runtime_for)
+    if found.older_runtime and found.good:
+        probe_under(runtime).verdict(max(found.good))  # Can the user keep their runtime with it?
+    return replace(found, original=first)
 
 
-def search(lab: Lab, question: Question, runtime: Version, *, may_step_back: bool) -> Outcome:
-    first = _solve(lab, question, runtime)
-    outcome = Outcome(first, runtime, first)
-    # If the user's own DLL raises, that is their trouble, and another runtime says nothing of it.
-    if may_step_back and (first.headline or first.doubt is not Doubt.ANCHOR_UNTESTED):
-        outcome = _step_back(lab, question, outcome)
-    if outcome.runtime != runtime and (recommended := outcome.finding.recommended):
-        _verdict_of(lab, runtime, recommended)  # can they keep their runtime with it?
-    return outcome
-
-
-def _verdict_of(lab: Lab, runtime: Version, release: Version) -> Verdict:
-    return Tryer(partial(lab.verdicts, runtime), partial(lab.attempt, runtime)).verdict(release)
-
-
-def _solve(lab: Lab, question: Question, runtime: Version) -> Finding:
-    def attempt(release: Version) -> None:
-        lab.attempt(runtime, release, likely_after(question, lab.verdicts(runtime), release))
-
-    return solve(question, partial(lab.verdicts, runtime), attempt)
-
-
-def _step_back(lab: Lab, question: Question, outcome: Outcome) -> Outcome:
-    hidden, tried = outcome.finding.hidden, outcome.runtime
+def _step_back(
+    question: Question,
+    present: Finding[Version],
+    tried: Version,
+    probe_under: Callable[[Version], Probe[Version]],
+    runtime_for: Callable[[Version], Version],
+) -> Finding[Version]:
+    hidden = present.hidden
     while hidden and history.series_for(max(hidden))[0].minor < history.series_of(tried).minor:
         try:
-            tried = older = lab.runtime_for(max(hidden))
+            tried = older = runtime_for(max(hidden))
         except NoOlderRuntime as lack:
-            return replace(outcome, still_hidden=str(lack))
-        asked, present = question.under(history.series_of(older).directml), outcome.finding
-        if stretch := present.headline:
+            return replace(present, obstacle=str(lack))
+        asked, probe = question.under(history.series_of(older).directml), probe_under(older)
+        if stretch := present.stretch:
             anchor = question.anchor
             inside = anchor and present.verdicts.get(anchor) is stretch.fault
             # The oldest DLL that raises may do so for another reason than the user's.
             end = stretch.last_bad if stretch.fault is Verdict.ERROR else stretch.first_bad
             bad = anchor if anchor and inside else end
-            if (there := _verdict_of(lab, older, bad)) is not stretch.fault:
+            if (there := probe.verdict(bad)) is not stretch.fault:
                 why = f"onnxruntime {older} does not show the fault on DirectML {bad}"
                 why += ", which is good with it" * (there is Verdict.GOOD)
-                return replace(outcome, still_hidden=why)
-            found = _solve(lab, replace(asked, start=bad, fault=stretch.fault), older)
-            if (
-                found.conclusion not in _NO_BOUNDARY
-                or present.conclusion is Conclusion.INCONCLUSIVE
-            ):
-                outcome = replace(outcome, finding=found, runtime=older)
-            elif stretch.fault is Verdict.ERROR:
-                return replace(
-                    outcome, still_hidden=f"none is good with onnxruntime {older} either"
-                )
+                return replace(present, obstacle=why)
+            found = solve(replace(asked, start=bad, fault=stretch.fault), probe)
+            unanswered = present.conclusion is Conclusion.INCONCLUSIVE
+            is_better = unanswered or found.conclusion not in _NO_BOUNDARY
+            if not is_better and stretch.fault is Verdict.ERROR:
+                return replace(present, obstacle=f"none is good with onnxruntime {older} either")
         else:
             # The newer runtime has cleared the rest, so they matter only if one of these fails.
-            found = _solve(lab, replace(asked, releases=hidden, good=None, bad=None), older)
+            found = solve(replace(asked, releases=hidden, good=None, bad=None), probe)
             if _tells_more(found, present):
-                found = _solve(lab, asked, older)
-            if _tells_more(found, present):
-                outcome = replace(outcome, finding=found, runtime=older)
-        hidden = found.hidden
-    return outcome
+                found = solve(asked, probe)
+            is_better = _tells_more(found, present)
+        present, hidden = (
+            replace(found, older_runtime=older) if is_better else present,
+            found.hidden,
+        )
+    return present
 
 
-def _tells_more(older: Finding, newer: Finding) -> bool:
-    """For a newer runtime that found no fault. A fault of the older runtime itself is no news."""
-    if stretch := older.headline:
-        cleared = newer.verdicts.get(stretch.last_bad) is Verdict.GOOD
-        return stretch.fault is not Verdict.ERROR and not cleared
+def _tells_more(older: Finding[Version], newer: Finding[Version]) -> bool:
+    """Compare with a newer runtime that found no fault. The older one's own faults don't count."""
+    if stretch := older.stretch:
+        return stretch.fault is not Verdict.ERROR and stretch.last_bad not in newer.good
     return older.conclusion is Conclusion.NO_FAULT and newer.doubt is Doubt.NOTHING_TESTABLE

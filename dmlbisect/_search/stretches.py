@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 
 from .._judge.verdict import Verdict
 from .._util.version import Version
-from .question import Stretch
+from .finding import Stretch
 
 
-def stretch_around(release: Version, verdicts: Mapping[Version, Verdict]) -> Stretch:
-    """The stretch that holds the failed `release`. Other kinds of failure don't end it."""
+def stretch_around(release: Version, verdicts: Mapping[Version, Verdict]) -> Stretch[Version]:
+    """Return the stretch that holds the failed `release`. Other kinds of failure don't end it."""
     fault = verdicts[release]
     good = [r for r, verdict in verdicts.items() if verdict is Verdict.GOOD]
     before = max((r for r in good if r < release), default=None)
@@ -17,8 +17,8 @@ def stretch_around(release: Version, verdicts: Mapping[Version, Verdict]) -> Str
     return Stretch(fault, before, min(bad), max(bad), after)
 
 
-def suspects(stretch: Stretch, existing: Iterable[Version]) -> list[Version]:
-    """Every release that may have brought the fault, whether or not it could be tried."""
+def suspects(stretch: Stretch[Version], existing: Iterable[Version]) -> list[Version]:
+    """Return every release that may have brought the fault, tried or not."""
     if stretch.last_good is None:
         return []
     return between(stretch.last_good, stretch.first_bad, existing)

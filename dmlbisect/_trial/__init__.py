@@ -1,1 +1,1 @@
-"""Runs trials: the workspace, the workers, the reference, and the lab that a search asks."""
+"""Runs one model under one setup, and logs what came of it."""

@@ -1,139 +1,91 @@
-"""One model, its inputs and its reference, ready for trials on one adapter."""
+"""A model with its inputs and its reference, ready for trials."""
 
-import bisect
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .._env.history import SERIES, Series
-from .._env.providers import DIRECTML
-from .._env.runtime import Runtime, limits_of, newest_of, second_choices
-from .._env.sandbox.installed import Installed
+from .._env.runtime import limits_of
 from .._env.workspace import Workspace
-from .._model.inputs.arrays import Arrays
+from .._judge.judgement import Measurement
+from .._judge.timing import judge_timing
+from .._judge.verdict import Verdict
 from .._model.model import Model
-from .._search.options import Options
-from .._util.errors import InputError, MachineError
 from .._util.version import Version
-from .adapter import choose_adapter, devices_of
-from .compute import DoesNotLoad, NoCpuKernel, Source, kept, reference_for
-from .kit import Kit
+from .evidence import Ending, examine
 from .log.folder import RunFolder
-from .log.records import ReferenceRecord
-from .opinions import opinions_on
-from .pool import Python, known_adapters, patiently, python_in, run_worker
-from .reference import Yardstick
-from .worker.protocol import Adapter
+from .log.records import InputTensors, TrialRecord
+from .pool import Feed, Tasks
+from .reference import RUNS, Output, Reference
+from .setup import Setup
 
 
 @dataclass(frozen=True)
-class Bench:
-    space: Workspace
-    folder: RunFolder
-    options: Options
+class TestCase:
+    __test__ = False  # This keeps pytest from collecting the class.
+
     model: Model
-    runtime: Version
-    adapter: Adapter
-    adapters: list[Adapter]  # all that there are
-    reference: ReferenceRecord
-    doubted: frozenset[str] = frozenset()  # the outputs on which second opinions count, by label
+    reference: Reference
+    time_limit: float | None = None  # as given by --timeout
+    file: Path | None = None  # a changed model that is loaded in place of `model`
+    timed: bool = False  # whether a trial also measures the time of one run
+    expects_errors: bool = False  # whether a reused worker is kept after an error
 
-    @cached_property
-    def yardstick(self) -> Yardstick:
-        ask = partial(opinions_on, self.space, self.folder, self.model, self.reference)
-        return Yardstick(self.folder, self.reference, self.options.tolerance, ask, self.doubted)
-
-    def file_for(self, kit: Kit) -> Path:
-        """Return the model as a trial loads it."""
-        return self.space.variants(self.model).for_trial(limits_of(self.model, kit.runtime))
+    @property
+    def folder(self) -> RunFolder:
+        return self.reference.folder
 
     @property
     def timeout(self) -> float:
         """A first run on a GPU compiles its shaders, and may well be slower than the CPU."""
-        return self.options.timeout or round(120 + 30 * self.reference.seconds)
+        return self.time_limit or round(120 + 30 * self.reference.record.seconds)
+
+    @property
+    def feeds(self) -> list[Feed]:
+        return feeds_of(self.folder, self.reference.record.inputs, RUNS)
+
+    def doubting(self, outputs: Iterable[Output]) -> "TestCase":
+        """Return the case in which second opinions count for `outputs`."""
+        labels = frozenset(output.label for output in outputs)
+        return replace(self, reference=replace(self.reference, doubted=labels))
+
+    def tasks(self, space: Workspace, setup: Setup) -> Tasks:
+        limits = limits_of(self.model, Version.find(setup.onnxruntime))
+        return [(self.file or space.variants(self.model).for_trial(limits), self.feeds)]
+
+    def key_parts(self, setup: str | None, baseline: str | None, host: str) -> list[object]:
+        fixed = ["fixed random values"] * bool(self.model.random_nodes)
+        return [self.model.sha256, self.reference.record.inputs, setup, baseline, host, *fixed]
+
+    def replayable(self, key: str, setup: Setup) -> list[TrialRecord]:
+        """Return the logged trials that still hold. An untestable one is worth another try."""
+
+        def holds(record: TrialRecord, ending: Ending) -> bool:
+            failure, timing = examine(ending, setup, record.dll_sha256), record.timing
+            if failure and failure[0] is Verdict.HANG:
+                return ending.timeout >= self.timeout
+            if self.time_limit and self.time_limit < ending.timeout:
+                return False  # It may have needed more time than is now allowed.
+            if failure:
+                return failure[0].is_failure
+            clear = not timing or judge_timing(timing)[0] is not Verdict.UNTESTABLE
+            tensors = [tensor for run in ending.report.outputs[0] for tensor in run.values()]
+            return clear and self.folder.has(tensors)
+
+        return [
+            replace(record, setup=setup)
+            for record in self.folder.records
+            if isinstance(record, TrialRecord) and record.key == key
+            if record.ending and holds(record, record.ending)
+        ]
+
+    def require_valid(self, record: TrialRecord) -> None:
+        self.model.require_unchanged()
+
+    def measure(self, record: TrialRecord, at: Path | None = None) -> Measurement:
+        return self.reference.measure(record, at)
 
 
-def set_up_bench(
-    space: Workspace,
-    folder: RunFolder,
-    options: Options,
-    model: Model,
-    arrays: list[Arrays],
-    runtime: Runtime,
-    installed: Installed | None,
-    good_kits: Callable[[Adapter], Iterable[Kit]],
-) -> Bench:
-    """The large downloads start here. `good_kits` stand in for a CPU that lacks an operator."""
-    say = space.progress.say
-    inputs = kept(folder, arrays)
-
-    def reference_under(choice: Runtime) -> ReferenceRecord:
-        source = Source.cpu(space, choice.version)
-        return reference_for(space, folder, model, inputs, source, options.timeout)
-
-    def reference_by_good(refusal: DoesNotLoad) -> ReferenceRecord | None:
-        for kit in (kits := list(good_kits(adapter)) if isinstance(refusal, NoCpuKernel) else []):
-            source = Source(partial(run_worker, space, kit.python(space)), kit.runtime, kit)
-            with suppress(*[DoesNotLoad] * (kit is not kits[-1])):
-                return reference_for(space, folder, model, inputs, source, options.timeout)
-        return None
-
-    def other_reference(refusal: DoesNotLoad) -> ReferenceRecord:
-        if found := reference_by_good(refusal):
-            return found
-        for older in second_choices(space, model, runtime):
-            with suppress(DoesNotLoad):
-                found = reference_under(older)
-                say(f"onnxruntime {older.version}: {older.why}")
-                return found
-        if able := _oldest_that_loads(space, model, runtime.version):
-            cause = str(refusal).splitlines()[0]
-            raise InputError(f"{cause}\nGive --ort {able}, the oldest that loads it.") from None
-        raise refusal from None
-
-    say(f"onnxruntime {runtime.version}: {runtime.why}")
-    if space.provider is DIRECTML:
-        space.prepare_host()
-        python = Python(space.sandboxes.get(runtime.version).python)
-        with space.progress.working("Looking for the GPU"):
-            adapters = known_adapters(space, python)
-    else:
-        adapters = devices_of(space.provider)
-    theirs = (installed and installed.onnxruntime) or runtime.version
-    adapter, why = choose_adapter(adapters, options.adapter, theirs)
-    say(f"Adapter {adapter.index}, {space.host_facts.real_adapter or adapter.name}: {why}")
-    try:
-        reference = reference_under(runtime)
-    except DoesNotLoad as refusal:
-        reference = other_reference(refusal)
-    require_outputs(reference)
-    version = runtime.version if reference.directml else Version.parse(reference.onnxruntime)
-    return Bench(space, folder, options, model, version, adapter, adapters, reference)
-
-
-def _oldest_that_loads(space: Workspace, model: Model, refusing: Version) -> str | None:
-    """The series. Only a try shows it for an operator that is newer than the model's opset says."""
-
-    def loads(series: Series) -> bool:
-        if not (release := newest_of(space, series)):
-            return False
-        runner = partial(run_worker, space, python_in(space, space.sandboxes.get(release)))
-        with patiently(runner, [(model.path, [])], 3600) as (ending, _):
-            return ending.report.stage == "done"
-
-    newer = [series for series in SERIES if series.minor > refusing.numbers[1]]
-    with suppress(MachineError), space.progress.working("Looking for a release that loads it"):
-        if newer and loads(newer[-1]):
-            return f"1.{newer[bisect.bisect_left(newer, True, hi=len(newer) - 1, key=loads)].minor}"
-    return None
-
-
-def require_outputs(reference: ReferenceRecord) -> None:
-    if not any(reference.outputs):
-        raise InputError(
-            "No output can be judged: "
-            + ("; ".join(f"{n!r} {why}" for n, why in reference.refused.items()) or "there is none")
-            + ".\nFeed any random values in as an input, or try another --ort."
-        )
+def feeds_of(folder: RunFolder, inputs: InputTensors, times: int) -> list[Feed]:
+    """Return the files of each set of inputs, so many times in a row."""
+    sets = [{name: folder.tensor_path(tensor) for name, tensor in each.items()} for each in inputs]
+    return [feed for feed in sets for _ in range(times)]

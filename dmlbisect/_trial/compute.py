@@ -1,44 +1,42 @@
-"""The reference's outputs and their noise: computed once, then read from the run folder."""
+"""Computes the reference and its noise, unless the run folder already has them."""
 
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from onnx import ModelProto
 
-from .._env.workspace import Workspace
 from .._judge.bounds import OutputReference
 from .._judge.compare import Tolerance, Zone, compare
 from .._judge.noise import measure_noise
 from .._judge.tensor import Stored, Tensor, open_tensor
 from .._model.convert import NotConvertible
 from .._model.inputs.arrays import Arrays
-from .._model.model import Arithmetic, Model
+from .._model.model import Model
 from .._model.perturb import nudged, perturbed_model
 from .._model.randomness import with_fixed_randomness
-from .._model.unsigned import SESSION_CONFIG, with_exact_products
+from .._model.unsigned import with_exact_products
 from .._model.variants import able_to_draw
 from .._util import files
 from .._util.errors import InputError, MachineError
 from .._util.text import one_line
-from .._util.version import Version
+from .case import feeds_of
 from .evidence import Ending, how_it_failed, lack_of_evidence
-from .kit import Kit
+from .log import keys
 from .log.folder import RunFolder
-from .log.records import METHOD, Expected, ReferenceRecord
-from .pool import Feed, Runner, Tasks, patiently, python_in, run_worker
-from .worker.protocol import Settings
+from .log.records import METHOD, Expected, InputTensors, ReferenceRecord
+from .pool import Feed, Tasks
+from .runner import ReferenceSource, Runner
+from .setup import Setup
 
-Inputs = list[dict[str, str]]  # for each set: input names, and their tensors in the run folder
 Runs = Sequence[Mapping[str, str]]  # for each run: output names, and their files
 _NUDGE = 0.03
 _DRAWS = 12
-_LEAST_TIMEOUT = 3600
 _LEVELS = (None, "ORT_DISABLE_ALL")
 _NO_KERNEL = re.compile("NOT_IMPLEMENTED|Could not find an implementation|Failed to find kernel")
 
@@ -51,60 +49,39 @@ class NoCpuKernel(DoesNotLoad):
     """The CPU lacks an operator of the model, which the provider may have."""
 
 
-@dataclass(frozen=True)
-class Source:
-    """What computes the reference: the CPU, or else the `kit` that the user gave as good."""
-
-    runner: Runner
-    runtime: Version
-    kit: Kit | None = None
-
-    @classmethod
-    def cpu(cls, space: Workspace, runtime: Version, runner: Runner | None = None) -> "Source":
-        python = python_in(space, space.sandboxes.get(runtime))
-        return cls(runner or partial(run_worker, space, python), runtime)
-
-    def run(
-        self, tasks: Tasks, timeout: float | None, arithmetic: Arithmetic, level: str | None
-    ) -> AbstractContextManager[tuple[Ending, Path]]:
-        limit = max(timeout or 0, _LEAST_TIMEOUT)
-        if self.kit:
-            return patiently(self.runner, tasks, limit, self.kit.setup.adapter.index)
-        config = SESSION_CONFIG if arithmetic.quantised else {}
-        return patiently(self.runner, tasks, limit, None, Settings(config, optimisation=level))
-
-
 def reference_for(
-    space: Workspace,
+    runner: Runner,
     folder: RunFolder,
     model: Model,
-    inputs: Inputs,
-    source: Source,
+    inputs: InputTensors,
+    source: ReferenceSource,
     timeout: float | None,
 ) -> ReferenceRecord:
-    host, kit = space.host_facts.build, source.kit
-    key = files.text_digest(
-        METHOD, model.sha256, inputs, source.runtime, host, kit and kit.identity
-    )
+    space, good = runner.space, source if isinstance(source, Setup) else None
+    host, runtime = space.host_facts.build, good.runtime if good else source
+    dll = runner.installations.dll(good) if good else None
+    conditions = good and dll and keys.conditions_text(good, dll.sha256)
+    key = files.text_digest(METHOD, model.sha256, inputs, runtime, host, conditions)
     for record in reversed(folder.records):
         if isinstance(record, ReferenceRecord) and record.key == key:
             outputs = [expected for each in record.outputs for expected in each.values()]
             if folder.has(name for e in outputs for name in e.tensors):
                 return replace(record, model=str(model.path))
     with (
-        space.progress.working(f"Computing the {'' if kit else 'CPU '}reference and its noise"),
+        space.progress.working(f"Computing the {'' if good else 'CPU '}reference and its noise"),
         tempfile.TemporaryDirectory(dir=space.scratch, ignore_cleanup_errors=True) as scratch,
     ):
         variants = space.variants(model)
         sets = [{name: folder.array(tensor) for name, tensor in each.items()} for each in inputs]
-        plain = feeds(folder, inputs, 1)
+        plain = feeds_of(folder, inputs, 1)
         tasks = reference_tasks(variants.original, variants.file_of, sets, plain, Path(scratch))
         # An optimisation may fail on the CPU, or be wrong on a session's second run.
-        for level in _LEVELS[: 1 if kit else None]:
-            with source.run(tasks, timeout, model.arithmetic, level) as (ending, at):
+        for level in _LEVELS[: 1 if good else None]:
+            with runner.run_reference(source, tasks, model.arithmetic, level, timeout) as result:
+                ending, at = result.ending, result.folder
                 model.require_unchanged()
-                last = kit or level == _LEVELS[-1]
-                if failure := _failure(ending, model, source):
+                last = good or level == _LEVELS[-1]
+                if failure := _failure(ending, model, source, dll.sha256 if dll else None):
                     if last or not isinstance(failure, DoesNotLoad):
                         raise failure
                     continue
@@ -118,7 +95,7 @@ def reference_for(
         model=str(model.path),
         model_sha256=model.sha256,
         inputs=inputs,
-        onnxruntime=str(source.runtime),
+        onnxruntime=str(runtime),
         host=host,
         outputs=outputs_by_set,
         refused=refused,
@@ -126,7 +103,7 @@ def reference_for(
         seconds=ending.report.seconds,
         method=METHOD,
         optimisation=level,
-        directml=str(kit.dll.version) if kit and kit.dll else None,
+        directml=str(dll.version) if dll else None,
         fixed_random=tuple(
             dict.fromkeys(n for o, n in model.random_nodes.items() if o not in refused)
         ),
@@ -159,7 +136,7 @@ def reference_tasks(
         if any(array.dtype.kind in "fu" for array in sets[0].values()):
             changed = ({n: nudged(a, _NUDGE, seed) for n, a in each.items()} for each in sets)
             tasks.append(
-                (path, [saved(each, scratch, f"nudged{n}") for n, each in enumerate(changed)])
+                (path, [save_feed(each, scratch, f"nudged{n}") for n, each in enumerate(changed)])
             )
     return tasks
 
@@ -167,9 +144,9 @@ def reference_tasks(
 def references_of(
     done: Sequence[Runs], at: Path, number: int, epsilon: float
 ) -> Iterator[tuple[str, OutputReference | None, Path]]:
-    """For one set of inputs: each output's name, its truth, and the file of its moves.
+    """Yield the name, the reference and the file of noise of each output, for one set of inputs.
 
-    An output that differs from run to run has no truth.
+    An output that differs from run to run has no reference.
     """
 
     def load(run: Mapping[str, str], name: str) -> Tensor | None:
@@ -179,27 +156,23 @@ def references_of(
     first, again = plain[2 * number : 2 * number + 2]
     draws = draws[number * _DRAWS : (number + 1) * _DRAWS]
     for name, file in first.items():
-        array, moves = open_tensor(at / file), at / f"moves-{file}"
+        array, noise_file = open_tensor(at / file), at / f"noise-{file}"
         response = load(changed[number], name) if changed else None
-        noise = measure_noise(array, (load(run, name) for run in draws), epsilon, response, moves)
-        truth = OutputReference(array, noise)
+        noise = measure_noise(
+            array, (load(run, name) for run in draws), epsilon, response, noise_file
+        )
+        expected = OutputReference(array, noise)
         # Threads may add in another order, which changes far less than the noise does.
-        rtol = truth.relative / 2 if truth.is_float else 0
-        steady = compare(load(again, name), truth, Tolerance(rtol, rtol * truth.rms_size))
-        yield name, truth if steady.zone is Zone.WITHIN else None, moves
+        rtol = expected.relative / 2 if expected.is_float else 0
+        steady = compare(load(again, name), expected, Tolerance(rtol, rtol * expected.rms_size))
+        yield name, expected if steady.zone is Zone.WITHIN else None, noise_file
 
 
-def kept(folder: RunFolder, sets: Sequence[Arrays]) -> Inputs:
+def keep_inputs(folder: RunFolder, sets: Sequence[Arrays]) -> InputTensors:
     return [{name: folder.keep_array(each[name]) for name in sorted(each)} for each in sets]
 
 
-def feeds(folder: RunFolder, inputs: Inputs, times: int) -> list[Feed]:
-    """Each set of inputs, so many times in a row."""
-    sets = [{name: folder.tensor_path(tensor) for name, tensor in each.items()} for each in inputs]
-    return [feed for feed in sets for _ in range(times)]
-
-
-def saved(arrays: Mapping[str, np.ndarray], folder: Path, stem: str) -> Feed:
+def save_feed(arrays: Mapping[str, np.ndarray], folder: Path, stem: str) -> Feed:
     feed = {name: folder / f"{stem}-{number}.npy" for number, name in enumerate(arrays)}
     for name, file in feed.items():
         np.save(file, arrays[name])
@@ -209,22 +182,22 @@ def saved(arrays: Mapping[str, np.ndarray], folder: Path, stem: str) -> Feed:
 def _digest(
     folder: RunFolder, model: Model, done: Sequence[Runs], at: Path
 ) -> tuple[list[dict[str, Expected]], dict[str, str]]:
-    """Returns the expected outputs of each set of inputs, and the outputs that are refused."""
+    """Return the expected outputs of each set of inputs, and the outputs that are refused."""
     outputs: list[dict[str, Expected]] = []
     refused: dict[str, str] = {}
     for number, first in enumerate(done[0][::2]):
         outputs.append({})
-        for name, truth, moves in references_of(done, at, number, model.arithmetic.epsilon):
-            if truth is None:
+        for name, expected, noise_file in references_of(done, at, number, model.arithmetic.epsilon):
+            if expected is None:
                 node = model.random_nodes.get(name)
                 because = f", because of the {node}" if node else ""
                 refused[name] = f"differs from run to run on the CPU{because}"
                 continue
-            tensors = folder.keep_file(at / first[name]), folder.keep_file(moves)
-            responses = tuple(truth.noise.responses.items())
-            others = dict.fromkeys(map(partial(_kept_tensor, folder), truth.noise.alternatives))
+            tensors = folder.keep_file(at / first[name]), folder.keep_file(noise_file)
+            responses = tuple(expected.noise.responses.items())
+            others = dict.fromkeys(map(partial(_kept_tensor, folder), expected.noise.alternatives))
             outputs[-1][name] = Expected(
-                *tensors, False, truth.noise.size_move, responses, (*others,)
+                *tensors, False, expected.noise.size_move, responses, (*others,)
             )
     return [{n: e for n, e in each.items() if n not in refused} for each in outputs], refused
 
@@ -235,14 +208,16 @@ def _kept_tensor(folder: RunFolder, tensor: Tensor) -> str:
     )
 
 
-def _failure(ending: Ending, model: Model, source: Source) -> Exception | None:
-    report, runtime = ending.report, f"onnxruntime {source.runtime}"
-    if kit := source.kit:
-        lack = lack_of_evidence(ending, kit.wanted)
+def _failure(
+    ending: Ending, model: Model, source: ReferenceSource, sha256: str | None
+) -> Exception | None:
+    report, runtime = ending.report, f"onnxruntime {source}"
+    if isinstance(source, Setup):
+        lack = lack_of_evidence(ending, source, sha256)
         if not lack and report.outputs and report.provider_nodes:
             return None
         return DoesNotLoad(
-            f"The CPU lacks an operator of {model.path}, and {kit} gives no reference either: "
+            f"The CPU lacks an operator of {model.path}, and {source} gives no reference either: "
             f"{lack or f'it {how_it_failed(ending)}'}.\nGive a --good on which the model runs."
         )
     if report.outputs:

@@ -4,24 +4,25 @@ import shutil
 from pathlib import Path
 
 from .._env.runtime import limits_of, too_new
+from .._env.workspace import Workspace
 from .._judge.verdict import Verdict
 from .._model import weights
 from .._model.convert import NotConvertible, converted
 from .._model.edit import copied
 from .._util import files
 from .._util.version import Version
-from .case import Bench
-from .compute import Source, feeds, for_reference
+from .case import TestCase
+from .compute import for_reference
 from .evidence import how_it_failed
 from .log.folder import CONVERTED
-from .reference import RUNS
+from .runner import ReferenceSource, Runner
 
 _LARGEST_WHOLE = 1 << 26  # bytes of weights that go into the model's own file
 
 
-def obstacle_to(bench: Bench, runtime: Version) -> str:
+def obstacle_to(runner: Runner, case: TestCase, runtime: Version) -> str:
     """Return why `runtime` can run neither the model nor a conversion that is equal on the CPU."""
-    space, model, reference = bench.space, bench.model, bench.reference
+    space, model, reference = runner.space, case.model, case.reference.record
     if not (limits := limits_of(model, runtime)):
         return ""
     problem, variants = too_new(model, runtime), space.variants(model)
@@ -31,25 +32,27 @@ def obstacle_to(bench: Bench, runtime: Version) -> str:
         variant = for_reference(converted(variants.original, *limits))
     except NotConvertible as lack:
         return f"{problem}, and it can't be converted: {lack}"
-    tasks = [(variants.file_of(variant, "converted"), feeds(bench.folder, reference.inputs, RUNS))]
-    source = Source.cpu(space, Version.parse(reference.onnxruntime))
-    with (
-        space.progress.working("Proving a converted model on the CPU"),
-        source.run(tasks, bench.timeout, model.arithmetic, reference.optimisation) as (ending, at),
-    ):
-        if ending.report.stage != "done":
-            return f"{problem}, and on the CPU a converted model {how_it_failed(ending)}"
-        found = bench.yardstick.judge_alone(ending, at)
-    if found.verdict is not Verdict.GOOD:
-        return f"{problem}, and a converted model is not equal on the CPU: {found.reason}"
-    return ""
+    with space.progress.working("Proving a converted model on the CPU"):
+        file = variants.file_of(variant, "converted")
+        difference = difference_on_cpu(runner, case, file, Version.parse(reference.onnxruntime))
+    return difference and f"{problem}, and a converted model is not equal: {difference}"
 
 
-def save_converted(bench: Bench, runtime: Version) -> Path | None:
+def difference_on_cpu(runner: Runner, case: TestCase, file: Path, source: ReferenceSource) -> str:
+    """Say how the changed model in `file` differs from the case's model on the CPU, if it does."""
+    level, tasks = case.reference.record.optimisation, [(file, case.feeds)]
+    with runner.run_reference(source, tasks, case.model.arithmetic, level) as result:
+        if result.ending.report.stage != "done":
+            return f"on the CPU it {how_it_failed(result.ending)}"
+        found = case.reference.judge_on_cpu(result)
+    return "" if found.verdict is Verdict.GOOD else f"on the CPU, {found.reason}"
+
+
+def save_converted(space: Workspace, case: TestCase, runtime: Version) -> Path | None:
     """Put the model that `runtime` ran into the run folder, if it is a converted one."""
-    if not (limits := limits_of(bench.model, runtime)):
+    if not (limits := limits_of(case.model, runtime)):
         return None
-    variants, path = bench.space.variants(bench.model), bench.folder.path / CONVERTED
+    variants, path = space.variants(case.model), case.folder.path / CONVERTED
     files.remove(path.parent)
     variant = copied(converted(variants.original, *limits))
     if not weights.make_whole(variant, variants.folder, _LARGEST_WHOLE):

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+from .._env.providers import PROVIDERS
 from .._judge.verdict import Verdict
 from .._util.version import Version
 from .codes import named_exit
 from .raised import Raised
-from .worker.protocol import Adapter, Report
+from .setup import Setup
+from .worker.protocol import Report
 
 
 @dataclass(frozen=True)
@@ -14,7 +16,7 @@ class Ending:
     """How a worker's process ended."""
 
     report: Report
-    exit_code: int | None  # None: it passed its time limit
+    exit_code: int | None  # None if the worker passed its time limit
     timeout: float
     host_limit: str = ""  # the limit of the host that it met, if any
     last_words: str = ""  # the end of its log, if it died
@@ -25,51 +27,42 @@ class Ending:
 
     @property
     def died(self) -> bool:
-        """Whether it crashed or hung, which may not happen again."""
+        """Tell whether the worker crashed or hung, which may not happen again."""
         return self.report.stage != "done" and not self.report.error
 
 
-@dataclass(frozen=True)
-class Wanted:
-    """What a trial has to show that it ran on."""
-
-    sha256: str | None  # of the DirectML.dll; None for another provider
-    adapter: Adapter
-    onnxruntime: str = ""  # empty if any will do
-    provider: str = "DirectML"
-
-
-def examine(ending: Ending, wanted: Wanted) -> tuple[Verdict, str] | None:
-    """The verdict and its reason, or None if it is for the outputs to decide."""
-    report = ending.report
-    if lack := lack_of_evidence(ending, wanted):
+def examine(ending: Ending, setup: Setup, sha256: str | None) -> tuple[Verdict, str] | None:
+    """Return a verdict and its reason, or None if the outputs have to decide."""
+    report, provider = ending.report, PROVIDERS[setup.provider].name
+    if lack := lack_of_evidence(ending, setup, sha256):
         return Verdict.UNTESTABLE, lack
     if report.error:
         return Verdict.ERROR, how_it_failed(ending)
     if report.stage != "done":
         return Verdict.HANG if ending.exit_code is None else Verdict.CRASH, how_it_failed(ending)
     if not report.provider_nodes:
-        return Verdict.UNTESTABLE, f"no node ran on {wanted.provider}; the CPU did all the work"
+        return Verdict.UNTESTABLE, f"no node ran on {provider}; the CPU did all the work"
     return None
 
 
-def lack_of_evidence(ending: Ending, wanted: Wanted) -> str | None:
-    """Why it is not shown that this DLL, and no other, made a device on this adapter."""
-    report, adapter = ending.report, wanted.adapter
-    if foreign := foreign_cause(ending, wanted.sha256):
+def lack_of_evidence(ending: Ending, setup: Setup, sha256: str | None) -> str | None:
+    """Say why it is not shown that the DLL `sha256`, and no other, made a device on the adapter."""
+    report, adapter = ending.report, setup.adapter
+    provider = PROVIDERS[setup.provider].name
+    if foreign := foreign_cause(ending, sha256):
         return foreign
     if report.fell_back:
         return f"onnxruntime fell back to the CPU: {report.error}"
     if report.stage in ("start", "device"):
-        what = f"{wanted.provider} made no device"
+        what = f"{provider} made no device"
         if ending.exit_code is None:
-            what = f"{wanted.provider} had not started"
+            what = f"{provider} had not started"
         elif report.stage == "start":
-            what = f"{'the DLL' if wanted.sha256 else 'onnxruntime'} did not load"
+            what = f"{'the DLL' if sha256 else 'onnxruntime'} did not load"
         return f"{what}: {how_it_failed(ending)}"
-    if wanted.onnxruntime and Version.find(report.onnxruntime) != Version.find(wanted.onnxruntime):
+    if setup.onnxruntime and Version.find(report.onnxruntime) != setup.runtime:
         return f"another onnxruntime was loaded ({report.onnxruntime})"
-    if wanted.sha256 is None:
+    if sha256 is None:
         return None
     if not report.dlls:
         return "no DirectML.dll was loaded"
@@ -79,7 +72,7 @@ def lack_of_evidence(ending: Ending, wanted: Wanted) -> str | None:
 
 
 def foreign_cause(ending: Ending, sha256: str | None) -> str | None:
-    """What took part in a trial that keeps it from being about its DLL."""
+    """Name a limit of the host, or another DLL, that keeps a trial from being about its DLL."""
     if ending.host_limit:
         return f"a limit of the host: {ending.host_limit}"
     if others := [dll for dll in ending.report.dlls if dll.sha256 != sha256]:

@@ -1,4 +1,4 @@
-"""Second opinions on the reference: computed once, then read from the run folder."""
+"""Computes second opinions on the reference, unless the run folder already has them."""
 
 import sys
 import tempfile
@@ -19,23 +19,20 @@ from .._model.types import HALVES
 from .._model.weights import make_whole
 from .._util.process import run_logged
 from .._util.version import Version
-from .compute import Source, feeds, for_reference
+from .case import feeds_of
+from .compute import for_reference
 from .log.folder import RunFolder
 from .log.records import Expected, OpinionsRecord, ReferenceRecord
-from .pool import Runner
+from .runner import Runner
 
 Outputs = list[dict[str, str]]  # for each set of inputs: output names, and their tensors
 _SMALL_BYTES, _SMALL_NODES, _EVALUATOR_SECONDS = 20_000_000, 1000, 20
 
 
 def opinions_on(
-    space: Workspace,
-    folder: RunFolder,
-    model: Model,
-    reference: ReferenceRecord,
-    runner: Runner | None = None,
+    runner: Runner, folder: RunFolder, model: Model, reference: ReferenceRecord
 ) -> OpinionsRecord:
-    """`runner` has to be one of the reference's onnxruntime."""
+    space = runner.space
     for record in reversed(folder.records):
         if isinstance(record, OpinionsRecord) and record.key == reference.key:
             runs = [run for outputs in record.opinions.values() for run in outputs]
@@ -53,10 +50,12 @@ def opinions_on(
         if model.arithmetic.epsilon:
             ways[f"the CPU in {'fp32' if half else 'fp64'}"] = variants.file_of(wide, "wide")
         probes = [variants.file_of(probe.model, "probe")] if probe else []
-        tasks = [(path, feeds(folder, reference.inputs, 1)) for path in (*ways.values(), *probes)]
-        source = Source.cpu(space, Version.parse(reference.onnxruntime), runner)
-        with source.run(tasks, None, model.arithmetic, "ORT_DISABLE_ALL") as (ending, at):
-            done = ending.report.outputs
+        tasks = [
+            (path, feeds_of(folder, reference.inputs, 1)) for path in (*ways.values(), *probes)
+        ]
+        runtime = Version.parse(reference.onnxruntime)
+        with runner.run_reference(runtime, tasks, model.arithmetic, "ORT_DISABLE_ALL") as result:
+            done, at = result.ending.report.outputs, result.folder
             opinions = {
                 way: _kept(folder, reference, runs, at)
                 for way, runs in zip(ways, done, strict=False)
@@ -113,13 +112,8 @@ def _evaluated(
         inputs = [Path(scratch, f"{number}.npz") for number in range(len(reference.inputs))]
         for file, each in zip(inputs, reference.inputs, strict=True):
             file.write_bytes(npz_bytes({name: folder.array(t) for name, t in each.items()}))
-        command: list[str | Path] = [
-            sys.executable,
-            Path(__file__).with_name("evaluate.py"),
-            model,
-            *inputs,
-        ]
-        if run_logged(command, Path(scratch, "log"), _EVALUATOR_SECONDS) != 0:
+        script, log = Path(__file__).with_name("evaluate.py"), Path(scratch, "log")
+        if run_logged([sys.executable, script, model, *inputs], log, _EVALUATOR_SECONDS) != 0:
             return None
         found = []
         for file in inputs:

@@ -1,184 +1,174 @@
-"""Runs one job in a fresh worker process."""
+"""Starts worker processes, and keeps those that are to take more than one job."""
 
-import dataclasses
 import json
 import re
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import partial
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+import numpy as np
+from pydantic import TypeAdapter
 
-from .._env import history
-from .._env.cache.dlls import Dll
-from .._env.sandbox.sandbox import Sandbox
+from .._env.host.host import Child
 from .._env.workspace import Workspace
+from .._model.inputs.arrays import Arrays
 from .._util import files
 from .._util.errors import MachineError
 from .._util.process import read_log
 from .._util.text import one_line
 from .codes import GPU_RESETS, hresult
-from .evidence import Ending, how_it_failed
+from .evidence import Ending
 from .worker import launch
-from .worker.protocol import (
-    FILE_TROUBLE,
-    JOB,
-    REPORT,
-    Adapter,
-    Job,
-    Program,
-    Report,
-    Settings,
-    Task,
-)
+from .worker.protocol import DONE, FILE_TROUBLE, JOB, REPORT, Job, Program, Report, Settings, Task
 
 Feed = Mapping[str, Path]
 Tasks = Sequence[tuple[Path, Sequence[Feed]]]
-# `run_worker` for one Python: it takes tasks, an adapter, a time limit and settings.
-Runner = Callable[
-    [Tasks, int | None, float, Settings | None], AbstractContextManager[tuple[Ending, Path]]
-]
-# What onnxruntime's Python package prints before it goes on with the CPU.
+_MOST_JOBS = 200  # Drivers leak memory, so a worker is replaced after this many jobs.
+_START_SECONDS = 60
+# onnxruntime's Python package prints this before it goes on with the CPU.
 _FALL_BACK = re.compile(r"EP Error:? (?!\*)(.{0,2000}?)Falling back to", re.DOTALL)
-_REPORT, _ADAPTERS = TypeAdapter(Report), TypeAdapter(list[Adapter])
+_REPORT = TypeAdapter(Report)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class Python:
     program: Path
-    paths: Sequence[Path] = ()  # go first on sys.path
-    isolated: bool = True  # from PYTHONPATH and the user's site-packages
+    paths: Sequence[Path] = ()  # These go first on sys.path.
+    isolated: bool = True  # whether PYTHONPATH and the user's site-packages are ignored
 
 
-def bare_python(space: Workspace) -> Python:
-    """A Python of the host that needs no package."""
-    own = space.host.own_python(history.SERIES[-1].pythons)
-    return Python(own[1] if own else Path(sys.executable))
+@dataclass(frozen=True)
+class JobRequest:
+    python: Python
+    tasks: Tasks = ()
+    timeout: float = 120
+    adapter: int | None = None  # None runs the tasks on the CPU.
+    settings: Settings = field(default_factory=Settings)
+    program: Program | None = None
+    expects_errors: bool = False  # whether a persistent worker is kept after an error
 
 
-def python_in(space: Workspace, sandbox: Sandbox, dll: Dll | None = None) -> Python:
-    """The sandbox's Python, with `dll` or else with the wheel's own."""
-    swapped = [space.sandboxes.swapped(sandbox, dll)] if dll else []
-    return Python(sandbox.python, [*swapped, sandbox.site])
+@dataclass(frozen=True)
+class JobResult:
+    ending: Ending
+    folder: Path  # holds the outputs
+    suspect: bool = False  # whether the job failed in a worker that had run other models
+
+    def arrays(self, task: int = 0) -> list[Arrays]:
+        return [
+            {name: np.load(self.folder / file, allow_pickle=False) for name, file in run.items()}
+            for run in self.ending.report.outputs[task]
+        ]
 
 
-@contextmanager
-def run_worker(
-    space: Workspace,
-    python: Python,
-    tasks: Tasks,
-    adapter: int | None,
-    timeout: float,
-    settings: Settings | None = None,
-    program: Program | None = None,
-) -> Iterator[tuple[Ending, Path]]:
-    """Yields how the worker ended, and the folder that holds its outputs."""
-    space.prepare_host()
-    with tempfile.TemporaryDirectory(dir=space.scratch, ignore_cleanup_errors=True) as name:
-        folder, log = Path(name), Path(name, "log")
-        write_job(space, folder, python, tasks, adapter, settings, program)
-        code = space.host.run(python.program, arguments(space, python), log, timeout)
-        yield ending_of(space, folder, code, timeout, log), folder
+@dataclass
+class _Worker:
+    process: Child
+    folder: Path
+    jobs: int = 0
+    log_read: int | None = None  # the size of its log after the last job that was awaited
+    has_run_model: bool = False
 
 
-def arguments(space: Workspace, python: Python) -> list[str]:
-    script = space.host.path(Path(launch.__file__).resolve())
-    return ["-I" if python.isolated else "-B", "-X", "utf8", script]
+class WorkerPool:
+    """A job runs in a fresh process, or else in the persistent worker that the caller names."""
 
+    def __init__(self, space: Workspace) -> None:
+        self._space = space
+        self._workers: dict[Hashable, _Worker] = {}
 
-def write_job(
-    space: Workspace,
-    folder: Path,
-    python: Python,
-    tasks: Tasks,
-    adapter: int | None,
-    settings: Settings | None = None,
-    program: Program | None = None,
-) -> None:
-    there = space.host.path
-    job = Job(
-        [there(path) for path in python.paths],
-        [Task(there(m), [{n: there(p) for n, p in f.items()} for f in fs]) for m, fs in tasks],
-        adapter,
-        settings or Settings(),
-        program,
-    )
-    with files.replacing(folder / JOB) as file:
-        file.write_text(json.dumps(dataclasses.asdict(job)), "utf-8")
+    def __contains__(self, name: Hashable) -> bool:
+        return name in self._workers
 
+    @contextmanager
+    def run(self, request: JobRequest, name: Hashable = None) -> Iterator[JobResult]:
+        result = self._run_fresh(request) if name is None else self._run_persistent(request, name)
+        try:
+            yield result
+        finally:
+            files.remove(result.folder)
 
-def ending_of(
-    space: Workspace, folder: Path, code: int | None, timeout: float, log: Path, start: int = 0
-) -> Ending:
-    """The job's part of `log` begins at `start`."""
-    file, text = folder / REPORT, read_log(log, start)
-    if code == FILE_TROUBLE:
-        raise MachineError(
-            f"The worker could not read or write its files in {space.cache.root}: "
-            f"{_last_words(text) or 'the disk is full'}.\nCheck free space and the virus scanner, "
-            "then run the same command again to go on from here."
-        )
-    report = _REPORT.validate_python(json.loads(file.read_bytes())) if file.exists() else Report()
-    if report.program_exit is not None and (notice := _FALL_BACK.search(text)):
-        report.fell_back, report.error = True, one_line(notice[1], 300)
-    said = "" if report.stage == "done" and not report.program_exit else report.error + text
-    met = [x.reason for x in space.host_facts.limits if all(sign in said for sign in x.signs)]
-    return Ending(report, code, timeout, "".join(met[:1]), _last_words(text) if said else "")
+    def submit(self, request: JobRequest, name: Hashable) -> Path:
+        """Give a job to a persistent worker without waiting for it, and return the job's folder."""
+        if name not in self._workers:
+            home, words = self._new_folder(), [*self._arguments(request.python), "serve"]
+            process = self._space.host.spawn(request.python.program, words, home / "log")
+            self._workers[name] = _Worker(process, home)
+        worker = self._workers[name]
+        self._write_job(request, folder := worker.folder / str(worker.jobs))
+        worker.jobs += 1
+        return folder
 
+    def retire(self, *names: Hashable) -> None:
+        for name in names:
+            if worker := self._workers.pop(name, None):
+                worker.process.end()
 
-def let_gpu_rest(space: Workspace, ending: Ending) -> None:
-    hung = ending.exit_code is None and ending.report.stage != "start"
-    said = ending.report.error or ending.last_words
-    if space.host_facts.rest and (hung or hresult(said) in GPU_RESETS):
-        with space.progress.working("Letting the GPU recover"):
-            time.sleep(space.host_facts.rest)
+    def close(self) -> None:
+        self.retire(*self._workers)
 
+    def _run_fresh(self, request: JobRequest) -> JobResult:
+        self._write_job(request, folder := self._new_folder())
+        python, log = request.python, folder / "log"
+        code = self._space.host.run(python.program, self._arguments(python), log, request.timeout)
+        if request.program:
+            self._space.host.close()  # This ends whatever the program left running.
+        return JobResult(self._ending(folder, code, request.timeout, read_log(log)), folder)
 
-def list_adapters(space: Workspace, python: Python) -> list[Adapter]:
-    return adapters_seen_by(partial(run_worker, space, python))
+    def _run_persistent(self, request: JobRequest, name: Hashable) -> JobResult:
+        folder = self.submit(request, name)
+        worker, code = self._workers[name], None
+        log, starting = worker.folder / "log", worker.log_read is None
+        deadline = time.monotonic() + request.timeout + _START_SECONDS * starting
+        while code is None and time.monotonic() < deadline:
+            code = 0 if (folder / DONE).exists() else worker.process.wait(0.005)
+        ending = self._ending(folder, code, request.timeout, read_log(log, worker.log_read or 0))
+        worker.log_read, error = log.stat().st_size if log.exists() else 0, ending.report.error
+        lost = not (folder / DONE).exists() or hresult(error) in GPU_RESETS
+        failed = lost or bool(error and not request.expects_errors)
+        if failed or worker.jobs >= _MOST_JOBS:
+            self.retire(name)
+        suspect = failed and worker.has_run_model
+        worker.has_run_model |= bool(request.tasks)
+        return JobResult(ending, folder, suspect)
 
+    def _new_folder(self) -> Path:
+        self._space.prepare_host()
+        return Path(tempfile.mkdtemp(dir=self._space.scratch))
 
-def known_adapters(space: Workspace, python: Python) -> list[Adapter]:
-    """A host that brings its own device needs to be asked only once."""
-    facts = space.host_facts
-    if not facts.real_adapter:
-        return list_adapters(space, python)
-    file = space.cache.home / "adapters" / f"{files.text_digest(facts.build)[:16]}.json"
-    with suppress(OSError, ValidationError):
-        return _ADAPTERS.validate_json(file.read_bytes())
-    if adapters := list_adapters(space, python):
-        files.write(file, _ADAPTERS.dump_json(adapters))
-    return adapters
+    def _arguments(self, python: Python) -> list[str]:
+        script = self._space.host.path(Path(launch.__file__).resolve())
+        return ["-I" if python.isolated else "-B", "-X", "utf8", script]
 
+    def _write_job(self, request: JobRequest, folder: Path) -> None:
+        there = self._space.host.path
+        tasks = [
+            Task(there(model), [{name: there(file) for name, file in f.items()} for f in feeds])
+            for model, feeds in request.tasks
+        ]
+        paths = list(map(there, request.python.paths))
+        job = Job(paths, tasks, request.adapter, request.settings, request.program)
+        with files.replacing(folder / JOB) as file:
+            file.write_text(json.dumps(asdict(job)), "utf-8")
 
-def adapters_seen_by(runner: Runner) -> list[Adapter]:
-    with patiently(runner, [], 120) as (ending, _):
-        if ending.report.stage != "done" and not ending.report.adapters:
+    def _ending(self, folder: Path, code: int | None, timeout: float, log: str) -> Ending:
+        if code == FILE_TROUBLE:
             raise MachineError(
-                f"The worker could not list the GPUs: it {how_it_failed(ending)}.\n"
-                "Run `dmlbisect cache clear`, then this command again."
+                f"The worker could not read or write its files in {self._space.cache.root}: "
+                f"{_last_words(log) or 'the disk is full'}.\nCheck free space and the virus "
+                "scanner, then run the same command again to go on from here."
             )
-        return ending.report.adapters
-
-
-@contextmanager
-def patiently(
-    runner: Runner,
-    tasks: Tasks,
-    timeout: float,
-    adapter: int | None = None,
-    settings: Settings | None = None,
-) -> Iterator[tuple[Ending, Path]]:
-    """Run a job that is no trial. A crash or a hang counts only if it happens again."""
-    for last in (False, True):
-        with runner(tasks, adapter, timeout, settings) as done:
-            if last or not done[0].died:
-                yield done
-                return
+        file = folder / REPORT
+        report = _REPORT.validate_python(json.loads(file.read_bytes()) if file.exists() else {})
+        if report.program_exit is not None and (notice := _FALL_BACK.search(log)):
+            report.fell_back, report.error = True, one_line(notice[1], 300)
+        said = "" if report.stage == "done" and not report.program_exit else report.error + log
+        known = self._space.host_facts.limits
+        met = [limit.reason for limit in known if all(sign in said for sign in limit.signs)]
+        return Ending(report, code, timeout, "".join(met[:1]), _last_words(log) if said else "")
 
 
 def _last_words(log: str) -> str:

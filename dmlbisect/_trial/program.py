@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -9,35 +10,47 @@ from .._env.sandbox.theirs import PrivateCopy
 from .._env.workspace import Workspace
 from .._judge.judgement import Measurement
 from .._judge.verdict import Verdict
-from .._search.options import Options
 from .._util import files
 from .._util.errors import InputError
 from .codes import named_exit
 from .command import Command
 from .evidence import last_words
 from .exits import asks_to_stop, examine_program
-from .kit import Kit
+from .installations import Installations
 from .log.answer import AnswerRecord
 from .log.folder import RunFolder
 from .log.records import TrialRecord
-from .pool import bare_python, let_gpu_rest, run_worker
+from .setup import Setup
 from .worker.protocol import Program
 
-DEFAULT_TIMEOUT = 600
+_DEFAULT_TIMEOUT = 600
 
 
-class ProgramRig:
+class ProgramCase:
+    """The user's own program, which takes the place of a `TestCase` and is judged by its exit."""
+
     def __init__(
-        self, space: Workspace, folder: RunFolder, options: Options, command: Command
+        self,
+        space: Workspace,
+        folder: RunFolder,
+        text: str,
+        command: Command,
+        model: Path | None,
+        inputs: Sequence[str],
+        time_limit: float | None,
     ) -> None:
-        self._space, self._folder, self._options, self._command = space, folder, options, command
-        self._timeout = options.timeout or DEFAULT_TIMEOUT
-        named = [*command.files, *filter(None, [options.model, *map(Path, options.inputs)])]
-        self._subject = options.command, Path.cwd(), [files.digest(f) for f in named if f.is_file()]
+        self.folder, self.timeout = folder, time_limit or _DEFAULT_TIMEOUT
+        self._space, self._command = space, command
+        self._given = {"MODEL": model, "INPUTS": Path(inputs[0]) if inputs else None}
+        named = [*command.files, *filter(None, [model, *map(Path, inputs)])]
+        self._subject = text, Path.cwd(), [files.digest(f) for f in named if f.is_file()]
 
-    def logged(self, kit: Kit, baseline: Kit | None) -> list[TrialRecord]:
-        """Only those of a run that was cut short: what else the program reads is not known."""
-        key, backwards = self._key(kit), reversed(self._folder.records)
+    def key_parts(self, setup: str | None, baseline: str | None, host: str) -> list[object]:
+        return [*self._subject, setup, host, self.timeout]
+
+    def replayable(self, key: str, setup: Setup) -> list[TrialRecord]:
+        """Return the trials of a run that was cut short. The program may read anything else."""
+        backwards = reversed(self.folder.records)
         recent = itertools.takewhile(lambda r: not isinstance(r, AnswerRecord), backwards)
         return [
             record
@@ -46,26 +59,19 @@ class ProgramRig:
             if (found := self.measure(record).failure) and found[0] is not Verdict.UNTESTABLE
         ]
 
-    def run(self, kit: Kit, baseline: Kit | None) -> TrialRecord:
-        space, program = self._space, self._program(kit)
-        with (
-            space.progress.working(f"Running the command with DirectML {kit.setup.directml}"),
-            run_worker(space, bare_python(space), [], None, self._timeout, None, program) as done,
+    def require_valid(self, record: TrialRecord) -> None:
+        if (
+            (ending := record.ending)
+            and (code := ending.report.program_exit)
+            and asks_to_stop(code)
         ):
-            ending = done[0]
-        space.host.close()  # ends what the program left running
-        if (code := ending.report.program_exit) and asks_to_stop(code):
             raise InputError(
-                f"The command ended with {named_exit(code)} on DirectML {kit.setup.directml}"
+                f"The command ended with {named_exit(code)} on DirectML {record.setup.directml}"
                 f"{last_words(ending)}\nA code above 127 stops the search. Have it exit with 0 "
                 "for good, 1 for bad and 125 to skip."
             )
-        record = kit.record(ending, self._key(kit), space.host_facts.build)
-        self._folder.append(record)
-        let_gpu_rest(space, ending)
-        return record
 
-    def measure(self, record: TrialRecord) -> Measurement:
+    def measure(self, record: TrialRecord, at: Path | None = None) -> Measurement:
         assert record.ending
         assert record.dll_sha256
         return Measurement(record.dll_sha256, examine_program(record.ending, record.dll_sha256))
@@ -73,7 +79,7 @@ class ProgramRig:
     @cached_property
     def _copies(self) -> list[PrivateCopy]:
         space, command = self._space, self._command
-        ours = [space.cache.home, self._folder.path]
+        ours = [space.cache.home, self.folder.path]
         with space.progress.working("Making a private copy of your files"):
             return [
                 PrivateCopy.of(
@@ -85,23 +91,24 @@ class ProgramRig:
                 for theirs in [*command.packages, *filter(None, [command.folder])]
             ]
 
-    def _program(self, kit: Kit) -> Program:
-        space, command, there = self._space, self._command, self._space.host.path
-        assert kit.dll
+    def program(self, installations: Installations, setup: Setup) -> Program:
+        """Put the setup's DLL into the private copies, and return what the worker has to start."""
+        command, there, dll = self._command, self._space.host.path, installations.dll(setup)
+        assert dll
         for copy in self._copies:
-            copy.swap(kit.dll.path)
+            copy.swap(dll.path)
         if command.program:
             program, paths = command.program, [c.folder.parent for c in self._copies]
             paths = paths[:1] if command.packages else []
         else:
-            python = kit.python(space)
+            python = installations.python(setup)
             program, paths = python.program, list(python.paths)
 
         def twin(path: Path) -> Path:
             return self._copies[-1].twin_of(path) if command.folder else path
 
         def spelled(word: str) -> str:
-            """A binary of the application has to be the copy's, as in `dotnet app.dll`."""
+            """Spell a path as the host does. A binary, as in `dotnet app.dll`, is the copy's."""
             path = Path(word)
             binary = (
                 command.folder and path.suffix.lower() in (".dll", ".exe") and os.path.isfile(path)
@@ -109,14 +116,8 @@ class ProgramRig:
             whole = path.is_absolute() and len(path.parts) > 2 and os.path.exists(path.parent)
             return there(twin(path.resolve())) if binary else there(path) if whole else word
 
-        options = self._options
-        given = {"DLL": kit.dll.path, "MODEL": options.model}
-        given |= {"INPUTS": Path(options.inputs[0])} if options.inputs else {}
+        given = {"DLL": dll.path, **self._given}
         environment = {f"DMLBISECT_{k}": there(v.absolute()) for k, v in given.items() if v}
-        environment["DMLBISECT_ADAPTER"] = str(kit.setup.adapter.index)
+        environment["DMLBISECT_ADAPTER"] = str(setup.adapter.index)
         words = [there(twin(program)), *map(spelled, command.arguments)]
         return Program(words, there(twin(Path.cwd())), environment, list(map(there, paths)))
-
-    def _key(self, kit: Kit) -> str:
-        host = self._space.host_facts.build
-        return files.text_digest(*self._subject, kit.identity, host, self._timeout)

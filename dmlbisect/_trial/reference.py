@@ -1,4 +1,4 @@
-"""Holds a trial's outputs against the reference."""
+"""Compares a trial's outputs with the reference."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -15,52 +15,54 @@ from .._judge.tensor import Tensor, open_tensor
 from .._judge.verdict import Verdict
 from .evidence import Ending, examine
 from .log.folder import RunFolder
-from .log.records import METHOD, Expected, OpinionsRecord, ReferenceRecord, TrialRecord, wanted_by
+from .log.records import METHOD, Expected, OpinionsRecord, ReferenceRecord, TrialRecord
+from .pool import JobResult
 
-RUNS = 2  # some faults show only when a session runs again
-_OLD_GAIN = 4  # the noise of method 2 came from smaller changes
+RUNS = 2  # Some faults show only when a session runs again.
+_OLD_GAIN = 4  # The noise of method 2 came from smaller perturbations.
 
 
 @dataclass(frozen=True)
 class Output:
     """One output, for one set of inputs."""
 
-    number: int  # of the set
+    number: int  # the position of the set
     name: str
     label: str
     expected: Expected
 
     def tensors(self, ending: Ending) -> list[str | None]:
-        """What each run of the session gave for it, without repeats."""
+        """Return the tensors that the session's runs gave for this output, without repeats."""
         runs = ending.report.outputs[0][self.number * RUNS : (self.number + 1) * RUNS]
         return list(dict.fromkeys(run.get(self.name) for run in runs))
 
 
 @dataclass(frozen=True)
-class Yardstick:
+class Reference:
     folder: RunFolder
-    reference: ReferenceRecord
+    record: ReferenceRecord
     tolerance: Tolerance | None
     ask_opinions: Callable[[], OpinionsRecord] | None = None
     doubted: frozenset[str] = frozenset()  # the outputs on which second opinions count, by label
-    _truths: dict[Output, OutputReference] = field(default_factory=dict, init=False)
+    vouched: bool = False  # whether a trial on other inputs showed the noise to be the right size
+    _loaded: dict[Output, OutputReference] = field(default_factory=dict, init=False)
     _known: dict[tuple[Output, str | None], Difference] = field(default_factory=dict, init=False)
 
     def outputs(self) -> Iterator[Output]:
-        for number, outputs in enumerate(self.reference.outputs):
-            which = f" with inputs {number + 1}" if len(self.reference.outputs) > 1 else ""
+        for number, outputs in enumerate(self.record.outputs):
+            which = f" with inputs {number + 1}" if len(self.record.outputs) > 1 else ""
             for name, expected in outputs.items():
                 yield Output(number, name, f"output {name!r}{which}", expected)
 
-    def truth(self, output: Output) -> OutputReference:
-        if output not in self._truths:
+    def of(self, output: Output) -> OutputReference:
+        if output not in self._loaded:
             expected, load = output.expected, self.folder.tensor
             size_move = math.inf if expected.shape_moves else expected.size_move
-            gain = 1 if self.reference.method == METHOD else _OLD_GAIN
+            gain = 1 if self.record.method == METHOD else _OLD_GAIN
             others = [*map(load, expected.alternatives)]
             noise = Noise(load(expected.move), size_move, dict(expected.responses), gain, others)
-            self._truths[output] = OutputReference(load(expected.tensor), noise)
-        return self._truths[output]
+            self._loaded[output] = OutputReference(load(expected.tensor), noise)
+        return self._loaded[output]
 
     @cached_property
     def opinions(self) -> OpinionsRecord:
@@ -76,18 +78,18 @@ class Yardstick:
         given = {
             w: self.folder.tensor(run[output.name]) for w, run in runs.items() if output.name in run
         }
-        return dissenting(self.truth(output), given)
+        return dissenting(self.of(output), given)
 
     def _compare(self, output: Output, actual: Tensor | None) -> Difference:
-        found = compare(actual, self.truth(output), self.tolerance)
+        found = compare(actual, self.of(output), self.tolerance)
         if found.zone is Zone.WITHIN or output.label not in self.doubted:
             return found
         if fault := self.opinions.cpu_faults.get(output.name):
             return unjudged(found, fault)
-        return disputed(found, actual, self.truth(output), self._dissent(output))
+        return disputed(found, actual, self.of(output), self._dissent(output))
 
     def difference(self, output: Output, tensor: str | None, at: Path | None = None) -> Difference:
-        """For a tensor of the run folder, which many trials may have given, or a file in `at`."""
+        """Compare a tensor of the run folder, or else a file in the folder `at`."""
         if at and tensor:
             return self._compare(output, open_tensor(at / tensor))
         if (output, tensor) not in self._known:
@@ -96,27 +98,25 @@ class Yardstick:
         return self._known[output, tensor]
 
     def measure(self, record: TrialRecord, at: Path | None = None) -> Measurement:
-        """`at` holds the trial's outputs, if they are not in the run folder."""
+        """Measure a trial. The folder `at` holds its outputs, if the run folder does not."""
         ending, subject = record.ending, repr(record.setup)
         if ending is None:
             return Measurement(subject, (Verdict.UNTESTABLE, record.not_run))
-        if failure := examine(ending, wanted_by(record.setup, record.dll_sha256)):
+        if failure := examine(ending, record.setup, record.dll_sha256):
             return Measurement(subject, failure)
-        found = self.differences(ending, at)
-        return Measurement(subject, None, found, record.timing)
+        return Measurement(subject, None, self.differences(ending, at), record.timing, self.vouched)
 
     def differences(self, ending: Ending, at: Path | None) -> dict[str, Difference]:
         return {output.label: self._of_runs(output, ending, at) for output in self.outputs()}
 
-    def judge_alone(self, ending: Ending, at: Path) -> Judgement:
+    def judge_on_cpu(self, result: JobResult) -> Judgement:
         """Judge the outputs of a job on the CPU, which needs no evidence of a DLL."""
-        return judge([Measurement("the CPU", None, self.differences(ending, at))])[0]
+        return judge(
+            [Measurement("the CPU", None, self.differences(result.ending, result.folder))]
+        )[0]
 
-    def judge_beside(
-        self, others: Sequence[TrialRecord], record: TrialRecord, at: Path
-    ) -> Judgement:
-        """A trial whose outputs are in `at`. The run's `others` decide it if it is a close call."""
-        measured = self.measure(record, at)
+    def judge_beside(self, others: Sequence[TrialRecord], measured: Measurement) -> Judgement:
+        """Judge a trial, and let the run's `others` decide it if it is a close call."""
         if not (alone := judge([measured])[0]).close:
             return alone
         return judge([*map(self.measure, others), measured])[-1]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from .._util.version import Version
 from .worker.protocol import Settings
 
-# Each with the first onnxruntime that knows it. Run folders hold these names.
+# Each is listed with the first onnxruntime that knows it. Run folders hold these names.
 _WAYS = {
     "graph fusion off": (Settings({"ep.dml.disable_graph_fusion": "1"}), "1.15.1"),
     "optimisations extended": (Settings(optimisation="ORT_ENABLE_EXTENDED"), "1"),
@@ -20,7 +20,7 @@ def settings_named(name: str) -> Settings:
 
 
 def settings_for(runtime: Version) -> Iterator[tuple[str, Settings, str]]:
-    """Each with its name and, if `runtime` would silently ignore it, why it can't be tried."""
+    """Yield the name and the settings of each way, and why `runtime` can't try it, if so."""
     for name, (settings, first) in _WAYS.items():
         known = runtime >= Version.parse(first)
         yield name, settings, "" if known else f"it needs onnxruntime {first}"

@@ -1,53 +1,52 @@
-"""What a trial runs under, and the axes along which that can vary."""
+"""The software, hardware and settings that a trial runs under."""
 
 from dataclasses import dataclass, replace
 
 from .._env.providers import DIRECTML, PROVIDERS
+from .._util.version import Version
 from .settings import settings_named
 from .worker.protocol import Adapter, Settings
 
 DEFAULT_SETTINGS = "default"
-_HEADINGS = {"directml": "DirectML", "ort": "onnxruntime", "wheel": "Setup"}
 
 
 @dataclass(frozen=True)
 class Setup:
     onnxruntime: str  # empty for a program whose onnxruntime is not known
-    directml: str | None  # a release, or the path of a file that is none; None is the wheel's own
+    directml: str | None  # a release, or the path of an unusable file; None is the wheel's own DLL
     adapter: Adapter
-    settings: str = DEFAULT_SETTINGS  # by name
-    size: int | None = None  # of the dimension that is varied
+    settings: str = DEFAULT_SETTINGS  # a name in settings.py
+    size: int | None = None  # the size of the dimension that is varied
     provider: str = DIRECTML.key
+    config: tuple[tuple[str, str], ...] = ()  # session entries on top of the named settings
+
+    def __str__(self) -> str:
+        plain = self.session_name == DEFAULT_SETTINGS
+        return self.software if plain else f"{self.software}, {self.session_name}"
+
+    @property
+    def runtime(self) -> Version:
+        return Version.parse(self.onnxruntime)
 
     @property
     def session(self) -> Settings:
-        return replace(settings_named(self.settings), backend=PROVIDERS[self.provider].backend)
+        named, backend = settings_named(self.settings), PROVIDERS[self.provider].backend
+        return replace(named, config=named.config | dict(self.config), backend=backend)
 
-    def value(self, axis: str) -> str:
-        values = {
-            "directml": self.directml,
-            "ort": self.onnxruntime,
-            "wheel": self.rest("adapter"),
-            "adapter": self.adapter.index,
-            "settings": self.settings,
-        }
-        return str(values.get(axis, self.size))
+    @property
+    def session_name(self) -> str:
+        return ", ".join([self.settings, *map("=".join, self.config)])
 
-    def rest(self, axis: str) -> str:
-        """The software that is held still while `axis` varies, in words."""
-        runtime = f"onnxruntime {self.onnxruntime}" if self.onnxruntime else "your command"
+    @property
+    def runtime_name(self) -> str:
+        return f"onnxruntime {self.onnxruntime}" if self.onnxruntime else "your command"
+
+    @property
+    def provider_name(self) -> str:
         if self.provider != DIRECTML.key:
-            provider = PROVIDERS[self.provider].name
-        else:
-            provider = f"DirectML {self.directml}" if self.directml else "the wheel's own DirectML"
-        rest = {"directml": runtime, "ort": provider, "wheel": "both wheels"}
-        return rest.get(axis, f"{provider} and {runtime}")
+            return PROVIDERS[self.provider].name
+        return f"DirectML {self.directml}" if self.directml else "the wheel's own DirectML"
 
-
-def heading_of(axis: str) -> str:
-    """What the values of an axis are."""
-    return _HEADINGS.get(axis) or axis.partition(":")[2] or axis.capitalize()
-
-
-def has_releases(axis: str) -> bool:
-    return axis in ("directml", "ort")
+    @property
+    def software(self) -> str:
+        return f"{self.provider_name} and {self.runtime_name}"

@@ -248,7 +248,7 @@ def test_a_fault_that_is_no_threshold(run, machine, tmp_path):
     case = by_size(machine, tmp_path, lambda size: size % 2 and size > 20)
     result = run("--axis", "dim:N", "--range", "2:256", case=case)
     assert result["conclusion"] == "differs"
-    assert "no threshold, and the bad ones are odd" in result["headline"]
+    assert "only odd sizes fail" in result["headline"]
     assert result["first_bad"] == "21"
 
 

@@ -11,8 +11,7 @@ from dmlbisect._commands.cli.main import _places, cli
 from dmlbisect._commands.pin.choice import choose
 from dmlbisect._env.runtime import too_new
 from dmlbisect._model.model import read_model
-from dmlbisect._search.axes.rules import require_sense
-from dmlbisect._search.options import Options
+from dmlbisect._search.options import RunOptions
 from dmlbisect._search.reduce.fault import require_fault
 from dmlbisect._trial.log.folder import RunFolder
 from dmlbisect._util.version import Version
@@ -58,8 +57,8 @@ def _validate(name, words):
     given = cli.commands[name].make_context(name, words).params
     given.pop("as_json", None)
     if name in ("run", "check"):
-        options = Options.parse(given.pop("model"), given.pop("inputs"), _places(given), **given)
-        require_sense(options, lone=name == "check")
+        options = RunOptions.parse(given.pop("model"), given.pop("inputs"), _places(given), **given)
+        assert options.problem(lone=name == "check") == ""
         if options.ort and options.model and options.model.is_file():
             assert not too_new(read_model(options.model), Version.parse(options.ort))
     elif name == "explain":

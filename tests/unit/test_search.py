@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 
 from dmlbisect._judge.verdict import Verdict
 from dmlbisect._search.bisect import step
-from dmlbisect._search.question import Conclusion, Question
+from dmlbisect._search.finding import Conclusion
+from dmlbisect._search.probe import Probe
+from dmlbisect._search.question import Question
 from dmlbisect._search.sizes import search_sizes
 from dmlbisect._search.stretches import suspects
-from dmlbisect._search.sweep import Tryer
 from dmlbisect._util.version import Version
 
 LETTERS = {"G": Verdict.GOOD, "W": Verdict.WRONG, "?": Verdict.UNTESTABLE, "C": Verdict.CRASH}
@@ -42,7 +43,7 @@ def brute_force(picture, top):
 
 
 def boundary(finding):
-    return finding.headline.last_good, finding.headline.first_bad, finding.headline.fixed_in
+    return finding.stretch.last_good, finding.stretch.first_bad, finding.stretch.fixed_in
 
 
 @settings(max_examples=400)
@@ -85,7 +86,7 @@ def test_bisection_ends_on_a_true_boundary_with_only_skips_inside(middle):
     low, high = (version.numbers[1] for version in boundary(finding)[:2])
     assert (low, high) in true
     offered = map(release, range(len(picture)))
-    assert suspects(finding.headline, offered) == list(map(release, range(low + 1, high + 1)))
+    assert suspects(finding.stretch, offered) == list(map(release, range(low + 1, high + 1)))
 
 
 @given(st.integers(1, 40), st.integers(1, 40))
@@ -109,12 +110,12 @@ def test_a_boundary_that_disagrees_with_itself_is_flaky():
 def sized(is_bad, sizes, untestable=()):
     trials = {}
 
-    def attempt(size):
+    def attempt(size, upcoming):
         assert size in sizes
         verdict = Verdict.WRONG if is_bad(size) else Verdict.GOOD
         trials.setdefault(size, []).append(Verdict.UNTESTABLE if size in untestable else verdict)
 
-    return search_sizes(Tryer(lambda: trials, attempt), sizes, None, None), trials
+    return search_sizes(Probe(lambda: trials, attempt), sizes, None, None), trials
 
 
 @given(st.integers(1, 50), st.integers(1, 5000), st.data())
@@ -122,18 +123,18 @@ def test_any_threshold_is_found_exactly(low, count, data):
     sizes = range(low, low + count + 1)
     first = data.draw(st.sampled_from(sizes[1:]))
     found, trials = sized(lambda size: size >= first, sizes)
-    assert found.swept.conclusion is Conclusion.REGRESSION
-    assert (found.last_good, found.first_bad) == (first - 1, first)
+    assert found.conclusion is Conclusion.REGRESSION
+    assert (found.stretch.last_good, found.stretch.first_bad) == (first - 1, first)
     assert len(trials) <= count.bit_length() + 10
 
 
 @given(st.integers(1, 200), st.integers(0, 1))
 def test_every_other_size_is_no_threshold(start, parity):
     found, _ = sized(lambda size: size >= start and size % 2 == parity, range(1, 301))
-    assert found.swept.conclusion is Conclusion.DIFFERS
-    assert found.first_bad == start + (start % 2 != parity)
+    assert found.conclusion is Conclusion.DIFFERS
+    assert found.stretch.first_bad == start + (start % 2 != parity)
 
 
 def test_sizes_that_cannot_be_tested_leave_a_gap():
     found, _ = sized(lambda size: size >= 50, range(1, 101), untestable=range(48, 52))
-    assert (found.last_good, found.first_bad) == (47, 52)
+    assert (found.stretch.last_good, found.stretch.first_bad) == (47, 52)

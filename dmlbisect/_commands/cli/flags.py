@@ -6,6 +6,9 @@ from typing import Any, TypeVar
 
 import click
 
+from ..._search.axes import AXES, DEFAULT_AXIS
+from ..._util.text import listed
+
 F = TypeVar("F", bound=Callable[..., Any])
 # Whether it exists is checked later, where the message can say what to do.
 PATH = click.Path(path_type=Path, readable=False)
@@ -55,7 +58,7 @@ ends = _together(
     click.option(
         "--axis",
         metavar="AXIS",
-        help="What to vary: directml (the default), ort, wheel, adapter, settings or dim:NAME.",
+        help=f"What to vary: {listed(AXES, 'or')}. The default is {DEFAULT_AXIS}.",
     ),
     click.option("--range", "span", metavar="LO:HI", help="The sizes or releases to look at."),
     dml,

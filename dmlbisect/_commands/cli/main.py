@@ -50,7 +50,7 @@ def main() -> None:
 
 
 def _places(given: dict[str, Any]) -> "Places":
-    """Takes the flags that `Places` holds out of `given`."""
+    """Take the flags that `Places` holds out of `given`."""
     from ..._env.places import Places
 
     names = [field.name for field in dataclasses.fields(Places) if field.name in given]
@@ -60,11 +60,11 @@ def _places(given: dict[str, Any]) -> "Places":
 def _bisect(
     model: Path | None, inputs: tuple[str, ...], as_json: bool, given: dict[str, Any]
 ) -> None:
-    from ..._search.options import Options
+    from ..._search.options import RunOptions
     from ..run import run
     from . import show, terminal
 
-    options = Options.parse(model, inputs, _places(given), **given)
+    options = RunOptions.parse(model, inputs, _places(given), **given)
     result = run(options, terminal.progress())
     show.result(result, as_json)
     sys.exit(1 if result.conclusion == "inconclusive" else 0)
@@ -98,9 +98,9 @@ def demo(as_json: bool, **given: Any) -> None:
     """
     from ..._env.workspace import file_errors_explained
     from ..._model.demo import write_demo
-    from ..._search.start import RUNS
+    from ..._search.options import RUN_FOLDERS
 
-    given["out"] = given["out"] or RUNS / "demo"
+    given["out"] = given["out"] or RUN_FOLDERS / "demo"
     given["sources"] = given["sources"] or (() if given["dlls"] else ("pypi",))
     with file_errors_explained():
         model, inputs = write_demo(given["out"])
@@ -119,11 +119,11 @@ def check(model: Path | None, inputs: tuple[str, ...], as_json: bool, **given: A
 
     Exits with 0 for good, 1 for bad and 125 for untestable, as `git bisect run` expects.
     """
-    from ..._search.options import Options
+    from ..._search.options import RunOptions
     from ..check import check
     from . import show, terminal
 
-    options = Options.parse(model, inputs, _places(given), **given)
+    options = RunOptions.parse(model, inputs, _places(given), **given)
     found = check(options, terminal.progress())
     show.check(found, as_json)
     sys.exit(found.exit_code)
@@ -162,9 +162,9 @@ def report(
     Several run folders of one model merge into one matrix. Nothing is ever posted.
     """
     from ..report import report
-    from . import show
+    from . import show, terminal
 
-    show.report(report(run_dirs, out, include_model=include_model), as_json)
+    show.report(report(run_dirs, out, terminal.progress(), include_model=include_model), as_json)
 
 
 @cli.command()
@@ -188,7 +188,7 @@ def pin(what: str | None, check: bool, no_proof: bool, as_json: bool, **given: A
 
     places, progress = _places(given), terminal.progress()
     if not check:
-        show.pinned(pin(what, places, progress, prove=not no_proof, **given), as_json)
+        show.pinned(pin(what, places, progress, with_proof=not no_proof, **given), as_json)
         return
     if what or given["out"]:
         raise InputError(

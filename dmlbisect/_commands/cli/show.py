@@ -9,16 +9,11 @@ from typing import Any
 
 import click
 
-from ..._report.words.trials import (
-    error_size,
-    in_release_order,
-    label,
-    reason_after,
-    verdict_summary,
-)
 from ..._report.write import Written
+from ..._search.axes import axis_named
+from ..._search.axis import Axis
+from ..._search.trials import error_size, in_release_order, reason_after, verdict_summary
 from ..._trial.log.result import Check, Result, Trial
-from ..._trial.setup import heading_of
 from ..._util.text import shortened, size
 from ..doctor import Item
 from ..inventory import Contents, Listed
@@ -32,10 +27,10 @@ def result(found: Result, as_json: bool) -> None:
     if as_json:
         click.echo(found.to_json())
         return
-    shown: list[Trial] = []
+    axis, shown = axis_named(found.axis), list[Trial]()
     for under in dict.fromkeys(trial.under for trial in found.trials):
-        click.echo(f"\n{under}" + ("" if found.axis == "adapter" else f" on {found.adapter}"))
-        _values([trial for trial in found.trials if trial.under == under], found.axis, shown)
+        click.echo(f"\n{under}" + ("" if axis.varies_gpu else f" on {found.adapter}"))
+        _values([trial for trial in found.trials if trial.under == under], axis, shown)
     click.secho(f"\n{found.headline}", bold=True)
     _notes(found.notes)
     click.echo(f"\nRun folder, with report.html, report.md and report.zip: {found.run_dir}")
@@ -144,17 +139,17 @@ def cache(contents: Contents, as_json: bool) -> None:
     click.echo(f"onnxruntime: {', '.join(contents.onnxruntime) or 'none'}")
 
 
-def _values(trials: Sequence[Trial], axis: str, shown: list[Trial]) -> None:
+def _values(trials: Sequence[Trial], axis: Axis, shown: list[Trial]) -> None:
     rows = []
     for value in in_release_order(trial.value for trial in trials):
         own = [trial for trial in trials if trial.value == value]
         worst = max(own, key=lambda trial: (trial.max_abs_error or 0, bool(trial.reason)))
         size = error_size(worst.max_abs_error)
         rows.append(
-            (label(worst, axis), verdict_summary(own), size, reason_after(worst, shown, axis))
+            (axis.label(worst), verdict_summary(own), size, reason_after(worst, shown, axis))
         )
         shown.append(worst)
-    table((heading_of(axis), "Verdict", "Max error", "Reason"), rows)
+    table((axis.title, "Verdict", "Max error", "Reason"), rows)
 
 
 def _notes(notes: Sequence[str]) -> None:

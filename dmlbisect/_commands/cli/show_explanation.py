@@ -1,16 +1,20 @@
 """Prints what `explain` found."""
 
 import textwrap
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import click
 
+from ..._env.places import Places
+from ..._judge.verdict import Verdict
+from ..._report import explained
 from ..._report.lines import lines_for
-from ..._report.words import explained
+from ..._search.axes import DEFAULT_AXIS, axis_named
+from ..._search.options import RunOptions
 from ..._trial.log.explanation import ExplanationRecord, Workaround
 from ..._trial.log.folder import SMALL_INPUTS, SMALL_MODEL, RunFolder
-from ..._util.text import command_line, flag_words, shortened, size
+from ..._util.text import command_line, shortened, size
 from .show import print_json
 from .terminal import table
 
@@ -20,7 +24,7 @@ _MOST_NODES = 30
 def explanation(
     folder: RunFolder, found: ExplanationRecord, cache: Path | None, as_json: bool
 ) -> None:
-    next_command = command_line(["dmlbisect", *_next(folder, found, cache)])
+    next_command = _next(folder, found, cache)
     model, inputs = folder.path / SMALL_MODEL, folder.path / SMALL_INPUTS
     theirs = Path(folder.answer().reference.model)
 
@@ -82,16 +86,14 @@ def explanation(
     click.echo(f"\nNext: {next_command}")
 
 
-def _next(folder: RunFolder, found: ExplanationRecord, cache: Path | None) -> list[str]:
-    """An older onnxruntime may run the small model where it could not run the user's."""
+def _next(folder: RunFolder, found: ExplanationRecord, cache: Path | None) -> str:
+    """Suggest a run of the small model where an older onnxruntime could not run the user's."""
     answer = folder.answer()
-    result, asked = answer.result, answer.asked
-    if (result.axis, result.conclusion) != (
-        "directml",
-        "inconclusive",
-    ) or found.ending != "minimal":
-        return ["report", str(folder.path)]
-    flags: list[tuple[str, object]] = [("--inputs", folder.path / SMALL_INPUTS)]
-    flags += [("--fault", result.fault), ("--adapter", answer.setup.adapter.index or None)]
-    flags += [*(("--source", source) for source in asked.sources), ("--cache", cache)]
-    return ["run", str(folder.path / SMALL_MODEL), *flag_words(flags)]
+    result, gpu = answer.result, answer.setup.adapter.index
+    if (result.axis, result.conclusion, found.ending) != (DEFAULT_AXIS, "inconclusive", "minimal"):
+        return command_line(["dmlbisect", "report", str(folder.path)])
+    inputs, places = (str(folder.path / SMALL_INPUTS),), Places(answer.asked.sources, cache=cache)
+    options = RunOptions(folder.path / SMALL_MODEL, inputs, places, axis_named(DEFAULT_AXIS))
+    return replace(
+        options, fault=Verdict(result.fault), adapter=str(gpu) if gpu else None
+    ).command_line()

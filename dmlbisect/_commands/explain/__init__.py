@@ -1,1 +1,1 @@
-"""From a finished run to its guilty nodes, a small model and workarounds."""
+"""The `explain` command, which finds the guilty nodes, a small model and workarounds."""

@@ -1,90 +1,87 @@
-"""The `explain` command."""
+"""Opens a finished run again, and explains its fault."""
 
 import math
 import time
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 from ..._env.obtain import places_for
 from ..._env.places import Places
 from ..._env.providers import PROVIDERS
-from ..._env.workspace import Workspace, open_workspace
+from ..._env.workspace import open_workspace
 from ..._report.write import write_reports
-from ..._search.options import Options
 from ..._search.reduce.fault import Fault, fault_of, require_fault
-from ..._trial.case import Bench
-from ..._trial.compute import reference_for
-from ..._trial.finished import FinishedRun, adapter_for, reopen
+from ..._search.reduce.predicate import Problem
+from ..._trial.case import TestCase
+from ..._trial.log.answer import AnswerRecord
 from ..._trial.log.explanation import ExplanationRecord
 from ..._trial.log.folder import SMALL_MODEL, RunFolder
 from ..._trial.log.records import METHOD
-from ..._trial.worker.protocol import Adapter
+from ..._trial.make_case import adapter_for, make_case, reopen_case
+from ..._trial.runner import Runner
 from ..._util.errors import InputError
 from ..._util.progress import Progress
-from .crew import Crew
-from .shrinking import Shrinking
-from .workarounds import Trier
+from ..._util.version import Version
+from .reduction import Reduction
+from .workarounds import workarounds
 
 
 def explain(
     run_dir: Path, places: Places, progress: Progress, *, budget: float | None, adapter: str | None
 ) -> tuple[RunFolder, ExplanationRecord]:
-    """After Ctrl-C, the record's ending says so."""
+    """After Ctrl-C, the record that is returned has the ending "interrupted"."""
     if budget is not None and not budget > 0:
         raise InputError(f"--budget {budget} is out of range.\nGive a number of seconds above 0.")
     started = time.monotonic()
-    deadline = started + (budget or math.inf)
     require_fault(RunFolder.read(run_dir).answer())
     with RunFolder.open(run_dir, progress) as folder:
-        run = reopen(folder)
-        if run.model.path.is_relative_to(work := (folder.path / SMALL_MODEL).parent):
+        answer, case = folder.answer(), reopen_case(folder)
+        if case.model.path.is_relative_to(work := (folder.path / SMALL_MODEL).parent):
             raise InputError(
                 f"The run's model is in {work}, which `explain` overwrites.\n"
                 "Run it into another folder, with --out, and explain that."
             )
-        places, provider = places_for(run.answer.asked.sources, places), run.answer.result.provider
+        places, provider = places_for(answer.asked.sources, places), answer.result.provider
         with open_workspace(places, progress, PROVIDERS[provider]) as space:
             space.prepare_host()
-            fault = fault_of(space, run.answer, run.model)
+            fault = fault_of(runner := Runner(space), answer, case.model)
             progress.say(f"Bad: {fault.bad}. Good: {fault.good or 'only the CPU'}.")
-            with closing(Crew(space, fault, run.answer.reference)) as crew:
-                with progress.working("Starting the workers"):
-                    adapters = crew.adapters()
-                fault = fault.on(adapter_for(adapters, adapter, fault.bad.runtime, run), adapters)
-                bench = _bench(space, run, fault, adapters, crew)
-                record = Shrinking(bench, run.answer, fault, crew, deadline).finish(started)
-                if record.ending != "interrupted":
-                    trier = Trier(bench, run.answer, fault, crew, deadline)
-                    gpu = space.host_facts.real_adapter or bench.adapter.name
-                    record = replace(record, tried_on=f"{fault.bad} on {gpu}")
-                    record = _with_workarounds(record, trier)
+            adapters = runner.adapters(fault.bad.runtime)
+            gpu = adapter_for(adapters, adapter, fault.bad.runtime, answer.setup.adapter)
+            fault, deadline = fault.on(gpu, adapters), started + (budget or math.inf)
+            problem = _problem(runner, case, answer, fault, deadline)
+            record = Reduction(problem, answer).finish(started)
+            if record.ending != "interrupted":
+                name = space.host_facts.real_adapter or gpu.name
+                record = replace(record, tried_on=f"{fault.bad} on {name}")
+                sites = [[node.index for node in site] for site in record.sites or [record.guilty]]
+                try:
+                    for found in workarounds(problem, answer.trials, adapters, sites):
+                        record = replace(record, workarounds=(*record.workarounds, found))
+                except KeyboardInterrupt:
+                    record = replace(record, ending="interrupted")
             folder.append(record)
             write_reports([folder], folder.path, include_model=False)
             return folder, record
 
 
-def _bench(
-    space: Workspace, run: FinishedRun, fault: Fault, adapters: list[Adapter], crew: Crew
-) -> Bench:
-    answer, model = run.answer, run.model
-    asked, runtime, gpu = answer.asked, fault.bad.runtime, fault.bad.setup.adapter
-    options = Options(
-        model.path, (), space.places, tolerance=asked.tolerance, timeout=asked.timeout
+def _problem(
+    runner: Runner, case: TestCase, answer: AnswerRecord, fault: Fault, deadline: float
+) -> Problem:
+    """Start the workers side by side, since a start takes seconds."""
+    record, good, runtime = (
+        answer.reference,
+        fault.good,
+        Version.parse(answer.reference.onnxruntime),
     )
-    reference = answer.reference
-    if reference.method != METHOD:
-        source = crew.source(fault)
-        reference = reference_for(space, run.folder, model, reference.inputs, source, asked.timeout)
-    return Bench(space, run.folder, options, model, runtime, gpu, adapters, reference)
-
-
-def _with_workarounds(record: ExplanationRecord, trier: Trier) -> ExplanationRecord:
-    try:
-        for workaround in trier.all(
-            [[n.index for n in site] for site in record.sites or [record.guilty]]
-        ):
-            record = replace(record, workarounds=(*record.workarounds, workaround))
-    except KeyboardInterrupt:
-        return replace(record, ending="interrupted")
-    return record
+    for setup in fault.setups:
+        runner.warm_up(setup)
+    # The reference's own runtime is used, since an older one's CPU may be wrong.
+    source = good if good and record.directml else runtime
+    runner.reuse_for_references(source, good if good and good.runtime == runtime else None)
+    if record.method != METHOD:
+        given = source, answer.asked.tolerance, answer.asked.timeout
+        case = make_case(runner, case.folder, case.model, record.inputs, *given)
+    # A good size decided the run's close calls, and can't be tried beside a candidate.
+    reference = replace(case.reference, vouched=bool(answer.good and not good))
+    return Problem(runner, replace(case, reference=reference), fault, source, deadline)

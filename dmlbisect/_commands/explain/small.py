@@ -1,6 +1,5 @@
 """Saves the small case in the run folder, and confirms it in fresh processes."""
 
-from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,29 +10,28 @@ from ..._judge.verdict import Verdict
 from ..._model import weights
 from ..._model.inputs.arrays import npz_bytes
 from ..._model.model import load, read_model
-from ..._report.outputs import Judged, describe_outputs
+from ..._report.outputs import describe_outputs
 from ..._search.reduce import anonymise
 from ..._search.reduce.case import Case
 from ..._search.reduce.fault import Fault
-from ..._trial.case import Bench
-from ..._trial.compute import kept, reference_for
+from ..._search.reduce.predicate import Problem
+from ..._trial.case import TestCase
+from ..._trial.compute import keep_inputs
 from ..._trial.log.answer import OutputRecord
 from ..._trial.log.explanation import SmallCase
 from ..._trial.log.folder import SMALL_INPUTS, SMALL_MODEL
 from ..._trial.log.records import TrialRecord
-from ..._trial.opinions import opinions_on
-from ..._trial.trial import ModelRig
+from ..._trial.make_case import make_case
 from ..._util import files
 from ..._util.errors import InputError
 from ..._util.text import listed
-from .crew import Crew
 
 _QUICK_BYTES, _PROTOBUF_BYTES = 16 << 20, 1 << 30
 _LONGEST_TEXT = 20_000
 
 
 def save(case: Case, fault: Fault, run_dir: Path, *, final: bool = False) -> bool:
-    """Returns whether the model stands alone, or still needs the file of weights beside it."""
+    """Save `case`, and return whether its model is whole without the file of weights."""
     model, path = fault.runnable(case.model()), run_dir / SMALL_MODEL
     whole = weights.make_whole(model, path.parent, _PROTOBUF_BYTES if final else _QUICK_BYTES)
     with files.replacing(path) as graph, files.replacing(run_dir / SMALL_INPUTS) as inputs:
@@ -48,38 +46,34 @@ class Confirmed:
     opinion: str = ""
 
 
-def confirm(bench: Bench, fault: Fault, crew: Crew, case: Case) -> Confirmed | None:
-    """Run the saved model as `run` would. Returns None if the fault is gone."""
-    space, folder = bench.space, bench.folder
-    model = read_model(folder.path / SMALL_MODEL)
-    inputs, source = kept(folder, [dict(case.feed)]), crew.source(fault)
+def confirm(problem: Problem, case: Case) -> Confirmed | None:
+    """Run the saved model as `run` would, and return None if the fault is gone."""
+    runner, fault, whole = problem.runner, problem.fault, problem.case
+    folder, like = whole.folder, whole.reference
+    model, inputs = read_model(folder.path / SMALL_MODEL), keep_inputs(folder, [dict(case.feed)])
     try:
-        reference = reference_for(space, folder, model, inputs, source, bench.options.timeout)
+        small = make_case(
+            runner, folder, model, inputs, problem.source, like.tolerance, whole.timeout
+        )
     except InputError:
         return None
-    small = replace(bench, model=model, reference=reference)
-    rig, records = ModelRig(small), []
-    for kit in fault.kits:
-        with closing(crew.fresh(kit)) as worker:
-            records.append(rig.run(kit, None if kit == fault.good else fault.baseline, worker.run))
-    measured = list(map(rig.measure, records))
-    trials = [Judged("", *each) for each in zip(records, measured, judge(measured), strict=True)]
-    for kit, trial in zip(fault.kits, trials, strict=True):
-        verdict = fault.seen_as(trial.judgement.verdict, trial.record.ending)
-        if verdict is not (Verdict.GOOD if kit == fault.good else fault.verdict):
+    small = replace(small, reference=replace(small.reference, vouched=like.vouched))
+    outcomes = [
+        runner.trial(small, s, baseline=fault.baseline_for(s), log="write") for s in fault.setups
+    ]
+    trials = [*zip(outcomes, judge([outcome.measurement for outcome in outcomes]), strict=True)]
+    for setup, (outcome, judgement) in zip(fault.setups, trials, strict=True):
+        if fault.seen_as(judgement.verdict, outcome.record.ending) is not fault.expected_on(setup):
             return None
-    doubtful = fault.verdict is Verdict.WRONG and not (fault.good or bench.options.tolerance)
-    return Confirmed(
-        describe_outputs(small.yardstick, trials, fault.bad.setup),
-        _opinion(small, records[0], crew) if doubtful else "",
-    )
+    doubtful = fault.verdict is Verdict.WRONG and not (fault.good or like.tolerance)
+    opinion = _opinion(small, outcomes[0].record) if doubtful else ""
+    return Confirmed(describe_outputs(small.reference, trials, fault.bad), opinion)
 
 
-def _opinion(small: Bench, bad: TrialRecord, crew: Crew) -> str:
-    """With no good release, nothing else vouches for the CPU."""
-    record = opinions_on(small.space, small.folder, small.model, small.reference, crew.cpu.run)
-    doubting = replace(small, doubted=frozenset(o.label for o in small.yardstick.outputs()))
-    found = judge([doubting.yardstick.measure(bad)])[0]
+def _opinion(small: TestCase, bad: TrialRecord) -> str:
+    """Ask for a second opinion, since no good release vouches for the CPU."""
+    record = small.reference.opinions
+    found = judge([small.doubting(small.reference.outputs()).measure(bad)])[0]
     if found.verdict is not Verdict.WRONG:
         return f"The provider is not shown wrong on the small model: its {found.reason}."
     if not record.opinions:

@@ -1,149 +1,112 @@
 """Tries each workaround on the user's whole model with the bad DLL.
 
-A standing worker sifts them, and a fresh process confirms and times those that pass.
+A reused worker sifts them, and a fresh process confirms and times those that pass.
 """
 
 import shutil
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ..._env.providers import DIRECTML
 from ..._env.runtime import limits_of
 from ..._faults.barriers import rewrites
 from ..._judge.judgement import Judgement
 from ..._judge.verdict import Verdict
 from ..._model.model import load, read_model
-from ..._model.variants import Variants
-from ..._search.reduce.fault import Fault
+from ..._search.reduce.predicate import Problem
 from ..._trial.adapter import distinct
-from ..._trial.case import Bench
-from ..._trial.compute import feeds, for_reference
-from ..._trial.duel import Side, duel
-from ..._trial.evidence import Ending, how_it_failed
-from ..._trial.log.answer import AnswerRecord
+from ..._trial.compute import for_reference
+from ..._trial.conversion import difference_on_cpu
+from ..._trial.evidence import Ending
 from ..._trial.log.explanation import Workaround
 from ..._trial.log.folder import REWRITTEN
-from ..._trial.pool import Feed
-from ..._trial.reference import RUNS
+from ..._trial.log.records import TrialRecord
 from ..._trial.settings import settings_for
-from ..._trial.standing import StandingWorker
-from ..._trial.worker.protocol import DIRECTML, Adapter, Settings
+from ..._trial.setup import Setup
+from ..._trial.worker.protocol import Adapter
 from ..._util import files
-from .crew import Crew
 
 _NO_TIME = "the time budget was used up"
+Sites = Sequence[Sequence[int]]  # for each place of the fault: the positions of its nodes
 
 
-class Trier:
-    def __init__(
-        self, bench: Bench, answer: AnswerRecord, fault: Fault, crew: Crew, deadline: float
-    ) -> None:
-        self._bench, self._answer, self._fault, self._deadline = bench, answer, fault, deadline
-        self._crew, self._plain = crew, fault.bad.settings
-        self._sieve, self._model = crew.bad, bench.file_for(fault.bad)
-        self._baseline: float | None = None
+def workarounds(
+    problem: Problem, others: Sequence[TrialRecord], adapters: Sequence[Adapter], sites: Sites
+) -> Iterator[Workaround]:
+    """The `others` are the run's trials, which decide a close call."""
+    fault, bad = problem.fault, problem.fault.bad
 
-    def all(self, sites: Sequence[Sequence[int]]) -> Iterator[Workaround]:
-        bench, gpu, plain = self._bench, self._bench.adapter, self._plain
-        lack = _NO_TIME if time.monotonic() > self._deadline else self._measure_baseline()
-        for name, settings, unknown in settings_for(self._fault.bad.runtime):
-            if settings.optimisation or plain.backend == DIRECTML:
-                settings = replace(settings, backend=plain.backend)
-                yield self._attempt(name, settings, gpu, self._model, lack or unknown)
-        for card in (cards := distinct(bench.adapters, gpu)[1:]):
-            name = f"adapter {card.index}, {card.name}"
-            yield self._attempt(name, plain, card, self._model, lack)
-        if not cards:
-            yield Workaround("another adapter", None, "this machine has none", plain, gpu.index)
-        yield self._rewritten(sites, lack)
+    def run(
+        setup: Setup, file: Path | None, *, reuse: bool, timed: bool
+    ) -> tuple[Judgement, Ending]:
+        case = replace(problem.case, file=file, timed=timed, expects_errors=True)
+        worker, baseline = bad if reuse else None, fault.baseline_for(bad)
+        outcome = problem.runner.trial(case, setup, baseline=baseline, reuse=worker, log="none")
+        assert outcome.record.ending
+        return case.reference.judge_beside(others, outcome.measurement), outcome.record.ending
 
-    def _measure_baseline(self) -> str:
-        """Nothing can be said to cure a fault that does not show without it."""
-        timed = replace(self._plain, timed=True)
-        plain = self._sieve, timed, self._bench.adapter, self._model
-        judgement, ending = self._run(*plain)
-        if not self._fault.is_shown(judgement.verdict, ending):
-            self._sieve.close()  # what earlier models left in its memory may hide the fault
-            judgement, ending = self._run(*plain)
-        self._baseline = ending.report.run_seconds
-        shown = self._fault.is_shown(judgement.verdict, ending)
-        return "" if shown else f"{self._fault.bad} is {judgement.verdict.value} here without it"
-
-    def _attempt(
-        self, name: str, settings: Settings, adapter: Adapter, model: Path, lack: str
-    ) -> Workaround:
-        if lack := lack or (_NO_TIME if time.monotonic() > self._deadline else ""):
-            return Workaround(name, None, lack, settings, adapter.index)
-        with self._bench.space.progress.working(f"Trying a workaround: {name}"):
-            judgement, ending = self._run(self._sieve, settings, adapter, model)
-            if judgement.verdict is Verdict.GOOD:
-                with closing(self._crew.fresh(self._fault.bad)) as fresh:
-                    timed = replace(settings, timed=True)
-                    judgement, ending = self._run(fresh, timed, adapter, model)
+    def attempt(name: str, setup: Setup, file: Path | None = None, why_not: str = "") -> Workaround:
+        found = Workaround(name, None, lack or why_not, setup.session, setup.adapter.index)
+        if found.reason or problem.is_out_of_time:
+            return replace(found, reason=found.reason or _NO_TIME)
+        judgement, ending = run(setup, file, reuse=True, timed=False)
+        if judgement.verdict is Verdict.GOOD:
+            judgement, ending = run(setup, file, reuse=False, timed=True)
         if judgement.verdict is not Verdict.GOOD:
+            same = fault.raised and fault.is_shown(judgement.verdict, ending)
             works = False if judgement.verdict.is_failure else None
-            same = self._fault.raised and self._fault.is_shown(judgement.verdict, ending)
-            return Workaround(
-                name, works, "the same error" if same else judgement.reason, settings, adapter.index
+            return replace(
+                found, works=works, reason="the same error" if same else judgement.reason
             )
         seconds = ending.report.run_seconds
-        slowdown = seconds / self._baseline if seconds and self._baseline else None
-        return Workaround(name, True, "", settings, adapter.index, None, seconds, slowdown)
+        slowdown = seconds / plain_seconds if seconds and plain_seconds else None
+        return replace(found, works=True, seconds=seconds, slowdown=slowdown)
 
-    def _rewritten(self, sites: Sequence[Sequence[int]], lack: str) -> Workaround:
-        bench, name = self._bench, "a rewritten model"
-        path, found = bench.folder.path / REWRITTEN, None
-        files.remove(path.parent)
-        if lack:
-            return Workaround(name, None, lack, self._plain, bench.adapter.index)
-        for part in bench.model.parts[1:]:
-            with files.replacing(path.parent / part.relative_to(bench.model.path.parent)) as copy:
-                shutil.copyfile(part, copy)
-        tried = 0
-        for what, model in rewrites(load(bench.model.path), sites):
-            files.write(path, model.SerializeToString())
-            variants = bench.space.variants(read_model(path))
-            runnable = variants.for_trial(limits_of(bench.model, self._fault.bad.runtime))
-            found = self._attempt(f"{name}: {what}", self._plain, bench.adapter, runnable, "")
-            if found.works and not (change := self._change_on_cpu(variants)):
+    # Nothing can be said to cure a fault that does not show without it.
+    lack, plain_seconds = _NO_TIME, None
+    for _ in range(0 if problem.is_out_of_time else 2):
+        judgement, ending = run(bad, None, reuse=True, timed=True)
+        if fault.is_shown(judgement.verdict, ending):
+            lack, plain_seconds = "", ending.report.run_seconds
+            break
+        lack = f"{bad} is {judgement.verdict.value} here without it"
+        problem.runner.retire(bad)  # What earlier models left in its memory may hide the fault.
+    for name, settings, unknown in settings_for(bad.runtime):
+        if settings.optimisation or bad.provider == DIRECTML.key:
+            yield attempt(name, replace(bad, settings=name), None, unknown)
+    for gpu in (gpus := distinct(adapters, bad.adapter)[1:]):
+        yield attempt(f"adapter {gpu.index}, {gpu.name}", replace(bad, adapter=gpu))
+    if not gpus:
+        yield Workaround(
+            "another adapter", None, "this machine has none", bad.session, bad.adapter.index
+        )
+    files.remove((problem.case.folder.path / REWRITTEN).parent)
+    yield attempt("a rewritten model", bad) if lack else _rewritten(problem, sites, attempt)
+
+
+def _rewritten(
+    problem: Problem, sites: Sites, attempt: Callable[[str, Setup, Path], Workaround]
+) -> Workaround:
+    case, bad, name = problem.case, problem.fault.bad, "a rewritten model"
+    path, tried = case.folder.path / REWRITTEN, []
+    for part in case.model.parts[1:]:
+        with files.replacing(path.parent / part.relative_to(case.model.path.parent)) as copy:
+            shutil.copyfile(part, copy)
+    for what, model in rewrites(load(case.model.path), sites):
+        files.write(path, model.SerializeToString())
+        variants = problem.runner.space.variants(read_model(path))
+        found = attempt(
+            f"{name}: {what}", bad, variants.for_trial(limits_of(case.model, bad.runtime))
+        )
+        if found.works:
+            exact = variants.file_of(for_reference(variants.original), "reference")
+            if not difference_on_cpu(problem.runner, case, exact, problem.source):
                 return replace(found, model=REWRITTEN.as_posix())
-            if found.works:
-                found = replace(found, works=False, reason=change, seconds=None, slowdown=None)
-            if found.reason == _NO_TIME:
-                break
-            tried += 1
-        files.remove(path.parent)
-        assert found
-        reason = found.reason if found.reason == _NO_TIME else f"none of {tried} rewrites is good"
-        return replace(found, name=name, reason=reason)
-
-    def _change_on_cpu(self, variants: Variants) -> str:
-        bench, level = self._bench, self._bench.reference.optimisation
-        tasks = [(variants.file_of(for_reference(variants.original), "reference"), self._feeds())]
-        source = self._crew.source(self._fault)
-        with source.run(tasks, bench.timeout, bench.model.arithmetic, level) as (ending, at):
-            if ending.report.stage != "done":
-                return f"on the CPU it {how_it_failed(ending)}"
-            judgement = bench.yardstick.judge_alone(ending, at)
-        return "" if judgement.verdict is Verdict.GOOD else f"on the CPU, {judgement.reason}"
-
-    def _run(
-        self, worker: StandingWorker, settings: Settings, adapter: Adapter, model: Path
-    ) -> tuple[Judgement, Ending]:
-        bench, tasks = self._bench, [(model, self._feeds())]
-        theirs = self._fault.bad
-        kit, timing = replace(theirs, setup=replace(theirs.setup, adapter=adapter)), None
-        if baseline := self._fault.baseline:
-            other = Side(
-                baseline, self._crew.standing(self._fault, baseline).run, bench.file_for(baseline)
-            )
-            own = Side(kit, worker.run, model, settings)
-            timing = duel(own, other, self._feeds(), bench.timeout)
-        with worker.run(tasks, adapter.index, bench.timeout, settings) as (ending, at):
-            record = replace(kit.record(ending), timing=timing)
-            return bench.yardstick.judge_beside(self._answer.trials, record, at), ending
-
-    def _feeds(self) -> list[Feed]:
-        return feeds(self._bench.folder, self._bench.reference.inputs, RUNS)
+        tried.append(found.works)
+        if problem.is_out_of_time:
+            break
+    files.remove(path.parent)
+    works = None if problem.is_out_of_time or tried[-1] is None else False
+    reason = _NO_TIME if problem.is_out_of_time else f"none of {len(tried)} rewrites is good"
+    return Workaround(name, works, reason, bad.session, bad.adapter.index)

@@ -1,1 +1,1 @@
-"""Puts a chosen DirectML.dll into an environment or an application, and takes it out."""
+"""The `pin` and `unpin` commands, which put a chosen DLL into the setup of the user."""

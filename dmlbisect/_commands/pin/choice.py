@@ -1,12 +1,14 @@
-"""Which DLL a version, a run or a pin file stands for."""
+"""Finds the DLL that a version, a run or a pin file stands for."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..._env.cache.release import Release
+from ..._search.axes import DEFAULT_AXIS
 from ..._trial.log.answer import AnswerRecord
 from ..._trial.log.folder import RunFolder
 from ..._util.errors import InputError
+from ..._util.progress import Progress
 from ..._util.version import Version
 from .pinfile import read_pin
 
@@ -20,7 +22,7 @@ class Choice:
     run: tuple[RunFolder, AnswerRecord] | None = None
 
 
-def choose(what: str | None, pin_file: Path | None) -> Choice:
+def choose(what: str | None, pin_file: Path | None, progress: Progress | None = None) -> Choice:
     if pin_file and not what:
         release = read_pin(pin_file).directml
         sources = (release.source,) if release.source else ()
@@ -37,10 +39,10 @@ def choose(what: str | None, pin_file: Path | None) -> Choice:
             f"{what} is neither a version nor a run folder.\n"
             "Give a version such as 1.12.1, a run folder, or --from and a pin file."
         )
-    folder = RunFolder.read(Path(what))
+    folder = RunFolder.read(Path(what), progress)
     answer = folder.answer()
     result = answer.result
-    if result.axis != "directml":
+    if result.axis != DEFAULT_AXIS:
         raise InputError(
             f"The run in {what} is not about the DLL, so there is none to pin. {result.headline}"
             f"\nNext: {result.next_command}"
@@ -52,7 +54,7 @@ def choose(what: str | None, pin_file: Path | None) -> Choice:
         )
     why = f"the newest release that the run showed good, with {result.under}"
     return Choice(
-        Version.parse(good.setup.value("directml")),
+        Version.parse(str(good.setup.directml)),
         why,
         answer.release_in(good),
         answer.asked.sources,

@@ -10,11 +10,14 @@ from ..._env.cache.dlls import RANGED, licence_beside
 from ..._env.cache.release import release_of
 from ..._env.obtain import obtain, places_for
 from ..._env.places import Places
+from ..._env.providers import install_line
 from ..._env.sandbox.installed import Installed, find_installed
 from ..._env.uv import WHEEL
 from ..._env.workspace import Workspace, open_workspace
-from ..._report.words.remarks import install_line
-from ..._trial.finished import FinishedRun, reopen
+from ..._trial.case import TestCase
+from ..._trial.make_case import reopen_case
+from ..._trial.pool import Python
+from ..._trial.runner import Runner
 from ..._util import files
 from ..._util.errors import InputError, NoAnswer
 from ..._util.progress import Progress
@@ -22,7 +25,7 @@ from ..._util.text import command_line
 from ..._util.version import Version
 from .choice import Choice, choose
 from .pinfile import DEFAULT_NAME, Pin, Proof, read_pin, write_pin
-from .proof import Prover, good_wheel
+from .proof import good_wheel, prove, python_and_gpu
 from .recipes import recipes
 from .slot import Slot
 from .target import require_fit, slot_of
@@ -61,9 +64,9 @@ def pin(
     pin_file: Path | None,
     out: Path | None,
     adapter: str | None,
-    prove: bool,
+    with_proof: bool,
 ) -> Pinned:
-    choice = choose(what, pin_file)
+    choice = choose(what, pin_file, progress)
     # A committed file that is being followed is left as it is.
     out = out or (None if pin_file else DEFAULT_NAME)
     if out and out.exists():
@@ -73,25 +76,26 @@ def pin(
         open_slot(space) as (target, slot),
     ):
         require_fit(target, choice.version)
-        proving = prove and target.python is not None
-        run = _finished_run(choice, needed=proving) if prove else None
+        proving = with_proof and target.python is not None
+        case = _case_of(choice, needed=proving) if with_proof else None
         if not proving:
             _require_not_known_bad(choice, target)
         theirs = Path(choice.run[1].result.recommended_dll or "") if choice.run else Path()
         dll = obtain(space, choice.version, choice.release, theirs, whole=True)
-        prover = Prover(space, target, run, adapter) if proving else None
+        runner = Runner(space)
+        python, gpu = python_and_gpu(runner, target, case, adapter) if proving else (None, None)
         made = Pin(release_of(dll, space.store))
         licence = licence_beside(dll.path)
         with slot.pinning(made, dll.path, licence):
-            if prover:
-                if isinstance(proof := prover.prove(dll.sha256), str):
+            if python and gpu:
+                if isinstance(proof := prove(runner, python, gpu, dll, case), str):
                     raise _not_proven(choice, target, f"{proof}. The pin was rolled back")
                 made = replace(made, proof=proof)
             if out:
                 write_pin(out, made)
         slot.settle(made)
         file = str(out or pin_file)
-        wheel = good_wheel(space, run, target, adapter) if run else None
+        wheel = good_wheel(runner, case, target, adapter) if case else None
         return Pinned(
             version=str(choice.version),
             sha256=dll.sha256,
@@ -99,7 +103,7 @@ def pin(
             why=choice.why,
             pin_file=file,
             proof=made.proof,
-            notes=list(_notes(target, slot, prover, made, bool(licence), bool(wheel))),
+            notes=list(_notes(target, slot, python, made, bool(licence), bool(wheel))),
             recipes=recipes(
                 str(choice.version), command_line(["dmlbisect", "pin", "--from", file]), wheel
             ),
@@ -116,11 +120,11 @@ def _require_pin_file(out: Path) -> None:
         ) from None
 
 
-def _finished_run(choice: Choice, *, needed: bool) -> FinishedRun | None:
+def _case_of(choice: Choice, *, needed: bool) -> TestCase | None:
     if choice.run is None or choice.run[1].asked.command:
         return None
     try:
-        return reopen(choice.run[0])
+        return reopen_case(choice.run[0])
     except InputError as error:
         if not needed:
             return None
@@ -152,12 +156,12 @@ def _not_proven(choice: Choice, target: Installed, what: str) -> NoAnswer:
 
 
 def _notes(
-    target: Installed, slot: Slot, prover: Prover | None, made: Pin, licence: bool, wheel: bool
+    target: Installed, slot: Slot, python: Python | None, made: Pin, licence: bool, wheel: bool
 ) -> Iterator[str]:
-    if prover is None:
+    if python is None:
         why = "as asked" if target.python else "since no Python belongs to that folder"
         yield f"Nothing was run, {why}, so there is no proof that this DLL loads."
-    elif not prover.is_their_python:
+    elif python.isolated:
         yield "That Python can't run on this host, so the proof used the host's, on its packages."
     if made.directml.check == RANGED:
         yield "Only the DLL's CRC was checked. Without --offline, pin checks its package's hash."

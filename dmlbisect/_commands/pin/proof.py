@@ -1,118 +1,101 @@
 """Shows, in a fresh process, that an environment loads a DLL and is right with it."""
 
 import re
+from dataclasses import replace
 
 from ..._env import history
+from ..._env.cache.dlls import Dll
 from ..._env.pe import dll_version
 from ..._env.runtime import newest_of, too_new
 from ..._env.sandbox.installed import Installed
-from ..._env.workspace import Workspace
 from ..._judge.judgement import Judgement
 from ..._judge.verdict import Verdict
-from ..._trial.compute import feeds
-from ..._trial.evidence import Ending, Wanted, lack_of_evidence
-from ..._trial.finished import FinishedRun, adapter_for
-from ..._trial.log.records import TrialRecord
-from ..._trial.pool import Python, list_adapters, python_in, run_worker
-from ..._trial.reference import RUNS, Yardstick
+from ..._trial.case import TestCase
+from ..._trial.evidence import Ending, lack_of_evidence
+from ..._trial.make_case import adapter_for
+from ..._trial.pool import Python
+from ..._trial.runner import Runner
 from ..._trial.setup import Setup
 from ..._trial.worker.protocol import Adapter
-from ..._util import files
 from ..._util.errors import MachineError
 from ..._util.version import Version
 from .pinfile import Proof
 
 
-class Prover:
-    """Made before anything is changed, so that a machine that can't prove is told in time."""
+def python_and_gpu(
+    runner: Runner, target: Installed, case: TestCase | None, adapter: str | None
+) -> tuple[Python, Adapter]:
+    """Find what the proof will run on, so that a machine that can't prove fails before a change."""
+    used = case.folder.answer().setup.adapter if case else None
+    try:
+        python, adapters = _python_of(runner, target)
+        return python, adapter_for(adapters, adapter, target.onnxruntime, used)
+    except MachineError as error:
+        advice = "To pin without the proof, as on a build machine, give --no-proof."
+        raise MachineError(f"{error}\n{advice}") from None
 
-    def __init__(
-        self, space: Workspace, target: Installed, run: FinishedRun | None, adapter: str | None
-    ) -> None:
-        self._space, self._run = space, run
-        try:
-            self._python, adapters = _python_of(space, target)
-            self.adapter = adapter_for(adapters, adapter, target.onnxruntime, run)
-        except MachineError as error:
-            raise MachineError(
-                f"{error}\nTo pin without the proof, as on a build machine, give --no-proof."
-            ) from None
 
-    @property
-    def is_their_python(self) -> bool:
-        return not self._python.isolated
-
-    def prove(self, sha256: str) -> Proof | str:
-        """The proof, or what went wrong."""
-        facts = self._space.host_facts
-        with self._space.progress.working("Proving the pin in a fresh process"):
-            judgement, ending = _try(self._space, self._python, self.adapter, sha256, self._run)
-        if judgement.verdict is not Verdict.GOOD:
-            return f"the verdict there is {judgement.verdict.value} ({judgement.reason})"
-        return Proof(
-            onnxruntime=ending.report.onnxruntime,
-            adapter=facts.real_adapter or self.adapter.name,
-            driver=self.adapter.driver,
-            host=facts.name,
-            model_sha256=self._run.model.sha256 if self._run else None,
-        )
+def prove(
+    runner: Runner, python: Python, gpu: Adapter, dll: Dll, case: TestCase | None
+) -> Proof | str:
+    """Return the proof, or else what went wrong."""
+    setup, host = Setup("", str(dll.version), gpu), runner.space.host_facts
+    runner.installations.provide(setup, dll, python)
+    with runner.space.progress.working("Proving the pin in a fresh process"):
+        judgement, ending = _try(runner, setup, case)
+    if judgement.verdict is not Verdict.GOOD:
+        return f"the verdict there is {judgement.verdict.value} ({judgement.reason})"
+    name, model = host.real_adapter or gpu.name, case.model.sha256 if case else None
+    return Proof(ending.report.onnxruntime, name, gpu.driver, host.name, model)
 
 
 def good_wheel(
-    space: Workspace, run: FinishedRun, target: Installed, adapter: str | None
+    runner: Runner, case: TestCase, target: Installed, adapter: str | None
 ) -> tuple[Version, Version] | None:
-    """The newest wheel that ships a good release and passes a trial as it is, and that release."""
-    result = run.answer.result
-    trials = [trial for trial in result.trials if trial.onnxruntime == result.onnxruntime]
+    """Return the newest wheel that ships a good release and passes a trial, and that release."""
+    space, answer = runner.space, case.folder.answer()
+    trials = [t for t in answer.result.trials if t.onnxruntime == answer.result.onnxruntime]
     good = {t.value for t in trials} - {t.value for t in trials if t.verdict != "good"}
     shipping = [series for series in reversed(history.SERIES) if str(series.directml) in good]
     try:
-        if space.host.missing():
-            return None
-        for series in shipping[:2]:
-            if (wheel := newest_of(space, series)) and not too_new(run.model, wheel):
-                box = space.sandboxes.get(wheel)
-                python = python_in(space, box)
-                gpu = adapter_for(list_adapters(space, python), adapter, target.onnxruntime, run)
-                with space.progress.working(f"Trying the wheel {wheel} as it is"):
-                    judgement, _ = _try(space, python, gpu, files.digest(box.own_dll), run)
-                if judgement.verdict is Verdict.GOOD:
-                    return wheel, dll_version(box.own_dll)
+        for series in () if space.host.missing() else shipping[:2]:
+            if (wheel := newest_of(space, series)) and not too_new(case.model, wheel):
+                adapters, used = runner.adapters(wheel), answer.setup.adapter
+                setup = Setup(
+                    str(wheel), None, adapter_for(adapters, adapter, target.onnxruntime, used)
+                )
+                if _try(runner, setup, case)[0].verdict is Verdict.GOOD:
+                    return wheel, dll_version(space.sandboxes.get(wheel).own_dll)
     except MachineError as error:
         space.progress.say(f"No wheel could be tried: {str(error).splitlines()[0]}")
     return None
 
 
-def _try(
-    space: Workspace, python: Python, adapter: Adapter, sha256: str, run: FinishedRun | None
-) -> tuple[Judgement, Ending]:
-    if run is None:
-        with run_worker(space, python, [], adapter.index, timeout=120) as (ending, _):
-            lack = lack_of_evidence(ending, Wanted(sha256, adapter))
-            return Judgement(Verdict.UNTESTABLE, lack) if lack else Judgement(Verdict.GOOD), ending
-    answer = run.answer
-    yardstick = Yardstick(run.folder, answer.reference, answer.asked.tolerance)
-    fixed = answer.reference.fixed_random  # an older run has left its random outputs out
-    model = space.variants(run.model).for_trial(None) if fixed else run.model.path
-    tasks = [(model, feeds(run.folder, answer.reference.inputs, RUNS))]
-    with run_worker(space, python, tasks, adapter.index, answer.asked.timeout) as (ending, at):
-        record = TrialRecord("", Setup("", None, adapter), "", sha256, ending)
-        return yardstick.judge_beside(answer.trials, record, at), ending
+def _try(runner: Runner, setup: Setup, case: TestCase | None) -> tuple[Judgement, Ending]:
+    if case is None:
+        with runner.execute(setup) as result:
+            lack = lack_of_evidence(result.ending, setup, runner.installations.sha256(setup))
+        return Judgement(Verdict.UNTESTABLE if lack else Verdict.GOOD, lack or ""), result.ending
+    # A run of the first release left random outputs out, and did not fix their values.
+    case = case if case.reference.record.fixed_random else replace(case, file=case.model.path)
+    outcome, others = runner.trial(case, setup, log="none"), case.folder.answer().trials
+    assert outcome.record.ending
+    return case.reference.judge_beside(others, outcome.measurement), outcome.record.ending
 
 
-def _python_of(space: Workspace, target: Installed) -> tuple[Python, list[Adapter]]:
-    """Their Python, with all that it loads at start. Else the host's, on their packages."""
+def _python_of(runner: Runner, target: Installed) -> tuple[Python, list[Adapter]]:
+    """Return the user's Python if it runs here, or else the host's on the user's packages."""
     assert target.python
     assert target.site
     theirs = Python(target.python, isolated=False)
     wheels = "".join(w.read_text() for w in target.site.glob("onnxruntime_directml-*/WHEEL"))
     minor = int(match[1]) if (match := re.search(r"Tag: cp3(\d+)", wheels)) else 11
-    own = space.host.own_python(range(minor, minor + 1))
+    own = runner.space.host.own_python(range(minor, minor + 1))
     if own is None or target.python.suffix.lower() == ".exe":
         try:
-            return theirs, list_adapters(space, theirs)
+            return theirs, runner.adapters_seen_by(theirs)
         except MachineError:
             if own is None:
                 raise
     stand_in = Python(own[1], (target.site,))
-    return stand_in, list_adapters(space, stand_in)
+    return stand_in, runner.adapters_seen_by(stand_in)

@@ -1,7 +1,7 @@
 """The lines that make the same pin where dmlbisect does not put the file."""
 
 from ..._env import history
-from ..._report.words.remarks import install_line
+from ..._env.providers import install_line
 from ..._util.version import Version
 
 _PACKAGE = "Microsoft.AI.DirectML"

@@ -3,12 +3,11 @@
 import math
 from dataclasses import dataclass
 
+from ..._search.trials import error_size, in_release_order
 from ..._trial.log.answer import OutputRecord
-from ..._trial.setup import heading_of
-from ..run import Run
-from ..words.trials import error_size, in_release_order
+from ..run import ReportedRun
 
-LEFT, TOP, BOTTOM, ZERO = 64, 44, 214, 236  # a row above TOP holds trials without a size
+LEFT, TOP, BOTTOM, ZERO = 64, 44, 214, 236  # A row above TOP holds trials without a size.
 _STEP, _LEAST_WIDTH = 72, 760
 
 
@@ -30,7 +29,7 @@ class Chart:
     along: str
 
 
-def chart_of(run: Run, output: OutputRecord) -> Chart:
+def chart_of(run: ReportedRun, output: OutputRecord) -> Chart:
     found: dict[str, list[tuple[str, float | None]]] = {}
     for n, (trial, error) in enumerate(zip(run.result.trials, output.errors, strict=True)):
         if trial.under == run.result.under:
@@ -59,10 +58,10 @@ def chart_of(run: Run, output: OutputRecord) -> Chart:
     powers = range(high, low - 1, -math.ceil((high - low) / 8))
     ticks = [(round(TOP + (high - p) / (high - low) * (BOTTOM - TOP), 1), f"1e{p}") for p in powers]
     band = height(output.floor) if output.floor else None
-    return Chart(width, [*ticks, (ZERO, "0")], band, marks, run.scrub(heading_of(run.result.axis)))
+    return Chart(width, [*ticks, (ZERO, "0")], band, marks, run.scrub(run.axis.title))
 
 
 def _short(value: str) -> str:
-    """Fits under a mark."""
+    """Shorten a value so that it fits under a mark."""
     words = value.replace("optimisations", "opt.").replace("graph ", "").replace("commands", ".")
     return words[-14:]

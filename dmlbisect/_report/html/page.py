@@ -7,11 +7,10 @@ from functools import cache
 import jinja2
 
 from ..._trial.log.answer import OutputRecord
-from ..._trial.setup import heading_of
 from ..._util.text import shortened
 from ..issue.blocks import Issue
 from ..issue.tables import place_of
-from ..run import Run
+from ..run import ReportedRun
 from . import chart, pictures
 
 _MOST_PICTURES = 24
@@ -38,7 +37,7 @@ def _template() -> jinja2.Template:
     return templates.get_template("page.html")
 
 
-def render(runs: Sequence[Run], issue: Issue, link: str, *, with_values: bool) -> str:
+def render(runs: Sequence[ReportedRun], issue: Issue, link: str, *, with_values: bool) -> str:
     shown = [(run, output) for run in runs for output in _outputs(run)]
     return _template().render(
         issue=issue,
@@ -51,8 +50,8 @@ def render(runs: Sequence[Run], issue: Issue, link: str, *, with_values: bool) -
     )
 
 
-def _outputs(run: Run) -> Iterator[OutputRecord]:
-    """The wrong ones, or else the one that comes nearest to its limit."""
+def _outputs(run: ReportedRun) -> Iterator[OutputRecord]:
+    """Yield the wrong outputs, or else the one that comes nearest to its limit."""
 
     def nearness(output: OutputRecord) -> float:
         return max(filter(None, output.errors), default=0) / (output.floor or 1)
@@ -60,14 +59,12 @@ def _outputs(run: Run) -> Iterator[OutputRecord]:
     yield from run.wrong_outputs or sorted(run.answer.outputs, key=nearness, reverse=True)[:1]
 
 
-def _figure(run: Run, output: OutputRecord, with_values: bool) -> Figure:
+def _figure(run: ReportedRun, output: OutputRecord, with_values: bool) -> Figure:
     title = f"{run.name_of(output)} {output.dtype}{list(output.shape)}"
     title += f" ({run.label})" if run.label else ""
     where, picture = "", None
     if wrong := output.wrong:
-        where = (
-            f"Wrong elements on {heading_of(run.result.axis)} {wrong.value}: {place_of(output)[0]}."
-        )
+        where = f"Wrong elements on {run.axis.title} {wrong.value}: {place_of(output)[0]}."
         if with_values and wrong.tensor and wrong.damage:
             if run.folder.has(tensors := [wrong.tensor, output.tensor]):
                 worst = wrong.damage.worst[0].index

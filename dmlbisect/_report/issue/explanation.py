@@ -8,17 +8,17 @@ from ..._model import weights
 from ..._trial.log.explanation import ExplanationRecord
 from ..._trial.log.folder import REWRITTEN, SMALL_INPUTS, SMALL_MODEL
 from ..._util import files
+from .. import explained
 from ..lines import lines_for
-from ..run import MODEL_NAME, Run
-from ..words import explained
+from ..run import MODEL_NAME, ReportedRun
 from .blocks import Block, Box, Code, Drawing, Heading, Points, Table, Text
 
 _MOST_DRAWN = 12
 _LARGEST_SMALL = 5_000_000
 
 
-def small_files(run: Run, *, with_user_data: bool) -> list[Path]:
-    """The small model and its inputs, if they are confirmed, unchanged and fit to share."""
+def small_files(run: ReportedRun, *, with_user_data: bool) -> list[Path]:
+    """Return the small model and its inputs, if they are confirmed, unchanged and fit to share."""
     if not run.explanation:
         return []
     small = run.explanation.small
@@ -30,7 +30,7 @@ def small_files(run: Run, *, with_user_data: bool) -> list[Path]:
     return paths if fits and (with_user_data or not small.user_data) else []
 
 
-def blocks(run: Run, *, with_user_data: bool) -> Iterator[Block]:
+def blocks(run: ReportedRun, *, with_user_data: bool) -> Iterator[Block]:
     if not (found := run.explanation):
         return
     rows = [[node.op_type, run.scrub(explained.label(node))] for node in found.guilty]

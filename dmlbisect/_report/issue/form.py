@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from ..._env.providers import CPU
+from ..._search.axes import DEFAULT_AXIS
+from ..._search.axis import Axis
 from ..._trial.log.result import Result
-from ..._trial.setup import has_releases, heading_of
 from ..._util.text import counted, listed
-from ..run import Run
-from ..words.trials import named
+from ..run import ReportedRun
 from . import explanation, tables
 from .blocks import Block, Field, Heading, Issue, Points, Table, Text
 from .steps import Sharing, steps
@@ -16,7 +16,7 @@ _FAULTS = {"wrong": "Wrong outputs", "error": "An error", "crash": "A crash", "h
 _FAULTS["slow"] = "A slowdown"
 
 
-def issue_of(runs: Sequence[Run], sharing: Sharing) -> Issue:
+def issue_of(runs: Sequence[ReportedRun], sharing: Sharing) -> Issue:
     lead = runs[0]
     result, system = lead.result, lead.answer.surroundings.system
     provider = "Default CPU" if lead.provider is CPU else lead.provider.name
@@ -45,22 +45,22 @@ def issue_of(runs: Sequence[Run], sharing: Sharing) -> Issue:
             f"DirectML {dll.version}" if dll else "That of the wheel",
         ),
     ]
-    return Issue(f"[{provider}] {_title(result)}", result.headline, fields)
+    return Issue(f"[{provider}] {_title(result, lead.axis)}", result.headline, fields)
 
 
-def _title(result: Result) -> str:
+def _title(result: Result, axis: Axis) -> str:
     fault = _FAULTS.get(result.fault or "", "")
     fix = f", good again in {result.fixed_in}" if result.fixed_in else ""
-    name = "" if result.axis == "directml" else f"{heading_of(result.axis)} "
-    noun = "release" if has_releases(result.axis) else "setup"
+    name = "" if axis.name == DEFAULT_AXIS else f"{axis.title} "
+    noun = "release" if axis.has_releases else "setup"
     if result.conclusion == "regression":
         names = result.suspects
         some = listed(names) if len(names) < 5 else f"{names[0]} to {names[-1]}"
         since = f"one of {name}{some}" if len(names) > 1 else name + some
-        start = "since" if has_releases(result.axis) else "from"
+        start = "since" if axis.has_releases else "from"
         return f"{fault} {start} {since} ({result.last_good} is good{fix})"
     bad, good = (
-        listed(next(named(t, result.axis) for t in result.trials if t.value == v) for v in each[:1])
+        listed(next(axis.named(t) for t in result.trials if t.value == v) for v in each[:1])
         for each in (result.bad_values, result.good_values)
     )
     return {
@@ -72,15 +72,13 @@ def _title(result: Result) -> str:
     }.get(result.conclusion, f"An inconclusive search for a bad {noun}")
 
 
-def _description(runs: Sequence[Run], sharing: Sharing) -> Iterator[Block]:
+def _description(runs: Sequence[ReportedRun], sharing: Sharing) -> Iterator[Block]:
     lead = runs[0]
     if len(runs) > 1:
         yield Points([f"{run.label}, {run.result.adapter}: {run.result.headline}" for run in runs])
         if any(run.answer.reference.inputs != lead.answer.reference.inputs for run in runs):
             yield Text("The runs had different inputs, so their errors can't be compared.")
-    yield from _section(
-        "Releases" if has_releases(lead.result.axis) else "Trials", tables.matrix(runs)
-    )
+    yield from _section("Releases" if lead.axis.has_releases else "Trials", tables.matrix(runs))
     yield Text("Max error is the largest finite difference from the CPU. x2 means two trials.")
     yield from explanation.blocks(lead, with_user_data=sharing is not Sharing.NOTHING)
     yield from _section("Trials without outputs", tables.failures(runs))
@@ -101,7 +99,7 @@ def _section(heading: str, table: Table) -> list[Block]:
     return [Heading(heading), table] if table.rows else []
 
 
-def _model(run: Run) -> Iterator[str]:
+def _model(run: ReportedRun) -> Iterator[str]:
     outline, scrub = run.answer.outline, run.scrub
     opsets = ", ".join(f"{domain} {version}" for domain, version in outline.opsets.items())
     nodes = counted(sum(outline.operators.values()), "node")

@@ -4,23 +4,22 @@ from collections.abc import Iterator
 from enum import Enum
 
 from ..._env import history
-from ..._env.providers import DIRECTML
+from ..._env.providers import DIRECTML, install_line
 from ..._trial.setup import Setup
 from ..._util.text import command_line, flag_words, listed
 from ..._util.version import Version
-from ..run import MODEL_NAME, Run, input_names, repeat
-from ..words.remarks import install_line
+from ..run import MODEL_NAME, ReportedRun, input_names, repeat
 from . import explanation
 from .blocks import Block, Code, Text
 
 
 class Sharing(Enum):
-    NOTHING = "nothing"  # of the model, its inputs and its outputs
-    VALUES = "values"  # all was asked for, but the model and inputs don't fit in the zip
+    NOTHING = "nothing"  # No part of the model, its inputs or its outputs is shared.
+    VALUES = "values"  # The model and inputs were asked for, and don't fit in the zip.
     ALL = "all"
 
 
-def steps(run: Run, sharing: Sharing) -> Iterator[Block]:
+def steps(run: ReportedRun, sharing: Sharing) -> Iterator[Block]:
     if run.answer.asked.command:
         yield Text(
             "The trials ran the reporter's own program, which is not included. With it as COMMAND, "
@@ -58,13 +57,13 @@ def steps(run: Run, sharing: Sharing) -> Iterator[Block]:
     if not all(output.limit_agrees for output in outputs):
         yield Text("The plain limits in repro.py don't give this run's verdict on every release.")
     yield Text("This repeats the search:")
-    small = [] if result.axis.startswith("dim:") else small  # it has lost the dimension's name
+    small = [] if run.answer.setup.size else small  # The small model has lost the dimension's name.
     yield Code(repeat(run.answer, small[0], small[1:]) if small else result.next_command)
 
 
-def _lines(run: Run, sides: list[Setup], model: str | None) -> Iterator[str]:
-    """The bad side, and then the good one."""
-    answer, axis, installed = run.answer, run.result.axis, None
+def _lines(run: ReportedRun, sides: list[Setup], model: str | None) -> Iterator[str]:
+    """Yield the lines for the bad side, and then those for the good one."""
+    answer, installed, tried = run.answer, None, [trial.setup for trial in run.answer.trials]
     trusted = answer.reference.directml
     for setup in [side for side in sides if side.size == sides[0].size] or [answer.setup]:
         if installed != (installed := setup.onnxruntime):
@@ -73,13 +72,16 @@ def _lines(run: Run, sides: list[Setup], model: str | None) -> Iterator[str]:
             ("--model", model),
             ("--good-dll", trusted and f"{trusted}/DirectML.dll"),
             ("--dll", f"{setup.directml}/DirectML.dll" if setup.directml and sides else None),
-            ("--adapter", setup.adapter.index if axis == "adapter" else None),
-            ("--settings", setup.settings if axis == "settings" else None),
+            ("--adapter", setup.adapter.index if run.axis.varies_gpu else None),
+            (
+                "--settings",
+                setup.session_name if len({s.session_name for s in tried}) > 1 else None,
+            ),
         ]
         yield command_line(["python", "repro.py", *flag_words(flags)], windows=True)
 
 
-def _remarks(run: Run, sides: list[Setup]) -> Iterator[str]:
+def _remarks(run: ReportedRun, sides: list[Setup]) -> Iterator[str]:
     if run.result.fault == "slow":
         yield "repro.py prints the time of one run. Compare the two."
     else:

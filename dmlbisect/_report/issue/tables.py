@@ -6,23 +6,23 @@ import numpy as np
 
 from ..._judge.location import Extent
 from ..._judge.tensor import element
+from ..._search.axes import DEFAULT_AXIS
+from ..._search.trials import error_size, in_release_order, verdict_summary
 from ..._trial.log.answer import OutputRecord
 from ..._trial.log.result import Trial
-from ..._trial.setup import heading_of
-from ..run import Run
-from ..words.trials import error_size, in_release_order, label, verdict_summary
+from ..run import ReportedRun
 from .blocks import Table
 from .changes import change_in
 
 
-def matrix(runs: Sequence[Run]) -> Table:
-    """One row for each value of the axis, and one column for each run and rest of the setup."""
-    axis = runs[0].result.axis
+def matrix(runs: Sequence[ReportedRun]) -> Table:
+    """Give each value of the axis a row, and each run and rest of the setup a column."""
+    axis = runs[0].axis
     columns: dict[str, list[Trial]] = {}
     for run in sorted(runs, key=lambda run: (len(run.label), run.label)):
         for trial in run.result.trials:
             where = f"{run.label}: {trial.adapter}, driver {trial.driver}, " if run.label else ""
-            where = f"{run.label}: " if run.label and axis == "adapter" else where
+            where = f"{run.label}: " if run.label and axis.varies_gpu else where
             columns.setdefault(where + trial.under, []).append(trial)
 
     def cell(trials: list[Trial]) -> str:
@@ -32,16 +32,16 @@ def matrix(runs: Sequence[Run]) -> Table:
         size += "".join(times[:1])
         return verdict_summary(trials) + size if trials else "not tried"
 
-    values = in_release_order(label(trial, axis) for each in columns.values() for trial in each)
+    values = in_release_order(axis.label(trial) for each in columns.values() for trial in each)
     rows = [
-        [value, *(cell([t for t in each if label(t, axis) == value]) for each in columns.values())]
+        [value, *(cell([t for t in each if axis.label(t) == value]) for each in columns.values())]
         for value in values
     ]
-    return Table([heading_of(axis), *columns], rows)
+    return Table([axis.title, *columns], rows)
 
 
-def failures(runs: Sequence[Run]) -> Table:
-    """Why trials gave no outputs, with the releases that share a reason together."""
+def failures(runs: Sequence[ReportedRun]) -> Table:
+    """Say why trials gave no outputs, with the releases that share a reason together."""
     found: dict[tuple[str, str], list[str]] = {}
     for run in runs:
         for trial in run.result.trials:
@@ -49,14 +49,14 @@ def failures(runs: Sequence[Run]) -> Table:
                 setup = _after(run, trial.under)
                 found.setdefault((setup, trial.reason), []).append(trial.value)
     rows = [[", ".join(in_release_order(values)), *key] for key, values in found.items()]
-    return Table([heading_of(runs[0].result.axis), "Under", "What happened"], rows)
+    return Table([runs[0].axis.title, "Under", "What happened"], rows)
 
 
-def _failed_command(run: Run, trial: Trial) -> bool:
+def _failed_command(run: ReportedRun, trial: Trial) -> bool:
     return bool(run.answer.asked.command) and trial.verdict == "wrong"
 
 
-def places(runs: Sequence[Run]) -> Table:
+def places(runs: Sequence[ReportedRun]) -> Table:
     rows = [
         [
             run.name_of(output),
@@ -68,12 +68,12 @@ def places(runs: Sequence[Run]) -> Table:
         for output in run.wrong_outputs
         if output.wrong
     ]
-    heading = heading_of(runs[0].result.axis)
+    heading = runs[0].axis.title
     return Table(["Output", "Type", heading, "Wrong elements", "Worst, with their errors"], rows)
 
 
 def place_of(output: OutputRecord) -> tuple[str, str]:
-    """Which elements are wrong, and which are worst."""
+    """Say which elements are wrong, and which are worst."""
     assert output.wrong
     if not (damage := output.wrong.damage):
         return f"it {output.wrong.words}", "-"
@@ -87,22 +87,15 @@ def place_of(output: OutputRecord) -> tuple[str, str]:
         f"{list(spot.index)} {'NaN or Inf' if spot.error is None else error_size(spot.error)}"
         for spot in damage.worst
     ]
-    return where + ("; on the second run" if "second run" in output.wrong.words else ""), "; ".join(
-        worst
-    )
+    return where + "; on the second run" * output.wrong.second_run, "; ".join(worst)
 
 
-def values(run: Run) -> Table:
-    """The worst elements themselves, which are private."""
+def values(run: ReportedRun) -> Table:
+    """List the values of the worst elements, which are private."""
 
     def rows(output: OutputRecord) -> Iterator[list[str]]:
-        wrong = output.wrong
-        if (
-            wrong
-            and wrong.tensor
-            and wrong.damage
-            and run.folder.has([output.tensor, wrong.tensor])
-        ):
+        wrong, has = output.wrong, run.folder.has
+        if wrong and wrong.tensor and wrong.damage and has([output.tensor, wrong.tensor]):
             arrays = run.folder.tensor(output.tensor), run.folder.tensor(wrong.tensor)
             for spot in wrong.damage.worst:
                 pair = [run.scrub(str(element(array, spot.index))) for array in arrays]
@@ -112,17 +105,17 @@ def values(run: Run) -> Table:
     return Table(["Output", "Element", "CPU", run.provider.name], found)
 
 
-def suspects(run: Run) -> Table:
+def suspects(run: ReportedRun) -> Table:
     result = run.result
     roles = dict.fromkeys(result.suspects, "suspect")
     roles |= {result.fixed_in: "good again"} if result.fixed_in else {}
     rows = [[release, role, change_in(release)] for release, role in roles.items()]
-    rows = rows if result.axis == "directml" else []
+    rows = rows if result.axis == DEFAULT_AXIS else []
     return Table(["DirectML", "Role", "What it changed"], rows)
 
 
-def environments(runs: Sequence[Run]) -> Table:
-    def column(run: Run) -> list[str]:
+def environments(runs: Sequence[ReportedRun]) -> Table:
+    def column(run: ReportedRun) -> list[str]:
         result, around = run.result, run.answer.surroundings
         adapter = f"{result.adapter} (index {run.answer.setup.adapter.index})"
         runtimes = result.onnxruntime or "unknown", result.reference_onnxruntime or "none"
@@ -133,7 +126,7 @@ def environments(runs: Sequence[Run]) -> Table:
     return Table(["Part", *(run.label or "Version" for run in runs)], rows)
 
 
-def loaded_dlls(runs: Sequence[Run]) -> Table:
+def loaded_dlls(runs: Sequence[ReportedRun]) -> Table:
     rows: dict[tuple[str, ...], None] = {}
     trials = [trial for run in runs for trial in run.result.trials if trial.dll_sha256]
     for value in in_release_order(trial.value for trial in trials):
@@ -141,7 +134,7 @@ def loaded_dlls(runs: Sequence[Run]) -> Table:
             nodes = f"{t.provider_nodes} / {t.cpu_nodes}" if t.provider_nodes + t.cpu_nodes else "-"
             rows[value, t.dll_version or "?", t.dll_sha256 or "", nodes] = None
     return Table(
-        [heading_of(runs[0].result.axis), "Loaded", "SHA-256", "Nodes on DirectML / CPU"],
+        [runs[0].axis.title, "Loaded", "SHA-256", "Nodes on DirectML / CPU"],
         list(rows),
     )
 
@@ -153,5 +146,5 @@ def _span(span: Extent) -> str:
     return ("" if whole else f"at {span.count} places ") + f"from {span.first} to {span.last}"
 
 
-def _after(run: Run, text: str) -> str:
+def _after(run: ReportedRun, text: str) -> str:
     return f"{run.label}, {text}" if run.label else text

@@ -1,124 +1,216 @@
 """The main axis: the releases of DirectML."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 from ..._env import history
+from ..._env.providers import install_line
 from ..._env.runtime import limits_of, made_for
 from ..._judge.verdict import Verdict
-from ..._report.words.answer import answer
-from ..._report.words.facts import Facts, OutputFinding
 from ..._trial.conversion import obstacle_to, save_converted
-from ..._trial.log.result import Result
+from ..._trial.installations import oldest_dll
+from ..._trial.log.answer import AnswerRecord
+from ..._trial.log.result import OutputInterval
+from ..._trial.reference import Output
 from ..._trial.setup import Setup
 from ..._util.errors import MachineError
+from ..._util.text import listed_briefly
 from ..._util.version import Version
-from ..bisect import Trials
+from ..answer import Answer, PrivateNote
+from ..finding import Conclusion, Finding
+from ..options import RunOptions
 from ..question import Question
-from ..start import Study
-from ..step_back import NoOlderRuntime, search
-from .baseline import choose_baseline
-from .ordered import question_of, with_gaps
+from ..release_axis import ReleaseAxis, answer_among_releases, mismatch_notes, question_of
+from ..search import Search
+from ..step_back import NoOlderRuntime, solve_with_step_back
 
 _UNKNOWN = Version(())  # the runtime of a program that has none, or hides it
 
 
-@dataclass(frozen=True)
-class _UnderRuntimes:
-    study: Study
-    output: str | None = None  # the label of the one output that is judged
-    ready: dict[Version, str] = field(default_factory=dict)  # older runtimes, and their obstacles
+class DirectMLAxis(ReleaseAxis):
+    heading, varies_dll = "DirectML", True
 
-    def setup(self, runtime: Version, release: Version | None) -> Setup:
-        text = str(release) if release else None
-        return replace(self.study.home, onnxruntime=str(runtime), directml=text)
+    def value(self, setup: Setup) -> str:
+        return str(setup.directml)
 
-    def attempt(self, runtime: Version, release: Version, then: Sequence[Version] = ()) -> None:
-        oldest = history.series_of(runtime).oldest_directml
-        self.study.lab.attempt(self.setup(runtime, release), then=[r for r in then if r >= oldest])
+    def under(self, setup: Setup) -> str:
+        return setup.runtime_name
 
-    def verdicts(self, runtime: Version) -> Trials:
-        lab = self.study.lab
-        setups = {release: self.setup(runtime, release) for release in lab.catalog.versions}
-        return lab.tryer(setups, output=self.output).trials()
+    def search(self, search: Search) -> Answer:
+        options, home, question = search.options, search.home, _question(search)
+        runtime, obstacles = Version.find(home.onnxruntime) or _UNKNOWN, dict[Version, str]()
 
-    def converted_for(self) -> tuple[Version, ...]:
-        """Return the older runtimes that were given a converted model."""
-        usable = (runtime for runtime, obstacle in self.ready.items() if not obstacle)
-        return tuple(r for r in usable if limits_of(self.study.model_bench.model, r))
+        def setups(runtime: Version) -> dict[Version, Setup]:
+            under = replace(home, onnxruntime=str(runtime))
+            return {r: replace(under, directml=str(r)) for r in search.releases.catalog.versions}
 
-    def runtime_for(self, release: Version) -> Version:
-        space = self.study.lab.space
-        try:
-            if not (older := made_for(space, release)):
-                where = "in the cache" if space.places.offline else "on the package index"
-                raise NoOlderRuntime(f"no onnxruntime for DirectML {release} is {where}")
-            if older not in self.ready:
-                space.progress.say(
-                    f"onnxruntime may be too new for DirectML {release}. "
-                    f"Stepping back to onnxruntime {older}."
-                )
-                self.ready[older] = obstacle_to(self.study.model_bench, older)
-            if self.ready[older]:
-                raise NoOlderRuntime(self.ready[older])
-            space.sandboxes.get(older)
-        except MachineError as error:
-            raise NoOlderRuntime(str(error).splitlines()[0]) from None
-        return older
+        def find(question: Question, output: str | None = None) -> Finding[Version]:
+            held = options.ort or options.command or options.fault is Verdict.SLOW
+            older = None if held else partial(_runtime_for, search, obstacles)
+            return solve_with_step_back(
+                question, runtime, lambda r: search.probe(setups(r), output), older
+            )
+
+        own = setups(runtime)
+        good = own[options.good] if options.good else None
+        search = search.with_baseline((own[r] for r in reversed(question.window)), good)
+        for file in search.releases.unusable:
+            search.skip(replace(home, directml=str(file.path)), file.reason)
+        finding, asked = find(question), replace(question, fault=Verdict.WRONG)
+        outputs = {output: find(asked, output.label) for output in _outputs_apart(search)}
+        converted = [
+            r for r, why in obstacles.items() if not why and limits_of(search.model_case.model, r)
+        ]
+        return _in_words(search, question, finding, outputs, converted)
+
+    def leads(self, answer: Answer) -> Iterator[tuple[str, RunOptions]]:
+        yield "the DLL", answer.again(self.name)
+
+    def repeat(self, record: AnswerRecord, options: RunOptions) -> RunOptions:
+        options, trusted = super().repeat(record, options), record.reference.directml
+        return replace(options, good=Version.parse(trusted), span=None) if trusted else options
 
 
-def bisect_directml(study: Study) -> Result:
-    lab, options, releases, home = study.lab, study.options, study.releases, study.home
-    runtime, under = Version.find(home.onnxruntime) or _UNKNOWN, _UnderRuntimes(study)
-    shipped = history.series_of(runtime).directml if home.onnxruntime else releases.own
-    question = question_of(options, lab.catalog.versions, history.DIRECTML_RELEASES, releases.own)
-    ends = Version.parse(lab.space.host_facts.oldest_directml), history.SERIES[-1].oldest_directml
-    too_old = frozenset(release for release in question.releases if ends[0] <= release < ends[1])
-    question = replace(question.under(shipped or _UNKNOWN), too_old=too_old)
-    good = under.setup(runtime, options.good) if options.good else None
-    choose_baseline(study, (under.setup(runtime, r) for r in reversed(question.window)), good)
-    for file in releases.unusable:
-        lab.not_run(replace(home, directml=str(file.path)), file.reason)
-    fixed = options.ort or options.command or options.fault is Verdict.SLOW
-    outcome = search(under, question, runtime, may_step_back=not fixed)
-    broken = any(file.own for file in releases.unusable) and not question.bad
-    finding = with_gaps(outcome.finding, lab, own_is_broken=broken)
-    outputs = tuple(_outputs(under, question, runtime, may_step_back=not fixed))
-    setup = under.setup(outcome.runtime, finding.recommended)
-    dll = lab.kit(setup).dll if finding.recommended else None
-    return answer(
-        Facts(
-            scene=study.scene(setup),
-            question=question,
-            finding=finding,
-            first=outcome.first,
-            own_runtime=home.onnxruntime,
-            recommended_dll=dll.path if dll else None,
-            still_hidden=outcome.still_hidden,
-            converted=save_converted(study.bench, outcome.runtime) if study.bench else None,
-            converted_for=under.converted_for(),
-            outputs=outputs,
+def _question(search: Search) -> Question:
+    releases, home = search.releases, search.home
+    offered, known = releases.catalog.versions, history.DIRECTML_RELEASES
+    question = question_of(search.options, offered, known, releases.own)
+    shipped = history.series_of(home.runtime).directml if home.onnxruntime else releases.own
+    low, high = search.space.host_facts.oldest_directml, history.SERIES[-1].oldest_directml
+    too_old = frozenset(r for r in question.releases if Version.parse(low) <= r < high)
+    return replace(question.under(shipped or _UNKNOWN), too_old=too_old)
+
+
+def _runtime_for(search: Search, obstacles: dict[Version, str], release: Version) -> Version:
+    """Return the newest runtime that fits the DLL `release`, once it is ready to run the model."""
+    space = search.space
+    try:
+        if not (older := made_for(space, release)):
+            where = "in the cache" if space.places.offline else "on the package index"
+            raise NoOlderRuntime(f"no onnxruntime for DirectML {release} is {where}")
+        if older not in obstacles:
+            why = f"onnxruntime may be too new for DirectML {release}."
+            space.progress.say(f"{why} Stepping back to onnxruntime {older}.")
+            obstacles[older] = obstacle_to(search.runner, search.model_case, older)
+        if obstacles[older]:
+            raise NoOlderRuntime(obstacles[older])
+        space.sandboxes.get(older)
+    except MachineError as error:
+        raise NoOlderRuntime(str(error).splitlines()[0]) from None
+    return older
+
+
+def _outputs_apart(search: Search) -> list[Output]:
+    """Return the wrong outputs, if one of them is good in a trial that is not good as a whole."""
+    judgements = search.judgements()
+    first = next((each for each in judgements if each.verdict is Verdict.WRONG), None)
+    if not (search.reference and first and search.options.fault in (None, Verdict.WRONG)):
+        return []
+    outputs = search.model_case.reference.outputs()
+    wrong = [output for output in outputs if first.outputs[output.label] is Verdict.WRONG]
+    mixed = (j.outputs for j in judgements if j.outputs and j.verdict is not Verdict.GOOD)
+    return wrong if any(each[o.label] is Verdict.GOOD for each in mixed for o in wrong) else []
+
+
+def _in_words(
+    search: Search,
+    question: Question,
+    finding: Finding[Version],
+    outputs: Mapping[Output, Finding[Version]],
+    converted_for: Sequence[Version],
+) -> Answer:
+    home, older, first = search.home, finding.older_runtime, finding.original or finding
+    setup = replace(home, onnxruntime=str(older)) if older else home
+    file = save_converted(search.space, search.model_case, older) if older else None
+    intervals, more = dict(_output_intervals(outputs, home)), ""
+    if older and finding.fault and first.fault is finding.fault:
+        more = (
+            f" The fault is there with {home.runtime_name}{' and your own model' * bool(file)} too."
         )
+    answer = answer_among_releases(
+        search,
+        setup,
+        question,
+        finding,
+        oldest=oldest_dll(setup),
+        addition=" and a converted model" * bool(file),
+        more=more + "".join(_output_words(intervals, setup)),
+    )
+    cause = "features that such old DLLs lack."
+    if home.onnxruntime:
+        shipped = history.series_of(home.runtime).directml
+        cause = f"{cause[:-1]}: {home.runtime_name} was made for {shipped}."
+        cause += f" So the answer comes from {answer.under}." * bool(older)
+    notes = [
+        _conversion_note(runtime, file if runtime == older else None) for runtime in converted_for
+    ]
+    answer = answer.with_notes(*notes, *mismatch_notes(answer, question, cause))
+    answer = answer.with_fields(
+        output_intervals=(*intervals.values(),), converted_model=file and str(file)
+    )
+    return _with_recommendation(answer, question, converted=bool(file)) if finding.good else answer
+
+
+def _with_recommendation(answer: Answer, question: Question, *, converted: bool) -> Answer:
+    """Recommend the newest good release, unless only a converted model runs with it."""
+    search, finding, home = answer.search, answer.finding, answer.search.home
+    release = str(max(finding.good))
+    dll = search.runner.installations.dll(replace(answer.setup, directml=release))
+    keeps_runtime = Verdict.GOOD in search.verdicts().get(replace(home, directml=release), [])[-1:]
+    usable = keeps_runtime or not converted
+    path = str(dll.path) if dll and usable else None
+    answer = answer.with_fields(recommended=release if usable else None, recommended_dll=path)
+    if finding.conclusion not in (Conclusion.REGRESSION, Conclusion.FIXED):
+        return answer
+    if not usable:
+        return answer.with_notes(
+            f"No pin is recommended: DirectML {release} is not good with your own model and "
+            f"{home.runtime_name}, and {answer.under} does not load your model."
+        )
+    if (older := finding.older_runtime) and not keeps_runtime:
+        answer = answer.with_notes(
+            f"onnxruntime has to go back too: under {home.onnxruntime}, DirectML {release} is not "
+            f"good. On Python 3.{history.series_of(older).pythons[-1]} or older, run: "
+            f"{install_line(older)}"
+        )
+    own_is_bad = question.own and question.own not in (finding.original or finding).good
+    if own_is_bad and keeps_runtime and search.reference:
+        answer = replace(answer, next_step="pin")
+    use = f"Use DirectML {release}, the newest release shown good"
+    return answer.with_notes(PrivateNote(f"{use}: {path}", f"{use}."))
+
+
+def _conversion_note(runtime: Version, file: Path | None) -> str:
+    series = history.series_of(runtime)
+    return (
+        f"onnxruntime {runtime} reads up to IR version {series.max_ir} and opset "
+        f"{series.max_opset}, so it ran a conversion of the model that is equal on the CPU"
+        + (f": {file}" if file else ".")
     )
 
 
-def _outputs(
-    under: _UnderRuntimes, question: Question, runtime: Version, *, may_step_back: bool
-) -> Iterator[OutputFinding]:
-    """Search again for each wrong output, if one is good in a trial that is not good as a whole."""
-    bench, judgements = under.study.bench, under.study.lab.judgements()
-    first = next((each for each in judgements if each.verdict is Verdict.WRONG), None)
-    if not (bench and first and question.fault in (None, Verdict.WRONG)):
-        return
-    wrong = [o for o in bench.yardstick.outputs() if first.outputs[o.label] is Verdict.WRONG]
-    mixed = (j for j in judgements if j.outputs and j.verdict is not Verdict.GOOD)
-    if not any(j.outputs[output.label] is Verdict.GOOD for j in mixed for output in wrong):
-        return
-    asked = replace(question, fault=Verdict.WRONG)
-    for output in wrong:
-        alone = replace(under, output=output.label)
-        found = search(alone, asked, runtime, may_step_back=may_step_back)
-        if stretch := found.finding.headline:
-            yield OutputFinding(
-                output.name, output.label, found.finding.conclusion, stretch, found.runtime
-            )
+def _output_intervals(
+    outputs: Mapping[Output, Finding[Version]], home: Setup
+) -> Iterator[tuple[str, OutputInterval]]:
+    for output, found in outputs.items():
+        if stretch := found.stretch:
+            about = {"output": output.name, "conclusion": found.conclusion.value}
+            about["onnxruntime"] = str(found.older_runtime or home.onnxruntime)
+            yield output.label, OutputInterval(**about, **stretch.ends())
+
+
+def _output_words(intervals: Mapping[str, OutputInterval], setup: Setup) -> Iterator[str]:
+    """Give the boundary of each output that has one, with outputs that share it together."""
+    groups: dict[str, list[str]] = {}
+    for label, each in intervals.items():
+        words = "no release that could be tested is good"
+        if each.last_good:
+            words = f"{each.last_good} is the last good release and {each.first_bad} is bad"
+        elif each.fixed_in:
+            words = f"{each.first_bad} is bad"
+        words += f", and {each.fixed_in} is good" if each.fixed_in else ""
+        words += f" (with onnxruntime {each.onnxruntime})" * (each.onnxruntime != setup.onnxruntime)
+        groups.setdefault(words, []).append(label)
+    return (f" For {listed_briefly(labels)}, {words}." for words, labels in groups.items())

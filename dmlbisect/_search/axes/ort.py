@@ -1,123 +1,133 @@
 """--axis ort: the releases of onnxruntime, with one DLL or with each wheel's own."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from ..._env import history
-from ..._env.providers import CPU, DIRECTML
+from ..._env.providers import CPU, DIRECTML, install_line
 from ..._env.runtime import every_runtime, too_new
-from ..._judge.judgement import Judgement, judge
+from ..._env.sources.source import Unavailable
+from ..._judge.judgement import Judgement
 from ..._judge.verdict import Verdict
-from ..._report.words.answer import answer
-from ..._report.words.facts import Facts
-from ..._trial.kit import Kit
-from ..._trial.log.result import Result
+from ..._trial.case import TestCase
+from ..._trial.log.answer import AnswerRecord
 from ..._trial.setup import Setup
 from ..._util.errors import InputError, MachineError
-from ..._util.text import command_line, listed, without_flags
+from ..._util.text import listed
 from ..._util.version import Version
+from ..answer import Answer
 from ..bisect import solve
+from ..finding import Conclusion
+from ..options import RunOptions
 from ..question import Question
-from ..start import Study
-from .baseline import choose_baseline
-from .ordered import question_of, with_gaps
+from ..release_axis import ReleaseAxis, answer_among_releases, mismatch_notes, question_of
+from ..search import Search
+from ..trials import in_release_order
 
 
-class Runtimes:
+class RuntimeAxis(ReleaseAxis):
+    heading, varies_runtime = "onnxruntime", True
+
+    def value(self, setup: Setup) -> str:
+        return setup.onnxruntime
+
+    def under(self, setup: Setup) -> str:
+        return setup.provider_name
+
+    def search(self, search: Search) -> Answer:
+        cpu = CpuTrials(search)
+        return cpu.noted_in(self.bisect(replace(search, case_for=cpu.case_for), search.named_dll()))
+
+    def bisect(self, search: Search, dll: str | None) -> Answer:
+        question, home = _question(search, dll), replace(search.home, directml=dll)
+        setups = {release: replace(home, onnxruntime=str(release)) for release in question.releases}
+        good = setups[question.good] if question.good else None
+        search = search.with_baseline((setups[r] for r in reversed(question.window)), good)
+        finding = solve(question, search.probe(setups))
+        shown = setups[finding.stretch.first_bad] if finding.stretch else home
+        answer = answer_among_releases(search, shown, question, finding, oldest=Version(()))
+        cause = f"features that {answer.under} lacks: they were made for a newer DLL."
+        return self._with_advice(answer.with_notes(*mismatch_notes(answer, question, cause)))
+
+    def leads(self, answer: Answer) -> Iterator[tuple[str, RunOptions]]:
+        yield "onnxruntime's releases", answer.again(self.name, ort=None)
+
+    def repeat(self, record: AnswerRecord, options: RunOptions) -> RunOptions:
+        return replace(super().repeat(record, options), ort=record.result.reference_onnxruntime)
+
+    def _with_advice(self, answer: Answer) -> Answer:
+        finding, stretch = answer.finding, answer.finding.stretch
+        if finding.conclusion is Conclusion.NEVER_WORKED:
+            return answer.with_notes("So none of these releases of onnxruntime brought the fault.")
+        if finding.conclusion not in (Conclusion.REGRESSION, Conclusion.FIXED) or not stretch:
+            return answer
+        release, ends = max(finding.good), (stretch.last_good, stretch.first_bad)
+        line = install_line(release, answer.search.options.provider)
+        answer = answer.with_notes(
+            f"Use onnxruntime {release}, the newest shown good with {answer.under}: {line}"
+        )
+        loaded = (trial.dll_version for end in ends for trial in answer.trials_at(end))
+        if len(dlls := list(dict.fromkeys(filter(None, loaded)))) < 2:
+            return answer
+        note = f"The DLL changed there too, from {dlls[0]} to {dlls[1]}, and may be at fault."
+        return replace(
+            answer.with_notes(note), next_step=answer.again("wheel", good=ends[0], bad=ends[1])
+        )
+
+
+@dataclass(frozen=True)
+class CpuTrials:
     """Tries a release on the CPU first, so that what it can't do at all is not held against it."""
 
-    def __init__(self, study: Study) -> None:
-        self._study = study
-        self._on_cpu: dict[str, Judgement] = {}
+    search: Search
+    _judgements: dict[str, Judgement] = field(default_factory=dict)  # by release
 
-    def attempt(self, setup: Setup) -> None:
-        lab = self._study.lab
-        if why := self._obstacle(setup):
-            return lab.not_run(setup, why)
-        return lab.attempt(setup)
-
-    @property
-    def differing(self) -> tuple[str, ...]:
-        """The releases whose CPU is not as that of the reference."""
-        found = [name for name, each in self._on_cpu.items() if each.verdict is Verdict.WRONG]
-        return tuple(sorted(found, key=Version.parse))
-
-    def notes(self) -> Iterator[str]:
-        fixed = self._study.model_bench.reference.onnxruntime
-        if not self._study.model_bench.reference.directml:
-            yield f"The reference for every release is the CPU under onnxruntime {fixed}."
-        if differing := self.differing:
-            yield (
-                f"The CPU's own results differ between releases: under {listed(differing)}, "
-                f"{self._on_cpu[differing[0]].reason}. That is "
-                "a finding about onnxruntime, and says nothing of which side is right."
-            )
-
-    def _obstacle(self, setup: Setup) -> str | None:
-        lab, bench = self._study.lab, self._study.model_bench
-        name, runtime = setup.onnxruntime, Version.parse(setup.onnxruntime)
-        if problem := too_new(bench.model, runtime):
-            return problem
+    def case_for(self, setup: Setup) -> TestCase:
+        runner, case, name = self.search.runner, self.search.model_case, setup.onnxruntime
+        if problem := too_new(case.model, setup.runtime):
+            raise Unavailable(problem)
         try:
-            lab.space.sandboxes.get(runtime)
+            runner.space.sandboxes.get(setup.runtime)
         except MachineError as error:
-            why = lab.not_fetched[f"onnxruntime {name}"] = str(error).splitlines()[0]
-            return f"not to be had: {why}"
-        without_cpu = bench.reference.directml or setup.provider == CPU.key
-        if without_cpu or name == bench.reference.onnxruntime:
-            return None
-        if name not in self._on_cpu:
-            kit = Kit(replace(setup, provider=CPU.key, directml=None), None)
-            logged = iter(lab.rig.logged(kit, None))
-            record = next(logged, None) or lab.rig.run(kit, None)
-            if record.ending and record.ending.died:
-                record = next(logged, None) or lab.rig.run(kit, None)
-            self._on_cpu[name] = judge([lab.rig.measure(record)])[0]
-        found = self._on_cpu[name]
-        failed = found.verdict.is_failure and found.verdict is not Verdict.WRONG
-        return f"even on the CPU it {found.reason}" if failed else None
+            why = runner.installations.not_fetched[setup.runtime_name] = str(error).splitlines()[0]
+            raise Unavailable(f"could not be downloaded: {why}") from None
+        record = case.reference.record
+        if record.directml or setup.provider == CPU.key or name == record.onnxruntime:
+            return case
+        if name not in self._judgements:
+            on_cpu = replace(setup, provider=CPU.key, directml=None)
+            self._judgements[name] = runner.trial(case, on_cpu).judgement
+        found = self._judgements[name]
+        if found.verdict.is_failure and found.verdict is not Verdict.WRONG:
+            raise Unavailable(f"even on the CPU it {found.reason}")
+        return case
+
+    def noted_in(self, answer: Answer) -> Answer:
+        """Add to `answer` which releases have a CPU that differs from the reference."""
+        wrong = (name for name, each in self._judgements.items() if each.verdict is Verdict.WRONG)
+        if differing := tuple(in_release_order(wrong)):
+            answer = answer.with_notes(
+                f"The CPU's own results differ between releases: under {listed(differing)}, "
+                f"{self._judgements[differing[0]].reason}. That is a finding about onnxruntime, "
+                "and says nothing of which side is right."
+            )
+        if not (record := self.search.model_case.reference.record).directml:
+            fixed = f"the CPU under onnxruntime {record.onnxruntime}"
+            answer = answer.with_notes(f"The reference for every release is {fixed}.")
+        return answer.with_fields(cpu_differs=differing)
 
 
-def bisect_runtimes(study: Study, dll: str | None, runtimes: Runtimes | None = None) -> Result:
-    lab, question, runtimes = study.lab, _question(study, dll), runtimes or Runtimes(study)
-    home = replace(study.home, directml=dll)
-    setups = {release: replace(home, onnxruntime=str(release)) for release in question.releases}
-    good = setups[question.good] if question.good else None
-    choose_baseline(study, (setups[r] for r in reversed(question.window)), good, runtimes.attempt)
-    tryer = lab.tryer(setups, runtimes.attempt)
-    finding = with_gaps(solve(question, tryer.trials, tryer.attempt), lab)
-    scene = study.scene(setups[finding.headline.first_bad] if finding.headline else home)
-    result = answer(Facts(scene, question, finding, finding, home.onnxruntime))
-    notes = [*runtimes.notes()]
-    if result.conclusion == "never-worked":
-        notes.append("So none of these releases of onnxruntime brought the fault.")
-    ends = [result.last_good, result.first_bad]
-    loaded = (trial.dll_version for end in ends for trial in scene.trials_at(end))
-    dlls = list(dict.fromkeys(filter(None, loaded)))
-    if result.conclusion == "regression" and len(dlls) > 1:
-        notes.append(
-            f"The DLL changed there too, from {dlls[0]} to {dlls[1]}, and may be at fault."
-        )
-        crossing = scene.seeking(finding.fault).again(
-            "--axis", "wheel", "--good", f"{ends[0]}", "--bad", f"{ends[1]}"
-        )
-        words = ["dmlbisect", *without_flags(crossing, "--range")]
-        result = replace(result, next_command=command_line(words))
-    return replace(result, cpu_differs=runtimes.differing, notes=(*notes, *result.notes))
-
-
-def _question(study: Study, dll: str | None) -> Question:
-    options, space = study.options, study.lab.space
+def _question(search: Search, dll: str | None) -> Question:
+    options, space, installed = search.options, search.space, search.installed
     low = options.good or (Version.parse(options.span.low) if options.span else None)
     offered = every_runtime(space, low, options.bad if options.good else None)
     for flag, version in (("--good", options.good), ("--bad", options.bad)):
         if version and version not in offered:
             raise InputError(
-                f"{flag} {version}: {space.provider.package} has no such release to be had.\n"
+                f"{flag} {version}: {space.provider.package} has no such release.\n"
                 f"Choose one of {', '.join(map(str, every_runtime(space, None, None)))}."
             )
     known = history.WHEEL_RELEASES if space.provider is DIRECTML else ()
-    own = study.installed.onnxruntime if study.installed and study.installed.exact else None
-    question = question_of(options, offered, known, own)
+    own = installed.onnxruntime if installed and installed.exact else None
     newer = [r for r in offered if dll and history.series_of(r).directml > Version.parse(dll)]
-    return replace(question, mismatched=frozenset(newer))
+    return replace(question_of(options, offered, known, own), mismatched=frozenset(newer))

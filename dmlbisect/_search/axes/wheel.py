@@ -1,99 +1,115 @@
-"""--axis wheel: is it the DLL or onnxruntime? Crosses two wheels, and bisects the one at fault."""
+"""--axis wheel: crosses the DLLs and runtimes of two wheels, and bisects the part at fault."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ..._env.runtime import choose_runtime
 from ..._judge.verdict import Verdict
-from ..._trial.log.result import Result
+from ..._trial.log.answer import AnswerRecord
+from ..._trial.log.result import Trial
 from ..._trial.setup import Setup
+from ..._util.text import listed
 from ..._util.version import Version
+from ..answer import Answer, capitalised
+from ..axis import Axis
 from ..cross import Blame, blame
-from ..question import Conclusion
-from ..start import Study
+from ..finding import Conclusion, Finding
+from ..options import Rule, RunOptions
+from ..search import Search
 from ..sweep import fault_among
-from .baseline import choose_baseline
-from .directml import bisect_directml
-from .ordered import require_fetched
-from .ort import Runtimes, bisect_runtimes
+from . import DEFAULT_AXIS
+from .directml import DirectMLAxis
+from .ort import CpuTrials, RuntimeAxis
 
 
-def cross_wheels(study: Study) -> Result:
-    lab, options, runtimes = study.lab, study.options, Runtimes(study)
-    old, new = (
-        _as_shipped(study, flag, wheel)
-        for flag, wheel in (("--good", options.good), ("--bad", options.bad))
-    )
-    mixed = replace(old, directml=new.directml), replace(new, directml=old.directml)
-    corners = list(dict.fromkeys([new, old, *mixed]))
-    choose_baseline(study, (), old)
-    tryer = lab.tryer({corner: corner for corner in corners}, runtimes.attempt)
-    fault = fault_among([tryer.verdict(new)], options.fault)
-    found = None
-    if fault and tryer.verdict(old) is Verdict.GOOD:
-        for corner in corners:
-            tryer.verdict(corner)
-        known = tryer.known()
-        decisive = [corner for corner in corners if known[corner] in (fault, Verdict.GOOD)]
-        if doubt := tryer.confirm(decisive):
-            return _no_blame(study, new, doubt.fault, [c.value("wheel") for c in doubt.flaky])
-        dll_alone, runtime_alone = (tryer.known()[corner] for corner in mixed)
+class WheelAxis(Axis):
+    heading, varies_dll, varies_runtime, needs_ends = "Setup", True, True, True
+
+    def value(self, setup: Setup) -> str:
+        return setup.software
+
+    def under(self, setup: Setup) -> str:
+        return "both wheels"
+
+    def named(self, *trials: Trial) -> str:
+        return listed(trial.value for trial in trials)
+
+    def rules(self, options: RunOptions) -> Iterator[Rule]:
+        yield (
+            options.span or not (options.good and options.bad),
+            "--axis wheel needs two releases of onnxruntime-directml, and takes no --range",
+            "Give them as in: --good 1.16.3 --bad 1.17.3",
+        )
+
+    def search(self, search: Search) -> Answer:
+        options, cpu = search.options, CpuTrials(search)
+        old, new = (
+            _as_shipped(search, "--good", options.good),
+            _as_shipped(search, "--bad", options.bad),
+        )
+        mixed = replace(old, directml=new.directml), replace(new, directml=old.directml)
+        corners = {self.value(corner): corner for corner in (new, old, *mixed)}
+        search = replace(search, case_for=cpu.case_for).with_baseline((), old)
+        probe, fault = search.probe(corners), fault_among([search.settle(new)], options.fault)
+        if not (fault and search.settle(old) is Verdict.GOOD):
+            return _without_blame(Answer(search, new, Finding(Conclusion.INCONCLUSIVE, fault)))
+        decisive = [value for value in corners if probe.verdict(value) in (fault, Verdict.GOOD)]
+        doubt, known = probe.confirm(decisive), probe.known()
+        dll_alone, runtime_alone = (known[self.value(corner)] for corner in mixed)
         # A new runtime often can't drive an old DLL, which says nothing of the user's error.
         mismatch = runtime_alone is Verdict.ERROR and old.directml != new.directml
         found = blame(fault, dll_alone, Verdict.UNTESTABLE if mismatch else runtime_alone)
-    if not (fault and found):
-        return _no_blame(study, new, fault, [])
-    table = "; ".join(
-        f"{corner.value('wheel')}: {tryer.known()[corner].value}" for corner in corners
-    )
-    notes = [f"The wheels, crossed: {table}."]
-    results = _bisect(
-        replace(study, options=replace(options, fault=fault)), found, old, new, runtimes
-    )
-    notes += [f"As for onnxruntime: {other.headline}" for other in results[:-1]]
-    notes += runtimes.notes() if results[-1].axis == "directml" else ()
+        if doubt or not found:
+            return _without_blame(
+                Answer(search, new, doubt or Finding(Conclusion.INCONCLUSIVE, fault))
+            )
+        *others, answer = _bisect(
+            replace(search, options=replace(options, fault=fault)), found, old, new
+        )
+        table = "; ".join(f"{value}: {known[value].value}" for value in corners)
+        notes = [f"As for onnxruntime: {other.headline}" for other in others]
+        answer = replace(answer, sentence=f"{found.words}. {capitalised(answer.sentence)}")
+        answer = cpu.noted_in(answer).with_notes(f"The wheels, crossed: {table}.", *notes)
+        return answer.with_fields(blamed=found.culprit)
+
+    def repeat(self, record: AnswerRecord, options: RunOptions) -> RunOptions:
+        """The first release did not store the ends. The good wheel is then the reference's."""
+        good = record.asked.good or record.reference.onnxruntime
+        bad = record.asked.bad or record.trials[0].setup.onnxruntime
+        return replace(options, good=Version.parse(good), bad=Version.parse(bad), ort=None)
+
+
+def _as_shipped(search: Search, flag: str, wheel: Version | None) -> Setup:
+    runtime = choose_runtime(search.space, search.model_case.model, str(wheel), None, flag).version
     return replace(
-        result := results[-1],
-        blamed=found.culprit,
-        headline=f"{found.words}. {result.headline}",
-        notes=(*notes, *result.notes),
-        cpu_differs=runtimes.differing,
+        search.home, onnxruntime=str(runtime), directml=str(search.offer_dll_of(runtime))
     )
 
 
-def _as_shipped(study: Study, flag: str, wheel: Version | None) -> Setup:
-    runtime = choose_runtime(study.lab.space, study.model_bench.model, str(wheel), None, flag)
-    dll = study.offer_dll_of(runtime.version)
-    return replace(study.home, onnxruntime=str(runtime.version), directml=str(dll))
-
-
-def _bisect(study: Study, found: Blame, old: Setup, new: Setup, runtimes: Runtimes) -> list[Result]:
-    """The last is that of the DLL, if both are at fault."""
-    results = []
+def _bisect(search: Search, found: Blame, old: Setup, new: Setup) -> Iterator[Answer]:
+    """Bisect each part that is at fault, with the DLL last."""
     if found.culprit != "directml":
-        study.lab.axis = "ort"
-        dll = (new if found.runtime_under_new else old).directml
-        results.append(bisect_runtimes(study, dll, runtimes))
+        runtimes, held = RuntimeAxis("ort"), new if found.runtime_under_new else old
+        yield runtimes.bisect(replace(search, axis=runtimes), held.directml)
     if found.culprit != "onnxruntime":
-        study.lab.axis = "directml"
-        runtime = (new if found.dll_under_new else old).onnxruntime
+        dlls, held = DirectMLAxis("directml"), new if found.dll_under_new else old
         good, bad = (Version.parse(setup.directml or "") for setup in (old, new))
-        options = replace(study.options, axis="directml", good=good, bad=bad, ort=runtime)
-        home = replace(study.home, onnxruntime=runtime)
-        results.append(bisect_directml(replace(study, options=options, home=home)))
-    return results
+        options = replace(search.options, axis=dlls, good=good, bad=bad, ort=held.onnxruntime)
+        yield dlls.search(
+            replace(search, axis=dlls, options=options, home=replace(held, directml=None))
+        )
 
 
-def _no_blame(study: Study, new: Setup, fault: Verdict | None, flaky: list[str]) -> Result:
-    require_fetched(study.lab)
-    scene = study.scene(new)
-    if flaky:
-        words = f"{scene.flaky_words(flaky)}."
-        return scene.result(Conclusion.FLAKY, fault, words, (), scene.report(), flaky)
-    if scene.trials[0].verdict == Verdict.GOOD.value:
-        words = f"not reproduced: {scene.all_is_well} with the bad wheel, {new.value('wheel')}."
-        return scene.result(Conclusion.NO_FAULT, None, words, (), scene.report(), reproduced=False)
-    each = {t.value: f"{t.verdict}{t.reason and f' ({t.reason})'}" for t in scene.trials}
+def _without_blame(answer: Answer) -> Answer:
+    answer.search.require_fetched()
+    if answer.finding.flaky:
+        return replace(answer, sentence=f"{answer.flaky_words}.")
+    if answer.trials[0].verdict == Verdict.GOOD.value:
+        words = f"not reproduced: {answer.all_is_well} with the bad wheel, {answer.setup.software}."
+        answer = replace(answer, finding=Finding(Conclusion.NO_FAULT), sentence=words)
+        return answer.with_fields(reproduced=False)
+    each = {t.value: f"{t.verdict}{t.reason and f' ({t.reason})'}" for t in answer.trials}
     words = f"neither can be blamed: {'; '.join(f'{k} is {v}' for k, v in each.items())}."
-    scene = scene.seeking(fault)
-    then = scene.settling() or replace(scene, steering=[]).again("--axis", "directml")
-    return scene.result(Conclusion.INCONCLUSIVE, fault, words, (), then)
+    return replace(
+        answer, sentence=words, next_step=answer.settling() or answer.again(DEFAULT_AXIS)
+    )

@@ -1,1 +1,1 @@
-"""Makes a failing model smaller. Passes propose candidates, and one gate decides."""
+"""Shrinks a model to the nodes that cause its fault."""

@@ -10,7 +10,7 @@ from . import cuts, needs
 from .case import Array, Case
 from .fault import Fault
 from .guilt import Occurrences, occurrences_of
-from .predicate import Gate
+from .predicate import FaultPredicate
 from .shrinker import Shrinker
 from .sites import Site
 
@@ -25,44 +25,46 @@ class Cause:
 
     culprit: Site | None = None  # a place whose cure ends the fault in the user's model
     sites: list[Site] = field(default_factory=list)
-    rest: Verdict | None = None  # that of the whole model, with all the sites cured
+    rest: Verdict | None = None  # the verdict on the whole model, with all the sites cured
     others: list[Site] = field(default_factory=list)  # the culprits of what is then still wrong
     needs: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class _AtNamedNode:
-    """An predicate that holds to the node which onnxruntime names in the user's error."""
+    """A predicate that holds to the node which onnxruntime names in the user's error."""
 
-    gate: Gate
+    predicate: FaultPredicate
     node: str
 
     def fails(self, case: Case) -> bool:
-        found = self.gate.examined(case)
+        found = self.predicate.examined(case)
         return not found.refusal and found.node == self.node
 
     def values(self, case: Case) -> dict[str, Array]:
-        return self.gate.values(case)
+        return self.predicate.values(case)
 
     def read(self, tensor: TensorProto) -> Array:
-        return self.gate.read(tensor)
+        return self.predicate.read(tensor)
 
 
 @dataclass(frozen=True)
 class Tracer:
     whole: Case
     wrong_outputs: Sequence[str]
-    gate: Gate
+    predicate: FaultPredicate
     fault: Fault
 
     def find(self, cause: Cause, improved: Callable[[Case], object]) -> None:
         """Fill `cause` in. `improved` is called with each smaller model that shows the fault."""
         small, places = self._trace(self.whole, cause, improved)
-        cause.needs += needs.needs_of(small, self.gate.read, self._is_good)
+        cause.needs += needs.needs_of(small, self.predicate.read, self._is_good)
         rest = places.cured(self.whole)
-        if rest and rest.nodes and (verdict := self.gate.examined(rest).verdict):
+        if rest and rest.nodes and (verdict := self.predicate.examined(rest).verdict):
             cause.rest = Verdict(verdict)
-        while len(cause.others) < _MOST_OTHERS and rest and rest.nodes and self.gate.fails(rest):
+        while (
+            len(cause.others) < _MOST_OTHERS and rest and rest.nodes and self.predicate.fails(rest)
+        ):
             _, places = self._trace(rest, other := Cause(), lambda case: None)
             if not other.culprit:
                 break
@@ -72,10 +74,10 @@ class Tracer:
     def _trace(
         self, case: Case, cause: Cause, improved: Callable[[Case], object]
     ) -> tuple[Case, Occurrences]:
-        """The earliest wrong value may never reach the output. The search then goes on past it."""
-        gate, named = self.gate, self.gate.examined(case).node
+        """Shrink `case`, and go on past any wrong value that never reaches the output."""
+        general, named = self.predicate, self.predicate.examined(case).node
         is_named = named and named in [node.proto.name for node in case.nodes]
-        predicate = _AtNamedNode(gate, named) if named and is_named else gate
+        predicate = _AtNamedNode(general, named) if named and is_named else general
         wrong = [name for name in self.wrong_outputs if name in case.outputs][:_MOST_OUTPUTS]
         if len(case.outputs) > 1:
             case = next(filter(predicate.fails, (cuts.ending_at(case, [n]) for n in wrong)), case)
@@ -85,12 +87,12 @@ class Tracer:
             shrinker.shrink()
             keep_upstream = self.fault.verdict is not Verdict.WRONG
             places = occurrences_of(
-                self.whole, shrinker.best, gate, self._shows, keep_upstream=keep_upstream
+                self.whole, shrinker.best, general, self._shows, keep_upstream=keep_upstream
             )
             cause.sites = places.sites
             if is_named:
                 cause.culprit = places.source
-            elif (rest := places.cured(case)) and rest.nodes and gate.fails(rest):
+            elif (rest := places.cured(case)) and rest.nodes and general.fails(rest):
                 case = rest
                 continue
             elif rest:
@@ -99,10 +101,10 @@ class Tracer:
         return shrinker.best, places
 
     def _is_good(self, case: Case) -> bool:
-        return self.gate.examined(case).verdict == Verdict.GOOD.value
+        return self.predicate.examined(case).verdict == Verdict.GOOD.value
 
     def _shows(self, place: Case) -> bool:
         """Out of its surroundings, a node often raises its error from another line."""
-        found = self.gate.examined(place)
+        found = self.predicate.examined(place)
         raises = self.fault.verdict is Verdict.ERROR and found.verdict == Verdict.OTHER_ERROR.value
         return raises or not found.refusal

@@ -8,39 +8,41 @@ from onnx import ModelProto
 
 from ..._env.obtain import obtain
 from ..._env.runtime import limits_of
-from ..._env.workspace import Workspace
 from ..._judge.verdict import Verdict
 from ..._model.convert import NotConvertible, converted
 from ..._model.model import Model
 from ..._model.randomness import with_fixed_randomness
 from ..._trial.evidence import Ending
-from ..._trial.kit import Kit
 from ..._trial.log.answer import AnswerRecord
 from ..._trial.log.records import TrialRecord
 from ..._trial.raised import Raised
-from ..._trial.setup import has_releases
+from ..._trial.runner import Runner
+from ..._trial.setup import Setup
 from ..._trial.worker.protocol import Adapter
 from ..._util.errors import InputError
 from ..._util.version import Version
+from ..axes import axis_named
 
 
 @dataclass(frozen=True)
 class Fault:
     verdict: Verdict
     raised: Raised | None
-    bad: Kit  # the bad setup that is nearest to the user's
-    good: Kit | None
-    boundary: Kit | None = None  # the bad side of the boundary with `good`, if it is not `bad`
+    bad: Setup  # the bad setup that is nearest to the user's
+    good: Setup | None
+    boundary: Setup | None = None  # the bad side of the boundary with `good`, if it is not `bad`
     limits: tuple[int, int] | None = None  # the IR version and opset, if a runtime is too old
 
     @property
-    def kits(self) -> list[Kit]:
-        return [kit for kit in (self.bad, self.boundary, self.good) if kit]
+    def setups(self) -> list[Setup]:
+        return [setup for setup in (self.bad, self.boundary, self.good) if setup]
 
-    @property
-    def identity(self) -> tuple[object, ...]:
-        error = self.raised and (self.raised.code, self.raised.stage, self.raised.location)
-        return self.verdict.value, error, *(kit.identity for kit in self.kits)
+    def baseline_for(self, setup: Setup) -> Setup | None:
+        """Return the setup that `setup` has to be timed against to show the fault, if any."""
+        return self.good if self.verdict is Verdict.SLOW and setup != self.good else None
+
+    def expected_on(self, setup: Setup) -> Verdict:
+        return Verdict.GOOD if setup == self.good else self.verdict
 
     def seen_as(self, verdict: Verdict, ending: Ending | None) -> Verdict:
         """Return `verdict`, unless it is an error that is not this one."""
@@ -57,23 +59,16 @@ class Fault:
             model = converted(model, *self.limits) if self.limits else model
         return with_fixed_randomness(model)
 
-    @property
-    def baseline(self) -> Kit | None:
-        """What a bad setup has to be timed against to show the fault."""
-        return self.good if self.verdict is Verdict.SLOW else None
-
     def on(self, adapter: Adapter, adapters: Sequence[Adapter]) -> "Fault":
-        """On this machine's GPUs. The good side is dropped if it is a GPU that is not here."""
-
-        def moved(kit: Kit, to: Adapter) -> Kit:
-            return replace(kit, setup=replace(kit.setup, adapter=to))
-
-        good = self.good and moved(self.good, adapter)
-        if self.good and (other := self.good.setup.adapter) != self.bad.setup.adapter:
+        """Move to this machine's GPUs. The good side is dropped if it is a GPU that is not here."""
+        bad, good, boundary = (
+            s and replace(s, adapter=adapter) for s in (self.bad, self.good, self.boundary)
+        )
+        if self.good and (other := self.good.adapter) != self.bad.adapter:
             there = [each for each in adapters if each.name == other.name and each != adapter]
-            good = moved(self.good, there[0]) if there else None
-        boundary = moved(self.boundary, adapter) if self.boundary else None
-        return replace(self, bad=moved(self.bad, adapter), good=good, boundary=boundary)
+            good = replace(self.good, adapter=there[0]) if there else None
+        assert bad
+        return replace(self, bad=bad, good=good, boundary=boundary)
 
 
 def require_fault(answer: AnswerRecord) -> None:
@@ -84,29 +79,31 @@ def require_fault(answer: AnswerRecord) -> None:
             "dmlbisect run MODEL --inputs inputs.npz"
         )
     if answer.bad is None or (result.fault == "slow" and answer.good is None):
+        noun = "release" if axis_named(result.axis).has_releases else "setup"
         raise InputError(
-            f"That run found no bad {'release' if has_releases(result.axis) else 'setup'}, so "
-            f"there is nothing to explain. {result.headline}\nNext: {result.next_command}"
+            f"That run found no bad {noun}, so there is nothing to explain. {result.headline}\n"
+            f"Next: {result.next_command}"
         )
 
 
-def fault_of(space: Workspace, answer: AnswerRecord, model: Model) -> Fault:
-    result, bad, theirs = answer.result, answer.bad, answer.theirs
+def fault_of(runner: Runner, answer: AnswerRecord, model: Model) -> Fault:
+    """Return the fault of a finished run, and give `runner` the very DLLs that showed it."""
+    space, bad, theirs = runner.space, answer.bad, answer.theirs
     assert bad
     assert theirs
 
-    def kit(trial: TrialRecord) -> Kit:
+    def ready(trial: TrialRecord) -> Setup:
         if not (release := answer.release_in(trial)):
-            return Kit(trial.setup, None)
-        wheels_own = space.sandboxes.get(Version.parse(trial.setup.onnxruntime)).own_dll
-        return Kit(trial.setup, obtain(space, Version.parse(release.version), release, wheels_own))
+            return trial.setup
+        setup = replace(trial.setup, directml=release.version)
+        wheels_own = space.sandboxes.get(setup.runtime).own_dll
+        dll = obtain(space, Version.parse(release.version), release, wheels_own)
+        runner.installations.provide(setup, dll)
+        return setup
 
     # A smaller size is good with other inputs, and so says nothing of a candidate.
-    good = answer.good if answer.good and answer.good.setup.size == bad.setup.size else None
-    boundary = kit(bad) if good and bad.setup != theirs.setup else None
-    runtimes = [Version.parse(side.setup.onnxruntime) for side in (theirs, good) if side]
-    limits = limits_of(model, min(runtimes))
+    good = ready(answer.good) if answer.good and answer.good.setup.size == bad.setup.size else None
+    boundary = ready(bad) if good and bad.setup != theirs.setup else None
+    limits = limits_of(model, min(setup.runtime for setup in (theirs.setup, good) if setup))
     raised = theirs.ending.raised if theirs.ending else None
-    return Fault(
-        Verdict(result.fault), raised, kit(theirs), kit(good) if good else None, boundary, limits
-    )
+    return Fault(Verdict(answer.result.fault), raised, ready(theirs), good, boundary, limits)

@@ -6,66 +6,81 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 from onnx import ModelProto, TensorProto
 
-from ..._commands.explain.crew import Crew
 from ..._judge.bounds import OutputReference
 from ..._judge.compare import Zone, compare
 from ..._judge.judgement import Measurement, judge
-from ..._judge.verdict import Verdict
 from ..._model import weights
+from ..._model.inputs.arrays import Arrays
 from ..._model.model import arithmetic_of
-from ..._trial.case import Bench
-from ..._trial.compute import for_reference, reference_tasks, references_of, saved
-from ..._trial.duel import Side, duel
-from ..._trial.evidence import Ending, examine
-from ..._trial.kit import Kit
+from ..._trial.case import TestCase
+from ..._trial.compute import for_reference, reference_tasks, references_of, save_feed
+from ..._trial.evidence import Ending
 from ..._trial.log import keys
 from ..._trial.log.explanation import CandidateRecord
 from ..._trial.log.records import METHOD
-from ..._trial.pool import Feed, Tasks
+from ..._trial.pool import Feed, JobResult, Tasks
 from ..._trial.reference import RUNS
+from ..._trial.runner import ReferenceSource, Runner
+from ..._trial.setup import Setup
 from ..._util import files
 from .case import Array, Case
 from .fault import Fault
-
-
-@dataclass(frozen=True)
-class _Candidate:
-    model: Path
-    feed: Feed
-    truth: dict[str, OutputReference]
-    nudged: Feed | None  # inputs that no other candidate had
-    nudged_truth: dict[str, Array]
 
 
 class OutOfTime(Exception):
     pass
 
 
-class Gate:
-    """Candidates are written into `folder`, beside the weights that they share."""
+@dataclass(frozen=True)
+class Problem:
+    """A fault to explain, with the means and the time to do it."""
 
-    def __init__(
-        self, bench: Bench, fault: Fault, crew: Crew, folder: Path, deadline: float
-    ) -> None:
+    runner: Runner
+    case: TestCase
+    fault: Fault
+    source: ReferenceSource
+    deadline: float
+
+    @property
+    def is_out_of_time(self) -> bool:
+        return time.monotonic() > self.deadline
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    model: Path
+    feed: Feed
+    expected: dict[str, OutputReference]
+    nudged: Feed | None  # inputs that no other candidate had
+    nudged_outputs: Arrays
+
+
+class FaultPredicate:
+    """Tries candidates in reused workers. They are written into `folder`, beside their weights."""
+
+    def __init__(self, problem: Problem, folder: Path) -> None:
         self.seen: set[str] = set()  # the key of each distinct candidate
         self.replaying = True  # until a candidate is not in the log
-        self._bench, self._fault, self._folder, self._deadline = bench, fault, folder, deadline
-        self._crew, self._source = crew, crew.source(fault)
-        self._logged = {r.key: r for r in bench.folder.records if isinstance(r, CandidateRecord)}
+        self._problem, self._folder = problem, folder
+        self._runner, self._case, self._fault = problem.runner, problem.case, problem.fault
+        self._scratch = problem.runner.space.scratch / "candidate"
+        self._logged = {
+            r.key: r for r in self._case.folder.records if isinstance(r, CandidateRecord)
+        }
 
     def read(self, tensor: TensorProto) -> Array:
         return weights.read(tensor, self._folder)
 
-    def values(self, case: Case) -> dict[str, Array]:
-        self._require_time()
+    def values(self, case: Case) -> Arrays:
+        if self._problem.is_out_of_time:
+            raise OutOfTime
         proto = for_reference(case.model())
         with self._files(case.feed) as feed:
             tasks = [(self._write(proto, "reference"), [feed])]
-            with self._on_reference(tasks, proto) as (ending, at):
-                return _arrays(ending, at)[0] if ending.report.outputs else {}
+            with self._on_reference(tasks, proto) as result:
+                return result.arrays()[0] if result.ending.report.outputs else {}
 
     def fails(self, case: Case) -> bool:
         return not self.examined(case).refusal
@@ -74,113 +89,109 @@ class Gate:
         self, case: Case, *, in_any_case: bool = False, again: bool = False
     ) -> CandidateRecord:
         """Return what came of `case`. With `again`, it is run anew, in fresh processes."""
-        bench, fault = self._bench, self._fault
-        proto = fault.runnable(case.model())
-        inputs = [(n, a.dtype, files.bytes_digest(a.tobytes())) for n, a in case.feed.items()]
-        where = (
-            bench.space.host_facts.build,
-            keys.tolerance_text(bench.options.tolerance),
-            self._source.runtime,
-            METHOD,
-        )
-        content = files.bytes_digest(proto.SerializeToString())
-        key = files.text_digest(bench.model.sha256, content, inputs, *fault.identity, *where)
-        if again or key not in self._logged:
-            if not in_any_case:
-                self._require_time()
-            for kit in fault.kits if again else ():
-                self._crew.standing(fault, kit).close()
+        proto = self._fault.runnable(case.model())
+        if (key := self._key(proto, case.feed)) not in self._logged or again:
+            if self._problem.is_out_of_time and not in_any_case:
+                raise OutOfTime
+            self._runner.retire(*self._fault.setups * again)
             self.replaying = False
             what = f"Candidate {len(self.seen) + 1}, of {len(case.nodes)} nodes"
-            with bench.space.progress.working(what), self._candidate(proto, case.feed) as candidate:
+            with (
+                self._runner.space.progress.working(what),
+                self._candidate(proto, case.feed) as made,
+            ):
                 invalid = CandidateRecord(key, "it is not valid on the CPU")
-                self._logged[key] = self._examine(key, candidate) if candidate else invalid
-            bench.folder.append(self._logged[key])
+                self._logged[key] = self._examine(key, made) if made.expected else invalid
+            self._case.folder.append(self._logged[key])
         self.seen.add(key)
         return self._logged[key]
 
+    def _key(self, proto: ModelProto, feed: Mapping[str, Array]) -> str:
+        fault, runner, reference = self._fault, self._runner, self._case.reference
+        return files.text_digest(
+            self._case.model.sha256,
+            files.bytes_digest(proto.SerializeToString()),
+            [
+                (name, a.dtype.str, a.shape, files.bytes_digest(a.tobytes()))
+                for name, a in feed.items()
+            ],
+            fault.verdict.value,
+            fault.raised and (fault.raised.code, fault.raised.stage, fault.raised.location),
+            *(keys.conditions_text(s, runner.installations.sha256(s)) for s in fault.setups),
+            runner.space.host_facts.build,
+            keys.tolerance_text(reference.tolerance),
+            (reference.record.onnxruntime, reference.vouched, METHOD),
+            *keys.environment_text(),
+        )
+
     @contextmanager
-    def _candidate(
-        self, proto: ModelProto, arrays: Mapping[str, Array]
-    ) -> Iterator[_Candidate | None]:
+    def _candidate(self, proto: ModelProto, arrays: Mapping[str, Array]) -> Iterator[_Candidate]:
         with self._files(arrays) as feed:
-            scratch, seed = self._bench.space.scratch / "candidate", len(self.seen)
-            tasks = reference_tasks(proto, self._write, [dict(arrays)], [feed], scratch, seed)
-            with self._on_reference(tasks, proto) as (ending, at):
-                done, epsilon = ending.report.outputs, arithmetic_of(proto).epsilon
-                found = references_of(done, at, 0, epsilon) if done else ()
-                truth = {name: each for name, each, _ in found if each}
-                nudged, there = (
-                    (tasks[2][1][0], _arrays(ending, at, 2)[0]) if done[2:] else (None, {})
-                )
-                yield (
-                    _Candidate(self._write(proto, "trial"), feed, truth, nudged, there)
-                    if truth
-                    else None
-                )
+            seed = len(self.seen)
+            tasks = reference_tasks(proto, self._write, [dict(arrays)], [feed], self._scratch, seed)
+            with self._on_reference(tasks, proto) as result:
+                done, epsilon = result.ending.report.outputs, arithmetic_of(proto).epsilon
+                found = references_of(done, result.folder, 0, epsilon) if done else ()
+                expected = {name: each for name, each, _ in found if each}
+                nudged = (tasks[2][1][0], result.arrays(2)[0]) if done[2:] else (None, {})
+                yield _Candidate(self._write(proto, "trial"), feed, expected, *nudged)
 
     def _examine(self, key: str, candidate: _Candidate) -> CandidateRecord:
         """The user's setup goes first, since most candidates are refused there."""
-        fault = self._fault
-        trials: list[tuple[Kit, Measurement, Ending]] = []
-        for kit in fault.kits:
-            measured, ending, doubtful = self._trial(kit, candidate)
-            if doubtful and kit != fault.good:
-                self._crew.standing(fault, kit).close()  # the next trial gets a fresh process
-                measured, ending, _ = self._trial(kit, candidate)
-            trials.append((kit, measured, ending))
+        fault, trials = self._fault, list[tuple[Measurement, Ending]]()
+        for setup in fault.setups:
+            measured, ending, stale = self._trial(setup, candidate)
+            if stale and setup != fault.good:
+                self._runner.retire(setup)
+                measured, ending, _ = self._trial(setup, candidate)
+            trials.append((measured, ending))
             alone = judge([measured])[0]
             if not (fault.is_shown(alone.verdict, ending) or alone.close):
                 break
-        judgements = judge([measured for _, measured, _ in trials])
-        verdicts = [fault.seen_as(j.verdict, t[2]) for j, t in zip(judgements, trials, strict=True)]
+        judgements = judge([measured for measured, _ in trials])
+        verdicts = [fault.seen_as(j.verdict, t[1]) for j, t in zip(judgements, trials, strict=True)]
         misfits = [
-            f"the verdict for {kit} is {verdict.value!r}"
-            for kit, verdict in zip(fault.kits, verdicts, strict=False)
-            if verdict is not (Verdict.GOOD if kit == fault.good else fault.verdict)
+            f"the verdict for {setup} is {verdict.value!r}"
+            for setup, verdict in zip(fault.setups, verdicts, strict=False)
+            if verdict is not fault.expected_on(setup)
         ]
-        node = raised.node if (raised := trials[0][2].raised) else None
+        node = raised.node if (raised := trials[0][1].raised) else None
         return CandidateRecord(key, "".join(misfits[-1:]), verdicts[0].value, node)
 
-    def _trial(self, kit: Kit, candidate: _Candidate) -> tuple[Measurement, Ending, bool]:
-        """Also returns whether it takes a fresh process to believe the result.
+    def _trial(self, setup: Setup, candidate: _Candidate) -> tuple[Measurement, Ending, bool]:
+        """Also return whether the outputs may be right only because the worker was reused.
 
-        Some faults leave part of an output unwritten, where a standing worker may still have the
+        Some faults leave part of an output unwritten, where a reused worker may still have the
         right values of an earlier candidate. Inputs that no other candidate had show that up.
         """
-        bench, subject, worker = self._bench, repr(kit), self._crew.standing(self._fault, kit)
-        tasks = [(candidate.model, [*[candidate.feed] * RUNS, *filter(None, [candidate.nudged])])]
-        with worker.run(tasks, kit.setup.adapter.index, bench.timeout, kit.settings) as (
-            ending,
-            at,
-        ):
-            if failure := examine(ending, kit.wanted):
-                return Measurement(subject, failure), ending, False
-            runs = _arrays(ending, at)
-
-        differences, stale, tolerance = {}, False, bench.options.tolerance
-        for name, truth in candidate.truth.items():
-            each = (compare(run.get(name), truth, tolerance) for run in runs[:RUNS])
+        runner, reference, timeout = self._runner, self._case.reference, self._case.timeout
+        feeds, subject = [candidate.feed] * RUNS, keys.setup_text(setup)
+        tasks = [(candidate.model, [*feeds, *filter(None, [candidate.nudged])])]
+        with runner.execute(setup, tasks, timeout, reuse=True) as result:
+            if failure := runner.failure(result.ending, setup):
+                return Measurement(subject, failure), result.ending, False
+            runs = result.arrays()
+        differences, stale, timing = {}, False, None
+        for name, expected in candidate.expected.items():
+            each = (compare(run.get(name), expected, reference.tolerance) for run in runs[:RUNS])
             differences[name] = max(each, key=lambda found: found.weight)
-            other = candidate.nudged_truth.get(name)
-            if other is not None and other.shape == truth.reference.shape:
-                moved = replace(truth, reference=other)
-                stale |= compare(runs[-1].get(name), moved, tolerance).zone is Zone.BEYOND
-        right = all(found.zone is Zone.WITHIN for found in differences.values())
-        timing = None
-        if (baseline := self._fault.baseline) and kit is not baseline:
-            own = Side(kit, worker.run, candidate.model)
-            other_side = Side(
-                baseline, self._crew.standing(self._fault, baseline).run, candidate.model
-            )
-            timing = duel(own, other_side, [candidate.feed] * RUNS, bench.timeout)
-        return Measurement(subject, None, differences, timing), ending, stale and right
+            other = candidate.nudged_outputs.get(name)
+            if other is not None and other.shape == expected.reference.shape:
+                moved = replace(expected, reference=other)
+                stale |= compare(runs[-1].get(name), moved, reference.tolerance).zone is Zone.BEYOND
+        stale &= all(found.zone is Zone.WITHIN for found in differences.values())
+        if baseline := self._fault.baseline_for(setup):
+            tasks = [(candidate.model, feeds)]
+            timing = runner.time_against(setup, tasks, baseline, tasks, timeout)
+        return (
+            Measurement(subject, None, differences, timing, reference.vouched),
+            result.ending,
+            stale,
+        )
 
-    def _on_reference(
-        self, tasks: Tasks, proto: ModelProto
-    ) -> AbstractContextManager[tuple[Ending, Path]]:
-        level = self._bench.reference.optimisation
-        return self._source.run(tasks, self._bench.timeout, arithmetic_of(proto), level)
+    def _on_reference(self, tasks: Tasks, proto: ModelProto) -> AbstractContextManager[JobResult]:
+        level = self._case.reference.record.optimisation
+        return self._runner.run_reference(self._problem.source, tasks, arithmetic_of(proto), level)
 
     def _write(self, proto: ModelProto, name: str) -> Path:
         path = self._folder / f"candidate-{name}.onnx"
@@ -190,20 +201,9 @@ class Gate:
     @contextmanager
     def _files(self, arrays: Mapping[str, Array]) -> Iterator[Feed]:
         """Write the inputs of a candidate, and remove its models afterwards."""
-        (folder := self._bench.space.scratch / "candidate").mkdir(exist_ok=True)
+        self._scratch.mkdir(exist_ok=True)
         try:
-            yield saved(arrays, folder, "plain")
+            yield save_feed(arrays, self._scratch, "plain")
         finally:
             for model in self._folder.glob("candidate-*.onnx"):
                 files.remove(model)
-
-    def _require_time(self) -> None:
-        if time.monotonic() > self._deadline:
-            raise OutOfTime
-
-
-def _arrays(ending: Ending, at: Path, task: int = 0) -> list[dict[str, Array]]:
-    return [
-        {name: np.load(at / file, allow_pickle=False) for name, file in run.items()}
-        for run in ending.report.outputs[task]
-    ]

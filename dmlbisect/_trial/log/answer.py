@@ -1,6 +1,6 @@
 """The line that a finished run adds to the log: all that `report` and `pin` need of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..._env.cache.release import Release
@@ -9,7 +9,7 @@ from ..._judge.limit import Limit
 from ..._judge.location import ErrorLocation
 from ..._model.model import Arithmetic, Outline
 from ..._util.version import Version
-from ..setup import Setup, has_releases
+from ..setup import Setup
 from .records import FORMAT, ReferenceRecord, TrialRecord
 from .result import Result
 
@@ -22,20 +22,21 @@ class Wrong:
     words: str  # completes the sentence "The output ..."
     tensor: str | None  # None, like `damage`, if it has another shape or type
     damage: ErrorLocation | None
+    second_run: bool = False  # whether the session's first run was nearer to the reference
 
 
 @dataclass(frozen=True)
 class OutputRecord:
-    number: int  # of the set of inputs
+    number: int  # the position of its set of inputs
     name: str
     dtype: str
     shape: tuple[int, ...]
-    tensor: str  # the CPU's
+    tensor: str  # the reference
     floor: float  # the error that is noise in a typical element
     limit: Limit
     limit_agrees: bool  # whether it gives the judge's verdict on every trial
     errors: tuple[float | None, ...]  # the largest in each trial
-    wrong_in: tuple[int, ...]  # trials, by position
+    wrong_in: tuple[int, ...]  # the positions of the trials in which it is wrong
     wrong: Wrong | None
 
 
@@ -69,15 +70,31 @@ class AnswerRecord:
     reference: ReferenceRecord
     trials: tuple[TrialRecord, ...]  # as in `result`
     outputs: tuple[OutputRecord, ...]
-    releases: tuple[Release, ...]  # each that was fetched
+    releases: tuple[Release, ...]  # every DLL that was fetched
+    shared_notes: tuple[str, ...] | None = None  # the result's notes, without the private parts
     kind: Literal["answer"] = "answer"
     format: int = FORMAT
+
+    def upgraded(self) -> "AnswerRecord":
+        """Fill in the fields that the first release lacked, from the words that it wrote."""
+        if self.shared_notes is not None:
+            return self
+        dll = f": {self.result.recommended_dll}"
+        notes = [n for n in self.result.notes if not n.startswith("The next axis to try")]
+        notes = [f"{note.removesuffix(dll)}." if note.endswith(dll) else note for note in notes]
+        outputs = [
+            replace(o, wrong=replace(w, second_run="second run" in w.words))
+            if (w := o.wrong)
+            else o
+            for o in self.outputs
+        ]
+        return replace(self, shared_notes=tuple(notes), outputs=tuple(outputs))
 
     def release_in(self, trial: TrialRecord) -> Release | None:
         return next((r for r in self.releases if r.sha256 == trial.dll_sha256), None)
 
     def trial_at(self, value: str | None, verdict: str | None) -> TrialRecord | None:
-        """The first that has this value and verdict, under the setup that the answer is about."""
+        """Return the first trial with this value and verdict, under the answer's setup."""
         wanted = value, verdict, self.result.under
         pairs = zip(self.trials, self.result.trials, strict=True)
         found = (
@@ -87,28 +104,29 @@ class AnswerRecord:
 
     @property
     def bad(self) -> TrialRecord | None:
-        """The bad side of what was found."""
+        """Return the trial on the bad side of what was found."""
         result = self.result
         swept = result.bad_values if result.conclusion in ("differs", "never-worked") else ()
         return self.trial_at(result.first_bad or next(iter(swept), None), result.fault)
 
     @property
     def theirs(self) -> TrialRecord | None:
-        """The trial with the fault that is nearest to the user's setup, which a run tries first."""
-        result = self.result
-        if not (has_releases(result.axis) and result.first_bad):
-            return self.bad
-        first, fix = Version.parse(result.first_bad), Version.find(result.fixed_in or "")
+        """Return the bad trial that is nearest to the user's setup, which a run tries first."""
+        result, bad = self.result, self.bad
+        first, fix = (Version.find(text or "") for text in (result.first_bad, result.fixed_in))
+        if not (first and bad):
+            return bad
         return next(
             record
             for record, trial in zip(self.trials, result.trials, strict=True)
             if trial.verdict == result.fault and not trial.other_error
-            if first <= (release := Version.parse(trial.value)) and not (fix and fix <= release)
+            if record.setup.size == bad.setup.size and (value := Version.find(trial.value))
+            if first <= value and not (fix and fix <= value)
         )
 
     @property
     def shown(self) -> TrialRecord | None:
-        """The bad trial that reports show: one side of the boundary, or else the user's."""
+        """Return the bad trial that reports show: a side of the boundary, or else the user's."""
         return self.bad if self.good else self.theirs
 
     @property
@@ -119,5 +137,5 @@ class AnswerRecord:
 
     @property
     def setup(self) -> Setup:
-        """The bad one, or else the first."""
+        """Return the bad setup, or else the first that was tried."""
         return (self.shown or self.trials[0]).setup

@@ -9,13 +9,13 @@ from . import keys
 from .answer import AnswerRecord, OutputRecord
 from .records import FORMAT
 
-# "unsteady": a smaller model showed the fault in a standing worker, and not in a fresh one.
+# "unsteady": a smaller model showed the fault in a reused worker, and not in a fresh one.
 Stop = Literal["minimal", "budget", "interrupted", "unsteady"]
 
 
 @dataclass(frozen=True)
 class CandidateRecord:
-    """One candidate model at the gate, so that the same command goes on where it stopped."""
+    """The verdict on one candidate model, so that the same command goes on where it stopped."""
 
     key: str  # a digest of the model, its inputs and the setups
     refusal: str  # empty if it shows the fault
@@ -37,7 +37,7 @@ class GuiltyNode:
 @dataclass(frozen=True)
 class Workaround:
     name: str
-    works: bool | None  # None: it could not be tried
+    works: bool | None  # None if it could not be tried
     reason: str
     settings: Settings
     adapter: int
@@ -51,7 +51,7 @@ class SmallCase:
     model_sha256: str
     inputs_sha256: str
     text: str  # in ONNX's text form; empty if that would be too long
-    user_data: tuple[str, ...]  # what is left of it
+    user_data: tuple[str, ...]  # the parts of the user's data that are left in it
     outputs: tuple[OutputRecord, ...]  # empty unless fresh processes confirmed the fault
 
 
@@ -78,7 +78,7 @@ class ExplanationRecord:
 
 
 def subject_of(answer: AnswerRecord) -> str:
-    """An explanation holds for any later answer that has the same."""
+    """Return a digest of the fault. An explanation holds for any answer with the same digest."""
     result = answer.result
     boundary = (
         result.fault,

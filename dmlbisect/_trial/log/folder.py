@@ -6,19 +6,23 @@ import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, TypeAdapter, ValidationError
+from pydantic_core import from_json
 
 from ..._judge.tensor import Tensor, open_tensor
 from ..._util import files
 from ..._util.errors import InputError, MachineError
 from ..._util.paths import usable
 from ..._util.progress import Progress
+from ..._util.text import one_line
+from ..evidence import Ending
 from .answer import AnswerRecord
 from .explanation import CandidateRecord, ExplanationRecord, subject_of
 from .records import FORMAT, OpinionsRecord, ReferenceRecord, TrialRecord
@@ -43,9 +47,9 @@ _RECORD: TypeAdapter[Record] = TypeAdapter(Record)
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, progress: Progress) -> None:
         self.path = path
-        self.records = list(self._read_log())
+        self.records = list(self._read_log(progress))
 
     @classmethod
     @contextmanager
@@ -55,7 +59,7 @@ class RunFolder:
         with files.locked(path / "dmlbisect.lock", f"the run folder {path}", progress):
             for leftover in (path / _TENSORS).glob("*.part"):
                 files.remove(leftover)
-            yield cls(path)
+            yield cls(path, progress)
 
     @staticmethod
     def is_at(path: Path) -> bool:
@@ -66,17 +70,17 @@ class RunFolder:
         return (path / _RESULT).is_file()
 
     @classmethod
-    def read(cls, path: Path) -> "RunFolder":
-        """An existing folder, which is neither locked nor written."""
+    def read(cls, path: Path, progress: Progress | None = None) -> "RunFolder":
+        """Read an existing folder without locking it."""
         if not cls.is_at(path):
             raise InputError(
                 f"{path} is no run folder.\nGive the folder that `dmlbisect run` names at its end."
             )
         _require_format(path := usable(path, _DEEPEST))
-        return cls(path.resolve())
+        return cls(path.resolve(), progress or Progress())
 
     def answer(self) -> AnswerRecord:
-        """That of the last run which finished here."""
+        """Return the answer of the last run that finished here."""
         for record in reversed(self.records):
             if isinstance(record, AnswerRecord):
                 return record
@@ -85,7 +89,7 @@ class RunFolder:
         )
 
     def explanation(self) -> ExplanationRecord | None:
-        """The last one, if it is about the present answer."""
+        """Return the last explanation, if it is about the present answer."""
         found = [record for record in self.records if isinstance(record, ExplanationRecord)]
         return found[-1] if found and found[-1].about == subject_of(self.answer()) else None
 
@@ -100,12 +104,12 @@ class RunFolder:
         with (self.path / _LOG).open("a+b") as log:
             if log.tell():
                 log.seek(-1, os.SEEK_END)
-                if log.read(1) != b"\n":  # the last run was killed in mid-line
+                if log.read(1) != b"\n":  # The last run was killed in mid-line.
                     log.write(b"\n")
             log.write(line + b"\n")
             log.flush()
             os.fsync(log.fileno())
-        self.records.append(_RECORD.validate_json(line))  # just as a later reader gets it
+        self.records.append(_RECORD.validate_json(line))  # as a later reader will get it
 
     def keep_array(self, array: NDArray[Any]) -> str:
         buffer = io.BytesIO()
@@ -122,6 +126,14 @@ class RunFolder:
                 shutil.move(file, partial)
         return name
 
+    def keep_outputs(self, ending: Ending, at: Path) -> Ending:
+        """Move a worker's outputs here from the folder `at`, and name them by their content."""
+        outputs = [
+            [{name: self.keep_file(at / file) for name, file in run.items()} for run in runs]
+            for runs in ending.report.outputs
+        ]
+        return replace(ending, report=replace(ending.report, outputs=outputs))
+
     def has(self, tensors: Iterable[str]) -> bool:
         return all(files.holds(self.tensor_path(name), name) for name in set(tensors))
 
@@ -136,20 +148,36 @@ class RunFolder:
         return open_tensor(self.tensor_path(name))
 
     def drop_result(self) -> None:
-        """So that a run which is cut short doesn't leave the answer to an earlier question."""
+        """Remove result.json, so that a run that is cut short leaves no earlier answer."""
         files.remove(self.path / _RESULT)
 
-    def _read_log(self) -> Iterator[Record]:
+    def _read_log(self, progress: Progress) -> Iterator[Record]:
         log = self.path / _LOG
-        for line in log.read_bytes().splitlines() if log.is_file() else []:
+        for number, line in enumerate(log.read_bytes().splitlines() if log.is_file() else [], 1):
             try:
-                yield _RECORD.validate_json(line)
-            except ValidationError:
-                continue  # torn by a kill; that trial is simply run again
+                record = _RECORD.validate_json(line)
+            except ValidationError as error:
+                if not _is_torn(line):
+                    progress.say(
+                        f"Line {number} of {log} is damaged or from a newer dmlbisect, and is left "
+                        f"out: {one_line(error.errors()[0]['msg'], 200)}."
+                    )
+            else:
+                yield record.upgraded() if isinstance(record, AnswerRecord) else record
+
+
+def _is_torn(line: bytes) -> bool:
+    """Tell whether a line is the start of a record, as a kill leaves it, or is blank."""
+    try:
+        from_json(line)
+    except ValueError:
+        with suppress(ValueError):
+            return not line.strip() or isinstance(from_json(line, allow_partial=True), dict)
+    return False
 
 
 def _claim(path: Path) -> None:
-    """Marks `path` as a run folder, unless that would put someone's files at risk."""
+    """Mark `path` as a run folder, unless that would put someone's files at risk."""
     marker = path / _MARKER
     try:
         if not marker.exists():

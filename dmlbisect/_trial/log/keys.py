@@ -4,6 +4,8 @@ Run folders hold digests of this text, so any change to it drops the work that u
 It looks like Python because format 1 was written that way, and it depends on no class's name.
 """
 
+import os
+
 from ..._judge.compare import Tolerance
 from ..setup import Setup
 
@@ -26,7 +28,13 @@ def setup_text(setup: Setup) -> str:
         f"device_id={gpu.device_id}, driver={gpu.driver!r}, software={gpu.software}, "
         f"fastest={gpu.fastest}), settings={setup.settings!r}, size={setup.size}, "
         f"provider={setup.provider!r})"
-    )
+    ) + "".join(map("=".join, setup.config))
+
+
+def environment_text() -> list[str]:
+    """Spell out the environment variables that change a trial's outputs, where they are set."""
+    tf32 = os.environ.get("NVIDIA_TF32_OVERRIDE", "0")
+    return [f"NVIDIA_TF32_OVERRIDE={tf32}"] * (tf32 != "0")
 
 
 def tolerance_text(tolerance: Tolerance | None) -> str | None:

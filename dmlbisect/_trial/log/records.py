@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ..._env.providers import PROVIDERS
 from ..._judge.timing import Timing
-from ..evidence import Ending, Wanted
+from ..evidence import Ending
 from ..setup import Setup
 
+InputTensors = list[dict[str, str]]  # for each set of inputs: their names, and their tensors
 FORMAT = 1
-METHOD = 3  # part of a reference's key: raise it when the noise is measured in another way
+METHOD = 3  # This is part of a reference's key. Raise it when the noise is measured differently.
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Expected:
     """One output of the reference, and its noise."""
 
     tensor: str
-    move: str
+    move: str  # the tensor that holds the noise of each element
     shape_moves: bool = False  # method 2 recorded only this of `size_move`
     size_move: float = 0
     responses: tuple[tuple[int, float], ...] = ()
@@ -33,7 +33,7 @@ class ReferenceRecord:
     key: str  # a digest of all that the record depends on
     model: str
     model_sha256: str
-    inputs: list[dict[str, str]]
+    inputs: InputTensors
     onnxruntime: str
     host: str
     outputs: list[dict[str, Expected]]  # for each set of inputs
@@ -41,7 +41,7 @@ class ReferenceRecord:
     noise_problem: str  # why the noise could not be measured, if it could not
     seconds: float
     method: int = 2
-    optimisation: str | None = None  # the level, if the full one did not do
+    optimisation: str | None = None  # the CPU's level, if the full one failed
     directml: str | None = None  # the release that stands in for a CPU that lacks an operator
     fixed_random: tuple[str, ...] = ()  # the random nodes that were given fixed values
     kind: Literal["reference"] = "reference"
@@ -52,7 +52,7 @@ class ReferenceRecord:
 class OpinionsRecord:
     """Second opinions on a reference."""
 
-    key: str  # that of the reference
+    key: str  # the key of the reference
     opinions: dict[str, list[dict[str, str]]]  # by name, and for each set of inputs: its outputs
     cpu_faults: dict[str, str]  # by output: a known fault of the CPU that reaches it
     overflows: dict[str, str]  # by output: the first fp16 overflow that it depends on
@@ -65,7 +65,7 @@ class TrialRecord:
     key: str
     setup: Setup
     host: str
-    dll_sha256: str | None  # of the DLL that was asked for
+    dll_sha256: str | None  # the DLL that was asked for
     ending: Ending | None  # its report names tensors, not files
     not_run: str = ""  # why there is no ending
     timing: Timing | None = None
@@ -73,9 +73,5 @@ class TrialRecord:
     format: int = FORMAT
 
 
-# A run of the user's own program has none.
+# A run of the user's own program has no reference.
 NO_REFERENCE = ReferenceRecord("", "", "", [], "", "", [], {}, "", 0)
-
-
-def wanted_by(setup: Setup, dll_sha256: str | None) -> Wanted:
-    return Wanted(dll_sha256, setup.adapter, setup.onnxruntime, PROVIDERS[setup.provider].name)

@@ -108,4 +108,4 @@ class Check:
     trial: Trial
     exit_code: int
     notes: tuple[str, ...]
-    heading: str  # what the trial's value is a release of
+    heading: str  # what the trial's value is a release of, such as "DirectML"

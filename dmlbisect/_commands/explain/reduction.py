@@ -7,9 +7,7 @@ from ..._model import weights
 from ..._search.reduce.anonymise import with_plain_names
 from ..._search.reduce.case import Case, Node, case_of
 from ..._search.reduce.cause import Cause, Tracer
-from ..._search.reduce.fault import Fault
-from ..._search.reduce.predicate import Gate, OutOfTime
-from ..._trial.case import Bench
+from ..._search.reduce.predicate import FaultPredicate, OutOfTime, Problem
 from ..._trial.log.answer import AnswerRecord, OutputRecord
 from ..._trial.log.explanation import ExplanationRecord, GuiltyNode, Stop, subject_of
 from ..._trial.log.folder import SMALL_MODEL
@@ -17,19 +15,16 @@ from ..._util import files
 from ..._util.errors import NoAnswer
 from ..._util.text import counted
 from . import small
-from .crew import Crew
 
 
-class Shrinking:
-    def __init__(
-        self, bench: Bench, answer: AnswerRecord, fault: Fault, crew: Crew, deadline: float
-    ) -> None:
-        self._bench, self._answer, self._fault, self._crew = bench, answer, fault, crew
-        self._run_dir = bench.folder.path
+class Reduction:
+    def __init__(self, problem: Problem, answer: AnswerRecord) -> None:
+        self._problem, self._answer, self._fault = problem, answer, problem.fault
+        self._run_dir = problem.case.folder.path
         self._work = (self._run_dir / SMALL_MODEL).parent
         self._work.mkdir(exist_ok=True)
-        self._gate = Gate(bench, fault, crew, self._work, deadline)
-        self._proto = weights.moved_to(bench.model, self._work)
+        self._predicate = FaultPredicate(problem, self._work)
+        self._proto = weights.moved_to(problem.case.model, self._work)
         self._steps: list[Case] = []  # each shows the fault, and is smaller than the one before
         self._plain: Case | None = None  # the last of them, without the user's names
         self._cause = Cause()
@@ -56,7 +51,7 @@ class Shrinking:
             ending=ending,
             guilty=self._guilty(case, cause.culprit.nodes if cause.culprit else case.own_nodes),
             nodes_before=len(self._proto.graph.node),
-            candidates=len(self._gate.seen),
+            candidates=len(self._predicate.seen),
             shrink_seconds=round(time.monotonic() - started, 1),
             small=small.describe(case, self._run_dir, case is not self._plain, confirmed.outputs),
             stand_ins=len(case.nodes) - len(case.own_nodes),
@@ -73,34 +68,35 @@ class Shrinking:
     def _shrink(self) -> Stop:
         number, whole = self._whole()
         self._improved(whole)
-        self._crew.prepare_fresh(self._fault)
+        for setup in self._fault.setups:
+            self._problem.runner.warm_up(setup, spare=True)
         wrong = [o.name for o in self._wrong_outputs() if o.number == number]
         wrong = [name for name in wrong if name in whole.outputs]
         ending: Stop = "minimal"
         try:
-            Tracer(whole, wrong, self._gate, self._fault).find(self._cause, self._improved)
+            Tracer(whole, wrong, self._predicate, self._fault).find(self._cause, self._improved)
         except OutOfTime:
             ending = "budget"
         plain = with_plain_names(self._steps[-1])
-        if not self._gate.examined(plain, in_any_case=True).refusal:
+        if not self._predicate.examined(plain, in_any_case=True).refusal:
             self._plain = plain
             self._improved(plain)
         return ending
 
     def _wrong_outputs(self) -> list[OutputRecord]:
-        """Return those that are wrong on the user's setup."""
+        """Return the outputs that are wrong on the user's setup."""
         at = next(n for n, t in enumerate(self._answer.trials) if t is self._answer.theirs)
         return [output for output in self._answer.outputs if at in output.wrong_in]
 
     def _whole(self) -> tuple[int, Case]:
-        """The first set of inputs that shows the fault: its number, and the model with it."""
+        """Return the number of the first set of inputs that shows the fault, and its case."""
         wrong = {output.number for output in self._wrong_outputs()}
-        refusal, load = "", self._bench.folder.array
+        refusal, load = "", self._problem.case.folder.array
         for again in (False, True):
             for number, tensors in enumerate(self._answer.reference.inputs):
                 if number in wrong or not wrong:
                     case = case_of(self._proto, {name: load(t) for name, t in tensors.items()})
-                    refusal = self._gate.examined(case, in_any_case=True, again=again).refusal
+                    refusal = self._predicate.examined(case, in_any_case=True, again=again).refusal
                     if not refusal:
                         return number, case
         raise NoAnswer(
@@ -114,23 +110,23 @@ class Shrinking:
         self._steps.append(case)
         if not self._is_behind():
             small.save(case, self._fault, self._run_dir)
-        before, say = len(self._steps[-2:][0].own_nodes), self._bench.space.progress.say
+        before, say = len(self._steps[-2:][0].own_nodes), self._problem.runner.space.progress.say
         if (now := len(case.own_nodes)) > before:
             say("Curing those nodes does not end the fault, so the search goes on without them.")
         if len(self._steps) == 1 or now != before:
             say(f"Down to {counted(now, 'node')}.")
 
     def _is_behind(self) -> bool:
-        """Whether this only repeats the steps of an earlier command, whose model is still saved."""
-        return self._gate.replaying and (self._run_dir / SMALL_MODEL).exists()
+        """Tell whether this only repeats the steps of an earlier command, whose model is saved."""
+        return self._predicate.replaying and (self._run_dir / SMALL_MODEL).exists()
 
     def _confirm(self) -> tuple[Case, small.Confirmed]:
-        """A standing worker can show a fault that a fresh one does not. Then this goes back."""
+        """Return the smallest step that fresh processes confirm, as a reused worker can mislead."""
         count = len(self._steps)
         for at in dict.fromkeys(max(0, count - 2**n) for n in range(count.bit_length() + 1)):
             case = self._steps[at]
             small.save(case, self._fault, self._run_dir, final=True)
-            if confirmed := small.confirm(self._bench, self._fault, self._crew, case):
+            if confirmed := small.confirm(self._problem, case):
                 return case, confirmed
         raise NoAnswer(
             f"The fault does not show again in a fresh process with {self._fault.bad}.\n"

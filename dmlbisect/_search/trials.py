@@ -2,20 +2,24 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
-from ..._env.host.host import HostFacts
-from ..._judge.judgement import Judgement, Measurement
-from ..._trial.log.records import TrialRecord
-from ..._trial.log.result import Trial
-from ..._trial.raised import Raised
-from ..._trial.setup import heading_of
-from ..._trial.worker.protocol import Report
-from ..._util.version import Version
+from .._env.host.host import HostFacts
+from .._judge.judgement import Judgement
+from .._trial.log.result import Trial
+from .._trial.raised import Raised
+from .._trial.runner import Outcome
+from .._trial.worker.protocol import Report
+from .._util.version import Version
+
+if TYPE_CHECKING:
+    from .axis import Axis
 
 
 def trial_of(
-    record: TrialRecord, measured: Measurement, judgement: Judgement, axis: str, host: HostFacts
+    outcome: Outcome, judgement: Judgement, axis: "Axis", host: HostFacts, other_error: bool
 ) -> Trial:
+    record, measured = outcome.record, outcome.measurement
     setup, timing = record.setup, record.timing
     report = record.ending.report if record.ending else Report()
     # If a foreign DLL got in, that is the one to show.
@@ -23,10 +27,10 @@ def trial_of(
     found, close = measured.differences.values(), judgement.close
     raised = Raised.by(report)
     return Trial(
-        value=setup.value(axis),
+        value=axis.value(setup),
         verdict=judgement.verdict.value,
         reason=judgement.reason,
-        under=setup.rest(axis),
+        under=axis.under(setup),
         onnxruntime=setup.onnxruntime or None,
         dll_version=dll.version if dll else None,
         dll_sha256=dll.sha256 if dll else None,
@@ -49,45 +53,24 @@ def trial_of(
         error_stage=raised.stage if raised else None,
         error_node=raised.node if raised else None,
         error_location=raised.location if raised else None,
+        other_error=other_error,
     )
 
 
-def label(trial: Trial, axis: str) -> str:
-    """Its value, as a table shows it."""
-    if axis != "adapter":
-        return trial.value
-    vendor = f"{trial.vendor}, " if trial.vendor else ""
-    return f"{trial.value}, {trial.adapter} ({vendor}driver {trial.driver})"
-
-
-def named(trial: Trial, axis: str) -> str:
-    """Its value, as a sentence has it."""
-    words = {"wheel": "{}", "adapter": "adapter {}", "settings": "the settings '{}'"}
-    if axis in words:
-        return words[axis].format(label(trial, axis))
-    return f"{heading_of(axis)}{' = ' if axis.startswith('dim:') else ' '}{trial.value}"
-
-
-def reason_after(trial: Trial, earlier: Iterable[Trial], axis: str) -> str:
+def reason_after(trial: Trial, earlier: Iterable[Trial], axis: "Axis") -> str:
     """Return the trial's reason. An error is spelt out only for the first trial that has it."""
     same = (
         t for t in earlier if t.verdict == trial.verdict == "error" and t.reason == trial.reason
     )
     if first := next(same, None):
-        return (
-            "the same as before"
-            if first.value == trial.value
-            else f"the same as {named(first, axis)}"
-        )
+        return f"the same as {'before' if first.value == trial.value else axis.named(first)}"
     return trial.reason
 
 
-def progress_line(trial: Trial, axis: str, earlier: Iterable[Trial] = ()) -> str:
+def progress_line(trial: Trial, axis: "Axis", earlier: Iterable[Trial] = ()) -> str:
     size = "" if trial.max_abs_error is None else f"off by up to {error_size(trial.max_abs_error)}"
-    name = trial.value if axis == "settings" else named(trial, axis)
-    return f"{name}: " + ", ".join(
-        filter(None, (trial.verdict, reason_after(trial, earlier, axis) or size))
-    )
+    words = filter(None, (trial.verdict, reason_after(trial, earlier, axis) or size))
+    return f"{axis.named(trial)}: {', '.join(words)}"
 
 
 def error_size(error: float | None) -> str:
@@ -103,10 +86,10 @@ def verdict_summary(trials: Sequence[Trial]) -> str:
 
 
 def in_release_order(values: Iterable[str]) -> list[str]:
-    """Without repeats. What is no release or number comes first, in its own order."""
+    """Sort and drop repeats. What is no release or number comes first, in its own order."""
     return sorted(dict.fromkeys(values), key=lambda text: Version.find(text) or Version(()))
 
 
 def _largest(values: list[float | None]) -> float | None:
     known = [value for value in values if value is not None]
-    return min(max(known), 1e308) if known else None  # JSON has no Infinity
+    return min(max(known), 1e308) if known else None  # JSON has no Infinity.

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..._judge.verdict import Verdict
-from ..._trial.log.explanation import ExplanationRecord, GuiltyNode, SmallCase, Workaround
-from ..._util.text import counted, listed, listed_briefly
-from .scene import DOES
+from .._judge.verdict import Verdict
+from .._search.answer import DOES
+from .._trial.log.explanation import ExplanationRecord, GuiltyNode, SmallCase, Workaround
+from .._util.text import counted, listed, listed_briefly
 
 _ENDINGS = {
     "minimal": "No single node can go.",
@@ -66,7 +66,7 @@ def outcome(workaround: Workaround) -> str:
 
 
 def detail(workaround: Workaround) -> str:
-    """Its cost in run time, or why it is of no use."""
+    """Give the workaround's cost in run time, or why it is of no use."""
     if workaround.seconds is None:
         return workaround.reason
     slowdown = workaround.slowdown

@@ -1,0 +1,170 @@
+"""Opens a search: reads what the user brought, finds their setup, and makes the test case."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+from .._env.providers import DIRECTML
+from .._env.releases import Releases, find_releases
+from .._env.runtime import Runtime, choose_runtime, made_for, too_new
+from .._env.sandbox.installed import Installed, find_installed
+from .._env.sources.source import Unavailable
+from .._env.workspace import Workspace, open_workspace
+from .._model.inputs.arrays import npz_bytes
+from .._model.inputs.read import Inputs, read_inputs
+from .._model.model import Model, read_model
+from .._search.options import RunOptions
+from .._search.search import Search
+from .._trial.adapter import choose_adapter
+from .._trial.case import TestCase
+from .._trial.command import Command, read_command
+from .._trial.compute import keep_inputs
+from .._trial.log.folder import GENERATED, RunFolder
+from .._trial.make_case import first_that_loads, make_case
+from .._trial.program import ProgramCase
+from .._trial.runner import Runner
+from .._trial.setup import Setup
+from .._trial.worker.protocol import Adapter
+from .._util import files
+from .._util.errors import InputError, MachineError
+from .._util.progress import Progress
+from .._util.version import Version
+
+
+@contextmanager
+def open_search(options: RunOptions, progress: Progress, *, lone: bool = False) -> Iterator[Search]:
+    """All that can be refused is refused before any large download. A `lone` trial is a check."""
+    if problem := options.problem(lone=lone):
+        raise InputError(problem)
+    model = read_model(options.model) if options.model and not options.command else None
+    inputs, places = Inputs([], []), options.places
+    if model:
+        inputs = read_inputs(model, options.inputs, options.shapes, options.seed)
+        options.axis.check_inputs(model, inputs)
+    with open_workspace(places, progress, options.provider) as space:
+        space.host.missing()
+        command = read_command(options.command, places, space.scratch) if options.command else None
+        installed = command.installed if command else _installed(space)
+        releases = _releases(space, options, installed, lone=lone)
+        runtime = _runtime(space, options, model, installed, command)
+        usual = space.scratch / "run" if lone else options.usual_folder(model, inputs)
+        with RunFolder.open(options.out or usual, progress) as folder:
+            if not lone:
+                folder.drop_result()
+            if installed and releases.own:
+                progress.say(f"DirectML {releases.own}: yours, from {installed.where}")
+            if options.bad and not options.axis.varies_runtime:  # That DLL is tried first.
+                space.prefetcher(releases.catalog).expect([options.bad])
+            if inputs.generated and (options.out or not lone):
+                files.write(saved := folder.path / GENERATED, npz_bytes(inputs.sets[0]))
+                inputs = replace(inputs, notes=[*inputs.notes, f"The inputs are saved as {saved}."])
+            for note in inputs.notes:
+                progress.say(note)
+            runner = Runner(space, releases.catalog)
+            adapters, home = _home(runner, options, runtime, installed)
+            case: TestCase | ProgramCase
+            if command:
+                given = str(options.command), command, options.model, options.inputs
+                case = ProgramCase(space, folder, *given, options.timeout)
+            else:
+                assert model
+                assert runtime
+                make = partial(make_case, runner, folder, model, keep_inputs(folder, inputs.sets))
+                make = partial(make, tolerance=options.tolerance, time_limit=options.timeout)
+                case = first_that_loads(
+                    runner, model, runtime, _good_setups(runner, options, model, home), make
+                )
+                if not (record := case.reference.record).directml:
+                    home = replace(home, onnxruntime=record.onnxruntime)
+            yield Search(
+                options, runner, case, inputs, releases, installed, adapters, home, options.axis
+            )
+
+
+def _home(
+    runner: Runner, options: RunOptions, runtime: Runtime | None, installed: Installed | None
+) -> tuple[list[Adapter], Setup]:
+    """Return all GPUs, and the user's setup without a DLL."""
+    space, theirs = runner.space, installed.onnxruntime if installed else None
+    own = runtime.version if runtime else theirs
+    if runtime:
+        space.progress.say(f"onnxruntime {own}: {runtime.why}")
+    space.prepare_host()
+    with space.progress.working("Looking for the GPU"):
+        adapters = runner.adapters(runtime.version if runtime else None)
+    adapter, why = choose_adapter(adapters, options.adapter, theirs or own or Version(()))
+    space.progress.say(
+        f"Adapter {adapter.index}, {space.host_facts.real_adapter or adapter.name}: {why}"
+    )
+    return adapters, Setup(str(own or ""), None, adapter, provider=options.provider.key)
+
+
+def _good_setups(runner: Runner, options: RunOptions, model: Model, home: Setup) -> Iterator[Setup]:
+    """Yield the setups that --good stands for. The user's runtime may be too new for that DLL."""
+    if not (options.good and options.provider is DIRECTML):
+        return
+    if options.axis.varies_runtime:
+        yield home
+        return
+    older = None if options.ort else made_for(runner.space, options.good)
+    for each in [home.runtime, *([older] if older and older < home.runtime else [])]:
+        if not too_new(model, each):
+            setup = replace(home, onnxruntime=str(each), directml=str(options.good))
+            try:
+                runner.installations.dll(setup)
+            except Unavailable as problem:
+                raise MachineError(
+                    f"DirectML {options.good} can't give the reference: {problem}.\n"
+                    "Check the network and run this again, or name another --source or --good."
+                ) from None
+            yield setup
+
+
+def _runtime(
+    space: Workspace,
+    options: RunOptions,
+    model: Model | None,
+    installed: Installed | None,
+    command: Command | None,
+) -> Runtime | None:
+    """Choose the onnxruntime release, or return None for a program that brings its own."""
+    if command and command.program:
+        if options.ort:
+            raise InputError("--command runs on your own onnxruntime.\nLeave --ort out.")
+        return None
+    if options.axis.varies_runtime and options.good and not options.ort:
+        # A good wheel's CPU is the one that the user trusts.
+        return choose_runtime(space, model, str(options.good), installed, "--good")
+    return choose_runtime(space, model, options.ort, installed)
+
+
+def _installed(space: Workspace) -> Installed | None:
+    if space.provider is not DIRECTML:
+        return None
+    return find_installed(space.places.python, space.places.app_dir, space.scratch)
+
+
+def _releases(
+    space: Workspace, options: RunOptions, installed: Installed | None, *, lone: bool
+) -> Releases:
+    """Find the DLLs. The sources are asked only if the DLL varies, or one of theirs is named."""
+    axis, varied = options.axis, options.axis.varies_dll and not lone
+    releases = find_releases(space, installed, ask=varied)
+    if options.dml and options.dml not in releases.catalog.versions:
+        releases = find_releases(space, installed)
+    catalog = releases.catalog
+    # A --dll that was meant to be the release, and is broken, is untestable and not unknown.
+    if options.dml and (catalog.versions or not lone):
+        catalog.require("--dml", options.dml)
+    if varied and not axis.varies_runtime:
+        if not catalog.versions:
+            given = "; ".join(f"{file.path}: {file.reason}" for file in releases.unusable)
+            raise InputError(f"There is no DLL to try ({given}).\nGive whole x64 DirectML.dlls.")
+        for flag, version in (("--good", options.good), ("--bad", options.bad)):
+            if version:
+                catalog.require(flag, version)
+    held = not (lone or varied or options.dml)
+    if held and (file := releases.broken) and not (file.own and axis.varies_runtime):
+        raise InputError(f"{file.path}: {file.reason}.\nName a release with --dml.")
+    return releases

@@ -1,1 +1,0 @@
-"""From a finding to the result and its words."""

@@ -1,0 +1,167 @@
+"""One search: what the user brought, and the trials so far."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from .._env.providers import DIRECTML
+from .._env.releases import Releases
+from .._env.sandbox.installed import Installed
+from .._env.sources.catalog import loose
+from .._env.sources.source import Unavailable
+from .._env.workspace import Workspace
+from .._judge.judgement import Judgement, judge
+from .._judge.verdict import Verdict
+from .._model.inputs.read import Inputs
+from .._trial.case import TestCase
+from .._trial.log.records import ReferenceRecord
+from .._trial.log.result import Trial
+from .._trial.program import ProgramCase
+from .._trial.runner import Outcome, Runner
+from .._trial.setup import Setup
+from .._trial.worker.protocol import Adapter
+from .._util.errors import MachineError
+from .._util.version import Version
+from .finding import V
+from .options import RunOptions
+from .probe import Probe
+from .trials import progress_line, trial_of
+
+if TYPE_CHECKING:
+    from .axis import Axis
+
+
+@dataclass(frozen=True)
+class Search:
+    """To resume, a search simply starts again, and is given logged trials while they last.
+
+    A changed copy shares the trials of the original.
+    """
+
+    options: RunOptions
+    runner: Runner
+    case: TestCase | ProgramCase
+    inputs: Inputs
+    releases: Releases
+    installed: Installed | None
+    adapters: list[Adapter]
+    home: Setup  # the user's own setup, but for the DLL
+    axis: "Axis"  # along which trials are named, and compared with each other
+    baseline: Setup | None = None  # against which each trial is timed
+    case_for: Callable[[Setup], TestCase] | None = None  # raises `Unavailable` to skip a setup
+    outcomes: list[Outcome] = field(default_factory=list)
+
+    @property
+    def space(self) -> Workspace:
+        return self.runner.space
+
+    @property
+    def model_case(self) -> TestCase:
+        assert isinstance(self.case, TestCase)
+        return self.case
+
+    @property
+    def reference(self) -> ReferenceRecord | None:
+        """Return None if the trials run the user's own program."""
+        return self.case.reference.record if isinstance(self.case, TestCase) else None
+
+    def restarted(self, **changes: Any) -> "Search":
+        self.runner.rewind()
+        return replace(self, outcomes=[], **changes)
+
+    def attempt(self, setup: Setup, upcoming: Sequence[Setup] = ()) -> None:
+        try:
+            case = self.case_for(setup) if self.case_for else self.case
+        except Unavailable as problem:
+            self.skip(setup, str(problem))
+        else:
+            self._add(self.runner.trial(case, setup, baseline=self.baseline, upcoming=upcoming))
+
+    def skip(self, setup: Setup, why: str) -> None:
+        self._add(self.runner.not_run(self.case.folder, setup, why))
+
+    def probe(self, setups: Mapping[V, Setup], output: str | None = None) -> Probe[V]:
+        """Return a probe of `setups`. With an output's label, it sees that output's verdicts."""
+
+        def trials() -> dict[V, list[Verdict]]:
+            found = self.verdicts(output)
+            return {value: found[setup] for value, setup in setups.items() if setup in found}
+
+        return Probe(trials, lambda v, then: self.attempt(setups[v], [setups[n] for n in then]))
+
+    def settle(self, setup: Setup) -> Verdict:
+        return self.probe({setup: setup}).verdict(setup)
+
+    def judgements(self) -> list[Judgement]:
+        value = self.axis.value
+        return judge([replace(o.measurement, subject=value(o.record.setup)) for o in self.outcomes])
+
+    def verdicts(self, output: str | None = None) -> dict[Setup, list[Verdict]]:
+        found: dict[Setup, list[Verdict]] = {}
+        for outcome, judgement in zip(self.outcomes, self.judgements(), strict=True):
+            verdict = judgement.outputs.get(output or "", judgement.verdict)
+            verdict = Verdict.OTHER_ERROR if self._raised_another(outcome) else verdict
+            found.setdefault(outcome.record.setup, []).append(verdict)
+        return found
+
+    def trials(self) -> list[Trial]:
+        axis, host = self.axis, self.space.host_facts
+        return [
+            trial_of(outcome, judgement, axis, host, self._raised_another(outcome))
+            for outcome, judgement in zip(self.outcomes, self.judgements(), strict=True)
+        ]
+
+    def with_baseline(self, setups: Iterable[Setup], good: Setup | None = None) -> "Search":
+        """If slowness is sought, time against `good`, or else the fastest right one of `setups`."""
+        if self.options.fault is not Verdict.SLOW or self.baseline:
+            return self
+        fastest = good
+        for setup in () if good else setups:
+            verdict = replace(self, baseline=fastest).settle(setup)
+            timing = self.outcomes[-1].record.timing
+            if verdict is Verdict.GOOD and (not timing or timing.beats_baseline):
+                fastest = setup
+        if fastest:
+            self.space.progress.say(f"The baseline: {self.axis.value(fastest)}")
+        return self.restarted(baseline=fastest)
+
+    def require_fetched(self) -> None:
+        missing = self.runner.installations.not_fetched
+        if missing and not any(outcome.record.ending for outcome in self.outcomes):
+            what, why = next(iter(missing.items()))
+            raise MachineError(
+                f"{what} could not be fetched, and nothing else could be tried: {why}.\n"
+                "Check the network and run the same command again, or name another --source."
+            )
+
+    def named_dll(self) -> str | None:
+        """Return the release of --dml, or else of the one --dll."""
+        release = self.options.dml or next(iter(self.releases.given), None)
+        return str(release) if release else None
+
+    def held(self) -> Setup:
+        """Return the user's setup with the DLL that they named, or have, or their wheel ships."""
+        release = self.named_dll() or self.releases.own
+        if release is None and self.options.provider is DIRECTML:
+            release = self.offer_dll_of(self.home.runtime)
+        return replace(self.home, directml=str(release) if release else None)
+
+    def offer_dll_of(self, wheel: Version) -> Version:
+        offer = loose(self.space.sandboxes.get(wheel).own_dll, "the wheel")
+        self.releases.catalog.prefer(offer)
+        return offer.version
+
+    def _raised_another(self, outcome: Outcome) -> bool:
+        """The error sought is the first that was met, since a search starts on the user's setup."""
+        if not (own := outcome.error):
+            return False
+        good = str(self.options.good)
+        errors = (o.error for o in self.outcomes if self.axis.value(o.record.setup) != good)
+        return not own.is_same(next(filter(None, errors), own))
+
+    def _add(self, outcome: Outcome) -> None:
+        for each in filter(None, (outcome.earlier, outcome)):
+            self.outcomes.append(each)
+            *earlier, trial = self.trials()
+            line = progress_line(trial, self.axis, earlier)
+            self.space.progress.say(line + " (from the log)" * each.replayed)

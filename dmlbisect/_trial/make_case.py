@@ -1,0 +1,112 @@
+"""Makes a test case, with a reference from the first source that loads the model."""
+
+import bisect
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from .._env.history import SERIES, Series
+from .._env.runtime import Runtime, newest_of, second_choices
+from .._judge.compare import Tolerance
+from .._model.model import Model, read_model_again
+from .._util.errors import InputError, MachineError
+from .._util.version import Version
+from .adapter import choose_adapter
+from .case import TestCase
+from .compute import DoesNotLoad, NoCpuKernel, reference_for
+from .log.folder import RunFolder
+from .log.records import InputTensors
+from .opinions import opinions_on
+from .reference import Reference
+from .runner import ReferenceSource, Runner
+from .setup import Setup
+from .worker.protocol import Adapter
+
+
+def make_case(
+    runner: Runner,
+    folder: RunFolder,
+    model: Model,
+    inputs: InputTensors,
+    source: ReferenceSource,
+    tolerance: Tolerance | None = None,
+    time_limit: float | None = None,
+) -> TestCase:
+    record = reference_for(runner, folder, model, inputs, source, time_limit)
+    if not any(record.outputs):
+        why = "; ".join(f"{name!r} {reason}" for name, reason in record.refused.items())
+        raise InputError(
+            f"No output can be judged: {why or 'the model has none'}.\n"
+            "Feed any random values in as an input, or try another --ort."
+        )
+    ask_opinions = partial(opinions_on, runner, folder, model, record)
+    return TestCase(model, Reference(folder, record, tolerance, ask_opinions), time_limit)
+
+
+def reopen_case(folder: RunFolder) -> TestCase:
+    """Return the case of the run that finished in `folder`."""
+    answer = folder.answer()
+    record, asked = answer.reference, answer.asked
+    tensors = [tensor for each in record.inputs for tensor in each.values()]
+    tensors += [
+        t for each in record.outputs for expected in each.values() for t in expected.tensors
+    ]
+    if not folder.has(tensors):
+        raise InputError(f"Tensors are gone from {folder.path}.\nRun `dmlbisect run` again.")
+    model = read_model_again(Path(record.model), record.model_sha256)
+    return TestCase(model, Reference(folder, record, asked.tolerance), asked.timeout)
+
+
+def first_that_loads(
+    runner: Runner,
+    model: Model,
+    runtime: Runtime,
+    good_setups: Iterable[Setup],
+    make: Callable[[ReferenceSource], TestCase],
+) -> TestCase:
+    """Try the CPU of `runtime`, then `good_setups` if it lacks an operator, then older runtimes."""
+    try:
+        return make(runtime.version)
+    except DoesNotLoad as error:
+        refusal = error
+    if isinstance(refusal, NoCpuKernel) and (setups := list(good_setups)):
+        for setup in setups[:-1]:
+            with suppress(DoesNotLoad):
+                return make(setup)
+        return make(setups[-1])
+    for older in second_choices(runner.space, model, runtime):
+        with suppress(DoesNotLoad):
+            case = make(older.version)
+            runner.space.progress.say(f"onnxruntime {older.version}: {older.why}")
+            return case
+    if able := _oldest_that_loads(runner, model, runtime.version):
+        cause = str(refusal).splitlines()[0]
+        raise InputError(f"{cause}\nGive --ort {able}, the oldest that loads it.")
+    raise refusal
+
+
+def _oldest_that_loads(runner: Runner, model: Model, refusing: Version) -> str | None:
+    """Find the oldest series that loads the model by trying, since its opset may mislead."""
+    space = runner.space
+
+    def loads(series: Series) -> bool:
+        if not (release := newest_of(space, series)):
+            return False
+        with runner.run_reference(release, [(model.path, [])], model.arithmetic) as result:
+            return result.ending.report.stage == "done"
+
+    newer = [series for series in SERIES if series.minor > refusing.numbers[1]]
+    with suppress(MachineError), space.progress.working("Looking for a release that loads it"):
+        if newer and loads(newer[-1]):
+            return f"1.{newer[bisect.bisect_left(newer, True, hi=len(newer) - 1, key=loads)].minor}"
+    return None
+
+
+def adapter_for(
+    adapters: Sequence[Adapter], asked: str | None, runtime: Version | None, used: Adapter | None
+) -> Adapter:
+    """Return the GPU that an earlier run `used` if this machine has it, or else choose one."""
+    if used and asked is None and (same := [a for a in adapters if a.name == used.name]):
+        return min(same, key=lambda adapter: adapter.index != used.index)
+    return choose_adapter(adapters, asked, runtime or Version((1, SERIES[-1].minor, 0)))[0]

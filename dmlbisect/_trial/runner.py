@@ -1,0 +1,275 @@
+"""The one path of every trial, and of every other job that needs a worker."""
+
+import time
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from .._env.providers import DIRECTML
+from .._env.sources.catalog import Catalog
+from .._env.sources.source import Unavailable
+from .._env.workspace import Workspace
+from .._judge.judgement import Judgement, Measurement, judge
+from .._judge.timing import ROUNDS, Timing
+from .._judge.verdict import Verdict
+from .._model.model import Arithmetic
+from .._model.unsigned import SESSION_CONFIG
+from .._util import files
+from .._util.errors import MachineError
+from .._util.version import Version
+from .adapter import devices_of
+from .case import TestCase
+from .codes import GPU_RESETS, hresult
+from .evidence import Ending, examine, how_it_failed
+from .installations import Installations
+from .log import keys
+from .log.folder import RunFolder
+from .log.records import TrialRecord
+from .pool import JobRequest, JobResult, Python, Tasks, WorkerPool
+from .program import ProgramCase
+from .raised import Raised
+from .setup import Setup
+from .worker.protocol import Adapter, Settings
+
+T = TypeVar("T")
+# A reference is computed by the CPU of a runtime, or by a setup that the user gave as good.
+ReferenceSource = Version | Setup
+_LEAST_REFERENCE_TIMEOUT = 3600
+_ADAPTERS = TypeAdapter(list[Adapter])
+
+
+@dataclass(frozen=True)
+class Outcome:
+    record: TrialRecord
+    measurement: Measurement
+    replayed: bool = False  # whether it came from the log
+    suspect: bool = False  # whether it failed in a worker that had run other models
+    earlier: "Outcome | None" = None  # a first attempt that had to be repeated
+
+    @property
+    def judgement(self) -> Judgement:
+        """Judge this trial alone, with no other setup to settle a close call."""
+        return judge([self.measurement])[0]
+
+    @property
+    def error(self) -> Raised | None:
+        failure, ending = self.measurement.failure, self.record.ending
+        return ending.raised if ending and failure and failure[0] is Verdict.ERROR else None
+
+    @property
+    def needs_repeat(self) -> bool:
+        verdict, record = self.judgement.verdict, self.record
+        unclear = verdict is Verdict.UNTESTABLE and record.timing
+        died = verdict in (Verdict.CRASH, Verdict.HANG) or (record.ending and record.ending.died)
+        return bool(self.suspect or unclear or died)
+
+
+def _repeated(attempt: Callable[[], T], needs_repeat: Callable[[T], bool]) -> list[T]:
+    """Make a second attempt after a mishap, since a crash or a hang counts only if it repeats."""
+    first = attempt()
+    return [first, attempt()] if needs_repeat(first) else [first]
+
+
+class Runner:
+    def __init__(self, space: Workspace, catalog: Catalog | None = None) -> None:
+        self.space, self.installations = space, Installations(space, catalog)
+        self._pool = WorkerPool(space)
+        space.on_close(self._pool.close)
+        self._logged: dict[tuple[str, Setup], Iterator[TrialRecord]] = {}
+        self._reference_workers: dict[ReferenceSource, ReferenceSource] = {}
+
+    def trial(
+        self,
+        case: "TestCase | ProgramCase",
+        setup: Setup,
+        *,
+        baseline: Setup | None = None,
+        reuse: Setup | None = None,
+        log: Literal["replay", "write", "none"] = "replay",
+        upcoming: Sequence[Setup] = (),
+    ) -> Outcome:
+        """Run `case` under `setup`, or take the next such trial from the log.
+
+        It gets a fresh process, or else the reused worker of the setup `reuse`, which takes case
+        after case. It is also timed against a `baseline`. The DLLs of the `upcoming` setups are
+        downloaded meanwhile.
+        """
+        try:
+            key = self._key(case, setup, baseline)
+        except Unavailable as problem:
+            return self.not_run(case.folder, setup, str(problem))
+        if log == "replay" and (key, setup) not in self._logged:
+            self._logged[key, setup] = iter(case.replayable(key, setup))
+
+        def attempt() -> Outcome:
+            if log == "replay" and (record := next(self._logged[key, setup], None)):
+                return Outcome(record, case.measure(record), replayed=True)
+            self.installations.prefetch(upcoming)
+            with self.space.progress.working(f"Trying {setup}"):
+                return self._new_trial(case, setup, baseline, key if log != "none" else "", reuse)
+
+        *earlier, outcome = _repeated(attempt, lambda each: each.needs_repeat)
+        return replace(outcome, earlier=next(iter(earlier), None))
+
+    def not_run(self, folder: RunFolder, setup: Setup, why: str) -> Outcome:
+        folder.append(
+            record := TrialRecord("", setup, self.space.host_facts.build, None, None, why)
+        )
+        return Outcome(record, Measurement("", (Verdict.UNTESTABLE, why)))
+
+    def rewind(self) -> None:
+        """Have the next trials come from the start of the log again."""
+        self._logged.clear()
+
+    def execute(
+        self, setup: Setup, tasks: Tasks = (), timeout: float = 120, *, reuse: bool = False
+    ) -> AbstractContextManager[JobResult]:
+        """Run tasks that the caller judges. An error is expected, and keeps a reused worker."""
+        request = replace(self._request(setup, tasks, timeout), expects_errors=True)
+        return self._run(request, setup if reuse else None)
+
+    def failure(self, ending: Ending, setup: Setup) -> tuple[Verdict, str] | None:
+        return examine(ending, setup, self.installations.sha256(setup))
+
+    def run_reference(
+        self,
+        source: ReferenceSource,
+        tasks: Tasks,
+        arithmetic: Arithmetic,
+        level: str | None = None,
+        timeout: float | None = None,
+    ) -> AbstractContextManager[JobResult]:
+        """Run tasks as a reference is run. `level` is the CPU's optimisation level."""
+        limit, worker = (
+            max(timeout or 0, _LEAST_REFERENCE_TIMEOUT),
+            self._reference_workers.get(source),
+        )
+        if isinstance(source, Setup):
+            return self.execute(source, tasks, limit, reuse=bool(worker))
+        settings = Settings(SESSION_CONFIG if arithmetic.quantised else {}, optimisation=level)
+        python = self.installations.python(worker or source)
+        return self._run(JobRequest(python, tasks, limit, None, settings, None, True), worker)
+
+    def reuse_for_references(self, source: ReferenceSource, worker: Setup | None = None) -> None:
+        """Compute the references of `source` in one worker, which may be that of a good setup.
+
+        It must not be a bad setup's: an output that is left unwritten could hold the CPU's values.
+        """
+        self._reference_workers[source] = worker or source
+
+    def warm_up(self, setup: Setup, *, spare: bool = False) -> None:
+        """Start the setup's reused worker now, or a `spare` one for its next fresh trial."""
+        self._pool.submit(self._request(setup, (), 120), ("spare", setup) if spare else setup)
+
+    def retire(self, *setups: Setup) -> None:
+        """End the reused workers of `setups`, so that their next jobs get fresh processes."""
+        self._pool.retire(*setups, *(("baseline", setup) for setup in setups))
+
+    def time_against(
+        self, setup: Setup, tasks: Tasks, baseline: Setup, baseline_tasks: Tasks, timeout: float
+    ) -> Timing:
+        """Time two setups in turns, so that a busy machine slows both alike."""
+        sides = (setup, tasks, setup), (baseline, baseline_tasks, ("baseline", baseline))
+        times = list[float](), list[float]()
+        for turn in (side for n in range(ROUNDS) for side in (n % 2, 1 - n % 2)):
+            whose, work, worker = sides[turn]
+            with self._run(self._request(whose, work, timeout, timed=True), worker) as result:
+                seconds = result.ending.report.run_seconds
+                if seconds is None or self.failure(result.ending, whose):
+                    break
+            times[turn].append(seconds)
+        return Timing(*map(tuple, times))
+
+    def adapters(self, runtime: Version | None = None) -> list[Adapter]:
+        """List the GPUs. A host that brings its own device is asked only once."""
+        space = self.space
+        if space.provider is not DIRECTML:
+            return devices_of(space.provider)
+        file = (
+            space.cache.home / "adapters" / f"{files.text_digest(space.host_facts.build)[:16]}.json"
+        )
+        with suppress(OSError, ValidationError):
+            return _ADAPTERS.validate_json(file.read_bytes())
+        found = self.adapters_seen_by(self.installations.python(runtime))
+        if found and space.host_facts.real_adapter:
+            files.write(file, _ADAPTERS.dump_json(found))
+        return found
+
+    def adapters_seen_by(self, python: Python) -> list[Adapter]:
+        with self._run(JobRequest(python)) as result:
+            if (report := result.ending.report).stage == "done" or report.adapters:
+                return report.adapters
+        raise MachineError(
+            f"The worker could not list the GPUs: it {how_it_failed(result.ending)}.\n"
+            "Run `dmlbisect cache clear`, then this command again."
+        )
+
+    def _key(self, case: "TestCase | ProgramCase", setup: Setup, baseline: Setup | None) -> str:
+        own, other = (
+            keys.conditions_text(each, self.installations.sha256(each)) if each else None
+            for each in (setup, baseline)
+        )
+        parts = case.key_parts(own, other, self.space.host_facts.build)
+        return files.text_digest(*parts, *keys.environment_text())
+
+    def _new_trial(
+        self,
+        case: "TestCase | ProgramCase",
+        setup: Setup,
+        baseline: Setup | None,
+        key: str,
+        reuse: Setup | None,
+    ) -> Outcome:
+        """Run a trial, and log it unless its `key` is empty."""
+        space, spare = self.space, ("spare", setup)
+        if isinstance(case, ProgramCase):
+            program = case.program(self.installations, setup)
+            request = JobRequest(self.installations.python(None), (), case.timeout, program=program)
+        else:
+            request = self._request(setup, case.tasks(space, setup), case.timeout, timed=case.timed)
+            request = replace(request, expects_errors=case.expects_errors)
+        worker = reuse or (spare if spare in self._pool else None)
+        with self._attempt(request, worker) as result:
+            if not reuse:
+                self._pool.retire(spare)
+            host, sha256 = space.host_facts.build, self.installations.sha256(setup)
+            record = TrialRecord(key, setup, host, sha256, result.ending)
+            case.require_valid(record)
+            if baseline and isinstance(case, TestCase) and not self.failure(result.ending, setup):
+                others = replace(case, file=None).tasks(space, baseline)
+                timing = self.time_against(setup, request.tasks, baseline, others, case.timeout)
+                record = replace(record, timing=timing)
+                self.retire(*[setup, baseline] * (not reuse))
+            if result.suspect or not key:
+                return Outcome(record, case.measure(record, result.folder), suspect=result.suspect)
+            record = replace(record, ending=case.folder.keep_outputs(result.ending, result.folder))
+        case.folder.append(record)
+        return Outcome(record, case.measure(record))
+
+    def _request(
+        self, setup: Setup, tasks: Tasks, timeout: float, timed: bool = False
+    ) -> JobRequest:
+        python, settings = self.installations.python(setup), replace(setup.session, timed=timed)
+        return JobRequest(python, tasks, timeout, setup.adapter.index, settings)
+
+    @contextmanager
+    def _run(self, request: JobRequest, worker: Hashable = None) -> Iterator[JobResult]:
+        with ExitStack() as stack:
+            yield _repeated(
+                lambda: stack.enter_context(self._attempt(request, worker)),
+                lambda result: result.suspect or result.ending.died,
+            )[-1]
+
+    @contextmanager
+    def _attempt(self, request: JobRequest, worker: Hashable) -> Iterator[JobResult]:
+        """Run the job once, and let the GPU recover if the job hung or reset it."""
+        with self._pool.run(request, worker) as result:
+            ending, rest = result.ending, self.space.host_facts.rest
+            hung = ending.exit_code is None and ending.report.stage != "start"
+            if rest and (hung or hresult(ending.report.error or ending.last_words) in GPU_RESETS):
+                with self.space.progress.working("Letting the GPU recover"):
+                    time.sleep(rest)
+            yield result
