@@ -1,1 +1,1 @@
-"""The user's model and inputs."""
+"""Reads, checks, perturbs and converts the user's model and its inputs."""

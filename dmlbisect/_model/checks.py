@@ -1,4 +1,4 @@
-"""Refuses a file that is no model, or one that can't be run."""
+"""Refuses a file that is not an ONNX model, or is a model that can't be run."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,11 +12,11 @@ from .._util.impostors import impostor, other_model_format
 from . import graph
 from .light import load_light
 
-_TOO_DEEP = f"has subgraphs nested over {limits.NESTING} deep.\nFlatten it, or cut it down."
+_TOO_DEEP = f"has subgraphs nested over {limits.NESTING} deep.\nFlatten or simplify the model."
 
 
 def checked_graph(path: Path) -> onnx.ModelProto:
-    """The model without its large tensors."""
+    """Check the model file, and return the model without its large tensors."""
     if not path.is_file():
         raise InputError(f"There is no model file at {path}.\nGive the path of an .onnx file.")
     try:
@@ -25,7 +25,7 @@ def checked_graph(path: Path) -> onnx.ModelProto:
         limits.require_within(path, limits.MODEL_FILE, "Save it with external weights.")
         proto = load_light(path)
     except OSError as error:
-        raise InputError(f"{path} can't be read: {error.strerror}.\nCheck its rights.") from None
+        raise InputError(f"{path} can't be read: {error.strerror}.\nCheck permissions.") from None
     except DecodeError as error:
         if "depth" in str(error).lower():
             raise InputError(f"{path} {_TOO_DEEP}") from None
@@ -35,17 +35,17 @@ def checked_graph(path: Path) -> onnx.ModelProto:
             f"{path} is corrupt, cut short or not an ONNX model.\nExport or download it again."
         )
     if len(proto.graph.node) > limits.NODES:
-        raise InputError(f"{path} has over {limits.NODES} nodes.\nCut it down.")
-    if graph.depth_of(proto.graph.node) > limits.NESTING:
+        raise InputError(f"{path} has over {limits.NODES} nodes.\nGive a smaller model.")
+    if graph.nesting_depth(proto.graph.node) > limits.NESTING:
         raise InputError(f"{path} {_TOO_DEEP}")
-    if any(isinstance(name, bytes) for name in _names(proto)):  # as protobuf gives bad UTF-8
+    if any(isinstance(name, bytes) for name in _names(proto)):  # Protobuf gives bad UTF-8 as bytes.
         raise InputError(f"{path} is corrupt: a name in it is not UTF-8.\nExport it again.")
     _require_connected(path, proto.graph)
     return proto
 
 
 def _names(proto: onnx.ModelProto) -> Iterator[object]:
-    """Those that are shown or fed."""
+    """Yield the names in the model that are shown to the user or passed to onnxruntime."""
     yield proto.graph.name
     yield from (opset.domain for opset in proto.opset_import)
     yield from (node.op_type for node in graph.all_nodes(proto))
@@ -56,12 +56,9 @@ def _names(proto: onnx.ModelProto) -> Iterator[object]:
 
 
 def _require_connected(path: Path, body: onnx.GraphProto) -> None:
-    """Less strict than onnx's checker, which refuses models that onnxruntime runs."""
-    made = {value.name for value in body.input} | {tensor.name for tensor in body.initializer}
-    made |= {tensor.values.name for tensor in body.sparse_initializer}
-    made |= {"", *(name for node in body.node for name in node.output)}
+    """Refuse undefined values. onnx's own checker also refuses models that onnxruntime runs."""
+    defined = {*graph.given_to(body), *(tensor.values.name for tensor in body.sparse_initializer)}
+    defined |= {"", *(name for node in body.node for name in node.output)}
     used = [name for node in body.node for name in node.input] + [v.name for v in body.output]
-    if lost := next((name for name in used if name not in made), None):
-        raise InputError(
-            f"{path} is corrupt: it uses the value {lost!r}, which nothing makes.\nExport it again."
-        )
+    if lost := next((name for name in used if name not in defined), None):
+        raise InputError(f"{path} is corrupt: the value {lost!r} is undefined.\nExport it again.")

@@ -1,29 +1,29 @@
 """Converts a model to an older IR version and opset, so that an older onnxruntime loads it.
 
 onnx's own converter lacks most steps down from opset 18 and later. This one changes only what the
-older opset can't spell, and its caller has to show on the CPU that the result is equal.
+older opset can't express. The caller has to check on the CPU that the outputs stay equal.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import onnx
-from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, defs
+from onnx.defs import OpSchema
 
 from . import graph
 from .edit import drop_attribute, editable, replace_nodes, set_attribute
+from .inputs.arrays import Array
 
-_OLD_MODES = {b"linear": "bilinear", b"cubic": "bicubic"}  # of GridSample, before opset 20
-_MOST_ROUNDS = 4  # an operator's definition may use other new operators
+_OLD_MODES = {b"linear": "bilinear", b"cubic": "bicubic"}  # GridSample used these before opset 20.
+_MOST_ROUNDS = 4  # An operator's definition may use other new operators.
 
 
 class NotConvertible(Exception):
-    """The message says what the older opset lacks."""
+    """The older opset lacks something that the model uses, and the message names it."""
 
 
 def converted(model: ModelProto, ir_version: int, opset: int) -> ModelProto:
-    """Return `model` itself if it is old enough."""
+    """Return a copy within the IR version and opset, or `model` itself if it is old enough."""
     present = graph.opset_of(model)
     if model.ir_version <= ir_version and present <= opset:
         return model
@@ -42,7 +42,7 @@ def converted(model: ModelProto, ir_version: int, opset: int) -> ModelProto:
 
 
 def _without_new_operators(model: ModelProto, present: int, opset: int) -> ModelProto:
-    """Write out each operator that `opset` lacks, by its definition in ONNX."""
+    """Replace each operator that `opset` lacks with its definition in ONNX."""
 
     def is_new(node: NodeProto) -> bool:
         # GroupNormalization changed the shape of its weights in opset 21.
@@ -71,7 +71,7 @@ def _without_new_operators(model: ModelProto, present: int, opset: int) -> Model
 
 
 class _Lowering:
-    def __init__(self, present: int, opset: int, constants: Mapping[str, NDArray[Any]]) -> None:
+    def __init__(self, present: int, opset: int, constants: Mapping[str, Array]) -> None:
         self._present, self._opset, self._constants = present, opset, constants
 
     def rewrite(self, node: NodeProto) -> Sequence[NodeProto] | None:
@@ -84,7 +84,7 @@ class _Lowering:
             mode = graph.attribute(node, "mode", b"linear")
             set_attribute(node, "mode", _OLD_MODES.get(mode, mode))
         if node.op_type == "Split" and "num_outputs" not in older.attributes:
-            drop_attribute(node, "num_outputs")  # unequal parts then fail the proof
+            drop_attribute(node, "num_outputs")  # The check on the CPU catches unequal parts.
         self._inputs_to_attributes(node, newer, older)
         for name in [a.name for a in node.attribute if a.name not in older.attributes]:
             known = newer.attributes.get(name)
@@ -94,16 +94,14 @@ class _Lowering:
             drop_attribute(node, name)
         return [node]
 
-    def _inputs_to_attributes(
-        self, node: NodeProto, newer: defs.OpSchema, older: defs.OpSchema
-    ) -> None:
-        """The axes of the reductions, among others, were once attributes."""
+    def _inputs_to_attributes(self, node: NodeProto, newer: OpSchema, older: OpSchema) -> None:
+        """Turn constant inputs, such as a reduction's axes, back into the attributes they were."""
         while len(node.input) > older.max_input:
             name, value = newer.inputs[len(node.input) - 1].name, node.input.pop()
             if value and not (name in older.attributes and value in self._constants):
                 raise self._lacks(node, f"input {name}")
             if value and self._constants[value].size:
-                is_list = older.attributes[name].type == defs.OpSchema.AttrType.INTS
+                is_list = older.attributes[name].type == OpSchema.AttrType.INTS
                 array = self._constants[value]
                 set_attribute(node, name, array.ravel().tolist() if is_list else array.item())
                 drop_attribute(node, "noop_with_empty_axes")

@@ -1,4 +1,4 @@
-"""Small models that meet real faults in DirectML, and one that meets none."""
+"""Small models that trigger real faults in DirectML, and one that triggers none."""
 
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import onnx.parser
 from .._util import files
 
 _MODELS = {
-    # The gate of a gated linear unit, as speech models have it.
+    # This is a gated linear unit, which is common in speech models.
     "gate": """(float[1, 8, 16] x) => (float[1, 4, 16] y) {
         value, switch = Split <axis = 1> (x)
         opening = Sigmoid(switch)
@@ -26,12 +26,12 @@ _MODELS = {
 
 
 def write_demo(folder: Path, name: str = "gate") -> tuple[Path, Path]:
-    """Returns the paths of the model and of its inputs."""
+    """Write a demo model and its inputs, and return the paths of both files."""
     model, inputs = folder / f"{name}.onnx", folder / f"{name}.npz"
     text = f'<ir_version: 7, opset_import: ["" : 13]> {name} {_MODELS[name]}'
     proto, random = onnx.parser.parse_model(text), np.random.default_rng(0)
     content = proto.SerializeToString()
-    if not model.is_file() or model.read_bytes() != content:  # another demo may be running it
+    if not model.is_file() or model.read_bytes() != content:  # Another demo may be using it.
         files.write(model, content)
     arrays: dict[str, Any] = {}
     for value in proto.graph.input:

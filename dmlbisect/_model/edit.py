@@ -42,7 +42,7 @@ class Builder:
 
 
 def editable(model: ModelProto) -> ModelProto:
-    """Return a copy with its local functions written out, and each node after its inputs."""
+    """Return a copy with its local functions inlined and its nodes in topological order."""
     copy = onnx.inliner.inline_local_functions(model) if model.functions else copied(model)
     nodes = list(copy.graph.node)
     if (order := graph.in_order(nodes)) != list(range(len(nodes))):
@@ -57,10 +57,7 @@ def copied(model: ModelProto) -> ModelProto:
 
 
 def replace_nodes(body: GraphProto, rewrite: Rewrite) -> bool:
-    """Replace each node for which `rewrite` returns nodes, in subgraphs too.
-
-    Returns whether any node was replaced.
-    """
+    """Replace each node, nested or not, that `rewrite` gives nodes for. Return whether any was."""
     nodes, changed = list[NodeProto](), False
     for node in body.node:
         for inner in graph.subgraphs(node):
@@ -74,7 +71,7 @@ def replace_nodes(body: GraphProto, rewrite: Rewrite) -> bool:
 
 
 def set_nodes(body: GraphProto, nodes: Sequence[NodeProto]) -> None:
-    held = GraphProto(node=nodes)  # some of them belong to `body`, which is about to be emptied
+    held = GraphProto(node=nodes)  # Copy the nodes first, since some of them belong to `body`.
     del body.node[:]
     body.node.extend(held.node)
 
@@ -90,7 +87,7 @@ def set_attribute(node: NodeProto, name: str, value: Any) -> None:
 
 
 def renamed(node: NodeProto, names: Mapping[str, str]) -> NodeProto:
-    """A copy with other names for its values, in its subgraphs too."""
+    """Return a copy of the node with its values renamed, in its subgraphs too."""
     copy = NodeProto()
     copy.CopyFrom(node)
     for inner in graph.nested([copy]):

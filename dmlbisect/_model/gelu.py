@@ -1,6 +1,6 @@
-"""Makes the tanh form of GELU vary, from run to run, towards the exact form and away from it.
+"""Perturbs the tanh form of GELU, from run to run, towards the exact form and away from it.
 
-onnxruntime fuses the tanh form into FastGelu, and gives DirectML the exact form for that. The two
+onnxruntime fuses the tanh form into FastGelu, for which DirectML computes the exact form. The two
 differ by up to 0.0005, in the same direction in every layer, which random rounding does not cover.
 """
 
@@ -13,16 +13,16 @@ from . import graph
 from .edit import Builder, replace_nodes
 from .types import element_types
 
-_CUBIC = 0.044715  # the factor on the cube of x, by which the written-out form is known
-_LARGEST_GAP = 2.0**-11  # which also bounds the harm of taking another pattern for GELU
+_CUBIC = 0.044715  # This factor on the cube of x identifies a GELU that is made of plain nodes.
+_LARGEST_GAP = 2.0**-11  # This also limits the harm of mistaking another pattern for GELU.
 
 
 def vary_gelu(model: ModelProto) -> None:
-    """Change the fp32 nodes of `model`, which have to be in order. In fp16 the gap is rounding."""
-    replace_nodes(model.graph, _Varier(model).rewrite)
+    """Perturb each fp32 GELU of a topologically sorted model. In fp16, rounding covers the gap."""
+    replace_nodes(model.graph, _GeluPerturber(model).rewrite)
 
 
-class _Varier:
+class _GeluPerturber:
     def __init__(self, model: ModelProto) -> None:
         self._types, self._new = element_types(model), Builder("dmlbisect/gelu")
         self._factors = {
@@ -30,8 +30,8 @@ class _Varier:
             for name, value in graph.small_constants(model).items()
             if value.size == 1 and value.dtype.kind == "f" and abs(value.item() - _CUBIC) < 1e-6
         }
-        self._bases: dict[str, str] = {}  # for each result of Pow
-        self._arguments: dict[str, str] = {}  # for a value on the way to the Tanh: the x of GELU
+        self._bases: dict[str, str] = {}  # This maps each result of Pow to its base.
+        self._arguments: dict[str, str] = {}  # This maps values before the Tanh to GELU's x.
 
     def rewrite(self, node: NodeProto) -> Sequence[NodeProto] | None:
         op, new = node.op_type, self._new

@@ -1,7 +1,7 @@
 """Walks over an ONNX model, its subgraphs and its functions."""
 
 import graphlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,13 +54,12 @@ def _held_by(attributes: Iterable[onnx.AttributeProto]) -> Iterator[onnx.TensorP
             yield from (attribute.sparse_tensor.values, attribute.sparse_tensor.indices)
 
 
-def depth_of(nodes: Iterable[onnx.NodeProto]) -> int:
-    """How deeply subgraphs are nested."""
-    return max((1 + depth_of(graph.node) for n in nodes for graph in subgraphs(n)), default=0)
+def nesting_depth(nodes: Iterable[onnx.NodeProto]) -> int:
+    return max((1 + nesting_depth(graph.node) for n in nodes for graph in subgraphs(n)), default=0)
 
 
 def table_sizes(graph: onnx.GraphProto) -> dict[str, int]:
-    """For each input that looks rows up in a table of weights, the number of rows."""
+    """Return the number of rows in the weight table that each input indexes, by input name."""
     tables = {tensor.name: tensor.dims for tensor in graph.initializer}
     source = {value.name: value.name for value in graph.input}
     found: dict[str, int] = {}
@@ -76,7 +75,7 @@ def table_sizes(graph: onnx.GraphProto) -> dict[str, int]:
 
 
 def upstream(graph: onnx.GraphProto, value: str) -> Iterator[onnx.NodeProto]:
-    """The nodes that `value` is computed from, nearest first."""
+    """Yield the nodes that `value` is computed from, nearest first."""
     makers = {name: index for index, node in enumerate(graph.node) for name in node.output if name}
     wanted, seen = [value], set()
     for name in wanted:
@@ -87,13 +86,21 @@ def upstream(graph: onnx.GraphProto, value: str) -> Iterator[onnx.NodeProto]:
                 wanted += node.input
 
 
+def nearest(body: onnx.GraphProto, matches: Callable[[onnx.NodeProto], bool]) -> dict[str, str]:
+    """Return the label of the nearest matching node that each output depends on, if any."""
+    if not any(map(matches, nested(body.node))):
+        return {}
+    found = {v.name: next(filter(matches, upstream(body, v.name)), None) for v in body.output}
+    return {name: label(node) for name, node in found.items() if node}
+
+
 def given_to(body: onnx.GraphProto) -> list[str]:
-    """The names of its inputs and initializers."""
+    """Return the names of a graph's inputs and initializers."""
     return [value.name for value in body.input] + [tensor.name for tensor in body.initializer]
 
 
 def messages(root: Message) -> Iterator[Message]:
-    """`root` and every message in it. Each may be changed when it is yielded."""
+    """Yield `root` and every message in it. The caller may change each message as it comes."""
     pending = [root]
     while pending:
         yield (message := pending.pop())
@@ -118,7 +125,7 @@ def reads(node: onnx.NodeProto) -> list[str]:
 
 
 def in_order(nodes: Sequence[onnx.NodeProto]) -> list[int]:
-    """Return the positions of `nodes`, each after those that it reads from."""
+    """Return the positions of `nodes` in topological order."""
     makers = {name: position for position, node in enumerate(nodes) for name in node.output}
     needs = {n: [makers[r] for r in reads(node) if r in makers] for n, node in enumerate(nodes)}
     if all(other < position for position, others in needs.items() for other in others):
@@ -132,7 +139,6 @@ def attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
 
 
 def is_standard(item: onnx.NodeProto | onnx.OperatorSetIdProto) -> bool:
-    """Return whether a node or an opset belongs to ONNX's own domain."""
     return item.domain in ("", "ai.onnx")
 
 
@@ -141,7 +147,7 @@ def opset_of(model: onnx.ModelProto) -> int:
 
 
 def label(node: onnx.NodeProto) -> str:
-    """Name a node for a message. A node without a name goes by its first output."""
+    """Name a node for a message, by its first output if it has no name of its own."""
     return f"{node.op_type} node {node.name or ''.join(node.output[:1])!r}"
 
 
@@ -165,8 +171,5 @@ def small_constants(model: onnx.ModelProto) -> dict[str, NDArray[Any]]:
     nodes = list(nested(model.graph.node))
     bodies = [model.graph, *(body for node in nodes for body in subgraphs(node))]
     tensors = [*(t for body in bodies for t in body.initializer), *map(constant_of, nodes)]
-    return {
-        tensor.name: onnx.numpy_helper.to_array(tensor)
-        for tensor in tensors
-        if tensor is not None and not uses_external_data(tensor)
-    }
+    held = (tensor for tensor in tensors if tensor is not None and not uses_external_data(tensor))
+    return {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in held}

@@ -1,8 +1,4 @@
-"""Reads a model without its large tensors, which stay in the file as if they were external.
-
-onnx parses a model only whole. So this walks protobuf's wire format down the few fields that are
-large, and leaves all else to onnx.
-"""
+"""Reads a model without its large tensors. onnx can't, so this walks protobuf's wire format."""
 
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -10,19 +6,16 @@ from typing import Any, BinaryIO
 from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto
 
-Descriptor = Any  # each build of protobuf has a class of its own
+Descriptor = Any  # Each build of protobuf has its own descriptor class.
 LARGE = 1 << 16
-_DEEPEST = 100  # as protobuf itself
+_DEEPEST = 100  # This is protobuf's own limit on nesting.
 _VARINT, _BYTES, _WIDTHS = 0, 2, {1: 8, 5: 4}
-# Packed floats have the same bytes as raw data.
-_DATA = {
-    TensorProto.DESCRIPTOR.fields_by_name[f"{kind}_data"].number
-    for kind in ("raw", "float", "double")
-}
+_DATA = ("raw_data", "float_data", "double_data")  # Packed floats have the same bytes as raw data.
 _EXTERNAL = TensorProto(data_location=TensorProto.EXTERNAL).SerializeToString()
 
 
 def load_light(path: Path) -> ModelProto:
+    """Load a model, leaving its large tensors in the file as if they were external."""
     with path.open("rb") as file:
         content = _message(file, path.stat().st_size, ModelProto.DESCRIPTOR, path.name, 0)
     return ModelProto.FromString(content)
@@ -31,7 +24,7 @@ def load_light(path: Path) -> ModelProto:
 def _message(file: BinaryIO, end: int, kind: Descriptor, name: str, depth: int) -> bytes:
     if depth > _DEEPEST:
         raise DecodeError("it is nested too deeply: recursion depth")
-    parts, kept = [], file.tell()  # all from `kept` on is yet to be copied
+    parts, kept = [], file.tell()  # The bytes from `kept` onwards are not yet copied.
     while (start := file.tell()) < end:
         number, wire = divmod(_read_varint(file), 8)
         if wire == _VARINT:
@@ -46,25 +39,20 @@ def _message(file: BinaryIO, end: int, kind: Descriptor, name: str, depth: int) 
             kept = stop
         file.seek(stop)
     file.seek(kept)
-    # Last, since a model that once had external weights says "not external" after its data.
+    # The flag goes last, since a once external tensor says "not external" after its data.
     moved = kind is TensorProto.DESCRIPTOR and parts
     return b"".join([*parts, file.read(end - kept), _EXTERNAL if moved else b""])
 
 
-def _field(
-    file: BinaryIO, end: int, owner: Descriptor, number: int, name: str, depth: int
-) -> bytes:
-    """What takes the place of a large field, or nothing if it stays."""
-    if owner is TensorProto.DESCRIPTOR and number in _DATA:
-        tensor = TensorProto()
-        for key, value in {
-            "location": name,
-            "offset": file.tell(),
-            "length": end - file.tell(),
-        }.items():
+def _field(file: BinaryIO, end: int, kind: Descriptor, number: int, name: str, depth: int) -> bytes:
+    """Return the bytes that replace a large field, or no bytes if the field is to stay."""
+    field = kind.fields_by_number.get(number)
+    if kind is TensorProto.DESCRIPTOR and field and field.name in _DATA:
+        tensor, start = TensorProto(), file.tell()
+        for key, value in {"location": name, "offset": start, "length": end - start}.items():
             tensor.external_data.add(key=key, value=str(value))
         return tensor.SerializeToString()
-    if not (field := owner.fields_by_number.get(number)) or not field.message_type:
+    if not (field and field.message_type):
         return b""
     inner = _message(file, end, field.message_type, name, depth + 1)
     return _varint(number * 8 + _BYTES) + _varint(len(inner)) + inner

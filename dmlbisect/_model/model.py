@@ -22,7 +22,7 @@ _EPSILON: dict[int, float] = {TensorProto.BFLOAT16: 2.0**-7, TensorProto.FLOAT16
 @dataclass(frozen=True)
 class Input:
     name: str
-    dtype: str | None  # NumPy's name; None for what is no tensor
+    dtype: str | None  # NumPy's name for the type, or None if the input is not a tensor
     shape: tuple[int | str, ...] | None
     optional: bool
 
@@ -33,9 +33,9 @@ class Input:
 
 @dataclass(frozen=True)
 class Arithmetic:
-    """How a model rounds."""
+    """The properties of a model that decide how much it rounds."""
 
-    epsilon: float  # of its coarsest float type; 0 for a model of integers alone
+    epsilon: float  # the step of the coarsest float type, or 0 if the model has no floats
     quantised: bool = False
 
     @property
@@ -45,7 +45,7 @@ class Arithmetic:
 
 @dataclass(frozen=True)
 class Outline:
-    """What a report says of a model. It holds no weight."""
+    """The facts about a model that go into a report. They include no weights."""
 
     name: str
     ir_version: int
@@ -58,15 +58,15 @@ class Outline:
 class Model:
     path: Path
     parts: tuple[Path, ...]  # the model's file and its external weights
-    stamp: tuple[tuple[int, int], ...]
+    stamp: tuple[tuple[int, int], ...]  # the size and modification time of each part
     sha256: str
     ir_version: int
     opset: int
     inputs: tuple[Input, ...]
     arithmetic: Arithmetic
     outline: Outline
-    random_nodes: dict[str, str]  # output name: the nearest random node behind it
-    table_sizes: dict[str, int]  # input name: the rows of the table that it indexes
+    random_nodes: dict[str, str]  # the nearest random node that each output depends on
+    table_sizes: dict[str, int]  # the number of rows in the table that each input indexes
     declared_sizes: tuple[int, ...]  # the fixed sizes in the shapes of its outputs
 
     def require_unchanged(self) -> None:
@@ -80,11 +80,12 @@ class Model:
 def read_model(path: Path) -> Model:
     proto = checked_graph(path := usable(path))
     weights = weight_files(path, graph.all_tensors(proto))
-    # External weights are named from the model's own folder, so a link to it must stay one.
+    # External weights are relative to the model's folder, so a link to the model is not resolved.
     path = path.parent.resolve() / path.name if weights else path.resolve()
     parts = (path, *weights)
     initialised = {tensor.name for tensor in proto.graph.initializer}
     inputs = tuple(_input(value, value.name in initialised) for value in proto.graph.input)
+    output_shapes = [value.type.tensor_type.shape for value in proto.graph.output]
     return Model(
         path=path,
         parts=parts,
@@ -101,18 +102,14 @@ def read_model(path: Path) -> Model:
             operators=dict(Counter(n.op_type for n in graph.all_nodes(proto)).most_common()),
             inputs=tuple(str(wanted) for wanted in inputs if not wanted.optional),
         ),
-        random_nodes=_random_nodes(proto),
+        random_nodes=graph.nearest(proto.graph, is_random),
         table_sizes=graph.table_sizes(proto.graph),
-        declared_sizes=tuple(
-            dim.dim_value
-            for value in proto.graph.output
-            for dim in value.type.tensor_type.shape.dim
-        ),
+        declared_sizes=tuple(dim.dim_value for shape in output_shapes for dim in shape.dim),
     )
 
 
 def read_model_again(path: Path, sha256: str) -> Model:
-    """The model of an earlier run."""
+    """Read the model of an earlier run, and refuse it if it is gone or has changed."""
     if path.is_file() and (model := read_model(path)).sha256 == sha256:
         return model
     raise InputError(
@@ -122,7 +119,7 @@ def read_model_again(path: Path, sha256: str) -> Model:
 
 
 def load(path: Path) -> onnx.ModelProto:
-    """A model that `read_model` has accepted, with the weights that its own file holds."""
+    """Load a model that `read_model` has accepted, without its external weights."""
     return onnx.load(path, format="protobuf", load_external_data=False)
 
 
@@ -154,13 +151,3 @@ def arithmetic_of(proto: onnx.ModelProto) -> Arithmetic:
     epsilon = max((_EPSILON.get(kind, 2.0**-23) for kind in types & {*FLOATS}), default=0)
     quantised = any("Quantize" in n.op_type or n.op_type.startswith("QLinear") for n in nodes)
     return Arithmetic(epsilon, quantised)
-
-
-def _random_nodes(proto: onnx.ModelProto) -> dict[str, str]:
-    if not any(map(is_random, graph.all_nodes(proto))):
-        return {}
-    return {
-        output.name: graph.label(node)
-        for output in proto.graph.output
-        if (node := next(filter(is_random, graph.upstream(proto.graph, output.name)), None))
-    }

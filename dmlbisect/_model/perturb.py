@@ -1,35 +1,31 @@
-"""Adds random rounding errors to a model. How far they move its outputs is the noise.
-
-Each error has about twice the size that a healthy GPU may make at that node, so each part of an
-output gets the tolerance of the nodes that compute it. docs/verdicts.md explains the sizes.
-"""
+"""Adds random rounding errors to a model to measure its noise. docs/verdicts.md has the sizes."""
 
 import random
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
 from . import graph
 from .edit import Builder, editable, set_nodes
 from .gelu import vary_gelu
+from .inputs.arrays import Array
 from .precision import widen
 from .types import FLOATS, HALVES, element_types, is_quantised_op
 
-# The largest relative error of one result. GPUs approximate far beyond one fp32 step.
+# These relative errors are about twice a healthy GPU's, which may be off by many fp32 steps.
 _RELATIVE: dict[int, float] = {TensorProto.FLOAT16: 2.0**-10, TensorProto.BFLOAT16: 2.0**-7}
 _RELATIVE_SINGLE = 2.0**-16
 _QUANTISED_INSIDE = 2.0**-6
-_FLIPPED_SHARE = 1 / 8  # of quantised values, which are moved by one step
+_FLIPPED_SHARE = 1 / 8  # This share of quantised values is flipped by one step.
 
 
 def _ops(names: str) -> frozenset[str]:
     return frozenset(names.split())
 
 
-# These move or pick values, and round none.
+# These operators only copy or select values, and round nothing.
 _EXACT = _ops("""
     Abs CenterCropPad Clip Col2Im Compress Concat ConcatFromSequence Constant ConstantOfShape
     DepthToSpace Dropout Expand EyeLike Flatten Gather GatherElements GatherND GlobalMaxPool
@@ -41,15 +37,15 @@ _EXACT = _ops("""
 _TO_WHOLE = _ops("Ceil Floor Hardmax Round Sign")
 _SUMS = _ops("Add Sub Sum")
 _KEEP_WHOLE = _SUMS | _ops("Cast CastLike CumSum Mod Mul ReduceProd ReduceSum")
-# These also compute sizes, where any error would be a real one.
+# These operators also compute sizes, where any error would be a real one.
 _ARITHMETIC = _KEEP_WHOLE | _ops("DequantizeLinear Div Pow Reciprocal Sqrt")
-# These first subtract the largest value, which is exact, so a large operand does no harm.
+# These operators first subtract the largest value exactly, so a large operand does no harm.
 _SOFTMAX = _ops("LogSoftmax Softmax")
 _CONVOLUTIONS = _ops("Conv ConvTranspose DeformConv FusedConv NhwcConv")
 _PRODUCTS = _CONVOLUTIONS | _ops("""
     Attention Einsum FusedGemm FusedMatMul Gemm GRU LSTM MatMul MatMulNBits RNN""")
 _QUANTISE_INSIDE = _ops("DynamicQuantizeLSTM DynamicQuantizeMatMul")
-# These are computed to a fixed number of places, so a result near 0 has a large relative error.
+# These operators have a fixed absolute error, so a result near 0 has a large relative error.
 _CANCELLING = _ops("""
     Acosh Asinh Atanh BiasGelu Celu Elu Erf FastGelu Gelu GRU Log LogSoftmax LSTM Mish
     ReduceLogSum ReduceLogSumExp RNN Selu Sinh SoftmaxCrossEntropyLoss Softplus Tanh""")
@@ -57,48 +53,46 @@ _ABSOLUTE = dict.fromkeys(_CANCELLING | _ops("QuickGelu Sigmoid Swish"), 2.0**-2
 _ABSOLUTE |= dict.fromkeys(_ops("Acos Asin Atan Cos Sin Tan"), 2.0**-13)
 
 
-def perturbed_model(model: ModelProto, feeds: Sequence[Mapping[str, NDArray[Any]]]) -> ModelProto:
-    """Return a copy that makes other rounding errors on each run. It computes halves in fp32."""
+def perturbed_model(model: ModelProto, feeds: Sequence[Mapping[str, Array]]) -> ModelProto:
+    """Return a copy that makes new rounding errors on each run, and computes halves in fp32."""
     copy = editable(model)
     vary_gelu(copy)
     whole = {name for name, value in graph.small_constants(copy).items() if _is_whole(value)}
-    whole |= {
-        name for name in feeds[0] if all(_is_whole(feed[name]) for feed in feeds if name in feed)
-    }
+    whole |= {name for name in feeds[0] if all(_is_whole(f[name]) for f in feeds if name in f)}
     _Perturber(element_types(copy), feeds[0], whole).add_errors(copy.graph)
     widen(copy, HALVES, TensorProto.FLOAT)
     return copy
 
 
-def perturbed(array: NDArray[Any], reach: float, seed: int) -> NDArray[Any]:
-    """Scale each float at random, by up to `reach`. An array of whole numbers is often a mask."""
+def perturbed(array: Array, reach: float, seed: int) -> Array:
+    """Scale floats at random by up to `reach`, unless all are whole numbers, as in a mask."""
     return array if _is_whole(array) else nudged(array, reach, seed)
 
 
-def nudged(array: NDArray[Any], reach: float, seed: int) -> NDArray[Any]:
-    """Scale each float or pixel at random, by up to `reach`."""
+def nudged(array: Array, reach: float, seed: int) -> Array:
+    """Scale each float or pixel at random by up to `reach`."""
     if array.dtype.kind != "f" and array.dtype != np.uint8:
         return array
     factor = 1 + reach * np.random.default_rng(seed).uniform(-1, 1, array.shape)
     with np.errstate(all="ignore"):
-        moved = np.asarray(array * factor)
-        moved = np.asarray(moved if array.dtype.kind == "f" else np.clip(moved, 0, 255))
-        moved = moved.astype(array.dtype)
-        return np.where(np.isfinite(moved), moved, array)
+        scaled = np.asarray(array * factor)
+        scaled = np.asarray(scaled if array.dtype.kind == "f" else np.clip(scaled, 0, 255))
+        scaled = scaled.astype(array.dtype)
+        return np.where(np.isfinite(scaled), scaled, array)
 
 
-def _is_whole(array: NDArray[Any]) -> bool:
+def _is_whole(array: Array) -> bool:
     return array.dtype.kind != "f" or bool((array == np.rint(array)).all())
 
 
 class _Perturber:
-    """Goes through the nodes in order, and keeps track of what is known of each value."""
+    """Adds errors to the nodes in topological order, and tracks what is known of each value."""
 
     def __init__(self, types: dict[str, int], inputs: Collection[str], whole: set[str]) -> None:
         self._types = types
-        self._varying = set(inputs)  # depend on the inputs, if only on their shapes
-        self._flowing = set(inputs)  # depend on the contents of the inputs
-        self._whole = whole  # hold whole numbers, which every device computes exactly
+        self._varying = set(inputs)  # values that depend on the inputs or on their shapes
+        self._data_dependent = set(inputs)  # values that depend on the inputs' contents
+        self._whole = whole  # values that hold whole numbers, which every device computes exactly
         self._noisy: set[str] = set()
         self._new = Builder("dmlbisect/noise")
         self._seeds = random.Random(0)
@@ -113,7 +107,8 @@ class _Perturber:
 
     def _follow(self, node: NodeProto) -> None:
         read, op = graph.reads(node), node.op_type
-        known = [self._varying] + [self._flowing, self._noisy] * (op not in ("Shape", "Size"))
+        reads_data = op not in ("Shape", "Size")
+        known = [self._varying] + [self._data_dependent, self._noisy] * reads_data
         bodies = list(graph.subgraphs(node))
         for names in (names for names in known if names.intersection(read)):
             names.update(filter(None, node.output))
@@ -138,7 +133,7 @@ class _Perturber:
             return self._new.add(node)
         kind, reach = self._types[results[0]], None
         if op in _PRODUCTS and kind in HALVES:
-            reach = self._reach_of_sum(node, kind)
+            reach = self._error_of_sum(node, kind)
         elif op in _QUANTISE_INSIDE:
             reach = self._new.constant(_QUANTISED_INSIDE)
         at = next((n for n, name in enumerate(node.input[:2]) if name in self._varying), 0)
@@ -164,10 +159,10 @@ class _Perturber:
         # An fp32 sum rounds alike everywhere, and an error on top of a huge mask would overflow.
         if op in _SUMS and not half and result in self._noisy:
             return False
-        return op not in _ARITHMETIC or result in self._flowing
+        return op not in _ARITHMETIC or result in self._data_dependent
 
-    def _reach_of_sum(self, node: NodeProto, kind: int) -> str:
-        """A GPU may add products in fp16. The error grows with the root of their count."""
+    def _error_of_sum(self, node: NodeProto, kind: int) -> str:
+        """Build the relative error of an fp16 sum, which grows as the root of its length."""
         new = self._new
 
         def as_float(op: str, value: str) -> str:
@@ -187,7 +182,7 @@ class _Perturber:
         return new.op("Mul", root, new.constant(_RELATIVE[kind] / 2))
 
     def _scaled(self, value: str, kind: int, reach: str | None, out: str = "") -> str:
-        """`reach` names the largest relative error, if it is not the usual one for the type."""
+        """Scale `value` at random. `reach` names a relative error to use in place of the type's."""
         new = self._new
         if reach:
             error = new.op("Mul", self._uniform(value, -1, 1), reach)
@@ -198,17 +193,17 @@ class _Perturber:
         return new.op("Mul", value, factor, out=out)
 
     def _shifted(self, value: str, op: str, kind: int) -> str:
-        """The error is positive, so that a sigmoid stays above 0."""
+        """Add the operator's absolute error, which is positive so that a sigmoid stays above 0."""
         if op not in _ABSOLUTE:
             return value
         largest = max(_ABSOLUTE[op], _RELATIVE.get(kind, 0) if op in _CANCELLING else 0)
         return self._new.op("Add", value, self._uniform(value, 0, largest))
 
     def _add_flipping(self, node: NodeProto) -> None:
-        """A value at the edge of a quantisation step may fall either way, and upsets later ones."""
+        """Flip some quantised values by one step, as rounding at the edge of a step does."""
         new, name = self._new, node.output[0]
         dtype = helper.tensor_dtype_to_np_dtype(self._types.get(name, TensorProto.FLOAT))
-        if dtype.kind not in "iu" or name not in self._flowing:
+        if dtype.kind not in "iu" or name not in self._data_dependent:
             return new.add(node)
         node.output[0] = new.name()
         new.add(node)
@@ -218,7 +213,7 @@ class _Perturber:
         return self._noisy.add(name)
 
     def _keep_in_range(self, cast: NodeProto) -> None:
-        """An error must not make a pixel or a sample at full scale wrap around."""
+        """Clip a cast's input, so that noise can't wrap a full-scale pixel or sample around."""
         dtype = helper.tensor_dtype_to_np_dtype(graph.attribute(cast, "to"))
         if dtype.kind in "iu" and dtype.itemsize < 4 and self._types.get(cast.input[0]) in FLOATS:
             single = self._new.op("Cast", cast.input[0], to=TensorProto.FLOAT)

@@ -1,8 +1,8 @@
 """Gives random nodes fixed values, so that the CPU and the provider can be compared.
 
-A seed is not enough, since each run of a session draws new values, and providers differ in their
-generators. So each random node draws zeros, and fixed values are added to those. The node stays
-because it runs on the CPU, and so decides where the graph is cut into fused parts.
+A seed is not enough, since each run draws new values and providers differ in their generators.
+So each random node draws zeros, and fixed values are added to those. The node stays because it
+runs on the CPU, and so decides where the graph is cut into fused parts.
 """
 
 from collections.abc import Sequence
@@ -16,8 +16,8 @@ from . import graph
 from .edit import Builder, editable, replace_nodes
 from .types import element_types
 
-_TABLE = 4099  # a prime, so that rows do not repeat each other
-_FIRST_OPSET = 10  # in which Slice takes its bounds as inputs
+_TABLE = 4099  # The length is prime, so that rows do not repeat each other.
+_FIRST_OPSET = 10  # From this opset on, Slice takes its bounds as inputs.
 
 
 def is_random(node: NodeProto) -> bool:
@@ -29,7 +29,7 @@ def is_random(node: NodeProto) -> bool:
 
 
 def with_fixed_randomness(model: ModelProto) -> ModelProto:
-    """Return `model` itself if it has no random node, or if its opset is too old for the change."""
+    """Return a copy with fixed draws, or `model` itself if it draws nothing or is too old."""
     if graph.opset_of(model) < _FIRST_OPSET or not any(map(is_random, graph.all_nodes(model))):
         return model
     copy = editable(model)
@@ -70,7 +70,7 @@ class _Fixer:
         return new.take()
 
     def _drawn(self, node: NodeProto, table: ArrayLike) -> str:
-        """Return `table`, repeated to fill the shape of the node's input or attribute."""
+        """Repeat `table` to fill the shape of the node's input or of its shape attribute."""
         new = self._new
         zero: dict[str, Any] = {"low": 0.0, "high": 0.0, "dtype": TensorProto.FLOAT}
         if node.input:

@@ -1,4 +1,4 @@
-"""Places in a model that can explain a difference: fp16 overflow, and known faults of the CPU."""
+"""Finds fp16 overflows and known faults of the CPU, either of which can explain a difference."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -12,19 +12,16 @@ from .precision import widen
 from .types import HALVES, element_types
 
 _LARGEST_HALF = 65504
-_SQUARING = ("Norm", "ReduceL2", "ReduceSumSquare")  # parts of the names of such operators
-# Masks are made of these, and overflow to -Inf without harm.
+_SQUARING = ("Norm", "ReduceL2", "ReduceSumSquare")  # Operators named so square their input.
+# These operators build masks, which overflow to -Inf without harm.
 _MASKING = ("Add", "Cast", "Mul", "Sub", "Sum", "Where")
 
 
 def known_cpu_faults(model: ModelProto) -> dict[str, str]:
-    """For each output that a known fault of onnxruntime's CPU reaches, say what the fault is."""
-    return {
-        output.name: "the CPU is known to be wrong for RoiAlign in max mode (onnxruntime issue "
-        f"6921), and the output depends on the {graph.label(node)}"
-        for output in model.graph.output
-        if (node := next(filter(_is_max_roi, graph.upstream(model.graph, output.name)), None))
-    }
+    """Describe the known fault of onnxruntime's CPU that affects each output, if one does."""
+    fault = "the CPU is known to be wrong for RoiAlign in max mode (onnxruntime issue 6921)"
+    nodes = graph.nearest(model.graph, _is_max_roi)
+    return {name: f"{fault}, and the output depends on the {node}" for name, node in nodes.items()}
 
 
 def _is_max_roi(node: NodeProto) -> bool:
@@ -33,11 +30,11 @@ def _is_max_roi(node: NodeProto) -> bool:
 
 @dataclass(frozen=True)
 class OverflowProbe:
-    """A copy of a model that computes in fp32, and also gives the extremes of each fp16 tensor."""
+    """A copy of a model that computes in fp32, and also outputs each fp16 tensor's extremes."""
 
     model: ModelProto
     _original: ModelProto
-    _extremes: Mapping[str, tuple[str, str]]  # for a tensor: the outputs with its max and min
+    _extremes: Mapping[str, tuple[str, str]]  # the outputs that hold each tensor's max and min
 
     @classmethod
     def of(cls, model: ModelProto) -> "OverflowProbe":
@@ -57,7 +54,7 @@ class OverflowProbe:
 
     @property
     def extremes(self) -> list[str]:
-        """The names of the outputs that the probe adds."""
+        """Return the names of the outputs that the probe adds."""
         return [name for pair in self._extremes.values() for name in pair]
 
     def overflows(self, values: Mapping[str, float], output: str) -> Iterator[str]:
@@ -70,17 +67,14 @@ class OverflowProbe:
         body = self._original.graph
         behind = {name for node in graph.upstream(body, output) for name in node.output}
         for node in (node for node in body.node if behind.intersection(node.output)):
-            squares = (
-                any(part in node.op_type for part in _SQUARING) and "Batch" not in node.op_type
-            )
+            op = node.op_type
+            squares = any(part in op for part in _SQUARING) and "Batch" not in op
             if squares and (size := peak(node.input[0])) ** 2 > _LARGEST_HALF:
                 yield (
                     f"the tensor {node.input[0]!r} reaches {size:.2g}, and the {graph.label(node)} "
                     f"squares it, while fp16 ends at {_LARGEST_HALF}"
                 )
-            if (
-                size := peak(node.output[0], negative=node.op_type not in _MASKING)
-            ) > _LARGEST_HALF:
+            if (size := peak(node.output[0], negative=op not in _MASKING)) > _LARGEST_HALF:
                 yield (
                     f"the tensor {node.output[0]!r}, from the {graph.label(node)}, reaches "
                     f"{size:.2g}, while fp16 ends at {_LARGEST_HALF}"

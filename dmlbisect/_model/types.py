@@ -1,8 +1,4 @@
-"""Finds the element type of each value in a model.
-
-onnx's own inference stops at the first operator that it does not know, and models that
-onnxruntime has optimised or quantised are full of those.
-"""
+"""Finds each value's element type, even past unknown operators, where onnx's inference stops."""
 
 from collections.abc import Iterator, Sequence
 
@@ -17,7 +13,7 @@ _UNKNOWN = TensorProto.UNDEFINED
 
 
 def element_types(model: ModelProto) -> dict[str, int]:
-    """Return the types that can be told, for a model whose nodes are in order."""
+    """Return each element type that can be inferred, for a topologically sorted model."""
     types: dict[str, int] = {}
     _add_graph(model.graph, graph.opset_of(model), types)
     return types

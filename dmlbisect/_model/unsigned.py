@@ -1,8 +1,7 @@
-"""Rewrites quantised products so that onnxruntime's CPU computes them exactly.
+"""Rewrites quantised products as uint8 x uint8, which onnxruntime's CPU always computes exactly.
 
-Without VNNI, an x64 CPU adds pairs of uint8 x int8 products in 16 bits, which overflows. Products
-of two uint8 are exact everywhere. onnxruntime has a session option for this, but the option can
-end the process.
+Without VNNI, an x64 CPU adds pairs of uint8 x int8 products in 16 bits, which overflows.
+onnxruntime has a session option that avoids the overflow, but that option can crash the process.
 """
 
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ from . import graph
 from .edit import Builder, drop_attribute, editable, replace_nodes
 from .types import element_types
 
-# For each operator, the positions of its second factors and of their zero points.
+# These are the positions of each operator's second factors and of their zero points.
 _FACTORS = {
     "ConvInteger": [(1, 3)],
     "DynamicQuantizeLSTM": [(1, 9), (2, 11)],
@@ -26,12 +25,12 @@ _FACTORS = {
     "QLinearConv": [(3, 5)],
     "QLinearMatMul": [(3, 5)],
 }
-# Keeps onnxruntime from fusing DequantizeLinear and a float product into such an operator.
+# This keeps onnxruntime from fusing DequantizeLinear and a float product into such an operator.
 SESSION_CONFIG = {"session.disable_quant_qdq": "1"}
 
 
 def with_exact_products(model: ModelProto) -> ModelProto:
-    """Return `model` itself if it has no product that could be inexact."""
+    """Return a copy with exact products, or `model` itself if no product could be inexact."""
     if not any(node.op_type in (*_FACTORS, "MatMulNBits") for node in graph.all_nodes(model)):
         return model
     copy, new = editable(model), Builder("dmlbisect/unsigned")
@@ -39,13 +38,12 @@ def with_exact_products(model: ModelProto) -> ModelProto:
 
     def unsigned(name: str) -> str:
         wide = new.op("Cast", name, to=TensorProto.INT32)
-        return new.op(
-            "Cast", new.op("Add", wide, new.constant(128, np.int32)), to=TensorProto.UINT8
-        )
+        shifted = new.op("Add", wide, new.constant(128, np.int32))
+        return new.op("Cast", shifted, to=TensorProto.UINT8)
 
     def rewrite(node: NodeProto) -> Sequence[NodeProto] | None:
         if node.op_type == "MatMulNBits":
-            drop_attribute(node, "accuracy_level")  # which lets the CPU round its input to 8 bits
+            drop_attribute(node, "accuracy_level")  # It lets the CPU round the input to 8 bits.
             return [node]
         if not (places := _FACTORS.get(node.op_type)):
             return None

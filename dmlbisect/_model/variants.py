@@ -11,11 +11,11 @@ from .convert import converted
 from .model import Model
 from .randomness import with_fixed_randomness
 
-_LAST_RANDOM_OPSET = 21  # onnxruntime 1.24 has no random operators of a later one
+_LAST_RANDOM_OPSET = 21  # onnxruntime 1.24 lacks the random operators of later opsets.
 
 
 class Variants:
-    """All copies lie in one folder, and share one file of weights that is made when needed."""
+    """Writes a model's copies to one folder, where they share one file of weights."""
 
     def __init__(self, model: Model, scratch: Path) -> None:
         self._model, self._scratch = model, scratch
@@ -30,7 +30,7 @@ class Variants:
         return weights.moved_to(self._model, self.folder)
 
     def file_of(self, variant: ModelProto, name: str) -> Path:
-        """Write `variant`, unless it is the original, which is loaded from the user's own file."""
+        """Write `variant` and return its path. For the original, return the user's own file."""
         if variant is self.original:
             return self._model.path
         path = self.folder / f"{name}.onnx"
@@ -38,7 +38,7 @@ class Variants:
         return path
 
     def for_trial(self, limits: tuple[int, int] | None) -> Path:
-        """Return the model with fixed random values, within an IR version and opset if given."""
+        """Return the model's file with fixed draws, converted to an (IR, opset) limit if given."""
         if not (limits or self._model.random_nodes):
             return self._model.path
         limits = limits or (self._model.ir_version, self._model.opset)

@@ -1,19 +1,18 @@
 """Keeps a model's large tensors in one file, so that all its changed copies can share them."""
 
 from pathlib import Path
-from typing import Any
 
 import onnx
-from numpy.typing import NDArray
 from onnx import TensorProto, numpy_helper
 from onnx.external_data_helper import uses_external_data
 
 from . import graph, light
 from .external import bring_in, is_large, pieces_of, send_out
+from .inputs.arrays import Array
 from .model import Model
 
 NAME = "weights.bin"
-_LARGE = 4096  # onnxruntime needs shapes and the like in the model itself
+_LARGE = 4096  # onnxruntime needs small tensors, such as shapes, in the model itself.
 
 
 def moved_to(model: Model, folder: Path) -> onnx.ModelProto:
@@ -33,7 +32,7 @@ def moved_to(model: Model, folder: Path) -> onnx.ModelProto:
     return proto
 
 
-def read(tensor: TensorProto, folder: Path) -> NDArray[Any]:
+def read(tensor: TensorProto, folder: Path) -> Array:
     copy = TensorProto()
     copy.CopyFrom(tensor)
     bring_in(copy, folder)
@@ -41,7 +40,7 @@ def read(tensor: TensorProto, folder: Path) -> NDArray[Any]:
 
 
 def make_whole(model: onnx.ModelProto, folder: Path, largest: int) -> bool:
-    """Brings the tensors back into `model`, unless they are over `largest` bytes."""
+    """Load the external tensors into `model`, or return False if they exceed `largest` bytes."""
     outside = list(filter(uses_external_data, graph.all_tensors(model)))
     sizes = [int(e.value) for tensor in outside for e in tensor.external_data if e.key == "length"]
     if sum(sizes) > largest:

@@ -1,1 +1,1 @@
-"""The model's inputs: read as the user has them, or generated."""
+"""Reads the model's inputs from the user's files, or generates them."""

@@ -1,4 +1,4 @@
-"""One set of inputs, and the NumPy files that hold arrays."""
+"""The type of one set of inputs, and helpers for NumPy's file formats."""
 
 import io
 import zipfile
@@ -9,12 +9,13 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-Arrays = dict[str, NDArray[Any]]
+Array = NDArray[Any]
+Arrays = dict[str, Array]
 HOW_TO_SAVE = 'numpy.savez("inputs.npz", **feed), where feed is what you pass to session.run'
 
 
-def npz_bytes(arrays: Mapping[str, NDArray[Any]]) -> bytes:
-    """Unlike numpy.savez, this takes any name, and gives the same bytes each time."""
+def npz_bytes(arrays: Mapping[str, Array]) -> bytes:
+    """Return an .npz file. Unlike numpy.savez, this takes any name and is reproducible."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, array in arrays.items():
@@ -25,6 +26,6 @@ def npz_bytes(arrays: Mapping[str, NDArray[Any]]) -> bytes:
 
 
 def npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    """The shape, whether it is in Fortran's order, and the type. The data comes next in `file`."""
+    """Read an .npy header, and return the shape, whether the order is Fortran's, and the type."""
     first = npy.read_magic(file) == (1, 0)
     return (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)

@@ -3,30 +3,27 @@
 import difflib
 import re
 from collections.abc import Iterator
-from typing import Any
-
-from numpy.typing import NDArray
 
 from ..._util.errors import InputError
 from ..._util.text import shortened
 from ..model import Input, Model
-from .arrays import HOW_TO_SAVE, Arrays
+from .arrays import HOW_TO_SAVE, Array, Arrays
 from .convert import Unconvertible, converted, type_name
 
 _FEEDABLE = re.compile(r"str|bool|u?int(8|16|32|64)|float(16|32|64)")
 
 
 def bind(model: Model, where: str, given: Arrays) -> tuple[Arrays, list[str]]:
-    """Return the arrays to feed, which may be only some, and a note on each change to them."""
+    """Return the given arrays as the model takes them, and a note on each change to them."""
     arrays, notes = _named(model, given)
     fitted: Arrays = {}
-    strangers = list(_strangers(model, arrays))
-    problems = [*strangers]
+    unknown = list(_unknown_names(model, arrays))
+    problems = [*unknown]
     for wanted in model.inputs:
         try:
             if wanted.name in arrays:
                 fitted[wanted.name] = _fitted(wanted, arrays[wanted.name], notes)
-            elif not wanted.optional and (strangers or not given):
+            elif not wanted.optional and (unknown or not given):
                 raise Unconvertible("is missing")
         except Unconvertible as problem:
             problems.append(f"{wanted.name!r} {problem}")
@@ -45,7 +42,7 @@ def bind(model: Model, where: str, given: Arrays) -> tuple[Arrays, list[str]]:
 def require_feedable(wanted: Input) -> str:
     if wanted.dtype is None or not _FEEDABLE.fullmatch(wanted.dtype):
         raise InputError(
-            f"The input {wanted.name!r} is {wanted.dtype or 'no tensor'}, which can't be fed.\n"
+            f"The input {wanted.name!r} is {wanted.dtype or 'not a tensor'}, which can't be fed.\n"
             "Export the model so that it takes plain tensors, or give your own --command."
         )
     return wanted.dtype
@@ -56,16 +53,15 @@ def _named(model: Model, given: Arrays) -> tuple[Arrays, list[str]]:
     required = [wanted.name for wanted in model.inputs if not wanted.optional]
     places = [f"arr_{number}" for number in range(len(required))]
     if given and set(given) == set(places) and not set(given) & set(names):
-        note = (
-            f"The arrays have no names, and were taken in the model's order: {', '.join(required)}."
-        )
+        order = ", ".join(required)
+        note = f"The arrays have no names, and were taken in the model's order: {order}."
         return {name: given[place] for name, place in zip(required, places, strict=True)}, [note]
     # On Windows, zipfile turns each backslash in a name into a slash.
     meant = {name.replace("\\", "/"): name for name in names} | {name: name for name in names}
     return {meant.get(name, name): array for name, array in given.items()}, []
 
 
-def _strangers(model: Model, arrays: Arrays) -> Iterator[str]:
+def _unknown_names(model: Model, arrays: Arrays) -> Iterator[str]:
     names = [wanted.name for wanted in model.inputs]
     free = [w.name for w in model.inputs if w.name not in arrays and not w.optional] or names
     for name in [name for name in arrays if name not in names][:20]:
@@ -73,12 +69,10 @@ def _strangers(model: Model, arrays: Arrays) -> Iterator[str]:
         yield f"the model has no input {name!r}" + "".join(f" (is it {n!r}?)" for n in near)
 
 
-def _fitted(wanted: Input, given: NDArray[Any], notes: list[str]) -> NDArray[Any]:
+def _fitted(wanted: Input, given: Array, notes: list[str]) -> Array:
     array, shape = converted(given, require_feedable(wanted)), wanted.shape
-    if type_name(given) != wanted.dtype:
-        notes.append(
-            f"The input {wanted.name!r} was converted from {type_name(given)} to {wanted.dtype}."
-        )
+    if (was := type_name(given)) != wanted.dtype:
+        notes.append(f"The input {wanted.name!r} was converted from {was} to {wanted.dtype}.")
     if shape is None:
         return array
     if {array.ndim, len(shape)} == {0, 1} and array.size == 1 and fits((1,) * len(shape), shape):

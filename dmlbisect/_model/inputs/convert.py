@@ -1,4 +1,4 @@
-"""Gives an array the type that the model takes, unless that would change what it means."""
+"""Converts an array to the type that the model takes, unless that would change its values."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ _NUMBERS = "fiub"
 
 
 class Unconvertible(Exception):
-    """The message completes a sentence that starts with the input's name."""
+    """An array does not fit its input. The message continues a sentence after the input's name."""
 
 
 def type_name(array: NDArray[Any]) -> str:
@@ -17,7 +17,7 @@ def type_name(array: NDArray[Any]) -> str:
 
 
 def converted(array: NDArray[Any], dtype: str) -> NDArray[Any]:
-    """In this machine's byte order, and in C's order of elements."""
+    """Return the array as `dtype`, in native byte order and in C order."""
     was = type_name(array)
     if was == dtype:
         return array.astype(array.dtype.newbyteorder("="), order="C", copy=False)
@@ -34,17 +34,17 @@ def converted(array: NDArray[Any], dtype: str) -> NDArray[Any]:
         if array.dtype.kind == result.dtype.kind == "f":
             changed, how = np.isinf(result) & np.isfinite(array), "overflows"
         else:
-            # The way back shows lost digits, and the comparison a number that wrapped round.
+            # Converting back shows lost digits, and comparing shows a number that wrapped around.
             changed, how = (result.astype(array.dtype) != array) | (result != array), "changes"
-            changed |= _beyond(array, result.dtype) | _beyond(result, array.dtype)
+            changed |= _out_of_range(array, result.dtype) | _out_of_range(result, array.dtype)
     if changed.any():
         at = [int(n) for n in np.unravel_index(changed.argmax(), changed.shape)]
         raise Unconvertible(f"has type {was}, and its {array[tuple(at)]} at {at} {how} as {dtype}")
     return result
 
 
-def _beyond(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[np.bool_]:
-    """Floats that no integer of `dtype` holds. Some processors cast them to the nearest."""
+def _out_of_range(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[np.bool_]:
+    """Mark the floats outside an integer type's range, which some processors clamp in a cast."""
     if values.dtype.kind != "f" or dtype.kind not in "iu":
         return np.zeros(values.shape, bool)
     wide, limits = values.astype(np.float64), np.iinfo(dtype)

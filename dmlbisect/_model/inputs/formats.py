@@ -1,4 +1,4 @@
-"""Reads one file of inputs. Its contents say which format it is, and not its name."""
+"""Reads one file of inputs, and tells its format from its contents rather than its name."""
 
 import base64
 import io
@@ -12,23 +12,22 @@ from typing import IO, Any
 import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.lib import format as npy
-from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from ..._util import limits
 from ..._util.errors import InputError
 from ..._util.impostors import impostor, is_safetensors
 from ..._util.text import once_each, one_line, size
-from .arrays import HOW_TO_SAVE, Arrays, npy_header
+from .arrays import HOW_TO_SAVE, Array, Arrays, npy_header
 
 UNNAMED = ""
-_DAMAGE = (ValueError, TypeError, LookupError, EOFError, RuntimeError, zipfile.BadZipFile)
+_PARSE_ERRORS = (ValueError, TypeError, LookupError, EOFError, RuntimeError, zipfile.BadZipFile)
 _SAFETENSORS = {"F": "f", "I": "i", "U": "u"}
 _PICKLED = "it holds pickled objects, which are never loaded"
 
 
-class Allowance:
-    """How many bytes of inputs may still be unpacked."""
+class ByteBudget:
+    """Counts unpacked bytes of inputs, and refuses any past the limit."""
 
     def __init__(self) -> None:
         self._left = limits.INPUT_BYTES
@@ -42,8 +41,8 @@ class Allowance:
             )
 
 
-def read_file(path: Path, allowance: Allowance) -> list[Arrays]:
-    """One set for most formats. The one array of a file that names none is `UNNAMED`."""
+def read_file(path: Path, budget: ByteBudget) -> list[Arrays]:
+    """Return the sets of inputs in a file. An array without a name gets the key `UNNAMED`."""
     kind = "file of inputs"
     try:
         if found := impostor(path):
@@ -53,8 +52,8 @@ def read_file(path: Path, allowance: Allowance) -> list[Arrays]:
             start = file.read(4096)
         if start.startswith(b"PK"):
             kind = ".npz"
-            return [_npz(path, allowance)]
-        allowance.take(path.stat().st_size, path)
+            return [_npz(path, budget)]
+        budget.take(path.stat().st_size, path)
         if start.startswith(npy.MAGIC_PREFIX):
             kind = ".npy"
             with path.open("rb") as file:
@@ -67,28 +66,28 @@ def read_file(path: Path, allowance: Allowance) -> list[Arrays]:
             return _json(path)
         return [_tensor(path)]
     except OSError as error:
-        raise InputError(f"{path} can't be read: {error.strerror}.\nCheck its rights.") from None
-    except (*_DAMAGE, zlib.error, OverflowError) as error:
+        raise InputError(f"{path} can't be read: {error.strerror}.\nCheck permissions.") from None
+    except (*_PARSE_ERRORS, zlib.error, OverflowError) as error:
         why = _PICKLED if "allow_pickle" in str(error) else one_line(str(error), 200)
         why = "it is nested too deeply" if isinstance(error, RecursionError) else why
         raise InputError(
-            f"{path} is not a whole {kind} ({why}).\nSave plain arrays with {HOW_TO_SAVE}."
+            f"{path} is not a valid {kind} ({why}).\nSave plain arrays with {HOW_TO_SAVE}."
         ) from None
 
 
-def _npz(path: Path, allowance: Allowance) -> Arrays:
-    """Not numpy.load, which would read an input "a.npy" for one named "a"."""
+def _npz(path: Path, budget: ByteBudget) -> Arrays:
+    """Read an .npz file. numpy.load would confuse the inputs "a" and "a.npy"."""
     with zipfile.ZipFile(path) as archive:
         members = [member for member in archive.infolist() if not member.is_dir()]
-        allowance.take(sum(member.file_size for member in members), path)
+        budget.take(sum(member.file_size for member in members), path)
         return {
             member.filename.removesuffix(".npy"): _npy(archive.open(member), member.file_size)
             for member in members
         }
 
 
-def _npy(file: IO[bytes], length: int) -> NDArray[Any]:
-    """NumPy would set aside whatever the header asks for."""
+def _npy(file: IO[bytes], length: int) -> Array:
+    """Read an .npy file, but check its size first, since NumPy allocates what the header asks."""
     shape, _, dtype = npy_header(file)
     if dtype.hasobject:
         raise ValueError(_PICKLED)
@@ -115,18 +114,18 @@ def _safetensors(path: Path) -> Arrays:
 
 
 def _json(path: Path) -> list[Arrays]:
-    """Polygraphy's list of feeds. An array may also be written out as lists."""
+    """Read Polygraphy's list of feeds, in which an array may also be written as nested lists."""
     limits.require_within(path, limits.INPUT_JSON, f"Save them with {HOW_TO_SAVE}.")
     found = json.loads(path.read_bytes(), object_pairs_hook=once_each)
     sets = found if isinstance(found, list) else [found]
     if not sets or not all(isinstance(each, dict) for each in sets):
         raise ValueError("it has to hold an object of input names, or a list of those")
     if any("polygraphy_class" in each for each in sets):
-        raise ValueError("it holds Polygraphy's outputs; take the file of --save-inputs")
+        raise ValueError("it holds Polygraphy's outputs; give the file from --save-inputs")
     return [{name: _json_array(name, value) for name, value in each.items()} for each in sets]
 
 
-def _json_array(name: str, value: Any) -> NDArray[Any]:
+def _json_array(name: str, value: Any) -> Array:
     if not isinstance(value, dict):
         leaves = np.array(value, object)
         kinds = {type(leaf) for leaf in leaves.flat}
@@ -136,8 +135,8 @@ def _json_array(name: str, value: Any) -> NDArray[Any]:
     if "tensor" in value:
         raise ValueError(_PICKLED)
     if not isinstance(text := value.get("array"), str):
-        raise ValueError(f"{name!r} is no array")
-    # Early releases wrote an .npz, and the earliest wrote it as Latin-1.
+        raise ValueError(f"{name!r} is not an array")
+    # Early releases of Polygraphy wrote an .npz, and the earliest encoded it as Latin-1.
     data = text.encode("latin-1") if text.startswith("PK") else base64.b64decode(text)
     if data.startswith(b"PK"):
         archive = zipfile.ZipFile(io.BytesIO(data))

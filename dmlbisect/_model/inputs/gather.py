@@ -1,28 +1,25 @@
-"""Groups what --inputs names into sets."""
+"""Groups the files that --inputs names into sets of inputs."""
 
 import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
-
-from numpy.typing import NDArray
 
 from ..._util import limits
 from ..._util.errors import InputError
 from ..._util.paths import usable
 from ..model import Model
-from .arrays import HOW_TO_SAVE, Arrays
-from .formats import UNNAMED, Allowance, read_file
+from .arrays import HOW_TO_SAVE, Array, Arrays
+from .formats import UNNAMED, ByteBudget, read_file
 
-Given = tuple[str, Arrays]  # a set, after the words for where it came from
+Given = tuple[str, Arrays]  # where a set came from, and its arrays
 
 
 def gather(model: Model, specs: Sequence[str]) -> list[Given]:
-    """Files of one array each make one set, and a name that comes again starts the next."""
-    allowance, names = Allowance(), [wanted.name for wanted in model.inputs]
+    """Read the sets. Files of one array join one set, until a repeated name starts the next."""
+    budget, names = ByteBudget(), [wanted.name for wanted in model.inputs]
     sets: list[Given] = []
-    parts: dict[str, tuple[str, NDArray[Any]]] = {}
+    parts: dict[str, tuple[str, Array]] = {}
 
     def close() -> None:
         if parts:
@@ -32,14 +29,14 @@ def gather(model: Model, specs: Sequence[str]) -> list[Given]:
 
     for spec in specs:
         name, path = _split(spec, names)
-        found = list(_folder(path, allowance) if path.is_dir() else _file(path, allowance))
+        found = list(_folder(path, budget) if path.is_dir() else _file(path, budget))
         lone = len(found) == 1 and len(found[0][1]) == 1 and not path.is_dir()
         part = lone and (path.suffix.lower() == ".pb" or UNNAMED in found[0][1])
         if name is None and not part:
             close()
             sets += found
         elif not lone and (len(found) > 1 or name not in found[0][1]):
-            raise InputError(f"{spec}: that holds several arrays.\nGive it without {name}=.")
+            raise InputError(f"{spec} holds several arrays.\nGive it without {name}=.")
         else:
             arrays = found[0][1]
             own = next(iter(arrays)) if lone else str(name)
@@ -54,7 +51,7 @@ def gather(model: Model, specs: Sequence[str]) -> list[Given]:
 
 
 def _split(spec: str, names: Sequence[str]) -> tuple[str | None, Path]:
-    """Both a name and a path may hold an equals sign."""
+    """Split NAME=FILE into a name and a path, either of which may contain an equals sign."""
     cuts = [(spec[: m.start()], spec[m.end() :]) for m in re.finditer("=", spec)]
     ways = [(None, spec), *sorted(cuts, key=lambda cut: cut[0] not in names)]
     for name, text in ways:
@@ -65,7 +62,7 @@ def _split(spec: str, names: Sequence[str]) -> tuple[str | None, Path]:
 
 
 def _likely_name(own: str, path: Path, model: Model) -> str:
-    """Its own, or its file's, or that of the model's only input."""
+    """Choose the input for an array by its own name, its file's name, or the only input."""
     names = [wanted.name for wanted in model.inputs]
     required = [wanted.name for wanted in model.inputs if not wanted.optional]
     numbered = re.fullmatch(r"input_(\d{1,6})", path.stem) if path.suffix == ".pb" else None
@@ -79,27 +76,25 @@ def _likely_name(own: str, path: Path, model: Model) -> str:
     )
 
 
-def _file(path: Path, allowance: Allowance) -> Iterator[Given]:
-    sets = read_file(path, allowance)
+def _file(path: Path, budget: ByteBudget) -> Iterator[Given]:
+    sets = read_file(path, budget)
     for number, arrays in enumerate(sets, 1):
         yield f"{path}, set {number}," if len(sets) > 1 else str(path), arrays
 
 
-def _folder(folder: Path, allowance: Allowance) -> Iterator[Given]:
-    """ONNX's layout for test data."""
+def _folder(folder: Path, budget: ByteBudget) -> Iterator[Given]:
+    """Yield the sets of inputs in a folder that has ONNX's layout for test data."""
     for each in _numbered(folder, "test_data_set_", "") or [folder]:
         files = _numbered(each, "input_", ".pb")
         if not files:
             raise InputError(
                 f"{each} holds no input_0.pb and no test_data_set_0.\nName the files themselves."
             )
-        tensors = [pair for file in files for pair in read_file(file, allowance)[0].items()]
+        tensors = [pair for file in files for pair in read_file(file, budget)[0].items()]
         named = len({name for name, _ in tensors} - {UNNAMED}) == len(tensors)
         places = (file.stem.replace("input", "arr") for file in files)
-        yield (
-            str(each),
-            dict(tensors if named else zip(places, (a for _, a in tensors), strict=False)),
-        )
+        by_place = zip(places, (array for _, array in tensors), strict=False)
+        yield str(each), dict(tensors if named else by_place)
 
 
 def _numbered(folder: Path, start: str, end: str) -> list[Path]:

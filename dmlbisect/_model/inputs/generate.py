@@ -1,26 +1,26 @@
-"""Makes up the inputs that a model came without."""
+"""Generates the inputs that the user did not give."""
 
 import difflib
 import math
 import re
 from collections.abc import Sequence
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..._util.errors import InputError
 from ..._util.text import listed
 from ..model import Input, Model
-from .arrays import Arrays
+from .arrays import Array, Arrays
 from .bind import fits, require_feedable
-from .formats import Allowance
+from .formats import ByteBudget
 from .resize import free_sizes
 
-Shapes = dict[str, tuple[int, ...]]  # by the name of a dimension, or of a whole input
+Shape = tuple[int, ...]
+Shapes = dict[str, Shape]  # The key names a dimension or a whole input.
 _USUAL_SIZES = (("batch|^[nb]$", 1), ("channel|^c$", 3), ("height|width|^[hw]$", 64))
 _OTHER_SIZE = 16
-_TOKENS = 100  # where the size of the vocabulary can't be seen
+_TOKENS = 100  # This is the vocabulary size if the model does not show one.
 
 
 def generate(model: Model, specs: Sequence[str], seed: int, given: Arrays) -> tuple[Arrays, str]:
@@ -30,18 +30,17 @@ def generate(model: Model, specs: Sequence[str], seed: int, given: Arrays) -> tu
     sizes = {name: size[0] for name, size in asked.items()}
     for name, size in free_sizes(model, given).items():
         if sizes.setdefault(name, size) != size:
-            raise InputError(
-                f"--shape {name}={sizes[name]}: it is {size} in --inputs.\nLeave it out."
-            )
+            conflict = f"--shape {name}={sizes[name]} conflicts with the size {size} in --inputs"
+            raise InputError(f"{conflict}.\nLeave out that --shape.")
     for wanted in (wanted for wanted in required if wanted.name in asked):
         if len(whole := asked[wanted.name]) == len(wanted.shape or ()):
             sizes |= {d: n for d, n in zip(wanted.shape or (), whole, strict=True) if _is_named(d)}
     shapes = {wanted.name: _shape(wanted, asked, sizes) for wanted in required}
-    random, allowance, arrays = np.random.default_rng(seed), Allowance(), {}
+    random, budget, arrays = np.random.default_rng(seed), ByteBudget(), {}
     every = [*shapes.values(), *(array.shape for array in given.values())]
     longest = max((shape[-1] for shape in every if len(shape) > 1), default=1)
     for wanted in required:
-        allowance.take(8 * math.prod(shapes[wanted.name]), wanted.name)
+        budget.take(8 * math.prod(shapes[wanted.name]), wanted.name)
         values = _values(wanted, shapes[wanted.name], random, model.table_sizes, longest)
         arrays[wanted.name] = np.asarray(values).astype(require_feedable(wanted))
     made = listed(f"{name!r} {list(shape)}" for name, shape in list(shapes.items())[:8])
@@ -79,11 +78,11 @@ def _parse(specs: Sequence[str], inputs: Sequence[Input]) -> Shapes:
     return found
 
 
-def _shape(wanted: Input, asked: Shapes, sizes: dict[str, int]) -> tuple[int, ...]:
+def _shape(wanted: Input, asked: Shapes, sizes: dict[str, int]) -> Shape:
     declared, whole = wanted.shape, asked.get(wanted.name)
     if whole and not (wanted.name in (declared or ()) and len(whole) == 1):
         if declared is not None and not fits(whole, declared):
-            raise InputError(f"--shape {wanted.name} does not fit {wanted}.\nChange it.")
+            raise InputError(f"--shape {wanted.name} does not fit {wanted}.\nChange the shape.")
         return whole
     if declared is None:
         raise InputError(
@@ -106,19 +105,15 @@ def _size(dim: int | str, axis: int, rank: int, sizes: dict[str, int]) -> int:
 
 
 def _values(
-    wanted: Input,
-    shape: tuple[int, ...],
-    random: np.random.Generator,
-    tables: dict[str, int],
-    longest: int,
-) -> NDArray[Any]:
+    wanted: Input, shape: Shape, random: np.random.Generator, tables: dict[str, int], longest: int
+) -> Array:
     name, kind = wanted.name.lower(), np.dtype(require_feedable(wanted)).kind
     if kind == "U":
         return np.char.add("word", random.integers(0, _TOKENS, shape).astype(str))
     if "mask" in name:
         return np.ones(shape)
     if kind == "f":
-        # A few numbers are mostly scales and the like, which have to be above zero.
+        # An input of only a few floats is usually a scale, which has to be positive.
         small = math.prod(shape) <= 4
         return random.uniform(0.5, 1, shape) if small else random.normal(size=shape)
     if kind == "b":
@@ -131,6 +126,6 @@ def _values(
         return np.full(shape, longest)
     if wanted.name in tables or re.search("ids?$|token", name):
         return random.integers(0, tables.get(wanted.name) or _TOKENS, shape)
-    if np.dtype(str(wanted.dtype)).itemsize == 1:  # pixels, or quantised values
+    if np.dtype(str(wanted.dtype)).itemsize == 1:  # These are pixels or quantised values.
         return random.integers(0, 256, shape)
     return random.integers(0, 2, shape) if math.prod(shape) > 4 else np.ones(shape)

@@ -1,4 +1,4 @@
-"""From --inputs, --shape and --seed to what the model is fed."""
+"""Turns --inputs, --shape and --seed into the sets of arrays that the model is fed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,13 +21,9 @@ class Inputs:
 
     @cached_property
     def digest(self) -> str:
-        return files.text_digest(
-            *(
-                (name, array.dtype, array.shape, files.bytes_digest(array.tobytes()))
-                for each in self.sets
-                for name, array in sorted(each.items())
-            )
-        )
+        arrays = (pair for each in self.sets for pair in sorted(each.items()))
+        facts = ((name, a.dtype, a.shape, files.bytes_digest(a.tobytes())) for name, a in arrays)
+        return files.text_digest(*facts)
 
 
 def read_inputs(
@@ -43,10 +39,10 @@ def read_inputs(
             notes += [*said, note] if made else said
             generated |= bool(made)
     except MemoryError:
-        raise InputError("The inputs don't fit in memory.\nGive smaller or fewer.") from None
+        raise InputError("The inputs don't fit in memory.\nGive smaller or fewer ones.") from None
     if specs and (shapes or seed is not None) and not generated:
         raise InputError(
-            "--shape and --seed are for generated inputs, and --inputs has them all.\n"
+            "--shape and --seed are for generated inputs, but --inputs gives every input.\n"
             "Leave them out. To vary a size, give --axis dim:NAME."
         )
     return Inputs(sets, list(dict.fromkeys(notes)), generated)

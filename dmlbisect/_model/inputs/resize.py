@@ -1,21 +1,18 @@
-"""The user's inputs at another size of one free dimension."""
-
-from typing import Any
+"""Resizes the user's inputs along one free dimension."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..._util.errors import InputError
 from ..._util.text import listed
 from ..model import Model
 from ..perturb import perturbed
-from .arrays import Arrays
+from .arrays import Array, Arrays
 
-_UNLIKE = 0.25
+_VARIATION = 0.25
 
 
 def free_sizes(model: Model, arrays: Arrays) -> dict[str, int]:
-    """Each named dimension, with its size in `arrays`."""
+    """Return the size that each named dimension has in `arrays`."""
     return {
         name: size
         for wanted in model.inputs
@@ -31,11 +28,9 @@ def size_of(model: Model, arrays: Arrays, name: str) -> int:
         return sizes[name]
     if name in sizes:
         raise InputError(f"{name!r} is 0 in the inputs.\nGive inputs that have values to repeat.")
-    advice = (
-        f"Choose {listed(map(repr, sizes), 'or')}."
-        if sizes
-        else "Export the model with a named dynamic axis, since it has none."
-    )
+    advice = "Export the model with a named dynamic axis, since it has none."
+    if sizes:
+        advice = f"Choose {listed(map(repr, sizes), 'or')}."
     raise InputError(f"No input has a free dimension named {name!r}.\n{advice}")
 
 
@@ -47,8 +42,8 @@ def resized(model: Model, arrays: Arrays, name: str, size: int) -> Arrays:
     return found
 
 
-def _along(array: NDArray[Any], axis: int, size: int) -> NDArray[Any]:
-    """Cut, or repeated. Repeated floats are varied, or a mix-up of two rows would not show."""
+def _along(array: Array, axis: int, size: int) -> Array:
+    """Truncate or repeat rows. Repeated floats are perturbed, so that mixed-up rows show."""
     rows = np.moveaxis(array, axis, 0)
-    more = perturbed(rows[np.arange(max(0, size - len(rows))) % len(rows)], _UNLIKE, axis)
+    more = perturbed(rows[np.arange(max(0, size - len(rows))) % len(rows)], _VARIATION, axis)
     return np.ascontiguousarray(np.moveaxis(np.concatenate([rows[:size], more]), 0, axis))
