@@ -1,1 +1,1 @@
-"""Ways to get right outputs from a bad DLL, and the lines that apply them."""
+"""Rewrites of a model that avoid DirectML's faults."""

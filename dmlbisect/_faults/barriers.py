@@ -1,4 +1,4 @@
-"""Breaks a guilty pattern with nodes that change no value, and that no optimiser removes."""
+"""Breaks up a faulty pattern with nodes that change no value and that no optimiser removes."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -8,9 +8,9 @@ _MOST_SINGLES = 4
 
 
 def rewrites(model: ModelProto, sites: Sequence[Sequence[int]]) -> Iterator[tuple[str, ModelProto]]:
-    """Each rewritten model with what was done to it, in words. The smallest change comes first.
+    """Yield each rewritten model with a description, starting with the smallest change.
 
-    Each of the `sites` holds the positions of its nodes, in the same order.
+    Each site lists the positions of one occurrence's nodes, in the same order as the other sites.
     """
     members = range(len(sites[0]))
     groups = [[member] for member in members[:_MOST_SINGLES]] + [[*members]] * (len(members) > 1)
