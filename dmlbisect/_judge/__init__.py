@@ -1,1 +1,1 @@
-"""From outputs and evidence to verdicts."""
+"""Compares outputs with the reference, and turns the measurements into verdicts."""

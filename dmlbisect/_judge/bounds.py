@@ -1,4 +1,4 @@
-"""How far each element of an output may be from the reference. docs/verdicts.md has the reasons."""
+"""Computes how far each element may be from the reference. docs/verdicts.md has the reasons."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,13 +10,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from .noise import Noise, distance, rms_size, sizes_of
-from .parts import CENTRES, CLASSES, Floats, Labels, size_class
+from .parts import CENTRES, CLASSES, Array, Floats, Labels, size_class
 from .tensor import Tensor, pieces
 
 Marks = NDArray[np.bool_]
+Gaps = Iterator[tuple[Array, Array, Floats, Floats]]
 
 _LEAST_RELATIVE = 2.0**-13
-_FLOAT_MOVES, _INTEGER_MOVES = 4, 2
+_FLOAT_MARGIN, _INTEGER_MARGIN = 4, 2
 _HIGH_QUANTILE = 0.9
 _CEILING_SHARE = 0.02
 # A GPU may use fewer bits than fp32 has. The floor of fp16 is already that of the worst GPU.
@@ -29,32 +30,32 @@ class Bounds:
     """The bounds of each element in one piece of an output."""
 
     size: Floats
-    moving: Marks
-    unsteady: Marks  # rounding can turn it into NaN or Inf, or the reverse
+    noisy: Marks
+    unsteady: Marks  # Rounding can turn the element into NaN or Inf, or back.
     classes: Labels
     floor: Floats
-    # A few draws miss some of an element's noise. So a few elements may pass their own floor, up
-    # to that of the noisier elements of their size.
+    # The draws miss some of an element's noise, so a few elements may exceed their own floor, up
+    # to the floor of the noisier elements of their size.
     wide_floor: Floats
-    scale: Floats  # the size of the values in its part of the output
-    vanishing: Marks  # zero but for rounding, so that its size means nothing
-    ceiling: Floats  # for many elements of one part
-    wide_ceiling: Floats  # for one element alone
+    scale: Floats  # the size of the values in the element's part of the output
+    vanishing: Marks  # The element is zero but for rounding, so its size means nothing.
+    ceiling: Floats  # the limit for many elements of one part
+    wide_ceiling: Floats  # the limit for a single element
 
 
 @dataclass(frozen=True)
 class _Table:
-    """What the elements of a float output have in common. All but `scales` go by size class."""
+    """Statistics of a float output. `scales` is indexed by noise class, the rest by size class."""
 
-    usual_moves: Labels  # the class of the median move
-    high_moves: Floats
-    responses: Floats  # for values that are zero but for rounding: how far real changes move them
-    scales: Floats  # by the class of the move: the RMS size of the elements with such a move
+    usual_noise: Labels  # the class of the median noise
+    high_noise: Floats
+    responses: Floats  # how much changed inputs affect values that are zero but for rounding
+    scales: Floats  # the RMS size of the elements in each noise class
 
 
 @dataclass(frozen=True)
 class OutputReference:
-    """One output of the reference, with all that others are judged by."""
+    """One output of the reference, with the noise that sets its tolerances."""
 
     reference: Tensor
     noise: Noise
@@ -65,57 +66,56 @@ class OutputReference:
 
     @property
     def relative(self) -> float:
-        """The part of a float's floor that grows with its size."""
+        """Return the share of a float's size that is added to its floor."""
         return max(_LEAST_RELATIVE, 2 * float(np.finfo(self.reference.dtype).eps))
 
     @cached_property
     def rms_size(self) -> float:
         return rms_size(self.reference)
 
-    def gaps(self, actual: Tensor) -> Iterator[tuple[NDArray[Any], NDArray[Any], Floats, Floats]]:
-        """Piece by piece: `actual`, the reference, its moves, and the distance between the two."""
-        tensors = actual, self.reference, self.noise.move, *self.noise.alternatives
-        for given, expected, move, *others in pieces(*tensors):
+    def gaps(self, actual: Tensor) -> Gaps:
+        """Yield each piece of `actual`, of the reference, of its noise and of their distance."""
+        tensors = actual, self.reference, self.noise.amplitude, *self.noise.alternatives
+        for given, expected, noise, *others in pieces(*tensors):
             if others:  # An index may flip only to a value that it was seen to take.
-                move = move * np.any([given == other for other in (expected, *others)], axis=0)
-            yield given, expected, move, distance(given, expected)
+                noise = noise * np.any([given == other for other in (expected, *others)], axis=0)
+            yield given, expected, noise, distance(given, expected)
 
     def all_bounds(self) -> Iterator[Bounds]:
-        return (self.bounds(*pair) for pair in pieces(self.reference, self.noise.move))
+        return (self.bounds(*pair) for pair in pieces(self.reference, self.noise.amplitude))
 
-    def bounds(self, expected: NDArray[Any], moves: Floats) -> Bounds:
-        size, move = sizes_of(expected), self.noise.gain * sizes_of(moves)
-        known = size, move > 0, np.isinf(moves) | (moves < 0)
+    def bounds(self, expected: Array, amplitudes: Floats) -> Bounds:
+        size, noise = sizes_of(expected), self.noise.gain * sizes_of(amplitudes)
+        known = size, noise > 0, np.isinf(amplitudes) | (amplitudes < 0)
         if not self.is_float:
-            return self._integer_bounds(known, move)
+            return self._integer_bounds(known, noise)
         classes, table = size_class(size), self._table
         base = self.relative * size + _smallest_step(expected.dtype)
-        floor = base + _FLOAT_MOVES * move
-        wide = np.maximum(floor, base + _FLOAT_MOVES * table.high_moves[classes])
+        floor = base + _FLOAT_MARGIN * noise
+        wide = np.maximum(floor, base + _FLOAT_MARGIN * table.high_noise[classes])
         # A zero that was cut off, as by Relu, shows less noise than the values around it have.
-        own = np.where(size > 0, size_class(move), 0)
-        usual = table.scales[np.where(own > 0, own, table.usual_moves[classes])]
+        own = np.where(size > 0, size_class(noise), 0)
+        usual = table.scales[np.where(own > 0, own, table.usual_noise[classes])]
         responses = table.responses[classes]
         scale = np.maximum(size, np.maximum(usual, responses))
         ceilings = self._ceiling(floor, scale, 1), self._ceiling(wide, scale, 2)
         return Bounds(*known, classes, floor, wide, scale, responses > 0, *ceilings)
 
-    def _integer_bounds(self, known: tuple[Floats, Marks, Marks], move: Floats) -> Bounds:
-        """The size of a label or an index means nothing, so all elements are in one class."""
-        floor = 0.5 + _INTEGER_MOVES * move
-        wide, scale = (np.full(move.size, n) for n in (self._widest_floor, self.rms_size))
-        # A number that moves by a few steps may not go far. An index that flips may.
+    def _integer_bounds(self, known: tuple[Floats, Marks, Marks], noise: Floats) -> Bounds:
+        """Put all elements in one size class, since a label's or index's size means nothing."""
+        floor = 0.5 + _INTEGER_MARGIN * noise
+        wide, scale = (np.full(noise.size, n) for n in (self._widest_floor, self.rms_size))
+        # A number with a few steps of noise must stay close, but a flipped index may be far off.
         far = np.maximum(wide, 4 * scale) if self.noise.alternatives else wide
-        classes, vanishing = np.zeros(move.size, np.intp), np.zeros(move.size, bool)
+        classes, vanishing = np.zeros(noise.size, np.intp), np.zeros(noise.size, bool)
         return Bounds(*known, classes, floor, wide, scale, vanishing, floor, far)
 
     @cached_property
     def _widest_floor(self) -> float:
-        largest = max((float(move.max()) for (move,) in pieces(self.noise.move)), default=0)
-        return 0.5 + _INTEGER_MOVES * self.noise.gain * largest
+        return 0.5 + _INTEGER_MARGIN * self.noise.gain * self.noise.largest()
 
     def _ceiling(self, floor: Floats, scale: Floats, fewest: int) -> Floats:
-        """Noise that comes near the size of the values is no longer linear, and has long tails."""
+        """Return the ceiling, which is higher where noise nears the values and has long tails."""
         most = _MOST_HALF_FLOORS if self.reference.dtype == np.float16 else _MOST_FLOORS
         least = fewest + _TAIL_FLOORS * np.square(floor / np.maximum(scale, floor))
         usual = np.maximum(least * floor, np.minimum(_CEILING_SHARE * scale, most * floor))
@@ -123,10 +123,10 @@ class OutputReference:
 
     @cached_property
     def _table(self) -> _Table:
-        counts = np.zeros((CLASSES, CLASSES))  # by the class of the size, and that of the move
-        for expected, moves in pieces(self.reference, self.noise.move):
+        counts = np.zeros((CLASSES, CLASSES))  # Rows are size classes, and columns noise classes.
+        for expected, amplitudes in pieces(self.reference, self.noise.amplitude):
             pairs = size_class(sizes_of(expected)) * CLASSES
-            pairs += size_class(self.noise.gain * sizes_of(moves))
+            pairs += size_class(self.noise.gain * sizes_of(amplitudes))
             counts += np.bincount(pairs, minlength=counts.size).reshape(counts.shape)
         counts[:, 0] = 0
         # Elements with like noise were computed alike, whatever their place in the output.
@@ -138,7 +138,7 @@ class OutputReference:
         below = np.cumsum(counts, axis=1)
         usual, high = ((below >= q * below[:, -1:]).argmax(axis=1) for q in (0.5, _HIGH_QUANTILE))
         responses = np.array([self.noise.responses.get(row, 0) for row in range(CLASSES)])
-        noise_alone = scales[usual] < np.minimum(2 * _FLOAT_MOVES * CENTRES[high], responses)
+        noise_alone = scales[usual] < np.minimum(2 * _FLOAT_MARGIN * CENTRES[high], responses)
         return _Table(usual, CENTRES[high], responses * noise_alone, scales)
 
 

@@ -1,4 +1,4 @@
-"""Where an output is wrong. It holds positions and sizes of errors, and no value."""
+"""Locates an output's errors. A location holds positions and error sizes, but no values."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _WORST = 5
 @dataclass(frozen=True)
 class Spot:
     index: tuple[int, ...]
-    error: float | None  # None for a NaN or Inf on one side alone
+    error: float | None  # The error is None if only one side is NaN or Inf.
 
 
 @dataclass(frozen=True)
@@ -36,27 +36,28 @@ class ErrorLocation:
 
 
 def locate_errors(
-    actual: Tensor, truth: OutputReference, tolerance: Tolerance | None
+    actual: Tensor, reference: OutputReference, tolerance: Tolerance | None
 ) -> ErrorLocation:
-    """For an output of the reference's shape and type that differs from it."""
+    """Locate the errors of an output that differs from the reference in its values alone."""
 
     def beyond_noise() -> Iterator[Floats]:
-        for given, expected, move, gap in truth.gaps(actual):
+        for given, expected, noise, gap in reference.gaps(actual):
             wrong = gap > 0
             if tolerance and expected.dtype.kind in "fiub":
                 wrong = tolerance.misfits(given, expected)
             elif wrong.any():
-                wrong = gap > truth.bounds(expected, move).floor
+                wrong = gap > reference.bounds(expected, noise).floor
             yield np.where(wrong, gap, 0)
 
-    shape = truth.reference.shape
-    # With no such element, it is wrong as a whole.
-    found = _damage(beyond_noise(), shape) or _damage((p[-1] for p in truth.gaps(actual)), shape)
+    shape = reference.reference.shape
+    # If no element is beyond the noise, the output is wrong as a whole, so every gap counts.
+    every_gap = (gap for *_, gap in reference.gaps(actual))
+    found = _locate(beyond_noise(), shape) or _locate(every_gap, shape)
     assert found
     return found
 
 
-def _damage(errors: Iterable[Floats], shape: tuple[int, ...]) -> ErrorLocation | None:
+def _locate(errors: Iterable[Floats], shape: tuple[int, ...]) -> ErrorLocation | None:
     hit = [np.zeros(size, bool) for size in shape]
     worst: list[tuple[float, int]] = []
     count = start = 0

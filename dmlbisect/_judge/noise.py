@@ -1,34 +1,36 @@
-"""How far each element of one output moves when the model makes other rounding errors."""
+"""Measures how much each element of an output changes when the model rounds differently."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .parts import CLASSES, Floats, size_class
+from .parts import CLASSES, Array, Floats, size_class
 from .tensor import Tensor, open_tensor, pieces, write_pieces
 
 _FEWEST_DRAWS = 4
-_INDEX_MOVE = 0.1  # integers that jump by this share of their RMS size are labels or indices
+_INDEX_JUMP = 0.1  # Integers that jump by this share of their RMS size are labels or indices.
 _GUESSED_STEPS = 4
 _LEAST_GUESS = 2.0**-16
-_GUESSED_SHARE = 1 / 64  # of the output's RMS size, which stands in for the size of a small element
+_GUESSED_SHARE = 1 / 64  # A small element counts as this share of the output's RMS size.
 
 
 @dataclass(frozen=True)
 class Noise:
-    # For each element, the RMS move of a float, or the largest move of anything else. It is
-    # negative or Inf where a NaN or Inf came or went.
-    move: Tensor
+    # An element's amplitude is its RMS change if it is a float, and otherwise its largest change.
+    # It is negative or Inf where a NaN or Inf appeared or disappeared.
+    amplitude: Tensor
     size_move: float = 0  # the largest change in the number of elements
-    # For each size class, the RMS move when the inputs really change.
+    # A size class's response is its RMS change when the inputs change.
     responses: Mapping[int, float] = field(default_factory=dict)
-    gain: float = 1  # by which each move is multiplied
+    gain: float = 1  # the factor on every amplitude
     alternatives: Sequence[Tensor] = ()  # the draws themselves, for labels and indices that flip
+
+    def largest(self) -> float:
+        return max((float(piece.max()) for (piece,) in pieces(self.amplitude)), default=0)
 
 
 def measure_noise(
@@ -38,42 +40,41 @@ def measure_noise(
     nudged: Tensor | None = None,
     file: Path | None = None,
 ) -> Noise:
-    """`draws` holds the same output of each perturbed run, or None where a run lacked it.
+    """Measure the noise in `draws`, which holds each perturbed run's output or None.
 
-    With too few of them, the moves are guessed from `epsilon`, the step of the model's coarsest
-    type. `nudged` is the output for inputs that were really changed. With a `file`, the moves are
-    written there.
+    With too few draws, the noise is guessed from `epsilon`, the step of the model's coarsest type.
+    `nudged` is the output for changed inputs. The amplitudes are written to `file` if it is given.
     """
-    runs = list(draws)
-    alike = [run for run in runs if run is not None and run.shape == reference.shape]
-    others = [run for run in runs if run is None or run.shape != reference.shape]
+    runs, shape = list(draws), reference.shape
+    alike = [run for run in runs if run is not None and run.shape == shape]
+    others = [run for run in runs if run is None or run.shape != shape]
     size_move = max((abs((0 if r is None else r.size) - reference.size) for r in others), default=0)
     is_float = reference.dtype.kind == "f"
     if is_float and len(alike) < _FEWEST_DRAWS:
-        moves = _guessed(reference, epsilon)
+        chunks = _guessed(reference, epsilon)
     else:
         combine = _rms if is_float else _largest
-        moves = (combine(expected, rest) for expected, *rest in pieces(reference, *alike))
+        chunks = (combine(expected, rest) for expected, *rest in pieces(reference, *alike))
     if file:
-        write_pieces(file, reference.shape, moves)
-    move = open_tensor(file) if file else np.concatenate([[], *moves]).reshape(reference.shape)
-    if is_float and nudged is not None and nudged.shape == reference.shape:
-        return Noise(move, size_move, _responses(reference, nudged))
-    flips = reference.dtype.kind in "iu" and _is_index(reference, move, alike)
-    return Noise(move, size_move, alternatives=alike if flips else ())
+        write_pieces(file, shape, chunks)
+    amplitude = open_tensor(file) if file else np.concatenate([[], *chunks]).reshape(shape)
+    if is_float and nudged is not None and nudged.shape == shape:
+        return Noise(amplitude, size_move, _responses(reference, nudged))
+    flips = reference.dtype.kind in "iu" and _is_index(reference, amplitude, alike)
+    return Noise(amplitude, size_move, alternatives=alike if flips else ())
 
 
-def _is_index(reference: Tensor, move: Tensor, draws: Sequence[Tensor]) -> bool:
-    """A label or an index jumps far or not at all. A number that moves far moves in every draw."""
-    largest, moving, unchanged = 0.0, 0, 0
-    for expected, moves, *others in pieces(reference, move, *draws):
-        largest, moving = max(largest, moves.max()), moving + int(np.count_nonzero(moves))
-        unchanged += sum(int(((other == expected) & (moves > 0)).sum()) for other in others)
-    jumps = largest > max(1, _INDEX_MOVE * rms_size(reference))
-    return bool(jumps and 5 * unchanged > moving * len(draws))
+def _is_index(reference: Tensor, amplitude: Tensor, draws: Sequence[Tensor]) -> bool:
+    """Tell indices, which jump far or not at all, from numbers, which change in every draw."""
+    largest, noisy, unchanged = 0.0, 0, 0
+    for expected, noise, *others in pieces(reference, amplitude, *draws):
+        largest, noisy = max(largest, noise.max()), noisy + int(np.count_nonzero(noise))
+        unchanged += sum(int(((other == expected) & (noise > 0)).sum()) for other in others)
+    jumps = largest > max(1, _INDEX_JUMP * rms_size(reference))
+    return bool(jumps and 5 * unchanged > noisy * len(draws))
 
 
-def sizes_of(values: NDArray[Any]) -> Floats:
+def sizes_of(values: Array) -> Floats:
     """Return the absolute values, with 0 for NaN, Inf and strings."""
     if values.dtype.kind not in "fiub":
         return np.zeros(values.size)
@@ -88,21 +89,18 @@ def rms_size(tensor: Tensor) -> float:
     return min(total, 1e300) / math.sqrt(tensor.size or 1)
 
 
-def _rms(expected: NDArray[Any], draws: Sequence[NDArray[Any]]) -> Floats:
+def _rms(expected: Array, draws: Sequence[Array]) -> Floats:
     squares, finite = np.zeros(expected.size), np.zeros(expected.size)
     for draw in draws:
         gap = distance(draw, expected)
         finite += (usable := np.isfinite(gap))
         squares += np.square(np.minimum(gap, 1e150), where=usable, out=np.zeros(gap.size))
-    move = np.sqrt(squares / np.maximum(finite, 1))
-    return np.where(finite == len(draws), move, np.where(move > 0, -move, np.inf))
+    rms = np.sqrt(squares / np.maximum(finite, 1))
+    return np.where(finite == len(draws), rms, np.where(rms > 0, -rms, np.inf))
 
 
-def _largest(expected: NDArray[Any], draws: Sequence[NDArray[Any]]) -> Floats:
-    move = np.zeros(expected.size)
-    for draw in draws:
-        np.maximum(move, distance(draw, expected), out=move)
-    return move
+def _largest(expected: Array, draws: Sequence[Array]) -> Floats:
+    return reduce(np.maximum, (distance(draw, expected) for draw in draws), np.zeros(expected.size))
 
 
 def _guessed(reference: Tensor, epsilon: float) -> Iterator[Floats]:
@@ -120,21 +118,21 @@ def _responses(reference: Tensor, nudged: Tensor) -> dict[int, float]:
     return {int(c): math.sqrt(squares[c] / counts[c]) for c in np.flatnonzero(squares)}
 
 
-def distance(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.float64]:
-    """|a - b|: 0 for the same NaN or Inf, Inf for a lone one, 1 or more for unequal integers."""
+def distance(a: Array, b: Array) -> Floats:
+    """Return |a - b|. It is Inf where only one side is NaN or Inf, and 0 where both match."""
     if a.dtype.kind not in "fiub":
         return np.asarray(a != b, np.float64)
     with np.errstate(all="ignore"):
-        gap: NDArray[np.float64] = np.abs(np.subtract(a, b, dtype=np.float64))
+        gap: Floats = np.abs(np.subtract(a, b, dtype=np.float64))
     if a.dtype.kind != "f":
-        return np.where(a == b, 0.0, np.maximum(gap, 1))  # a float64 can't tell large ones apart
+        return np.where(a == b, 0.0, np.maximum(gap, 1))  # float64 rounds large integers.
     if np.isfinite(gap).all():
         return gap
     same = (a == b) | (np.isnan(a) & np.isnan(b))
     return np.where(same, 0.0, np.where(np.isnan(gap), np.inf, gap))
 
 
-def length(values: NDArray[np.float64]) -> float:
-    """The Euclidean length, without overflow."""
+def length(values: Floats) -> float:
+    """Return the Euclidean length, computed without overflow."""
     top = float(np.abs(values).max(initial=0))
     return top * math.sqrt(np.square(values / top).sum()) if top else 0.0

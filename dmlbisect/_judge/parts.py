@@ -1,4 +1,4 @@
-"""The parts of an output that are judged each on its own: its slices, and its classes of size."""
+"""Splits an output into the parts that are judged separately: slices and size classes."""
 
 import math
 from collections.abc import Iterator
@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+Array = NDArray[Any]
 Floats = NDArray[np.float64]
 Labels = NDArray[np.intp]
 
-_OCTAVES = range(-150, 130)  # those of fp32
+_OCTAVES = range(-150, 130)  # These are the exponents of fp32.
 CLASSES = len(_OCTAVES) + 1
-# The geometric middle of each class. Class 0 holds the zeros.
+# A class's centre is its geometric middle. Class 0 holds the zeros.
 CENTRES: Floats = np.array([0, *(2.0 ** (octave - 0.5) for octave in _OCTAVES)])
-_SMALLEST_SLICE = 8  # elements; thinner slices are taken together
-_MOST_SLICES = 4096  # along one axis
+_SMALLEST_SLICE = 8  # Slices with fewer elements than this are merged.
+_MOST_SLICES = 4096  # The limit applies to each axis.
 
 
 def size_class(sizes: Floats) -> Labels:
@@ -36,8 +37,7 @@ class PartSums:
         self._sums: dict[str, Floats] = {}
         self._start = 0
 
-    def add(self, classes: Labels, **quantities: NDArray[Any]) -> None:
-        """Take the next piece of the flattened output."""
+    def add_piece(self, classes: Labels, **quantities: Array) -> None:
         groupings = list(self._groupings(classes))
         for name, values in quantities.items():
             sums = [np.bincount(labels, values, count) for labels, count in groupings]

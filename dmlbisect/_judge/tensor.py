@@ -1,4 +1,4 @@
-"""Outputs, read a piece at a time, so that memory does not grow with them."""
+"""Reads outputs one piece at a time, so that memory use does not grow with their size."""
 
 import math
 from collections.abc import Iterator
@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
-from numpy.typing import NDArray
 
 from .._model.inputs.arrays import npy_header
+from .parts import Array, Floats
 
 PIECE = 1 << 18  # elements
 
 
 @dataclass(frozen=True)
 class Stored:
-    """An .npy file in C's order. It is not mapped, since Windows would then lock it."""
+    """An .npy file in C order. It is not memory-mapped, since Windows would then lock it."""
 
     path: Path
     shape: tuple[int, ...]
@@ -29,7 +29,7 @@ class Stored:
         return math.prod(self.shape)
 
 
-Tensor = NDArray[Any] | Stored
+Tensor = Array | Stored
 
 
 def open_tensor(path: Path) -> Tensor:
@@ -41,16 +41,16 @@ def open_tensor(path: Path) -> Tensor:
         return npy.read_array(file, allow_pickle=False)
 
 
-def part(tensor: Tensor, start: int, count: int) -> NDArray[Any]:
-    """Of the flattened elements."""
+def part(tensor: Tensor, start: int, count: int) -> Array:
+    """Return `count` elements of the flattened tensor, from `start` on."""
     if not isinstance(tensor, Stored):
         return tensor.reshape(-1)[start : start + count]
     offset = tensor.offset + start * tensor.dtype.itemsize
     return np.fromfile(tensor.path, tensor.dtype, min(count, tensor.size - start), offset=offset)
 
 
-def pieces(*tensors: Tensor) -> Iterator[tuple[NDArray[Any], ...]]:
-    """The same stretch of each. They have one size."""
+def pieces(*tensors: Tensor) -> Iterator[tuple[Array, ...]]:
+    """Yield matching pieces of tensors that have the same size."""
     for start in range(0, tensors[0].size, PIECE):
         yield tuple(part(tensor, start, PIECE) for tensor in tensors)
 
@@ -64,12 +64,12 @@ def index_of(position: int, shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def is_comparable(actual: Tensor, reference: Tensor) -> bool:
-    """Strings of any length are of one type."""
+    """Return whether shape and type agree. Strings of any length count as one type."""
     strings = actual.dtype.kind == reference.dtype.kind == "U"
     return actual.shape == reference.shape and (strings or actual.dtype == reference.dtype)
 
 
-def write_pieces(path: Path, shape: tuple[int, ...], floats: Iterator[NDArray[np.float64]]) -> None:
+def write_pieces(path: Path, shape: tuple[int, ...], floats: Iterator[Floats]) -> None:
     with path.open("wb") as file:
         npy.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": shape})
         file.writelines(piece.tobytes() for piece in floats)

@@ -1,18 +1,18 @@
-"""Whether one setup is slower than another. docs/verdicts.md explains the numbers."""
+"""Judges whether a setup is slower than the baseline. docs/verdicts.md explains the numbers."""
 
 import statistics
 from dataclasses import dataclass
 
 from .verdict import Verdict
 
-ROUNDS = 7  # two equal setups fall the same way in all of them once in 128 times
-_SLOW = 1.25  # in the median round
-_CLEARLY = 1.1  # in every round
+ROUNDS = 7  # A setup loses every round to an equally fast one only once in 128 times.
+_SLOW = 1.25  # A slow setup takes this many times as long in the median round.
+_CLEARLY = 1.1  # A slow setup also takes over this many times as long in every round.
 
 
 @dataclass(frozen=True)
 class Timing:
-    """Seconds for one warm run, in rounds that took turns. Cut short if either side failed."""
+    """The seconds of one warm run in each round. Rounds are missing if either side failed."""
 
     own: tuple[float, ...]
     baseline: tuple[float, ...]
@@ -37,7 +37,7 @@ class Timing:
 def judge_timing(timing: Timing) -> tuple[Verdict, str]:
     ratios, slowdown = timing.ratios, timing.slowdown
     if len(ratios) < ROUNDS or not slowdown or not timing.seconds:
-        return Verdict.UNTESTABLE, "it or the baseline failed while they were being timed"
+        return Verdict.UNTESTABLE, "this setup or the baseline failed while being timed"
     words = f"takes {slowdown:.3g} times as long as the baseline, {timing.seconds * 1000:.3g} ms"
     if slowdown < _SLOW:
         return Verdict.GOOD, words

@@ -11,7 +11,7 @@ class Verdict(Enum):
     HANG = "hang"
     SLOW = "slow"
     UNTESTABLE = "untestable"
-    OTHER_ERROR = "other error"  # how a search sees an error that is not the one sought
+    OTHER_ERROR = "other error"  # A search uses this for an error that it is not seeking.
 
     @property
     def is_failure(self) -> bool:

@@ -24,12 +24,12 @@ Y = X @ W
 DRAWS = {reach: [perturbed(X, reach, seed) @ W for seed in range(12)] for reach in (SINGLE, HALF)}
 
 
-def truth_of(reference=Y, draws=DRAWS[SINGLE]):
+def output_reference(reference=Y, draws=DRAWS[SINGLE]):
     return OutputReference(reference, measure_noise(reference, draws, 2.0**-23))
 
 
 def difference(actual, reference=Y, draws=DRAWS[SINGLE], tolerance=None):
-    return compare(actual, truth_of(reference, draws), tolerance)
+    return compare(actual, output_reference(reference, draws), tolerance)
 
 
 def zone(actual, reference, draws=()):
@@ -103,11 +103,11 @@ def test_each_kind_of_value_has_a_rule(actual, reference, expected):
     assert zone(actual, reference) is expected
 
 
-def test_an_integer_may_differ_only_where_rounding_tips_it():
+def test_an_integer_may_differ_only_where_rounding_flips_it():
     reference = np.arange(40)
-    tipped = np.where(reference == 7, 8, reference)
-    assert zone(tipped, reference, [tipped]) is Zone.WITHIN
-    assert zone(tipped, reference, [reference]) is Zone.BEYOND
+    flipped = np.where(reference == 7, 8, reference)
+    assert zone(flipped, reference, [flipped]) is Zone.WITHIN
+    assert zone(flipped, reference, [reference]) is Zone.BEYOND
 
 
 def test_huge_masked_values_do_not_hide_a_fault():
@@ -170,10 +170,10 @@ def test_pieces_on_disk_give_what_the_whole_gives(tmp_path_factory, dtype, shape
     folder = tmp_path_factory.mktemp("pieces")
 
     def judged(actual, reference, draws, file=None):
-        truth = OutputReference(reference, measure_noise(reference, [draws] * 4, 0, file=file))
-        found = compare(actual, truth)
-        damage = found.zone and locate_errors(actual, truth, None)
-        return found.zone, found.words, found.max_abs_error, damage
+        output = OutputReference(reference, measure_noise(reference, [draws] * 4, 0, file=file))
+        found = compare(actual, output)
+        location = found.zone and locate_errors(actual, output, None)
+        return found.zone, found.words, found.max_abs_error, location
 
     expected = judged(*whole)
     with pytest.MonkeyPatch.context() as patch:
@@ -181,7 +181,7 @@ def test_pieces_on_disk_give_what_the_whole_gives(tmp_path_factory, dtype, shape
         for number, array in enumerate(whole):
             np.save(folder / f"{number}.npy", array)
         stored = [tensor.open_tensor(folder / f"{number}.npy") for number in range(3)]
-        assert judged(*stored, folder / "move.npy") == expected
+        assert judged(*stored, folder / "noise.npy") == expected
 
 
 @given(st.integers(0, Y.size - 1), st.floats(0.5, 1e6), st.integers(-40, 40))
@@ -194,7 +194,7 @@ def test_one_wrong_element_is_found_at_any_place_and_scale(at, size, power):
 
 def test_it_is_said_which_side_holds_a_nan():
     ours, theirs = difference(changed((0, 0), np.nan)), difference(Y, changed((0, 0), np.nan))
-    assert "has NaN or Inf in 1 of 2048 elements, and the CPU has not" in ours.words
+    assert "has NaN or Inf in 1 of 2048 elements, and the CPU does not" in ours.words
     assert "where the CPU has NaN" in theirs.words
 
 
@@ -209,8 +209,10 @@ def test_it_is_said_which_side_holds_a_nan():
     ],
 )
 def test_an_output_is_wrong_only_where_all_references_agree(opinion, zone, words):
-    actual, truth = changed(5, 0), truth_of()
-    found = disputed(compare(actual, truth), actual, truth, dissenting(truth, {"other": opinion}))
+    actual, reference = changed(5, 0), output_reference()
+    found = disputed(
+        compare(actual, reference), actual, reference, dissenting(reference, {"other": opinion})
+    )
     assert (found.zone, words in found.doubt) == (zone, True)
 
 
