@@ -10,6 +10,7 @@ installed one is never changed. Exits with 1 on the fault, 0 without it, 2 for a
 from __future__ import annotations
 
 import argparse
+import contextlib
 import ctypes
 import hashlib
 import importlib.util
@@ -30,7 +31,7 @@ from typing import Any
 # its elements fail numpy.isclose with "rtol" and "atol". "id" starts the SHA-256 of its name.
 RUN: dict[str, Any] = {}
 
-DIRECTML = "DmlExecutionProvider"
+DIRECTML, CUDA = "DmlExecutionProvider", "CUDAExecutionProvider"
 GOOD, FAULT, UNTESTABLE = 0, 1, 125
 
 
@@ -93,6 +94,19 @@ def flatten(name: str, value: Any) -> dict[str, Any]:
     return {} if value is None else {name: array.astype(str) if array.dtype == object else array}
 
 
+def load_cuda(site: Path) -> None:
+    os.environ["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # number the GPUs as nvidia-smi does
+    os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # TF32's rounding would look like a fault
+    if sys.platform == "win32":
+        for folder in site.glob("nvidia/*/bin"):
+            os.add_dll_directory(str(folder))
+            os.environ["PATH"] = f"{folder};{os.environ['PATH']}"
+    for name in ("nvJitLink", "cudart", "nvrtc", "cublasLt", "cublas", "cufft", "curand", "cudnn"):
+        for file in site.glob(f"nvidia/*/lib/lib{name}.so.*"):
+            with contextlib.suppress(OSError):
+                ctypes.CDLL(str(file))
+
+
 def infer(job: dict[str, Any]) -> None:
     """Runs in a process of its own, and leaves what it learns in the current folder."""
     state: dict[str, Any] = {}
@@ -107,32 +121,39 @@ def infer(job: dict[str, Any]) -> None:
     import numpy as np
     import onnxruntime
 
-    def open_session(model: str | bytes) -> Any:
-        options = onnxruntime.SessionOptions()
-        options.enable_mem_pattern, options.enable_profiling = False, True
-        for key, value in config.items():
-            options.add_session_config_entry(key, value)
-        if level:
-            options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
-        session = Session(model, options, providers=[(backend, provider_options)])
-        session.disable_fallback()
-        return session
-
-    class Session(onnxruntime.InferenceSession):  # type: ignore[misc]
+    class NoFallbackSession(onnxruntime.InferenceSession):  # type: ignore[misc]
         def _create_inference_session(self, *args: Any, **kwargs: Any) -> None:
             try:
                 super()._create_inference_session(*args, **kwargs)
             except (ValueError, RuntimeError) as error:
-                raise OSError(error) from error  # onnxruntime would answer these with the CPU
+                raise OSError(error) from error  # on these two, onnxruntime falls back to the CPU
 
-    backend, (config, provider_options, level) = job["backend"], job["settings"]
-    if backend in (DIRECTML, "CUDAExecutionProvider"):
-        provider_options["device_id"] = str(job["adapter"])
+    def open_session(model: str | bytes, config: Any, provider: Any, level: str | None) -> Any:
+        options = onnxruntime.SessionOptions()
+        options.enable_mem_pattern, options.enable_profiling = backend != DIRECTML, True
+        # From 1.21 on, onnxruntime for Windows refuses a file name outside the ANSI code page.
+        ansi_only = sys.platform == "win32" and int(onnxruntime.__version__.split(".")[1]) >= 21
+        if ansi_only and isinstance(model, str) and not Path(model).name.isascii():
+            key = "session.model_external_initializers_file_folder_path"
+            config, model = {key: str(Path(model).parent), **config}, Path(model).read_bytes()
+        for key, value in config.items():
+            options.add_session_config_entry(key, value)
+        if level:
+            options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
+        device = {"device_id": str(job["adapter"])} if backend in (DIRECTML, CUDA) else {}
+        session = NoFallbackSession(model, options, providers=[(backend, {**device, **provider})])
+        session.disable_fallback()
+        note(started=backend in session.get_providers())
+        if not state["started"]:
+            raise OSError(f"the session has only {', '.join(session.get_providers())}")
+        return session
+
+    if (backend := job["backend"]) == CUDA:
+        load_cuda(Path(onnxruntime.__file__).parents[1])
     try:
         note(version=onnxruntime.__version__)
-        open_session(bytes.fromhex(job["probe"]))  # loads the DLL and makes the device
-        note(started=True)
-        session = open_session(job["model"])
+        open_session(bytes.fromhex(job["probe"]), {}, {}, None)  # loads the DLL, makes the device
+        session = open_session(job["model"], *job["settings"])
         for number, file in enumerate(job["inputs"] or [None]):
             # On Windows, zipfile turns each backslash in a name into a slash.
             names = {each.name.replace("\\", "/"): each.name for each in session.get_inputs()}
@@ -259,7 +280,8 @@ def main() -> int:
         backend = RUN["backend"] if given.good_dll else "CPUExecutionProvider"
         there = with_dll(package, given.good_dll, folder / "good") + path
         # Without the option, many CPUs overflow in 8-bit products. With it, some models abort.
-        for config in [{"session.x64quantprecision": "1"}] * RUN["quantised"] + [{}]:
+        quantised = RUN["quantised"] and not given.good_dll
+        for config in [{"session.x64quantprecision": "1"}] * quantised + [{}]:
             shutil.rmtree(folder / "cpu", ignore_errors=True)
             plain = {"backend": backend, "settings": [config, {}, RUN["cpu_level"]]}
             if (cpu := in_child(folder / "cpu", limit, path=there, **plain, **job)).get("done"):

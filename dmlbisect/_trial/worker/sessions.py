@@ -29,10 +29,6 @@ class FellBack(Exception):
     """onnxruntime went on with the CPU, and gave no reason."""
 
 
-class _Refused(Exception):
-    """Carries an error past the handler in which onnxruntime falls back to the CPU."""
-
-
 def onnxruntime_version() -> str:
     import onnxruntime
 
@@ -55,14 +51,14 @@ def open_model(model: str, adapter: int | None, settings: Settings) -> Any:
 def _open(model: str | bytes, adapter: int | None, settings: Settings, *, profile: bool) -> Any:
     import onnxruntime
 
-    class Session(onnxruntime.InferenceSession):  # type: ignore[misc]
+    class RaisingSession(onnxruntime.InferenceSession):  # type: ignore[misc]
         # enable_fallback=False is ignored before 1.23, and a fall-back loses the HRESULT on
         # Windows in other languages. The check below does not depend on this hook.
         def _create_inference_session(self, *args: Any, **kwargs: Any) -> None:
             try:
                 super()._create_inference_session(*args, **kwargs)
             except (ValueError, RuntimeError) as error:
-                raise _Refused(describe(error)) from error
+                raise OSError(describe(error)) from error  # onnxruntime does not catch OSError
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
@@ -77,12 +73,12 @@ def _open(model: str | bytes, adapter: int | None, settings: Settings, *, profil
     if level := settings.optimisation:
         options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
     if adapter is None:
-        return Session(model, options, providers=["CPUExecutionProvider"])
+        return RaisingSession(model, options, providers=["CPUExecutionProvider"])
     options.enable_mem_pattern = settings.backend != DIRECTML
     options.execution_mode = onnxruntime.ExecutionMode.ORT_SEQUENTIAL
     device = {"device_id": str(adapter)} if settings.backend in (DIRECTML, _CUDA) else {}
     provider = settings.backend, {**device, **settings.provider}
-    session = Session(model, options, providers=[provider])
+    session = RaisingSession(model, options, providers=[provider])
     session.disable_fallback()
     _require(session, settings.backend)
     return session
