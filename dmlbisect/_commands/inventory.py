@@ -1,4 +1,4 @@
-"""What is on offer, and what the cache holds."""
+"""Lists the available DirectML releases, and lists or clears the contents of the cache."""
 
 from dataclasses import dataclass
 from pathlib import Path

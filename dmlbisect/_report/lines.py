@@ -1,4 +1,4 @@
-"""The lines that open a session with a workaround."""
+"""Writes the Python, C# and C++ code that opens a session with a workaround."""
 
 import json
 
@@ -8,7 +8,7 @@ _APPEND = "OrtSessionOptionsAppendExecutionProvider_DML"
 
 
 def lines_for(settings: Settings, adapter: int, model: str) -> dict[str, str]:
-    """By language. A session's settings have to be made before its provider is added."""
+    """Return the code for each language. It must set the options before it adds the provider."""
     path, level = json.dumps(model, ensure_ascii=False), settings.optimisation
     on_directml = settings.backend == DIRECTML
     provider = {"device_id": str(adapter), **settings.provider} if on_directml or adapter else {}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 _SLASH = r"[\\/]+"
 _START = r"(?<![\w>])(?:\\\\\?\\)?"
-_ANYONES = (
+_GENERIC_RULES = (
     (r"\b[a-z][a-z+]*://[^\s'\"]*[^\s'\".,;)]", "<url>"),
     (
         rf"{_START}(?:[a-z]:)?{_SLASH}(?:Users|home){_SLASH}(?:[^\\/'\"]+(?=[\\/])|[^\s\\/]+)",
@@ -21,11 +21,11 @@ _ANYONES = (
 
 
 def private_here(folders: Mapping[str, Path]) -> dict[str, str]:
-    """This machine's names and `folders`, each with what stands for it in a report."""
+    """Map this machine's names, the user's names and `folders` to their placeholders."""
     machine = platform.node()
     machines = [machine, machine.partition(".")[0], os.environ.get("USERDOMAIN", "")]
     found = dict.fromkeys(machines, "<machine>")
-    found |= {str(path): stand_in for stand_in, path in folders.items()}
+    found |= {str(path): mark for mark, path in folders.items()}
     with suppress(OSError, KeyError, ImportError):
         found[getpass.getuser()] = "<user>"
     with suppress(RuntimeError):
@@ -40,12 +40,12 @@ class Scrubber:
         for text in sorted(private, key=len, reverse=True):
             drive, rest = (text[:2], text[2:]) if text[1:2] == ":" else ("", text)
             if len(parts := re.split(_SLASH, rest)) > 1:
-                # A host may put a drive before a path, and turn its slashes.
+                # A host may put a drive before a path, and reverse its slashes.
                 path = _SLASH.join(map(re.escape, parts))
                 folders.append((rf"{_START}{drive or '(?:[a-z]:)?'}{path}(?![\w-])", private[text]))
             else:
                 words.append((rf"(?<![^\W_]){re.escape(text)}(?![^\W_])", private[text]))
-        rules = [_ANYONES[0], *folders, *_ANYONES[1:], *words]
+        rules = [_GENERIC_RULES[0], *folders, *_GENERIC_RULES[1:], *words]
         self._marks = [mark for _, mark in rules]
         self._pattern = re.compile("|".join(f"({rule})" for rule, _ in rules), re.IGNORECASE)
 

@@ -27,7 +27,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-# The fault, and the limits that the run measured: an output is wrong if more than "allowed" of
+# RUN holds the fault and the measured limits. An output is wrong if more than "allowed" of
 # its elements fail numpy.isclose with "rtol" and "atol". "id" starts the SHA-256 of its name.
 RUN: dict[str, Any] = {}
 
@@ -50,9 +50,8 @@ def is_wrong(actual: Any, expected: Any, limit: dict[str, Any]) -> bool:
 def misfits(actual: Any, expected: Any, limit: dict[str, Any]) -> int:
     import numpy as np
 
-    if expected.dtype.kind == "U" or not (
-        limit["rtol"] or limit["atol"] or expected.dtype.kind == "f"
-    ):
+    tolerant = limit["rtol"] or limit["atol"] or expected.dtype.kind == "f"
+    if expected.dtype.kind == "U" or not tolerant:
         return int(np.count_nonzero(actual != expected))
     with np.errstate(all="ignore"):
         pair = actual.astype(float), expected.astype(float)
@@ -61,7 +60,7 @@ def misfits(actual: Any, expected: Any, limit: dict[str, Any]) -> int:
 
 
 def loaded_dlls() -> list[str]:
-    """The path of each DirectML.dll in this process."""
+    """Return the path of each DirectML.dll in this process."""
     if sys.platform != "win32":
         return []
     kernel, handles, used = ctypes.WinDLL("kernel32"), (ctypes.c_void_p * 4096)(), ctypes.c_uint32()
@@ -81,7 +80,7 @@ def describe_dll(path: str | Path) -> str:
 
 
 def flatten(name: str, value: Any) -> dict[str, Any]:
-    """Sequences and maps become arrays with names of their own."""
+    """Flatten sequences and maps into named arrays."""
     import numpy as np
 
     if isinstance(value, list):
@@ -108,11 +107,11 @@ def load_cuda(site: Path) -> None:
 
 
 def infer(job: dict[str, Any]) -> None:
-    """Runs in a process of its own, and leaves what it learns in the current folder."""
+    """Run the model in this child process, and save the results in the current folder."""
     state: dict[str, Any] = {}
 
-    def note(**news: Any) -> None:
-        state.update(news, dlls=loaded_dlls())
+    def note(**facts: Any) -> None:
+        state.update(facts, dlls=loaded_dlls())
         Path("state.json").write_text(json.dumps(state))
 
     if sys.platform == "win32":
@@ -197,14 +196,11 @@ def wrong_outputs(limits: list[dict[str, Any]], cpu: Path, gpu: Path) -> list[st
             unsteady.append(limit["output"])
             continue
         for file in (gpu / f"{stem}-0.npy", gpu / f"{stem}-1.npy"):
-            actual = np.load(file) if file.exists() else None
+            actual: Any = np.load(file) if file.exists() else None
             if is_wrong(actual, expected, limit):
                 size = "in shape or type"
-                if (
-                    actual is not None
-                    and actual.shape == expected.shape
-                    and actual.dtype.kind != "U"
-                ):
+                numeric = actual is not None and actual.dtype.kind != "U"
+                if numeric and actual.shape == expected.shape:
                     size = f"by up to {np.abs(actual.astype(float) - expected).max(initial=0):.3g}"
                 found.append(f"output {limit['output']!r} differs from the CPU's {size}")
                 break
@@ -219,10 +215,10 @@ def verdict(state: dict[str, Any], dll: Path, limits: Any, folder: Path) -> tupl
     for path in state.get("dlls", []):
         print(f"Loaded {describe_dll(path)}, from {path}")
     if not state.get("started"):
-        return "untestable", f"it did not start (try --adapter): {state.get('error', state)}"
+        return "untestable", f"the provider failed (try --adapter): {state.get('error', state)}"
     loaded = {describe_dll(path) for path in state["dlls"]}
     if RUN["backend"] == DIRECTML and loaded != {describe_dll(dll)}:
-        return "untestable", f"the process did not have just {describe_dll(dll)}"
+        return "untestable", f"the only loaded DLL should have been {describe_dll(dll)}"
     if "error" in state:
         return "error", state["error"]
     if not state.get("done"):
@@ -239,7 +235,7 @@ def verdict(state: dict[str, Any], dll: Path, limits: Any, folder: Path) -> tupl
 
 
 def with_dll(package: Path, dll: Path | None, site: Path) -> list[str]:
-    """Returns what has to go first on sys.path for onnxruntime to load `dll`."""
+    """Copy onnxruntime with `dll` into `site`, and return the folders to put first on sys.path."""
     if not dll:
         return []
     shutil.copytree(package, site / "onnxruntime", ignore=shutil.ignore_patterns("DirectML.dll"))
@@ -251,14 +247,14 @@ def main() -> int:
     here = Path(__file__).resolve().parent
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--model", type=Path, default=here / RUN["cases"][0]["model"])
-    parser.add_argument("--inputs", type=Path, action="append", help="once for each set")
-    parser.add_argument("--dll", type=Path, help="the default is onnxruntime's own")
-    parser.add_argument("--good-dll", type=Path, help="a DLL whose outputs stand in for the CPU's")
+    parser.add_argument("--inputs", type=Path, action="append", help="one .npz for each input set")
+    parser.add_argument("--dll", type=Path, help="the default is onnxruntime's own DLL")
+    parser.add_argument("--good-dll", type=Path, help="a DLL to use as reference, not the CPU")
     parser.add_argument("--adapter", type=int, default=RUN["adapter"], help="the GPU's index")
     parser.add_argument("--settings", choices=RUN["settings"], default=next(iter(RUN["settings"])))
     parser.add_argument("--timeout", type=float, default=RUN["timeout"], help="in seconds")
     given = parser.parse_args()
-    case = RUN["cases"][-1]  # the whole model, unless this is the small one
+    case = RUN["cases"][-1]  # the whole model's limits, unless the hash is the small model's
     if given.model.is_file() and given.model.stat().st_size < 1 << 24:
         sha256 = hashlib.sha256(given.model.read_bytes()).hexdigest()
         case = next((each for each in RUN["cases"] if each.get("sha256") == sha256), case)
@@ -279,7 +275,7 @@ def main() -> int:
         job["adapter"], limit = given.adapter, max(given.timeout, 3600)
         backend = RUN["backend"] if given.good_dll else "CPUExecutionProvider"
         there = with_dll(package, given.good_dll, folder / "good") + path
-        # Without the option, many CPUs overflow in 8-bit products. With it, some models abort.
+        # Without x64quantprecision, CPUs may overflow in 8-bit products. With it, models may abort.
         quantised = RUN["quantised"] and not given.good_dll
         for config in [{"session.x64quantprecision": "1"}] * quantised + [{}]:
             shutil.rmtree(folder / "cpu", ignore_errors=True)
@@ -288,13 +284,12 @@ def main() -> int:
                 break
         if not cpu.get("done"):
             parser.exit(2, f"The model does not run on the CPU: {cpu.get('error', cpu)}\n")
-        print(f"onnxruntime {cpu['version']} (the report's is {RUN['onnxruntime']})")
+        print(f"onnxruntime {cpu['version']} (the report used {RUN['onnxruntime']})")
         path[:0] = with_dll(package, given.dll, folder / "site")
         job.update(backend=RUN["backend"], settings=RUN["settings"][given.settings])
         gpu = in_child(folder / "gpu", given.timeout, path=path, **job)
-        kind, why = verdict(
-            gpu, given.dll or package / "capi" / "DirectML.dll", case["limits"], folder
-        )
+        dll = given.dll or package / "capi" / "DirectML.dll"
+        kind, why = verdict(gpu, dll, case["limits"], folder)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
     print(f"{kind}: {why}".encode("ascii", "backslashreplace").decode())

@@ -15,7 +15,7 @@ _PICKS_THE_FASTEST = Version.parse("1.17.0")
 def choose_adapter(
     adapters: Sequence[Adapter], asked: str | None, onnxruntime: Version
 ) -> tuple[Adapter, str]:
-    """The adapter, and why it was taken."""
+    """Return the adapter to run on, and the reason for choosing it."""
     hardware = [adapter for adapter in adapters if not adapter.software]
     if not hardware:
         raise MachineError(
@@ -25,14 +25,14 @@ def choose_adapter(
     if asked is not None:
         return _named(adapters, asked), "given by --adapter"
     if onnxruntime < _PICKS_THE_FASTEST:
-        return hardware[0], f"the first, which onnxruntime {onnxruntime} takes by default"
+        return hardware[0], f"the first GPU, which onnxruntime {onnxruntime} takes by default"
     if fastest := next((adapter for adapter in hardware if adapter.fastest), None):
-        return fastest, f"the fastest, which onnxruntime {onnxruntime} takes by default"
-    return hardware[0], "the first, since Windows does not say which is the fastest"
+        return fastest, f"the fastest GPU, which onnxruntime {onnxruntime} takes by default"
+    return hardware[0], "the first GPU, since Windows does not say which is the fastest"
 
 
 def distinct(adapters: Sequence[Adapter], first: Adapter | None = None) -> list[Adapter]:
-    """The hardware, each kind once. Remote desktops and docks make Windows list a GPU again."""
+    """Return each hardware GPU once. Remote desktops and docks make Windows list a GPU twice."""
     kinds: dict[object, Adapter] = {}
     for adapter in [*([first] if first else []), *adapters]:
         if not adapter.software:
@@ -41,7 +41,7 @@ def distinct(adapters: Sequence[Adapter], first: Adapter | None = None) -> list[
 
 
 def devices_of(provider: Provider) -> list[Adapter]:
-    """For the providers that don't go through DXGI."""
+    """List the devices of a provider that does not use DXGI."""
     if provider is not CUDA:
         return [Adapter(0, f"the CPU ({platform.machine()})", 0, 0, "none", False, True)]
     query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
@@ -66,6 +66,4 @@ def _named(adapters: Sequence[Adapter], asked: str) -> Adapter:
     if found and not hardware:
         what = "only a software adapter, which onnxruntime refuses"
     choices = ", ".join(f"{adapter.index} ({adapter.name})" for adapter in distinct(adapters))
-    raise InputError(
-        f"--adapter {asked!r} fits {what}.\nGive the index of one of these: {choices}."
-    )
+    raise InputError(f"--adapter {asked!r} matches {what}.\nGive one of these indices: {choices}.")

@@ -1,4 +1,4 @@
-"""HRESULTs and exit codes, in words."""
+"""Describes HRESULTs and exit codes in words."""
 
 import re
 import signal
@@ -48,7 +48,7 @@ _EXITS = {
 
 
 def hresult(error: str) -> str | None:
-    """Found by its digits, since the words around it are in the language of Windows."""
+    """Find the HRESULT in an error by its digits, since Windows translates the text around it."""
     pairs = re.findall(r"(?:\b([8C][0-9A-F]{7})|0[xX]([8Cc][0-9A-Fa-f]{7}))\b(?!:)", error)
     codes = ["".join(pair).upper() for pair in pairs]
     return next((code for code in codes if code in _HRESULTS), codes[-1] if codes else None)

@@ -18,20 +18,20 @@ _PROGRAMS = (".exe", ".com", ".bat", ".cmd")
 class Command:
     program: Path | None  # None for a script that is to run on a sandbox's Python
     arguments: list[str]
-    packages: list[Path]  # those of its Python that hold a DirectML.dll
-    folder: Path | None  # of an application
+    packages: list[Path]  # the packages of the command's Python that hold a DirectML.dll
+    folder: Path | None  # the application's folder, if the command starts an application
     installed: Installed | None
 
     @property
     def files(self) -> list[Path]:
-        """Those that it names."""
+        """Return the existing files that the command line names."""
         return [path for path in map(_file, [str(self.program), *self.arguments]) if path]
 
 
 def read_command(text: str, places: Places, scratch: Path) -> Command:
-    """No shell is involved. Quotes group words, and a backslash is an ordinary character."""
+    """Parse --command without a shell. Quotes group words, and a backslash escapes nothing."""
     if text.count('"') % 2 or not text.strip():
-        raise InputError(f"--command {text!r} is empty or has an open quote.\nCorrect it.")
+        raise InputError(f"--command {text!r} is empty or has an unclosed quote.\nCorrect it.")
     first, *rest = [text] if _file(text) else map(_unquoted, _WORD.findall(text))
     if first.lower().endswith(".py"):
         first, rest = "python", [first, *rest]
@@ -55,9 +55,8 @@ def read_command(text: str, places: Places, scratch: Path) -> Command:
     installed = Installed(str(python), None, False, dlls[0], ())
     if len(dlls) == 1 and packages[0].name == "onnxruntime":
         installed = find_installed(python, None, scratch) or installed
-    return Command(
-        python, rest, list({p.name: p for p in packages[::-1]}.values()), None, installed
-    )
+    first_of_each_name = {package.name: package for package in reversed(packages)}
+    return Command(python, rest, list(first_of_each_name.values()), None, installed)
 
 
 def _application(name: str, arguments: list[str], places: Places, scratch: Path) -> Command:
@@ -75,7 +74,7 @@ def _application(name: str, arguments: list[str], places: Places, scratch: Path)
         return replace(theirs, program=program, arguments=arguments)
     if not (folder := places.app_dir or (local and local.parent)):
         raise InputError(
-            f"--command: {name} is on PATH, so it is not known where its DirectML.dll belongs.\n"
+            f"--command: {name} was found on PATH, so the folder for its DirectML.dll is unknown.\n"
             "Name the application's folder with --dir, or its Python with --python."
         )
     try:
@@ -94,5 +93,5 @@ def _unquoted(word: str) -> str:
 def _file(name: str) -> Path | None:
     try:
         return Path(name).parent.resolve() / Path(name).name if Path(name).is_file() else None
-    except (OSError, ValueError):  # no path at all
+    except (OSError, ValueError):  # the word is not a valid path
         return None

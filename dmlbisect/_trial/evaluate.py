@@ -1,7 +1,7 @@
 """Evaluates a model with onnx.reference: python evaluate.py MODEL INPUTS...
 
 It runs in a process of its own, since it can take very long. Each .npz file of inputs is replaced
-by the outputs for them.
+by a file of the model's outputs.
 """
 
 import sys

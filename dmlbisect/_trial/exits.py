@@ -6,7 +6,7 @@ from .evidence import Ending, foreign_cause, how_it_failed, last_words
 
 _SKIP = 125
 _NO_DEVICE = ("887A0002", "887A0004", "80004001", "80004002", "C0262002")
-_CRASHES = range(0x80000000, 0xFFFFFF00)  # above them are small negative numbers
+_CRASHES = range(0x80000000, 0xFFFFFF00)  # higher exit codes are small negative numbers
 
 
 def asks_to_stop(code: int | None) -> bool:

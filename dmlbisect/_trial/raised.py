@@ -1,4 +1,4 @@
-"""What an error of onnxruntime says of itself, and whether two errors are the same fault."""
+"""Parses onnxruntime's errors, and decides whether two errors are the same fault."""
 
 import re
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _STAGES = {"session": " while making the session", "run": " during a run"}
 
 @dataclass(frozen=True)
 class Raised:
-    """A part that the error's text does not give is None."""
+    """A parsed onnxruntime error. A field that the error's text does not give is None."""
 
     text: str
     stage: str
@@ -32,16 +32,16 @@ class Raised:
         place, node = _LOCATION.search(text), _NODE.search(text)
         file, line = (place[1], place[2] or place[3]) if place else (None, None)
         operator, name = node.groups() if node else (None, None)
-        return cls(
-            text, report.stage, report.onnxruntime, hresult(text), file, line, operator, name
-        )
+        code = hresult(text)
+        return cls(text, report.stage, report.onnxruntime, code, file, line, operator, name)
 
     @property
     def location(self) -> str | None:
         return self.file and f"{self.file}:{self.line}"
 
     def is_same(self, other: "Raised") -> bool:
-        """One HRESULT stands for dozens of faults. Line numbers change between runtimes."""
+        """Compare code, stage and source location, since one HRESULT covers dozens of faults."""
+        # Line numbers change between onnxruntime releases, so they count only within one.
         places = [(self.file, other.file)]
         places += [(self.line, other.line)] * (self.onnxruntime == other.onnxruntime)
         same_place = all(ours == theirs for ours, theirs in places if ours and theirs)

@@ -1,4 +1,4 @@
-"""Progress and tables: live and in colour on a terminal, and plain lines in a pipe."""
+"""Prints progress and tables, live and in colour on a terminal and as plain lines in a pipe."""
 
 import os
 import sys
@@ -27,7 +27,7 @@ def _console(*, stderr: bool = False) -> Console:
 class _Live(Progress):
     def __init__(self) -> None:
         self._console = _console(stderr=True)
-        self._busy = False  # one live display at a time
+        self._busy = False  # rich allows only one live display at a time
         super().__init__(lambda text: self._console.print(text, style="dim", soft_wrap=True))
 
     @contextmanager

@@ -1,4 +1,4 @@
-"""The pin file, which is committed, and from which the same pin is made elsewhere."""
+"""Reads and writes the pin file, which users commit to make the same pin on other machines."""
 
 import json
 from dataclasses import asdict, dataclass
@@ -25,7 +25,7 @@ class Proof:
     adapter: str
     driver: str
     host: str
-    model_sha256: str | None  # of the model that was good there, if one was run
+    model_sha256: str | None  # the hash of the model that was good in this setup, if one ran
 
 
 @dataclass(frozen=True)
@@ -62,4 +62,4 @@ def read_pin(path: Path) -> Pin:
         problem = str(error)
     else:
         return pin
-    raise InputError(f"{path} is not a whole pin file ({one_line(problem)}).\n{_AGAIN}")
+    raise InputError(f"{path} is not a valid pin file ({one_line(problem)}).\n{_AGAIN}")

@@ -1,7 +1,7 @@
-"""The place of one DirectML.dll, and what is kept beside it to undo a pin.
+"""Swaps one DirectML.dll, and keeps the files beside it that are needed to undo the pin.
 
-Renaming the DLL into place is the one step that changes what loads. All that an undo needs is on
-disk before it, and the state is always read against the DLL that is there.
+Only the rename of the DLL into place changes which DLL loads. Everything that an undo needs is
+written before that rename, and the saved state is always checked against the DLL that is there.
 """
 
 import secrets
@@ -24,10 +24,8 @@ FORMAT = 1
 @dataclass(frozen=True)
 class State:
     runtime: str  # the fingerprint of the onnxruntime that the original belongs to
-    original: str | None  # its SHA-256; None where there was no DLL
-    pins: tuple[
-        Pin, ...
-    ]  # the last is the pin; until that is settled, earlier ones may be in place
+    original: str | None  # the SHA-256 of the original DLL; None where there was no DLL
+    pins: tuple[Pin, ...]  # until the last pin is settled, an earlier one may still be in place
     settled: bool
     owns_licence: bool
     format: int = FORMAT
@@ -40,7 +38,7 @@ class Slot:
     def __init__(self, dll: Path, runtime: str) -> None:
         self.dll = dll
         self.licence = dll.with_name("DirectML.LICENSE.txt")  # LICENSE.txt may be the application's
-        self.set_aside: Path | None = None  # where a file that was not ours to drop has gone
+        self.set_aside: Path | None = None  # the backup of a DLL that another program put here
         self._runtime = runtime
         # No name in here ends in .dll, or PyInstaller would collect it.
         self._folder = dll.with_name(".dmlbisect")
@@ -58,20 +56,20 @@ class Slot:
         )
 
     def pinned(self) -> Pin | None:
-        """The pin whose DLL is in place."""
+        """Return the pin whose DLL is in place."""
         state = self.state()
         pins = reversed(state.pins) if state else ()
         return next((pin for pin in pins if is_copy_of(self.dll, pin.directml)), None)
 
     def original_fits(self, state: State) -> bool:
-        """False once it is stale. With no onnxruntime to go by, any new DLL makes it so."""
+        """Tell whether the same onnxruntime is installed or, with none, no new DLL has appeared."""
         if state.runtime != self._runtime:
             return False
         return bool(self._runtime or self.pinned() or self._current() == state.original)
 
     @contextmanager
     def pinning(self, pin: Pin, source: Path, licence: Path | None) -> Iterator[None]:
-        """Puts `source` in place. Unless the block ends well, all is put back as it was."""
+        """Put the DLL `source` in place, and undo every change if the `with` block raises."""
         self._finish_swap()
         before, current = self.state(), self._current()
         old_licence = self.licence.read_bytes() if self.licence.is_file() else None
@@ -83,7 +81,7 @@ class Slot:
             if current:
                 _copy(self.dll, self._kept(current))
             if kept:
-                self._keep_a_stranger(kept)
+                self._back_up_foreign_dll(kept)
             self._save(state)
             if owns_licence and licence:
                 files.write(self.licence, licence.read_bytes())
@@ -106,7 +104,7 @@ class Slot:
         self._tidy()
 
     def unpin(self) -> bool:
-        """Ends the pin. Returns whether the original was put back, which a stale one never is."""
+        """Undo the pin, and return whether the original DLL was restored. A stale one never is."""
         self._finish_swap()
         state = self.state()
         if restore := bool(state and self.original_fits(state)):
@@ -118,7 +116,7 @@ class Slot:
                         f"The copy of the original DLL is damaged or gone: {backup}.\n"
                         "Install onnxruntime again, then run `dmlbisect unpin` to clean up."
                     )
-                self._keep_a_stranger(state)
+                self._back_up_foreign_dll(state)
                 self._put(backup)
         if state and state.owns_licence and (restore or not self.pinned()):
             files.remove(self.licence)
@@ -132,7 +130,7 @@ class Slot:
     def _kept(self, sha256: str) -> Path:
         return self._folder / f"{sha256[:16]}.kept"
 
-    def _keep_a_stranger(self, state: State) -> None:
+    def _back_up_foreign_dll(self, state: State) -> None:
         current = self._current()
         if current and current != state.original and not self.pinned():
             self.set_aside = self.dll.with_name(f"{self.dll.name}.{current[:8]}.replaced")
@@ -142,7 +140,7 @@ class Slot:
         _set(self._folder / "state.json", _STATE.dump_json(state, indent=1) if state else None)
 
     def _put(self, source: Path | None, sha256: str | None = None) -> None:
-        """Never writes into the DLL, which may be a hard link into an installer's cache."""
+        """Replace the DLL by a rename, since it may be a hard link into an installer's cache."""
         if sha256 and sha256 == self._current():
             return
         incoming, aside = self._folder / "incoming", self._folder / f"{secrets.token_hex(4)}.used"
@@ -163,7 +161,7 @@ class Slot:
                     files.rename(aside, self.dll)
 
     def _finish_swap(self) -> None:
-        """After a kill between the two renames that a DLL in use takes."""
+        """Complete the swap of a loaded DLL if the process was killed between its two renames."""
         incoming = self._folder / "incoming"
         if not self.dll.exists() and incoming.is_file() and any(self._folder.glob("*.used")):
             files.rename(incoming, self.dll)
@@ -174,7 +172,7 @@ class Slot:
         needed += [self._kept(state.original)] if state and state.original else []
         partial = self.dll.parent.glob("DirectML.*.??????.part")
         for path in {*self._folder.glob("*"), *partial} - {*needed}:
-            with suppress(OSError):  # one that is in use goes at a later time
+            with suppress(OSError):  # a file that is in use is removed by a later call
                 path.unlink()
         with suppress(OSError):
             self._folder.rmdir()

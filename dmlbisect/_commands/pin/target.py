@@ -1,4 +1,4 @@
-"""Checks that a DLL can serve in the user's environment or application."""
+"""Checks that a DirectML release can work in the user's environment or application."""
 
 from ..._env import history
 from ..._env.pe import machine_of

@@ -1,4 +1,4 @@
-"""Checks a pin, and ends one."""
+"""Checks whether a pin still holds, and undoes a pin."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +22,7 @@ class Status:
 
 
 def check_pin(places: Places, progress: Progress, pin_file: Path | None) -> Status:
-    """Against `pin_file`, else the pin file here, else the pin that was made there."""
+    """Check the DLL against `pin_file`, else the default pin file, else the pin saved beside it."""
     with open_workspace(places, progress) as space, open_slot(space) as (target, slot):
         state, pinned, found = slot.state(), slot.pinned(), describe(slot.dll)
 
@@ -30,27 +30,23 @@ def check_pin(places: Places, progress: Progress, pin_file: Path | None) -> Stat
             return Status(ok, str(slot.dll), found, message)
 
         if state and pinned and not state.settled and not pin_file:
-            again = "A `dmlbisect pin` was cut short here: run it again for its proof and pin file."
+            again = "`dmlbisect pin` was interrupted. Run it again for the proof and the pin file."
             return status(True, f"The pin holds: {slot.dll} is {found}.\n{again}")
         pin_file = pin_file or (DEFAULT_NAME if DEFAULT_NAME.exists() else None)
         if not (wanted := read_pin(pin_file) if pin_file else state and state.pins[-1]):
-            return status(
-                False, f"Nothing is pinned: {slot.dll} is {found}, and no pin file is here."
-            )
+            message = f"Nothing is pinned: {slot.dll} is {found}, and no pin file is here."
+            return status(False, message)
         if is_copy_of(slot.dll, wanted.directml):
             proof, runtime = (pinned or wanted).proof, str(target.onnxruntime)
-            stale = proof and target.exact and proof.onnxruntime != runtime
-            note = (
-                f"\nIts proof is for onnxruntime {proof.onnxruntime}, not {runtime}."
-                if proof and stale
-                else ""
-            )
+            note = ""
+            if proof and target.exact and proof.onnxruntime != runtime:
+                note = f"\nThe pin was tested with onnxruntime {proof.onnxruntime}, not {runtime}."
             return status(True, f"The pin holds: {slot.dll} is {found}.{note}")
         why = ""
         if state and not slot.original_fits(state):
-            why = " onnxruntime was replaced since the pin."
+            why = " onnxruntime has been replaced since the pin was made."
         elif state and state.original and files.holds(slot.dll, state.original):
-            why = " That is the original, as after installing the wheel again."
+            why = " That is the original DLL. Installing the wheel again puts it back."
         version = wanted.directml.version
         which = ["--from", str(pin_file)] if pin_file else [version]
         return status(
@@ -62,7 +58,7 @@ def check_pin(places: Places, progress: Progress, pin_file: Path | None) -> Stat
 
 
 def unpin(places: Places, progress: Progress) -> Status:
-    """`ok` says whether the original is back."""
+    """Undo the pin. The status is `ok` if the original DLL was put back."""
     with open_workspace(places, progress) as space, open_slot(space) as (_, slot):
         state, still_pinned = slot.state(), slot.pinned()
         restored = slot.unpin()
@@ -70,13 +66,13 @@ def unpin(places: Places, progress: Progress) -> Status:
         if state is None:
             lines = [f"Nothing is pinned. {now}"]
         elif restored:
-            lines = [f"Unpinned, and all is as before the pin. {now}"]
+            lines = [f"Unpinned. The folder is as it was before the pin. {now}"]
         else:
             lines = [f"Unpinned. onnxruntime has changed, so the old DLL was not put back. {now}"]
             if still_pinned:
-                lines.append("That is the pinned one. If onnxruntime ships another, reinstall it.")
+                lines.append("The pinned DLL remains. Reinstall onnxruntime to get its own DLL.")
         if slot.set_aside:
-            lines.append(f"Something else had replaced the DLL. It is kept as {slot.set_aside}.")
+            lines.append(f"Something else had replaced the DLL. That file is now {slot.set_aside}.")
         if state and DEFAULT_NAME.exists():
-            lines.append(f"Remove {DEFAULT_NAME} too, if the pin is to end everywhere.")
+            lines.append(f"Remove {DEFAULT_NAME} too, if other machines should not use the pin.")
         return Status(restored, str(slot.dll), describe(slot.dll), "\n".join(lines))

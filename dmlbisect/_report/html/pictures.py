@@ -1,4 +1,4 @@
-"""Pictures of where an output is wrong. They show its values, and so are private."""
+"""Draws where an output is wrong. The pictures show the output's values, so they are private."""
 
 import base64
 import io
@@ -15,8 +15,7 @@ from ..._judge.tensor import Tensor, part
 
 WAVE_WIDTH, WAVE_HEIGHT, GAP_HEIGHT = 700, 150, 50
 _SIDE = 256  # the most pixels along a side of a map
-
-_MOST_DRAWN = 1 << 20  # elements
+_MOST_DRAWN = 1 << 20  # the most elements in one picture
 
 Index = tuple[int, ...]
 Floats = NDArray[np.float64]
@@ -45,13 +44,13 @@ class Panel:
 class Maps:
     panels: list[Panel]
     caption: str
-    ratio: float  # of width to height
+    ratio: float  # the width divided by the height
     worst: tuple[float, float]  # from the left and from the top, in per cent
     kind: str = "maps"
 
 
 def window(shape: Index, worst: Index) -> tuple[Index, Index]:
-    """The corner and the shape of what is drawn: all, or a stretch around the worst element."""
+    """Return the corner and shape of the region to draw, which surrounds the worst element."""
     axis = next(a for a in range(len(shape) + 1) if math.prod(shape[a:]) <= _MOST_DRAWN) - 1
     if axis < 0:
         return (0,) * len(shape), shape
@@ -87,7 +86,7 @@ def _wave(worst: int, cpu: Floats, directml: Floats, gap: Floats) -> Wave:
         if y.size <= WAVE_WIDTH:
             x = np.linspace(0, WAVE_WIDTH, max(2, y.size))
             y = np.resize(y, x.size)
-        else:  # each column's lowest and highest, so that no spike is lost
+        else:  # draw each column's lowest and highest value, so that no spike is lost
             starts = np.arange(WAVE_WIDTH) * y.size // WAVE_WIDTH
             y = np.stack([f.reduceat(y, starts) for f in (np.minimum, np.maximum)], 1).ravel()
             x = np.arange(WAVE_WIDTH).repeat(2).astype(np.float64)
@@ -139,7 +138,7 @@ def _maps(arrays: list[Floats], axes: list[int], worst: tuple[int, ...], provide
 
 
 def _colour_axis(shape: tuple[int, ...], axes: list[int]) -> int | None:
-    """The axis of an image's channels, if the last three axes look like an image."""
+    """Return the axis of the colour channels, if the last three axes look like an image."""
     for colour in (axes[-3], axes[-1]) if len(axes) > 2 else ():
         if shape[colour] in (3, 4) and all(shape[a] >= 16 for a in axes[-3:] if a != colour):
             return colour
@@ -157,7 +156,7 @@ def _unit(values: Floats, low: float, high: float) -> Floats:
 
 
 def _png(image: Floats, pool: np.ufunc) -> str:
-    """Too large an image is shrunk by each block's mean, or by its largest value."""
+    """Encode a base64 PNG. A large image is shrunk to the mean or the maximum of each block."""
     for axis in (0, 1):
         if (size := image.shape[axis]) > _SIDE:
             starts = np.arange(_SIDE) * size // _SIDE

@@ -1,4 +1,4 @@
-"""The pieces of a report. They hold plain text, which each format escapes in its own way."""
+"""Defines the blocks of a report. They hold plain text, which each output format escapes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

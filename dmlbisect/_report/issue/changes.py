@@ -1,4 +1,4 @@
-"""What each DirectML release changed, summed up from Microsoft's release notes."""
+"""Says what each DirectML release changed, in a summary of Microsoft's release notes."""
 
 _CHANGES = {
     "1.4.0": "The first release that applications could ship.",

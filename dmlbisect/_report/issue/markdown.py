@@ -1,4 +1,4 @@
-"""A report as GitHub's Markdown, and as a link to a filled-in issue form."""
+"""Renders a report as GitHub's Markdown, and as a link to a filled-in issue form."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from .blocks import Block, Code, Drawing, Field, Heading, Issue, Points, Table, 
 
 _FORM = "https://github.com/microsoft/onnxruntime/issues/new"
 _LONGEST_BODY = 65_000  # GitHub takes 65,536 characters
-_LONGEST_LINK = 6000  # and 8191 bytes, less what signing in adds
+_LONGEST_LINK = 6000  # GitHub takes URLs of 8191 bytes, and its sign-in redirect adds some
 # Any other word could be markup, a mention, an issue's number, an emoji or a link.
 _PLAIN = re.compile(
     r"(?!.*(www\.|gh-\d|://|:.+:|\][(\[:]))"
@@ -20,21 +20,21 @@ _PLAIN = re.compile(
 
 
 @dataclass(frozen=True)
-class _Room:
+class _Caps:
     rows: int
     columns: int
     characters: int
 
 
-_ROOMS = (_Room(100, 30, 3000), _Room(40, 12, 600), _Room(30, 6, 200), _Room(6, 5, 60))
+_CAPS = (_Caps(100, 30, 3000), _Caps(40, 12, 600), _Caps(30, 6, 200), _Caps(6, 5, 60))
 
 
 def render(issue: Issue) -> str:
-    for room in _ROOMS:
+    for caps in _CAPS:
         parts = [f"# {_inline(issue.title, 250)}"]
         for field in issue.fields:
             finding = [Text(issue.finding)] if field is issue.fields[0] else []
-            parts += [f"### {field.label}", _blocks([*finding, *field.blocks], room)]
+            parts += [f"### {field.label}", _blocks([*finding, *field.blocks], caps)]
         text = "\n\n".join(parts) + "\n"
         if len(text.encode("utf-16")) // 2 <= _LONGEST_BODY:
             break
@@ -42,12 +42,12 @@ def render(issue: Issue) -> str:
 
 
 def link(issue: Issue) -> str:
-    """Fills in all but the long description, which is pasted from report.md."""
+    """Return a link to the issue form, filled in except for the long description in report.md."""
     description, *others = issue.fields
     for characters in (600, 200, 30):
         query = {"template": "08-general.yml", "title": issue.title}
         query[description.id] = _inline(issue.finding, characters)
-        query |= {field.id: _blocks(field.blocks, _Room(0, 0, characters)) for field in others}
+        query |= {field.id: _blocks(field.blocks, _Caps(0, 0, characters)) for field in others}
         url = f"{_FORM}?{urlencode(query, quote_via=quote)}"
         if len(url) <= _LONGEST_LINK:
             break
@@ -55,40 +55,40 @@ def link(issue: Issue) -> str:
 
 
 def text_of(field: Field) -> str:
-    return _blocks(field.blocks, _ROOMS[0])
+    return _blocks(field.blocks, _CAPS[0])
 
 
-def _blocks(blocks: Sequence[Block], room: _Room) -> str:
-    return "\n\n".join(_block(block, room) for block in blocks)
+def _blocks(blocks: Sequence[Block], caps: _Caps) -> str:
+    return "\n\n".join(_block(block, caps) for block in blocks)
 
 
-def _block(block: Block, room: _Room) -> str:
+def _block(block: Block, caps: _Caps) -> str:
     match block:
         case Heading(text):
             return f"#### {text}"
         case Text(text):
-            return _inline(text, max(room.characters, 600) if room.rows else room.characters)
+            return _inline(text, max(caps.characters, 600) if caps.rows else caps.characters)
         case Points(lines):
-            shown = [f"- {_inline(line, room.characters)}" for line in lines[: room.rows]]
-            return "\n".join(shown) + _left_out(len(lines) - room.rows, "lines")
+            shown = [f"- {_inline(line, caps.characters)}" for line in lines[: caps.rows]]
+            return "\n".join(shown) + _left_out(len(lines) - caps.rows, "lines")
         case Table(header, rows):
-            table = [_row(row, room) for row in (header, *rows[: room.rows])]
-            table.insert(1, "|" + " --- |" * len(header[: room.columns]))
-            left = _left_out(len(rows) - room.rows, "rows")
-            return "\n".join(table) + left + _left_out(len(header) - room.columns, "columns")
+            table = [_row(row, caps) for row in (header, *rows[: caps.rows])]
+            table.insert(1, "|" + " --- |" * len(header[: caps.columns]))
+            left = _left_out(len(rows) - caps.rows, "rows")
+            return "\n".join(table) + left + _left_out(len(header) - caps.columns, "columns")
         case Drawing(boxes):
             nodes = [f'  n{n}["{box.text}"]' for n, box in enumerate(boxes)]
             arrows = [f"  n{a} --> n{n}" for n, box in enumerate(boxes) for a in box.after]
             return "\n".join(["```mermaid", "flowchart TD", *nodes, *arrows, "```"])
         case Code(text):
-            most = 10 * room.characters
+            most = 10 * caps.characters
             text = text if len(text) <= most else f"{text[:most]}\n(The rest is left out.)"
             fence = "`" * max(3, _longest_backticks(text) + 1)
             return f"{fence}\n{text}\n{fence}"
 
 
-def _row(cells: Sequence[str], room: _Room) -> str:
-    shown = (_inline(cell, min(room.characters, 400)) for cell in cells[: room.columns])
+def _row(cells: Sequence[str], caps: _Caps) -> str:
+    shown = (_inline(cell, min(caps.characters, 400)) for cell in cells[: caps.columns])
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in shown) + " |"
 
 
@@ -97,7 +97,7 @@ def _left_out(count: int, what: str) -> str:
 
 
 def _inline(text: str, limit: int) -> str:
-    """Words that GitHub could take for anything but text go into code spans."""
+    """Shorten the text, and put words that GitHub could take for markup into code spans."""
     runs: list[tuple[bool, list[str]]] = []
     for word in shortened(text, limit).split(" "):
         plain = bool(_PLAIN.fullmatch(word))

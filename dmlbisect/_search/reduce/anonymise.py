@@ -21,7 +21,7 @@ Key = str | int  # a value by its name, or the tensors inside a node by its orig
 
 
 def replaceable(case: Case) -> list[Key]:
-    """What still holds the user's numbers."""
+    """Return the inputs, weights and nodes that still hold the user's numbers."""
     keys: list[Key] = [*case.feed]
     keys += [name for name, tensor in case.constants.items() if not is_setting(tensor)]
     keys += [node.origin for node in case.nodes if any(_inner_data(node.proto))]
@@ -29,7 +29,7 @@ def replaceable(case: Case) -> list[Key]:
 
 
 def remaining(case: Case) -> list[str]:
-    """All of the user's data that is left in `case`, in words."""
+    """Describe each piece of the user's data that is left in `case`."""
     nodes = {node.origin: node.proto for node in case.nodes}
     found = [
         f"the tensors in a {nodes[key].op_type} node"
@@ -62,17 +62,16 @@ def with_generated(case: Case, keys: Collection[Key], style: int) -> Case:
 
 
 def with_plain_names(case: Case) -> Case:
-    """Functions and sparse weights stay as they are."""
+    """Replace the user's names with generated ones, except in functions and sparse weights."""
     inner = list(graph.nested(node.proto for node in case.nodes))
     bodies = [body for node in inner for body in graph.subgraphs(node)]
     values = [name for node in inner for name in node.output if name not in case.outputs]
     values += [name for body in bodies for name in graph.given_to(body)]
     names: dict[str, str] = {}
-    for letter, group in zip(
-        "xwyv", (case.feed, case.constants, case.outputs, values), strict=True
-    ):
+    groups = {"x": case.feed, "w": case.constants, "y": case.outputs, "v": values}
+    for letter, group in groups.items():
         names |= {name: f"{letter}{n}" for n, name in enumerate(dict.fromkeys(filter(None, group)))}
-    axes: dict[str, str] = {"": ""}
+    axes = {"": ""}
 
     def axis(name: str) -> str:
         return axes.setdefault(name, f"n{len(axes)}")
@@ -124,7 +123,7 @@ def with_plain_names(case: Case) -> Case:
 
 
 def _has_data_in_attributes(node: NodeProto) -> bool:
-    """Such as a vocabulary or a forest. Tensors are left out, since they can be replaced."""
+    """Tell whether attributes hold data, such as a vocabulary, that is not a replaceable tensor."""
     return any(
         max(len(a.floats), len(a.ints)) > _LONGEST_SETTING
         or (a.strings and a.name != "activations")
@@ -154,11 +153,10 @@ def _tensor_like(tensor: TensorProto, random: np.random.Generator, style: int) -
 def _array(
     shape: tuple[int, ...], dtype: np.dtype[Any], random: np.random.Generator, style: int
 ) -> Array:
-    """The styles: around 0; positive, for divisors and variances; ones; small; loud."""
+    """Generate values that are, by `style`: around 0, positive (for divisors), 1, tiny or huge."""
     if dtype.kind in "UO":
-        return np.asarray(random.choice(["a", "b"], shape)).astype(
-            dtype if dtype.kind == "O" else str
-        )
+        letters = np.asarray(random.choice(["a", "b"], shape))
+        return letters.astype(dtype if dtype.kind == "O" else str)
     if dtype.kind in "iub" or "int" in dtype.name:
         # Wide integers are indices or masks, and narrow ones quantised values.
         top = 2 if dtype.itemsize > 1 or dtype.kind not in "iu" else 100

@@ -1,6 +1,6 @@
-"""A model with its inputs, in a form that is cheap to cut. No pass changes one in place."""
+"""Holds a model and its inputs in a form that is cheap to cut. No pass changes a case in place."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from ..._model import graph
+from ..._model.edit import renamed
 
 Array = NDArray[Any]
 Dims = tuple[str | None, ...]  # for each axis: None if its size is fixed, else its name or ""
@@ -29,8 +30,8 @@ class Node:
 
 @dataclass(frozen=True)
 class Case:
-    shell: ModelProto  # all but the nodes and values: IR version, opsets, functions
-    nodes: tuple[Node, ...]  # each after those that it reads from
+    shell: ModelProto  # the model without nodes and values: IR version, opsets, functions
+    nodes: tuple[Node, ...]  # in topological order
     constants: Mapping[str, TensorProto]
     feed: Mapping[str, Array]
     outputs: tuple[str, ...]
@@ -38,9 +39,7 @@ class Case:
     dims: Mapping[str, Dims]
     hints: Mapping[str, ValueInfoProto]
     overridable: frozenset[str]  # constants that are listed as inputs too
-    generated: frozenset[str | int] = (
-        frozenset()
-    )  # values, and nodes by origin, with no user's data
+    generated: frozenset[str | int] = frozenset()  # anonymised values, and nodes by their origin
 
     @cached_property
     def makers(self) -> dict[str, Node]:
@@ -48,12 +47,12 @@ class Case:
 
     @property
     def own_nodes(self) -> list[Node]:
-        """Those of the user's model, without the stand-ins."""
+        """Return the nodes of the user's model, without the stand-in nodes."""
         return [node for node in self.nodes if node.origin >= 0]
 
     @cached_property
     def flowing(self) -> set[str]:
-        """The values that depend on the inputs' contents, and not just on their shapes."""
+        """Return the values that depend on the inputs' contents, and not just on their shapes."""
         found = set(self.feed)
         for node in self.nodes:
             if node.proto.op_type not in ("Shape", "Size") and found.intersection(node.reads):
@@ -68,7 +67,7 @@ class Case:
         return [name for name in node.proto.output if name in self.used]
 
     def nearest(self, names: Iterable[str]) -> list[Node]:
-        """The nodes that `names` are computed from, nearest first."""
+        """Return the nodes that the values `names` are computed from, nearest first."""
         wanted, found = list(names), dict[Node, None]()
         for name in wanted:
             if (node := self.makers.get(name)) and node not in found:
@@ -77,7 +76,7 @@ class Case:
         return list(found)
 
     def pruned(self) -> "Case":
-        """Without what no output needs."""
+        """Return the case without the nodes, constants and inputs that no output needs."""
         outputs = tuple(name for name in dict.fromkeys(self.outputs) if name in self.makers)
         needed = set(self.nearest(outputs))
         read = {name for node in needed for name in node.reads}
@@ -89,6 +88,13 @@ class Case:
             outputs=outputs,
         )
 
+    def edited(self, change: Callable[[NodeProto], None]) -> "Case":
+        """Return the case with `change` applied to a copy of each node."""
+        nodes = tuple(Node(node.origin, renamed(node.proto, {})) for node in self.nodes)
+        for node in nodes:
+            change(node.proto)
+        return replace(self, nodes=nodes)
+
     def model(self) -> ModelProto:
         model = ModelProto()
         model.CopyFrom(self.shell)
@@ -98,7 +104,9 @@ class Case:
         for name, array in self.feed.items():
             dims = self.dims.get(name, (None,) * array.ndim)
             shape = [n if d is None else d or None for d, n in zip(dims, array.shape, strict=True)]
-            body.input.append(helper.make_tensor_value_info(name, element_type(array), shape))
+            dtype = np.dtype(object) if array.dtype.kind == "U" else array.dtype
+            element_type = helper.np_dtype_to_tensor_dtype(dtype)
+            body.input.append(helper.make_tensor_value_info(name, element_type, shape))
         for name in sorted(self.overridable.intersection(self.constants)):
             tensor = self.constants[name]
             body.input.append(helper.make_tensor_value_info(name, tensor.data_type, tensor.dims))
@@ -121,7 +129,7 @@ def case_of(model: ModelProto, feed: Mapping[str, Array]) -> Case:
     constants = {tensor.name: tensor for tensor in body.initializer if tensor.name not in feed}
     nodes = []
     for origin, proto in enumerate(body.node):
-        if (tensor := graph.constant_of(proto)) is None:  # onnxruntime makes initializers of those
+        if (tensor := graph.constant_of(proto)) is None:  # onnxruntime makes a Constant a weight
             nodes.append(Node(origin, proto))
         else:
             constants[tensor.name] = tensor
@@ -144,11 +152,6 @@ def case_of(model: ModelProto, feed: Mapping[str, Array]) -> Case:
         },
         overridable=frozenset(listed.intersection(constants)),
     ).pruned()
-
-
-def element_type(array: Array) -> int:
-    dtype = np.dtype(object) if array.dtype.kind == "U" else array.dtype
-    return helper.np_dtype_to_tensor_dtype(dtype)
 
 
 def inferred(model: ModelProto) -> dict[str, ValueInfoProto]:

@@ -1,4 +1,4 @@
-"""Ways to take nodes out of a case."""
+"""Removes nodes from a case in several ways."""
 
 import itertools
 from collections.abc import Collection, Iterable, Mapping
@@ -15,7 +15,7 @@ def ending_at(case: Case, outputs: Collection[str]) -> Case:
 
 
 def without(case: Case, gone: Collection[Node]) -> Case:
-    """An output that goes is replaced by what fed it. The result needs `fed` to be whole."""
+    """Remove nodes, and output what fed any lost output. Pass the result to `fed` before use."""
     outputs, seen = list(case.outputs), set()
     for name in outputs:
         if (node := case.makers.get(name)) and node in gone and node not in seen:
@@ -26,16 +26,17 @@ def without(case: Case, gone: Collection[Node]) -> Case:
 
 
 def loose_ends(whole: Case, part: Case) -> list[str]:
-    """The values that `part` reads, and whose nodes were cut off."""
+    """Return the values that `part` reads, and whose nodes were cut off."""
     names = dict.fromkeys(name for node in part.nodes for name in node.reads)
     return [name for name in names if name in whole.makers and name not in part.makers]
 
 
-def fed(whole: Case, part: Case, values: Mapping[str, Array]) -> Case:
-    """Shapes and folded weights become constants, which keeps the nodes behind them fusable."""
+def fed(whole: Case, part: Case, values: Mapping[str, Array | None]) -> Case | None:
+    """Supply `values` to the loose ends. Shapes and weights become constants, to allow fusion."""
     feed, constants, dims = dict(part.feed), dict(part.constants), dict(part.dims)
     for name in loose_ends(whole, part):
-        array = values[name]
+        if (array := values.get(name)) is None:  # a sequence, for example, can't be an input
+            return None
         if name in whole.flowing or array.dtype.kind == "U":
             feed[name] = array
             if len(dims.get(name, ())) != array.ndim:
@@ -46,7 +47,7 @@ def fed(whole: Case, part: Case, values: Mapping[str, Array]) -> Case:
 
 
 def bypassing(case: Case, node: Node, source: str) -> Case:
-    """What read the results of `node` reads `source`."""
+    """Remove `node`, and make the nodes that read its results read `source` instead."""
     names = dict.fromkeys(node.proto.output, source)
     nodes = tuple(
         Node(other.origin, renamed(other.proto, names)) if names.keys() & other.reads else other

@@ -1,6 +1,6 @@
 """Tests whether the nodes of a small model cause the fault in the model that it was cut from.
 
-A place is cured by feeding the CPU's values in place of its results. It does no I/O of its own.
+A place is cured by feeding the CPU's values in place of its results. This module does no I/O.
 """
 
 import bisect
@@ -12,14 +12,14 @@ from .case import Array, Case
 from .shrinker import Predicate
 from .sites import Site, sites_in
 
-_AT_ONCE = 32  # places whose inputs one run on the CPU computes
+_AT_ONCE = 32  # one run on the CPU computes the inputs of this many places
 
 
 @dataclass(frozen=True)
 class Occurrences:
     """All places of one pattern in a model, in the order of its nodes."""
 
-    source: Site  # the one that the small model was cut from
+    source: Site  # the place that the small model was cut from
     sites: list[Site]
     _predicate: Predicate
     _keep_upstream: bool
@@ -33,12 +33,12 @@ class Occurrences:
         outputs = (*case.outputs, *(ends if self._keep_upstream else ()))
         nodes = tuple(node for node in case.nodes if node.origin not in origins)
         part = replace(case, nodes=nodes, outputs=outputs).pruned()
-        return _fed(case, part, _values(case, [part], self._predicate))
+        return cuts.fed(case, part, _values(case, [part], self._predicate))
 
     def culprit(self, case: Case) -> Site:
         """Return the place whose cure ends the fault in `case`, once those before it are cured.
 
-        Curing all places has to end it.
+        The caller must have checked that curing all places ends the fault.
         """
 
         def is_ended(count: int) -> bool:
@@ -57,7 +57,7 @@ def occurrences_of(
     *,
     keep_upstream: bool,
 ) -> Occurrences:
-    """A place counts if it has the pattern of `small`, and `shows` the fault when it is cut out."""
+    """Find the places that have the pattern of `small`, and show the fault when run alone."""
     source, others = sites_in(whole, small)
     sites, stand_ins = [source], [node for node in small.nodes if node not in small.own_nodes]
     before = any(node.reads[0] in small.feed for node in stand_ins)
@@ -66,7 +66,7 @@ def occurrences_of(
         parts = {site: _alone(whole, site) for site in others[start : start + _AT_ONCE]}
         values = _values(whole, list(parts.values()), predicate)
         for site, part in parts.items():
-            alone = _fed(whole, part, values)
+            alone = cuts.fed(whole, part, values)
             if alone and shows(cuts.with_stand_ins(alone, before=before, after=after)):
                 sites.append(site)
     position = {node: at for at, node in enumerate(whole.nodes)}
@@ -85,8 +85,3 @@ def _alone(whole: Case, site: Site) -> Case:
 def _values(whole: Case, parts: Sequence[Case], predicate: Predicate) -> dict[str, Array]:
     ends = [name for part in parts for name in cuts.loose_ends(whole, part)]
     return predicate.values(cuts.ending_at(whole, ends)) if ends else {}
-
-
-def _fed(whole: Case, part: Case, values: dict[str, Array]) -> Case | None:
-    complete = all(name in values for name in cuts.loose_ends(whole, part))
-    return cuts.fed(whole, part, values) if complete else None

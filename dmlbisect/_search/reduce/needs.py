@@ -1,11 +1,11 @@
-"""Small changes to a small model. One that makes it good shows what the fault needs."""
+"""Finds what a fault needs, by trying which small changes make the small model good."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from onnx import AttributeProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import AttributeProto, NodeProto, helper, numpy_helper
 
 from ..._model.edit import drop_attribute, renamed, set_attribute
 from ..._model.precision import retype
@@ -20,7 +20,7 @@ _PLAIN = (AttributeProto.INT, AttributeProto.INTS, AttributeProto.FLOAT, Attribu
 
 
 def needs_of(case: Case, read: Read, is_good: Callable[[Case], bool]) -> list[str]:
-    """Many of the changed cases are not valid, and so not good either."""
+    """Describe each property whose change ends the fault. An invalid case never counts as good."""
     # Every other change drops the declared shapes too, since it may make them false.
     if case.hints and is_good(replace(case, hints={})):
         return ["a shape that the model declares for a result (it is good without that)"]
@@ -37,10 +37,8 @@ def _attributes(case: Case) -> Iterator[Change]:
             drop_attribute(proto, attribute.name)
             nodes = tuple(Node(n.origin, proto) if n is node else n for n in case.nodes)
             words = f"{attribute.name}={shortened(str(value), 60)} on the {proto.op_type}"
-            yield (
-                f"{words} (it is good without that attribute)",
-                replace(case, nodes=nodes, hints={}),
-            )
+            changed = replace(case, nodes=nodes, hints={})
+            yield f"{words} (it is good without that attribute)", changed
 
 
 def _types(case: Case, read: Read) -> Iterator[Change]:
@@ -50,7 +48,7 @@ def _types(case: Case, read: Read) -> Iterator[Change]:
         kinds = [helper.np_dtype_to_tensor_dtype(np.dtype(name)) for name in (old, new)]
         with np.errstate(all="ignore"):
             cast = {name: a.astype(new) for name, a in arrays.items() if a.dtype.name == old}
-        changed = _with_nodes(_with_data(case, cast), partial(retype, old=kinds[:1], new=kinds[1]))
+        changed = _with_data(case, cast).edited(partial(retype, old=kinds[:1], new=kinds[1]))
         yield f"the type {old} (it is good in {new})", changed
 
 
@@ -63,7 +61,7 @@ def _ranks(case: Case, read: Read) -> Iterator[Change]:
         yield f"rank {top} (it is good at rank {top - 1})", lower
     if top == 3 and any("Conv" in n.proto.op_type or "Pool" in n.proto.op_type for n in case.nodes):
         flat = _with_data(case, {name: array[..., None] for name, array in highest.items()})
-        yield "one spatial dimension (it is good in two)", _with_nodes(flat, _in_two_dimensions)
+        yield "one spatial dimension (it is good in two)", flat.edited(_in_two_dimensions)
     for node in case.nodes:
         for slot, name in enumerate(node.proto.input):
             if name in arrays and arrays[name].ndim == 1 and "MatMul" in node.proto.op_type:
@@ -86,17 +84,9 @@ def _data(case: Case, read: Read) -> dict[str, Array]:
 
 
 def _with_data(case: Case, arrays: dict[str, Array]) -> Case:
-    def among(names: Collection[str]) -> dict[str, Array]:
-        return {
-            name: np.ascontiguousarray(a).reshape(a.shape)
-            for name, a in arrays.items()
-            if name in names
-        }
-
-    feed = {**case.feed, **among(case.feed)}
-    weights: dict[str, TensorProto] = {
-        n: numpy_helper.from_array(a, n) for n, a in among(case.constants).items()
-    }
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    feed = {name: arrays.get(name, array) for name, array in case.feed.items()}
+    weights = {n: numpy_helper.from_array(a, n) for n, a in arrays.items() if n in case.constants}
     # A free dimension stays free, since it decides whether the graph is fused.
     dims = {
         name: each if len(each) == feed[name].ndim else ("",) * feed[name].ndim
@@ -104,10 +94,3 @@ def _with_data(case: Case, arrays: dict[str, Array]) -> Case:
         if name in feed and any(dim is not None for dim in each)
     }
     return replace(case, feed=feed, constants={**case.constants, **weights}, dims=dims, hints={})
-
-
-def _with_nodes(case: Case, change: Callable[[NodeProto], None]) -> Case:
-    nodes = tuple(Node(node.origin, renamed(node.proto, {})) for node in case.nodes)
-    for node in nodes:
-        change(node.proto)
-    return replace(case, nodes=nodes)

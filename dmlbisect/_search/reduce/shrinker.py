@@ -1,4 +1,4 @@
-"""The order in which a case is shrunk. It does no I/O of its own."""
+"""Runs the passes that shrink a case, in order. This module does no I/O."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,22 +11,22 @@ from .case import Array, Case, Node
 
 T = TypeVar("T")
 _PREFETCHED = 16  # the values of so many nodes around a cut are computed along with it
-_FEW = 8
-_LARGE = 16  # a size that is worth more than one try
+_FEW = 8  # stand-ins are tried only in a case with at most this many nodes
+_LARGE = 16  # for a dimension above this size, several smaller sizes are tried
 
 
 class Predicate(Protocol):
     def fails(self, case: Case) -> bool:
-        """The one gate: whether `case` shows the same fault."""
+        """Tell whether `case` shows the same fault. This alone decides if a candidate is kept."""
 
     def values(self, case: Case) -> dict[str, Array]:
-        """The outputs of `case` on the CPU, as far as they can be had."""
+        """Return those outputs of `case` that the CPU can compute."""
 
     def read(self, tensor: TensorProto) -> Array: ...
 
 
 class Shrinker:
-    """`best` always shows the fault, so it can be taken whenever the predicate raises."""
+    """Shrinks a case. `best` always shows the fault, so it is usable if the predicate raises."""
 
     def __init__(
         self, case: Case, predicate: Predicate, improved: Callable[[Case], object]
@@ -34,7 +34,7 @@ class Shrinker:
         self.best = case
         self._predicate = predicate
         self._improved = improved
-        self._values: dict[str, Array | None] = {}  # of `best`; cutting changes none of them
+        self._values: dict[str, Array | None] = {}  # the CPU's values in `best`; cuts keep them
 
     def shrink(self) -> None:
         self._remove_nodes()
@@ -42,7 +42,7 @@ class Shrinker:
             self._resize()
             self._generate()
             count = len(self.best.nodes)
-            self._remove_nodes()  # other sizes and values may have freed one
+            self._remove_nodes()  # other sizes and values may have made a node unnecessary
             if len(self.best.nodes) == count and not self._replace_bystander():
                 return
 
@@ -65,7 +65,7 @@ class Shrinker:
             self._bypass()
 
     def _cut_outputs(self) -> None:
-        """Finds the earliest value that is wrong, as git finds a commit among merges."""
+        """Find the earliest value that is wrong, as git bisect finds a commit among merges."""
         case = self.best
         nodes = [node for node in case.nodes if case.flowing.intersection(node.proto.output)]
         behind: dict[Node, int] = {}  # each node and all that it depends on, as bits
@@ -87,7 +87,7 @@ class Shrinker:
                 suspects &= ~behind[node]
 
     def _cut_inputs(self) -> None:
-        """Faults are local, so this grows a window back from the output: small models run fast."""
+        """Keep ever more nodes before the output, since faults are local and small models fast."""
         order, keep = self.best.nearest(self.best.outputs), 1
         while keep < len(order) and not self._try_without(order[keep:]):
             keep *= 2
@@ -102,19 +102,15 @@ class Shrinker:
     def _without(self, gone: Sequence[Node]) -> Case | None:
         whole = self.best
         part = cuts.without(whole, set(gone))
-        ends = cuts.loose_ends(whole, part)
-        if missing := [name for name in ends if name not in self._values]:
+        if missing := [name for name in cuts.loose_ends(whole, part) if name not in self._values]:
             near = whole.nearest(whole.outputs)[:_PREFETCHED]
             more = [name for node in near for name in node.reads if name in whole.makers]
             found = self._predicate.values(cuts.ending_at(whole, missing + more))
             self._values |= {name: found.get(name) for name in missing + more}
-        values = {name: array for name in ends if (array := self._values[name]) is not None}
-        if len(values) < len(ends):  # a sequence, say, which can't be fed
-            return None
-        return cuts.fed(whole, part, values)
+        return cuts.fed(whole, part, self._values)
 
     def _replace_bystander(self) -> bool:
-        """A node is innocent if the fault only needs a neighbour there, and any other will do."""
+        """Replace a node with a stand-in, if the fault needs just any neighbour in its place."""
         case = self.best
         for node in case.own_nodes if 1 < len(case.own_nodes) <= _FEW else ():
             after = any(name in case.makers for name in node.reads)
@@ -156,7 +152,7 @@ class Shrinker:
     def _by_halves(
         self, items: Callable[[], Sequence[T]], take: Callable[[Sequence[T]], bool]
     ) -> None:
-        """Tries to take away ever smaller runs of `items`, which is asked anew after each."""
+        """Try to remove ever smaller chunks of `items()`, which is called again after each try."""
         size = max(1, len(items()) // 2)
         while size:
             start = 0

@@ -15,7 +15,7 @@ Edge = tuple[int, int, int | None]
 @dataclass(frozen=True)
 class Site:
     nodes: tuple[Node, ...]  # one for each of the user's nodes in the small model, in that order
-    between: tuple[Node, ...] = ()  # those that join them, and that the small model does without
+    between: tuple[Node, ...] = ()  # the nodes that join `nodes`, and that the small model lacks
 
     @property
     def origins(self) -> frozenset[int]:
@@ -45,7 +45,7 @@ def _between(whole: Case, own: Sequence[Node]) -> list[Node]:
 
 
 def _matches(whole: Case, pattern: Sequence[Node]) -> Iterator[tuple[Node, ...]]:
-    """A pattern of unconnected nodes has no matches."""
+    """Yield each group of nodes that matches `pattern`. An unconnected pattern never matches."""
     edges = _edges(pattern)
     readers: dict[str, list[Node]] = {}
     for node in whole.nodes:
@@ -84,7 +84,7 @@ def _edges(pattern: Sequence[Node]) -> list[Edge]:
 
 
 def _joins(chosen: dict[int, Node], edge: Edge) -> bool:
-    """Any output of the first node will do, since the halves of a Split are alike."""
+    """Tell whether the edge exists, from any output, since the outputs of a Split are alike."""
     maker, reader, slot = edge
     inputs = chosen[reader].proto.input
     taken = inputs if slot is None else inputs[slot : slot + 1]

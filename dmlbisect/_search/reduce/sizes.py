@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from onnx import NodeProto, TensorProto, numpy_helper
 
-from .case import Array, Case, Node
+from .case import Array, Case
 
 Read = Callable[[TensorProto], Array]
 
@@ -34,7 +34,7 @@ def sizes_in(case: Case, read: Read) -> list[int]:
 
 
 def resized(case: Case, old: int, new: int, read: Read) -> Case:
-    """Each multiple of `old` becomes that multiple of `new`, and each tensor is cut to fit."""
+    """Turn each multiple of `old` into that multiple of `new`, and cut each tensor to fit."""
 
     def scale(size: int) -> int:
         return size // old * new if 0 < size < 2**31 - 1 and size % old == 0 else size
@@ -42,14 +42,11 @@ def resized(case: Case, old: int, new: int, read: Read) -> Case:
     def cut(array: Array) -> Array:
         return np.array(array[tuple(slice(scale(size)) for size in array.shape)])
 
-    def node(original: Node) -> Node:
-        proto = NodeProto()
-        proto.CopyFrom(original.proto)
+    def resize_attributes(proto: NodeProto) -> None:
         for attribute in (a for a in proto.attribute if a.name in _SIZE_ATTRIBUTES):
             if attribute.HasField("i"):
                 attribute.i = scale(attribute.i)
             attribute.ints[:] = map(scale, list(attribute.ints))
-        return Node(original.origin, proto)
 
     constants, hold_sizes = dict(case.constants), _size_constants(case)
     for name, tensor in case.constants.items():
@@ -60,13 +57,11 @@ def resized(case: Case, old: int, new: int, read: Read) -> Case:
         elif any(scale(size) != size for size in tensor.dims) and not is_setting(tensor):
             constants[name] = numpy_helper.from_array(cut(read(tensor)), name)
     feed = {name: cut(array) for name, array in case.feed.items()}
-    return replace(
-        case, nodes=tuple(map(node, case.nodes)), constants=constants, feed=feed, hints={}
-    )
+    return replace(case.edited(resize_attributes), constants=constants, feed=feed, hints={})
 
 
 def is_setting(tensor: TensorProto) -> bool:
-    """A few whole numbers, such as axes, pads or a shape: part of the graph, and not data."""
+    """Tell whether a tensor is a few integers, such as axes, pads or a shape, and so not data."""
     whole = tensor.data_type == TensorProto.INT64  # an int32 may be a quantised model's bias
     return whole and len(tensor.dims) <= 1 and bool(np.prod(tensor.dims) <= 16)
 

@@ -1,4 +1,1 @@
-"""Runs on a sandbox's Python, or on the user's, which may be as old as 3.8.
-
-It imports only onnxruntime, NumPy and itself.
-"""
+"""The worker process. It must run on Python 3.8, with no libraries but onnxruntime and NumPy."""

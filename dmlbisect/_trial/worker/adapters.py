@@ -30,7 +30,7 @@ DESCRIPTION = struct.Struct("<256sII32x8sI4x")
 
 
 class Com(ctypes.c_void_p):
-    """A COM object. None is released: the process is short."""
+    """A pointer to a COM object. The worker is short-lived, so it never releases these objects."""
 
     def call(self, slot: int, *arguments: Any) -> int:
         methods = ctypes.cast(self, ctypes.POINTER(ctypes.POINTER(ctypes.c_void_p)))[0]
@@ -38,7 +38,7 @@ class Com(ctypes.c_void_p):
         return int(kind(methods[slot])(self, *arguments))
 
     def get(self, slot: int, *arguments: Any) -> Com | None:
-        """Calls a method whose last argument receives an object."""
+        """Call a method whose last argument receives an object."""
         result = Com()
         return result if self.call(slot, *arguments, ctypes.byref(result)) >= 0 else None
 
@@ -89,7 +89,7 @@ def _driver(adapter: Com) -> str:
 
 
 def _dxcore_order(factory: Com) -> list[bytes]:
-    """LUIDs in the order from which onnxruntime 1.17 and later take the first GPU."""
+    """Return the GPUs' LUIDs, fastest first, as onnxruntime 1.17 and later order them."""
     if not (found := factory.get(3, 1, _CORE_COMPUTE, _DXCORE_LIST)):  # CreateAdapterList
         return []
     found.call(7, 1, struct.pack("<I", _HIGH_PERFORMANCE))  # Sort
@@ -103,7 +103,7 @@ def _dxcore_order(factory: Com) -> list[bytes]:
 
 
 def _dxgi_order(factory: Com) -> list[bytes]:
-    """The same preference, for where there is no DXCore."""
+    """Return the LUID of the fastest GPU according to DXGI, for systems without DXCore."""
     newer = factory.get(0, _DXGI_FACTORY_6)  # QueryInterface
     # EnumAdapterByGpuPreference
     first = newer.get(29, 0, _HIGH_PERFORMANCE, _DXGI_ADAPTER_1) if newer else None

@@ -1,4 +1,4 @@
-"""A full disk or a virus scanner must never look like a failure of the model."""
+"""Exits with a special code on a file error, so that a full disk is not blamed on the model."""
 
 from __future__ import annotations
 

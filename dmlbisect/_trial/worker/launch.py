@@ -12,7 +12,7 @@ if __name__ == "__main__":
     package = types.ModuleType("dmlbisect_worker")
     package.__path__ = [os.path.dirname(os.path.abspath(__file__))]
     sys.modules[package.__name__] = package
-    # No .pyc files in the user's installation of the tool; the sandbox may have them.
+    # Write no .pyc files into the user's installation of the tool. The sandbox may have them.
     asked, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     worker = importlib.import_module("dmlbisect_worker.main")
     sys.dont_write_bytecode = asked

@@ -1,4 +1,4 @@
-"""Does a job, and reports how far it got."""
+"""Runs the worker's job, and reports each stage that the job reaches."""
 
 import dataclasses
 import faulthandler
@@ -24,7 +24,7 @@ def main() -> None:
 
 
 def _serve() -> None:
-    """Takes the jobs in the folders 0, 1, 2 and so on, until it is ended."""
+    """Run the jobs in the folders 0, 1, 2 and so on, until the process is killed."""
     home = Path.cwd()
     for number in itertools.count():
         folder = home / str(number)
@@ -42,8 +42,8 @@ def _do_job() -> None:
     tasks, settings = [Task(**task) for task in fields["tasks"]], Settings(**fields["settings"])
     job = Job(fields["paths"], tasks, fields["adapter"], settings)
     sys.path[:0] = [path for path in job.paths if path not in sys.path]
-    report = Report()
-    on_directml = job.adapter is not None and settings.backend == DIRECTML
+    report, backend = Report(), settings.backend
+    on_directml = job.adapter is not None and backend == DIRECTML
 
     def reach(stage: Stage) -> None:
         report.stage = stage
@@ -64,7 +64,7 @@ def _do_job() -> None:
             # An empty session loads the DLL and makes the device. What fails after this step
             # is the model's doing, and the evidence is on disk before anything can crash.
             reach("device")
-            sessions.open_empty(job.adapter, settings.backend)
+            sessions.open_empty(job.adapter, backend)
         for number, task in enumerate(job.tasks):
             started = time.monotonic()
             reach("session")
@@ -72,9 +72,7 @@ def _do_job() -> None:
             reach("run")
             runs = [sessions.run(session, f, f"{number}-{n}") for n, f in enumerate(task.feeds)]
             if job.adapter is not None:
-                report.provider_nodes, report.cpu_ops = sessions.placement(
-                    session, settings.backend
-                )
+                report.provider_nodes, report.cpu_ops = sessions.placement(session, backend)
             if job.settings.timed:
                 report.run_seconds = sessions.time_runs(session, task.feeds)
             report.outputs.append(runs)
@@ -93,6 +91,6 @@ def _save(report: Report) -> None:
     for pause in (0.05, 0.2, 1, 2):
         try:
             return os.replace(partial, REPORT)
-        except PermissionError:  # a virus scanner
+        except PermissionError:  # a virus scanner may have the file open
             time.sleep(pause)
     return os.replace(partial, REPORT)

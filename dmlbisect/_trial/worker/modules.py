@@ -21,25 +21,22 @@ _THIS_PROCESS = ctypes.c_void_p(-1)
 def library(name: str) -> Any:
     if sys.platform != "win32":
         raise OSError(f"{name} exists only on Windows")
-    return ctypes.WinDLL(name, winmode=0x800)  # from System32 alone
+    return ctypes.WinDLL(name, winmode=0x800)  # search only System32
 
 
 def silence_dialogs() -> None:
-    """A crash or a broken DLL would otherwise wait for a click."""
+    """Turn off the Windows dialogs that wait for a click after a crash or a broken DLL."""
     if sys.platform == "win32":
         library("kernel32").SetErrorMode(0x8003)
 
 
 def loaded_directml() -> list[LoadedDll]:
-    """Every module of that name: from onnxruntime 1.21 on, there can be two."""
+    """Return every DirectML.dll in this process. From onnxruntime 1.21 on, there can be two."""
     return [_identify(*module) for module in directml_in(_THIS_PROCESS, set())]
 
 
 def directml_in(process: ctypes.c_void_p, named: set[int]) -> list[tuple[int, str]]:
-    """The handle and the path of each that is not in `named`, which is then brought up to date.
-
-    To name a module of another process is slow, and a short program has to be seen in time.
-    """
+    """Return the handle and path of each DirectML.dll that is not yet in `named`, and update it."""
     kernel = library("kernel32")
     handles, used = (ctypes.c_void_p * 4096)(), ctypes.c_uint32()
     room = ctypes.sizeof(handles)
@@ -48,6 +45,7 @@ def directml_in(process: ctypes.c_void_p, named: set[int]) -> list[tuple[int, st
     present = list(filter(None, handles[: used.value // ctypes.sizeof(ctypes.c_void_p)]))
     named.intersection_update(present)
     name, found = ctypes.create_unicode_buffer(32768), []
+    # Reading a module's name from another process is slow, and a short program may exit first.
     for handle in [handle for handle in present if handle not in named]:
         if kernel.K32GetModuleFileNameExW(process, ctypes.c_void_p(handle), name, len(name)):
             named.add(handle)
@@ -64,7 +62,7 @@ def identify_file(path: str) -> LoadedDll:
 
 @functools.lru_cache
 def _identify(handle: int, path: str) -> LoadedDll:
-    """The version is read from the image in memory, and the hash from its file."""
+    """Read a loaded DLL's version from its image in memory, and its hash from its file."""
     kernel, module = library("kernel32"), ctypes.c_void_p(handle)
     kernel.FindResourceW.restype = kernel.LoadResource.restype = ctypes.c_void_p
     first, kind = ctypes.c_void_p(1), ctypes.c_void_p(_RT_VERSION)

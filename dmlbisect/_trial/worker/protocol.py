@@ -1,4 +1,4 @@
-"""The files through which the tool and a worker talk."""
+"""Defines the files through which the tool and a worker talk."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Literal
 
 JOB = "job.json"
 REPORT = "report.json"
-DONE = "done"  # a standing worker makes this file after each job
+DONE = "done"  # a persistent worker makes this file after each job
 FILE_TROUBLE = 75  # the exit code of a worker that can't read or write its own files
 DIRECTML = "DmlExecutionProvider"
 _VENDORS = {0x10DE: "NVIDIA", 0x1002: "AMD", 0x8086: "Intel", 0x1414: "Microsoft"}
@@ -27,7 +27,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Settings:
-    """Of a session. The CPU takes only `config` and `optimisation`."""
+    """The options of a session. The CPU reference uses only `config` and `optimisation`."""
 
     config: dict[str, str] = field(default_factory=dict)
     provider: dict[str, str] = field(default_factory=dict)
@@ -38,21 +38,21 @@ class Settings:
 
 @dataclass(frozen=True)
 class Program:
-    """The user's own, which a worker starts and watches."""
+    """The user's own program, which a worker starts and watches."""
 
     words: list[str]
-    folder: str  # to run in
-    environment: dict[str, str]  # what to add
-    python_paths: list[str]  # go first on PYTHONPATH
+    folder: str  # the working directory
+    environment: dict[str, str]  # the variables to add
+    python_paths: list[str]  # the folders to put first on PYTHONPATH
 
 
 @dataclass(frozen=True)
 class Job:
-    paths: list[str]  # go first on sys.path
+    paths: list[str]  # the folders to put first on sys.path
     tasks: list[Task]
-    adapter: int | None = None  # run on the provider there; None is the CPU
+    adapter: int | None = None  # the index of the provider's device; None runs on the CPU
     settings: Settings = field(default_factory=Settings)
-    program: Program | None = None  # in place of tasks
+    program: Program | None = None  # a program to run instead of the tasks
 
 
 @dataclass(frozen=True)
@@ -71,12 +71,12 @@ class Adapter:
 
     @property
     def kind(self) -> tuple[str, int, int, str]:
-        """The same for a GPU that is listed twice."""
+        """Return a key that is equal for both entries of a GPU that Windows lists twice."""
         return self.name, self.vendor_id, self.device_id, self.driver
 
     @property
     def identity(self) -> tuple[int, str, int, int, str]:
-        """If any of this changes, no earlier trial counts."""
+        """Return the facts that must be unchanged for an earlier trial to be reused."""
         return (self.index, *self.kind)
 
 
@@ -89,7 +89,7 @@ class LoadedDll:
 
 @dataclass
 class Report:
-    """Written again at each stage, so that a crash leaves what was known before it."""
+    """A job's results so far. The worker saves them at each stage, so they survive a crash."""
 
     stage: Stage = "start"
     onnxruntime: str = ""
@@ -98,10 +98,10 @@ class Report:
     error: str = ""
     fell_back: bool = False
     provider_nodes: int = 0
-    cpu_ops: list[str] = field(default_factory=list)  # one for each node that ran on the CPU
+    cpu_ops: list[str] = field(default_factory=list)  # the operator of each node run on the CPU
     # For each finished task and each of its feeds: output names, and their .npy files.
     outputs: list[list[dict[str, str]]] = field(default_factory=list)
-    seconds: float = 0  # of the first task
-    run_seconds: float | None = None  # of one warm run, if the job is timed
+    seconds: float = 0  # the duration of the first task
+    run_seconds: float | None = None  # the duration of one warm run, if the job is timed
     program_exit: int | None = None
-    unseen: bool = False  # whether a process of the program could not be looked into
+    unseen: bool = False  # whether Windows denied access to one of the program's processes

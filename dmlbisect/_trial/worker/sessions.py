@@ -1,4 +1,4 @@
-"""Everything that touches onnxruntime. It is imported late, once the job has set sys.path."""
+"""Opens and runs sessions. onnxruntime is imported late, once the job has set sys.path."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ EMPTY_MODEL = bytes.fromhex(
 
 
 class FellBack(Exception):
-    """onnxruntime went on with the CPU, and gave no reason."""
+    """onnxruntime fell back to the CPU without raising an error."""
 
 
 def onnxruntime_version() -> str:
@@ -53,7 +53,7 @@ def _open(model: str | bytes, adapter: int | None, settings: Settings, *, profil
 
     class RaisingSession(onnxruntime.InferenceSession):  # type: ignore[misc]
         # enable_fallback=False is ignored before 1.23, and a fall-back loses the HRESULT on
-        # Windows in other languages. The check below does not depend on this hook.
+        # Windows in other languages. `_require` detects a fall-back even without this hook.
         def _create_inference_session(self, *args: Any, **kwargs: Any) -> None:
             try:
                 super()._create_inference_session(*args, **kwargs)
@@ -65,7 +65,7 @@ def _open(model: str | bytes, adapter: int | None, settings: Settings, *, profil
     options.log_severity_level = 3
     options.enable_profiling = profile
     options.profile_file_prefix = "profile"
-    if isinstance(model, str) and _stumbles_on(Path(model).name, onnxruntime.__version__):
+    if isinstance(model, str) and _may_refuse_name(Path(model).name, onnxruntime.__version__):
         options.add_session_config_entry(_WEIGHTS_FOLDER, str(Path(model).parent))
         model = Path(model).read_bytes()
     for key, value in settings.config.items():
@@ -84,8 +84,8 @@ def _open(model: str | bytes, adapter: int | None, settings: Settings, *, profil
     return session
 
 
-def _stumbles_on(name: str, version: str) -> bool:
-    """Later releases put the file's name through the ANSI code page, and raise if it won't go."""
+def _may_refuse_name(name: str, version: str) -> bool:
+    """Tell whether onnxruntime may fail to convert the file name to Windows' ANSI code page."""
     return sys.platform == "win32" and not name.isascii() and int(version.split(".")[1]) >= 21
 
 
@@ -95,7 +95,7 @@ def _require(session: Any, backend: str) -> None:
 
 
 def run(session: Any, feed: dict[str, str], stem: str) -> dict[str, str]:
-    """Runs once, and saves each output to a file whose name starts with `stem`."""
+    """Run the session once, and save each output to a file whose name starts with `stem`."""
     import numpy as np
 
     arrays = _arrays(feed)
@@ -117,13 +117,12 @@ def _arrays(feed: dict[str, str]) -> dict[str, Any]:
 
 
 def time_runs(session: Any, feeds: list[dict[str, str]]) -> float:
-    """The sum over the distinct feeds."""
+    """Return the sum of the median run times of the distinct feeds, on a warm session."""
     distinct = {tuple(feed.items()): feed for feed in feeds}
     return sum(_median_time(session, feed) for feed in distinct.values())
 
 
 def _median_time(session: Any, feed: dict[str, str]) -> float:
-    """Of some runs, in a session that is warm and no longer profiled."""
     import numpy as np
 
     arrays = _arrays(feed)
@@ -136,7 +135,7 @@ def _median_time(session: Any, feed: dict[str, str]) -> float:
 
 
 def _tensors(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """Flattens sequences, maps and optional values."""
+    """Flatten sequences, maps and optional values into named tensors."""
     if isinstance(value, list):
         yield f"{name}.length", len(value)
         for index, item in enumerate(value):
@@ -149,7 +148,7 @@ def _tensors(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def placement(session: Any, backend: str = DIRECTML) -> tuple[int, list[str]]:
-    """How many nodes really ran on `backend`, and the operators of those that ran on the CPU."""
+    """Return how many nodes ran on `backend`, and the operators of those that ran on the CPU."""
     _require(session, backend)
     profile = Path(session.end_profiling())
     with own_files():
@@ -157,7 +156,7 @@ def placement(session: Any, backend: str = DIRECTML) -> tuple[int, list[str]]:
 
 
 def count_nodes(profile: str, backend: str = DIRECTML) -> tuple[int, list[str]]:
-    # Not read as JSON: onnxruntime writes node names into it without escaping them.
+    # The profile may be invalid JSON, since onnxruntime does not escape node names in it.
     nodes = set()
     for event in re.split(r'\{"cat" ?: ?', profile):
         name = re.search(r'"name" ?: ?"(.*)_kernel_time"', event, re.DOTALL)

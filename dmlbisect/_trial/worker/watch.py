@@ -16,7 +16,7 @@ _PAUSE = 0.01
 _QUERY_AND_READ = 0x410
 _ALL_PROCESSES = 2
 _ACCESS_DENIED = 5
-# PROCESSENTRY32W: its own size, the process and its parent
+# PROCESSENTRY32W: the size of the structure, the process ID and the parent's ID
 _ENTRY = struct.Struct("<I4xI20xI532x")
 
 
@@ -27,7 +27,7 @@ def run(program: Program, report: Report, save: Callable[[], None]) -> None:
         environment["PYTHONPATH"] = os.pathsep.join([*paths, theirs] if theirs else paths)
     child = subprocess.Popen(program.words, cwd=program.folder, env=environment)
     save()
-    # An open handle keeps Windows from giving the number to another process.
+    # An open handle keeps Windows from giving the process ID to another process.
     family = {child.pid: _open(child.pid, report)}
     named: dict[int, set[int]] = {}
     while child.poll() is None:
@@ -52,7 +52,7 @@ def _open(process: int, report: Report) -> ctypes.c_void_p:
 
 
 def _processes() -> Iterator[tuple[int, int]]:
-    """Each with its parent."""
+    """Yield the ID of each running process, with the ID of its parent."""
     kernel = library("kernel32")
     kernel.CreateToolhelp32Snapshot.restype = ctypes.c_void_p
     snapshot = ctypes.c_void_p(kernel.CreateToolhelp32Snapshot(_ALL_PROCESSES, 0))
