@@ -10,6 +10,7 @@ installed one is never changed. Exits with 1 on the fault, 0 without it, 2 for a
 from __future__ import annotations
 
 import argparse
+import contextlib
 import ctypes
 import hashlib
 import importlib.util
@@ -26,11 +27,11 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-# The fault, and the limits that the run measured: an output is wrong if more than "allowed" of
+# RUN holds the fault and the measured limits. An output is wrong if more than "allowed" of
 # its elements fail numpy.isclose with "rtol" and "atol". "id" starts the SHA-256 of its name.
 RUN: dict[str, Any] = {}
 
-DIRECTML = "DmlExecutionProvider"
+DIRECTML, CUDA = "DmlExecutionProvider", "CUDAExecutionProvider"
 GOOD, FAULT, UNTESTABLE = 0, 1, 125
 
 
@@ -49,9 +50,8 @@ def is_wrong(actual: Any, expected: Any, limit: dict[str, Any]) -> bool:
 def misfits(actual: Any, expected: Any, limit: dict[str, Any]) -> int:
     import numpy as np
 
-    if expected.dtype.kind == "U" or not (
-        limit["rtol"] or limit["atol"] or expected.dtype.kind == "f"
-    ):
+    tolerant = limit["rtol"] or limit["atol"] or expected.dtype.kind == "f"
+    if expected.dtype.kind == "U" or not tolerant:
         return int(np.count_nonzero(actual != expected))
     with np.errstate(all="ignore"):
         pair = actual.astype(float), expected.astype(float)
@@ -60,7 +60,7 @@ def misfits(actual: Any, expected: Any, limit: dict[str, Any]) -> int:
 
 
 def loaded_dlls() -> list[str]:
-    """The path of each DirectML.dll in this process."""
+    """Return the path of each DirectML.dll in this process."""
     if sys.platform != "win32":
         return []
     kernel, handles, used = ctypes.WinDLL("kernel32"), (ctypes.c_void_p * 4096)(), ctypes.c_uint32()
@@ -80,7 +80,7 @@ def describe_dll(path: str | Path) -> str:
 
 
 def flatten(name: str, value: Any) -> dict[str, Any]:
-    """Sequences and maps become arrays with names of their own."""
+    """Flatten sequences and maps into named arrays."""
     import numpy as np
 
     if isinstance(value, list):
@@ -93,12 +93,25 @@ def flatten(name: str, value: Any) -> dict[str, Any]:
     return {} if value is None else {name: array.astype(str) if array.dtype == object else array}
 
 
+def load_cuda(site: Path) -> None:
+    os.environ["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # number the GPUs as nvidia-smi does
+    os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # TF32's rounding would look like a fault
+    if sys.platform == "win32":
+        for folder in site.glob("nvidia/*/bin"):
+            os.add_dll_directory(str(folder))
+            os.environ["PATH"] = f"{folder};{os.environ['PATH']}"
+    for name in ("nvJitLink", "cudart", "nvrtc", "cublasLt", "cublas", "cufft", "curand", "cudnn"):
+        for file in site.glob(f"nvidia/*/lib/lib{name}.so.*"):
+            with contextlib.suppress(OSError):
+                ctypes.CDLL(str(file))
+
+
 def infer(job: dict[str, Any]) -> None:
-    """Runs in a process of its own, and leaves what it learns in the current folder."""
+    """Run the model in this child process, and save the results in the current folder."""
     state: dict[str, Any] = {}
 
-    def note(**news: Any) -> None:
-        state.update(news, dlls=loaded_dlls())
+    def note(**facts: Any) -> None:
+        state.update(facts, dlls=loaded_dlls())
         Path("state.json").write_text(json.dumps(state))
 
     if sys.platform == "win32":
@@ -107,32 +120,39 @@ def infer(job: dict[str, Any]) -> None:
     import numpy as np
     import onnxruntime
 
-    def open_session(model: str | bytes) -> Any:
-        options = onnxruntime.SessionOptions()
-        options.enable_mem_pattern, options.enable_profiling = False, True
-        for key, value in config.items():
-            options.add_session_config_entry(key, value)
-        if level:
-            options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
-        session = Session(model, options, providers=[(backend, provider_options)])
-        session.disable_fallback()
-        return session
-
-    class Session(onnxruntime.InferenceSession):  # type: ignore[misc]
+    class NoFallbackSession(onnxruntime.InferenceSession):  # type: ignore[misc]
         def _create_inference_session(self, *args: Any, **kwargs: Any) -> None:
             try:
                 super()._create_inference_session(*args, **kwargs)
             except (ValueError, RuntimeError) as error:
-                raise OSError(error) from error  # onnxruntime would answer these with the CPU
+                raise OSError(error) from error  # on these two, onnxruntime falls back to the CPU
 
-    backend, (config, provider_options, level) = job["backend"], job["settings"]
-    if backend in (DIRECTML, "CUDAExecutionProvider"):
-        provider_options["device_id"] = str(job["adapter"])
+    def open_session(model: str | bytes, config: Any, provider: Any, level: str | None) -> Any:
+        options = onnxruntime.SessionOptions()
+        options.enable_mem_pattern, options.enable_profiling = backend != DIRECTML, True
+        # From 1.21 on, onnxruntime for Windows refuses a file name outside the ANSI code page.
+        ansi_only = sys.platform == "win32" and int(onnxruntime.__version__.split(".")[1]) >= 21
+        if ansi_only and isinstance(model, str) and not Path(model).name.isascii():
+            key = "session.model_external_initializers_file_folder_path"
+            config, model = {key: str(Path(model).parent), **config}, Path(model).read_bytes()
+        for key, value in config.items():
+            options.add_session_config_entry(key, value)
+        if level:
+            options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
+        device = {"device_id": str(job["adapter"])} if backend in (DIRECTML, CUDA) else {}
+        session = NoFallbackSession(model, options, providers=[(backend, {**device, **provider})])
+        session.disable_fallback()
+        note(started=backend in session.get_providers())
+        if not state["started"]:
+            raise OSError(f"the session has only {', '.join(session.get_providers())}")
+        return session
+
+    if (backend := job["backend"]) == CUDA:
+        load_cuda(Path(onnxruntime.__file__).parents[1])
     try:
         note(version=onnxruntime.__version__)
-        open_session(bytes.fromhex(job["probe"]))  # loads the DLL and makes the device
-        note(started=True)
-        session = open_session(job["model"])
+        open_session(bytes.fromhex(job["probe"]), {}, {}, None)  # loads the DLL, makes the device
+        session = open_session(job["model"], *job["settings"])
         for number, file in enumerate(job["inputs"] or [None]):
             # On Windows, zipfile turns each backslash in a name into a slash.
             names = {each.name.replace("\\", "/"): each.name for each in session.get_inputs()}
@@ -176,14 +196,11 @@ def wrong_outputs(limits: list[dict[str, Any]], cpu: Path, gpu: Path) -> list[st
             unsteady.append(limit["output"])
             continue
         for file in (gpu / f"{stem}-0.npy", gpu / f"{stem}-1.npy"):
-            actual = np.load(file) if file.exists() else None
+            actual: Any = np.load(file) if file.exists() else None
             if is_wrong(actual, expected, limit):
                 size = "in shape or type"
-                if (
-                    actual is not None
-                    and actual.shape == expected.shape
-                    and actual.dtype.kind != "U"
-                ):
+                numeric = actual is not None and actual.dtype.kind != "U"
+                if numeric and actual.shape == expected.shape:
                     size = f"by up to {np.abs(actual.astype(float) - expected).max(initial=0):.3g}"
                 found.append(f"output {limit['output']!r} differs from the CPU's {size}")
                 break
@@ -198,10 +215,10 @@ def verdict(state: dict[str, Any], dll: Path, limits: Any, folder: Path) -> tupl
     for path in state.get("dlls", []):
         print(f"Loaded {describe_dll(path)}, from {path}")
     if not state.get("started"):
-        return "untestable", f"it did not start (try --adapter): {state.get('error', state)}"
+        return "untestable", f"the provider failed (try --adapter): {state.get('error', state)}"
     loaded = {describe_dll(path) for path in state["dlls"]}
     if RUN["backend"] == DIRECTML and loaded != {describe_dll(dll)}:
-        return "untestable", f"the process did not have just {describe_dll(dll)}"
+        return "untestable", f"the only loaded DLL should have been {describe_dll(dll)}"
     if "error" in state:
         return "error", state["error"]
     if not state.get("done"):
@@ -218,7 +235,7 @@ def verdict(state: dict[str, Any], dll: Path, limits: Any, folder: Path) -> tupl
 
 
 def with_dll(package: Path, dll: Path | None, site: Path) -> list[str]:
-    """Returns what has to go first on sys.path for onnxruntime to load `dll`."""
+    """Copy onnxruntime with `dll` into `site`, and return the folders to put first on sys.path."""
     if not dll:
         return []
     shutil.copytree(package, site / "onnxruntime", ignore=shutil.ignore_patterns("DirectML.dll"))
@@ -230,14 +247,14 @@ def main() -> int:
     here = Path(__file__).resolve().parent
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--model", type=Path, default=here / RUN["cases"][0]["model"])
-    parser.add_argument("--inputs", type=Path, action="append", help="once for each set")
-    parser.add_argument("--dll", type=Path, help="the default is onnxruntime's own")
-    parser.add_argument("--good-dll", type=Path, help="a DLL whose outputs stand in for the CPU's")
+    parser.add_argument("--inputs", type=Path, action="append", help="one .npz for each input set")
+    parser.add_argument("--dll", type=Path, help="the default is onnxruntime's own DLL")
+    parser.add_argument("--good-dll", type=Path, help="a DLL to use as reference, not the CPU")
     parser.add_argument("--adapter", type=int, default=RUN["adapter"], help="the GPU's index")
     parser.add_argument("--settings", choices=RUN["settings"], default=next(iter(RUN["settings"])))
     parser.add_argument("--timeout", type=float, default=RUN["timeout"], help="in seconds")
     given = parser.parse_args()
-    case = RUN["cases"][-1]  # the whole model, unless this is the small one
+    case = RUN["cases"][-1]  # the whole model's limits, unless the hash is the small model's
     if given.model.is_file() and given.model.stat().st_size < 1 << 24:
         sha256 = hashlib.sha256(given.model.read_bytes()).hexdigest()
         case = next((each for each in RUN["cases"] if each.get("sha256") == sha256), case)
@@ -258,21 +275,21 @@ def main() -> int:
         job["adapter"], limit = given.adapter, max(given.timeout, 3600)
         backend = RUN["backend"] if given.good_dll else "CPUExecutionProvider"
         there = with_dll(package, given.good_dll, folder / "good") + path
-        # Without the option, many CPUs overflow in 8-bit products. With it, some models abort.
-        for config in [{"session.x64quantprecision": "1"}] * RUN["quantised"] + [{}]:
+        # Without x64quantprecision, CPUs may overflow in 8-bit products. With it, models may abort.
+        quantised = RUN["quantised"] and not given.good_dll
+        for config in [{"session.x64quantprecision": "1"}] * quantised + [{}]:
             shutil.rmtree(folder / "cpu", ignore_errors=True)
             plain = {"backend": backend, "settings": [config, {}, RUN["cpu_level"]]}
             if (cpu := in_child(folder / "cpu", limit, path=there, **plain, **job)).get("done"):
                 break
         if not cpu.get("done"):
             parser.exit(2, f"The model does not run on the CPU: {cpu.get('error', cpu)}\n")
-        print(f"onnxruntime {cpu['version']} (the report's is {RUN['onnxruntime']})")
+        print(f"onnxruntime {cpu['version']} (the report used {RUN['onnxruntime']})")
         path[:0] = with_dll(package, given.dll, folder / "site")
         job.update(backend=RUN["backend"], settings=RUN["settings"][given.settings])
         gpu = in_child(folder / "gpu", given.timeout, path=path, **job)
-        kind, why = verdict(
-            gpu, given.dll or package / "capi" / "DirectML.dll", case["limits"], folder
-        )
+        dll = given.dll or package / "capi" / "DirectML.dll"
+        kind, why = verdict(gpu, dll, case["limits"], folder)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
     print(f"{kind}: {why}".encode("ascii", "backslashreplace").decode())

@@ -1,4 +1,4 @@
-"""Everything that touches onnxruntime. It is imported late, once the job has set sys.path."""
+"""Opens and runs sessions. onnxruntime is imported late, once the job has set sys.path."""
 
 from __future__ import annotations
 
@@ -26,11 +26,7 @@ EMPTY_MODEL = bytes.fromhex(
 
 
 class FellBack(Exception):
-    """onnxruntime went on with the CPU, and gave no reason."""
-
-
-class _Refused(Exception):
-    """Carries an error past the handler in which onnxruntime falls back to the CPU."""
+    """onnxruntime fell back to the CPU without raising an error."""
 
 
 def onnxruntime_version() -> str:
@@ -55,21 +51,21 @@ def open_model(model: str, adapter: int | None, settings: Settings) -> Any:
 def _open(model: str | bytes, adapter: int | None, settings: Settings, *, profile: bool) -> Any:
     import onnxruntime
 
-    class Session(onnxruntime.InferenceSession):  # type: ignore[misc]
+    class RaisingSession(onnxruntime.InferenceSession):  # type: ignore[misc]
         # enable_fallback=False is ignored before 1.23, and a fall-back loses the HRESULT on
-        # Windows in other languages. The check below does not depend on this hook.
+        # Windows in other languages. `_require` detects a fall-back even without this hook.
         def _create_inference_session(self, *args: Any, **kwargs: Any) -> None:
             try:
                 super()._create_inference_session(*args, **kwargs)
             except (ValueError, RuntimeError) as error:
-                raise _Refused(describe(error)) from error
+                raise OSError(describe(error)) from error  # onnxruntime does not catch OSError
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.enable_profiling = profile
     options.profile_file_prefix = "profile"
-    if isinstance(model, str) and _stumbles_on(Path(model).name, onnxruntime.__version__):
+    if isinstance(model, str) and _may_refuse_name(Path(model).name, onnxruntime.__version__):
         options.add_session_config_entry(_WEIGHTS_FOLDER, str(Path(model).parent))
         model = Path(model).read_bytes()
     for key, value in settings.config.items():
@@ -77,19 +73,19 @@ def _open(model: str | bytes, adapter: int | None, settings: Settings, *, profil
     if level := settings.optimisation:
         options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
     if adapter is None:
-        return Session(model, options, providers=["CPUExecutionProvider"])
+        return RaisingSession(model, options, providers=["CPUExecutionProvider"])
     options.enable_mem_pattern = settings.backend != DIRECTML
     options.execution_mode = onnxruntime.ExecutionMode.ORT_SEQUENTIAL
     device = {"device_id": str(adapter)} if settings.backend in (DIRECTML, _CUDA) else {}
     provider = settings.backend, {**device, **settings.provider}
-    session = Session(model, options, providers=[provider])
+    session = RaisingSession(model, options, providers=[provider])
     session.disable_fallback()
     _require(session, settings.backend)
     return session
 
 
-def _stumbles_on(name: str, version: str) -> bool:
-    """Later releases put the file's name through the ANSI code page, and raise if it won't go."""
+def _may_refuse_name(name: str, version: str) -> bool:
+    """Tell whether onnxruntime may fail to convert the file name to Windows' ANSI code page."""
     return sys.platform == "win32" and not name.isascii() and int(version.split(".")[1]) >= 21
 
 
@@ -99,7 +95,7 @@ def _require(session: Any, backend: str) -> None:
 
 
 def run(session: Any, feed: dict[str, str], stem: str) -> dict[str, str]:
-    """Runs once, and saves each output to a file whose name starts with `stem`."""
+    """Run the session once, and save each output to a file whose name starts with `stem`."""
     import numpy as np
 
     arrays = _arrays(feed)
@@ -121,13 +117,12 @@ def _arrays(feed: dict[str, str]) -> dict[str, Any]:
 
 
 def time_runs(session: Any, feeds: list[dict[str, str]]) -> float:
-    """The sum over the distinct feeds."""
+    """Return the sum of the median run times of the distinct feeds, on a warm session."""
     distinct = {tuple(feed.items()): feed for feed in feeds}
     return sum(_median_time(session, feed) for feed in distinct.values())
 
 
 def _median_time(session: Any, feed: dict[str, str]) -> float:
-    """Of some runs, in a session that is warm and no longer profiled."""
     import numpy as np
 
     arrays = _arrays(feed)
@@ -140,7 +135,7 @@ def _median_time(session: Any, feed: dict[str, str]) -> float:
 
 
 def _tensors(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """Flattens sequences, maps and optional values."""
+    """Flatten sequences, maps and optional values into named tensors."""
     if isinstance(value, list):
         yield f"{name}.length", len(value)
         for index, item in enumerate(value):
@@ -153,7 +148,7 @@ def _tensors(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def placement(session: Any, backend: str = DIRECTML) -> tuple[int, list[str]]:
-    """How many nodes really ran on `backend`, and the operators of those that ran on the CPU."""
+    """Return how many nodes ran on `backend`, and the operators of those that ran on the CPU."""
     _require(session, backend)
     profile = Path(session.end_profiling())
     with own_files():
@@ -161,7 +156,7 @@ def placement(session: Any, backend: str = DIRECTML) -> tuple[int, list[str]]:
 
 
 def count_nodes(profile: str, backend: str = DIRECTML) -> tuple[int, list[str]]:
-    # Not read as JSON: onnxruntime writes node names into it without escaping them.
+    # The profile may be invalid JSON, since onnxruntime does not escape node names in it.
     nodes = set()
     for event in re.split(r'\{"cat" ?: ?', profile):
         name = re.search(r'"name" ?: ?"(.*)_kernel_time"', event, re.DOTALL)
