@@ -33,7 +33,7 @@ def choose_runtime(
 ) -> Runtime:
     """Downloads no wheel."""
     if asked:
-        wanted = Version.parse(asked)
+        wanted = Version.of_wheel(asked) or Version.parse(asked)
         found = _release(space, wanted) if asked.count(".") > 1 else _nearest(space, wanted)
         if not found:
             raise _not_to_be_had(space, f"{flag} {asked}", wanted)

@@ -5,6 +5,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from .providers import DIRECTML, Provider
 
 WHEEL = DIRECTML.package
 _TIME_LIMIT = 3600
+_ONLY_RELEASED_WHEELS = ("--no-deps", "--only-binary", ":all:", "--prerelease", "disallow")
 
 
 class NotOnIndex(MachineError):
@@ -34,15 +36,17 @@ class Uv:
 
     def newest(self, requirement: str, python: int) -> Version | None:
         """The newest wheel for Python 3.`python` that meets `requirement`, such as "==1.16.*"."""
+        wanted = self.provider.package + _with_post_releases(requirement, "<=")
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
-            wanted = Path(folder, "wanted.txt")
-            wanted.write_text(self.provider.package + requirement)
-            try:
-                output = self.run("pip", "compile", "--no-header", *self._target(python), wanted)
-            except NotOnIndex:
-                return None
-        match = re.search(rf"^{self.provider.package}==(\S+)", output, re.MULTILINE)
-        return Version.find(match[1]) if match else None
+            file = Path(folder, "wanted.txt")
+            for attempt in dict.fromkeys([wanted, _with_post_releases(wanted, "==")]):
+                file.write_text(attempt)
+                with suppress(NotOnIndex):
+                    options = ("--no-header", *_ONLY_RELEASED_WHEELS, *self._target(python))
+                    output = self.run("pip", "compile", *options, file)
+                    match = re.search(rf"^{self.provider.package}==(\S+)", output, re.MULTILINE)
+                    return Version.of_wheel(match[1]) if match else None
+        return None
 
     def every(self, requirement: str, python: int) -> Iterator[Version]:
         """All wheels that meet `requirement`, newest first. uv has no command that lists them."""
@@ -53,7 +57,15 @@ class Uv:
 
     def unpack(self, requirements: Sequence[str], python: int, folder: Path) -> None:
         """Installs Windows wheels into a plain folder. Works on any system."""
-        self.run("pip", "install", *self._target(python), "--target", folder, *requirements)
+        self.install(requirements, *self._target(python), "--target", folder)
+
+    def install(self, requirements: Sequence[str], *options: str | Path) -> None:
+        """Install wheels, taking a post-release where the index lacks the release itself."""
+        command = ("pip", "install", *_ONLY_RELEASED_WHEELS, *options)
+        try:
+            self.run(*command, *requirements)  # comes first, since no range matches a yanked wheel
+        except NotOnIndex:
+            self.run(*command, *(_with_post_releases(each, "==") for each in requirements))
 
     def forget(self, requirements: Sequence[str]) -> None:
         """Drops these packages from uv's cache."""
@@ -86,5 +98,14 @@ class Uv:
     def _target(self, python: int) -> list[str]:
         """DirectML's wheels are for Windows, and the others for this system."""
         windows = ["--python-platform", "x86_64-pc-windows-msvc"] * (self.provider is DIRECTML)
-        only = ["--no-deps", "--only-binary", ":all:"]
-        return [*only, "--python", sys.executable, "--python-version", f"3.{python}", *windows]
+        return ["--python", sys.executable, "--python-version", f"3.{python}", *windows]
+
+
+def _with_post_releases(requirement: str, operator: str) -> str:
+    """Widen a clause such as "==1.24.4" or "<=1.24.4" so that it matches 1.24.4.post1 too."""
+
+    def widen(clause: re.Match[str]) -> str:
+        major, minor, patch, revision, *_ = (*Version.parse(clause[1]).numbers, 0)
+        return f">={clause[1]}," * (operator == "==") + f"<{major}.{minor}.{patch}.{revision + 1}"
+
+    return re.sub(rf"{operator}([\d.]+)(?=,|$)", widen, requirement)

@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass
 from functools import total_ordering
 
+import packaging.version
+
 _PATTERN = re.compile(
     r"v?(\d{1,10}(?:\.\d{1,10}){0,3})(?:-([0-9a-z-]+(?:\.[0-9a-z-]+)*))?(?:\+[0-9a-z.-]+)?",
     re.ASCII,
@@ -31,6 +33,17 @@ class Version:
             return None
         numbers = (*map(int, match[1].split(".")), 0, 0, 0)
         return cls(numbers[:4] if numbers[3] else numbers[:3], match[2] or "")
+
+    @classmethod
+    def of_wheel(cls, text: str) -> Version | None:
+        """Parse a PEP 440 version, taking a post-release or local version as its release."""
+        try:
+            wheel = packaging.version.Version(text)
+        except ValueError:
+            return None
+        label = "".join(map(str, wheel.pre or ())) + f"dev{wheel.dev}" * wheel.is_devrelease
+        numbers = (*wheel.release, 0, 0, 0)
+        return cls(numbers[:4] if numbers[3] else numbers[:3], label)
 
     def __str__(self) -> str:
         return ".".join(map(str, self.numbers)) + (f"-{self.label}" if self.label else "")

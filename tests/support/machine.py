@@ -35,7 +35,7 @@ def install_wheel(site, wheel, dll=None):
         files.remove(old)
     (site / f"onnxruntime_directml-{wheel}.dist-info").mkdir()
     (capi.parent / "__init__.py").write_text(f'__version__ = "{wheel}"\n')
-    shipped = history.series_of(Version.parse(wheel)).directml
+    shipped = history.series_of(Version.of_wheel(wheel)).directml
     files.write(capi / "DirectML.dll", dll or stand_in(str(shipped)))
     rows = []
     for name in ("onnxruntime/__init__.py", "onnxruntime/capi/DirectML.dll"):
@@ -80,7 +80,7 @@ class Machine:
         self.behave.update(zip(RELEASES, letters.split(), strict=True))
 
     def _newest(self, wanted):
-        return max(map(Version.parse, SpecifierSet(wanted).filter(self.wheels)), default=None)
+        return max(map(Version.of_wheel, SpecifierSet(wanted).filter(self.wheels)), default=None)
 
     def _unpack(self, wanted, site):
         self.unpacked.append(wanted[0].partition("==")[2])

@@ -24,6 +24,21 @@ def test_versions_are_normalised(typed):
     assert str(Version.parse(typed)) == "1.13.0"
 
 
+@pytest.mark.parametrize(
+    ("wheel", "release"),
+    [
+        ("1.24.4.post1", "1.24.4"),
+        ("1.24.4+ours.2", "1.24.4"),
+        ("1.24", "1.24.0"),
+        ("1.25.0rc1", "1.25.0-rc1"),
+        ("1.25.0.dev7", "1.25.0-dev7"),
+        ("1.24.4.dist", "None"),
+    ],
+)
+def test_a_wheels_version_is_the_release_that_it_packages(wheel, release):
+    assert str(Version.of_wheel(wheel)) == release
+
+
 @given(st.lists(st.tuples(*[st.integers(0, 30)] * 4)))
 def test_versions_sort_by_number_and_survive_printing(numbers):
     versions = [Version.parse(".".join(map(str, each))) for each in sorted(numbers)]

@@ -43,6 +43,7 @@ def test_a_native_application(tmp_path, place):
     assert found.dll == folder / "DirectML.dll"
 
 
-def test_a_frozen_application(tmp_path):
-    install_wheel(tmp_path / "app" / "_internal", "1.20.1")
+@pytest.mark.parametrize("wheel", ["1.20.1", "1.20.1.post1", "1.20.1+ours", "1.20.1.dev7"])
+def test_a_frozen_application(tmp_path, wheel):
+    install_wheel(tmp_path / "app" / "_internal", wheel)
     assert str(find_installed(None, tmp_path / "app", tmp_path).onnxruntime) == "1.20.1"

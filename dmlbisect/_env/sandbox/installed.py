@@ -115,15 +115,15 @@ def _search_path(program: Path, scratch: Path) -> list[Path]:
 
 def _of_site(site: Path, where: str, python: Path | None) -> Installed | None:
     dll = site / "onnxruntime" / "capi" / "DirectML.dll"
-    names = [info.name.split("-")[1] for info in site.glob("onnxruntime_directml-*.dist-info")]
+    names = [info.stem.split("-")[1] for info in site.glob("onnxruntime_directml-*.dist-info")]
     if not names and not dll.is_file():
         return None
     if (source := site / "onnxruntime" / "__init__.py").is_file():
         names += re.findall(r'__version__ = "(.+)"', source.read_text("utf-8", "replace"))
     binaries = (*sorted(dll.parent.glob("onnxruntime*.pyd")), *dll.parent.glob("onnxruntime.dll"))
-    match = re.match(r"\d+\.\d+\.\d+", names[0] if names else "")
-    version = Version.parse(match[0]) if match else _series(dll.with_name("onnxruntime.dll"))
-    return Installed(where, version, bool(match), dll, binaries, site, python)
+    wheel = Version.of_wheel(names[0]) if names else None
+    version = Version(wheel.numbers[:3]) if wheel else _series(dll.with_name("onnxruntime.dll"))
+    return Installed(where, version, bool(wheel), dll, binaries, site, python)
 
 
 def _of_folder(folder: Path, where: str) -> Installed | None:

@@ -88,8 +88,7 @@ class Sandboxes:
                 else:
                     python = self._request(onnxruntime)
                     self._uv.run("venv", "--no-project", "--python", python, target)
-                    only = ("--no-deps", "--only-binary", ":all:")
-                    self._uv.run("pip", "install", *only, "--python", target, *wanted)
+                    self._uv.install(wanted, "--python", target)
             if matches_records(_site_in(target)):
                 return seal(target)
             if last:

@@ -1,0 +1,117 @@
+"""The real uv, against a package index of tiny wheels in a folder."""
+
+import base64
+import hashlib
+import os
+import sys
+import zipfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from dmlbisect._env import uv as uv_module
+from dmlbisect._env.cache.cache import Cache
+from dmlbisect._env.host.native import NativeHost
+from dmlbisect._env.providers import CPU
+from dmlbisect._env.sandbox.sandbox import Sandboxes
+from dmlbisect._env.uv import WHEEL, NotOnIndex, Uv
+from dmlbisect._util.progress import Progress
+from dmlbisect._util.version import Version
+
+PYD = "onnxruntime/capi/state.pyd"
+V = Version.parse
+
+
+@pytest.fixture
+def publish(tmp_path, monkeypatch):
+    """Make an empty index the only one that uv knows, and return a function that adds to it."""
+    for name in [name for name in os.environ if name.startswith("UV_")]:
+        monkeypatch.delenv(name)
+    (index := tmp_path / "index").mkdir()
+    settings = {"UV_DEFAULT_INDEX": index.as_uri(), "UV_NO_CONFIG": "1"}
+    monkeypatch.setattr(uv_module, "index_environment", lambda: settings)
+
+    def add(version, package=WHEEL, python="py3", content=None, yanked=False):
+        stem = f"{package.replace('-', '_')}-{version}"
+        members = {
+            **({PYD: f"{version} {python}"} if content is None else content),
+            f"{stem}.dist-info/METADATA": (
+                f"Metadata-Version: 2.1\nName: {package}\nVersion: {version}\n"
+            ),
+            f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
+        }
+        record = f"{stem}.dist-info/RECORD"
+        rows = [f"{name},sha256={_hash(text)},{len(text)}\n" for name, text in members.items()]
+        members[record] = "".join(rows) + f"{record},,\n"
+        (folder := index / package).mkdir(exist_ok=True)
+        file = f"{stem}-{python}-none-any.whl"
+        with zipfile.ZipFile(folder / file, "w") as wheel:
+            for name, text in members.items():
+                wheel.writestr(name, text)
+        with (folder / "index.html").open("a") as page:
+            page.write(f'<a href="{file}"{" data-yanked" * yanked}>{file}</a>\n')
+
+    add("1.26.4", "numpy", content={})
+    return add
+
+
+def _hash(text):
+    return base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).decode().rstrip("=")
+
+
+@pytest.fixture
+def uv(tmp_path):
+    return Uv(tmp_path / "uv", tmp_path, offline=False)
+
+
+def sandboxes(uv, python=11):
+    host = SimpleNamespace(own_python=lambda minors: (python, Path("python.exe")))
+    return Sandboxes(Cache.at(), uv, host, Progress())
+
+
+def listed(uv, requirement):
+    return " ".join(map(str, uv.every(requirement, 11)))
+
+
+def test_a_post_release_is_listed_once_as_its_release(publish, uv):
+    for version in ("1.22.0+ours", "1.23.0", "1.23.0.post1", "1.24.4.post1", "1.24.4.post2"):
+        publish(version)
+    assert listed(uv, ">=1.12") == "1.24.4 1.23.0 1.22.0"
+    assert listed(uv, ">=1.23.0,<=1.24.4") == "1.24.4 1.23.0"
+    assert listed(uv, ">=1.12,<=1.24.3") == "1.23.0 1.22.0"
+    assert uv.newest("==1.24.4", 11) == uv.newest("==1.24.*", 11) == V("1.24.4")
+    assert uv.newest("==1.24.0", 11) is None
+
+
+@pytest.mark.parametrize("setting", ["allow", "if-necessary"])
+def test_pre_releases_are_not_chosen_and_hide_nothing(publish, uv, monkeypatch, setting):
+    monkeypatch.setenv("UV_PRERELEASE", setting)
+    publish("1.25.0rc1")
+    assert uv.newest(">=1.12", 11) is None
+    for version in ("1.23.0", "1.24.0.dev1", "1.24.4"):
+        publish(version)
+    assert listed(uv, ">=1.12") == "1.24.4 1.23.0"
+    with pytest.raises(NotOnIndex):
+        uv.unpack([f"{WHEEL}==1.25.0"], 11, uv.scratch / "site")
+
+
+def test_a_post_release_is_installed_only_where_the_release_is_missing(publish, uv):
+    for version in ("1.23.0", "1.23.0.post1", "1.24.4.post1", "1.24.4.1", "1.24.5"):
+        publish(version)
+    assert (sandboxes(uv).get(V("1.24.4")).site / PYD).read_text() == "1.24.4.post1 py3"
+    assert (sandboxes(uv).get(V("1.23.0")).site / PYD).read_text() == "1.23.0 py3"
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="uv would download another Python")
+def test_a_post_release_is_installed_into_a_venv(publish, tmp_path):
+    publish("1.23.0.post1", CPU.package)
+    publish("2.1.0", "numpy", content={})
+    uv = Uv(tmp_path / "uv", tmp_path, offline=False, provider=CPU)
+    sandbox = Sandboxes(Cache.at(), uv, NativeHost(), Progress()).get(V("1.23.0"))
+    assert (sandbox.site / PYD).read_text() == "1.23.0.post1 py3"
+
+
+def test_a_yanked_release_can_still_be_named(publish, uv):
+    publish("1.23.0", yanked=True)
+    assert uv.newest("==1.23.0", 11) == V("1.23.0")
