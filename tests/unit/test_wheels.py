@@ -12,10 +12,12 @@ import pytest
 
 from dmlbisect._env import uv as uv_module
 from dmlbisect._env.cache.cache import Cache
+from dmlbisect._env.cache.dlls import Dll
 from dmlbisect._env.host.native import NativeHost
 from dmlbisect._env.providers import CPU
 from dmlbisect._env.sandbox.sandbox import Sandboxes
 from dmlbisect._env.uv import WHEEL, NotOnIndex, Uv
+from dmlbisect._util import files
 from dmlbisect._util.progress import Progress
 from dmlbisect._util.version import Version
 
@@ -115,3 +117,22 @@ def test_a_post_release_is_installed_into_a_venv(publish, tmp_path):
 def test_a_yanked_release_can_still_be_named(publish, uv):
     publish("1.23.0", yanked=True)
     assert uv.newest("==1.23.0", 11) == V("1.23.0")
+
+
+def test_a_swap_follows_a_sandbox_that_is_rebuilt_for_another_python(publish, uv, tmp_path):
+    publish("1.23.0", python="cp310")
+    publish("1.23.0", python="cp311")
+    (file := tmp_path / "DirectML.dll").write_bytes(b"a DLL")
+    dll = Dll(V("1.15.4"), files.digest(file), file)
+
+    def swap(python):
+        maker = sandboxes(uv, python)
+        return maker.swapped(maker.get(V("1.23.0")), dll)
+
+    first = swap(10)
+    assert swap(10) == first
+    files.remove(Cache.at().home / "sandboxes")
+    second = swap(11)
+    assert (first / PYD).read_text() == "1.23.0 cp310"
+    assert (second / PYD).read_text() == "1.23.0 cp311"
+    assert len(second.name) == len("1.23.0-") + 16

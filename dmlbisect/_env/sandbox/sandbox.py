@@ -137,7 +137,10 @@ class Sandboxes:
         def whole(target: Path) -> bool:
             return is_sealed(target) and files.holds(target / _DLL, dll.sha256)
 
-        target = self._cache.home / "swaps" / f"{sandbox.onnxruntime}-{dll.sha256[:16]}"
+        # A rebuilt sandbox may hold another wheel of the release, such as another Python's.
+        records = sorted(sandbox.site.glob("onnxruntime*.dist-info/RECORD"))
+        content = files.text_digest(dll.sha256, *map(files.digest, records))
+        target = self._cache.home / "swaps" / f"{sandbox.onnxruntime}-{content[:16]}"
         return files.build_once(target, build, self._progress, whole)
 
 
