@@ -71,7 +71,8 @@ class Uv:
         """Drops these packages from uv's cache."""
         self.run("cache", "clean", *{re.split(r"[^\w-]", each)[0] for each in requirements})
 
-    def run(self, *arguments: str | Path) -> str:
+    def run(self, *arguments: str | Path, what: str = "") -> str:
+        """Run uv and return its output. An error names `what`, or else the provider's package."""
         environment = {
             **os.environ,
             **index_environment(),
@@ -93,7 +94,7 @@ class Uv:
         )
         kind = NotOnIndex if "No solution found" in output else MachineError
         said = one_line(output) or "it timed out"
-        raise kind(f"uv could not get {self.provider.package}: {said}\n{advice}")
+        raise kind(f"uv could not get {what or self.provider.package}: {said}\n{advice}")
 
     def _target(self, python: int) -> list[str]:
         """DirectML's wheels are for Windows, and the others for this system."""

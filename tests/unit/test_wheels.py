@@ -14,10 +14,12 @@ from dmlbisect._env import uv as uv_module
 from dmlbisect._env.cache.cache import Cache
 from dmlbisect._env.cache.dlls import Dll
 from dmlbisect._env.host.native import NativeHost
+from dmlbisect._env.host.wine import setup, tools
 from dmlbisect._env.providers import CPU
 from dmlbisect._env.sandbox.sandbox import Sandboxes
 from dmlbisect._env.uv import WHEEL, NotOnIndex, Uv
 from dmlbisect._util import files
+from dmlbisect._util.errors import MachineError
 from dmlbisect._util.progress import Progress
 from dmlbisect._util.version import Version
 
@@ -136,3 +138,54 @@ def test_a_swap_follows_a_sandbox_that_is_rebuilt_for_another_python(publish, uv
     assert (first / PYD).read_text() == "1.23.0 cp310"
     assert (second / PYD).read_text() == "1.23.0 cp311"
     assert len(second.name) == len("1.23.0-") + 16
+
+
+RATTLER = """
+import os, pathlib
+Gateway = Subdir = lambda *given, **named: None
+
+async def solve(channels, specs, gateway, platforms):
+    if specs == [os.environ.get("MISSING")]:
+        raise RuntimeError("nothing provides it")
+    return specs
+
+async def install(records, target, cache_dir, platform, show_progress):
+    pathlib.Path(target, "python.exe").write_text(records[0])
+"""
+
+
+@pytest.fixture
+def installer(tmp_path, monkeypatch):
+    """Return the installer of a Wine host that lacks only its Windows Pythons."""
+    if sys.platform != "linux":
+        pytest.skip("the Wine host is for Linux")
+    monkeypatch.setattr(tools, "missing_packages", lambda *programs: [])
+    monkeypatch.setattr(tools, "check_namespaces", lambda: None)
+    found = setup.Installer(tmp_path / "host", Progress())
+    found.root.mkdir(parents=True)
+    found.prefix.mkdir()
+    return found
+
+
+def folders(installer):
+    return " ".join(sorted(path.name for path in installer.folder.iterdir() if path.is_dir()))
+
+
+def test_rattler_is_fetched_once_for_both_pythons_and_removed(publish, installer, monkeypatch):
+    publish("0.30.1", "py-rattler", content={"rattler.py": RATTLER})
+    publish("0.31.0", "py-rattler", content={"rattler.py": "raise ImportError"})
+    fetches, fetch = [], setup._fetch_rattler
+    monkeypatch.setattr(setup, "_fetch_rattler", lambda target: fetches.append(fetch(target)))
+    installer.install()
+    assert [installer.python(m).read_text() for m in (10, 11)] == ["python=3.10", "python=3.11"]
+    assert (len(fetches), folders(installer)) == (1, "prefix python3.10 python3.11 root")
+
+
+def test_a_failed_download_is_named_and_finished_steps_are_kept(publish, installer, monkeypatch):
+    with pytest.raises(MachineError, match=r"could not get py-rattler.*\n.*package index"):
+        installer.install()
+    publish("0.30.1", "py-rattler", content={"rattler.py": RATTLER})
+    monkeypatch.setenv("MISSING", "python=3.10")
+    with pytest.raises(MachineError, match=r"Python 3.10 from conda-forge: nothing provides it\n"):
+        installer.install()
+    assert folders(installer) == "prefix python3.11 root"

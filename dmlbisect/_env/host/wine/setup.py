@@ -1,8 +1,8 @@
 """Builds the Wine host in one folder: a Debian root, the bridge, a prefix and Windows Pythons."""
 
-import asyncio
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,10 +13,12 @@ from ...._util.errors import MachineError
 from ...._util.process import read_log, run_logged
 from ...._util.progress import Progress
 from ...._util.text import one_line, size
+from ...uv import Uv
 from . import tools
 from .container import WINE_LIB, enter
 
 PYTHONS = (11, 10)
+_RATTLER = "py-rattler==0.30.*"  # its API changes between minor releases
 _DISK_SPACE = 4_000_000_000  # at the peak, while the packages are unpacked
 # Debian unstable has the vkd3d 2 that compiles DXIL, the shader format of DirectML 1.13 and later.
 # libc-bin has the UTF-8 locale, without which Wine finds no file whose name is not ASCII.
@@ -42,6 +44,7 @@ class Installer:
         self.folder = folder
         self.root = folder / "root"
         self.prefix = folder / "prefix"
+        self._rattler = folder / "rattler"
         self._progress = progress
 
     def python(self, minor: int) -> Path:
@@ -70,10 +73,13 @@ class Installer:
             if packages := self._system_packages():
                 tools.install(packages)
             tools.check_namespaces()
-            for what, target, build in self._steps():
-                self._progress.say(f"Wine host: {what}")
-                with self._progress.working(f"Setting up {what}"):
-                    files.build_once(target, build, self._progress)
+            try:
+                for what, target, build in self._steps():
+                    self._progress.say(f"Wine host: {what}")
+                    with self._progress.working(f"Setting up {what}"):
+                        files.build_once(target, build, self._progress)
+            finally:
+                files.remove(self._rattler)
 
     def _system_packages(self) -> list[str]:
         return tools.missing_packages("bwrap", *([] if self.root.is_dir() else ["mmdebstrap"]))
@@ -83,16 +89,21 @@ class Installer:
             ("the Debian root, which takes longest", self.root, _build_root),
             ("the Wine prefix", self.prefix, self._build_prefix),
         ]
-        steps += [
-            (f"Windows Python 3.{minor}", self.python(minor).parent, partial(_build_python, minor))
-            for minor in PYTHONS
-        ]
+        for minor in PYTHONS:
+            build = partial(self._build_python, minor)
+            steps.append((f"Windows Python 3.{minor}", self.python(minor).parent, build))
         return [step for step in steps if not step[1].is_dir()]
 
     def _build_prefix(self, prefix: Path) -> None:
         _run("making the Wine prefix", enter(self.root, _PREFIX, {"/run/prefix": prefix}), 300)
         # A session makes its own. This one links to "/", which no clean-up should ever follow.
         files.remove(prefix / "dosdevices")
+
+    def _build_python(self, minor: int, target: Path) -> None:
+        library = files.build_once(self._rattler, _fetch_rattler, self._progress) / "site"
+        script = Path(__file__).with_name("fetch_python.py")
+        command = [sys.executable, "-I", script, library, f"3.{minor}", target]
+        _run(f"fetching Windows Python 3.{minor} from conda-forge", command, 3600)
 
 
 def _build_root(root: Path) -> None:
@@ -115,33 +126,13 @@ def _build_root(root: Path) -> None:
     _run("compiling the Direct3D 12 bridge", enter(root, _BRIDGE, source, writable=True), 600)
 
 
-def _build_python(minor: int, target: Path) -> None:
-    import rattler
-
-    async def install(downloads: str) -> None:
-        gateway = rattler.Gateway(cache_dir=Path(downloads, "index"))
-        records = await rattler.solve(
-            ["conda-forge"], [f"python=3.{minor}"], gateway, platforms=["win-64", "noarch"]
-        )
-        await rattler.install(
-            records,
-            target,
-            cache_dir=Path(downloads, "packages"),
-            platform=rattler.Subdir("win-64"),
-            show_progress=False,
-        )
-
-    try:
-        with tempfile.TemporaryDirectory(dir=target) as downloads:
-            asyncio.run(install(downloads))
-    except Exception as error:  # rattler's errors share no base class
-        raise MachineError(
-            f"Windows Python 3.{minor} could not be fetched from conda-forge: "
-            f"{one_line(str(error))}\n{_AGAIN}"
-        ) from None
+def _fetch_rattler(target: Path) -> None:
+    options = ("--only-binary", ":all:", "--python", sys.executable, "--target", target / "site")
+    what = "py-rattler, which installs the Wine host's Windows Pythons"
+    Uv(target, target, offline=False).run("pip", "install", *options, _RATTLER, what=what)
 
 
-def _run(what: str, command: Sequence[str], timeout: float) -> None:
+def _run(what: str, command: Sequence[str | Path], timeout: float) -> None:
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log")
         if run_logged(command, log, timeout, {**os.environ, "LC_ALL": "C.UTF-8"}) != 0:
