@@ -1,1 +1,1 @@
-"""The releases of DirectML and onnxruntime, and the places in which they are fetched and run."""
+"""Find, fetch and cache releases of DirectML and onnxruntime, and prepare hosts to run them."""

@@ -1,4 +1,4 @@
-"""What is known of DirectML and onnxruntime-directml releases without asking a feed."""
+"""List the known releases of DirectML and onnxruntime-directml, without asking a feed."""
 
 from dataclasses import dataclass
 
@@ -6,32 +6,18 @@ from .._util.version import Version
 
 _V = Version.parse
 
-# Names the suspects that no source offers. What can be tried always comes from the sources.
-DIRECTML_RELEASES = tuple(
-    _V(text)
-    for line in (
-        "1.4.0 1.4.1 1.4.2 1.4.3 1.5.0 1.5.1 1.6.0 1.7.0 1.8.0 1.8.1 1.8.2 1.9.0 1.9.1 1.10.0",
-        "1.10.1 1.11.0 1.12.0 1.12.1 1.13.0 1.13.1 1.14.1 1.14.2 1.15.0 1.15.1 1.15.2 1.15.3",
-        "1.15.4",
-    )
-    for text in line.split()
-)
-# The same for onnxruntime-directml, where the index can't be asked.
-WHEEL_RELEASES = tuple(
-    _V(f"1.{text}")
-    for line in (
-        "12.0 12.1 13.1 14.0 14.1 15.0 15.1 16.0 16.1 16.2 16.3 17.0 17.1 17.3 18.0 18.1 19.0",
-        "19.2 20.0 20.1 21.0 21.1 22.0 23.0 24.1 24.2 24.3 24.4",
-    )
-    for text in line.split()
-)
+# These lists name releases that no source offers, and stand in for an index that can't be asked.
+_DIRECTML = """4.0 4.1 4.2 4.3 5.0 5.1 6.0 7.0 8.0 8.1 8.2 9.0 9.1 10.0 10.1 11.0 12.0 12.1 13.0
+    13.1 14.1 14.2 15.0 15.1 15.2 15.3 15.4"""
+_WHEELS = """12.0 12.1 13.1 14.0 14.1 15.0 15.1 16.0 16.1 16.2 16.3 17.0 17.1 17.3 18.0 18.1 19.0
+    19.2 20.0 20.1 21.0 21.1 22.0 23.0 24.1 24.2 24.3 24.4"""
+DIRECTML_RELEASES = tuple(_V(f"1.{text}") for text in _DIRECTML.split())
+WHEEL_RELEASES = tuple(_V(f"1.{text}") for text in _WHEELS.split())
 
 
 @dataclass(frozen=True)
 class Series:
-    """The onnxruntime-directml releases 1.`minor`.*, which share all of these."""
-
-    minor: int
+    minor: int  # The series consists of the onnxruntime-directml releases 1.`minor`.*.
     directml: Version
     max_ir: int
     max_opset: int
@@ -67,17 +53,15 @@ FIRST_WITH_CONSTANTS = _V("1.13.1")
 
 
 def series_of(onnxruntime: Version) -> Series:
-    """The series of a release. One outside the table is taken to be like the nearest."""
+    """Return the series of a release, or the nearest series if the table lacks it."""
     older = [series for series in SERIES if (1, series.minor) <= onnxruntime.numbers[:2]]
     return older[-1] if older else SERIES[0]
 
 
 def series_for(directml: Version) -> list[Series]:
-    """Return the series that were made for this DLL or an older one, the newest first.
-
-    A DLL that is older than all of theirs gets those that can make a device with any.
-    """
+    """Return the series that were made for this DLL or an older one, newest first."""
     fitting = [series for series in SERIES if series.directml <= directml]
+    # The series before 1.14 can create a device with any DLL, however old.
     return (fitting or [series for series in SERIES if series.minor < 14])[::-1]
 
 

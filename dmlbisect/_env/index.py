@@ -1,4 +1,4 @@
-"""Passes pip's index, proxy and certificates on to uv, which reads only its own settings."""
+"""Pass pip's index, proxy and certificates on to uv, which reads only its own settings."""
 
 import configparser
 import os
@@ -14,7 +14,7 @@ from .._util.text import decoded, one_line
 
 
 def index_environment() -> dict[str, str]:
-    """The variables to add to uv's environment. uv's own settings win over pip's."""
+    """Return the variables to add to uv's environment. uv's own settings win over pip's."""
     pips = _from_pip_files()
 
     def setting(key: str) -> str | None:
@@ -33,7 +33,7 @@ def index_environment() -> dict[str, str]:
 
 
 def _config_folders(program: str) -> list[Path]:
-    """System-wide first, then the user's."""
+    """Return the folders of a program's settings, with the user's own folder last."""
     return [
         *([] if sys.platform == "win32" else [Path("/etc", program)]),
         platformdirs.site_config_path(program, appauthor=False),
@@ -69,10 +69,8 @@ def _from_pip_files() -> dict[str, str]:
                 "Correct that file."
             ) from None
     sections = [settings[name] for name in ("global", "install") if name in settings]
-    given = {
-        key: value.strip() for each in sections for key, value in each.items() if value.strip()
-    }
-    return {k: (v if k == "cert" else v.split()[0]).strip("'\"") for k, v in given.items()}
+    given = {key: value for each in sections for key, value in each.items() if value.strip()}
+    return {k: (v.strip() if k == "cert" else v.split()[0]).strip("'\"") for k, v in given.items()}
 
 
 def _read(file: Path) -> str:

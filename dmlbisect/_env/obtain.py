@@ -1,4 +1,4 @@
-"""Gets hold of a DLL again, which a run or a pin file has named."""
+"""Find or download the DLL that a stored run or a pin file names."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from .workspace import Workspace
 
 
 def places_for(sources: tuple[str, ...], given: Places) -> Places:
-    """Without --source or --dll, a DLL is sought among the `sources` where it was found before."""
+    """Return `given`, falling back on the DLL's earlier `sources` without --source or --dll."""
     if given.sources or given.dlls or sources == ("nuget",):
         return given
     there = [s for s in sources if not Path(s).is_absolute() or Path(s).is_dir()]
@@ -25,9 +25,9 @@ def places_for(sources: tuple[str, ...], given: Places) -> Places:
 def obtain(
     space: Workspace, version: Version, wanted: Release | None, *likely: Path, whole: bool = False
 ) -> Dll:
-    """`likely` names files that may be the one `wanted`.
+    """Return the `wanted` DLL from the cache, from the `likely` files or from a source.
 
-    With `whole`, a DLL that was read as a range is checked against its whole package.
+    With `whole`, a DLL that came from a range request is checked against its whole package.
     """
     whole &= not space.places.offline
     check = wanted and (space.store.check_of(wanted.sha256) or wanted.check)
@@ -38,7 +38,7 @@ def obtain(
     releases = find_releases(space, None)
     if releases.unusable and version not in releases.given:
         file_given = releases.unusable[0]
-        raise InputError(f"--dll {file_given.path}: {file_given.reason}.\nGive a whole x64 DLL.")
+        raise InputError(f"--dll {file_given.path}: {file_given.reason}.\nGive a complete x64 DLL.")
     releases.catalog.require("DirectML", version)
     try:
         for dll in releases.catalog.copies(version, whole=whole):
@@ -50,6 +50,6 @@ def obtain(
             "Check the network and run this again, name another --source, or give --offline."
         ) from None
     raise InputError(
-        f"No source has the very DirectML {version} that was chosen: the code of theirs differs.\n"
+        f"Every source has a different build of DirectML {version} than the one that was chosen.\n"
         "Name that file with --dll, or where it came from with --source."
     )

@@ -1,4 +1,4 @@
-"""Reads a DLL's version resource, without loading it."""
+"""Read a DLL's version and headers without loading it."""
 
 import hashlib
 from pathlib import Path
@@ -7,7 +7,7 @@ import pefile
 
 from .._util.version import Version
 
-_HEADERS = 1 << 14  # bytes
+_HEADER_BYTES = 1 << 14
 _SECURITY = pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_SECURITY"]
 
 
@@ -16,7 +16,7 @@ class UnusableDll(Exception):
 
 
 def dll_version(path: Path, name: str = "DirectML") -> Version:
-    """The version of a whole x64 build of the library `name`."""
+    """Return the version of a complete x64 build of the library `name`, or raise UnusableDll."""
     data = path.read_bytes()
     try:
         image = pefile.PE(data=data, fast_load=True)
@@ -25,11 +25,8 @@ def dll_version(path: Path, name: str = "DirectML") -> Version:
     if image.FILE_HEADER.Machine != pefile.MACHINE_TYPE["IMAGE_FILE_MACHINE_AMD64"]:
         raise UnusableDll("is not built for x64")
     ends = [section.PointerToRawData + section.SizeOfRawData for section in image.sections]
-    ends += [
-        entry.VirtualAddress + entry.Size  # for this one directory, a file offset
-        for entry in image.OPTIONAL_HEADER.DATA_DIRECTORY
-        if entry.name == "IMAGE_DIRECTORY_ENTRY_SECURITY"
-    ]
+    for signature in image.OPTIONAL_HEADER.DATA_DIRECTORY[_SECURITY : _SECURITY + 1]:
+        ends.append(signature.VirtualAddress + signature.Size)  # This address is a file offset.
     if (end := max(ends, default=0)) > len(data):
         raise UnusableDll(f"is truncated: it has {len(data)} of {end} bytes")
     image.parse_data_directories([pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_RESOURCE"]])
@@ -44,7 +41,6 @@ def dll_version(path: Path, name: str = "DirectML") -> Version:
 
 
 def machine_of(path: Path) -> str | None:
-    """The processor that a Windows binary is built for, or None if it is no such binary."""
     try:
         image = pefile.PE(data=path.read_bytes(), fast_load=True)
     except pefile.PEFormatError:
@@ -54,9 +50,9 @@ def machine_of(path: Path) -> str | None:
 
 
 def code_digest(path: Path) -> str:
-    """SHA-256 without the signature and the checksum. Microsoft signs each copy of a DLL anew."""
+    """Hash a DLL without its signature and checksum, since Microsoft signs each copy anew."""
     with path.open("rb") as file:
-        image = pefile.PE(data=file.read(_HEADERS), fast_load=True)
+        image = pefile.PE(data=file.read(_HEADER_BYTES), fast_load=True)
         file.seek(0)
         file.readinto(data := bytearray(path.stat().st_size))
     signature = image.OPTIONAL_HEADER.DATA_DIRECTORY[_SECURITY]

@@ -1,4 +1,4 @@
-"""The execution providers that can be held against the CPU, and the packages that have them."""
+"""List the execution providers that can be compared with the CPU, and their packages."""
 
 from dataclasses import dataclass
 
@@ -6,18 +6,18 @@ from .._util.errors import InputError
 from .._util.text import listed
 from .._util.version import Version
 
-_NUMBERS = {"cufft": 12, "curand": 10}
+_OWN_MAJOR_VERSIONS = {"cufft": 12, "curand": 10}
 
 
 @dataclass(frozen=True)
 class Provider:
-    key: str  # as --provider takes it
+    key: str  # the value of --provider
     name: str
-    backend: str  # onnxruntime's name for it
+    backend: str  # onnxruntime's name for the provider
     package: str
 
     def libraries(self, onnxruntime: Version) -> list[str]:
-        """The other wheels that this release needs, and does not ask for."""
+        """Return the wheels that this release needs but does not declare as dependencies."""
         if self.key != "cuda":
             return []
         series = onnxruntime.numbers[:2]
@@ -26,7 +26,9 @@ class Provider:
         parts += ["nvjitlink"] * (cuda > 11)
         # From CUDA 13 on the names have no suffix, and two libraries are numbered on their own.
         names = [
-            f"nvidia-{p}-cu{cuda}" if cuda < 13 else f"nvidia-{p}=={_NUMBERS.get(p, cuda)}.*"
+            f"nvidia-{p}-cu{cuda}"
+            if cuda < 13
+            else f"nvidia-{p}=={_OWN_MAJOR_VERSIONS.get(p, cuda)}.*"
             for p in parts
         ]
         return [*names, f"nvidia-cudnn-cu{cuda}=={cudnn}.*"]

@@ -1,4 +1,4 @@
-"""Puts together the DirectML releases that a command may try."""
+"""Collect the DirectML releases that a command may try."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,8 +17,6 @@ from .workspace import Workspace
 
 @dataclass(frozen=True)
 class Unusable:
-    """A file of the user's that has no place among the releases, since it is no whole DLL."""
-
     path: Path
     reason: str
     own: bool
@@ -27,22 +25,19 @@ class Unusable:
 @dataclass(frozen=True)
 class Releases:
     catalog: Catalog
-    given: list[Version]  # by --dll
+    given: list[Version]  # the releases that --dll names
     own: Version | None
     unusable: list[Unusable]
 
     @property
     def broken(self) -> Unusable | None:
-        """The file that would be tried if no release is named, where that is unusable."""
+        """Return the DLL that is tried when no release is named, if that DLL is unusable."""
         named = [file for file in self.unusable if not file.own]
         return next(iter(named or ([] if self.given else self.unusable)), None)
 
 
 def find_releases(space: Workspace, installed: Installed | None, *, ask: bool = True) -> Releases:
-    """Of two DLLs of one release, --dll goes before the user's own, and that before a source's.
-
-    Without `ask`, no source is asked.
-    """
+    """Collect DLLs from --dll, the user's setup and (with `ask`) the sources, in that priority."""
     places = space.places
     unusable: list[Unusable] = []
 

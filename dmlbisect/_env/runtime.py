@@ -1,4 +1,4 @@
-"""Chooses the onnxruntime release that drives the DLLs, and lists the releases."""
+"""Choose the onnxruntime release that drives the DLLs, and list the available releases."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from .sandbox.installed import Installed
 from .sandbox.sandbox import built_sandboxes
 from .workspace import Workspace
 
-# Tried in turn if the newest release, taken by default, refuses the model.
+# These series are tried in turn if the default runtime, the newest, refuses the model.
 _SECOND_CHOICES = (20, 16)
 
 
@@ -31,17 +31,17 @@ def choose_runtime(
     installed: Installed | None,
     flag: str = "--ort",
 ) -> Runtime:
-    """Downloads no wheel."""
+    """Choose the requested onnxruntime, else the user's, else the newest, without a download."""
     if asked:
         wanted = Version.of_wheel(asked) or Version.parse(asked)
         found = _release(space, wanted) if asked.count(".") > 1 else _nearest(space, wanted)
         if not found:
-            raise _not_to_be_had(space, f"{flag} {asked}", wanted)
+            raise _unavailable_error(space, f"{flag} {asked}", wanted)
         runtime = Runtime(found, f"given by {flag}")
     elif installed and (wanted_own := installed.onnxruntime):
         exact = _release(space, wanted_own) if installed.exact else None
         if not (found := exact or _nearest(space, wanted_own)):
-            raise _not_to_be_had(space, f"Your onnxruntime ({installed.where})", wanted_own)
+            raise _unavailable_error(space, f"Your onnxruntime ({installed.where})", wanted_own)
         what = "yours" if exact else "the nearest wheel to yours"
         runtime = Runtime(found, f"{what}, from {installed.where}")
     else:
@@ -50,11 +50,9 @@ def choose_runtime(
     if model and (problem := too_new(model, runtime.version)):
         able = next((s for s in SERIES if not too_new(model, Version((1, s.minor, 0)))), None)
         last = SERIES[-1]
-        advice = (
-            f"Give {flag} 1.{able.minor}, the oldest that loads it."
-            if able
-            else f"Export it with IR version {last.max_ir} and opset {last.max_opset}, or lower."
-        )
+        advice = f"Export it with IR version {last.max_ir} and opset {last.max_opset}, or lower."
+        if able:
+            advice = f"Give {flag} 1.{able.minor}, the oldest that loads it."
         raise InputError(f"{model.path} can't be run: {problem}.\n{advice}")
     return runtime
 
@@ -62,7 +60,7 @@ def choose_runtime(
 def newest_runtime(space: Workspace) -> Version:
     if found := newest_of(space, None):
         return found
-    raise _not_to_be_had(space, space.provider.package, None)
+    raise _unavailable_error(space, space.provider.package, None)
 
 
 def second_choices(space: Workspace, model: Model, runtime: Runtime) -> Iterator[Runtime]:
@@ -73,22 +71,19 @@ def second_choices(space: Workspace, model: Model, runtime: Runtime) -> Iterator
 
 
 def made_for(space: Workspace, release: Version) -> Version | None:
-    """Return the newest runtime that fits the DLL `release`."""
     fitting = history.series_for(release)
     return next(filter(None, (newest_of(space, series) for series in fitting)), None)
 
 
 def too_new(model: Model, runtime: Version) -> str | None:
-    """Why `runtime` is known not to load the model."""
-    series = history.series_of(runtime)
-    if history.is_newer_than_known(runtime):
+    """Return the reason why `runtime` can't load the model, or None if no reason is known."""
+    if not limits_of(model, runtime):
         return None
+    series = history.series_of(runtime)
     if model.ir_version > series.max_ir:
         limit = f"IR version {series.max_ir}, and the model has {model.ir_version}"
-    elif model.opset > series.max_opset:
-        limit = f"opset {series.max_opset}, and the model has {model.opset}"
     else:
-        return None
+        limit = f"opset {series.max_opset}, and the model has {model.opset}"
     return f"onnxruntime {runtime} reads up to {limit}"
 
 
@@ -116,7 +111,7 @@ def _nearest(space: Workspace, version: Version) -> Version | None:
 
 
 def newest_of(space: Workspace, series: Series | None, minor: int | None = None) -> Version | None:
-    """The newest release of a series, or of all. Without an index, the newest in the cache."""
+    """Return the newest release of a series or of all, from the index or else from the cache."""
     minor = minor or (series.minor if series else None)
     built = [v for v in _built(space) if minor in (None, v.numbers[1])]
     if not space.places.offline:
@@ -127,14 +122,13 @@ def newest_of(space: Workspace, series: Series | None, minor: int | None = None)
         except MachineError:
             if not built:
                 raise
-            space.progress.say(f"The package index can't be reached. Using {max(built)}, cached.")
+            space.progress.say(f"The package index can't be reached. Using cached {max(built)}.")
     return max(built, default=None)
 
 
 def every_runtime(
     space: Workspace, oldest: Version | None, newest: Version | None
 ) -> list[Version]:
-    """The releases that can be had, between two that may be named."""
     found = set(_built(space))
     wanted = f">={max(filter(None, (oldest, Version((1, SERIES[0].minor, 0)))))}"
     wanted += f",<={newest}" if newest else ""
@@ -145,7 +139,7 @@ def every_runtime(
 
 
 def _newest(space: Workspace, requirement: str, series: Series) -> Version | None:
-    """Other packages than DirectML's skip a Python here and there."""
+    """Ask the index for one Python, or for two where the provider's wheels skip some Pythons."""
     pythons = series.pythons[: 1 if space.provider is DIRECTML else 2]
     return max(filter(None, (space.uv.newest(requirement, p) for p in pythons)), default=None)
 
@@ -158,7 +152,7 @@ def _is_supported(version: Version) -> bool:
     return version.numbers[:2] >= (1, SERIES[0].minor)
 
 
-def _not_to_be_had(space: Workspace, what: str, version: Version | None) -> Exception:
+def _unavailable_error(space: Workspace, what: str, version: Version | None) -> Exception:
     package = space.provider.package
     known = f"from 1.{SERIES[0].minor} to 1.{SERIES[-1].minor}"
     if version and not _is_supported(version):

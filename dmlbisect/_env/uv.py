@@ -1,4 +1,4 @@
-"""Resolves and installs onnxruntime wheels with uv, through the user's index."""
+"""Resolve and install wheels with uv, through the user's package index."""
 
 import os
 import re
@@ -24,7 +24,7 @@ _ONLY_RELEASED_WHEELS = ("--no-deps", "--only-binary", ":all:", "--prerelease", 
 
 
 class NotOnIndex(MachineError):
-    """The index answered, and has no such wheel."""
+    """The package index answered, but it has no matching wheel."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Uv:
     provider: Provider = DIRECTML
 
     def newest(self, requirement: str, python: int) -> Version | None:
-        """The newest wheel for Python 3.`python` that meets `requirement`, such as "==1.16.*"."""
+        """Return the newest release that meets `requirement` and has a wheel for 3.`python`."""
         wanted = self.provider.package + _with_post_releases(requirement, "<=")
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             file = Path(folder, "wanted.txt")
@@ -49,26 +49,24 @@ class Uv:
         return None
 
     def every(self, requirement: str, python: int) -> Iterator[Version]:
-        """All wheels that meet `requirement`, newest first. uv has no command that lists them."""
+        """Yield the releases that meet `requirement`, newest first. uv can't list them at once."""
         found = self.newest(requirement, python)
         while found:
             yield found
             found = self.newest(f"{requirement},<{found}", python)
 
     def unpack(self, requirements: Sequence[str], python: int, folder: Path) -> None:
-        """Installs Windows wheels into a plain folder. Works on any system."""
         self.install(requirements, *self._target(python), "--target", folder)
 
     def install(self, requirements: Sequence[str], *options: str | Path) -> None:
         """Install wheels, taking a post-release where the index lacks the release itself."""
         command = ("pip", "install", *_ONLY_RELEASED_WHEELS, *options)
         try:
-            self.run(*command, *requirements)  # comes first, since no range matches a yanked wheel
+            self.run(*command, *requirements)  # Only an exact version matches a yanked wheel.
         except NotOnIndex:
             self.run(*command, *(_with_post_releases(each, "==") for each in requirements))
 
-    def forget(self, requirements: Sequence[str]) -> None:
-        """Drops these packages from uv's cache."""
+    def remove_from_cache(self, requirements: Sequence[str]) -> None:
         self.run("cache", "clean", *{re.split(r"[^\w-]", each)[0] for each in requirements})
 
     def run(self, *arguments: str | Path, what: str = "") -> str:
@@ -87,17 +85,15 @@ class Uv:
             output = read_log(log)
         if code == 0:
             return output
-        advice = (
-            "Run the same command once without --offline to fill the cache."
-            if self.offline
-            else "Check the network, and the package index that pip or uv is set to use."
-        )
+        advice = "Check the network, and the package index that pip or uv is set to use."
+        if self.offline:
+            advice = "Run the same command once without --offline to fill the cache."
         kind = NotOnIndex if "No solution found" in output else MachineError
         said = one_line(output) or "it timed out"
         raise kind(f"uv could not get {what or self.provider.package}: {said}\n{advice}")
 
     def _target(self, python: int) -> list[str]:
-        """DirectML's wheels are for Windows, and the others for this system."""
+        """Return uv's options to select Windows wheels for DirectML, and native ones otherwise."""
         windows = ["--python-platform", "x86_64-pc-windows-msvc"] * (self.provider is DIRECTML)
         return ["--python", sys.executable, "--python-version", f"3.{python}", *windows]
 

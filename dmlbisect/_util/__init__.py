@@ -1,1 +1,1 @@
-"""What every other package needs: errors, files, processes, versions and release history."""
+"""Provide the errors, files, processes, text and versions that every package needs."""

@@ -1,12 +1,12 @@
-"""Failures that are explained to the user. Each message gives the cause and the next step."""
+"""Define the errors that the user sees. Each message gives the cause and the next step."""
 
 
 class DmlBisectError(Exception):
-    """The base of every error that dmlbisect raises on purpose."""
+    """Every error that dmlbisect raises on purpose derives from this class."""
 
 
 class InputError(DmlBisectError):
-    """A wrong call or bad input. The command exits with 2."""
+    """The arguments or the input files are wrong. The command exits with 2."""
 
 
 class MachineError(DmlBisectError):
@@ -14,4 +14,4 @@ class MachineError(DmlBisectError):
 
 
 class NoAnswer(DmlBisectError):
-    """What was to be shown could not be. The command exits with 1."""
+    """The command ran, but could not reach an answer. The command exits with 1."""

@@ -1,4 +1,4 @@
-"""Hashing, and writes that leave either the old state or the new one."""
+"""Hash files, and write files and folders atomically."""
 
 import hashlib
 import os
@@ -35,7 +35,7 @@ def text_digest(*parts: object) -> str:
 
 
 def rename(source: Path, target: Path) -> None:
-    """`os.replace`, with patience for a virus scanner that holds a new file."""
+    """Call `os.replace`, and retry while a virus scanner holds the new file open."""
     for pause in (0.05, 0.2, 0.5, 1, 2):
         try:
             return os.replace(source, target)
@@ -46,7 +46,7 @@ def rename(source: Path, target: Path) -> None:
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """Yields a path beside `target`. What is written there becomes `target` on success."""
+    """Yield a temporary path, and rename it to `target` if the block succeeds."""
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f"{target.name}.{secrets.token_hex(3)}.part")
     try:
@@ -64,7 +64,7 @@ def write(target: Path, content: bytes) -> None:
 
 
 def remove(path: Path) -> None:
-    """Removes a file or a folder, as far as it can be removed."""
+    """Remove a file or a folder, leaving any files in the folder that can't be deleted."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path, ignore_errors=True)
     else:
@@ -79,25 +79,22 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
 
 
 def disk_use(folder: Path) -> int:
-    """Bytes below `folder`, with hard links counted once."""
+    """Return the size of `folder` in bytes, counting hard links once."""
     found = (os.lstat(Path(top, name)) for top, _, names in os.walk(folder) for name in names)
     return sum({(s.st_dev, s.st_ino): s.st_size for s in found}.values())
 
 
 @contextmanager
 def locked(path: Path, what: str, progress: Progress) -> Iterator[None]:
-    """Holds the lock file `path`, and says so if that means waiting."""
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path)
     try:
-        lock.acquire(timeout=2)
+        held = lock.acquire(timeout=2)
     except Timeout:
         progress.say(f"Waiting for another dmlbisect, which is using {what}.")
-        lock.acquire()
-    try:
+        held = lock.acquire()
+    with held:
         yield
-    finally:
-        lock.release()
 
 
 def build_once(
@@ -106,7 +103,7 @@ def build_once(
     progress: Progress,
     whole: Callable[[Path], bool] = Path.is_dir,
 ) -> Path:
-    """Makes the folder `target` unless it is whole, however many processes ask at once."""
+    """Build the folder `target` unless it is `whole`, once among all concurrent processes."""
     if not whole(target):
         with locked(target.with_name(f"{target.name}.lock"), str(target), progress):
             if not whole(target):

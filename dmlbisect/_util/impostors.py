@@ -1,28 +1,26 @@
-"""Says what a file is that is not what its name promises."""
+"""Recognise files whose content is not what their name promises."""
 
 import zipfile
-from contextlib import suppress
 from pathlib import Path
-
-_EXPORT = "Export the model to ONNX, as with torch.onnx.export."
 
 
 def impostor(path: Path) -> tuple[str, str] | None:
-    """What it is instead, and what to do about that."""
+    """Return a description and advice if the file is an LFS pointer, a web page or a pickle."""
     with path.open("rb") as file:
         start = file.read(256)
     if start.startswith(b"version https://git-lfs"):
         return "a Git LFS pointer, not the file itself", "Run `git lfs pull` in its repository."
     if is_web_page(start):
         return "an HTML page", "Download the file itself, not the page that shows it."
-    if _is_torch_archive(path) or start[:2] in (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"):
-        kind = "a PyTorch file or another pickle, which is never loaded"
-        return (kind, _EXPORT) if not is_safetensors(start) else None
+    pickle = start[:2] in (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+    if (pickle or (start[:2] == b"PK" and _is_torch_archive(path))) and not is_safetensors(start):
+        advice = "Export the model to ONNX, as with torch.onnx.export."
+        return "a PyTorch file or another pickle, which is never loaded", advice
     return None
 
 
 def other_model_format(path: Path) -> tuple[str, str] | None:
-    """The same, for files that would do as something else than a model."""
+    """Return a description and advice if the file is in a known format other than ONNX."""
     with path.open("rb") as file:
         start = file.read(16)
     kinds = {
@@ -47,10 +45,8 @@ def is_safetensors(start: bytes) -> bool:
 
 
 def _is_torch_archive(path: Path) -> bool:
-    with suppress(zipfile.BadZipFile, OSError, ValueError, NotImplementedError):
-        with path.open("rb") as file:
-            if file.read(2) != b"PK":
-                return False
+    try:
         with zipfile.ZipFile(path) as archive:
             return any(name.endswith("data.pkl") for name in archive.namelist())
-    return False
+    except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError):
+        return False

@@ -1,17 +1,17 @@
-"""How large and how deep what is read may be. docs/inputs.md lists them."""
+"""Limit the size and the depth of what dmlbisect reads. docs/inputs.md lists the limits."""
 
 from pathlib import Path
 
 from .errors import InputError
 from .text import size
 
-MODEL_FILE = 2**31 - 1  # protobuf's own; external weights have no limit
+MODEL_FILE = 2**31 - 1  # This is protobuf's limit. External weights have none.
 NODES = 2_000_000
-NESTING = 30  # of subgraphs; protobuf gives up soon after
-INPUT_BYTES = 16_000_000_000  # of all sets together, unpacked
+NESTING = 30  # protobuf can't parse subgraphs that are nested much deeper.
+INPUT_BYTES = 16_000_000_000  # This counts all input sets together, unpacked.
 INPUT_JSON = 1_000_000_000
 INPUT_SETS = 1000
-SETTINGS_FILE = 10_000_000  # a pin file, nuget.config or pip.conf
+SETTINGS_FILE = 10_000_000  # This applies to a pin file, nuget.config and pip.conf.
 FEED_JSON = 64_000_000
 PACKAGE = 2_000_000_000
 PACKAGE_MEMBER = 512_000_000

@@ -1,4 +1,4 @@
-"""Paths that are longer than Windows takes by default."""
+"""Handle paths that exceed Windows' default length limit."""
 
 import ntpath
 import sys
@@ -9,7 +9,7 @@ _EXTENDED = "\\\\?\\"
 
 
 def extended(path: str, room: int = 0) -> str:
-    """An absolute Windows path, spelt so that it still works with `room` more characters."""
+    """Prefix an absolute Windows path if `room` more characters would make it too long."""
     if len(path) + room <= _LONGEST or path.startswith(_EXTENDED):
         return path
     path = ntpath.normpath(path)
@@ -17,7 +17,7 @@ def extended(path: str, room: int = 0) -> str:
 
 
 def usable(path: Path, room: int = 0) -> Path:
-    """`path` as it was given, unless this is Windows and it is too long for that."""
+    """Return `path`, in its extended form if it is too long for Windows."""
     if sys.platform != "win32":
         return path
     whole = ntpath.abspath(path)

@@ -1,4 +1,4 @@
-"""Starts a process so that it, and all that it starts, can be ended."""
+"""Start a process so that it can be ended together with all its descendants."""
 
 import ctypes
 import os
@@ -18,10 +18,13 @@ if sys.platform == "win32":
     from .windows_job import JobObject
 
 _SET_PARENT_DEATH_SIGNAL = 1
+_die_with_parent: Callable[[], object] | None = None
+if sys.platform == "linux":
+    _die_with_parent = partial(ctypes.CDLL(None).prctl, _SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
 
 
 class ProcessTree:
-    """A child that Ctrl-C does not reach: only `end` ends it, so that is never seen as a crash."""
+    """Run a child that Ctrl-C does not reach, so that an interrupt never looks like a crash."""
 
     def __init__(self, command: Sequence[str | Path], **options: Any) -> None:
         options.setdefault("stdin", subprocess.DEVNULL)
@@ -30,44 +33,36 @@ class ProcessTree:
             self.process = self._job.start(command, **options)
         else:
             self.process = subprocess.Popen(
-                command, start_new_session=True, preexec_fn=_tie_to_this_process(), **options
+                command, start_new_session=True, preexec_fn=_die_with_parent, **options
             )
 
     def wait(self, timeout: float) -> int | None:
-        """The exit code, or None if it still runs."""
         with suppress(subprocess.TimeoutExpired):
             return self.process.wait(timeout)
         return None
 
     def end(self) -> None:
-        family: list[psutil.Process] = []
+        descendants: list[psutil.Process] = []
         if self.process.poll() is None:
             with suppress(psutil.Error):
-                family = psutil.Process(self.process.pid).children(recursive=True)
+                descendants = psutil.Process(self.process.pid).children(recursive=True)
         if sys.platform == "win32":
             self._job.end()
         else:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.process.pid, signal.SIGKILL)
-            for member in family:
+            for member in descendants:
                 with suppress(psutil.Error):
                     member.kill()
         self.process.wait()
-        # Not psutil.wait_procs, which would also wait until init has reaped them.
+        # psutil.wait_procs would also wait until init has reaped the descendants.
         deadline = time.monotonic() + 5
-        while any(map(is_alive, family)) and time.monotonic() < deadline:
+        while any(map(is_alive, descendants)) and time.monotonic() < deadline:
             time.sleep(0.005)
         for pipe in (self.process.stdin, self.process.stdout, self.process.stderr):
             if pipe:
                 with suppress(OSError):
                     pipe.close()
-
-
-def _tie_to_this_process() -> Callable[[], object] | None:
-    """What a child has to call so that Linux kills it when this process is killed."""
-    if sys.platform != "linux":
-        return None
-    return partial(ctypes.CDLL(None).prctl, _SET_PARENT_DEATH_SIGNAL, int(signal.SIGKILL))
 
 
 def is_alive(process: psutil.Process) -> bool:
@@ -90,7 +85,7 @@ def run_logged(
     timeout: float,
     env: Mapping[str, str] | None = None,
 ) -> int | None:
-    """Runs `command` in the folder of `log`. Returns its exit code, or None on time-out."""
+    """Run `command` in the folder of `log`, and return its exit code, or None on time-out."""
     tree = start_logged(command, log, env)
     try:
         # On Windows Ctrl-C can't interrupt a wait, so wait in short steps.
@@ -104,7 +99,7 @@ def run_logged(
 
 
 def read_log(log: Path, start: int = 0) -> str:
-    """The end of a log. onnxruntime writes UTF-16 among the UTF-8, hence the dropped zeros."""
+    """Return the end of a log, without the zero bytes of onnxruntime's UTF-16 messages."""
     if not log.exists():
         return ""
     with log.open("rb") as file:

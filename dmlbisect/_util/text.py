@@ -1,4 +1,4 @@
-"""Small pieces of wording, and ways to keep outside text harmless."""
+"""Format text for messages, and sanitise text that comes from other programs."""
 
 import re
 import shlex
@@ -24,37 +24,35 @@ def listed(items: Iterable[object], last: str = "and") -> str:
 
 
 def listed_briefly(items: Sequence[object], most: int = 5) -> str:
-    """List the first few, and count the rest."""
     rest = [f"{len(items) - most} more"] if len(items) > most + 1 else items[most:]
     return listed([*items[:most], *rest])
 
 
 def without_secrets(text: str) -> str:
-    """Drops the user name, password and query of every URL in `text`."""
+    """Remove the user name, password and query from every URL in `text`."""
     # A token may hold a slash, and a path may hold an "@".
     text = re.sub(r"(?<=://)(?:[^/\s:]*:(?!\d+/)\S*|[^/\s]*)@", "", text)
     return re.sub(r"(://[^\s?]*)\?[^\s)`'\"]*", r"\1", text)
 
 
 def one_line(text: str, limit: int = 500) -> str:
-    """Another program's message, as one printable line of bounded length."""
+    """Turn another program's message into one short, printable line without secrets."""
     return shortened(without_secrets(text), limit)
 
 
 def shortened(text: str, limit: int) -> str:
-    """One printable line. A longer one loses its middle."""
     line = "".join(c if c.isprintable() else "?" for c in " ".join(text.split()))
     return line if len(line) <= limit else f"{line[: limit // 2]} ... {line[-limit // 2 :]}"
 
 
 def decoded(data: bytes) -> str:
-    """A settings file. Windows PowerShell's ">" writes UTF-16."""
+    """Decode a settings file, which is UTF-16 if Windows PowerShell's ">" wrote it."""
     encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
     return data.decode(encoding, errors="replace")
 
 
 def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """For JSON objects. A bad merge leaves both sides' lines, and the last would silently win."""
+    """Build a JSON object, and refuse a key with two values, as a bad merge leaves behind."""
     fields: dict[str, Any] = {}
     for name, value in pairs:
         if name in fields and fields[name] != value:
@@ -64,12 +62,10 @@ def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def flag_words(flags: Iterable[tuple[str, object]]) -> list[str]:
-    """Each flag that has a value, and that value."""
     return [word for flag, value in flags if value is not None for word in (flag, str(value))]
 
 
 def without_flags(words: Sequence[str], *flags: str) -> list[str]:
-    """Drops each of `flags` with its value."""
     kept, rest = [], iter(words)
     for word in rest:
         if word in flags:
@@ -80,7 +76,6 @@ def without_flags(words: Sequence[str], *flags: str) -> list[str]:
 
 
 def command_line(words: Sequence[str], *, windows: bool = sys.platform == "win32") -> str:
-    """`words` as the user would type them."""
     return " ".join(map(_windows_word, words)) if windows else shlex.join(words)
 
 
@@ -88,6 +83,6 @@ def _windows_word(word: str) -> str:
     if re.fullmatch(r"[\w\-.:/\\=+]+", word):
         return word
     if re.search(r'[$`%!"]|\\$', word):
-        # No quoting protects these in both shells, so take PowerShell's.
+        # No quoting protects these characters in both cmd and PowerShell, so use PowerShell's.
         return "'" + word.replace("'", "''") + "'"
     return f'"{word}"'

@@ -1,4 +1,4 @@
-"""Version numbers, normalised and ordered as NuGet does it (SemVer 2, not PEP 440)."""
+"""Normalise and order version numbers as NuGet does (SemVer 2, not PEP 440)."""
 
 from __future__ import annotations
 
@@ -28,7 +28,6 @@ class Version:
 
     @classmethod
     def find(cls, text: str) -> Version | None:
-        """The version that `text` spells, if it spells one."""
         if not (match := _PATTERN.fullmatch(text.strip().lower())):
             return None
         numbers = (*map(int, match[1].split(".")), 0, 0, 0)

@@ -1,4 +1,4 @@
-"""A Windows job object. Its processes end when it is closed, even if this process is killed."""
+"""Keep processes in a Windows job object, which ends them even if this process is killed."""
 
 import ctypes
 import struct
@@ -14,7 +14,7 @@ assert sys.platform == "win32"
 
 _EXTENDED_LIMITS = 9
 _KILL_ON_CLOSE = 0x2000
-_DIE_ON_UNHANDLED_EXCEPTION = 0x400  # and so show no crash dialog
+_DIE_ON_UNHANDLED_EXCEPTION = 0x400  # This suppresses the crash dialog.
 _CREATE_SUSPENDED = 0x4
 _SET_QUOTA_AND_TERMINATE = 0x101
 
@@ -32,12 +32,11 @@ class JobObject:
     def __init__(self) -> None:
         self._handle = _checked(_kernel.CreateJobObjectW(None, None))
         limits = struct.pack("16xI124x", _KILL_ON_CLOSE | _DIE_ON_UNHANDLED_EXCEPTION)
-        _checked(
-            _kernel.SetInformationJobObject(self._handle, _EXTENDED_LIMITS, limits, len(limits))
-        )
+        done = _kernel.SetInformationJobObject(self._handle, _EXTENDED_LIMITS, limits, len(limits))
+        _checked(done)
 
     def start(self, command: Sequence[str | Path], **options: Any) -> "subprocess.Popen[Any]":
-        # Suspended until it is in the job, or a child that it starts at once would escape.
+        # The process stays suspended until it is in the job, so that no child of it can escape.
         flags = _CREATE_SUSPENDED | subprocess.CREATE_NEW_PROCESS_GROUP
         process = subprocess.Popen(command, creationflags=flags, **options)
         try:

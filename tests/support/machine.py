@@ -105,10 +105,10 @@ class Machine:
         pass
 
     def spawn(self, program, arguments, log):
-        return _Standing(self, program, log.parent)
+        return _PersistentWorker(self, program, log.parent)
 
-    def run(self, program, arguments, log, timeout, standing=False):
-        job = {**json.loads((log.parent / JOB).read_text()), "standing": standing}
+    def run(self, program, arguments, log, timeout, persistent=False):
+        job = {**json.loads((log.parent / JOB).read_text()), "standing": persistent}
         report = Report(stage="done", adapters=self.adapters)
         if program.is_absolute():  # the user's own
             job["paths"].append(program.parents[1] / "Lib" / "site-packages")
@@ -183,14 +183,14 @@ def _error(place):
     return rf"E:\src\{place}\x.pyd!0000: Exception(3) tid(1c) 80070057 Falscher Parameter."
 
 
-class _Standing:
+class _PersistentWorker:
     def __init__(self, machine, program, home):
         self._machine, self._program, self._home, self._next = machine, program, home, 0
 
     def wait(self, timeout):
         while (folder := self._home / str(self._next)).is_dir():
             self._next += 1
-            if self._machine.run(self._program, [], folder / "log", 0, standing=self._next > 2):
+            if self._machine.run(self._program, [], folder / "log", 0, persistent=self._next > 2):
                 return 0xC0000005
             (folder / DONE).touch()
         return None

@@ -1,1 +1,1 @@
-"""The cache of DLLs, sandboxes and scratch space that runs share."""
+"""Keep the DLLs, sandboxes and scratch folders that runs share."""

@@ -1,4 +1,4 @@
-"""The cache folder: where it is, who is using it, and clearing it. See cache/README.md."""
+"""Locate, lock and clear the cache folder. cache/README.md describes its layout."""
 
 import errno
 import os
@@ -26,18 +26,18 @@ def default_root() -> Path:
 @dataclass(frozen=True)
 class Cache:
     root: Path
-    behind: "Cache | None" = None  # a read-only one, from which all that it holds is taken
+    behind: "Cache | None" = None  # a read-only cache whose contents are used too
 
     @classmethod
     def at(cls, folder: str | Path | None = None) -> "Cache":
         return cls(Path(folder or os.environ.get("DMLBISECT_CACHE") or default_root()).resolve())
 
     def writable(self) -> "Cache":
-        """This one. If it is read-only, the user's own with this one behind it."""
+        """Return this cache or, if it is read-only, the user's cache with this one as fallback."""
         if sys.platform == "win32" and len(str(self.root)) > _LONGEST_ROOT:
             raise InputError(
                 f"The cache's path is over {_LONGEST_ROOT} characters, and Windows loads no DLL "
-                f"from that deep: {self.root}.\nName a shorter one with --cache or DMLBISECT_CACHE."
+                f"from so long a path: {self.root}.\nGive a shorter --cache or DMLBISECT_CACHE."
             )
         try:
             if self.home.is_dir():
@@ -53,59 +53,56 @@ class Cache:
 
     @property
     def home(self) -> Path:
-        """Holds all that is ours, so `root` may be a folder that has other things in it."""
+        """Return the subfolder that dmlbisect owns, since `root` may hold other files too."""
         return self.root / f"dmlbisect-{FORMAT}"
 
     @contextmanager
     def in_use(self) -> Iterator[Path]:
-        """Keeps the cache from being cleared, and yields a private scratch folder in it."""
+        """Keep the cache from being cleared, and yield a private scratch folder in it."""
         scratch = self.home / "scratch" / secrets.token_hex(4)
         lease = FileLock(scratch.with_suffix(".lock"))
-        with self._gate():
-            self._sweep()
+        with self._locked():
+            self._remove_stale_scratch()
             scratch.mkdir(parents=True)
             lease.acquire()
         try:
             yield scratch
         finally:
             lease.release()
-            with self._gate():
-                self._sweep()
+            with self._locked():
+                self._remove_stale_scratch()
 
     def clear(self, keep: tuple[Path, ...] = ()) -> None:
         if not self.home.is_dir():
             return
-        with self._gate():
-            if self._sweep():
+        with self._locked():
+            if self._remove_stale_scratch():
                 raise MachineError(
                     f"Another dmlbisect is using the cache in {self.root}.\n"
-                    "Clear it when that one has ended."
+                    "Clear the cache when that command has ended."
                 )
-            doomed = [p for p in self.home.iterdir() if p not in keep and p.name != "gate.lock"]
-            for path in doomed:
-                # Renamed first, so that a clear that is cut short leaves nothing half there.
+            unwanted = [p for p in self.home.iterdir() if p not in keep and p.name != "gate.lock"]
+            for path in unwanted:
+                # Rename the entry first, so that an interrupted clear leaves no partial entry.
                 trash = path.with_name(f"{secrets.token_hex(4)}.part")
                 files.rename(path, trash)
                 files.remove(trash)
 
     @contextmanager
-    def _gate(self) -> Iterator[None]:
-        gate = FileLock(self.home / "gate.lock")
+    def _locked(self) -> Iterator[None]:
         try:
             self.home.mkdir(parents=True, exist_ok=True)
-            gate.acquire()
+            held = FileLock(self.home / "gate.lock").acquire()
         except OSError as error:
             raise MachineError(
                 f"The cache in {self.root} can't be written: {error.strerror}.\n"
                 "Name another folder with --cache or DMLBISECT_CACHE."
             ) from None
-        try:
+        with held:
             yield
-        finally:
-            gate.release()
 
-    def _sweep(self) -> int:
-        """Removes the scratch folders of runs that have ended. Returns how many are in use."""
+    def _remove_stale_scratch(self) -> int:
+        """Remove the scratch folders of runs that have ended, and count those still in use."""
         busy = 0
         for scratch in {path.with_suffix("") for path in (self.home / "scratch").glob("*")}:
             try:

@@ -1,4 +1,4 @@
-"""DLLs by their SHA-256, and an index that says which release each source gave."""
+"""Store DLLs by their SHA-256, with an index of the package that each came from."""
 
 import shutil
 from dataclasses import dataclass
@@ -29,13 +29,12 @@ class Entry:
     format: int = FORMAT
 
 
-RANGED = "crc32 of a range"  # a check that leaves out the package's hash
+RANGED = "crc32 of a range"  # This check does not cover the package's hash.
 _LICENCE = "LICENSE.txt"
 _ENTRY = TypeAdapter(Entry)
 
 
 def licence_beside(dll: Path) -> Path | None:
-    """The licence of a DLL in a cache, if its package had one."""
     file = dll.with_name(_LICENCE)
     return file if file.is_file() else None
 
@@ -47,7 +46,7 @@ class DllStore:
         self._behind = DllStore(cache.behind) if cache.behind else None
 
     def add(self, file: Path, version: Version, licence: Path | None = None) -> Dll:
-        """Takes a copy, so that nothing done to `file` later can reach a trial."""
+        """Copy `file` into the cache, so that no later change to it can affect a trial."""
         sha256 = files.digest(file)
         dll = Dll(version, sha256, self.path(sha256))
         if not files.holds(dll.path, sha256):
@@ -64,7 +63,7 @@ class DllStore:
         files.write(self._entry_path(entry.key), _ENTRY.dump_json(entry, indent=1))
 
     def recall(self, key: str, *, ranged: bool = True) -> Dll | None:
-        """The DLL under `key`, if it is undamaged. Without `ranged`, none read as a range."""
+        """Return the intact DLL under `key`. A DLL from a range request needs `ranged`."""
         entry = self._read(self._entry_path(key))
         entry = entry if entry and (ranged or entry.check != RANGED) else None
         if entry and files.holds(self.path(entry.sha256), entry.sha256):
@@ -77,7 +76,7 @@ class DllStore:
         return sorted([*found, *behind], key=lambda entry: Version.parse(entry.version))
 
     def check_of(self, sha256: str) -> str | None:
-        """The best that a package with this DLL was put to."""
+        """Return the strongest integrity check that any package with this DLL has passed."""
         checks = [entry.check for entry in self.entries() if entry.sha256 == sha256]
         return min(checks, key=lambda c: (c == RANGED, not c.startswith("sha")), default=None)
 

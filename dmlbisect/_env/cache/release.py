@@ -1,4 +1,4 @@
-"""How a DLL is known again, on any machine."""
+"""Identify a DLL so that it can be recognised on any machine."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +10,6 @@ from .dlls import Dll, DllStore
 
 @dataclass(frozen=True)
 class Release:
-    """One DLL, and how to know it again."""
-
     version: str
     sha256: str
     code_sha256: str  # the same for copies that differ only in their signature
@@ -30,12 +28,11 @@ def release_of(dll: Dll, store: DllStore) -> Release:
 
 
 def is_copy_of(file: Path, release: Release) -> bool:
-    """Whether `file` is that DLL, perhaps under another signature."""
-    if not file.is_file():
-        return False
+    """Return whether `file` is the DLL of `release`, ignoring its signature."""
     try:
-        return files.digest(file) == release.sha256 or (
-            bool(dll_version(file)) and code_digest(file) == release.code_sha256
+        return file.is_file() and (
+            files.digest(file) == release.sha256
+            or (bool(dll_version(file)) and code_digest(file) == release.code_sha256)
         )
     except UnusableDll:
         return False

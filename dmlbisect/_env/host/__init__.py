@@ -1,1 +1,1 @@
-"""What starts a worker on this machine."""
+"""Start workers on this machine, natively or through Wine."""

@@ -1,4 +1,4 @@
-"""Picks the host for this machine."""
+"""Choose the host for this machine."""
 
 import platform
 import sys
@@ -12,7 +12,6 @@ from .native import NativeHost
 
 
 def host_folder(cache_home: Path) -> Path:
-    """Where in the cache a host installs itself."""
     return cache_home / "host"
 
 
@@ -30,7 +29,6 @@ def host_for_this_machine(
 
             return WineHost(host_folder(cache_home), offline, progress)
     raise MachineError(
-        f"onnxruntime-directml exists only for Windows on x64, and this is {system} on "
-        f"{processor}.\nRun dmlbisect on the Windows machine that shows the fault, or on x86-64 "
-        "Linux."
+        f"onnxruntime-directml needs Windows on x64, and this is {system} on {processor}.\n"
+        "Run dmlbisect on the Windows machine that shows the fault, or on x86-64 Linux."
     )

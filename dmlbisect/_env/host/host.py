@@ -1,4 +1,4 @@
-"""The interface that every host has."""
+"""Define the interface that every host implements."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Protocol
 
 @dataclass(frozen=True)
 class HostLimit:
-    """Something that a host can't do, known by texts in a failed trial's error and log."""
+    """A failed trial has hit this limit of the host if its error and log hold all `signs`."""
 
     signs: tuple[str, ...]
     reason: str
@@ -17,38 +17,38 @@ class HostLimit:
 @dataclass(frozen=True)
 class HostFacts:
     name: str
-    build: str  # changes whenever results may
+    build: str  # changes whenever the host's results may change
     limits: tuple[HostLimit, ...] = ()
     caveat: str = ""  # what a verdict from this host does not show
-    real_adapter: str = ""  # what does the work, if not the adapter that Direct3D names
+    real_adapter: str = ""  # the device that does the work, if Direct3D names another
     rest: float = 0  # seconds to wait after the GPU hung or was reset
     oldest_directml: str = "1.0"  # older DLLs don't load here
 
 
 class Child(Protocol):
     def wait(self, timeout: float) -> int | None:
-        """The exit code, or None if it still runs."""
+        """Return the exit code, or None if the process is still running after `timeout`."""
 
     def end(self) -> None: ...
 
 
 class Host(Protocol):
     def missing(self) -> str | None:
-        """What `prepare` has yet to install, in words. Raises if it could not do that."""
+        """Describe what `prepare` has yet to install, and raise if that can't be installed."""
 
     def prepare(self) -> HostFacts:
-        """Installs what the host needs, once."""
+        """Install what the host still lacks, and return the facts about the host."""
 
     def own_python(self, minors: range) -> tuple[int, Path] | None:
-        """The host's Python 3 among `minors`, or None where uv provides it with a venv."""
+        """Return the host's Python 3 among `minors`, or None if uv provides one in a venv."""
 
     def path(self, path: Path) -> str:
-        """`path` as a process on this host spells it."""
+        """Return `path` as a process on this host spells it."""
 
     def run(self, program: Path, arguments: Sequence[str], log: Path, timeout: float) -> int | None:
-        """Returns the exit code, or None on time-out. No process of it is left running."""
+        """Return the program's exit code, or None on time-out. No process is left running."""
 
     def spawn(self, program: Path, arguments: Sequence[str], log: Path) -> Child:
-        """Starts a process that runs beside others, until the caller ends it."""
+        """Start a process that runs alongside others until the caller ends it."""
 
     def close(self) -> None: ...

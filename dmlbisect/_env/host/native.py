@@ -1,4 +1,4 @@
-"""The host for a wheel of this very system: a plain process."""
+"""Run the worker as a plain process, where the wheel is built for this system."""
 
 import platform
 import sys
@@ -36,4 +36,4 @@ class NativeHost:
         return start_logged([program, *arguments], log)
 
     def close(self) -> None:
-        """Nothing outlives a trial here."""
+        """Do nothing, since no process outlives a trial on this host."""

@@ -1,1 +1,1 @@
-"""An isolated onnxruntime, with a chosen DirectML.dll beside its capi module."""
+"""Isolate an onnxruntime release, with a chosen DirectML.dll beside its capi module."""

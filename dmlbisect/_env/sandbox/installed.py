@@ -1,4 +1,4 @@
-"""Reads the user's own onnxruntime and DirectML.dll. Nothing of theirs is imported or changed."""
+"""Find the user's own onnxruntime and DirectML.dll, without importing or changing them."""
 
 import json
 import os
@@ -28,21 +28,21 @@ class Installed:
     where: str
     onnxruntime: Version | None
     exact: bool  # whether `onnxruntime` is a wheel's version, not only a major and minor number
-    place: Path  # where its DirectML.dll belongs
-    binaries: tuple[Path, ...]  # onnxruntime's own
+    place: Path  # where this onnxruntime's DirectML.dll belongs
+    binaries: tuple[Path, ...]  # onnxruntime's own .pyd and .dll files
     site: Path | None = None
     python: Path | None = None
 
     @property
     def dll(self) -> Path | None:
-        """With no DirectML.dll beside onnxruntime, Windows loads its own."""
+        """Return the DirectML.dll beside onnxruntime, or else the system's, which Windows loads."""
         root = os.environ.get("SYSTEMROOT")
         system = [Path(root, "System32", self.place.name)] if root else []
         return next(filter(Path.is_file, [self.place, *system]), None)
 
 
 def find_installed(python: Path | None, folder: Path | None, scratch: Path) -> Installed | None:
-    """From `python` or `folder`, else the active environment, else `python` on PATH."""
+    """Find onnxruntime in `python` or `folder`, else in the active environment, else on PATH."""
     if python:
         program = Path(shutil.which(str(python)) or python).absolute()
         if not program.is_file():
@@ -50,7 +50,7 @@ def find_installed(python: Path | None, folder: Path | None, scratch: Path) -> I
         if found := _of_python(program, f"--python {python}", scratch):
             return found
         raise InputError(
-            f"--python {python}: {WHEEL} is not installed there, or that is no Python.\n"
+            f"--python {python}: {WHEEL} is not installed there, or it is not a Python.\n"
             "Name the Python that shows the fault, or leave --python out."
         )
     if folder:
@@ -78,7 +78,7 @@ def _likely_pythons() -> Iterator[tuple[Path, str]]:
 
 
 def find_with_dlls(python: Path | None, scratch: Path) -> tuple[Path, list[Path]] | None:
-    """A Python and each DirectML.dll in its packages, as in onnxruntime and torch-directml."""
+    """Find a Python whose packages, such as torch-directml, hold DirectML.dll, and those DLLs."""
     named = [Path(shutil.which(str(python)) or python).absolute()] if python else []
     for program in named or (program for program, _ in _likely_pythons()):
         sites = list(dict.fromkeys(site.resolve() for site in _sites(program, scratch)))
@@ -88,12 +88,6 @@ def find_with_dlls(python: Path | None, scratch: Path) -> tuple[Path, list[Path]
     return None
 
 
-def _sites(program: Path, scratch: Path) -> list[Path]:
-    return _search_path(program, scratch) or [
-        root / site for root in program.parents[:2] for site in _SITES[:2]
-    ]
-
-
 def _of_python(program: Path, where: str, scratch: Path) -> Installed | None:
     sites = _sites(program, scratch)
     # Only the first onnxruntime on the path is ever imported.
@@ -101,16 +95,17 @@ def _of_python(program: Path, where: str, scratch: Path) -> Installed | None:
     return _of_site(site, where, program) if site else None
 
 
-def _search_path(program: Path, scratch: Path) -> list[Path]:
-    """The sys.path of `program`, or nothing if it can't be run here."""
+def _sites(program: Path, scratch: Path) -> list[Path]:
+    """Return the sys.path of `program`, or its usual package folders if it can't be run here."""
+    usual = [root / site for root in program.parents[:2] for site in _SITES[:2]]
     with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
         log = Path(folder, "log")
         try:
             run_logged([program, "-B", "-c", _ASK], log, timeout=30)
         except OSError:
-            return []
+            return usual
         match = re.search(r"^sys\.path=(\[.*\])", read_log(log), re.MULTILINE)
-    return [Path(entry) for entry in json.loads(match[1]) if entry] if match else []
+    return [Path(entry) for entry in (json.loads(match[1]) if match else ()) if entry] or usual
 
 
 def _of_site(site: Path, where: str, python: Path | None) -> Installed | None:
@@ -135,9 +130,8 @@ def _of_folder(folder: Path, where: str) -> Installed | None:
     for place in filter(Path.is_dir, (folder / name for name in _NATIVE)):
         named = {file.name.lower(): file for file in place.iterdir()} | named
     if not (library := named.get("onnxruntime.dll")):
-        return (
-            Installed(where, None, False, dll, ()) if (dll := named.get("directml.dll")) else None
-        )
+        dll = named.get("directml.dll")
+        return Installed(where, None, False, dll, ()) if dll else None
     # A DLL beside onnxruntime.dll is found before one beside the exe.
     beside = [file for file in library.parent.iterdir() if file.name.lower() == "directml.dll"]
     place = beside[0] if beside else named.get("directml.dll", folder / "DirectML.dll")
@@ -145,7 +139,7 @@ def _of_folder(folder: Path, where: str) -> Installed | None:
 
 
 def _series(library: Path) -> Version | None:
-    """After the minor number, onnxruntime.dll's version holds a date and no patch number."""
+    """Return onnxruntime.dll's major and minor version. Its other numbers are a date."""
     try:
         return Version((*dll_version(library, "onnxruntime").numbers[:2], 0))
     except (OSError, UnusableDll):

@@ -1,10 +1,11 @@
-"""One isolated environment for each onnxruntime release, and a copy of it for each DLL."""
+"""Build an isolated environment for each onnxruntime release, and a copy of it for each DLL."""
 
 import shutil
 import sys
 import sysconfig
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from ..._util import files
@@ -50,11 +51,8 @@ class Sandboxes:
         self._checked: dict[Version, Sandbox] = {}
 
     def get(self, onnxruntime: Version) -> Sandbox:
-        if onnxruntime not in self._checked:
-            self._checked[onnxruntime] = self._find_or_build(onnxruntime)
-        return self._checked[onnxruntime]
-
-    def _find_or_build(self, onnxruntime: Version) -> Sandbox:
+        if onnxruntime in self._checked:
+            return self._checked[onnxruntime]
         provider = self._uv.provider
         ours, *others = (_folder_of(h, provider) / str(onnxruntime) for h in self._cache.homes)
         own = self._host.own_python(history.series_of(onnxruntime).pythons)
@@ -62,21 +60,20 @@ class Sandboxes:
         def whole(target: Path) -> bool:
             if not (_site_in(target) / _DLL.parent).is_dir() or not (own or _has_python(target)):
                 return False
-            if not is_sealed(target):  # a copy of a cache has other times, and may be whole
+            if not is_sealed(target):  # A copied cache has new file times, but may be intact.
                 if not matches_records(_site_in(target)):
                     return False
                 with suppress(OSError):
                     seal(target)
             return True
 
-        def build(target: Path) -> None:
-            self._build(target, onnxruntime, own[0] if own else None)
-
+        build = partial(self._build, onnxruntime, own[0] if own else None)
         folder = next(filter(whole, others), None)
         folder = folder or files.build_once(ours, build, self._progress, whole)
-        return Sandbox(onnxruntime, folder, own[1] if own else folder / _VENV_PYTHON)
+        sandbox = Sandbox(onnxruntime, folder, own[1] if own else folder / _VENV_PYTHON)
+        return self._checked.setdefault(onnxruntime, sandbox)
 
-    def _build(self, target: Path, onnxruntime: Version, hosts_python: int | None) -> None:
+    def _build(self, onnxruntime: Version, hosts_python: int | None, target: Path) -> None:
         package, libraries = self._uv.provider.package, self._uv.provider.libraries(onnxruntime)
         wanted = [f"{package}=={onnxruntime}", *_NUMPY, *libraries]
         size = "with up to 2 GB of NVIDIA's libraries" if libraries else "about 40 MB"
@@ -86,7 +83,7 @@ class Sandboxes:
                 if hosts_python:
                     self._uv.unpack(wanted, hosts_python, target / _SITE)
                 else:
-                    python = self._request(onnxruntime)
+                    python = self._python_request(onnxruntime)
                     self._uv.run("venv", "--no-project", "--python", python, target)
                     self._uv.install(wanted, "--python", target)
             if matches_records(_site_in(target)):
@@ -94,17 +91,17 @@ class Sandboxes:
             if last:
                 break
             files.remove(target)
-            self._uv.forget(wanted)  # the files are links into uv's cache
+            self._uv.remove_from_cache(wanted)  # The damaged files were links into uv's cache.
         raise MachineError(
             f"The files of {package} {onnxruntime} in the cache are damaged.\n"
-            "Run this once without --offline. If it happens again, ask what changes files there, "
-            "such as a virus scanner."
+            "Run this once without --offline. If it happens again, look for a program that "
+            "changes files in the cache, such as a virus scanner."
         )
 
-    def _request(self, onnxruntime: Version) -> str:
-        """This very Python if the wheel fits it. Otherwise uv finds one, or downloads one."""
+    def _python_request(self, onnxruntime: Version) -> str:
+        """Return this Python if the wheel fits it, or else a request for uv to find another."""
         minors = list(history.series_of(onnxruntime).pythons)
-        if self._uv.provider is not DIRECTML:  # the table holds only for its wheels
+        if self._uv.provider is not DIRECTML:  # The table describes only DirectML's wheels.
             minors = [minor for minor in minors if self._uv.newest(f"=={onnxruntime}", minor)]
         if not minors:
             raise MachineError(
@@ -118,9 +115,9 @@ class Sandboxes:
         return f"cpython->=3.{minors[0]},<3.{minors[-1] + 1}" + "-windows-x86_64" * on_windows
 
     def swapped(self, sandbox: Sandbox, dll: Dll) -> Path:
-        """A folder to put first on sys.path: onnxruntime, with `dll` beside its capi module.
+        """Return a folder for sys.path that holds a copy of onnxruntime with `dll` swapped in.
 
-        It is never changed once made, which is why no run can see another's DLL.
+        The folder is never changed once it is made, so no run can see another run's DLL.
         """
 
         def build(target: Path) -> None:
@@ -158,9 +155,8 @@ def _site_in(sandbox: Path) -> Path:
 
 
 def _has_python(venv: Path) -> bool:
-    """A venv stops working when the Python that it was made from is uninstalled."""
     if sys.platform != "win32":
-        return (venv / _VENV_PYTHON).exists()  # a link to it
+        return (venv / _VENV_PYTHON).exists()  # This is a link to the base Python.
     try:
         lines = (venv / "pyvenv.cfg").read_text("utf-8").splitlines()
     except OSError:

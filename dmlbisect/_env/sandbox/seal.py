@@ -1,4 +1,4 @@
-"""Notices damage to a folder of the cache, such as a file that a virus scanner took."""
+"""Detect damage to a folder of the cache, such as a file that a virus scanner removed."""
 
 import base64
 import csv
@@ -22,7 +22,7 @@ def seal(folder: Path) -> None:
 
 
 def is_sealed(folder: Path) -> bool:
-    """Whether each file still has the size and the time that it had."""
+    """Return whether each file still has the size and the time that `seal` recorded."""
     with suppress(OSError, ValueError, AttributeError):
         sealed = json.loads((folder / _SEAL).read_bytes())
         return all(_stamp(os.path.join(folder, name)) == was for name, was in sealed.items())
@@ -30,7 +30,7 @@ def is_sealed(folder: Path) -> bool:
 
 
 def matches_records(site: Path) -> bool:
-    """Whether each file has the hash that its wheel gives. This takes far longer."""
+    """Check each file against its wheel's RECORD, which is far slower than `is_sealed`."""
     wheels = list(site.glob("*.dist-info"))
     with suppress(OSError, ValueError, csv.Error):
         return bool(wheels) and all(_matches(site, wheel / "RECORD") for wheel in wheels)
@@ -38,7 +38,7 @@ def matches_records(site: Path) -> bool:
 
 
 def _matches(site: Path, record: Path) -> bool:
-    """Not by importlib.metadata, which leaves out the files that are missing."""
+    """Check the hashes in one RECORD. importlib.metadata would skip the missing files."""
     rows = filter(None, csv.reader(record.read_text("utf-8").splitlines()))
     hashes = {name: checksum for name, checksum, _ in rows if checksum and name[:2] != ".."}
     return bool(hashes) and all(

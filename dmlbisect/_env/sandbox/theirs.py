@@ -1,4 +1,4 @@
-"""Private copies of the user's packages and application, in which the DLL can be swapped."""
+"""Make private copies of the user's packages and application, to swap the DLL in them."""
 
 import shutil
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from pathlib import Path
 from ..._util import files
 from ..pe import machine_of
 
-# Nothing writes into these, so a link will do. Any other file has to be a copy.
+# Programs never write to these kinds of file, so they are hard-linked. Other files are copied.
 _BINARIES = {".dll", ".exe", ".pyd", ".onnx", ".pdb", ".lib"}
 
 
@@ -22,7 +22,7 @@ class PrivateCopy:
     def of(
         cls, original: Path, folder: Path, skip: Sequence[Path], *, application: bool
     ) -> "PrivateCopy":
-        """`skip` holds folders that may lie inside, and are left out."""
+        """Copy `original` to `folder`, leaving out .git and the subfolders in `skip`."""
 
         def copy(source: str, target: str) -> None:
             link = Path(source).suffix.lower() in _BINARIES
@@ -37,7 +37,7 @@ class PrivateCopy:
         slots = [file for file in folder.rglob("*") if file.name.lower() == "directml.dll"]
         slots = [slot for slot in slots if machine_of(slot) in ("x64", None)]
         if application and folder not in [slot.parent for slot in slots]:
-            slots.append(folder / "DirectML.dll")  # Windows looks beside the exe first
+            slots.append(folder / "DirectML.dll")  # Windows looks beside the exe first.
         return cls(original, folder, tuple(slots))
 
     def swap(self, dll: Path) -> None:

@@ -1,1 +1,1 @@
-"""Where DirectML releases come from."""
+"""List and download DirectML releases from feeds, folders and wheels."""

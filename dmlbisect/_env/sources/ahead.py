@@ -1,4 +1,4 @@
-"""Fetches the DLLs that a search is about to need, while a trial runs."""
+"""Prefetch the DLLs that a search is about to need, while a trial runs."""
 
 import threading
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from .catalog import Catalog
 
 
 class Prefetcher:
-    """One download at a time, since they would only share the line."""
+    """Download one DLL at a time, since parallel downloads would only share the bandwidth."""
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
@@ -24,7 +24,7 @@ class Prefetcher:
         with self._changed:
             self._wanted = [each for each in self._wanted if each != version]
             while self._busy == version:
-                self._changed.wait(0.1)  # in steps, for Ctrl-C on Windows
+                self._changed.wait(0.1)  # Short waits let Ctrl-C through on Windows.
         if problem := self._failed.pop(version, None):
             raise problem
         if version not in self._fetched:
@@ -32,17 +32,18 @@ class Prefetcher:
         return self._fetched[version]
 
     def expect(self, versions: Sequence[Version]) -> None:
-        """One of these comes next. A guess is not worth a whole package."""
+        """Prefetch the DLLs of which one is needed next."""
         with self._changed:
-            guess = len(versions) > 1 and self._catalog.costly
+            # Skip prefetching several candidates when the feed serves only whole packages.
+            skip = len(versions) > 1 and self._catalog.costly
             done = {*self._fetched, *self._failed, self._busy}
-            self._wanted = [] if guess else [each for each in versions if each not in done]
+            self._wanted = [] if skip else [each for each in versions if each not in done]
             if self._wanted and not self._thread:
                 self._thread = threading.Thread(target=self._work, daemon=True)
                 self._thread.start()
 
     def close(self) -> None:
-        """For when the network has been closed, which cuts a download short."""
+        """Stop prefetching. Close the HTTP session first, which aborts the current download."""
         self.expect(())
         if thread := self._thread:
             thread.join(5)
@@ -51,7 +52,7 @@ class Prefetcher:
         while version := self._take():
             try:
                 self._fetched[version] = self._catalog.fetch(version)
-            except Exception as problem:  # raised again if that DLL is needed
+            except Exception as problem:  # `fetch` raises it if that DLL is needed.
                 self._failed[version] = problem
 
     def _take(self) -> Version | None:

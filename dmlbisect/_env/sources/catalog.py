@@ -1,4 +1,4 @@
-"""The releases on offer, and fetching each of them through the cache."""
+"""List the releases that the sources offer, and fetch each of them through the cache."""
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -15,7 +15,7 @@ from .source import Fetched, Offer, Unavailable
 
 
 def loose(file: Path, source: str) -> Offer:
-    """The offer of a single file. It may be patched, so the cache never lists it as a release."""
+    """Offer a single file. It may be patched, so the cache never lists it as a release."""
     return Offer(dll_version(file), source, None, lambda _: Fetched(file))
 
 
@@ -46,24 +46,19 @@ class Catalog:
             )
 
     def fetch(self, version: Version) -> Dll:
-        """The DLL of `version`, from the first source that can give it."""
         return next(self.copies(version))
 
     def copies(self, version: Version, *, whole: bool = False) -> Iterator[Dll]:
-        """Each source's DLL of `version`. At the end, raises if a source failed.
-
-        With `whole`, no DLL is taken from a part of its package.
-        """
+        """Yield each source's DLL, then raise if any failed. `whole` forbids range requests."""
         problems = []
         for offer in self.offers[version]:
             try:
                 yield self._through_cache(offer, offer.fetch_whole if whole else None)
             except Unavailable as problem:
                 problems.append(problem)
-        if not problems:
-            return
-        passing = any(problem.passing for problem in problems)
-        raise Unavailable("; ".join(dict.fromkeys(map(str, problems))), passing=passing)
+        if problems:
+            passing = any(problem.passing for problem in problems)
+            raise Unavailable("; ".join(dict.fromkeys(map(str, problems))), passing=passing)
 
     def _through_cache(self, offer: Offer, whole: Callable[[Path], Fetched] | None) -> Dll:
         if offer.key is None:
@@ -86,7 +81,6 @@ class Catalog:
             dll = self._store.add(fetched.dll, offer.version, fetched.licence)
         if offer.key:
             name = str(offer.version)
-            self._store.remember(
-                Entry(offer.key, name, dll.sha256, offer.source, offer.published, fetched.check)
-            )
+            entry = Entry(offer.key, name, dll.sha256, offer.source, offer.published, fetched.check)
+            self._store.remember(entry)
         return dll

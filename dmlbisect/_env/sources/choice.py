@@ -1,4 +1,4 @@
-"""Turns --source and --offline into a list of offers."""
+"""Turn --source and --offline into a list of offers."""
 
 import os
 import re
@@ -26,29 +26,26 @@ _OLD_PUBLIC = re.compile(r"https?://(www\.)?nuget\.org/api/v2/?", re.IGNORECASE)
 def gather(
     names: Sequence[str], http: Http, uv: Uv, store: DllStore, progress: Progress
 ) -> list[Offer]:
-    """The offers of the sources `names`, or of the default one, in order of preference."""
+    """Return the offers of the named sources, or of the default one, in order of preference."""
     settings = cache(lambda: read_config(Path.cwd(), nuget.PUBLIC_FEED))
-    sources = [
-        source
-        for name in names or ["nuget"]
-        for source in (
-            [Wheels(uv, store, progress)]
-            if name == "pypi"
-            else _feeds(name, settings, http, progress)
-        )
-    ]
+    wheels = Wheels(uv, store, progress)
+    sources: list[Source] = []
+    for name in names or ["nuget"]:
+        sources += [wheels] if name == "pypi" else _feeds(name, settings, http, progress)
     if uv.offline:
         return _offline(sources, store, progress)
-    offers, problems = _ask(sources, progress)
+    offers, problems = _list_offers(sources, progress)
     if not offers and not names:
-        why = problems[0][1] if problems else "nuget.config leaves no source"
+        why = problems[0][1] if problems else "nuget.config enables no source"
         progress.say(f"NuGet can't be used ({why}). Going on with --source pypi.")
-        offers, more = _ask([Wheels(uv, store, progress)], progress)
+        offers, more = _list_offers([wheels], progress)
         problems = [] if offers else problems + more
-    _settle(offers, problems, progress)
+    _report_problems(offers, problems, progress)
     if not names or "nuget" in names:
         unpacked = user_packages(settings().settings.get("globalpackagesfolder"))
-        offers = (_ask([FolderFeed(unpacked)], progress)[0] if unpacked.is_dir() else []) + offers
+        offers = (
+            _list_offers([FolderFeed(unpacked)], progress)[0] if unpacked.is_dir() else []
+        ) + offers
     return offers
 
 
@@ -74,7 +71,7 @@ def _feeds(
     )
 
 
-def _ask(
+def _list_offers(
     sources: Sequence[Source], progress: Progress
 ) -> tuple[list[Offer], list[tuple[Source, str]]]:
     offers, problems = [], []
@@ -91,13 +88,15 @@ def _ask(
     return offers, problems
 
 
-def _settle(offers: list[Offer], problems: list[tuple[Source, str]], progress: Progress) -> None:
+def _report_problems(
+    offers: list[Offer], problems: list[tuple[Source, str]], progress: Progress
+) -> None:
     lines = [f"The source {source.name} can't be used: {why}." for source, why in problems]
     if offers:
         for line in lines:
             progress.say(f"{line} Going on without it.")
     elif not problems:
-        raise InputError("nuget.config leaves no source.\nEnable one there, or give --source pypi.")
+        raise InputError("nuget.config enables no source.\nEnable one, or give --source pypi.")
     elif all(isinstance(source, FolderFeed) for source, _ in problems):
         advice = "Give a folder that holds Microsoft.AI.DirectML.VERSION.nupkg files."
         raise InputError("\n".join([*lines, advice]))
@@ -107,8 +106,8 @@ def _settle(offers: list[Offer], problems: list[tuple[Source, str]], progress: P
 
 
 def _offline(sources: Sequence[Source], store: DllStore, progress: Progress) -> list[Offer]:
-    """The folders among `sources`, then the cache, with what `sources` put there first."""
-    offers, _ = _ask([s for s in sources if isinstance(s, FolderFeed)], progress)
+    """Return the offers of local folders, then the cached DLLs, those from `sources` first."""
+    offers, _ = _list_offers([s for s in sources if isinstance(s, FolderFeed)], progress)
     named = tuple(source.name for source in sources)
     offers += [
         Offer(Version.parse(e.version), e.source, e.key, _damaged, e.published)

@@ -1,4 +1,4 @@
-"""Reads the nuget.config files that apply to a folder: their sources, log-ins and proxy."""
+"""Read the sources, log-ins and proxy from the nuget.config files that apply to a folder."""
 
 import os
 import re
@@ -17,12 +17,10 @@ from ..._util.text import decoded, one_line
 from .dpapi import decrypt
 from .http import Login
 
-PUBLIC = "nuget.org"
-
 
 @dataclass
 class NuGetConfig:
-    """Names are in lower case, since NuGet ignores their case."""
+    """All keys are stored in lower case, since NuGet ignores their case."""
 
     sources: dict[str, str]
     disabled: dict[str, str] = field(default_factory=dict)
@@ -58,7 +56,7 @@ class NuGetConfig:
 
 
 def read_config(folder: Path, public_feed: str) -> NuGetConfig:
-    config = NuGetConfig({PUBLIC: public_feed})
+    config = NuGetConfig({"nuget.org": public_feed})
     for file in _files(folder):
         for section in _parse(file):
             match _tag(section):
@@ -74,7 +72,7 @@ def read_config(folder: Path, public_feed: str) -> NuGetConfig:
 
 
 def _files(folder: Path) -> Iterator[Path]:
-    """Each goes before those that overrule it: the machine's, the user's, then down to `folder`."""
+    """Yield the files by rising priority: the machine's, the user's, then down to `folder`."""
     for root in filter(None, [os.environ.get("PROGRAMFILES(X86)")]):
         yield from sorted(Path(root, "NuGet", "Config").glob("*.config"))
     for each in [user_folder(), *reversed(folder.parents), folder]:
@@ -95,9 +93,8 @@ def _parse(file: Path) -> ElementTree.Element:
         # Editors change a file's encoding, and leave its declaration as it was.
         return ElementTree.fromstring(decoded(file.read_bytes()).strip() or "<configuration/>")
     except ElementTree.ParseError as error:
-        raise InputError(
-            f"{file} is not well-formed XML ({one_line(str(error))}).\n{advice}"
-        ) from None
+        problem = one_line(str(error))
+        raise InputError(f"{file} is not well-formed XML ({problem}).\n{advice}") from None
 
 
 def _tag(element: ElementTree.Element) -> str:
@@ -106,7 +103,7 @@ def _tag(element: ElementTree.Element) -> str:
 
 
 def _apply(section: ElementTree.Element, entries: dict[str, str], base: Path | None = None) -> None:
-    """With a `base`, values that are no URLs are paths from there."""
+    """Apply a section to `entries`. With a `base`, resolve values other than URLs against it."""
     for element in section:
         given = {name.lower(): value for name, value in element.attrib.items()}
         key = given.get("key", "").strip().lower()

@@ -1,7 +1,6 @@
-"""Passwords that NuGet has encrypted for this Windows user."""
+"""Decrypt the passwords that NuGet has encrypted for this Windows user."""
 
 import base64
-import binascii
 import ctypes
 import sys
 
@@ -13,15 +12,15 @@ class Blob(ctypes.Structure):
 
     @classmethod
     def of(cls, content: bytes) -> "Blob":
-        """`content` has to outlive it."""
+        """Point to `content`, which has to outlive the blob."""
         return cls(len(content), ctypes.cast(ctypes.c_char_p(content), ctypes.c_void_p))
 
 
 def decrypt(text: str) -> str | None:
-    """None if it is another user's, or this is not Windows."""
+    """Return the password, or None if another user encrypted it or this is not Windows."""
     try:
         secret = base64.b64decode(text)
-    except (binascii.Error, ValueError):
+    except ValueError:
         return None
     if sys.platform != "win32" or not secret:
         return None

@@ -1,4 +1,4 @@
-"""A folder of packages: a flat or hierarchical feed, or NuGet's own unpacked packages."""
+"""Read releases from a flat or hierarchical folder feed, or from NuGet's unpacked packages."""
 
 import os
 from collections.abc import Iterator
@@ -34,11 +34,9 @@ class FolderFeed:
             if top.name.lower() != PACKAGE or not top.is_dir():
                 continue
             for folder in sorted(filter(Path.is_dir, top.iterdir())):
-                dll, licence = folder / DLL_MEMBERS[0], folder / LICENCE
+                dll = folder / DLL_MEMBERS[0]
                 if dll.is_file() and (version := Version.find(folder.name)):
-                    unpacked = Fetched(dll, licence if licence.is_file() else None)
-                    fetch = partial(_as_it_is, unpacked)
-                    yield Offer(version, self.name, _key(dll), fetch)
+                    yield Offer(version, self.name, _key(dll), partial(_unpacked, dll, folder))
                 yield from self._packages_in(folder)
 
     def _packages_in(self, folder: Path) -> Iterator[Offer]:
@@ -49,11 +47,12 @@ class FolderFeed:
                 yield Offer(version, self.name, _key(file), partial(unpack, file))
 
 
-def _as_it_is(fetched: Fetched, _: Path) -> Fetched:
-    return fetched
+def _unpacked(dll: Path, package: Path, _: Path) -> Fetched:
+    licence = package / LICENCE
+    return Fetched(dll, licence if licence.is_file() else None)
 
 
 def _key(file: Path) -> str:
-    """Unlike a feed's package, a file can change under its name."""
+    """Return a cache key that includes the file's size and time, since a local file can change."""
     state = file.stat()
     return files.text_digest(file, state.st_size, state.st_mtime_ns)

@@ -1,4 +1,4 @@
-"""GET requests, with retries."""
+"""Send GET requests, and retry those that fail temporarily."""
 
 import copy
 import io
@@ -19,20 +19,18 @@ from requests.auth import HTTPBasicAuth
 from ..._util import limits, text
 from ..._util.impostors import is_web_page
 from ..._util.progress import Progress
-from .network import SystemTrust, in_words, retry_after
+from .network import SystemTrust, describe_error, retry_after
 from .source import Unavailable
 
 T = TypeVar("T")
 
-# urllib3's Retry ends once the headers are in, and a package is usually cut in its body.
+# urllib3's Retry covers only the headers, but a download usually breaks off in the body.
 _PAUSES = (0.5, 1, 2, 4)
 _LONGEST_PAUSE = 300
-_TIMEOUT = (10, 60)  # to connect, and between pieces
+_TIMEOUT = (10, 60)  # seconds to connect, and seconds between chunks
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,12})-(\d{1,12})/(\d{1,12})")
 _LOG_IN = "; check its user name and password in nuget.config"
-_PASSING = {408, 429, 500, 502, 503, 504}
-
-
+_TEMPORARY_STATUSES = {408, 429, 500, 502, 503, 504}
 Login = tuple[str, str]
 
 
@@ -50,7 +48,7 @@ class Http:
         self._proxy: str | None = None
 
     def for_feed(self, url: str, login: Login | None, proxy: str | None) -> "Http":
-        """The log-in goes only to the feed's own scheme, host and port."""
+        """Return a client that sends the log-in only to the feed's own scheme, host and port."""
         other = copy.copy(self)
         in_url = requests.utils.get_auth_from_url(url) if _origin(url) else ("", "")
         other._login = in_url if any(in_url) else login
@@ -58,7 +56,7 @@ class Http:
         return other
 
     def close(self) -> None:
-        """Also ends a download in another thread."""
+        """Close the session, and abort any download in another thread."""
         self._closed.set()
         self._session.close()
 
@@ -74,7 +72,7 @@ class Http:
         self._get(url, partial(self._save, target, what))
 
     def size_or_download(self, url: str, target: Path, what: str) -> int | None:
-        """The file's size, if the server gives ranges of it. If it doesn't, it is downloaded."""
+        """Return the file's size if the server supports ranges, or else download the file."""
 
         def read(response: requests.Response) -> int | None:
             if response.status_code != 206:
@@ -87,23 +85,19 @@ class Http:
         return self._get(url, read, range(1))
 
     def part(self, url: str, span: range, what: str | None = None) -> bytes:
-        """With `what`, its progress is shown."""
+        """Download a range of bytes, and show its progress if `what` names it."""
 
         def read(response: requests.Response) -> bytes:
             said = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
             if response.status_code != 206 or not said or int(said[1]) != span.start:
-                raise Unavailable("the feed sends another range than was asked for")
+                raise Unavailable("the feed sends a different range than the one requested")
             self._save(buffer := io.BytesIO(), what, response, len(span))
             return buffer.getvalue()
 
         return self._get(url, read, span)
 
     def _save(
-        self,
-        target: Path | BinaryIO,
-        what: str | None,
-        response: requests.Response,
-        limit: int | None = None,
+        self, target: Path | BinaryIO, what: str | None, response: requests.Response, limit: int = 0
     ) -> None:
         size = _length(response)
         label = f"{what} ({text.size(size)})" if size else str(what)
@@ -113,11 +107,11 @@ class Http:
         ):
             for piece in _body(response, limit or limits.PACKAGE):
                 if self._closed.is_set():
-                    raise Unavailable("the download was given up", passing=True)
+                    raise Unavailable("the download was cancelled", passing=True)
                 advance(file.write(piece))
 
     def _request(self, url: str, span: range | None) -> requests.Response:
-        """requests itself drops the log-in when a redirect leads elsewhere."""
+        """Send one request. requests drops the log-in if a redirect leads to another host."""
         login = self._login if _origin(url) == self._home else None
         auth = HTTPBasicAuth(login[0].encode(), login[1].encode()) if login else None
         through = self._proxy and not requests.utils.should_bypass_proxies(url, None)
@@ -141,15 +135,15 @@ class Http:
                     if response.ok:
                         return read(response)
                     problem = f"answered {response.status_code} {response.reason}"
-                    if response.status_code not in _PASSING:
-                        barred = response.status_code in (401, 403, 407)
-                        words = text.one_line(f"{url} {problem}") + _LOG_IN * barred
-                        raise Unavailable(words, passing=barred, final=response.status_code == 404)
+                    if response.status_code not in _TEMPORARY_STATUSES:
+                        denied = response.status_code in (401, 403, 407)
+                        words = text.one_line(f"{url} {problem}") + _LOG_IN * denied
+                        raise Unavailable(words, passing=denied, final=response.status_code == 404)
                     asked = retry_after(response)
             except requests.RequestException as error:
-                problem = in_words(error)
+                problem = describe_error(error)
                 if not self._answered:
-                    next(pauses, None)  # give up sooner on a network that is simply not there
+                    next(pauses, None)  # Give up sooner if no server has ever answered.
             pause = None if self._closed.is_set() else next(pauses, None)
             if pause is None or asked > _LONGEST_PAUSE:
                 wait = f", and asks for a wait of {asked:.0f} s" if asked else ""
@@ -179,7 +173,6 @@ def _body(response: requests.Response, limit: int) -> Iterator[bytes]:
             raise Unavailable(f"{where} answered with a web page, such as a log-in", passing=True)
         count += len(piece)
         if max(count, _length(response) or 0) > limit:
-            raise Unavailable(
-                f"{where} sends more than the limit of {text.size(limit)}", final=True
-            )
+            why = f"{where} sends more than the limit of {text.size(limit)}"
+            raise Unavailable(why, final=True)
         yield piece

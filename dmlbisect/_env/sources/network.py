@@ -1,4 +1,4 @@
-"""What the network's answers mean, and whose certificates are trusted."""
+"""Interpret network errors and headers, and choose the certificates to trust."""
 
 import ssl
 from datetime import datetime, timezone
@@ -9,11 +9,11 @@ from typing import Any
 import requests
 from requests.adapters import HTTPAdapter
 
-_TRUST = "; add its authority to the system's, or name that in REQUESTS_CA_BUNDLE"
+_TRUST = "; add its authority to the system's certificates, or to REQUESTS_CA_BUNDLE"
 
 
 class SystemTrust(HTTPAdapter):
-    """Trusts the system's certificates too, which is where a company puts its own."""
+    """Trust the system's certificate store too, where a company installs its own authority."""
 
     @cached_property
     def _context(self) -> ssl.SSLContext:
@@ -36,7 +36,7 @@ def retry_after(response: requests.Response) -> float:
         return 0
 
 
-def in_words(error: requests.RequestException) -> str:
+def describe_error(error: requests.RequestException) -> str:
     kinds = (
         (requests.exceptions.SSLError, f"has a certificate that is not trusted here{_TRUST}"),
         (requests.exceptions.ProxyError, "can't be reached through the proxy"),
@@ -45,6 +45,6 @@ def in_words(error: requests.RequestException) -> str:
         (requests.ConnectionError, "can't be reached"),
         (ValueError, "is not a valid address"),
     )
-    if "timed out" in str(error):  # a stall in the body comes as a ConnectionError
+    if "timed out" in str(error):  # requests reports a stalled body as a ConnectionError.
         return "timed out"
     return next((words for kind, words in kinds if isinstance(error, kind)), "can't be read")

@@ -1,7 +1,8 @@
-"""A NuGet V3 feed."""
+"""List and download releases from a NuGet V3 feed."""
 
 import base64
 import hashlib
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +20,7 @@ from .source import PACKAGE, Fetched, Offer, Unavailable
 
 PUBLIC_FEED = "https://api.nuget.org/v3/index.json"
 _FILE = "package.nupkg"
-# Only the first of these has SemVer 2 packages.
+# Only the first of these resources lists SemVer 2 packages.
 _REGISTRATIONS = [f"RegistrationsBaseUrl{v}" for v in ("/3.6.0", "/3.4.0", "", "/3.0.0-rc")]
 
 
@@ -44,7 +45,7 @@ class _Versions(BaseModel):
 
 
 class _Entry(BaseModel):
-    """A catalog entry. A registration holds a summary; the hash is only in the whole one."""
+    """A registration holds a summary of each catalog entry. Only the full entry has the hash."""
 
     url: str | None = Field(None, alias="@id")
     version: str = ""
@@ -56,7 +57,7 @@ class _Entry(BaseModel):
 
     @property
     def date(self) -> str | None:
-        """An unlisted version is "published" in 1900."""
+        """Return the release date, ignoring the year 1900 that marks an unlisted version."""
         return next((d[:10] for d in (self.published, self.created) if d and d > "1901"), None)
 
 
@@ -98,7 +99,7 @@ class NuGetFeed:
             pages = self._http.json(f"{base}/index.json", _Registration).items
             pages = [self._http.json(p.url, _Page) if p.items is None else p for p in pages]
         except Unavailable as problem:
-            self._progress.say(f"No dates or hashes from {self.name}: {problem}.")
+            self._progress.say(f"The feed {self.name} gives no dates or hashes: {problem}.")
             return {}
         return {Version.find(x.entry.version): x.entry for page in pages for x in page.items or []}
 
@@ -106,17 +107,14 @@ class NuGetFeed:
         listed = entry.listed is not False and not (entry.published or "").startswith("1900")
         date = entry.date
         if date is None and not listed:
-            try:
-                date = self._whole(entry).date
-            except Unavailable:
-                date = None
+            with suppress(Unavailable):
+                date = self._full_entry(entry).date
         about = f"{base}/{version}/{PACKAGE}.{version}.nupkg", f"DirectML {version}", entry
         fetch, whole = partial(self._fetch, *about), partial(self._fetch_whole, *about)
         key = files.text_digest(self.name, version)
         return Offer(version, self.name, key, fetch, date, listed, whole)
 
-    def _whole(self, entry: _Entry) -> _Entry:
-        """The whole entry, on feeds that have one."""
+    def _full_entry(self, entry: _Entry) -> _Entry:
         try:
             return self._http.json(entry.url, _Entry) if entry.url and not entry.hash else entry
         except Unavailable as problem:
@@ -131,12 +129,12 @@ class NuGetFeed:
             if problem.passing or problem.final:
                 raise
             files.remove(folder / _FILE)
-            size = None  # it may be only the range that the server refuses
+            size = None  # The server may refuse only the range request.
         part = unpack_ranges(self._http, url, size, folder, what) if size else None
         return part or self._fetch_whole(url, what, entry, folder)
 
     def _fetch_whole(self, url: str, what: str, entry: _Entry, folder: Path) -> Fetched:
-        entry, package = self._whole(entry), folder / _FILE
+        entry, package = self._full_entry(entry), folder / _FILE
         algorithm = (entry.algorithm or "sha512").lower()
         for _ in range(2):
             if not package.exists():

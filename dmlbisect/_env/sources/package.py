@@ -1,4 +1,4 @@
-"""Takes the x64 DLL and its licence out of a NuGet package."""
+"""Extract the x64 DLL and its licence from a NuGet package."""
 
 import shutil
 import zipfile
@@ -20,7 +20,7 @@ DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 def unpack(package: Path | IO[bytes], folder: Path, check: str = "crc32") -> Fetched:
     try:
         with ZipFile(package) as archive:
-            dll, licence = wanted_members(archive)
+            dll, licence = dll_and_licence(archive)
             if not dll:
                 raise Unavailable(f"the package has no {DLL_MEMBERS[0]}", final=True)
             file = _extract(archive, dll, folder / "DirectML.dll")
@@ -30,8 +30,7 @@ def unpack(package: Path | IO[bytes], folder: Path, check: str = "crc32") -> Fet
     return Fetched(file, terms, check)
 
 
-def wanted_members(archive: ZipFile) -> list[ZipInfo | None]:
-    """The DLL and the licence."""
+def dll_and_licence(archive: ZipFile) -> list[ZipInfo | None]:
     members = {m.filename.replace("\\", "/").lower(): m for m in archive.infolist()}
     return [
         next((members[name.lower()] for name in names if name.lower() in members), None)

@@ -1,4 +1,4 @@
-"""Reads the DLL and its licence out of a package on a server, and nothing else of it."""
+"""Read only the DLL and its licence from a package on a server, with range requests."""
 
 import io
 import zipfile
@@ -7,15 +7,13 @@ from pathlib import Path
 from ..._util import limits
 from ..cache.dlls import RANGED
 from .http import Http
-from .package import DAMAGE, unpack, wanted_members
+from .package import DAMAGE, dll_and_licence, unpack
 from .source import Fetched, Unavailable
 
-_TAIL = 1 << 17  # holds a zip's last record, and mostly its whole directory
+_TAIL = 1 << 17  # These bytes hold a zip's last record, and usually its whole directory.
 
 
-class _Remote(io.RawIOBase):
-    """What is read and has not been fetched is fetched then."""
-
+class _RemoteFile(io.RawIOBase):
     def __init__(self, http: Http, url: str, size: int) -> None:
         self._http, self._url, self._size = http, url, size
         self._parts: dict[range, bytes] = {}
@@ -46,8 +44,8 @@ class _Remote(io.RawIOBase):
 
 
 def unpack_ranges(http: Http, url: str, size: int, folder: Path, what: str) -> Fetched | None:
-    """None if the whole package is to be taken: if the ranges fail, or would save little."""
-    remote = _Remote(http, url, size)
+    """Extract the DLL by range requests, or return None if they fail or would save little."""
+    remote = _RemoteFile(http, url, size)
     try:
         remote.fetch(range(max(0, size - _TAIL), size))
         with zipfile.ZipFile(remote) as archive:
@@ -56,7 +54,7 @@ def unpack_ranges(http: Http, url: str, size: int, folder: Path, what: str) -> F
                 range(m.header_offset, min(s for s in starts if s > m.header_offset))
                 if m
                 else range(0)
-                for m in wanted_members(archive)
+                for m in dll_and_licence(archive)
             )
         if 2 * len(dll) > size:
             return None

@@ -1,4 +1,4 @@
-"""The interface that every source of releases has."""
+"""Define the interface that every source of releases implements."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,13 +11,10 @@ PACKAGE = "microsoft.ai.directml"
 
 
 class Unavailable(Exception):
-    """A release can't be had from a source. `passing` means that a later try may work,
-    and `final` that no other way of reading the package would.
-    """
-
     def __init__(self, reason: str, *, passing: bool = False, final: bool = False) -> None:
         super().__init__(reason)
-        self.passing, self.final = passing, final
+        self.passing = passing  # whether a later attempt may succeed
+        self.final = final  # whether every other way of reading the package would fail too
 
 
 @dataclass(frozen=True)
@@ -30,20 +27,17 @@ class Fetched:
 
 @dataclass(frozen=True)
 class Offer:
-    """One release, as one source has it."""
-
     version: Version
     source: str
-    key: str | None  # its name in the cache's index; None for a file that is no release
-    fetch: Callable[[Path], Fetched]  # is given an empty folder to work in
+    key: str | None  # the name in the cache's index, or None for a single file
+    fetch: Callable[[Path], Fetched]  # It is given an empty folder to work in.
     published: str | None = None
     listed: bool = True
-    fetch_whole: Callable[[Path], Fetched] | None = None  # where `fetch` may read only a part
+    fetch_whole: Callable[[Path], Fetched] | None = None  # It is set if `fetch` may use ranges.
 
 
 class Source(Protocol):
-    @property
-    def name(self) -> str: ...
+    name: str
 
     def offers(self) -> list[Offer]:
-        """Raises `Unavailable` if the source can't be listed."""
+        """List the source's releases, or raise `Unavailable`."""

@@ -1,4 +1,4 @@
-"""The DLLs inside onnxruntime-directml wheels, from the user's package index."""
+"""Offer the DLLs inside the onnxruntime-directml wheels on the user's package index."""
 
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +25,7 @@ class Wheels:
         self._progress = progress
 
     def offers(self) -> list[Offer]:
-        """One wheel for each DLL. The table says which, and the fetch checks that it is so."""
+        """Offer one wheel for each DLL in the table. The DLL's version is checked on download."""
         last = history.SERIES[-1]
         asked = [(series.requirement, series.pythons[0]) for series in history.SERIES]
         asked.append((f">=1.{last.minor + 1}", last.pythons[-1]))
@@ -38,7 +38,7 @@ class Wheels:
                 if wheel
             }
             if newer:
-                offer = self._look_inside(newer, last.pythons[-1])
+                offer = self._download_and_offer(newer, last.pythons[-1])
                 found.setdefault(offer.version, offer)
         except MachineError as error:
             raise Unavailable(str(error).splitlines()[0], passing=True) from None
@@ -47,8 +47,7 @@ class Wheels:
     def _offer(self, version: Version, wheel: Version, python: int) -> Offer:
         return Offer(version, f"pypi ({wheel})", _key(wheel), partial(self._fetch, wheel, python))
 
-    def _look_inside(self, wheel: Version, python: int) -> Offer:
-        """The offer of a wheel that is newer than the table."""
+    def _download_and_offer(self, wheel: Version, python: int) -> Offer:
         if not (dll := self._store.recall(_key(wheel))):
             with tempfile.TemporaryDirectory(dir=self._uv.scratch) as folder:
                 file = self._fetch(wheel, python, Path(folder)).dll
@@ -57,9 +56,8 @@ class Wheels:
                 except UnusableDll as problem:
                     raise Unavailable(f"the DLL of {WHEEL} {wheel} {problem}") from None
             source = f"pypi ({wheel})"
-            self._store.remember(
-                Entry(_key(wheel), str(dll.version), dll.sha256, source, None, "crc32")
-            )
+            entry = Entry(_key(wheel), str(dll.version), dll.sha256, source, None, "crc32")
+            self._store.remember(entry)
         return self._offer(dll.version, wheel, python)
 
     def _fetch(self, wheel: Version, python: int, folder: Path) -> Fetched:

@@ -1,1 +1,1 @@
-"""The host for Linux: Wine on a software Vulkan device."""
+"""Run DirectML on Linux, through Wine on a software Vulkan device."""

@@ -1,4 +1,4 @@
-"""The bubblewrap command that enters the host's Debian root."""
+"""Build the bubblewrap command that enters the host's Debian root."""
 
 import os
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ _ENVIRONMENT = {
 def enter(
     root: Path, script: str, mounts: Mapping[str, Path], *, writable: bool = False
 ) -> list[str]:
-    """Runs `script` with no network. All that it starts ends with it, or with this process."""
+    """Return a command that runs `script` offline. Its processes end with it or with dmlbisect."""
     command = ["bwrap", "--bind" if writable else "--ro-bind", str(root), "/"]
     command += ["--dev", "/dev", "--proc", "/proc", "--ro-bind", "/sys", "/sys"]
     command += ["--tmpfs", "/run", "--tmpfs", "/tmp", "--chdir", "/"]

@@ -1,4 +1,4 @@
-"""A script that installs a Windows Python from conda-forge with py-rattler."""
+"""Install a Windows Python from conda-forge. The set-up runs this file as a script."""
 
 import asyncio
 import sys

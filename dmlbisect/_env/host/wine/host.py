@@ -1,4 +1,4 @@
-"""The host for Linux."""
+"""Run the worker through Wine, on Linux."""
 
 import os
 from collections.abc import Sequence
@@ -15,9 +15,7 @@ from .setup import PYTHONS, Installer
 
 _LIMITS = (
     HostLimit(("80004005", "Failed to compile shader"), "vkd3d can't compile one of the shaders"),
-    HostLimit(
-        ("wine: Call from", "unimplemented function"), "Wine lacks a function that was called"
-    ),
+    HostLimit(("wine: Call from", "unimplemented function"), "Wine lacks a required function"),
 )
 _PARTS = (
     f"{WINE_LIB}/x86_64-unix/ntdll.so",
@@ -48,9 +46,7 @@ class WineHost:
 
     def prepare(self) -> HostFacts:
         if missing := self.missing():
-            self._progress.say(
-                f"On Linux, DirectML runs through Wine. Installing, once: {missing}."
-            )
+            self._progress.say(f"DirectML needs Wine on Linux. This installs, once, {missing}.")
             self.setup.install()
         parts = [self.setup.root / part.lstrip("/") for part in _PARTS]
         build = files.text_digest(*(files.digest(part) for part in parts if part.is_file()))
@@ -61,7 +57,7 @@ class WineHost:
             caveat="This ran through Wine on a software device, which shows faults in DirectML's "
             "own logic and is blind to faults of a GPU driver.",
             real_adapter="Mesa lavapipe (software, through Wine)",
-            oldest_directml="1.8.0",  # older ones call a function of Cabinet.dll that Wine lacks
+            oldest_directml="1.8.0",  # Older DLLs call a Cabinet.dll function that Wine lacks.
         )
 
     def own_python(self, minors: range) -> tuple[int, Path]:
@@ -78,7 +74,7 @@ class WineHost:
             self._session.start(program, arguments, log)
             code = self._session.wait(timeout)
         finally:
-            # Ending the session ends every process in it. After a crash it isn't trusted either.
+            # Ending the session kills a hung process, and discards any state that a crash left.
             if code != 0:
                 self.close()
         return code

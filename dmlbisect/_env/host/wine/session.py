@@ -1,4 +1,4 @@
-"""A running Wine with its display, which starts one Windows process after another."""
+"""Keep Wine and its display running, and start one Windows process after another in it."""
 
 import os
 import select
@@ -40,12 +40,12 @@ while IFS= read -r line; do eval "$line" </dev/null; echo $?; done
 
 
 def windows_path(path: Path) -> str:
-    """The machine's own files are on drive H. Only the last part of `path` may be a link."""
+    """Return `path` on Wine's drive H, resolving links in every part but the last."""
     return extended("H:" + str(path.parent.resolve() / path.name).replace("/", "\\"))
 
 
 class WineSession:
-    """Wine starts in the background, and only `wait` waits for it."""
+    """Wine starts in the background, and only `wait` blocks until it is ready."""
 
     def __init__(self, setup: Path, root: Path) -> None:
         command = enter(root, _SCRIPT, {_OUTSIDE: Path("/"), "/run/setup": setup})
@@ -59,15 +59,14 @@ class WineSession:
         line = f"cd {shlex.quote(os.path.dirname(inside))} && {command} >{shlex.quote(inside)} 2>&1"
         if "\n" in line:
             raise MachineError(
-                "Windows has no name for a path that holds a line break.\n"
+                "Windows can't use a path that holds a line break.\n"
                 "Name another folder with --cache."
             )
         assert self._tree.process.stdin
-        with suppress(BrokenPipeError):  # `wait` says what happened
+        with suppress(BrokenPipeError):  # `wait` reports that Wine has ended.
             self._tree.process.stdin.write(os.fsencode(line + "\n"))
 
     def wait(self, timeout: float) -> int | None:
-        """The exit code of the process that was started last, or None if it still runs."""
         if not self._ready and not self._line(timeout=180):
             raise MachineError(
                 f"Wine did not start: {one_line(read_log(Path(self._log.name)))}\n"

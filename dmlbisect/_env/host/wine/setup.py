@@ -1,4 +1,4 @@
-"""Builds the Wine host in one folder: a Debian root, the bridge, a prefix and Windows Pythons."""
+"""Build the Wine host in one folder: a Debian root, the bridge, a prefix and Windows Pythons."""
 
 import os
 import shutil
@@ -18,8 +18,8 @@ from . import tools
 from .container import WINE_LIB, enter
 
 PYTHONS = (11, 10)
-_RATTLER = "py-rattler==0.30.*"  # its API changes between minor releases
-_DISK_SPACE = 4_000_000_000  # at the peak, while the packages are unpacked
+_RATTLER = "py-rattler==0.30.*"  # Its API changes between minor releases.
+_DISK_SPACE = 4_000_000_000  # Disk use peaks while the packages are unpacked.
 # Debian unstable has the vkd3d 2 that compiles DXIL, the shader format of DirectML 1.13 and later.
 # libc-bin has the UTF-8 locale, without which Wine finds no file whose name is not ASCII.
 _PACKAGES = (
@@ -51,7 +51,6 @@ class Installer:
         return self.folder / f"python3.{minor}" / "python.exe"
 
     def missing(self) -> str | None:
-        """What `install` would do, in words."""
         packages = self._system_packages()
         system = f"the system packages {', '.join(packages)} (apt-get, about 1 MB)"
         if not self._steps():
@@ -96,13 +95,13 @@ class Installer:
 
     def _build_prefix(self, prefix: Path) -> None:
         _run("making the Wine prefix", enter(self.root, _PREFIX, {"/run/prefix": prefix}), 300)
-        # A session makes its own. This one links to "/", which no clean-up should ever follow.
+        # Each session makes its own dosdevices. This one links to "/", a danger to any clean-up.
         files.remove(prefix / "dosdevices")
 
     def _build_python(self, minor: int, target: Path) -> None:
         library = files.build_once(self._rattler, _fetch_rattler, self._progress) / "site"
         script = Path(__file__).with_name("fetch_python.py")
-        command = [sys.executable, "-I", script, library, f"3.{minor}", target]
+        command: list[str | Path] = [sys.executable, "-I", script, library, f"3.{minor}", target]
         _run(f"fetching Windows Python 3.{minor} from conda-forge", command, 3600)
 
 
@@ -116,7 +115,7 @@ def _build_root(root: Path) -> None:
     _run("fetching Debian's packages", [*command, f"--include={_PACKAGES}", "sid", str(root)], 7200)
     wine = root / WINE_LIB.lstrip("/")
     files.remove(wine / "i386-windows")
-    # The one package script that matters: Wine's zlib is MinGW's, marked as built in.
+    # Do the work of the one package script that matters: mark MinGW's zlib as built into Wine.
     zlib = root / "usr/x86_64-w64-mingw32/lib/zlib1.dll"
     if zlib.is_file():
         marked = bytearray(zlib.read_bytes())
