@@ -35,7 +35,7 @@ def install_wheel(site, wheel, dll=None):
         files.remove(old)
     (site / f"onnxruntime_directml-{wheel}.dist-info").mkdir()
     (capi.parent / "__init__.py").write_text(f'__version__ = "{wheel}"\n')
-    shipped = history.series_of(Version.parse(wheel)).directml
+    shipped = history.series_of(Version.of_wheel(wheel)).directml
     files.write(capi / "DirectML.dll", dll or stand_in(str(shipped)))
     rows = []
     for name in ("onnxruntime/__init__.py", "onnxruntime/capi/DirectML.dll"):
@@ -80,7 +80,7 @@ class Machine:
         self.behave.update(zip(RELEASES, letters.split(), strict=True))
 
     def _newest(self, wanted):
-        return max(map(Version.parse, SpecifierSet(wanted).filter(self.wheels)), default=None)
+        return max(map(Version.of_wheel, SpecifierSet(wanted).filter(self.wheels)), default=None)
 
     def _unpack(self, wanted, site):
         self.unpacked.append(wanted[0].partition("==")[2])
@@ -105,10 +105,10 @@ class Machine:
         pass
 
     def spawn(self, program, arguments, log):
-        return _Standing(self, program, log.parent)
+        return _PersistentWorker(self, program, log.parent)
 
-    def run(self, program, arguments, log, timeout, standing=False):
-        job = {**json.loads((log.parent / JOB).read_text()), "standing": standing}
+    def run(self, program, arguments, log, timeout, persistent=False):
+        job = {**json.loads((log.parent / JOB).read_text()), "standing": persistent}
         report = Report(stage="done", adapters=self.adapters)
         if program.is_absolute():  # the user's own
             job["paths"].append(program.parents[1] / "Lib" / "site-packages")
@@ -183,14 +183,14 @@ def _error(place):
     return rf"E:\src\{place}\x.pyd!0000: Exception(3) tid(1c) 80070057 Falscher Parameter."
 
 
-class _Standing:
+class _PersistentWorker:
     def __init__(self, machine, program, home):
         self._machine, self._program, self._home, self._next = machine, program, home, 0
 
     def wait(self, timeout):
         while (folder := self._home / str(self._next)).is_dir():
             self._next += 1
-            if self._machine.run(self._program, [], folder / "log", 0, standing=self._next > 2):
+            if self._machine.run(self._program, [], folder / "log", 0, persistent=self._next > 2):
                 return 0xC0000005
             (folder / DONE).touch()
         return None
