@@ -16,7 +16,7 @@ import psutil
 _CLOCKED = """
 import atexit, json, sys, time
 from dmlbisect._commands.cli.main import main
-from dmlbisect._run import workspace
+from dmlbisect._env import workspace
 seconds, choose = [], workspace.host_for_this_machine
 def clocked(*given):
     host = choose(*given)

@@ -58,7 +58,8 @@ class RunOptions:
         axis = axis_named(
             flags.pop("axis", None) or (DEFAULT_AXIS if provider is DIRECTML else "ort")
         )
-        _version("--ort", flags.get("ort"))
+        if not Version.of_wheel(flags.get("ort") or ""):
+            _version("--ort", flags.get("ort"))
         flags |= {name: _version(f"--{name}", flags.get(name)) for name in ("good", "bad", "dml")}
         flags["everything"] = flags.pop("all_releases", False)
         flags["fault"] = _fault(flags.get("fault"))

@@ -60,7 +60,7 @@ def lack_of_evidence(ending: Ending, setup: Setup, sha256: str | None) -> str | 
         elif report.stage == "start":
             what = f"{'the DLL' if sha256 else 'onnxruntime'} did not load"
         return f"{what}: {how_it_failed(ending)}"
-    if setup.onnxruntime and Version.find(report.onnxruntime) != setup.runtime:
+    if setup.onnxruntime and Version.of_wheel(report.onnxruntime) != setup.runtime:
         return f"another onnxruntime was loaded ({report.onnxruntime})"
     if sha256 is None:
         return None

@@ -10,7 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ..support import models
+from dmlbisect._search.axes import AXES
+from dmlbisect._util import limits
+
+from ..support import models, prepacking_axis
 from ..support.dlls import stand_in
 from ..support.machine import GPU, WHEELS
 
@@ -48,6 +51,19 @@ def explained(call):
 
 def newer(job, than):
     return WHEELS.index(job["runtime"]) > WHEELS.index(than)
+
+
+def test_a_new_axis_is_one_file_and_one_line(run, machine, explained, monkeypatch):
+    monkeypatch.setitem(AXES, "prepacking", f"{prepacking_axis.__name__}:PrepackingAxis")
+    machine.rule = lambda job: "W" if prepacking_axis.ENTRY in job["settings"]["config"] else "G"
+    result = run("--axis", "prepacking")
+    assert (result["axis"], result["conclusion"]) == ("prepacking", "differs")
+    assert (result["good_values"], result["bad_values"]) == (["on"], ["off"])
+    assert "wrong outputs with Prepacking off" in result["headline"]
+    assert "--axis prepacking" in report_of(result)
+    script = zipfile.ZipFile(Path(result["run_dir"], "report.zip")).read("repro.py").decode()
+    assert prepacking_axis.ENTRY in script
+    assert explained(result)
 
 
 def test_a_runtime_is_blamed_with_the_dll_held(run, machine, explained, call):
@@ -144,6 +160,13 @@ def test_a_close_call_between_wheels_is_settled_on_the_same_wheels(run, machine,
     assert "--axis wheel --good 1.15.1 --bad 1.24.4 --rtol 0 --atol" in result["next_command"]
 
 
+def test_the_report_of_wheels_with_nothing_blamed_repeats_both_ends(run, machine):
+    machine.rule = lambda job: "W"
+    result = run("--axis", "wheel", "--good", "1.15.1", "--bad", "1.24.4")
+    assert result["blamed"] is None
+    assert "--axis wheel --good 1.15.1 --bad 1.24.4" in report_of(result)
+
+
 def test_after_several_dlls_the_next_axis_holds_the_newest(call, case):
     words = []
     for release in ("1.12.1", "1.15.4"):
@@ -203,6 +226,13 @@ def test_other_gpus_are_tried_before_no_fault(run, machine, own):
     assert "good on Iris Xe" in result["notes"][0]
 
 
+@pytest.mark.usefixtures("two_gpus")
+def test_a_range_of_releases_does_not_go_along_to_the_other_gpus(run):
+    result = run("--range", "1.12.0:1.15.4")
+    (line,) = [line for line in report_of(result).splitlines() if line.startswith("dmlbisect run")]
+    assert (result["axis"], "--axis adapter" in line, "--range" in line) == ("adapter", True, False)
+
+
 def test_settings_that_the_runtime_knows(run, machine, explained):
     machine.rule = lambda job: "G" if job["settings"]["config"] else "W"
     result = run("--axis", "settings", "--ort", "1.15.1")
@@ -244,7 +274,26 @@ def test_the_smallest_bad_size(run, machine, tmp_path, explained, call):
     assert len(np.unique(x, axis=0)) == 769
 
 
-def test_a_fault_that_is_no_threshold(run, machine, tmp_path):
+def test_a_close_call_that_a_good_size_decided_is_explained(run, machine, tmp_path, explained):
+    case = by_size(machine, tmp_path, lambda size: size > 2)
+    is_wrong = machine.rule
+    machine.rule = lambda job: is_wrong(job).replace("W", "N")
+    result = run("--axis", "dim:N", "--range", "1:8", case=case)
+    assert brief(result) == ("dim:N", "regression", "2", "3")
+    assert explained(result)
+
+
+def test_a_size_whose_inputs_do_not_fit_in_memory_is_untestable(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "INPUT_BYTES", 2**16)
+    model, _ = models.build("(float[N, N] x) => (float[N, N] y) { y = Tanh(x) }")
+    case = models.save(tmp_path, "square", model, {"x": np.eye(3, dtype="f")})
+    result = run("--axis", "dim:N", "--range", "1:1000000", case=case)
+    trials = {trial["value"]: trial for trial in result["trials"]}
+    assert (trials["3"]["verdict"], trials["1000000"]["verdict"]) == ("good", "untestable")
+    assert "the inputs would be over" in trials["1000000"]["reason"]
+
+
+def test_only_odd_sizes_fail(run, machine, tmp_path):
     case = by_size(machine, tmp_path, lambda size: size % 2 and size > 20)
     result = run("--axis", "dim:N", "--range", "2:256", case=case)
     assert result["conclusion"] == "differs"

@@ -11,7 +11,7 @@ import onnx
 import pytest
 
 from dmlbisect._model.graph import all_nodes
-from dmlbisect._search.reduce import predicate as gate
+from dmlbisect._search.reduce import predicate
 
 from ..support import models
 from ..support.machine import GPU
@@ -187,12 +187,15 @@ def test_the_reports_gain_the_nodes_the_model_and_the_workarounds(explain):
 def test_a_stop_leaves_the_best_so_far_and_the_same_command_goes_on(
     machine, explain, monkeypatch, how
 ):
-    def stop_after_four(self):
-        if len(self.seen) >= 4:
-            raise gate.OutOfTime if how == "budget" else KeyboardInterrupt
+    examined = predicate.FaultPredicate.examined
+
+    def stop_after_four(self, case, **how_to):
+        if len(self.seen) >= 4 and not how_to:
+            raise predicate.OutOfTime if how == "budget" else KeyboardInterrupt
+        return examined(self, case, **how_to)
 
     with monkeypatch.context() as patch:
-        patch.setattr(gate.Gate, "_require_time", stop_after_four)
+        patch.setattr(predicate.FaultPredicate, "examined", stop_after_four)
         early = explain(code=0 if how == "budget" else 130)
     assert (early["ending"], 2 < early["nodes_after"] < 7) == (how, True)
     assert has_pattern(onnx.load(early["model"]))
@@ -208,8 +211,8 @@ def test_a_budget_that_is_used_up_tries_no_workaround(explain):
     assert {each["works"] for each in found["workarounds"]} == {None}
 
 
-def test_what_fails_only_in_a_standing_worker_is_not_the_answer(machine, explain):
-    machine.faulty = lambda model, job: has_pattern(model) or job["standing"]
+def test_what_fails_only_in_a_persistent_worker_is_not_the_answer(machine, explain):
+    machine.faulty = lambda model, job: has_pattern(model) or job["persistent"]
     found = explain()
     assert (found["ending"], has_pattern(onnx.load(found["model"]))) == ("unsteady", True)
 
@@ -300,8 +303,8 @@ def test_the_cpu_of_an_older_runtime_is_never_the_reference(machine, explain):
 
 def test_a_worker_that_dies_only_because_it_was_reused_hides_nothing(machine, explain):
     was = machine.faulty
-    machine.faulty = lambda model, job: was(model, job) or job["standing"]
-    machine.rule = lambda job: job["standing"] and "C"
+    machine.faulty = lambda model, job: was(model, job) or job["persistent"]
+    machine.rule = lambda job: job["persistent"] and "C"
     found = explain()
     assert (guilty(found), found["ending"]) == (GATE, "minimal")
     assert found["workarounds"][0]["works"]

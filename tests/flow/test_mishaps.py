@@ -24,7 +24,7 @@ from ..support.machine import RELEASES
 ANSWER = ("regression", "1.12.1", "1.13.1")
 ENDS = ("--good", "1.12.0", "--bad", "1.13.1")
 # The innermost of these that a moment lies in names its stage.
-STAGES = {"catalog": "download", "sandbox": "venv", "trial": "trial", "write": "report"}
+STAGES = {"catalog": "download", "sandbox": "venv", "runner": "trial", "write": "report"}
 STAGES |= {"slot": "pin", "pinfile": "pin"}
 TOUCHES = {"open", "os.rename", "os.mkdir", "os.link", "os.remove", "socket.connect"}
 forks = pytest.mark.skipif(sys.platform != "linux", reason="the fake machine is forked")

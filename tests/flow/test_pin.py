@@ -105,6 +105,14 @@ def test_a_pin_that_is_not_proven_is_rolled_back(machine, pin, run, earlier, let
     assert (tree(), PIN_FILE.exists() and PIN_FILE.read_bytes()) == before
 
 
+@pytest.mark.parametrize(("letters", "code"), [("CG", 0), ("CC", 1)])
+def test_only_a_crash_that_repeats_rolls_a_pin_back(machine, pin, run, letters, code):
+    folder, left = run()["run_dir"], iter(letters)
+    machine.rule = lambda job: job["release"] == "1.12.1" and next(left, "G")
+    pin(folder, code=code)
+    assert DLL.read_bytes() == (ORIGINAL if code else GOOD)
+
+
 def test_a_dll_that_needs_an_older_runtime_is_refused_with_the_line(machine, pin, run, app):
     machine.behave.update({("1.24.4", release): "E" for release in RELEASES[:4]})
     folder = run()["run_dir"]
@@ -221,7 +229,7 @@ def test_the_pin_file_makes_the_same_pin_elsewhere(machine, pin, app, tmp_path):
     pin("--check", code=1, target=app)
     patched = write_feed(tmp_path / "patched", {"1.12.1": stand_in("1.12.1", mark=b"patch")})
     there = ("--from", PIN_FILE, "--cache", "another", "--source", patched)
-    assert "differs" in pin(*there, code=2, target=app).stderr
+    assert "a different build" in pin(*there, code=2, target=app).stderr
     pin(*there, "--source", machine.feed, target=app)
     pin("--check", target=app)
     assert ((app / "DirectML.dll").read_bytes(), PIN_FILE.read_bytes()) == (GOOD, committed)

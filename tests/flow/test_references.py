@@ -100,4 +100,7 @@ def test_given_and_generated_inputs_are_mixed(call, run, tmp_path):
     saved = np.load("run/generated-inputs.npz")
     assert (np.array_equal(saved["x"], given), saved["gain"].shape) == (True, (5, 4))
     assert any("lacks were generated from seed 0: 'gain' [5, 4]" in n for n in result["notes"])
-    assert "it is 5 in --inputs" in call("check", *case.words, "--shape", "N=2").stderr
+    assert (
+        "conflicts with the size 5 in --inputs"
+        in call("check", *case.words, "--shape", "N=2").stderr
+    )

@@ -81,7 +81,7 @@ def test_inputs_that_are_missing_or_no_npz(refused, case):
         (("--python", "absent.exe"), "no such file"),
         (("--dir", "."), "no onnxruntime.dll"),
         (("--atol", "nan"), "out of range"),
-        (("--timeout", "0"), "out of range"),
+        (("--timeout", "0"), "seconds above 0"),
     ],
 )
 def test_wrong_flags(refused, words, said):

@@ -1,5 +1,6 @@
 """When a logged trial is used again, and when it never is."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -65,6 +66,42 @@ def test_a_longer_timeout_tries_a_hang_again(machine, run):
     machine.picture("G G G G G HHG")
     assert run("--timeout", 5)["fault"] == "hang"
     assert run("--timeout", 50)["conclusion"] == "no-fault"
+
+
+def test_a_shorter_timeout_replays_nothing(machine, run):
+    assert run("--timeout", 50)["fault"] == "wrong"
+    machine.picture("G G G G G H")
+    assert run("--timeout", 5)["fault"] == "hang"
+
+
+def test_tf32_replays_nothing(machine, run, monkeypatch):
+    assert run()["conclusion"] == "regression"
+    machine.picture("G G G G G G")
+    monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "1")
+    assert run()["conclusion"] == "no-fault"
+
+
+def test_a_new_run_follows_a_model_that_was_moved(run, call, tmp_path):
+    (before := tmp_path / "before").mkdir()
+    run("--out", "run", case=models.write(before, "tanh"))
+    after = before.rename(tmp_path / "after")
+    assert call("explain", "run").exit_code == 2
+    run("--out", "run", case=models.Case(after / "tanh.onnx", after / "tanh.npz"))
+    assert call("explain", "run").exit_code == 0
+    assert call("report", "run", "--include-model").exit_code == 0
+
+
+@pytest.mark.parametrize("command", ["run", "report", "explain"])
+def test_a_damaged_line_of_the_log_is_named_and_a_torn_one_is_not(
+    machine, run, call, case, command
+):
+    log = Path(run("--out", "run")["run_dir"], "log.jsonl")
+    lines = log.read_bytes().splitlines(keepends=True)
+    lines[1], lines[2] = lines[1].replace(b'"setup"', b'"sexup"'), lines[2][:-50] + b"\n"
+    log.write_bytes(b"".join(lines))
+    words = (*case.words, "--source", machine.feed, "--out") * (command == "run")
+    done = call(command, *words, "run")
+    assert (done.exit_code, re.findall(r"Line (\d+) of", done.stderr)) == (0, ["2"])
 
 
 def test_a_folder_of_someone_elses_files_is_left_alone(machine, call, case):

@@ -49,7 +49,7 @@ def test_a_conversion_that_is_not_equal_on_the_cpu_is_not_used(machine, run, exp
     machine.cpu_rule = lambda job: "converted" in Path(job["tasks"][0]["model"]).name and "W"
     result = run(case=export)
     assert (result["conclusion"], result["converted_model"]) == ("inconclusive", None)
-    assert any("a converted model is not equal on the CPU" in note for note in result["notes"])
+    assert any("a converted model is not equal: on the CPU" in note for note in result["notes"])
 
 
 def test_a_model_that_cannot_be_converted_gets_its_boundary_through_the_small_one(

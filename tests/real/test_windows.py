@@ -75,7 +75,7 @@ def test_a_pin_in_a_venv_whose_dll_is_in_use(windows, feed):
 
 _FAMILY = """
 import pathlib, subprocess, sys, psutil
-from dmlbisect._core.process import run_logged
+from dmlbisect._util.process import run_logged
 sleep = "import time; time.sleep(600)"
 parent = f"import subprocess, sys; print(subprocess.Popen([sys.executable, '-c', {sleep!r}]).pid, flush=True); {sleep}"
 log = pathlib.Path("family.log").absolute()
@@ -93,7 +93,7 @@ def test_a_time_out_ends_the_whole_job(windows):
 
 _DPAPI = """
 import base64, ctypes
-from dmlbisect._sources.dpapi import Blob, decrypt
+from dmlbisect._env.sources.dpapi import Blob, decrypt
 given, entropy, out = map(ctypes.byref, (Blob.of(b"token"), Blob.of(b"NuGet"), found := Blob()))
 assert ctypes.WinDLL("crypt32").CryptProtectData(given, None, entropy, None, None, 1, out)
 print(decrypt(base64.b64encode(ctypes.string_at(found.data, found.size)).decode()), decrypt("AAAA"))

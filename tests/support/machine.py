@@ -108,7 +108,7 @@ class Machine:
         return _PersistentWorker(self, program, log.parent)
 
     def run(self, program, arguments, log, timeout, persistent=False):
-        job = {**json.loads((log.parent / JOB).read_text()), "standing": persistent}
+        job = {**json.loads((log.parent / JOB).read_text()), "persistent": persistent}
         report = Report(stage="done", adapters=self.adapters)
         if program.is_absolute():  # the user's own
             job["paths"].append(program.parents[1] / "Lib" / "site-packages")

@@ -1,17 +1,51 @@
+"""The shape of the code that docs/architecture.md describes."""
+
+import ast
 import re
+from collections import Counter
+from importlib.util import resolve_name
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+SOURCE = ROOT / "dmlbisect"
+TREES = {
+    file.relative_to(ROOT): ast.parse(file.read_text("utf-8"))
+    for file in [*SOURCE.rglob("*.py"), *ROOT.glob("benchmarks/*.py")]
+}
+ORDER = re.findall(r"^\| `(_\w+)` \|", (ROOT / "docs/architecture.md").read_text("utf-8"), re.M)
+
+
+def nodes(kind):
+    return [(f, n) for f, tree in TREES.items() for n in ast.walk(tree) if isinstance(n, kind)]
+
+
+def imports():
+    return [
+        (file, resolve_name("." * node.level + (node.module or ""), ".".join(file.parts[:-1])))
+        for file, node in nodes(ast.ImportFrom)
+    ]
+
+
+def test_the_manual_lists_every_package():
+    assert sorted(ORDER) == sorted(file.parent.name for file in SOURCE.glob("*/__init__.py"))
+    assert len(ORDER) <= 10
 
 
 def test_a_package_imports_only_those_above_it_in_the_manual():
-    rows = re.findall(r"^\| (`_.+?) \|", (ROOT / "docs/architecture.md").read_text("utf-8"), re.M)
-    order = re.findall(r"_\w+", " ".join(rows))
-    upward = [
-        (file.name, imported)
-        for package in (ROOT / "dmlbisect").glob("_[a-z]*/")
-        for file in package.rglob("*.py")
-        for imported in re.findall(r"from \.\.+(_\w+)", file.read_text("utf-8"))
-        if order.index(imported) > order.index(package.name)
-    ]
-    assert upward == []
+    edges = {(file.parts[1], (f"{name}.").split(".")[1]) for file, name in imports()}
+    inner = [(ORDER.index(a), ORDER.index(b)) for a, b in edges if a in ORDER and b in ORDER]
+    assert inner
+    assert [(ORDER[a], ORDER[b]) for a, b in inner if b > a] == []
+
+
+def test_only_the_runner_starts_a_worker():
+    def callers(pattern):
+        return {f.name for f, n in nodes(ast.Call) if re.search(pattern, ast.unparse(n.func))}
+
+    assert callers(r"^WorkerPool$") == {"runner.py"}
+    assert callers(r"host\.(run|spawn)$") == {"pool.py", "by_hand.py"}  # That one is the baseline.
+
+
+def test_no_class_name_has_two_meanings():
+    names = Counter(n.name for f, n in nodes(ast.ClassDef) if f.parts[0] == SOURCE.name)
+    assert [name for name, count in names.items() if count > 1] == []

@@ -65,9 +65,9 @@ def _figure(run: ReportedRun, output: OutputRecord, with_values: bool) -> Figure
     where, picture = "", None
     if wrong := output.wrong:
         where = f"Wrong elements on {run.axis.title} {wrong.value}: {place_of(output)[0]}."
-        if with_values and wrong.tensor and wrong.damage:
+        if with_values and wrong.tensor and wrong.location:
             if run.folder.has(tensors := [wrong.tensor, output.tensor]):
-                worst = wrong.damage.worst[0].index
+                worst = wrong.location.worst[0].index
                 corner, shape = pictures.window(output.shape, worst)
                 arrays = (pictures.cut(run.folder.tensor(t), corner, shape) for t in tensors)
                 inside = tuple(at - start for at, start in zip(worst, corner, strict=True))

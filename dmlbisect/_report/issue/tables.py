@@ -75,17 +75,17 @@ def places(runs: Sequence[ReportedRun]) -> Table:
 def place_of(output: OutputRecord) -> tuple[str, str]:
     """Say which elements are wrong, and which are worst."""
     assert output.wrong
-    if not (damage := output.wrong.damage):
+    if not (location := output.wrong.location):
         return f"it {output.wrong.words}", "-"
     narrow = [
         f"axis {axis} {_span(span)}"
-        for axis, (span, size) in enumerate(zip(damage.spans, output.shape, strict=True))
+        for axis, (span, size) in enumerate(zip(location.spans, output.shape, strict=True))
         if span.count < size
     ]
-    where = f"{damage.count} of {int(np.prod(output.shape))}" + "".join(f"; {n}" for n in narrow)
+    where = f"{location.count} of {int(np.prod(output.shape))}" + "".join(f"; {n}" for n in narrow)
     worst = [
         f"{list(spot.index)} {'NaN or Inf' if spot.error is None else error_size(spot.error)}"
-        for spot in damage.worst
+        for spot in location.worst
     ]
     return where + "; on the second run" * output.wrong.second_run, "; ".join(worst)
 
@@ -95,9 +95,9 @@ def values(run: ReportedRun) -> Table:
 
     def rows(output: OutputRecord) -> Iterator[list[str]]:
         wrong, has = output.wrong, run.folder.has
-        if wrong and wrong.tensor and wrong.damage and has([output.tensor, wrong.tensor]):
+        if wrong and wrong.tensor and wrong.location and has([output.tensor, wrong.tensor]):
             arrays = run.folder.tensor(output.tensor), run.folder.tensor(wrong.tensor)
-            for spot in wrong.damage.worst:
+            for spot in wrong.location.worst:
                 pair = [run.scrub(str(element(array, spot.index))) for array in arrays]
                 yield [run.name_of(output), str(list(spot.index)), *pair]
 

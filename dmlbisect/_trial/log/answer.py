@@ -1,7 +1,9 @@
 """The line that a finished run adds to the log: all that `report` and `pin` need of it."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from ..._env.cache.release import Release
 from ..._judge.compare import Tolerance
@@ -20,8 +22,8 @@ class Wrong:
 
     value: str
     words: str  # completes the sentence "The output ..."
-    tensor: str | None  # None, like `damage`, if it has another shape or type
-    damage: ErrorLocation | None
+    tensor: str | None  # None, like `location`, if it has another shape or type
+    location: Annotated[ErrorLocation | None, Field(alias="damage")]  # as format 1 stores it
     second_run: bool = False  # whether the session's first run was nearer to the reference
 
 

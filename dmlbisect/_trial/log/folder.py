@@ -100,7 +100,7 @@ class RunFolder:
         files.write(self.path / _RESULT, f"{answer.result.to_json()}\n".encode())
 
     def append(self, record: Record) -> None:
-        line = _RECORD.dump_json(record)
+        line = _RECORD.dump_json(record, by_alias=True)
         with (self.path / _LOG).open("a+b") as log:
             if log.tell():
                 log.seek(-1, os.SEEK_END)
