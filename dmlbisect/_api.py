@@ -1,4 +1,4 @@
-"""The public function. The machinery is imported only once it is called."""
+"""Defines the public function, which imports the rest only when it is called."""
 
 import os
 from collections.abc import Callable, Iterable

@@ -84,7 +84,7 @@ def selftest(
 
 def _take(name: str, places: Places, adapter: str | None, progress: Progress) -> StepResult:
     step, folder, started = STEPS[name], RUN_FOLDERS / "selftest" / name, time.monotonic()
-    files.remove(folder)  # Nothing is to come from a log.
+    files.remove(folder)  # No trial may be replayed from an earlier log.
     model, inputs = write_demo(folder, step.model)
     flags: dict[str, Any] = {"ort": _RUNTIME, "adapter": adapter, "out": folder} | step.flags
     try:
@@ -93,7 +93,7 @@ def _take(name: str, places: Places, adapter: str | None, progress: Progress) ->
         scrub = Scrubber([private_here({"<folder>": Path.cwd()})])
         said, result = scrub(" ".join(str(error).split())), None
     else:
-        result = asdict(runs_of([RunFolder.read(folder)])[0].result)  # as fit to share
+        result = asdict(runs_of([RunFolder.read(folder)])[0].result)  # without private text
         said = result["headline"]
     met = result is not None and all(result[key] == want for key, want in step.expected.items())
     return StepResult(name, met, said, round(time.monotonic() - started, 1), step.expected, result)

@@ -1,4 +1,4 @@
-"""An explanation, in words."""
+"""Puts what `explain` found into words."""
 
 from collections.abc import Iterator, Sequence
 

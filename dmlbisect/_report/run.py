@@ -1,4 +1,4 @@
-"""A finished run, with its text made fit for a report."""
+"""Holds a finished run, with private names and paths removed from its text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ class ReportedRun:
     label: str  # empty, unless several runs are merged
     folder: RunFolder
     answer: AnswerRecord  # This is private, so any of its text has to pass `scrub`.
-    result: Result  # This is fit to share.
+    result: Result  # This holds nothing private.
     scrub: Scrubber
 
     @property
@@ -106,7 +106,7 @@ def _shared(answer: AnswerRecord, scrub: Scrubber) -> Result:
 
 
 def repeat(answer: AnswerRecord, model: str, inputs: Sequence[str]) -> str:
-    """Return the command that finds the same on a machine without the user's setup and feeds."""
+    """Return the command that repeats the search without the user's setup and feeds."""
     result, asked, setup, axis = (
         answer.result,
         answer.asked,

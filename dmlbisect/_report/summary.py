@@ -1,4 +1,4 @@
-"""Sums a finished run up, so that its reports need neither the model nor the cache."""
+"""Summarises a finished run, so that its reports need neither the model nor the cache."""
 
 import importlib.metadata
 import os

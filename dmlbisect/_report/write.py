@@ -25,7 +25,7 @@ class Written:
     markdown: str
     html: str
     zip: str
-    contents: list[str]  # of the zip
+    contents: list[str]  # the names in the zip
     includes_model: bool
     includes_values: bool
     link: str

@@ -1,4 +1,4 @@
-"""A converted model, for a runtime that is too old to load the user's."""
+"""Checks and saves a converted model, for a runtime that is too old to load the user's."""
 
 import shutil
 from pathlib import Path

@@ -49,7 +49,7 @@ class ProgramCase:
         return [*self._subject, setup, host, self.timeout]
 
     def replayable(self, key: str, setup: Setup) -> list[TrialRecord]:
-        """Return the trials of a run that was cut short. The program may read anything else."""
+        """Return the trials of a run that was cut short. After a finished one, files may differ."""
         backwards = reversed(self.folder.records)
         recent = itertools.takewhile(lambda r: not isinstance(r, AnswerRecord), backwards)
         return [
@@ -108,7 +108,7 @@ class ProgramCase:
             return self._copies[-1].twin_of(path) if command.folder else path
 
         def spelled(word: str) -> str:
-            """Spell a path as the host does. A binary, as in `dotnet app.dll`, is the copy's."""
+            """Spell a path as the host does. A binary's path leads into the private copy."""
             path = Path(word)
             binary = (
                 command.folder and path.suffix.lower() in (".dll", ".exe") and os.path.isfile(path)

@@ -20,7 +20,7 @@ def settings_named(name: str) -> Settings:
 
 
 def settings_for(runtime: Version) -> Iterator[tuple[str, Settings, str]]:
-    """Yield the name and the settings of each way, and why `runtime` can't try it, if so."""
+    """Yield each name with its settings, and the reason if `runtime` lacks them."""
     for name, (settings, first) in _WAYS.items():
         known = runtime >= Version.parse(first)
         yield name, settings, "" if known else f"it needs onnxruntime {first}"

@@ -65,16 +65,6 @@ def flag_words(flags: Iterable[tuple[str, object]]) -> list[str]:
     return [word for flag, value in flags if value is not None for word in (flag, str(value))]
 
 
-def without_flags(words: Sequence[str], *flags: str) -> list[str]:
-    kept, rest = [], iter(words)
-    for word in rest:
-        if word in flags:
-            next(rest, None)
-        else:
-            kept.append(word)
-    return kept
-
-
 def command_line(words: Sequence[str], *, windows: bool = sys.platform == "win32") -> str:
     return " ".join(map(_windows_word, words)) if windows else shlex.join(words)
 

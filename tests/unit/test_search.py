@@ -59,7 +59,7 @@ def test_without_ends_the_newest_release_shows_the_fault_or_else_the_newest_wron
         assert boundary(finding) == expected
         name = "regression" if last_good else "fixed" if fix else "never-worked"
         assert finding.conclusion.value == name
-        assert max(finding.good) == release(picture.rfind("G"))
+        assert max(finding.good, default=None) == release(picture.rfind("G"))
         assert all(len(trials[side]) >= 2 for side in expected if side)
     else:
         assert finding.conclusion.value == ("no-fault" if "G" in picture else "inconclusive")

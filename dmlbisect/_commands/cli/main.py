@@ -1,4 +1,4 @@
-"""The commands. Each imports its machinery when it runs, which keeps --help quick."""
+"""Defines the commands. Each imports its modules when it runs, which keeps --help quick."""
 
 import dataclasses
 import io

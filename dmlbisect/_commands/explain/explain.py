@@ -29,7 +29,7 @@ from .workarounds import workarounds
 def explain(
     run_dir: Path, places: Places, progress: Progress, *, budget: float | None, adapter: str | None
 ) -> tuple[RunFolder, ExplanationRecord]:
-    """After Ctrl-C, the record that is returned has the ending "interrupted"."""
+    """Explain the fault of a run. After Ctrl-C, the record has the ending "interrupted"."""
     if budget is not None and not budget > 0:
         raise InputError(f"--budget {budget} is out of range.\nGive a number of seconds above 0.")
     started = time.monotonic()

@@ -84,7 +84,7 @@ def _opinion(small: TestCase, bad: TrialRecord) -> str:
 def describe(
     case: Case, run_dir: Path, named: bool, outputs: tuple[OutputRecord, ...]
 ) -> SmallCase:
-    """`named` says whether the user's names are still in it."""
+    """Describe the small model. `named` says whether the user's names are still in it."""
     path = run_dir / SMALL_MODEL
     text = onnx.printer.to_text(load(path)) if path.stat().st_size < _LONGEST_TEXT else ""
     return SmallCase(

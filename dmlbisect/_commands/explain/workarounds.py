@@ -34,7 +34,7 @@ Sites = Sequence[Sequence[int]]  # for each place of the fault: the positions of
 def workarounds(
     problem: Problem, others: Sequence[TrialRecord], adapters: Sequence[Adapter], sites: Sites
 ) -> Iterator[Workaround]:
-    """The `others` are the run's trials, which decide a close call."""
+    """Try each workaround. The `others` are the run's trials, which decide a close call."""
     fault, bad = problem.fault, problem.fault.bad
 
     def run(

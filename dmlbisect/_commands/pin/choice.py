@@ -17,7 +17,7 @@ from .pinfile import read_pin
 class Choice:
     version: Version
     why: str
-    release: Release | None = None  # where only one DLL of that version will do
+    release: Release | None = None  # set if the pin needs one particular build
     sources: tuple[str, ...] = ()
     run: tuple[RunFolder, AnswerRecord] | None = None
 

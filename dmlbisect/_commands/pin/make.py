@@ -134,7 +134,7 @@ def _case_of(choice: Choice, *, needed: bool) -> TestCase | None:
 
 
 def _require_not_known_bad(choice: Choice, target: Installed) -> None:
-    """Where nothing can be run, the run may already have tried the DLL under this runtime."""
+    """Refuse a pin without proof if the run showed the DLL bad under this runtime."""
     if not (choice.run and target.onnxruntime):
         return
     series = history.series_of(target.onnxruntime)

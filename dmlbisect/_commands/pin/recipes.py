@@ -1,4 +1,4 @@
-"""The lines that make the same pin where dmlbisect does not put the file."""
+"""Writes the lines that make the same pin in NuGet, PyInstaller and pip."""
 
 from ..._env import history
 from ..._env.providers import install_line

@@ -70,7 +70,7 @@ class AnswerRecord:
     outline: Outline
     arithmetic: Arithmetic
     reference: ReferenceRecord
-    trials: tuple[TrialRecord, ...]  # as in `result`
+    trials: tuple[TrialRecord, ...]  # in the order of `result.trials`
     outputs: tuple[OutputRecord, ...]
     releases: tuple[Release, ...]  # every DLL that was fetched
     shared_notes: tuple[str, ...] | None = None  # the result's notes, without the private parts
