@@ -23,6 +23,7 @@ _EXAMPLES = {"VERSION": "1.12.1"}  # for a word that the user has to fill in
 def check_commands(*texts):
     """Checks those in `texts`, and those in the reports under the current folder."""
     reports = [*Path().glob("*/report.md"), *Path().glob("dmlbisect-runs/*/report.md")]
+    reports = [file for file in reports if RunFolder.is_at(file.parent)]
     blocks = [b for file in reports for b in file.read_text("utf-8").split("```")[1::2]]
     for text in [*(line for each in texts for line in _strings(each)), *blocks]:
         for name, rest in _COMMAND.findall(text):
