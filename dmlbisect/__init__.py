@@ -3,8 +3,21 @@
 The names here are the whole public API. All modules below are private.
 """
 
-from ._api import run
+from ._api import fix, run
+from ._trial.log.cure import Change, FixResult, Remaining
 from ._trial.log.result import Interval, Result, Trial
 from ._util.errors import DmlBisectError, InputError, MachineError
 
-__all__ = ["DmlBisectError", "InputError", "Interval", "MachineError", "Result", "Trial", "run"]
+__all__ = [
+    "Change",
+    "DmlBisectError",
+    "FixResult",
+    "InputError",
+    "Interval",
+    "MachineError",
+    "Remaining",
+    "Result",
+    "Trial",
+    "fix",
+    "run",
+]

@@ -1,9 +1,11 @@
-"""Defines the public function, which imports the rest only when it is called."""
+"""Defines the public functions, which import the rest only when they are called."""
 
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from ._env.places import Places
+from ._trial.log.cure import FixResult
 from ._trial.log.result import Result
 from ._util.progress import Progress
 
@@ -46,17 +48,9 @@ def run(
     network can't do the job.
     """
     from ._commands.run import run as search
-    from ._env.places import Places
     from ._search.options import RunOptions
 
-    places = Places(
-        sources=_each(sources),
-        dlls=tuple(map(Path, _each(dlls))),
-        python=_path(python),
-        app_dir=_path(app_dir),
-        offline=offline,
-        cache=_path(cache),
-    )
+    places = _places(sources, dlls, python, app_dir, offline, cache)
     options = RunOptions.parse(
         _path(model),
         _each(inputs),
@@ -80,6 +74,66 @@ def run(
         out=_path(out),
     )
     return search(options, Progress(progress))
+
+
+def fix(
+    model: StrPath,
+    inputs: StrPath | Iterable[StrPath] = (),
+    *,
+    output: StrPath | None = None,
+    proof: bool = True,
+    catalogue: bool = True,
+    budget: float | None = None,
+    shapes: str | Iterable[str] = (),
+    seed: int | None = None,
+    dml: str | None = None,
+    ort: str | None = None,
+    adapter: int | str | None = None,
+    sources: StrPath | Iterable[StrPath] = (),
+    dlls: StrPath | Iterable[StrPath] = (),
+    python: StrPath | None = None,
+    app_dir: StrPath | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    timeout: float | None = None,
+    offline: bool = False,
+    cache: StrPath | None = None,
+    progress: Callable[[str], object] | None = None,
+) -> FixResult:
+    """Do what `dmlbisect fix` does with a model or a run folder, and return what --json prints.
+
+    The arguments and the errors are as for `run`. `proof=False` is --no-proof.
+    """
+    from ._commands.fix.fix import FixOptions
+    from ._commands.fix.fix import fix as cure
+    from ._search.options import RunOptions
+
+    options = RunOptions.parse(
+        Path(model),
+        _each(inputs),
+        _places(sources, dlls, python, app_dir, offline, cache),
+        shapes=_each(shapes),
+        seed=seed,
+        dml=dml,
+        ort=ort,
+        adapter=None if adapter is None else str(adapter),
+        rtol=rtol,
+        atol=atol,
+        timeout=timeout,
+    )
+    return cure(options, FixOptions(_path(output), proof, catalogue, budget), Progress(progress))
+
+
+def _places(
+    sources: StrPath | Iterable[StrPath],
+    dlls: StrPath | Iterable[StrPath],
+    python: StrPath | None,
+    app_dir: StrPath | None,
+    offline: bool,
+    cache: StrPath | None,
+) -> Places:
+    files = tuple(map(Path, _each(dlls)))
+    return Places(_each(sources), files, _path(python), _path(app_dir), offline, _path(cache))
 
 
 def _each(given: StrPath | Iterable[StrPath]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from .._env import history
 from .._judge.verdict import Verdict
 from .._report.notes import general_notes
-from .._search.doubts import doubtable, never_good, opinion_notes
+from .._search.doubts import doubting_all, never_good, opinion_notes
 from .._search.options import RunOptions
 from .._trial.log.result import Check
 from .._trial.setup import Setup
@@ -20,8 +20,8 @@ from .start import open_search
 def check(options: RunOptions, progress: Progress) -> Check:
     """Try --dml, or else the one --dll, or else the user's own DLL, or else the wheel's own."""
     with open_search(options, progress, lone=True) as search:
-        if outputs := doubtable(search):  # A lone trial has no other release to vouch for the CPU.
-            search = replace(search, case=search.model_case.doubting(outputs))
+        if search.reference:
+            search = replace(search, case=doubting_all(search.model_case))
         releases = search.releases
         if (file := releases.broken) and options.dml not in releases.catalog.versions:
             search.skip(setup := replace(search.home, directml=str(file.path)), file.reason)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from .._env.providers import DIRECTML
+from .._env.providers import CPU, DIRECTML
 from .._env.releases import Releases, find_releases
 from .._env.runtime import Runtime, choose_runtime, made_for, too_new
 from .._env.sandbox.installed import Installed, find_installed
@@ -33,8 +33,13 @@ from .._util.version import Version
 
 
 @contextmanager
-def open_search(options: RunOptions, progress: Progress, *, lone: bool = False) -> Iterator[Search]:
-    """All that can be refused is refused before any large download. A `lone` trial is a check."""
+def open_search(
+    options: RunOptions, progress: Progress, *, lone: bool = False, reusing: bool = False
+) -> Iterator[Search]:
+    """All that can be refused is refused before any large download.
+
+    A `lone` trial is a check. With `reusing`, one worker does all the work on the CPU.
+    """
     if problem := options.problem(lone=lone):
         raise InputError(problem)
     model = read_model(options.model) if options.model and not options.command else None
@@ -70,6 +75,8 @@ def open_search(options: RunOptions, progress: Progress, *, lone: bool = False) 
             else:
                 assert model
                 assert runtime
+                if reusing:
+                    runner.reuse_for_references(runtime.version)
                 make = partial(make_case, runner, folder, model, keep_inputs(folder, inputs.sets))
                 make = partial(make, tolerance=options.tolerance, time_limit=options.timeout)
                 case = first_that_loads(
@@ -94,9 +101,9 @@ def _home(
     with space.progress.working("Looking for the GPU"):
         adapters = runner.adapters(runtime.version if runtime else None)
     adapter, why = choose_adapter(adapters, options.adapter, theirs or own or Version(()))
-    space.progress.say(
-        f"Adapter {adapter.index}, {space.host_facts.real_adapter or adapter.name}: {why}"
-    )
+    if options.provider is not CPU:
+        name = space.host_facts.real_adapter or adapter.name
+        space.progress.say(f"Adapter {adapter.index}, {name}: {why}")
     return adapters, Setup(str(own or ""), None, adapter, provider=options.provider.key)
 
 

@@ -11,8 +11,12 @@ _DIRECTML = """4.0 4.1 4.2 4.3 5.0 5.1 6.0 7.0 8.0 8.1 8.2 9.0 9.1 10.0 10.1 11.
     13.1 14.1 14.2 15.0 15.1 15.2 15.3 15.4"""
 _WHEELS = """12.0 12.1 13.1 14.0 14.1 15.0 15.1 16.0 16.1 16.2 16.3 17.0 17.1 17.3 18.0 18.1 19.0
     19.2 20.0 20.1 21.0 21.1 22.0 23.0 24.1 24.2 24.3 24.4"""
+# onnxruntime-directml has ended, and onnxruntime-windowsml carries the provider on.
+_WINDOWSML_WHEELS = "24.5 24.6 25.2 27.0 27.1 28.0 28.2 28.3 30.0"
 DIRECTML_RELEASES = tuple(_V(f"1.{text}") for text in _DIRECTML.split())
-WHEEL_RELEASES = tuple(_V(f"1.{text}") for text in _WHEELS.split())
+WHEEL_RELEASES = tuple(_V(f"1.{text}") for text in f"{_WHEELS} {_WINDOWSML_WHEELS}".split())
+LAST_DIRECTML_WHEEL = _V("1.24.4")
+FIRST_WITH_PLACEMENT = _V("1.25.0")  # From this release on, single nodes can be put on the CPU.
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,11 @@ def series_for(directml: Version) -> list[Series]:
     fitting = [series for series in SERIES if series.directml <= directml]
     # The series before 1.14 can create a device with any DLL, however old.
     return (fitting or [series for series in SERIES if series.minor < 14])[::-1]
+
+
+def is_windowsml(onnxruntime: Version) -> bool:
+    """Tell whether only onnxruntime-windowsml has this release."""
+    return onnxruntime > LAST_DIRECTML_WHEEL or _V("1.23.0") < onnxruntime < _V("1.24.0")
 
 
 def is_newer_than_known(onnxruntime: Version) -> bool:

@@ -1,10 +1,11 @@
 """List the execution providers that can be compared with the CPU, and their packages."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._util.errors import InputError
 from .._util.text import listed
 from .._util.version import Version
+from .history import is_windowsml
 
 _OWN_MAJOR_VERSIONS = {"cufft": 12, "curand": 10}
 
@@ -15,6 +16,10 @@ class Provider:
     name: str
     backend: str  # onnxruntime's name for the provider
     package: str
+
+    def at(self, onnxruntime: Version) -> "Provider":
+        """Return the provider with the package that has this release."""
+        return WINDOWSML if self is DIRECTML and is_windowsml(onnxruntime) else self
 
     def libraries(self, onnxruntime: Version) -> list[str]:
         """Return the wheels that this release needs but does not declare as dependencies."""
@@ -35,6 +40,7 @@ class Provider:
 
 
 DIRECTML = Provider("directml", "DirectML", "DmlExecutionProvider", "onnxruntime-directml")
+WINDOWSML = replace(DIRECTML, package="onnxruntime-windowsml")
 CPU = Provider("cpu", "the CPU provider", "CPUExecutionProvider", "onnxruntime")
 CUDA = Provider("cuda", "CUDA", "CUDAExecutionProvider", "onnxruntime-gpu")
 OPENVINO = Provider("openvino", "OpenVINO", "OpenVINOExecutionProvider", "onnxruntime-openvino")
@@ -50,5 +56,14 @@ def provider_named(text: str | None) -> Provider:
 
 def install_line(wheel: Version, provider: Provider = DIRECTML) -> str:
     """Return a line for any shell. Wheels before 1.19 need NumPy 1, and most don't say so."""
+    if provider.at(wheel) is WINDOWSML:
+        return f'pip install "{WINDOWSML.package}=={wheel}.*"'
     numpy = ' "numpy<2"' if wheel < Version.parse("1.19") else ""
     return f"pip install {provider.package}=={wheel}{numpy}"
+
+
+def move_lines(old: Version, new: Version, provider: Provider = DIRECTML) -> list[str]:
+    """Return the lines that replace one release with another. Two packages share their files."""
+    package = provider.at(old).package
+    removal = [f"pip uninstall -y {package}"] * (package != provider.at(new).package)
+    return [*removal, install_line(new, provider)]

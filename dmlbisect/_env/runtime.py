@@ -1,16 +1,18 @@
 """Choose the onnxruntime release that drives the DLLs, and list the available releases."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from .._model.model import Model
 from .._util.errors import InputError, MachineError
 from .._util.version import Version
 from . import history
 from .history import SERIES, Series
-from .providers import DIRECTML
+from .providers import DIRECTML, WINDOWSML
 from .sandbox.installed import Installed
 from .sandbox.sandbox import built_sandboxes
+from .uv import Uv
 from .workspace import Workspace
 
 # These series are tried in turn if the default runtime, the newest, refuses the model.
@@ -101,7 +103,7 @@ def _release(space: Workspace, version: Version) -> Version | None:
         return version
     if space.places.offline or not _is_supported(version):
         return None
-    return _newest(space, f"=={version}", history.series_of(version))
+    return _newest(space.uv.at(version), f"=={version}", history.series_of(version))
 
 
 def _nearest(space: Workspace, version: Version) -> Version | None:
@@ -113,11 +115,23 @@ def _nearest(space: Workspace, version: Version) -> Version | None:
 def newest_of(space: Workspace, series: Series | None, minor: int | None = None) -> Version | None:
     """Return the newest release of a series or of all, from the index or else from the cache."""
     minor = minor or (series.minor if series else None)
-    built = [v for v in _built(space) if minor in (None, v.numbers[1])]
+    uv = space.uv.at(Version((1, minor or 0, 0)))
+    return _newest_or_cached(space, uv, series or SERIES[-1], minor)
+
+
+def newest_windowsml(space: Workspace) -> Version | None:
+    return _newest_or_cached(space, replace(space.uv, provider=WINDOWSML), SERIES[-1], None)
+
+
+def _newest_or_cached(
+    space: Workspace, uv: Uv, series: Series, minor: int | None
+) -> Version | None:
+    built = [v for v in _built(space) if space.provider.at(v) is uv.provider]
+    built = [v for v in built if minor in (None, v.numbers[1])]
     if not space.places.offline:
         requirement = f"==1.{minor}.*" if minor else f">=1.{SERIES[0].minor}"
         try:
-            if found := _newest(space, requirement, series or SERIES[-1]):
+            if found := _newest(uv, requirement, series):
                 return found
         except MachineError:
             if not built:
@@ -135,13 +149,16 @@ def every_runtime(
     with space.progress.working(f"Listing the releases of {space.provider.package}"):
         for series in () if space.places.offline else (SERIES[0], SERIES[-1]):
             found.update(space.uv.every(wanted, series.pythons[0]))
+        if space.provider is DIRECTML and not space.places.offline:
+            uv, last = replace(space.uv, provider=WINDOWSML), history.LAST_DIRECTML_WHEEL
+            found.update(takewhile(lambda v: v > last, uv.every(wanted, SERIES[-1].pythons[0])))
     return sorted(v for v in found if (oldest or v) <= v <= (newest or v))
 
 
-def _newest(space: Workspace, requirement: str, series: Series) -> Version | None:
+def _newest(uv: Uv, requirement: str, series: Series) -> Version | None:
     """Ask the index for one Python, or for two where the provider's wheels skip some Pythons."""
-    pythons = series.pythons[: 1 if space.provider is DIRECTML else 2]
-    return max(filter(None, (space.uv.newest(requirement, p) for p in pythons)), default=None)
+    pythons = series.pythons[: 1 if uv.provider.key == DIRECTML.key else 2]
+    return max(filter(None, (uv.newest(requirement, p) for p in pythons)), default=None)
 
 
 def _built(space: Workspace) -> list[Version]:
@@ -153,8 +170,8 @@ def _is_supported(version: Version) -> bool:
 
 
 def _unavailable_error(space: Workspace, what: str, version: Version | None) -> Exception:
-    package = space.provider.package
-    known = f"from 1.{SERIES[0].minor} to 1.{SERIES[-1].minor}"
+    package = (space.provider.at(version) if version else space.provider).package
+    known = f"from 1.{SERIES[0].minor} to {history.WHEEL_RELEASES[-1]}"
     if version and not _is_supported(version):
         return InputError(f"{what}: {version} is too old for dmlbisect.\nGive an --ort {known}.")
     if space.places.offline:

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -33,6 +33,10 @@ class Uv:
     scratch: Path
     offline: bool
     provider: Provider = DIRECTML
+
+    def at(self, onnxruntime: Version) -> "Uv":
+        """Return the uv that asks for the package which has this release."""
+        return replace(self, provider=self.provider.at(onnxruntime))
 
     def newest(self, requirement: str, python: int) -> Version | None:
         """Return the newest release that meets `requirement` and has a wheel for 3.`python`."""
@@ -94,15 +98,16 @@ class Uv:
 
     def _target(self, python: int) -> list[str]:
         """Return uv's options to select Windows wheels for DirectML, and native ones otherwise."""
-        windows = ["--python-platform", "x86_64-pc-windows-msvc"] * (self.provider is DIRECTML)
+        for_directml = self.provider.key == DIRECTML.key
+        windows = ["--python-platform", "x86_64-pc-windows-msvc"] * for_directml
         return ["--python", sys.executable, "--python-version", f"3.{python}", *windows]
 
 
 def _with_post_releases(requirement: str, operator: str) -> str:
-    """Widen a clause such as "==1.24.4" or "<=1.24.4" so that it matches 1.24.4.post1 too."""
+    """Widen a clause such as "==1.24.4" or "<=1.24.4" to match post-releases and dated builds."""
 
     def widen(clause: re.Match[str]) -> str:
-        major, minor, patch, revision, *_ = (*Version.parse(clause[1]).numbers, 0)
-        return f">={clause[1]}," * (operator == "==") + f"<{major}.{minor}.{patch}.{revision + 1}"
+        *first, last = Version.parse(clause[1]).numbers
+        return f">={clause[1]}," * (operator == "==") + f"<{Version((*first, last + 1))}"
 
     return re.sub(rf"{operator}([\d.]+)(?=,|$)", widen, requirement)

@@ -1,1 +1,1 @@
-"""Rewrites of a model that avoid DirectML's faults."""
+"""DirectML's known faults, and the rewrites of a model that avoid faults."""

@@ -35,6 +35,12 @@ class Builder:
     def add(self, node: NodeProto) -> None:
         self._nodes.append(node)
 
+    def redirect(self, node: NodeProto) -> str:
+        """Add `node` with a new name for its first result, and return the old name."""
+        result, node.output[0] = node.output[0], self.name()
+        self.add(node)
+        return result
+
     def take(self) -> list[NodeProto]:
         """Return the nodes that were added since the last call."""
         nodes, self._nodes = self._nodes, []

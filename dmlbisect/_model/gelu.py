@@ -46,8 +46,7 @@ class _GeluPerturber:
             exact = new.op("Mul", half, new.op("Add", self._erf(x), new.constant(1)))
         else:
             return None
-        result, node.output[0] = node.output[0], new.name()
-        new.add(node)
+        result = new.redirect(node)
         gap = new.op("Min", new.op("Sub", exact, node.output[0]), new.constant(_LARGEST_GAP))
         gap = new.op("Max", gap, new.constant(-_LARGEST_GAP))
         # With one seed, all layers draw the same share in each run.

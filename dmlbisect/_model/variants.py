@@ -26,8 +26,12 @@ class Variants:
         return Path(tempfile.mkdtemp(dir=self._scratch))
 
     @cached_property
-    def original(self) -> ModelProto:
+    def with_comments(self) -> ModelProto:
         return weights.moved_to(self._model, self.folder)
+
+    @cached_property
+    def original(self) -> ModelProto:
+        return weights.without_comments(self.with_comments)
 
     def file_of(self, variant: ModelProto, name: str) -> Path:
         """Write `variant` and return its path. For the original, return the user's own file."""

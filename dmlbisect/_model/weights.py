@@ -6,21 +6,21 @@ import onnx
 from onnx import TensorProto, numpy_helper
 from onnx.external_data_helper import uses_external_data
 
+from .._util import files
 from . import graph, light
+from .edit import copied
 from .external import bring_in, is_large, pieces_of, send_out
 from .inputs.arrays import Array
 from .model import Model
 
 NAME = "weights.bin"
+_PROTOBUF_BYTES = 2**31 - 2**20
 _LARGE = 4096  # onnxruntime needs small tensors, such as shapes, in the model itself.
 
 
 def moved_to(model: Model, folder: Path) -> onnx.ModelProto:
-    """Return the model without comments, with its large tensors copied to a file in `folder`."""
+    """Return the model, with its large tensors copied to a file in `folder`."""
     proto = light.load_light(model.path)
-    for message in (m for part in (proto.graph, *proto.functions) for m in graph.messages(part)):
-        for name in {"doc_string", "metadata_props"} & {*message.DESCRIPTOR.fields_by_name}:
-            message.ClearField(name)
     with (folder / NAME).open("wb") as file:
         for tensor in graph.all_tensors(proto):
             if is_large(tensor, _LARGE):
@@ -30,6 +30,15 @@ def moved_to(model: Model, folder: Path) -> onnx.ModelProto:
             else:
                 bring_in(tensor, model.path.parent)
     return proto
+
+
+def without_comments(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Return a copy without doc strings and metadata, in which exporters leave the user's paths."""
+    copy = copied(model)
+    for message in (m for part in (copy.graph, *copy.functions) for m in graph.messages(part)):
+        for name in {"doc_string", "metadata_props"} & {*message.DESCRIPTOR.fields_by_name}:
+            message.ClearField(name)
+    return copy
 
 
 def read(tensor: TensorProto, folder: Path) -> Array:
@@ -48,3 +57,19 @@ def make_whole(model: onnx.ModelProto, folder: Path, largest: int) -> bool:
     for tensor in outside:
         bring_in(tensor, folder)
     return True
+
+
+def file_beside(model: Path) -> Path:
+    return model.with_name(f"{model.name}.data")
+
+
+def save(model: onnx.ModelProto, folder: Path, path: Path, *, apart: bool) -> None:
+    """Write a model whose weights are in `folder`. If `apart`, they get a file of their own."""
+    model = copied(model)
+    if apart or not make_whole(model, folder, _PROTOBUF_BYTES - model.ByteSize()):
+        entries = [e for t in graph.all_tensors(model) for e in t.external_data]
+        for entry in (entry for entry in entries if entry.key == "location"):
+            entry.value = file_beside(path).name
+        if entries:
+            files.link_or_copy(folder / NAME, file_beside(path))
+    path.write_bytes(model.SerializeToString())

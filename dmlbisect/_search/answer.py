@@ -25,7 +25,7 @@ DOES = {
     Verdict.HANG: "hangs",
     Verdict.SLOW: "is slow",
 }
-NextStep = RunOptions | Literal["explain", "pin", "report", "doctor"]
+NextStep = RunOptions | Literal["fix", "explain", "pin", "report", "doctor"]
 
 
 @dataclass(frozen=True)

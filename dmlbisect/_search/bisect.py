@@ -95,6 +95,8 @@ class _Bisection:
         q = self.q
         if q.anchor and self._fails(q.anchor):
             return q.anchor
+        if q.usual and not q.anchor and self._fails(q.usual):
+            return q.usual
         newest_first = q.window[::-1]
         newest = next((r for r in newest_first if self._verdict(r) is not Verdict.UNTESTABLE), None)
         if newest and self._fails(newest):

@@ -10,6 +10,7 @@ from .._model.edit import editable
 from .._model.precision import widen
 from .._model.randomness import with_fixed_randomness
 from .._model.types import HALVES
+from .._trial.case import TestCase
 from .._trial.reference import Output
 from .._util.text import listed, listed_briefly
 from .answer import Answer
@@ -18,9 +19,17 @@ from .search import Search
 
 def doubtable(search: Search) -> list[Output]:
     """Return the outputs on which a second opinion could overrule the reference."""
-    if not search.reference or search.reference.directml or search.options.tolerance:
-        return []
-    return list(search.model_case.reference.outputs())
+    return _doubtable_in(search.model_case) if search.reference else []
+
+
+def doubting_all(case: TestCase) -> TestCase:
+    """Return the case for a lone trial, which has no other release to vouch for the CPU."""
+    return case.doubting(outputs) if (outputs := _doubtable_in(case)) else case
+
+
+def _doubtable_in(case: TestCase) -> list[Output]:
+    reference = case.reference
+    return [] if reference.record.directml or reference.tolerance else list(reference.outputs())
 
 
 def never_good(search: Search) -> list[Output]:

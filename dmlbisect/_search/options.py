@@ -72,8 +72,8 @@ class RunOptions:
         rules = self._rules(lone)
         return next((f"{cause}.\n{advice}." for broken, cause, advice in rules if broken), "")
 
-    def command_line(self) -> str:
-        """Return the `dmlbisect run` command, without --out and --all."""
+    def command_line(self, name: str = "run") -> str:
+        """Return the `dmlbisect` command, without --out and --all."""
         places, tolerance = self.places, self.tolerance
         flags: list[tuple[str, object]] = [("--inputs", path) for path in self.inputs]
         flags += [("--shape", shape) for shape in self.shapes]
@@ -84,7 +84,8 @@ class RunOptions:
         flags += [("--ort", self.ort), ("--adapter", self.adapter), ("--timeout", self.timeout)]
         model = self.model.absolute() if self.model and str(self.model)[0] == "-" else self.model
         words = [*([str(model)] if model else []), *flag_words(flags), *places.own_setup()]
-        flags = [("--axis", None if self.axis.name == DEFAULT_AXIS else self.axis.name)]
+        usual = self.axis.name == DEFAULT_AXIS or name != "run"
+        flags = [("--axis", None if usual else self.axis.name)]
         flags += [
             ("--good", self.good),
             ("--bad", self.bad),
@@ -95,7 +96,7 @@ class RunOptions:
             flags += [("--rtol", f"{tolerance.rtol:.15g}"), ("--atol", f"{tolerance.atol:.15g}")]
         flags += [("--fault", self.fault and self.fault.value)]
         words += ["--offline"] * places.offline + flag_words(flags)
-        return command_line(["dmlbisect", "run", *words])
+        return command_line(["dmlbisect", name, *words])
 
     def usual_folder(self, model: Model | None, inputs: Inputs) -> Path:
         """Name the run folder by the model and inputs, so that a repeated command finds its log."""

@@ -15,6 +15,7 @@ class Question:
     own: Version | None = None  # the one that the user has
     fault: Verdict | None = None
     everything: bool = False
+    usual: Version | None = None  # the one that most users have, if that is not the newest
     start: Version | None = None  # a release that showed the fault under another runtime
     mismatched: frozenset[Version] = frozenset()  # where an error may mean a too new runtime
     too_old: frozenset[Version] = frozenset()  # for the runtime, but not for an older one

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from .._env.runtime import limits_of, too_new
 from .._env.workspace import Workspace
+from .._judge.judgement import Judgement
 from .._judge.verdict import Verdict
 from .._model import weights
 from .._model.convert import NotConvertible, converted
@@ -34,18 +35,19 @@ def obstacle_to(runner: Runner, case: TestCase, runtime: Version) -> str:
         return f"{problem}, and it can't be converted: {lack}"
     with space.progress.working("Proving a converted model on the CPU"):
         file = variants.file_of(variant, "converted")
-        difference = difference_on_cpu(runner, case, file, Version.parse(reference.onnxruntime))
-    return difference and f"{problem}, and a converted model is not equal: {difference}"
+        found = judge_on_cpu(runner, case, file, Version.parse(reference.onnxruntime))
+    if found.verdict is Verdict.GOOD:
+        return ""
+    return f"{problem}, and a converted model is not equal: on the CPU, {found.reason}"
 
 
-def difference_on_cpu(runner: Runner, case: TestCase, file: Path, source: ReferenceSource) -> str:
-    """Say how the changed model in `file` differs from the case's model on the CPU, if it does."""
+def judge_on_cpu(runner: Runner, case: TestCase, file: Path, source: ReferenceSource) -> Judgement:
+    """Judge the changed model in `file`, on the CPU, against the case's reference."""
     level, tasks = case.reference.record.optimisation, [(file, case.feeds)]
     with runner.run_reference(source, tasks, case.model.arithmetic, level) as result:
         if result.ending.report.stage != "done":
-            return f"on the CPU it {how_it_failed(result.ending)}"
-        found = case.reference.judge_on_cpu(result)
-    return "" if found.verdict is Verdict.GOOD else f"on the CPU, {found.reason}"
+            return Judgement(Verdict.ERROR, f"it {how_it_failed(result.ending)}")
+        return case.reference.judge_on_cpu(result)
 
 
 def save_converted(space: Workspace, case: TestCase, runtime: Version) -> Path | None:

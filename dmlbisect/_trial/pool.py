@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 
 from .._env.host.host import Child
 from .._env.workspace import Workspace
-from .._model.inputs.arrays import Arrays
+from .._model.inputs.arrays import Array, Arrays
 from .._util import files
 from .._util.errors import MachineError
 from .._util.process import read_log
@@ -49,6 +49,7 @@ class JobRequest:
     settings: Settings = field(default_factory=Settings)
     program: Program | None = None
     expects_errors: bool = False  # whether a persistent worker is kept after an error
+    lenient: bool = False  # whether a run that raises only gives no outputs
 
 
 @dataclass(frozen=True)
@@ -57,11 +58,13 @@ class JobResult:
     folder: Path  # holds the outputs
     suspect: bool = False  # whether the job failed in a worker that had run other models
 
+    def array(self, file: str) -> Array:
+        array: Array = np.load(self.folder / file, allow_pickle=False)
+        return array
+
     def arrays(self, task: int = 0) -> list[Arrays]:
-        return [
-            {name: np.load(self.folder / file, allow_pickle=False) for name, file in run.items()}
-            for run in self.ending.report.outputs[task]
-        ]
+        runs = self.ending.report.outputs[task]
+        return [{name: self.array(file) for name, file in run.items()} for run in runs]
 
 
 @dataclass
@@ -146,7 +149,11 @@ class WorkerPool:
     def _write_job(self, request: JobRequest, folder: Path) -> None:
         there = self._space.host.path
         tasks = [
-            Task(there(model), [{name: there(file) for name, file in f.items()} for f in feeds])
+            Task(
+                there(model),
+                [{name: there(file) for name, file in f.items()} for f in feeds],
+                request.lenient,
+            )
             for model, feeds in request.tasks
         ]
         paths = list(map(there, request.python.paths))

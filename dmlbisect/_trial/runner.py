@@ -141,17 +141,23 @@ class Runner:
         arithmetic: Arithmetic,
         level: str | None = None,
         timeout: float | None = None,
+        *,
+        lenient: bool = False,
     ) -> AbstractContextManager[JobResult]:
-        """Run tasks as a reference is run. `level` is the CPU's optimisation level."""
-        limit, worker = (
-            max(timeout or 0, _LEAST_REFERENCE_TIMEOUT),
-            self._reference_workers.get(source),
-        )
+        """Run tasks as a reference is run. `level` is the CPU's optimisation level.
+
+        With `lenient`, the feeds may be invalid: a run that raises gives no outputs, and `timeout`
+        holds however short it is.
+        """
+        limit = timeout if lenient and timeout else max(timeout or 0, _LEAST_REFERENCE_TIMEOUT)
+        worker = self._reference_workers.get(source)
         if isinstance(source, Setup):
-            return self.execute(source, tasks, limit, reuse=bool(worker))
-        settings = Settings(SESSION_CONFIG if arithmetic.quantised else {}, optimisation=level)
-        python = self.installations.python(worker or source)
-        return self._run(JobRequest(python, tasks, limit, None, settings, None, True), worker)
+            request, worker = self._request(source, tasks, limit), source if worker else None
+        else:
+            settings = Settings(SESSION_CONFIG if arithmetic.quantised else {}, optimisation=level)
+            python = self.installations.python(worker or source)
+            request = JobRequest(python, tasks, limit, None, settings)
+        return self._run(replace(request, expects_errors=True, lenient=lenient), worker)
 
     def reuse_for_references(self, source: ReferenceSource, worker: Setup | None = None) -> None:
         """Compute the references of `source` in one worker, which may be that of a good setup.

@@ -12,6 +12,7 @@ _PATTERN = re.compile(
     r"v?(\d{1,10}(?:\.\d{1,10}){0,3})(?:-([0-9a-z-]+(?:\.[0-9a-z-]+)*))?(?:\+[0-9a-z.-]+)?",
     re.ASCII,
 )
+_LEAST_DATE = 2000_01_01  # onnxruntime-windowsml has the time of its build as a fourth number.
 
 
 @total_ordering
@@ -35,14 +36,14 @@ class Version:
 
     @classmethod
     def of_wheel(cls, text: str) -> Version | None:
-        """Parse a PEP 440 version, taking a post-release or local version as its release."""
+        """Parse a PEP 440 version, taking a post-release or a dated build as its release."""
         try:
             wheel = packaging.version.Version(text)
         except ValueError:
             return None
         label = "".join(map(str, wheel.pre or ())) + f"dev{wheel.dev}" * wheel.is_devrelease
         numbers = (*wheel.release, 0, 0, 0)
-        return cls(numbers[:4] if numbers[3] else numbers[:3], label)
+        return cls(numbers[:4] if 0 < numbers[3] < _LEAST_DATE else numbers[:3], label)
 
     def __str__(self) -> str:
         return ".".join(map(str, self.numbers)) + (f"-{self.label}" if self.label else "")

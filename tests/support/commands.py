@@ -62,6 +62,12 @@ def _validate(name, words):
         assert options.problem(lone=name == "check") == ""
         if options.ort and options.model and options.model.is_file():
             assert not too_new(read_model(options.model), Version.parse(options.ort))
+    elif name == "fix":
+        for flag in ("output", "no_proof", "no_catalogue", "budget"):
+            del given[flag]
+        options = RunOptions.parse(given.pop("model"), given.pop("inputs"), _places(given), **given)
+        assert options.problem(lone=True) == ""
+        assert options.model.is_file() or not RunFolder.read(options.model).answer().asked.command
     elif name == "explain":
         require_fault(RunFolder.read(given["run_dir"]).answer())
     elif name == "report":

@@ -203,9 +203,14 @@ def _evaluate(tasks, folder, letter, outputs):
     for task in tasks:
         session, runs = evaluator(onnx.load(task["model"])), []
         for feed in task["feeds"]:
-            with np.errstate(all="ignore"):
-                values = session.run(None, {name: np.load(file) for name, file in feed.items()})
             runs.append({})
+            try:
+                with np.errstate(all="ignore"):
+                    values = session.run(None, {n: np.load(file) for n, file in feed.items()})
+            except Exception:
+                if task["lenient"]:
+                    continue
+                raise
             for name, value in zip(session.output_names, values, strict=True):
                 last = letter == "1" and name == session.output_names[-1]
                 if letter == "W" or last or (letter == "S" and len(runs) % 2 == 0):

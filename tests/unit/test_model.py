@@ -59,7 +59,7 @@ def test_a_model_is_read_without_its_weights_and_loses_none():
 @pytest.mark.parametrize("external", [False, True])
 def test_a_copy_in_another_folder_has_every_weight(tmp_path, external):
     onnx.save(heavy(), PATH, save_as_external_data=external, location="w.bin")
-    moved = weights.moved_to(read_model(PATH), tmp_path)
+    moved = weights.without_comments(weights.moved_to(read_model(PATH), tmp_path))
     for found, wanted in zip(values(moved, tmp_path), values(heavy(), None), strict=True):
         assert np.array_equal(found, wanted)
 

@@ -27,8 +27,7 @@ def path(*names: str, metavar: str, help: str, multiple: bool = False) -> Callab
     return click.option(*names, type=PATH, metavar=metavar, help=help, multiple=multiple)
 
 
-subject = _together(
-    click.argument("model", type=PATH, required=False),
+_inputs = _together(
     click.option(
         "--inputs",
         metavar="FILE",
@@ -51,6 +50,8 @@ subject = _together(
     ),
     click.option("--provider", metavar="P", help="cuda, openvino or cpu, in place of DirectML."),
 )
+subject = _together(click.argument("model", type=PATH, required=False), _inputs)
+subject_to_fix = _together(click.argument("model", metavar="MODEL|RUN_DIR", type=PATH), _inputs)
 dml = click.option(
     "--dml", metavar="V", help="The DirectML release to hold. By default yours, or the wheel's own."
 )

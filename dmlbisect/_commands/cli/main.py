@@ -150,6 +150,35 @@ def explain(run_dir: Path, as_json: bool, **given: Any) -> None:
 
 
 @cli.command()
+@flags.subject_to_fix
+@flags.path("--output", metavar="FILE", help="The model to write, if not NAME.dml.onnx.")
+@click.option("--no-proof", is_flag=True, help="Apply the catalogue, and run on the CPU alone.")
+@click.option("--no-catalogue", is_flag=True, help="Find each rewrite by trial alone.")
+@click.option("--budget", type=float, metavar="S", help="Stop searching after this many seconds.")
+@flags.dml
+@flags.own_setup
+@flags.trials
+@flags.sources
+@flags.common
+def fix(model: Path | None, inputs: tuple[str, ...], as_json: bool, **given: Any) -> None:
+    """Write a model that is right on your DirectML.
+
+    Exits with 0 if the model is good now, or was, and with 1 if it is not cured.
+    """
+    from ..._search.options import RunOptions
+    from ..fix.fix import FixOptions, fix
+    from . import show_cure, terminal
+
+    proof, catalogue = not given.pop("no_proof"), not given.pop("no_catalogue")
+    asked = FixOptions(given.pop("output"), proof, catalogue, given.pop("budget"))
+    found = fix(
+        RunOptions.parse(model, inputs, _places(given), **given), asked, terminal.progress()
+    )
+    show_cure.cure(found, as_json)
+    sys.exit(0 if found.cured else 1)
+
+
+@cli.command()
 @click.argument("run_dirs", metavar="RUN_DIR...", type=flags.PATH, nargs=-1, required=True)
 @click.option("--include-model", is_flag=True, help="Share the model, its inputs and outputs too.")
 @flags.path("--out", metavar="DIR", help="Where to write. By default, into the one run folder.")

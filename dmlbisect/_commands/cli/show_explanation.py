@@ -10,11 +10,12 @@ from ..._env.places import Places
 from ..._judge.verdict import Verdict
 from ..._report import explained
 from ..._report.lines import lines_for
+from ..._report.result import is_fixable
 from ..._search.axes import DEFAULT_AXIS, axis_named
 from ..._search.options import RunOptions
 from ..._trial.log.explanation import ExplanationRecord, Workaround
 from ..._trial.log.folder import SMALL_INPUTS, SMALL_MODEL, RunFolder
-from ..._util.text import command_line, shortened, size
+from ..._util.text import command_line, flag_words, shortened, size
 from .show import print_json
 from .terminal import table
 
@@ -87,11 +88,15 @@ def explanation(
 
 
 def _next(folder: RunFolder, found: ExplanationRecord, cache: Path | None) -> str:
-    """Suggest a run of the small model where an older onnxruntime could not run the user's."""
+    """Suggest `fix`, or a run of the small model if an older runtime can't run the user's."""
     answer = folder.answer()
     result, gpu = answer.result, answer.setup.adapter.index
     if (result.axis, result.conclusion, found.ending) != (DEFAULT_AXIS, "inconclusive", "minimal"):
-        return command_line(["dmlbisect", "report", str(folder.path)])
+        if folder.cure() or not is_fixable(Verdict(result.fault), answer.asked.command):
+            return command_line(["dmlbisect", "report", str(folder.path)])
+        return command_line(
+            ["dmlbisect", "fix", str(folder.path), *flag_words([("--cache", cache)])]
+        )
     inputs, places = (str(folder.path / SMALL_INPUTS),), Places(answer.asked.sources, cache=cache)
     options = RunOptions(folder.path / SMALL_MODEL, inputs, places, axis_named(DEFAULT_AXIS))
     return replace(

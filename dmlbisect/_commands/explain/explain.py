@@ -54,9 +54,8 @@ def explain(
             if record.ending != "interrupted":
                 name = space.host_facts.real_adapter or gpu.name
                 record = replace(record, tried_on=f"{fault.bad} on {name}")
-                sites = [[node.index for node in site] for site in record.sites or [record.guilty]]
                 try:
-                    for found in workarounds(problem, answer.trials, adapters, sites):
+                    for found in workarounds(problem, answer.trials, adapters):
                         record = replace(record, workarounds=(*record.workarounds, found))
                 except KeyboardInterrupt:
                     record = replace(record, ending="interrupted")

@@ -24,7 +24,7 @@ class Reduction:
         self._work = (self._run_dir / SMALL_MODEL).parent
         self._work.mkdir(exist_ok=True)
         self._predicate = FaultPredicate(problem, self._work)
-        self._proto = weights.moved_to(problem.case.model, self._work)
+        self._proto = weights.without_comments(weights.moved_to(problem.case.model, self._work))
         self._steps: list[Case] = []  # each shows the fault, and is smaller than the one before
         self._plain: Case | None = None  # the last of them, without the user's names
         self._cause = Cause()

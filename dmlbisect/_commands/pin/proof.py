@@ -7,7 +7,7 @@ from ..._env import history
 from ..._env.cache.dlls import Dll
 from ..._env.pe import dll_version
 from ..._env.runtime import newest_of, too_new
-from ..._env.sandbox.installed import Installed
+from ..._env.sandbox.installed import Installed, wheel_records
 from ..._judge.judgement import Judgement
 from ..._judge.verdict import Verdict
 from ..._trial.case import TestCase
@@ -88,7 +88,7 @@ def _python_of(runner: Runner, target: Installed) -> tuple[Python, list[Adapter]
     assert target.python
     assert target.site
     theirs = Python(target.python, isolated=False)
-    wheels = "".join(w.read_text() for w in target.site.glob("onnxruntime_directml-*/WHEEL"))
+    wheels = "".join(w.read_text() for i in wheel_records(target.site) for w in i.glob("WHEEL"))
     minor = int(match[1]) if (match := re.search(r"Tag: cp3(\d+)", wheels)) else 11
     own = runner.space.host.own_python(range(minor, minor + 1))
     if own is None or target.python.suffix.lower() == ".exe":

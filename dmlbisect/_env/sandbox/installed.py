@@ -14,7 +14,7 @@ from ..._util.errors import InputError
 from ..._util.process import read_log, run_logged
 from ..._util.version import Version
 from ..pe import UnusableDll, dll_version
-from ..uv import WHEEL
+from ..providers import DIRECTML, WINDOWSML
 
 _SITES = ("Lib/site-packages", "lib/site-packages", "_internal", ".")
 _PYTHONS = ("Scripts/python.exe", "python.exe", "bin/python")
@@ -50,7 +50,8 @@ def find_installed(python: Path | None, folder: Path | None, scratch: Path) -> I
         if found := _of_python(program, f"--python {python}", scratch):
             return found
         raise InputError(
-            f"--python {python}: {WHEEL} is not installed there, or it is not a Python.\n"
+            f"--python {python}: {DIRECTML.package} is not installed there, nor is "
+            f"{WINDOWSML.package}, or it is not a Python.\n"
             "Name the Python that shows the fault, or leave --python out."
         )
     if folder:
@@ -108,9 +109,15 @@ def _sites(program: Path, scratch: Path) -> list[Path]:
     return [Path(entry) for entry in (json.loads(match[1]) if match else ()) if entry] or usual
 
 
+def wheel_records(site: Path) -> list[Path]:
+    """Return the .dist-info folders of the onnxruntime packages that have DirectML."""
+    packages = (each.package.replace("-", "_") for each in (DIRECTML, WINDOWSML))
+    return [info for name in packages for info in site.glob(f"{name}-*.dist-info")]
+
+
 def _of_site(site: Path, where: str, python: Path | None) -> Installed | None:
     dll = site / "onnxruntime" / "capi" / "DirectML.dll"
-    names = [info.stem.split("-")[1] for info in site.glob("onnxruntime_directml-*.dist-info")]
+    names = [info.stem.split("-")[1] for info in wheel_records(site)]
     if not names and not dll.is_file():
         return None
     if (source := site / "onnxruntime" / "__init__.py").is_file():
@@ -118,7 +125,10 @@ def _of_site(site: Path, where: str, python: Path | None) -> Installed | None:
     binaries = (*sorted(dll.parent.glob("onnxruntime*.pyd")), *dll.parent.glob("onnxruntime.dll"))
     wheel = Version.of_wheel(names[0]) if names else None
     version = Version(wheel.numbers[:3]) if wheel else _series(dll.with_name("onnxruntime.dll"))
-    return Installed(where, version, bool(wheel), dll, binaries, site, python)
+    # Both packages have a 1.24.4, and the sandbox of that release holds onnxruntime-directml.
+    has_windowsml = any(site.glob("onnxruntime_windowsml-*"))
+    exact = wheel is not None and (DIRECTML.at(wheel) is WINDOWSML or not has_windowsml)
+    return Installed(where, version, exact, dll, binaries, site, python)
 
 
 def _of_folder(folder: Path, where: str) -> Installed | None:

@@ -74,24 +74,25 @@ class Sandboxes:
         return self._checked.setdefault(onnxruntime, sandbox)
 
     def _build(self, onnxruntime: Version, hosts_python: int | None, target: Path) -> None:
-        package, libraries = self._uv.provider.package, self._uv.provider.libraries(onnxruntime)
+        uv = self._uv.at(onnxruntime)
+        package, libraries = uv.provider.package, uv.provider.libraries(onnxruntime)
         wanted = [f"{package}=={onnxruntime}", *_NUMPY, *libraries]
         size = "with up to 2 GB of NVIDIA's libraries" if libraries else "about 40 MB"
         self._progress.say(f"Making a sandbox with {package} {onnxruntime} ({size}).")
         for last in (self._uv.offline, True):
             with self._progress.working(f"Installing onnxruntime {onnxruntime}"):
                 if hosts_python:
-                    self._uv.unpack(wanted, hosts_python, target / _SITE)
+                    uv.unpack(wanted, hosts_python, target / _SITE)
                 else:
                     python = self._python_request(onnxruntime)
-                    self._uv.run("venv", "--no-project", "--python", python, target)
-                    self._uv.install(wanted, "--python", target)
+                    uv.run("venv", "--no-project", "--python", python, target)
+                    uv.install(wanted, "--python", target)
             if matches_records(_site_in(target)):
                 return seal(target)
             if last:
                 break
             files.remove(target)
-            self._uv.remove_from_cache(wanted)  # The damaged files were links into uv's cache.
+            uv.remove_from_cache(wanted)  # The damaged files were links into uv's cache.
         raise MachineError(
             f"The files of {package} {onnxruntime} in the cache are damaged.\n"
             "Run this once without --offline. If it happens again, look for a program that "
@@ -100,12 +101,12 @@ class Sandboxes:
 
     def _python_request(self, onnxruntime: Version) -> str:
         """Return this Python if the wheel fits it, or else a request for uv to find another."""
-        minors = list(history.series_of(onnxruntime).pythons)
-        if self._uv.provider is not DIRECTML:  # The table describes only DirectML's wheels.
-            minors = [minor for minor in minors if self._uv.newest(f"=={onnxruntime}", minor)]
+        uv, minors = self._uv.at(onnxruntime), list(history.series_of(onnxruntime).pythons)
+        if uv.provider is not DIRECTML:  # The table describes only onnxruntime-directml.
+            minors = [minor for minor in minors if uv.newest(f"=={onnxruntime}", minor)]
         if not minors:
             raise MachineError(
-                f"{self._uv.provider.package} {onnxruntime} has no wheel for this system."
+                f"{uv.provider.package} {onnxruntime} has no wheel for this system."
                 "\nGive another release."
             )
         on_windows = sys.platform == "win32"

@@ -66,4 +66,5 @@ class Field:
 class Issue:
     title: str
     finding: str
+    cure: str  # empty if none is known
     fields: Sequence[Field]

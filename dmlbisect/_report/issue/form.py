@@ -45,7 +45,15 @@ def issue_of(runs: Sequence[ReportedRun], sharing: Sharing) -> Issue:
             f"DirectML {dll.version}" if dll else "That of the wheel",
         ),
     ]
-    return Issue(f"[{provider}] {_title(result, lead.axis)}", result.headline, fields)
+    return Issue(f"[{provider}] {_title(result, lead.axis)}", result.headline, _cure(lead), fields)
+
+
+def _cure(run: ReportedRun) -> str:
+    if cure := run.folder.cure():
+        return run.scrub(f"Cure: {cure.sentence}")
+    workarounds = run.explanation.workarounds if run.explanation else ()
+    working = [w.name for w in sorted(workarounds, key=lambda w: not w.model) if w.works]
+    return run.scrub(f"Cure: The outputs are good with {working[0]}.") if working else ""
 
 
 def _title(result: Result, axis: Axis) -> str:

@@ -33,7 +33,8 @@ def render(issue: Issue) -> str:
     for caps in _CAPS:
         parts = [f"# {_inline(issue.title, 250)}"]
         for field in issue.fields:
-            finding = [Text(issue.finding)] if field is issue.fields[0] else []
+            opening = (issue.finding, issue.cure) if field is issue.fields[0] else ()
+            finding = [Text(text) for text in opening if text]
             parts += [f"### {field.label}", _blocks([*finding, *field.blocks], caps)]
         text = "\n\n".join(parts) + "\n"
         if len(text.encode("utf-16")) // 2 <= _LONGEST_BODY:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from ..._env import history
-from ..._env.providers import CPU, DIRECTML, install_line
+from ..._env.providers import CPU, DIRECTML, move_lines
 from ..._env.runtime import every_runtime, too_new
 from ..._env.sources.source import Unavailable
 from ..._judge.judgement import Judgement
@@ -62,7 +62,8 @@ class RuntimeAxis(ReleaseAxis):
         if finding.conclusion not in (Conclusion.REGRESSION, Conclusion.FIXED) or not stretch:
             return answer
         release, ends = max(finding.good), (stretch.last_good, stretch.first_bad)
-        line = install_line(release, answer.search.options.provider)
+        lines = move_lines(stretch.first_bad, release, answer.search.options.provider)
+        line = ", and then ".join(lines)
         answer = answer.with_notes(
             f"Use onnxruntime {release}, the newest shown good with {answer.under}: {line}"
         )
@@ -124,10 +125,14 @@ def _question(search: Search, dll: str | None) -> Question:
     for flag, version in (("--good", options.good), ("--bad", options.bad)):
         if version and version not in offered:
             raise InputError(
-                f"{flag} {version}: {space.provider.package} has no such release.\n"
+                f"{flag} {version}: {space.provider.at(version).package} has no such release.\n"
                 f"Choose one of {', '.join(map(str, every_runtime(space, None, None)))}."
             )
     known = history.WHEEL_RELEASES if space.provider is DIRECTML else ()
     own = installed.onnxruntime if installed and installed.exact else None
     newer = [r for r in offered if dll and history.series_of(r).directml > Version.parse(dll)]
-    return replace(question_of(options, offered, known, own), mismatched=frozenset(newer))
+    question = replace(question_of(options, offered, known, own), mismatched=frozenset(newer))
+    # With no setup of the user's, the fault sought is that of the last onnxruntime-directml.
+    last = history.LAST_DIRECTML_WHEEL
+    later = space.provider is DIRECTML and last in question.window[:-1]
+    return replace(question, usual=last) if later else question

@@ -5,9 +5,10 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from onnx import AttributeProto, NodeProto, helper, numpy_helper
+from onnx import AttributeProto, helper, numpy_helper
 
-from ..._model.edit import drop_attribute, renamed, set_attribute
+from ..._faults.rewrites.ranks import add_second_axis
+from ..._model.edit import drop_attribute, renamed
 from ..._model.precision import retype
 from ..._util.text import shortened
 from .case import Array, Case, Node
@@ -15,7 +16,6 @@ from .sizes import Read, is_setting
 
 Change = tuple[str, Case]  # what the fault needs if the changed case is good, and that case
 _OTHER_TYPE = {"float16": "float32", "float32": "float16", "float64": "float32"}
-_SPATIAL = {"dilations": 1, "kernel_shape": 1, "output_padding": 0, "strides": 1}
 _PLAIN = (AttributeProto.INT, AttributeProto.INTS, AttributeProto.FLOAT, AttributeProto.STRING)
 
 
@@ -61,21 +61,13 @@ def _ranks(case: Case, read: Read) -> Iterator[Change]:
         yield f"rank {top} (it is good at rank {top - 1})", lower
     if top == 3 and any("Conv" in n.proto.op_type or "Pool" in n.proto.op_type for n in case.nodes):
         flat = _with_data(case, {name: array[..., None] for name, array in highest.items()})
-        yield "one spatial dimension (it is good in two)", flat.edited(_in_two_dimensions)
+        yield "one spatial dimension (it is good in two)", flat.edited(add_second_axis)
     for node in case.nodes:
         for slot, name in enumerate(node.proto.input):
             if name in arrays and arrays[name].ndim == 1 and "MatMul" in node.proto.op_type:
                 matrix = _with_data(case, {name: np.expand_dims(arrays[name], slot)})
                 words = f"rank 1 in input {slot} of the {node.proto.op_type}"
                 yield f"{words} (it is good at rank 2)", matrix
-
-
-def _in_two_dimensions(node: NodeProto) -> None:
-    for name, sizes in [(attribute.name, [*attribute.ints]) for attribute in node.attribute]:
-        if name in _SPATIAL:
-            set_attribute(node, name, [*sizes, _SPATIAL[name]])
-        elif name == "pads" and len(sizes) == 2:
-            set_attribute(node, name, [sizes[0], 0, sizes[1], 0])
 
 
 def _data(case: Case, read: Read) -> dict[str, Array]:

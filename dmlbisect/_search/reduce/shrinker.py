@@ -37,12 +37,12 @@ class Shrinker:
         self._values: dict[str, Array | None] = {}  # the CPU's values in `best`; cuts keep them
 
     def shrink(self) -> None:
-        self._remove_nodes()
+        self.remove_nodes()
         while True:
             self._resize()
             self._generate()
             count = len(self.best.nodes)
-            self._remove_nodes()  # other sizes and values may have made a node unnecessary
+            self.remove_nodes()  # other sizes and values may have made a node unnecessary
             if len(self.best.nodes) == count and not self._replace_bystander():
                 return
 
@@ -55,7 +55,7 @@ class Shrinker:
         self._improved(candidate)
         return True
 
-    def _remove_nodes(self) -> None:
+    def remove_nodes(self) -> None:
         size = None
         while size != (size := (len(self.best.nodes), len(self.best.outputs))):
             self._cut_outputs()

@@ -24,6 +24,7 @@ from ..._util.progress import Progress
 from ..._util.text import one_line
 from ..evidence import Ending
 from .answer import AnswerRecord
+from .cure import CureRecord
 from .explanation import CandidateRecord, ExplanationRecord, subject_of
 from .records import FORMAT, OpinionsRecord, ReferenceRecord, TrialRecord
 
@@ -33,7 +34,8 @@ Record = Annotated[
     | TrialRecord
     | AnswerRecord
     | CandidateRecord
-    | ExplanationRecord,
+    | ExplanationRecord
+    | CureRecord,
     Field(discriminator="kind"),
 ]
 
@@ -92,6 +94,12 @@ class RunFolder:
         """Return the last explanation, if it is about the present answer."""
         found = [record for record in self.records if isinstance(record, ExplanationRecord)]
         return found[-1] if found and found[-1].about == subject_of(self.answer()) else None
+
+    def cure(self) -> CureRecord | None:
+        """Return the last cure that `fix` found for the model of the present answer."""
+        model = self.answer().result.model_sha256
+        found = (record for record in reversed(self.records) if isinstance(record, CureRecord))
+        return next((record for record in found if record.model_sha256 == model), None)
 
     def conclude(self, answer: AnswerRecord) -> None:
         answers = [record for record in self.records if isinstance(record, AnswerRecord)]

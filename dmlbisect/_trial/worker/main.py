@@ -70,7 +70,7 @@ def _do_job() -> None:
             reach("session")
             session = sessions.open_model(task.model, job.adapter, job.settings)
             reach("run")
-            runs = [sessions.run(session, f, f"{number}-{n}") for n, f in enumerate(task.feeds)]
+            runs = [_run(session, task, n, f"{number}-{n}") for n in range(len(task.feeds))]
             if job.adapter is not None:
                 report.provider_nodes, report.cpu_ops = sessions.placement(session, backend)
             if job.settings.timed:
@@ -83,6 +83,15 @@ def _do_job() -> None:
         report.error = sessions.describe(error)
         report.fell_back = isinstance(error, sessions.FellBack)
         reach(report.stage)
+
+
+def _run(session: object, task: Task, number: int, stem: str) -> "dict[str, str]":
+    try:
+        return sessions.run(session, task.feeds[number], stem)
+    except Exception:
+        if task.lenient:
+            return {}
+        raise
 
 
 def _save(report: Report) -> None:

@@ -23,6 +23,7 @@ class Task:
 
     model: str
     feeds: list[dict[str, str]]
+    lenient: bool = False  # whether a run that raises only gives no outputs
 
 
 @dataclass(frozen=True)

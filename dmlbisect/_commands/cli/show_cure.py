@@ -1,0 +1,53 @@
+"""Prints what `fix` did."""
+
+import textwrap
+
+import click
+
+from ..._trial.log.cure import FixResult
+from ..._util.text import counted, listed, listed_briefly, shortened
+
+
+def cure(found: FixResult, as_json: bool) -> None:
+    if as_json:
+        click.echo(found.to_json())
+        return
+    click.secho(f"\n{found.headline}", bold=True)
+    for change in found.changes:
+        click.echo(f"\n{change.fault}: {change.why}")
+        click.echo(f"  At {counted(len(change.nodes), 'node')}, {change.rewrite}.")
+        click.echo(f"  {_names(change.nodes)}")
+    for left in found.remaining:
+        nodes = f"\n  {_names(left.nodes)}" if left.nodes else ""
+        click.echo(f"\nNot cured, {left.fault}: {left.why}{nodes}")
+    if found.changes:
+        click.echo(f"\nWritten: {found.model}")
+        click.echo(f"Equal to the original on the CPU with {listed(found.equal_on)}.")
+    for condition in found.conditions:
+        click.echo(f"It is equal only where {condition}.")
+    if found.cured and found.verdict and (found.changes or found.session):
+        loaded = f"DirectML {found.directml}, SHA-256 {found.dll_sha256}" if found.directml else ""
+        click.echo(f"Good in a fresh process{loaded and ', with '}{loaded}.")
+        click.echo(f"Nodes on the CPU: {_pair(found.cpu_nodes_before, found.cpu_nodes_after)}.")
+        if found.seconds_after is not None:
+            times = (
+                s and f"{s * 1000:.3g} ms" for s in (found.seconds_before, found.seconds_after)
+            )
+            click.echo(f"One run: {_pair(*times)}.")
+    for note in found.notes:
+        click.echo(f"- {note}")
+    blocks = {"First run": "\n".join(found.install)} if found.install else {}
+    for heading, code in (blocks | found.lines).items():
+        click.echo(f"\n{heading}:\n{textwrap.indent(code, '    ')}")
+    if found.next_command:
+        click.echo(f"\nNext: {found.next_command}")
+
+
+def _names(nodes: tuple[str, ...]) -> str:
+    return listed_briefly([shortened(name, 120) for name in nodes])
+
+
+def _pair(before: object, after: object) -> str:
+    return (
+        f"{after}; the original does not run" if before is None else f"{before} before, {after} now"
+    )

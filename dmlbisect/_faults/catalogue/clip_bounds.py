@@ -1,0 +1,36 @@
+from onnx import NodeProto, TensorProto
+
+from ..._model import graph
+from ..._model.edit import Builder
+from ..fault import KnownFault, Sample
+from ..rule import Rewrite
+from ..scope import Scope
+
+
+def _matches(node: NodeProto, scope: Scope) -> bool:
+    low, high = (graph.attribute(node, name) for name in ("min", "max"))
+    if len(node.input) == 3:
+        low, high = map(scope.constant, node.input[1:])
+    return low is not None and high is not None and bool(low > high)
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    x, *bounds = node.input
+    kind = scope.element_type(x) or TensorProto.FLOAT
+    low, high = bounds or (
+        new.op("Cast", new.constant(graph.attribute(node, name)), to=kind)
+        for name in ("min", "max")
+    )
+    new.op("Min", new.op("Max", x, low), high, out=node.output[0])
+
+
+FAULT = KnownFault(
+    id="clip-min-above-max",
+    sentence="A Clip whose min is above its max gives the min, and not the max.",
+    effect="wrong",
+    operators=("Clip",),
+    matches=_matches,
+    rewrite=Rewrite("wrote the Clip as Max and Min", _build),
+    sample=Sample("""(float[2, 4] x) => (float[2, 4] y) <float low = {1}, float high = {0.5}> {
+        y = Clip(x, low, high) }"""),
+)

@@ -1,0 +1,42 @@
+import numpy as np
+from onnx import NodeProto
+
+from ..fault import KnownFault, Sample
+from ..rewrites.widening import HALF, IN_FP32
+from ..scope import Scope
+
+# A variance overflows fp16 from an RMS of 256 on. Half of that leaves room for other inputs.
+_LOUD = 128
+
+
+def _watches(node: NodeProto, scope: Scope) -> list[str]:
+    summed = node.input[: 2 if node.op_type.startswith("Skip") else 1]
+    return [name for name in summed if scope.element_type(name) == HALF]
+
+
+def _matches(node: NodeProto, scope: Scope) -> bool:
+    seen = (each for name in _watches(node, scope) for each in scope.observations(name))
+    return any(each.loudest_row > _LOUD for each in seen)
+
+
+FAULT = KnownFault(
+    id="fp16-norm-overflow",
+    sentence="An fp16 normalisation is wrong where the variance of its input overflows fp16.",
+    effect="wrong",
+    operators=(
+        "InstanceNormalization",
+        "LayerNormalization",
+        "SimplifiedLayerNormalization",
+        "SkipLayerNormalization",
+    ),
+    matches=_matches,
+    watches=_watches,
+    rewrite=IN_FP32,
+    sample=Sample(
+        """(float16[N, 64] x, float16[64] w) => (float16[N, 64] y) {
+        y = LayerNormalization(x, w) }""",
+        opset=17,
+        values={"x": 700 * np.sin(np.arange(256).reshape(4, 64))},
+    ),
+    report="https://github.com/microsoft/onnxruntime/issues/17692",
+)

@@ -1,0 +1,25 @@
+from onnx import NodeProto
+
+from ..._model import graph
+from ..fault import KnownFault, Sample
+from ..rewrites.resampling import CROP, WRITTEN_OUT, coordinate_mode, runs_on_directml
+from ..scope import Scope
+
+
+def _matches(node: NodeProto, scope: Scope) -> bool:
+    plain = graph.attribute(node, "mode") == b"linear" and not graph.attribute(node, "axes")
+    return plain and coordinate_mode(node) == CROP and runs_on_directml(node)
+
+
+FAULT = KnownFault(
+    id="resize-crop",
+    sentence="A linear Resize with tf_crop_and_resize is wrong.",
+    effect="wrong",
+    operators=("Resize",),
+    matches=_matches,
+    rewrite=WRITTEN_OUT,
+    sample=Sample("""(float[1, 2, 9, 11] x) => (float[1, 2, 4, 5] y)
+        <int64[4] size = {1, 2, 4, 5}, float[8] box = {0, 0, 0.2, 0.3, 1, 1, 0.8, 0.9}> {
+        y = Resize <mode = "linear", coordinate_transformation_mode = "tf_crop_and_resize">
+            (x, box, , size) }"""),
+)

@@ -1,0 +1,13 @@
+from ..fault import KnownFault, Sample
+from ..rewrites.declarations import FREED, false_dimensions
+
+FAULT = KnownFault(
+    id="stale-declared-shape",
+    sentence="A node raises if its result has another size than the model declares for it.",
+    effect="error",
+    operators=(),
+    matches=lambda node, scope: any(false_dimensions(node, scope)),
+    rewrite=FREED,
+    sample=Sample("""(float[N, 4] x, float[4, 6] w) => (float[8, 6] y) {
+        t = Tanh(x)  y = MatMul(t, w) }"""),
+)

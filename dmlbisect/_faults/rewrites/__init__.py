@@ -1,0 +1,1 @@
+"""The rewrites that catalogue entries and the search for a cure share."""

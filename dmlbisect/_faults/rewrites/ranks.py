@@ -1,0 +1,109 @@
+"""Computes a node at another rank."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from onnx import NodeProto
+
+from ..._model import graph
+from ..._model.edit import Builder, set_attribute
+from ..rule import Rewrite
+from ..scope import Scope, require
+
+# For each kind of matrix product: the position of its second matrix among the inputs.
+PRODUCTS = {"MatMul": 1, "MatMulInteger": 1, "QLinearMatMul": 3}
+# For each operator with spatial axes: the positions of the inputs that have those axes.
+_SPATIAL_INPUTS = {"Conv": (0, 1), "ConvTranspose": (0, 1), "ConvInteger": (0, 1)}
+_SPATIAL_INPUTS |= {"QLinearConv": (0, 3)}
+_POOLS = ("AveragePool", "LpPool", "MaxPool")
+_NEUTRAL = {"dilations": 1, "kernel_shape": 1, "output_padding": 0, "output_shape": 1, "strides": 1}
+
+
+def matrices_of(node: NodeProto) -> tuple[str, str]:
+    require(node.op_type in PRODUCTS)
+    return node.input[0], node.input[PRODUCTS[node.op_type]]
+
+
+def add_second_axis(node: NodeProto) -> None:
+    """Give the attributes of a 1-D convolution or pool a second axis, of size 1."""
+    for name, sizes in [(attribute.name, [*attribute.ints]) for attribute in node.attribute]:
+        if name in _NEUTRAL:
+            set_attribute(node, name, [*sizes, _NEUTRAL[name]])
+        elif name == "pads" and len(sizes) == 2:
+            set_attribute(node, name, [sizes[0], 0, sizes[1], 0])
+
+
+def _in_two_dimensions(node: NodeProto, scope: Scope, new: Builder) -> None:
+    require(node.op_type in (*_SPATIAL_INPUTS, *_POOLS) and len(node.output) == 1)
+    slots = _SPATIAL_INPUTS.get(node.op_type, (0,))
+    kernel = graph.attribute(node, "kernel_shape") or graph.attribute(node, "output_padding")
+    require(len(kernel) == 1 if kernel else scope.rank(node.input[slots[-1]]) == 3)
+    for slot in slots:
+        node.input[slot] = scope.with_axes(new, "Unsqueeze", node.input[slot], [3])
+    add_second_axis(node)
+    result = new.redirect(node)
+    scope.with_axes(new, "Squeeze", node.output[0], [3], out=result)
+
+
+def _with_a_column(node: NodeProto, scope: Scope, new: Builder) -> None:
+    _, vector = matrices_of(node)
+    require(scope.rank(vector) == 1)
+    node.input[PRODUCTS[node.op_type]] = scope.with_axes(new, "Unsqueeze", vector, [1])
+    last = -1 if scope.opset >= 11 else scope.rank(node.input[0]) - 1
+    result = new.redirect(node)
+    scope.with_axes(new, "Squeeze", node.output[0], [last], out=result)
+
+
+def _with_one_batch_axis(node: NodeProto, scope: Scope, new: Builder) -> None:
+    a, b = matrices_of(node)
+    rank_a, rank_b = scope.rank(a), scope.rank(b)
+    require(max(rank_a, rank_b) > 3 and rank_b > 1)
+    slot, columns = PRODUCTS[node.op_type], _sizes(new, b, [rank_b - 1])
+    if rank_b == 2:
+        leading = [_sizes(new, a, range(rank_a - 1))]
+        node.input[0] = new.op("Flatten", a, axis=rank_a - 1)
+    else:
+        leading = [_sizes(new, a, [rank_a - 2])] if rank_a > 1 else []
+        batch = _batch_of(new, {a: rank_a, b: rank_b})
+        same = (axes := scope.shape(a)[:-2]) == scope.shape(b)[:-2] and None not in axes
+        for at, name, rank in ((0, a, rank_a), (slot, b, rank_b)):
+            if rank > 2:
+                matrix = _sizes(new, name, [rank - 2, rank - 1])
+                whole = name if same else new.op("Expand", name, _joined(new, batch, matrix))
+                folded = _joined(new, new.op("ReduceProd", batch), matrix)
+                node.input[at] = _reshape(new, scope, whole, folded)
+        leading.insert(0, batch)
+    result = new.redirect(node)
+    _reshape(new, scope, node.output[0], _joined(new, *leading, columns), result)
+
+
+def _batch_of(new: Builder, ranks: dict[str, int]) -> str:
+    """Add the nodes that compute the broadcast shape of the operands' batch axes."""
+    top, shapes = max(ranks.values()), list[str]()
+    for name, rank in ranks.items():
+        if rank > 2:
+            ones = [new.constant([1] * (top - rank), np.int64)] if rank < top else []
+            shapes.append(_joined(new, *ones, _sizes(new, name, range(rank - 2))))
+    if len(shapes) == 1:
+        return shapes[0]
+    return new.op("Where", new.op("Equal", shapes[0], new.constant(1, np.int64)), *shapes[::-1])
+
+
+def _sizes(new: Builder, name: str, axes: Sequence[int]) -> str:
+    return new.op("Gather", new.op("Shape", name), new.constant(axes, np.int64))
+
+
+def _joined(new: Builder, *parts: str) -> str:
+    return new.op("Concat", *parts, axis=0) if parts[1:] else parts[0]
+
+
+def _reshape(new: Builder, scope: Scope, x: str, shape: str, out: str = "") -> str:
+    """A size of 0 has to be taken as it is. DirectML allows that where no size is -1."""
+    if scope.opset < 14:
+        return new.op("Reshape", x, shape, out=out)
+    return new.op("Reshape", x, shape, out=out, allowzero=1)
+
+
+IN_TWO_DIMENSIONS = Rewrite("computed the node in two spatial dimensions", _in_two_dimensions)
+WITH_A_COLUMN = Rewrite("made the vector a matrix of one column", _with_a_column)
+WITH_ONE_BATCH_AXIS = Rewrite("folded the batch axes into one", _with_one_batch_axis)

@@ -1,0 +1,180 @@
+"""Writes a linear or nearest Resize out, one axis at a time, as a Gather and a matrix product.
+
+The weights are computed in the graph, so shapes may be free. Where the shapes are fixed,
+onnxruntime folds the weights into constants.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import NodeProto, TensorProto
+
+from ..._model import graph
+from ..._model.edit import Builder
+from ..._model.types import FLOATS
+from ..rule import Rewrite
+from ..scope import NotApplicable, Scope, require
+
+CROP = b"tf_crop_and_resize"
+_FLOAT, _INDEX = TensorProto.FLOAT, TensorProto.INT64
+
+
+def coordinate_mode(node: NodeProto) -> bytes:
+    return bytes(graph.attribute(node, "coordinate_transformation_mode", b"half_pixel"))
+
+
+def runs_on_directml(node: NodeProto) -> bool:
+    """onnxruntime leaves a cubic Resize, and one with an extrapolation value, to the CPU."""
+    cubic = graph.attribute(node, "mode") == b"cubic"
+    return not (cubic or graph.attribute(node, "extrapolation_value"))
+
+
+@dataclass(frozen=True)
+class _Value:
+    """An fp32 value in the graph. Arithmetic on it adds nodes."""
+
+    new: Builder
+    name: str
+
+    def op(self, op_type: str, *others: "_Value | float") -> "_Value":
+        names = (o.name if isinstance(o, _Value) else self.new.constant(o) for o in others)
+        return _Value(self.new, self.new.op(op_type, self.name, *names))
+
+    def cast(self, kind: int) -> "_Value":
+        return _Value(self.new, self.new.op("Cast", self.name, to=kind))
+
+    def at(self, index: int) -> "_Value":
+        return self.op("Gather", _Value(self.new, self.new.constant(index, np.int64)))
+
+    def __add__(self, other: "_Value | float") -> "_Value":
+        return self.op("Add", other)
+
+    def __sub__(self, other: "_Value | float") -> "_Value":
+        return self.op("Sub", other)
+
+    def __mul__(self, other: "_Value | float") -> "_Value":
+        return self.op("Mul", other)
+
+    def __truediv__(self, other: "_Value | float") -> "_Value":
+        return self.op("Div", other)
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """How one axis is resized."""
+
+    old: _Value
+    size: _Value
+    scale: _Value
+    window: tuple[_Value, _Value] | None  # the start and end of the crop, from 0 to 1
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    x, linear = node.input[0], graph.attribute(node, "mode") == b"linear"
+    kind, rank = scope.element_type(x), scope.rank(x)
+    require(scope.opset >= 11 and runs_on_directml(node) and kind)
+    require(kind in FLOATS or not (linear or coordinate_mode(node) == CROP))
+    for axis, stretch in _stretches(node, scope, new).items():
+        place = _places(node, stretch)
+        if linear:
+            x = _blended(node, scope, x, axis, stretch, place)
+        else:
+            nearest = _rounded(node, place).op("Max", 0).op("Min", stretch.old - 1)
+            x = new.op("Gather", x, nearest.cast(_INDEX).name, axis=axis)
+        if stretch.window:
+            outside = place.op("Less", 0).op("Or", place.op("Greater", stretch.old - 1)).name
+            if later := range(1, rank - axis):
+                outside = scope.with_axes(new, "Unsqueeze", outside, later)
+            x = new.op("Where", outside, new.op("Cast", new.constant(0), to=kind), x)
+    new.op("Identity", x, out=node.output[0])
+
+
+def _stretches(node: NodeProto, scope: Scope, new: Builder) -> dict[int, _Stretch]:
+    """Return the axes that may change."""
+    x, roi, scales, sizes = (*node.input, "", "", "")[:4]
+    before, cropped = scope.shape(x), coordinate_mode(node) == CROP
+    axes = [axis % len(before) for axis in graph.attribute(node, "axes", range(len(before)))]
+    shape = _Value(new, new.op("Shape", x)).cast(_FLOAT)
+    given = _Value(new, sizes or scales).cast(_FLOAT)
+    olds, asked = [shape.at(axis) for axis in axes], [given.at(n) for n in range(len(axes))]
+    policy = graph.attribute(node, "keep_aspect_ratio_policy", b"stretch") if sizes else None
+    factors = [size / old for size, old in zip(asked, olds, strict=True)] if sizes else asked
+    if policy in (b"not_larger", b"not_smaller"):
+        factors = [factors[0].op("Min" if policy == b"not_larger" else "Max", *factors)] * len(axes)
+    found, corners = {}, scope.constant(roi)
+    for n, (axis, old, scale) in enumerate(zip(axes, olds, factors, strict=True)):
+        whole = not cropped or (corners is not None and (*corners[n :: len(axes)],) == (0, 1))
+        if whole and policy in (None, b"stretch") and _keeps_size(node, scope, axis, n):
+            continue
+        size = asked[n] if policy == b"stretch" else (old * scale + 0.5 * bool(sizes)).op("Floor")
+        box = _Value(new, roi).cast(_FLOAT) if cropped else None
+        found[axis] = _Stretch(
+            old, size, scale, (box.at(n), box.at(n + len(axes))) if box else None
+        )
+    return found
+
+
+def _keeps_size(node: NodeProto, scope: Scope, axis: int, position: int) -> bool:
+    x, _, scales, sizes = (*node.input, "", "", "")[:4]
+    if not sizes:
+        return (factors := scope.constant(scales)) is not None and bool(factors[position] == 1)
+    with suppress(NotApplicable):
+        old = scope.shape(x)[axis]
+        return old is not None and scope.shape(node.output[0])[axis] == old
+    return False
+
+
+def _places(node: NodeProto, stretch: _Stretch) -> _Value:
+    """Add the nodes that compute where in the input each element of the output lies."""
+    old, size, scale, mode = stretch.old, stretch.size, stretch.scale, coordinate_mode(node)
+    at, steps = (size * 0).op("Range", size, 1), (size - 1).op("Max", 1)
+    several = (size - 1).op("Min", 1)
+    if stretch.window:
+        start, end = stretch.window
+        middle = (start + end) * 0.5 * (old - 1) * ((several - 1) * -1)
+        return (start * (old - 1) + at * (end - start) * (old - 1) / steps) * several + middle
+    if mode == b"asymmetric":
+        return at / scale
+    if mode == b"align_corners":
+        return at * (old - 1) / steps
+    require(b"half_pixel" in mode and not mode.startswith(b"tf_"))
+    centred = (at + 0.5) / scale - 0.5
+    if mode == b"half_pixel_symmetric":
+        return centred - old * 0.5 * (size / (old * scale) - 1)
+    return centred * several if mode == b"pytorch_half_pixel" else centred
+
+
+def _rounded(node: NodeProto, place: _Value) -> _Value:
+    mode = graph.attribute(node, "nearest_mode", b"round_prefer_floor")
+    shift = {b"round_prefer_floor": -0.5, b"round_prefer_ceil": 0.5}.get(mode, 0)
+    return (place + shift).op("Floor" if mode in (b"floor", b"round_prefer_ceil") else "Ceil")
+
+
+def _blended(
+    node: NodeProto, scope: Scope, x: str, axis: int, stretch: _Stretch, place: _Value
+) -> str:
+    """Weigh the inputs by a triangle around each place. Taps beyond an edge repeat that edge."""
+    new, old, rank = place.new, stretch.old, scope.rank(node.input[0])
+    one = _Value(new, new.constant(1))
+    slope = stretch.scale.op("Min", 1) if graph.attribute(node, "antialias") else one
+    reach = (one / slope).op("Ceil") * (0 if graph.attribute(node, "exclude_outside") else 1)
+    taps = (reach * -1).op("Range", old + reach, 1)
+    column = _Value(new, scope.with_axes(new, "Unsqueeze", taps.name, [1]))
+    weights = (one - (column - place).op("Abs") * slope).op("Relu")
+    totals = (taps * 0 + 1).op("MatMul", weights).op("Max", 1e-20)
+    matrix = (weights / totals).cast(scope.element_type(node.input[0])).name
+    x = new.op("Gather", x, taps.op("Max", 0).op("Min", old - 1).cast(_INDEX).name, axis=axis)
+    if axis == rank - 1:
+        return new.op("MatMul", x, matrix)
+    swap = [rank - 1 if n == axis else axis if n == rank - 1 else n for n in range(rank)]
+    return new.op(
+        "Transpose", new.op("MatMul", new.op("Transpose", x, perm=swap), matrix), perm=swap
+    )
+
+
+WRITTEN_OUT = Rewrite(
+    "wrote the Resize out as Gather and MatMul nodes",
+    _build,
+    "the input of the Resize holds no NaN or Inf",
+)

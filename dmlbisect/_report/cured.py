@@ -1,0 +1,202 @@
+"""Puts what `fix` did into words, and into its public result."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from .._env.providers import move_lines
+from .._faults.general import UNCATALOGUED
+from .._faults.rewrites.placement import ON_THE_CPU
+from .._faults.rule import Applied
+from .._search.cure.draft import Attempt, Draft
+from .._search.options import RunOptions
+from .._search.search import Search
+from .._trial.log.cure import Change, FixResult, Remaining
+from .._trial.setup import DEFAULT_SETTINGS
+from .._trial.worker.protocol import Report
+from .._util.text import command_line, counted, flag_words, listed, without_secrets
+from .._util.version import Version
+from .lines import lines_for
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """The first trial of `fix`, and the last."""
+
+    before: Attempt
+    after: Attempt
+    written: Path | None
+    ran_out_of_time: bool
+
+    @property
+    def is_file_enough(self) -> bool:
+        return self.after.setup == self.before.setup
+
+
+def verdict_words(attempt: Attempt) -> str:
+    judgement = attempt.judgement
+    verdict = "undecided" if judgement.undecided else judgement.verdict.value
+    return f"{verdict} ({judgement.reason})" if judgement.reason else verdict
+
+
+def edits_of(draft: Draft) -> str:
+    each = (f"{c.rule.rewrite.words} at {counted(len(c.nodes), 'node')}" for c in draft.changes)
+    return "; ".join(each)
+
+
+def cure_words(treatment: Treatment) -> str:
+    """Say what the cure is, with none of the user's names."""
+    before, after = treatment.before.setup, treatment.after.setup
+    edits = edits_of(treatment.after.draft)
+    parts = [f"a changed model ({edits})"] * bool(edits)
+    parts += [f"the session setting {after.settings!r}"] * (after.settings != DEFAULT_SETTINGS)
+    parts += [f"the session entry {key}={value}" for key, value in after.config]
+    if after.runtime != before.runtime:
+        parts.append(after.runtime_name)
+    elif after.directml != before.directml:
+        parts.append(after.provider_name)
+    return f"The outputs are good with {listed(parts)}."
+
+
+def result_of(
+    treatment: Treatment, search: Search, given: RunOptions, notes: Sequence[str]
+) -> FixResult:
+    before, after = treatment.before, treatment.after
+    setup, cured = after.setup, after.is_good
+    first, last = _report_of(before), _report_of(after)
+    file = treatment.written or search.model_case.model.path
+    needs_session = cured and not treatment.is_file_enough
+    left = Remaining(fault=UNCATALOGUED, nodes=after.culprits, why=after.judgement.reason)
+    caveat = search.space.host_facts.caveat
+    return FixResult(
+        cured=cured,
+        model=str(treatment.written) if treatment.written else None,
+        verdict=after.judgement.verdict.value,
+        verdict_before=before.judgement.verdict.value,
+        remaining=(left,) if after.judgement.verdict.is_failure else (),
+        session=_session(treatment) if needs_session else {},
+        install=tuple(_install(treatment, given)) if needs_session else (),
+        lines=lines_for(setup.session, setup.adapter.index, str(file)) if needs_session else {},
+        onnxruntime=setup.onnxruntime,
+        directml=next((dll.version for dll in last.dlls), setup.directml),
+        dll_sha256=after.outcome.record.dll_sha256,
+        cpu_nodes_before=len(first.cpu_ops) if first.stage == "done" else None,
+        cpu_nodes_after=len(last.cpu_ops) if last.stage == "done" else None,
+        seconds_before=before.seconds,
+        seconds_after=after.seconds,
+        headline=_headline(treatment),
+        notes=(*notes, *_left_out(treatment), *filter(None, [caveat])),
+        next_command=None if cured else _next_command(treatment, given),
+        **_of_draft(after.draft if cured else replace(after.draft, changes=())),
+    )
+
+
+def unproved_result(
+    draft: Draft,
+    left: Sequence[Applied],
+    target: Path,
+    releases: tuple[Version, Version],
+    given: RunOptions,
+    notes: Sequence[str],
+) -> FixResult:
+    directml, runtime = map(str, releases)
+    headline = f"The model has no known fault of DirectML {directml} that a rewrite cures."
+    if draft.changes:
+        headline = f"The known faults of DirectML {directml} are rewritten in {target}."
+    is_run = given.model and given.model.is_dir()
+    proof = replace(given, model=target) if draft.changes and not is_run else given
+    return FixResult(
+        cured=not left,
+        model=str(target) if draft.changes else None,
+        remaining=tuple(Remaining(fault=a.rule.fault, nodes=a.nodes, why=a.rule.why) for a in left),
+        onnxruntime=runtime,
+        directml=directml,
+        headline=f"{headline} With --no-proof it ran on the CPU alone, and not on DirectML.",
+        notes=(*notes,),
+        next_command=proof.command_line("fix" if left or is_run else "check"),
+        **_of_draft(draft),
+    )
+
+
+def _of_draft(draft: Draft) -> dict[str, Any]:
+    if not draft.changes:
+        return {}
+    changes = tuple(
+        Change(fault=c.rule.fault, nodes=c.nodes, rewrite=c.rule.rewrite.words, why=c.rule.why)
+        for c in draft.changes
+    )
+    conditions = [*(c.rule.rewrite.condition for c in draft.changes), *draft.equality.conditions]
+    conditions = list(dict.fromkeys(filter(None, conditions)))
+    return {"changes": changes, "equal_on": draft.equality.inputs, "conditions": (*conditions,)}
+
+
+def _report_of(attempt: Attempt) -> Report:
+    ending = attempt.outcome.record.ending
+    return ending.report if ending else Report()
+
+
+def _headline(treatment: Treatment) -> str:
+    before, after, written = treatment.before, treatment.after, treatment.written
+    own = before.setup.software
+    if not after.is_good:
+        still = "with the rewrites that were found, " * bool(after.draft.changes)
+        opening = "The time budget ran out" if treatment.ran_out_of_time else "No cure is shown"
+        return f"{opening}: {still}the verdict on {own} is {verdict_words(after)}."
+    if not treatment.is_file_enough:
+        moved = [c for c in after.draft.changes if c.rule.rewrite is ON_THE_CPU]
+        count = counted(sum(len(change.nodes) for change in moved), "node")
+        where = f" The session entry puts {count} on the CPU." * bool(moved)
+        return f"No rewrite alone cures the model on {own}. {cure_words(treatment)}{where}"
+    if not written:
+        return f"The model is good on {own} as it is, so nothing was written."
+    if before.is_good:
+        return (
+            f"The model is good on {own} with these inputs, but other shapes or inputs can meet a "
+            f"known fault in it. {written} is free of that, and is good too."
+        )
+    return f"Cured: {written} is good on {own}."
+
+
+def _left_out(treatment: Treatment) -> Iterator[str]:
+    after = treatment.after
+    if after.draft.changes and not after.is_good:
+        tried = listed(dict.fromkeys(change.rule.rewrite.words for change in after.draft.changes))
+        yield f"No model was written, since it is not shown good. The rewrites were: {tried}."
+
+
+def _session(treatment: Treatment) -> dict[str, str]:
+    """Return all that the cure needs beside the file."""
+    before, after = treatment.before.setup, treatment.after.setup
+    settings = after.session
+    needed = {**settings.config, **settings.provider}
+    needed |= {"graph_optimization_level": level} if (level := settings.optimisation) else {}
+    if after.runtime != before.runtime:
+        return needed | {"onnxruntime": after.onnxruntime}
+    return needed | ({"directml": str(after.directml)} if after.directml != before.directml else {})
+
+
+def _install(treatment: Treatment, given: RunOptions) -> list[str]:
+    before, after, places = treatment.before.setup, treatment.after.setup, given.places
+    if after.runtime != before.runtime:
+        return move_lines(before.runtime, after.runtime)
+    if after.directml == before.directml:
+        return []
+    sources = flag_words(("--source", without_secrets(source)) for source in places.sources)
+    return [command_line(["dmlbisect", "pin", str(after.directml), *sources, *places.own_setup()])]
+
+
+def _next_command(treatment: Treatment, given: RunOptions) -> str | None:
+    """`given` holds the options as they were typed, so its model may be a run folder."""
+    assert given.model
+    after = treatment.after
+    if treatment.ran_out_of_time:
+        return given.command_line("fix")
+    if after.judgement.undecided:
+        known = [change for change in after.draft.changes if change.rule.fault != UNCATALOGUED]
+        return f"{given.command_line('fix')} --no-proof" if known else None
+    if not after.judgement.verdict.is_failure:
+        return "dmlbisect doctor" if _report_of(after).stage != "done" else None
+    if given.model.is_dir():
+        return command_line(["dmlbisect", "report", str(given.model)])
+    return replace(given, dml=None, fault=after.judgement.verdict).command_line()

@@ -1,0 +1,1 @@
+"""The search for a cure: rewrites of the model first, and then other setups."""

@@ -1,0 +1,140 @@
+"""A changed model on its way to being a cure, and the files in which it is tried."""
+
+import tempfile
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from onnx import ModelProto
+
+from ..._env.runtime import limits_of
+from ..._faults.rule import Applied
+from ..._faults.scope import Observation, Observations
+from ..._judge.judgement import Judgement
+from ..._judge.verdict import Verdict
+from ..._model import weights
+from ..._model.convert import converted
+from ..._model.edit import copied
+from ..._model.randomness import with_fixed_randomness
+from ..._model.variants import Variants
+from ..._trial.case import TestCase, feeds_of
+from ..._trial.compute import for_reference
+from ..._trial.log.records import TrialRecord
+from ..._trial.runner import Outcome, ReferenceSource, Runner
+from ..._trial.setup import Setup
+from ..._util.text import listed_briefly
+from ..doubts import doubting_all
+
+
+@dataclass(frozen=True)
+class Equality:
+    """What the CPU shows of a changed model beside the original."""
+
+    difference: str = ""  # how they differ; empty if they are equal
+    inputs: tuple[str, ...] = ()  # the inputs on which they are equal, in words
+    conditions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Draft:
+    model: ModelProto  # Its large tensors are in the folder of the original's variants.
+    changes: tuple[Applied, ...] = ()
+    equality: Equality = Equality()
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A draft, and its trial in a fresh process."""
+
+    draft: Draft
+    setup: Setup
+    outcome: Outcome
+    judgement: Judgement
+    file: Path  # the model as it would be written, with its weights beside it
+    culprits: tuple[str, ...] = ()  # the nodes that still show a fault, if they were found
+
+    @property
+    def is_good(self) -> bool:
+        return self.judgement.verdict is Verdict.GOOD
+
+    @property
+    def seconds(self) -> float | None:
+        ending = self.outcome.record.ending
+        return ending.report.run_seconds if ending else None
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The model that is to be cured, with the means to run changed copies of it."""
+
+    runner: Runner
+    case: TestCase
+    source: ReferenceSource
+    name: str  # the name of the file that will hold the cured model
+    others: Sequence[TrialRecord] = ()  # a run's trials, which decide a close call
+
+    @property
+    def variants(self) -> Variants:
+        return self.runner.space.variants(self.case.model)
+
+    @property
+    def unchanged(self) -> Draft:
+        return Draft(self.variants.with_comments)
+
+    def staged(self, draft: Draft) -> Path:
+        """Write the very files that the user would get, and return the model's."""
+        if not draft.changes:
+            return self.case.model.path
+        path = Path(tempfile.mkdtemp(dir=self.runner.space.scratch), self.name)
+        weights.save(draft.model, self.variants.folder, path, apart=len(self.case.model.parts) > 1)
+        return path
+
+    def attempt(
+        self, draft: Draft, setup: Setup, *, timed: bool = False, doubting: bool = True
+    ) -> Attempt:
+        """Try the draft in a fresh process. With `doubting`, a difference gets second opinions."""
+        file = tried = self.staged(draft)
+        case, limits = self.case, limits_of(self.case.model, setup.runtime)
+        if limits or case.model.random_nodes:
+            model = converted(draft.model, *limits) if limits else draft.model
+            tried = self.variants.file_of(with_fixed_randomness(model), "draft")
+        case = replace(doubting_all(case) if doubting else case, file=tried, timed=timed)
+        outcome = self.runner.trial(case, setup, log="none")
+        judgement = case.reference.judge_beside(self.others, outcome.measurement)
+        if judgement.verdict is Verdict.GOOD and (refused := case.reference.record.refused):
+            reason = f"the output {listed_briefly([*map(repr, refused)])} could not be judged"
+            judgement = replace(judgement, verdict=Verdict.UNTESTABLE, reason=reason)
+        return Attempt(draft, setup, outcome, judgement, file)
+
+    def observe(self, model: ModelProto, names: Collection[str]) -> Observations:
+        """Return what the CPU computes for the outputs, and for the values `names` of `model`."""
+        record, found = self.case.reference.record, dict[str, list[Observation]]()
+        for output in self.case.reference.outputs():
+            if output.name not in names:
+                shape = self.case.folder.tensor(output.expected.tensor).shape
+                found.setdefault(output.name, []).append(Observation(0, shape, float("nan")))
+        for each in record.inputs:
+            for name in each.keys() & names:
+                found.setdefault(name, []).append(
+                    Observation.of(self.case.folder.array(each[name]))
+                )
+        made = {name for node in model.graph.node for name in node.output}
+        if inner := [name for name in names if name in made]:
+            found |= self._computed(model, inner)
+        return found
+
+    def _computed(self, model: ModelProto, names: Sequence[str]) -> dict[str, list[Observation]]:
+        case, exposed = self.case, copied(model)
+        for name in sorted({*names} - {value.name for value in exposed.graph.output}):
+            exposed.graph.output.add(name=name)
+        record = case.reference.record
+        file = self.variants.file_of(for_reference(exposed), "observed")
+        tasks = [(file, feeds_of(case.folder, record.inputs, 1))]
+        with self.runner.run_reference(
+            self.source, tasks, case.model.arithmetic, record.optimisation
+        ) as result:
+            runs = [run for task in result.ending.report.outputs for run in task]
+            return {
+                name: [Observation.of(result.array(run[name])) for run in runs if name in run]
+                for name in names
+            }

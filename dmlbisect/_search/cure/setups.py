@@ -1,0 +1,97 @@
+"""Finds the cheapest setup under which a model is good, when no rewrite makes it so."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from ..._env import history
+from ..._env.providers import DIRECTML
+from ..._env.releases import find_releases
+from ..._env.runtime import newest_windowsml
+from ..._env.sources.source import Unavailable
+from ..._faults.rewrites.placement import SESSION_ENTRY
+from ..._trial.installations import oldest_dll
+from ..._trial.settings import settings_for
+from ..._trial.setup import Setup
+from ..._util.errors import DmlBisectError
+from ..._util.version import Version
+from ..reduce.predicate import OutOfTime
+from .draft import Attempt
+from .loop import RewriteLoop
+
+
+@dataclass(frozen=True)
+class OtherSetups:
+    """Tries the setups in the order of what they ask of the user."""
+
+    loop: RewriteLoop
+    bad: Attempt
+    keeps_runtime: bool  # whether --ort was given
+    note: Callable[[str], object]
+
+    def cheapest(self) -> Attempt | None:
+        """Return the first tier's cure. Within a tier, the one with the shortest run wins."""
+        tiers = {"Session settings": self._sessions}
+        if self.bad.setup.provider == DIRECTML.key:
+            tiers |= {"A newer onnxruntime": self._newer_runtime, "Other DLLs": self._other_dlls}
+        for name, tier in tiers.items():
+            try:
+                good = [attempt for attempt in tier() if attempt.is_good]
+            except (DmlBisectError, Unavailable) as problem:
+                self.note(f"{name} could not be tried: {str(problem).splitlines()[0]}")
+                continue
+            except OutOfTime:
+                self.loop.ran_out_of_time = True
+                return None
+            if good:
+                return min(good, key=lambda attempt: attempt.seconds or math.inf)
+        return None
+
+    def _sessions(self) -> Iterator[Attempt]:
+        own = self.bad.setup
+        for name, settings, lack in settings_for(own.runtime):
+            if not lack and (settings.optimisation or own.provider == DIRECTML.key):
+                yield self._attempt(replace(own, settings=name))
+        if own.provider == DIRECTML.key and own.runtime >= history.FIRST_WITH_PLACEMENT:
+            yield self._placed(self.bad)
+
+    def _newer_runtime(self) -> Iterator[Attempt]:
+        own = self.bad.setup
+        if self.keeps_runtime:
+            self.note("No other onnxruntime was tried, since --ort was given.")
+            return
+        newest = newest_windowsml(self.loop.subject.runner.space)
+        if newest and newest > own.runtime:
+            yield (plain := self._attempt(replace(own, onnxruntime=str(newest), directml=None)))
+            if plain.judgement.verdict.is_failure:
+                yield self._placed(plain)
+
+    def _other_dlls(self) -> Iterator[Attempt]:
+        """Try the DLLs under the user's own runtime, newest first, until one is good."""
+        runner, own = self.loop.subject.runner, self.bad.setup
+        catalog = find_releases(runner.space, None).catalog
+        oldest = max(oldest_dll(own), Version.parse(runner.space.host_facts.oldest_directml or "0"))
+        for release in sorted(catalog.versions, reverse=True):
+            if release >= oldest and str(release) != own.directml:
+                setup = replace(own, directml=str(release))
+                try:
+                    runner.installations.provide(setup, catalog.fetch(release))
+                except Unavailable as problem:
+                    self.note(f"DirectML {release} could not be tried: {problem}.")
+                    continue
+                yield (attempt := self._attempt(setup))
+                if attempt.is_good:
+                    return
+
+    def _placed(self, bad: Attempt) -> Attempt:
+        """Go on with the search for rewrites, in a session that may put nodes on the CPU."""
+        return self.loop.cure(replace(bad, setup=replace(bad.setup, config=(SESSION_ENTRY,))))
+
+    def _attempt(self, setup: Setup) -> Attempt:
+        if time.monotonic() > self.loop.deadline:
+            raise OutOfTime
+        subject = self.loop.subject
+        attempt = subject.attempt(self.bad.draft, setup, timed=True)
+        subject.runner.space.progress.say(f"With {setup}: {attempt.judgement.verdict.value}")
+        return attempt
