@@ -16,7 +16,7 @@ from .._util.process import read_log, run_logged
 from .._util.text import one_line
 from .._util.version import Version
 from .index import index_environment
-from .providers import DIRECTML, Provider
+from .providers import DIRECTML, WINDOWSML, Provider
 
 WHEEL = DIRECTML.package
 _TIME_LIMIT = 3600
@@ -40,10 +40,10 @@ class Uv:
 
     def newest(self, requirement: str, python: int) -> Version | None:
         """Return the newest release that meets `requirement` and has a wheel for 3.`python`."""
-        wanted = self.provider.package + _with_post_releases(requirement, "<=")
+        wanted = self.provider.package + self._widened(requirement, "<=")
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             file = Path(folder, "wanted.txt")
-            for attempt in dict.fromkeys([wanted, _with_post_releases(wanted, "==")]):
+            for attempt in dict.fromkeys([wanted, self._widened(wanted, "==")]):
                 file.write_text(attempt)
                 with suppress(NotOnIndex):
                     options = ("--no-header", *_ONLY_RELEASED_WHEELS, *self._target(python))
@@ -68,7 +68,7 @@ class Uv:
         try:
             self.run(*command, *requirements)  # Only an exact version matches a yanked wheel.
         except NotOnIndex:
-            self.run(*command, *(_with_post_releases(each, "==") for each in requirements))
+            self.run(*command, *(self._widened(each, "==") for each in requirements))
 
     def remove_from_cache(self, requirements: Sequence[str]) -> None:
         self.run("cache", "clean", *{re.split(r"[^\w-]", each)[0] for each in requirements})
@@ -102,12 +102,15 @@ class Uv:
         windows = ["--python-platform", "x86_64-pc-windows-msvc"] * for_directml
         return ["--python", sys.executable, "--python-version", f"3.{python}", *windows]
 
+    def _widened(self, requirement: str, operator: str) -> str:
+        """Widen a clause such as "==1.24.4" or "<=1.24.4" so that it matches 1.24.4.post1 too.
 
-def _with_post_releases(requirement: str, operator: str) -> str:
-    """Widen a clause such as "==1.24.4" or "<=1.24.4" to match post-releases and dated builds."""
+        For onnxruntime-windowsml it also matches any fourth number, which is the time of a build.
+        """
 
-    def widen(clause: re.Match[str]) -> str:
-        *first, last = Version.parse(clause[1]).numbers
-        return f">={clause[1]}," * (operator == "==") + f"<{Version((*first, last + 1))}"
+        def widen(clause: re.Match[str]) -> str:
+            numbers = (*Version.parse(clause[1]).numbers, 0)
+            *first, last = numbers[: 3 if self.provider is WINDOWSML else 4]
+            return f">={clause[1]}," * (operator == "==") + f"<{Version((*first, last + 1))}"
 
-    return re.sub(rf"{operator}([\d.]+)(?=,|$)", widen, requirement)
+        return re.sub(rf"{operator}([\d.]+)(?=,|$)", widen, requirement)

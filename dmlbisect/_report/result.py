@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from .._judge.verdict import Verdict
-from .._search.answer import Answer, NextStep, PrivateNote
+from .._search.answer import Answer, NextStep
+from .._search.finding import Conclusion
 from .._search.options import RunOptions
 from .._search.search import Search
 from .._search.trials import tally
@@ -16,8 +17,8 @@ def result_of(answer: Answer) -> tuple[Result, tuple[str, ...]]:
     """Return the result, and its notes as a report may share them."""
     search, finding, setup = answer.search, answer.finding, answer.setup
     reference, host = search.reference, search.space.host_facts
-    step, others = _steps(answer)
-    notes = [*_bounds(search), *answer.notes, *others, *general_notes(search, answer.trials)]
+    first, *others = (_command(step, search) for step in _steps(answer))
+    notes = [*_bounds(search), *answer.notes, *general_notes(search, answer.trials)]
     result = Result(
         axis=search.axis.name,
         provider=setup.provider,
@@ -29,7 +30,8 @@ def result_of(answer: Answer) -> tuple[Result, tuple[str, ...]]:
         bad_values=tuple(answer.values_that_are(finding.fault)),
         headline=answer.headline,
         notes=tuple(note if isinstance(note, str) else note.text for note in notes),
-        next_command=_command(step, search),
+        next_command=first,
+        other_commands=(*others,),
         counts={str(value): tally(answer.trials_at(value)) for value in finding.flaky},
         reference_onnxruntime=reference.onnxruntime if reference else None,
         host=host.name,
@@ -53,16 +55,17 @@ def _bounds(search: Search) -> Iterator[str]:
         yield f"The baseline for time is {search.axis.title} {search.axis.value(search.baseline)}."
 
 
-def _steps(answer: Answer) -> tuple[NextStep, list[PrivateNote]]:
-    """Put `fix` first where it can cure the fault, and name the other steps in notes."""
-    search, step = answer.search, answer.next_step
-    if step not in ("explain", "pin") or not is_fixable(
-        answer.finding.fault, search.options.command
-    ):
-        return step, []
-    pin = [f"To keep the model as it is, pin that DLL: {_command('pin', search)}"] * (step == "pin")
-    explain = f"For the guilty nodes and a small model to share: {_command('explain', search)}"
-    return "fix", [*map(PrivateNote, [*pin, explain])]
+def _steps(answer: Answer) -> list[NextStep]:
+    """Put `fix` first where it can cure the fault, unless `explain` has yet to find a boundary."""
+    step, fixable = (
+        answer.next_step,
+        is_fixable(answer.finding.fault, answer.search.options.command),
+    )
+    if step == "pin" and fixable:
+        return ["fix", "pin", "explain"]
+    if step == "explain" and fixable:
+        return [step, "fix"] if answer.conclusion is Conclusion.INCONCLUSIVE else ["fix", step]
+    return [step]
 
 
 def is_fixable(fault: Verdict | None, command: str | None) -> bool:

@@ -101,6 +101,7 @@ def _shared(answer: AnswerRecord, scrub: Scrubber) -> Result:
         output_intervals=tuple(replace(i, output=scrub(i.output)) for i in result.output_intervals),
         run_dir="<run>",
         next_command=repeat(answer, MODEL_NAME, input_names(answer)),
+        other_commands=(),
         trials=tuple(trials),
     )
 

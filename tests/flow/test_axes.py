@@ -353,12 +353,12 @@ def test_no_fault_names_the_next_axis(run, call, tmp_path):
 
 
 @pytest.mark.parametrize(("letter", "fault"), [("W", "wrong"), ("E", "error")])
-def test_never_worked_leads_to_explain_and_other_axes_seek_the_same_fault(
+def test_never_worked_leads_to_fix_and_other_axes_seek_the_same_fault(
     run, machine, tmp_path, letter, fault
 ):
     machine.rule = lambda job: letter
     result = run(case=models.write(tmp_path, "batched"))
-    assert (result["conclusion"], result["next_command"].split()[1]) == ("never-worked", "explain")
+    assert (result["conclusion"], result["next_command"].split()[1]) == ("never-worked", "fix")
     others = [note for note in result["notes"] if "dmlbisect run" in note]
     assert [note.endswith(f"--fault {fault}") for note in others] == [True, True]
 

@@ -151,7 +151,7 @@ def test_workarounds_that_work_and_those_that_do_not(machine, explain):
         "optimisations off": False,
         "metacommands off": False,
         "adapter 1, Other GPU": True,
-        "a rewritten model: Neg(Neg(x)) after the guilty Sigmoid": True,
+        "a rewritten model: put Neg(Neg(x)) before the input at 1 node": True,
     }
     fusion = found["graph fusion off"]
     assert (fusion["slowdown"], list(fusion["lines"])) == (2, ["Python", "C#", "C++"])

@@ -56,7 +56,7 @@ def app(tmp_path):
 
 def test_a_run_suggests_a_pin_that_is_proven_recorded_and_explained(pin, run):
     result = run("--dir", "mine")
-    assert result["next_command"].startswith("dmlbisect pin ")
+    assert result["other_commands"][0].startswith("dmlbisect pin ")
     said = pin(result["run_dir"]).stdout
     assert (DLL.read_bytes(), (CAPI / "DirectML.LICENSE.txt").read_bytes()) == (GOOD, LICENCE)
     recorded = json.loads(PIN_FILE.read_text())

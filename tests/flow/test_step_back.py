@@ -30,7 +30,7 @@ def test_a_default_export_gets_its_boundary_through_a_converted_model(
     assert "there with onnxruntime 1.24.4 and your own model too" in result["headline"]
     old = onnx.load(result["converted_model"])
     assert (old.ir_version, old.opset_import[0].version) == (9, 19)
-    assert (result["recommended"], result["next_command"].split()[1]) == (None, "explain")
+    assert (result["recommended"], result["next_command"].split()[1]) == (None, "fix")
     assert call("pin", "run", *own("1.24.4")).exit_code == 2
     call("report", "run", "--include-model")
     assert "converted/model.onnx" in zipfile.ZipFile("run/report.zip").namelist()

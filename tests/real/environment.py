@@ -3,8 +3,8 @@
 import shutil
 import sys
 
-from dmlbisect._env.uv import WHEEL
 from dmlbisect._util import files
+from dmlbisect._util.version import Version
 
 
 class Environment:
@@ -22,7 +22,9 @@ class Environment:
 
     def install(self, wheel):
         numpy = "numpy<2" if self._minor < 13 else "numpy"
-        self._space.uv.unpack(["--reinstall", f"{WHEEL}=={wheel}", numpy], self._minor, self._site)
+        uv = self._space.uv.at(Version.parse(wheel))
+        wanted = ["--reinstall", f"{uv.provider.package}=={wheel}", numpy]
+        uv.unpack(wanted, self._minor, self._site)
 
     def run(self, script, *arguments):
         """Returns the exit code and the output."""

@@ -14,6 +14,8 @@ from packaging.specifiers import SpecifierSet
 from dmlbisect._env import history, workspace
 from dmlbisect._env.host.host import HostFacts, HostLimit
 from dmlbisect._env.pe import dll_version
+from dmlbisect._env.providers import DIRECTML as DML
+from dmlbisect._env.providers import WINDOWSML
 from dmlbisect._env.uv import Uv
 from dmlbisect._trial.worker.protocol import DIRECTML, DONE, JOB, REPORT, Adapter, LoadedDll, Report
 from dmlbisect._util import files
@@ -31,9 +33,10 @@ def install_wheel(site, wheel, dll=None):
     """Puts into `site` what pip would."""
     capi = site / "onnxruntime" / "capi"
     capi.mkdir(parents=True, exist_ok=True)
-    for old in site.glob("onnxruntime_directml-*.dist-info"):
+    for old in site.glob("onnxruntime_*.dist-info"):
         files.remove(old)
-    (site / f"onnxruntime_directml-{wheel}.dist-info").mkdir()
+    package = DML.at(Version.of_wheel(wheel)).package.replace("-", "_")
+    (info := site / f"{package}-{wheel}.dist-info").mkdir()
     (capi.parent / "__init__.py").write_text(f'__version__ = "{wheel}"\n')
     shipped = history.series_of(Version.of_wheel(wheel)).directml
     files.write(capi / "DirectML.dll", dll or stand_in(str(shipped)))
@@ -41,7 +44,7 @@ def install_wheel(site, wheel, dll=None):
     for name in ("onnxruntime/__init__.py", "onnxruntime/capi/DirectML.dll"):
         digest = base64.urlsafe_b64encode(bytes.fromhex(files.digest(site / name))).decode()
         rows.append(f"{name},sha256={digest.rstrip('=')},0\n")
-    (site / f"onnxruntime_directml-{wheel}.dist-info" / "RECORD").write_text("".join(rows))
+    (info / "RECORD").write_text("".join(rows))
 
 
 class Machine:
@@ -65,6 +68,7 @@ class Machine:
         self.no_cpu = lambda job: None  # an error with which the CPU refuses the session
         self.adapters = [GPU]
         self.wheels = list(WHEELS)
+        self.windowsml_wheels = []
         self.refusing = set()  # runtimes that can't load the model
         self.trials = []  # runtime, release and adapter of each
         self.references = 0
@@ -72,15 +76,16 @@ class Machine:
         self.prepared = False
         self._counts = Counter()
         monkeypatch.setattr(workspace, "host_for_this_machine", lambda *_: self)
-        monkeypatch.setattr(Uv, "newest", lambda _, wanted, python: self._newest(wanted))
+        monkeypatch.setattr(Uv, "newest", lambda uv, wanted, python: self._newest(uv, wanted))
         monkeypatch.setattr(Uv, "unpack", lambda _, wanted, python, to: self._unpack(wanted, to))
 
     def picture(self, letters):
         """One word for each of RELEASES, such as "G G W W WG W"."""
         self.behave.update(zip(RELEASES, letters.split(), strict=True))
 
-    def _newest(self, wanted):
-        return max(map(Version.of_wheel, SpecifierSet(wanted).filter(self.wheels)), default=None)
+    def _newest(self, uv, wanted):
+        wheels = self.windowsml_wheels if uv.provider is WINDOWSML else self.wheels
+        return max(map(Version.of_wheel, SpecifierSet(wanted).filter(wheels)), default=None)
 
     def _unpack(self, wanted, site):
         self.unpacked.append(wanted[0].partition("==")[2])

@@ -1,11 +1,14 @@
 """Models in ONNX's text form. An input whose name starts with w becomes a random weight."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import onnx
 import onnx.parser
 from onnx import helper, numpy_helper
+
+CHECKOUT = Path(__file__).parents[2]
 
 
 def _tower(stem, start, blocks):

@@ -22,6 +22,12 @@ from ..pin.upkeep import Status
 from ..selftest import StepResult
 from .terminal import table
 
+_PURPOSES = {
+    "explain": "For the guilty nodes, and a small model to share",
+    "fix": "For a model that is right on your DLL",
+    "pin": "To keep the model as it is, and change the DLL",
+}
+
 
 def result(found: Result, as_json: bool) -> None:
     if as_json:
@@ -34,6 +40,8 @@ def result(found: Result, as_json: bool) -> None:
     click.secho(f"\n{found.headline}", bold=True)
     _notes(found.notes)
     click.echo(f"\nRun folder, with report.html, report.md and report.zip: {found.run_dir}")
+    for command in found.other_commands:
+        click.echo(f"{_PURPOSES[command.split()[1]]}: {command}")
     click.echo(f"Next: {found.next_command}")
 
 

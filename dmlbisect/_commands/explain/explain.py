@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ..._env.obtain import places_for
@@ -18,6 +19,7 @@ from ..._trial.log.explanation import ExplanationRecord
 from ..._trial.log.folder import SMALL_MODEL, RunFolder
 from ..._trial.log.records import METHOD
 from ..._trial.make_case import adapter_for, make_case, reopen_case
+from ..._trial.opinions import opinions_on
 from ..._trial.runner import Runner
 from ..._util.errors import InputError
 from ..._util.progress import Progress
@@ -82,5 +84,6 @@ def _problem(
         given = source, answer.asked.tolerance, answer.asked.timeout
         case = make_case(runner, case.folder, case.model, record.inputs, *given)
     # A good size decided the run's close calls, and can't be tried beside a candidate.
-    reference = replace(case.reference, vouched=bool(answer.good and not good))
+    ask = partial(opinions_on, runner, case.folder, case.model, case.reference.record)
+    reference = replace(case.reference, vouched=bool(answer.good and not good), ask_opinions=ask)
     return Problem(runner, replace(case, reference=reference), fault, source, deadline)

@@ -87,6 +87,7 @@ class Result:
     headline: str
     notes: tuple[str, ...]
     next_command: str
+    other_commands: tuple[str, ...] = ()
     counts: dict[str, dict[str, int]]
     reference_onnxruntime: str | None
     host: str

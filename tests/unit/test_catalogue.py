@@ -1,0 +1,117 @@
+"""The matchers fit each fault's kind, wherever it stands in a model."""
+
+import onnx
+import onnx.parser
+import pytest
+
+from dmlbisect._faults.catalogue import FAULTS, faults_of
+from dmlbisect._faults.fault import NEWEST
+from dmlbisect._faults.rule import matches_in, rewritten
+from dmlbisect._faults.scope import Observation
+from dmlbisect._util.version import Version
+
+from ..support import hard, models
+
+RULES = [fault.rule for fault in faults_of(*map(Version.parse, NEWEST))]
+SPLIT = "a, b = Split <axis = 1, num_outputs = 2> (x)"
+
+
+def found_in(model, observed=None):
+    return {change.rule.fault: change.nodes for change in rewritten(model, RULES, observed)[1]}
+
+
+def built(nodes, inputs="float[N, 8, 4] x", constants="int64[1] one = {1}"):
+    return models.build(f"({inputs}) => (float[] y) <{constants}> {{ {nodes} }}", opset=18)[0]
+
+
+@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.id)
+def test_a_sample_matches_until_it_is_rewritten(fault):
+    model, feed = fault.sample.build()
+    observed = {name: [Observation.of(array)] for name, array in feed.items()}
+    changed, done = rewritten(model, [fault.rule], observed)
+    assert [len(change.nodes) for change in done] == [1]
+    onnx.checker.check_model(changed, full_check=True)
+    assert matches_in(changed, [fault.rule], observed) == []
+    assert all(fault.affects(*map(Version.parse, pair)) for pair in fault.measured_on)
+
+
+def test_each_fault_has_its_own_id_and_a_row_in_the_manual():
+    manual = (models.CHECKOUT / "docs/fix.md").read_text("utf-8")
+    assert len({fault.id for fault in FAULTS}) == len(FAULTS)
+    assert [fault.id for fault in FAULTS if f"| `{fault.id}` |" not in manual] == []
+
+
+def test_a_fault_is_left_alone_on_releases_that_lack_it():
+    def ids(*releases):
+        return {fault.id for fault in faults_of(*map(Version.parse, releases))}
+
+    newest = ids("1.15.4", "1.24.4")
+    assert newest - ids("1.12.1", "1.24.4") == {"split-sigmoid-mul"}
+    assert ids("1.12.0", "1.24.4") - newest == {"transposed-result"}
+    assert newest - ids("1.15.4", "1.30.0") == {"conv-transpose-1d-output-padding"}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "is_gate"),
+    [
+        ("s = Sigmoid(a)  y = Mul(s, b)", True),
+        ("c = Dropout(b)  s = Sigmoid(c)  i = Identity(s)  y = Mul(a, i)", True),
+        ("c = Cast <to = 1> (b)  s = Sigmoid(c)  y = Mul(a, s)", True),
+        ("s = Sigmoid(b)  t = Tanh(a)  y = Mul(t, s)", False),
+        ("s = Sigmoid(b)  t = Mul(b, s)  y = Mul(a, t)", False),
+        ("s = Sigmoid(b)  y = Add(a, s)", False),
+    ],
+)
+def test_the_gate_is_told_from_its_healthy_relatives(nodes, is_gate):
+    assert found_in(built(f"{SPLIT}  {nodes}")) == (
+        {"split-sigmoid-mul": ("s",)} if is_gate else {}
+    )
+
+
+@pytest.mark.parametrize(
+    ("shape", "raises"),
+    [("Identity(rows)", True), ("Concat <axis = 0> (n, rest)", True), ("Shape(x)", False)],
+)
+def test_allowzero_is_dropped_only_beside_a_minus_one(shape, raises):
+    nodes = f"n = Shape <end = 1> (x)  s = {shape}  y = Reshape <allowzero = 1> (x, s)"
+    model = built(nodes, constants="int64[2] rows = {-1, 4}, int64[1] rest = {-1}")
+    assert bool(found_in(model)) == raises
+
+
+@pytest.mark.parametrize("name", hard.HEALTHY)
+def test_a_healthy_model_is_returned_as_it_is(name):
+    model, _ = hard.build(name)
+    assert rewritten(model, RULES) == (model, [])
+
+
+def test_a_quiet_fp16_normalisation_is_left_alone():
+    model, feed = hard.build("loud_norm")
+    assert found_in(model, {"loud": [Observation.of(feed["loud"] / 100)]}) == {}
+
+
+def test_subgraphs_are_rewritten_with_the_shapes_of_outer_values():
+    nodes = f"""y = If(go) <
+        then_branch = yes () => (float[] t) {{ {SPLIT}  s = Sigmoid(b)  t = Mul(a, s) }},
+        else_branch = no () => (float[] e) {{ e = MatMul(x, v) }}>"""
+    model = built(nodes, "float[N, 8, 4] x, float[4] v, bool go")
+    assert found_in(model) == {"split-sigmoid-mul": ("s",), "matmul-vector": ("e",)}
+
+
+@pytest.mark.parametrize(
+    ("body", "stays"),
+    [(f"{SPLIT}  s = Sigmoid(b)  z = Mul(a, s)", True), ("z = MatMul(x, v)", False)],
+)
+def test_a_function_is_inlined_only_if_its_fault_depends_on_the_caller(body, stays):
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 18, "own" : 1]>
+        g (float[2, 8, 4] p, float[4] q) => (float[] y) {{ [kept] t = Tanh(p)  y = own.F(t, q) }}
+        <domain: "own", opset_import: ["" : 18]> F (x, v) => (z) {{ {body} }}""")
+    changed, done = rewritten(model, RULES)
+    assert (len(done), bool(changed.functions), changed.graph.node[0].name) == (1, stays, "kept")
+    assert matches_in(changed, RULES) == []
+
+
+def test_one_rewrite_may_need_another():
+    nodes = "y = MatMul(x, v)"
+    model = built(nodes, "float[2, 2, 2, 3, 4] x, float[4] v")
+    assert {*found_in(model)} == {"matmul-vector", "matmul-rank-5"}
+    assert matches_in(rewritten(model, RULES)[0], RULES) == []
