@@ -6,7 +6,6 @@ import onnx
 from onnx import TensorProto, numpy_helper
 from onnx.external_data_helper import uses_external_data
 
-from .._util import files
 from . import graph, light
 from .edit import copied
 from .external import bring_in, is_large, pieces_of, send_out
@@ -63,13 +62,17 @@ def file_beside(model: Path) -> Path:
     return model.with_name(f"{model.name}.data")
 
 
-def save(model: onnx.ModelProto, folder: Path, path: Path, *, apart: bool) -> None:
-    """Write a model whose weights are in `folder`. If `apart`, they get a file of their own."""
+def serialised(
+    model: onnx.ModelProto, folder: Path, name: str, *, apart: bool
+) -> tuple[bytes, bool]:
+    """Return the bytes of a model whose weights are in `folder`, and whether it needs that file.
+
+    It does if the weights are to stay `apart`, or don't fit. It then knows the file as `name`.
+    """
     model = copied(model)
-    if apart or not make_whole(model, folder, _PROTOBUF_BYTES - model.ByteSize()):
-        entries = [e for t in graph.all_tensors(model) for e in t.external_data]
-        for entry in (entry for entry in entries if entry.key == "location"):
-            entry.value = file_beside(path).name
-        if entries:
-            files.link_or_copy(folder / NAME, file_beside(path))
-    path.write_bytes(model.SerializeToString())
+    if not apart:
+        make_whole(model, folder, _PROTOBUF_BYTES - model.ByteSize())
+    entries = [entry for tensor in graph.all_tensors(model) for entry in tensor.external_data]
+    for entry in (entry for entry in entries if entry.key == "location"):
+        entry.value = name
+    return model.SerializeToString(), bool(entries)

@@ -194,6 +194,8 @@ def test_a_stop_leaves_the_best_so_far_and_the_same_command_goes_on(
             raise predicate.OutOfTime if how == "budget" else KeyboardInterrupt
         return examined(self, case, **how_to)
 
+    # The search for a rewrite logs candidates of its own.
+    monkeypatch.setattr("dmlbisect._commands.explain.explain.workarounds", lambda *_: iter(()))
     with monkeypatch.context() as patch:
         patch.setattr(predicate.FaultPredicate, "examined", stop_after_four)
         early = explain(code=0 if how == "budget" else 130)

@@ -17,7 +17,7 @@ from ..support.evaluator import outputs_of
 
 TWO_FAULTS = """(float[N, 8] x, float[8, 8] w) => (float[N, 8] y) {
     [first] a = Softmax <axis = -1> (x)  m = MatMul(a, w)  [second] b = Softmax <axis = -1> (m)
-    [other] c = Softmax <axis = 0> (b)  s = Sin(c)  [fused] y = Cos(s) }"""
+    [other] c = Softmax <axis = 0> (b)  d = Add(c, x)  s = Sin(d)  [fused] y = Cos(s) }"""
 
 
 def feeds(model, maker, reader):

@@ -15,7 +15,8 @@ from .conftest import in_full
 from .environment import Environment
 
 # Three faults, as PyTorch's default exporter writes a source separator.
-SEPARATOR = """(float[2, 8, 16] x, float[4, 8, 4] w) => (float[8, 34] y) <int64[2] rows = {-1, 34}> {
+SEPARATOR = """(float[2, 8, 16] x, float[4, 8, 4] w) => (float[8, 34] y)
+    <int64[2] rows = {-1, 34}> {
     a, b = Split <axis = 1, num_outputs = 2> (x)  s = Sigmoid(b)  g = Mul(a, s)
     up = ConvTranspose <strides = [2], output_padding = [0]> (g, w)
     c, d = Split <axis = 1, num_outputs = 2> (up)  t = Sigmoid(d)  h = Mul(c, t)

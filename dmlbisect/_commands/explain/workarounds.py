@@ -86,7 +86,7 @@ def _rewritten(
 ) -> Workaround:
     """Rewrite the model as `fix` does."""
     case, bad = problem.case, problem.fault.bad
-    subject = Subject(problem.runner, case, problem.source, REWRITTEN.name, others)
+    subject = Subject(problem.runner, case, problem.source, others)
     found = Workaround(_REWRITTEN, None, _NO_TIME, bad.session, bad.adapter.index)
     if problem.fault.verdict is Verdict.SLOW:
         return replace(found, reason="rewrites are sought only for a model that fails")
@@ -101,7 +101,7 @@ def _rewritten(
     if not (cure.is_good and cure.draft.changes):
         works = False if cure.judgement.verdict.is_failure else None
         return replace(found, works=works, reason="no rewrite is shown to make it good")
-    publish(cure.file, case.folder.path / REWRITTEN)
+    publish(subject, cure.draft, case.folder.path / REWRITTEN)
     name = f"{_REWRITTEN}: {edits_of(cure.draft)}"
     slowdown = cure.seconds / plain_seconds if cure.seconds and plain_seconds else None
     model = REWRITTEN.as_posix()

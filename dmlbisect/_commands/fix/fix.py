@@ -74,7 +74,7 @@ def _with_proof(
     search: Search, given: RunOptions, asked: FixOptions, target: Path, deadline: float
 ) -> FixResult:
     setup, notes = _setup_of(search), list[str]()
-    runner, subject = search.runner, _subject_of(search, target)
+    runner, subject = search.runner, _subject_of(search)
     faults = faults_under(runner, setup) if asked.catalogue else []
     runner.warm_up(setup, spare=True)
     draft = with_known_rewrites(subject, faults, observations_for(subject, faults), notes.append)
@@ -95,7 +95,7 @@ def _with_proof(
     if after.is_good and runs and after is not before and before.seconds is None:
         before = subject.attempt(subject.unchanged, setup, timed=True, doubting=False)
     if written := after.is_good and after.draft.changes:
-        publish(after.file, target)
+        publish(subject, after.draft, target)
     treatment = cured.Treatment(before, after, target if written else None, loop.ran_out_of_time)
     result = cured.result_of(treatment, search, given, notes)
     if after.is_good and not before.is_good:
@@ -123,11 +123,11 @@ def _without_proof(
         out=None,
     )
     with open_search(on_cpu, progress, lone=True, reusing=True) as search:
-        subject = _subject_of(search, target)
+        subject = _subject_of(search)
         observed = observations_for(subject, faults)
         draft = with_known_rewrites(subject, faults, observed, notes.append)
         if draft.changes:
-            publish(subject.staged(draft), target)
+            publish(subject, draft, target)
         left = left_in(draft.model, faults, observed)
     return cured.unproved_result(draft, left, target, (directml, runtime), given, notes)
 
@@ -160,13 +160,13 @@ def _setup_of(search: Search) -> Setup:
     return setup
 
 
-def _subject_of(search: Search, target: Path) -> Subject:
+def _subject_of(search: Search) -> Subject:
     record = search.model_case.reference.record
     good = replace(search.home, onnxruntime=record.onnxruntime, directml=record.directml)
     source, case = good if record.directml else good.runtime, search.model_case
     answers = [each for each in case.folder.records if isinstance(each, AnswerRecord)]
     others = [t for a in answers[-1:] if a.reference.key == record.key for t in a.trials]
-    return Subject(search.runner, case, source, target.name, others)
+    return Subject(search.runner, case, source, others)
 
 
 def _report(folder: RunFolder, record: CureRecord) -> None:

@@ -1,13 +1,16 @@
 """Chooses the file for the cured model, and writes it."""
 
 import glob
+import io
 import os
 import shutil
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
+from typing import BinaryIO
 
 from ..._model import weights
+from ..._search.cure.draft import Draft, Subject
 from ..._util import files
 from ..._util.errors import InputError
 from ..._util.paths import usable
@@ -28,19 +31,22 @@ def target_for(model: Path, asked: Path | None, precious: Iterable[Path]) -> Pat
     return target
 
 
-def publish(staged: Path, target: Path) -> None:
-    """Copy the model and its weights. Neither gets its name until both are whole."""
-    pairs = [(staged, target)]
-    if weights.file_beside(staged).exists():
-        pairs.append((weights.file_beside(staged), weights.file_beside(target)))
+def publish(subject: Subject, draft: Draft, target: Path) -> None:
+    """Write the model and its weights. Neither gets its name until both are whole."""
+    data = weights.file_beside(target)
+    content, has_data = subject.serialised(draft, data.name)
     with ExitStack() as stack:  # It ends in reverse order, so the model gets its name last.
-        for source, path in pairs:
-            for leftover in path.parent.glob(f"{glob.escape(path.name)}.??????.part"):
-                files.remove(leftover)
-            partial = stack.enter_context(files.replacing(path))
-            with source.open("rb") as original, partial.open("wb") as copy:
-                shutil.copyfileobj(original, copy)
-                copy.flush()
-                os.fsync(copy.fileno())
-        if pairs[1:]:
+        _write(io.BytesIO(content), target, stack)
+        if has_data:
+            with (subject.variants.folder / weights.NAME).open("rb") as source:
+                _write(source, data, stack)
             files.remove(target)  # An earlier model must never meet the new weights.
+
+
+def _write(source: BinaryIO, path: Path, stack: ExitStack) -> None:
+    for leftover in path.parent.glob(f"{glob.escape(path.name)}.??????.part"):
+        files.remove(leftover)
+    with stack.enter_context(files.replacing(path)).open("wb") as copy:
+        shutil.copyfileobj(source, copy)
+        copy.flush()
+        os.fsync(copy.fileno())

@@ -1,9 +1,7 @@
 """A changed model on its way to being a cure, and the files in which it is tried."""
 
-import tempfile
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from onnx import ModelProto
 
@@ -50,7 +48,6 @@ class Attempt:
     setup: Setup
     outcome: Outcome
     judgement: Judgement
-    file: Path  # the model as it would be written, with its weights beside it
     culprits: tuple[str, ...] = ()  # the nodes that still show a fault, if they were found
 
     @property
@@ -70,7 +67,6 @@ class Subject:
     runner: Runner
     case: TestCase
     source: ReferenceSource
-    name: str  # the name of the file that will hold the cured model
     others: Sequence[TrialRecord] = ()  # a run's trials, which decide a close call
 
     @property
@@ -81,30 +77,29 @@ class Subject:
     def unchanged(self) -> Draft:
         return Draft(self.variants.with_comments)
 
-    def staged(self, draft: Draft) -> Path:
-        """Write the very files that the user would get, and return the model's."""
-        if not draft.changes:
-            return self.case.model.path
-        path = Path(tempfile.mkdtemp(dir=self.runner.space.scratch), self.name)
-        weights.save(draft.model, self.variants.folder, path, apart=len(self.case.model.parts) > 1)
-        return path
+    def serialised(self, draft: Draft, weights_name: str) -> tuple[bytes, bool]:
+        """Return the draft's file, and whether it needs a file of weights, as the original does."""
+        apart = len(self.case.model.parts) > 1
+        return weights.serialised(draft.model, self.variants.folder, weights_name, apart=apart)
 
     def attempt(
         self, draft: Draft, setup: Setup, *, timed: bool = False, doubting: bool = True
     ) -> Attempt:
         """Try the draft in a fresh process. With `doubting`, a difference gets second opinions."""
-        file = tried = self.staged(draft)
         case, limits = self.case, limits_of(self.case.model, setup.runtime)
+        tried = self.variants.folder / "draft.onnx" if draft.changes else case.model.path
         if limits or case.model.random_nodes:
             model = converted(draft.model, *limits) if limits else draft.model
             tried = self.variants.file_of(with_fixed_randomness(model), "draft")
+        elif draft.changes:
+            tried.write_bytes(self.serialised(draft, weights.NAME)[0])
         case = replace(doubting_all(case) if doubting else case, file=tried, timed=timed)
         outcome = self.runner.trial(case, setup, log="none")
         judgement = case.reference.judge_beside(self.others, outcome.measurement)
         if judgement.verdict is Verdict.GOOD and (refused := case.reference.record.refused):
             reason = f"the output {listed_briefly([*map(repr, refused)])} could not be judged"
             judgement = replace(judgement, verdict=Verdict.UNTESTABLE, reason=reason)
-        return Attempt(draft, setup, outcome, judgement, file)
+        return Attempt(draft, setup, outcome, judgement)
 
     def observe(self, model: ModelProto, names: Collection[str]) -> Observations:
         """Return what the CPU computes for the outputs, and for the values `names` of `model`."""
