@@ -54,6 +54,7 @@ class KnownFault:
     measured_on: tuple[tuple[str, str], ...] = (NEWEST,)
     last_good: str | None = None  # the DirectML release before the fault, if one is known
     fixed_in: str | None = None  # a DirectML release
+    first_runtime: str | None = None
     fixed_in_runtime: str | None = None
     report: str | None = None  # a public one
     # If the fault depends on the data: the values whose contents on the CPU `matches` looks at.
@@ -71,6 +72,7 @@ class KnownFault:
         return not (
             (self.last_good and directml <= Version.parse(self.last_good))
             or (self.fixed_in and directml >= Version.parse(self.fixed_in))
+            or (self.first_runtime and onnxruntime < Version.parse(self.first_runtime))
             or (self.fixed_in_runtime and onnxruntime >= Version.parse(self.fixed_in_runtime))
         )
 

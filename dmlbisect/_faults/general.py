@@ -12,7 +12,7 @@ from .rewrites import barriers, ranks
 from .rewrites.attributes import without
 from .rewrites.declarations import FREED, false_dimensions
 from .rewrites.definition import BY_DEFINITION
-from .rewrites.widening import IN_FP32
+from .rewrites.widening import IN_FP32, INTEGERS_IN_FP32
 from .rule import Rewrite, Rule
 from .scope import NotApplicable, Scope
 
@@ -52,7 +52,9 @@ def remedies_for(node: NodeProto, scope: Scope) -> Iterator[tuple[int, Remedy]]:
         yield 1, Remedy(without(name, condition), partial(_attribute, name))
     for rewrite in (ranks.WITH_A_COLUMN, ranks.WITH_ONE_BATCH_AXIS, ranks.IN_TWO_DIMENSIONS):
         yield 3, Remedy(rewrite, _ranks)
+    yield 4, Remedy(ranks.AT_RANK_THREE, traits_of)
     yield 4, Remedy(IN_FP32, types_of)
+    yield 6, Remedy(INTEGERS_IN_FP32, types_of)
     yield 5, Remedy(BY_DEFINITION, types_of)
     for order, kind in enumerate((barriers.NEGATIONS, barriers.MAXIMUM)):
         for slot, name in enumerate(node.input):

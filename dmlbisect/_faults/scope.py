@@ -1,5 +1,6 @@
 """What a matcher or a rewrite can know of the values in a graph, a subgraph or a function."""
 
+import math
 import re
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
@@ -37,16 +38,18 @@ class Observation:
 
     element_type: int
     shape: tuple[int, ...]
-    loudest_row: float  # the largest RMS along the last axis
+    loudest_row: float = math.nan  # the largest RMS along the last axis
+    has_fractions: bool = False
 
     @classmethod
     def of(cls, array: Array) -> "Observation":
-        loudest = 0.0
+        loudest, fractions = 0.0, False
         if array.size and array.dtype.kind == "f":
             squares = np.square(np.atleast_1d(array), dtype=np.float64)
             loudest = float(np.sqrt(squares.mean(-1).max()))
+            fractions = bool(((squares > 0) & (squares < 1)).any())
         dtype = np.dtype(object) if array.dtype.kind == "U" else array.dtype
-        return cls(onnx.helper.np_dtype_to_tensor_dtype(dtype), array.shape, loudest)
+        return cls(onnx.helper.np_dtype_to_tensor_dtype(dtype), array.shape, loudest, fractions)
 
 
 Observations = Mapping[str, Sequence[Observation]]

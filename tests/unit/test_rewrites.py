@@ -14,7 +14,7 @@ from dmlbisect._faults.rewrites.attributes import without
 from dmlbisect._faults.rewrites.definition import BY_DEFINITION
 from dmlbisect._faults.rewrites.placement import ON_THE_CPU
 from dmlbisect._faults.rewrites.resampling import WRITTEN_OUT
-from dmlbisect._faults.rewrites.widening import IN_FP32
+from dmlbisect._faults.rewrites.widening import IN_FP32, INTEGERS_IN_FP32
 from dmlbisect._faults.rule import Rule, rewritten
 
 REWRITE_OF = {fault.id: fault.rewrite for fault in FAULTS}
@@ -219,6 +219,57 @@ def test_a_depthwise_conv_to_one_pixel(kernel, stride, pad):
 @given(shapes())
 def test_a_mark_for_the_cpu(shape):
     assert_equal_after(ON_THE_CPU, *one_node("Tanh", [random(shape)], 13))
+
+
+@quick
+@given(shapes(4, 6), st.sampled_from(["Trilu", "Softmax", "Hardmax"]), st.booleans(), st.booleans())
+def test_a_node_at_rank_three(shape, op, last, free):
+    attributes = {"upper": last} if op == "Trilu" else {"axis": -1 if last else len(shape) - 2}
+    model, feed = one_node(op, [random(shape)], 18, free=free, **attributes)
+    assert_equal_after(ranks.AT_RANK_THREE, model, feed, 1e-6)
+
+
+@quick
+@given(shapes(), st.sampled_from(["ReduceMean", "ReduceSum", "ReduceMax"]), st.sampled_from("iq"))
+def test_integers_in_fp32(shape, op, dtype):
+    model, feed = one_node(op, [random(shape, dtype) - 9, Constant([-1], "q")], 18)
+    assert_equal_after(INTEGERS_IN_FP32, model, feed)
+
+
+@quick
+@given(shapes(0), st.sampled_from("ef"))
+def test_a_cast_to_bool(shape, dtype):
+    x = np.asarray(np.round(random(shape) * 2) / 2, dtype)
+    assert_equal_after(REWRITE_OF["cast-to-bool"], *one_node("Cast", [x], 13, to=9))
+
+
+@quick
+@given(shapes(1, 3, st.integers(7, 9)), st.sampled_from(["constant", "edge", "reflect"]), st.data())
+def test_a_pad_that_crops(shape, mode, data):
+    pads = data.draw(shapes(2 * len(shape), 2 * len(shape), st.integers(-2, 2)))
+    assume(min(pads) < 0)
+    model, feed = one_node("Pad", [random(shape), Constant(pads, "q")], 18, mode=mode)
+    assert_equal_after(REWRITE_OF["negative-pads"], model, feed)
+
+
+@quick
+@given(shapes(2), st.data(), st.booleans())
+def test_a_gather_of_fewer_elements(shape, data, free):
+    axis = data.draw(st.integers(-len(shape), len(shape) - 1))
+    indices = random([data.draw(st.integers(1, size)) for size in shape], "q") % shape[axis]
+    model, feed = one_node("GatherElements", [random(shape), indices], 13, free=free, axis=axis)
+    assert_equal_after(REWRITE_OF["gather-elements-smaller"], model, feed)
+
+
+@quick
+@given(shapes(1, 2, st.integers(4, 9)), st.sampled_from(["AveragePool", "MaxPool"]), st.data())
+def test_a_pool_with_ceil_mode(shape, op, data):
+    def each(least, most, times=1):
+        return data.draw(shapes(times * len(shape), times * len(shape), st.integers(least, most)))
+
+    attributes = {"kernel_shape": each(2, 3), "strides": each(1, 4), "pads": each(0, 1, 2)}
+    model, feed = one_node(op, [random([1, 2, *shape])], 13, free=True, ceil_mode=1, **attributes)
+    assert_equal_after(REWRITE_OF["pool-last-window"], model, feed)
 
 
 COORDINATES = ["align_corners", "asymmetric", "half_pixel", "half_pixel_symmetric"]

@@ -77,6 +77,20 @@ def _with_one_batch_axis(node: NodeProto, scope: Scope, new: Builder) -> None:
     _reshape(new, scope, node.output[0], _joined(new, *leading, columns), result)
 
 
+def _at_rank_three(node: NodeProto, scope: Scope, new: Builder) -> None:
+    """This fits an operator that keeps its input's shape, and works on the last two axes."""
+    require(node.input and len(node.output) == 1 and node.op_type not in PRODUCTS)
+    require((rank := scope.rank(x := node.input[0])) > 3)
+    if (axis := graph.attribute(node, "axis")) is not None:
+        require(axis % rank >= rank - 2)
+        set_attribute(node, "axis", axis % rank - rank + 3)
+    leading = new.op("ReduceProd", _sizes(new, x, range(rank - 2)))
+    folded = _joined(new, leading, _sizes(new, x, [rank - 2, rank - 1]))
+    node.input[0] = _reshape(new, scope, x, folded)
+    result = new.redirect(node)
+    _reshape(new, scope, node.output[0], new.op("Shape", x), result)
+
+
 def _batch_of(new: Builder, ranks: dict[str, int]) -> str:
     """Add the nodes that compute the broadcast shape of the operands' batch axes."""
     top, shapes = max(ranks.values()), list[str]()
@@ -104,6 +118,7 @@ def _reshape(new: Builder, scope: Scope, x: str, shape: str, out: str = "") -> s
     return new.op("Reshape", x, shape, out=out, allowzero=1)
 
 
+AT_RANK_THREE = Rewrite("computed the node at rank 3", _at_rank_three)
 IN_TWO_DIMENSIONS = Rewrite("computed the node in two spatial dimensions", _in_two_dimensions)
 WITH_A_COLUMN = Rewrite("made the vector a matrix of one column", _with_a_column)
 WITH_ONE_BATCH_AXIS = Rewrite("folded the batch axes into one", _with_one_batch_axis)

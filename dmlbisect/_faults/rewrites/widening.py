@@ -1,6 +1,8 @@
 """Computes one node in fp32."""
 
-from onnx import NodeProto, TensorProto
+from collections.abc import Iterable
+
+from onnx import NodeProto, TensorProto, defs
 
 from ..._model import graph
 from ..._model.edit import Builder
@@ -9,19 +11,38 @@ from ..rule import Rewrite
 from ..scope import Scope, require
 
 HALF, SINGLE = TensorProto.FLOAT16, TensorProto.FLOAT
+_WHOLE = (TensorProto.INT8, TensorProto.INT32, TensorProto.INT64, TensorProto.UINT8)
 
 
-def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    halves = [name for name in dict.fromkeys(node.input) if scope.element_type(name) == HALF]
-    require(halves and not any(graph.subgraphs(node)))
-    wide = {name: new.op("Cast", name, to=SINGLE) for name in halves}
-    narrow = {name: new.name() for name in node.output if scope.element_type(name) == HALF}
-    node.input[:] = [wide.get(name, name) for name in node.input]
+def _from_halves(node: NodeProto, scope: Scope, new: Builder) -> None:
+    _in_fp32(node, scope, new, HALF, range(len(node.input)))
+
+
+def _from_integers(node: NodeProto, scope: Scope, new: Builder) -> None:
+    """Only the inputs that the operator types like its first are data. Others are axes or sizes."""
+    require(node.input and graph.is_standard(node) and defs.has(node.op_type, scope.opset))
+    require((kind := scope.element_type(node.input[0])) in _WHOLE)
+    types = [formal.type_str for formal in defs.get_schema(node.op_type, scope.opset).inputs]
+    types += types[-1:] * len(node.input)
+    _in_fp32(node, scope, new, kind, [n for n in range(len(node.input)) if types[n] == types[0]])
+
+
+def _in_fp32(node: NodeProto, scope: Scope, new: Builder, old: int, slots: Iterable[int]) -> None:
+    slots = [slot for slot in slots if scope.element_type(node.input[slot]) == old]
+    require(slots and not any(graph.subgraphs(node)))
+    for slot in slots:
+        node.input[slot] = new.op("Cast", node.input[slot], to=SINGLE)
+    narrow = {name: new.name() for name in node.output if scope.element_type(name) == old}
     node.output[:] = [narrow.get(name, name) for name in node.output]
-    retype(node, [HALF], SINGLE)
+    retype(node, [old], SINGLE)
     new.add(node)
     for result, source in narrow.items():
-        new.op("Cast", source, out=result, to=HALF)
+        new.op("Cast", source, out=result, to=old)
 
 
-IN_FP32 = Rewrite("computed the node in fp32", _build)
+IN_FP32 = Rewrite("computed the node in fp32", _from_halves)
+INTEGERS_IN_FP32 = Rewrite(
+    "computed the node's integers in fp32",
+    _from_integers,
+    "the node's integers, and their sums and products, stay below 2 to the power of 24",
+)

@@ -107,7 +107,7 @@ class Subject:
         for output in self.case.reference.outputs():
             if output.name not in names:
                 shape = self.case.folder.tensor(output.expected.tensor).shape
-                found.setdefault(output.name, []).append(Observation(0, shape, float("nan")))
+                found.setdefault(output.name, []).append(Observation(0, shape))
         for each in record.inputs:
             for name in each.keys() & names:
                 found.setdefault(name, []).append(

@@ -1,0 +1,38 @@
+from onnx import NodeProto, TensorProto
+
+from ..._model import graph
+from ..._model.edit import Builder
+from ..._model.types import FLOATS
+from ..fault import KnownFault, Sample
+from ..rule import Rewrite
+from ..scope import Scope, require
+
+
+def _watches(node: NodeProto, scope: Scope) -> list[str]:
+    to_bool = graph.attribute(node, "to") == TensorProto.BOOL
+    return [name for name in node.input if to_bool and scope.element_type(name) in FLOATS]
+
+
+def _matches(node: NodeProto, scope: Scope) -> bool:
+    seen = (each for name in _watches(node, scope) for each in scope.observations(name))
+    return any(each.has_fractions for each in seen)
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    require(_watches(node, scope) and scope.opset >= 11)
+    zero = new.op("Cast", new.constant(0), to=scope.element_type(node.input[0]))
+    new.op("Not", new.op("Equal", node.input[0], zero), out=node.output[0])
+
+
+FAULT = KnownFault(
+    id="cast-to-bool",
+    sentence="A Cast from a float to bool gives false for a fraction such as 0.5.",
+    effect="wrong",
+    operators=("Cast",),
+    matches=_matches,
+    watches=_watches,
+    rewrite=Rewrite("wrote the Cast as a comparison with 0", _build),
+    sample=Sample(
+        "(float[4] x) => (bool[4] y) { y = Cast <to = 9> (x) }", values={"x": [0, 0.5, 1, 2.5]}
+    ),
+)

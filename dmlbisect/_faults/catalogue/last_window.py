@@ -1,0 +1,60 @@
+import numpy as np
+from onnx import NodeProto
+
+from ..._model import graph
+from ..._model.edit import Builder
+from ..fault import KnownFault, Sample
+from ..rule import Rewrite
+from ..scope import Scope, require
+
+
+def _geometry(node: NodeProto) -> list[tuple[int, int, int, int]]:
+    """Return the reach of the window, the stride and the two pads, for each spatial axis."""
+    require(graph.attribute(node, "ceil_mode") and len(node.output) == 1)
+    require(graph.attribute(node, "auto_pad", b"NOTSET") in (b"NOTSET", b"VALID"))
+    count = len(kernel := graph.attribute(node, "kernel_shape"))
+    strides, dilations = (
+        graph.attribute(node, name, [1] * count) for name in ("strides", "dilations")
+    )
+    pads = graph.attribute(node, "pads", [0] * 2 * count)
+    return [
+        ((kernel[n] - 1) * dilations[n] + 1, strides[n], pads[n], pads[count + n])
+        for n in range(count)
+    ]
+
+
+def _matches(node: NodeProto, scope: Scope) -> bool:
+    geometry = _geometry(node)
+    sizes = next(scope.shapes_met(node.input[0]), (None,) * (len(geometry) + 2))[2:]
+    for size, (reach, stride, before, after) in zip(sizes, geometry, strict=False):
+        if not isinstance(size, int):
+            starts_outside = reach < stride + after  # at some size
+        else:
+            last_start = -((reach - size - before - after) // stride) * stride
+            starts_outside = last_start >= size + before
+        if starts_outside:
+            return not scope.is_rewritten(node)
+    return False
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    _, strides, before, _ = np.array(geometry := _geometry(node)).T
+    axes = new.constant(np.arange(len(geometry)) + 2, np.int64)
+    sizes = new.op("Gather", new.op("Shape", node.input[0]), axes)
+    padded = new.op("Add", sizes, new.constant(before + strides - 1, np.int64))
+    ends, result = new.op("Div", padded, new.constant(strides, np.int64)), new.redirect(node)
+    new.op("Slice", node.output[0], new.constant(0 * strides, np.int64), ends, axes, out=result)
+
+
+FAULT = KnownFault(
+    id="pool-last-window",
+    sentence="With ceil_mode, a pool keeps a last window that starts past the end of its input.",
+    effect="wrong",
+    operators=("AveragePool", "LpPool", "MaxPool"),
+    matches=_matches,
+    rewrite=Rewrite("cut the surplus window off the result", _build),
+    sample=Sample("""(float[1, 2, 5, 5] x) => (float[1, 2, H, W] y) {
+        y = AveragePool <kernel_shape = [2, 2], strides = [2, 2], pads = [1, 1, 1, 1],
+            ceil_mode = 1> (x) }"""),
+    first_runtime="1.21.0",  # The CPU of earlier releases keeps that window too.
+)
