@@ -1,4 +1,4 @@
-"""The benchmarks, on real DirectML: ./launch bench speed|judge|reduce."""
+"""The benchmarks, on real DirectML: ./launch bench speed|judge|reduce|fix."""
 
 import os
 from pathlib import Path

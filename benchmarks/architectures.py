@@ -27,7 +27,7 @@ class Wrapped(nn.Module):  # type: ignore[misc]
         return self._call(self.network, *inputs)
 
 
-def _random(network: nn.Module, call: Callable[..., Outputs], *inputs: Tensor) -> Built:
+def with_random_weights(network: nn.Module, call: Callable[..., Outputs], *inputs: Tensor) -> Built:
     """Draw weights that keep activations near 1, as training does. The defaults give near 0."""
     for module in network.modules():
         if isinstance(module, nn.Linear | nn.Conv1d | nn.Conv2d):
@@ -44,7 +44,7 @@ def _random(network: nn.Module, call: Callable[..., Outputs], *inputs: Tensor) -
     return wrapped.eval(), inputs
 
 
-def _picture(size: int) -> Tensor:
+def picture(size: int) -> Tensor:
     """Return smooth shapes under a little grain, from 0 to 1."""
     coarse = nn.functional.interpolate(torch.rand(1, 3, 6, 6), size=size, mode="bicubic")
     return (coarse + 0.05 * torch.randn(1, 3, size, size)).clamp(0, 1)
@@ -76,7 +76,9 @@ def _yolo(channels: int, decode: Callable[[Tensor], Tensor]) -> Built:
     stem = _block(3, 16, 2), _block(16, 32, 2), _block(32, 64, 2), _block(64, 64)
     neck = nn.Sequential(_block(64, 128, 2), _block(128, 128)), _block(192, 64)
     heads = nn.Conv2d(64, channels, 1), nn.Conv2d(128, channels, 1)
-    return _random(nn.ModuleList([nn.Sequential(*stem), *neck, *heads]), call, _picture(128))
+    return with_random_weights(
+        nn.ModuleList([nn.Sequential(*stem), *neck, *heads]), call, picture(128)
+    )
 
 
 def yolo() -> Built:
@@ -85,7 +87,7 @@ def yolo() -> Built:
 
 def yolos() -> Built:
     config = hf.YolosConfig(**_SMALL, intermediate_size=384, image_size=[96, 96], num_labels=8)
-    return _random(hf.YolosForObjectDetection(config), _boxes_and_scores, _picture(96))
+    return with_random_weights(hf.YolosForObjectDetection(config), _boxes_and_scores, picture(96))
 
 
 def detr() -> Built:
@@ -98,7 +100,7 @@ def detr() -> Built:
         num_queries=40,
         num_labels=8,
     )
-    return _random(hf.DetrForObjectDetection(config), _boxes_and_scores, _picture(96))
+    return with_random_weights(hf.DetrForObjectDetection(config), _boxes_and_scores, picture(96))
 
 
 def yolo_pose() -> Built:
@@ -116,18 +118,22 @@ def vitpose() -> Built:
 
     backbone = hf.VitPoseBackboneConfig(**_SMALL, image_size=[96, 96], out_indices=[3])
     config = hf.VitPoseConfig(backbone_config=backbone, num_labels=17)
-    return _random(hf.VitPoseForPoseEstimation(config), call, _picture(96))
+    return with_random_weights(hf.VitPoseForPoseEstimation(config), call, picture(96))
 
 
 def segformer() -> Built:
     network = hf.SegformerForSemanticSegmentation(hf.SegformerConfig(num_labels=19))
-    return _random(network, lambda net, image: net(image).logits.argmax(1), _picture(128))
+    return with_random_weights(
+        network, lambda net, image: net(image).logits.argmax(1), picture(128)
+    )
 
 
 def deeplab() -> Built:
     config = hf.MobileNetV2Config(depth_multiplier=0.5, output_stride=16, num_labels=21)
     network = hf.MobileNetV2ForSemanticSegmentation(config)
-    return _random(network, lambda net, image: net(image).logits.softmax(1), _picture(128))
+    return with_random_weights(
+        network, lambda net, image: net(image).logits.softmax(1), picture(128)
+    )
 
 
 def unet() -> Built:
@@ -138,7 +144,7 @@ def unet() -> Built:
 
     down = nn.Sequential(nn.MaxPool2d(2), _block(16, 64), _block(64, 32))
     up = nn.Sequential(_block(48, 16), nn.Conv2d(16, 1, 1))
-    return _random(nn.ModuleList([_block(3, 16), down, up]), call, _picture(64))
+    return with_random_weights(nn.ModuleList([_block(3, 16), down, up]), call, picture(64))
 
 
 def resnet_50() -> Built:
@@ -148,7 +154,7 @@ def resnet_50() -> Built:
 
     name = "microsoft/resnet-50"
     network = hf.ResNetForImageClassification.from_pretrained(name, output_hidden_states=True)
-    return Wrapped(network, call), (_picture(96),)
+    return Wrapped(network, call), (picture(96),)
 
 
 def whisper() -> Built:
@@ -158,7 +164,9 @@ def whisper() -> Built:
     sizes: dict[str, Any] = {"d_model": 96, "vocab_size": 2000, "max_source_positions": 100}
     sizes |= {f"{name}_token_id": 0 for name in ("pad", "bos", "eos", "decoder_start")}
     network = hf.WhisperForConditionalGeneration(hf.WhisperConfig(**sizes))
-    return _random(network, call, torch.randn(1, 80, 200), torch.randint(1, 2000, (1, 12)))
+    return with_random_weights(
+        network, call, torch.randn(1, 80, 200), torch.randint(1, 2000, (1, 12))
+    )
 
 
 def wav2vec2_base() -> Built:
@@ -173,7 +181,7 @@ def hifigan() -> Built:
         return (net(mel).float() * 32767).to(torch.int16)
 
     config = hf.SpeechT5HifiGanConfig(upsample_initial_channel=64, normalize_before=False)
-    return _random(hf.SpeechT5HifiGan(config), call, torch.randn(1, 8, 80))
+    return with_random_weights(hf.SpeechT5HifiGan(config), call, torch.randn(1, 8, 80))
 
 
 def minilm() -> Built:
@@ -205,7 +213,7 @@ def llama() -> Built:
     """Build a narrow Llama whose feed-forward sums are as long as those of the 7B model."""
     config = hf.LlamaConfig(**_SMALL, intermediate_size=11008, vocab_size=2000)
     network, tokens = hf.LlamaForCausalLM(config), torch.randint(1, 2000, (1, 12))
-    return _random(network, lambda net, x: net(x, use_cache=False).logits, tokens)
+    return with_random_weights(network, lambda net, x: net(x, use_cache=False).logits, tokens)
 
 
 ARCHITECTURES = (

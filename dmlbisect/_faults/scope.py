@@ -39,17 +39,17 @@ class Observation:
     element_type: int
     shape: tuple[int, ...]
     loudest_row: float = math.nan  # the largest RMS along the last axis
-    has_fractions: bool = False
+    has_values_below_one: bool = False  # other than 0
 
     @classmethod
     def of(cls, array: Array) -> "Observation":
-        loudest, fractions = 0.0, False
+        loudest, below_one = 0.0, False
         if array.size and array.dtype.kind == "f":
             squares = np.square(np.atleast_1d(array), dtype=np.float64)
             loudest = float(np.sqrt(squares.mean(-1).max()))
-            fractions = bool(((squares > 0) & (squares < 1)).any())
+            below_one = bool(((array != 0) & (array < 1)).any())
         dtype = np.dtype(object) if array.dtype.kind == "U" else array.dtype
-        return cls(onnx.helper.np_dtype_to_tensor_dtype(dtype), array.shape, loudest, fractions)
+        return cls(onnx.helper.np_dtype_to_tensor_dtype(dtype), array.shape, loudest, below_one)
 
 
 Observations = Mapping[str, Sequence[Observation]]

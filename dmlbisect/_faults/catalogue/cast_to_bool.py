@@ -15,7 +15,7 @@ def _watches(node: NodeProto, scope: Scope) -> list[str]:
 
 def _matches(node: NodeProto, scope: Scope) -> bool:
     seen = (each for name in _watches(node, scope) for each in scope.observations(name))
-    return any(each.has_fractions for each in seen)
+    return any(each.has_values_below_one for each in seen)
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
@@ -26,13 +26,13 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 FAULT = KnownFault(
     id="cast-to-bool",
-    sentence="A Cast from a float to bool gives false for a fraction such as 0.5.",
+    sentence="A Cast from a float to bool gives false for a number below 1, such as 0.5 or -2.",
     effect="wrong",
     operators=("Cast",),
     matches=_matches,
     watches=_watches,
     rewrite=Rewrite("wrote the Cast as a comparison with 0", _build),
     sample=Sample(
-        "(float[4] x) => (bool[4] y) { y = Cast <to = 9> (x) }", values={"x": [0, 0.5, 1, 2.5]}
+        "(float[4] x) => (bool[4] y) { y = Cast <to = 9> (x) }", values={"x": [0, 0.5, 1, -2]}
     ),
 )
