@@ -66,6 +66,7 @@ def result_of(
     setup, cured = after.setup, after.is_good
     first, last = _report_of(before), _report_of(after)
     file = treatment.written or search.model_case.model.path
+    file = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
     needs_session = cured and not treatment.is_file_enough
     left = Remaining(fault=UNCATALOGUED, nodes=after.culprits, why=after.judgement.reason)
     caveat = search.space.host_facts.caveat
