@@ -46,12 +46,14 @@ def test_a_long_path_of_other_letters_on_an_old_console(dlls, tmp_path, ort):
 
 @pytest.mark.full
 def test_weights_of_over_two_gigabytes(tool, tmp_path):
-    """Eighteen tables of 128 MB, in a file that is mostly a hole."""
+    """Eighteen tables of 128 MB, in a file that is mostly a hole, and a gate to cure."""
     rows, tables = 1 << 17, [f"t{number}" for number in range(18)]
     nodes = [helper.make_node("Gather", [table, "ids"], [f"{table}y"]) for table in tables]
-    nodes.append(helper.make_node("Sum", [f"{table}y" for table in tables], ["y"]))
+    nodes.append(helper.make_node("Sum", [f"{table}y" for table in tables], ["sum"]))
+    nodes.append(helper.make_node("Split", ["sum"], ["a", "b"], axis=1))
+    nodes += [helper.make_node("Sigmoid", ["b"], ["s"]), helper.make_node("Mul", ["a", "s"], ["y"])]
     ids = helper.make_tensor_value_info("ids", TensorProto.INT64, [4])
-    y = helper.make_tensor_value_info("y", TensorProto.FLOAT, [4, 256])
+    y = helper.make_tensor_value_info("y", TensorProto.FLOAT, [4, 128])
     body = helper.make_graph(nodes, "large", [ids], [y])
     with open("weights", "wb") as file:
         for number, table in enumerate(tables):
@@ -65,4 +67,8 @@ def test_weights_of_over_two_gigabytes(tool, tmp_path):
     opset = helper.make_opsetid("", 13)
     onnx.save(helper.make_model(body, ir_version=8, opset_imports=[opset]), "large.onnx")
     (tmp_path / "in.json").write_text(json.dumps({"ids": list(range(rows - 4, rows))}))
-    assert tool("check", "large.onnx", "--inputs", "in.json")["verdict"] == "good"
+    result = tool("fix", "large.onnx", "--inputs", "in.json")
+    assert (result["verdict_before"], result["verdict"]) == ("wrong", "good")
+    (tmp_path / "weights").unlink()
+    assert tool("check", "large.dml.onnx", "--inputs", "in.json")["verdict"] == "good"
+    (tmp_path / "large.dml.onnx.data").unlink()
