@@ -12,6 +12,7 @@ from .architectures import Built, picture, with_random_weights
 
 def conformer() -> Built:
     config = hf.Wav2Vec2ConformerConfig(
+        vocab_size=32,
         hidden_size=64,
         num_hidden_layers=2,
         num_attention_heads=4,
