@@ -8,7 +8,7 @@ from enum import IntEnum
 import numpy as np
 
 from .bounds import Gaps, Marks, OutputReference
-from .noise import distance, length
+from .noise import distance, length, rms_size
 from .parts import Array, Floats, PartSums
 from .tensor import Tensor, index_of, is_comparable, pieces
 
@@ -20,6 +20,7 @@ _GROSS_STRAYS = 4  # A part is wrong if this many times more elements exceed the
 _NEVER_GOOD, _NEVER_GOOD_SLICE, _NEVER_GOOD_ELEMENT = 0.1, 0.12, 0.5
 _NEVER_GOOD_GAIN = 0.03  # Nor is an output that is scaled by this much, which noise never does.
 _NEGLIGIBLE = 2.0**-16  # These limits ignore a smaller difference, however small the values are.
+_LOST_MARGIN = 2  # An output that is off by half is wrong if that is this many times its noise.
 _SIZE_MARGIN = 4
 _LARGEST_SCORE = 1e6
 _NOISY = ", but rounding alone changes the CPU's result as much"
@@ -229,9 +230,8 @@ def _by_parts(found: Difference, reference: OutputReference, gaps: Gaps) -> Diff
     if reference.noise.alternatives:
         # A stray index may be off by any amount, so it takes many near ties to allow one.
         crowding = max(crowding, sums["strays"][0] / (0.5 + _STRAY_INDEX_SHARE * sums["noisy"][0]))
-    # In a very noisy model, even an output of zeros may stay under its ceilings.
-    lost = (found.relative_error or 0) > _NEVER_GOOD_ELEMENT and sums["far"][0] > 0
-    if (lost and crowding > 1) or (sums["gross"] > _GROSS_STRAYS * allowed).any():
+    lost = crowding > 1 and sums["far"][0] > 0 and _is_lost(found, reference)
+    if lost or (sums["gross"] > _GROSS_STRAYS * allowed).any():
         return replace(found, zone=Zone.BEYOND, score=max(found.score, crowding), doubt="")
     if crowding > 1:
         found = replace(found, zone=max(found.zone, Zone.BETWEEN), score=max(found.score, crowding))
@@ -245,6 +245,14 @@ def _by_parts(found: Difference, reference: OutputReference, gaps: Gaps) -> Diff
     if found.zone is Zone.WITHIN and sums["far"][0] > _NEVER_GOOD * count[0]:
         return replace(found, zone=Zone.UNJUDGED, score=np.inf, doubt=_NOISY)
     return found
+
+
+def _is_lost(found: Difference, reference: OutputReference) -> bool:
+    """In a very noisy model, even an output of zeros may stay under its ceilings."""
+    error, noise = found.relative_error or 0, reference.noise
+    return error > _NEVER_GOOD_ELEMENT and (
+        error * reference.rms_size > _LOST_MARGIN * noise.gain * rms_size(noise.amplitude)
+    )
 
 
 def _with_excess(found: Difference, excess: float) -> Difference:

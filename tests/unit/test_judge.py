@@ -55,6 +55,16 @@ def test_zeros_are_wrong_even_where_the_noise_is_a_fifth_of_the_values():
     assert difference(0 * reference, reference, draws).zone is Zone.BEYOND
 
 
+def test_a_voice_whose_phase_drifts_with_rounding_is_neither_wrong_nor_good():
+    def voice(seed):
+        drift = np.random.default_rng(seed).normal(size=40).repeat(100)
+        return np.sin(np.arange(4000) / 3 + 0.7 * drift).astype("f")
+
+    draws = [voice(seed) for seed in range(1, 13)]
+    zones = {difference(voice(seed), voice(0), draws).zone for seed in range(13, 33)}
+    assert zones <= {Zone.BETWEEN, Zone.UNJUDGED}
+
+
 def test_half_precision_gets_its_own_floor():
     coarse = Y.astype("e").astype("f") * np.float32(1.001)
     assert difference(coarse, draws=DRAWS[HALF]).zone is Zone.WITHIN
