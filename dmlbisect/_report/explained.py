@@ -17,9 +17,10 @@ _ENDINGS = {
 
 def summary(found: ExplanationRecord) -> Iterator[str]:
     confirmed = "Fresh processes confirm it." if found.small.outputs else "It is not yet confirmed."
+    some = f"A model of {len(found.guilty)} of the {found.nodes_before} nodes"
+    some = some if found.nodes_before > 1 else "The model's only node"
     yield (
-        f"A model of {len(found.guilty)} of the {counted(found.nodes_before, 'node')} shows the "
-        f"fault, found in {counted(found.candidates, 'candidate')}. {confirmed} "
+        f"{some} shows the fault, found in {counted(found.candidates, 'candidate')}. {confirmed} "
         f"{_ENDINGS[found.ending]}"
     )
     yield from _cause(found)

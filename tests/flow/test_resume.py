@@ -25,9 +25,17 @@ def test_a_finished_run_needs_no_trial_and_one_reference(machine, run):
 
 def test_ctrl_c_exits_with_130_and_the_same_command_goes_on(machine, call, run, case):
     machine.behave["1.12.1"] = "KG"
-    assert call("run", *case.words, "--source", machine.feed).exit_code == 130
+    stopped = call("run", *case.words, "--source", machine.feed)
+    assert (stopped.exit_code, "goes on from here" in stopped.stderr) == (130, True)
     assert run()["first_bad"] == "1.13.1"
     assert [dll for _, dll, _ in machine.trials].count("1.15.4") == 1
+
+
+@pytest.mark.parametrize("command", ["check", "fix"])
+def test_a_command_with_no_run_folder_does_not_promise_to_go_on(machine, call, case, command):
+    machine.behave["1.12.1"] = "K"
+    stopped = call(command, *case.words, "--dml", "1.12.1", "--source", machine.feed)
+    assert (stopped.exit_code, stopped.stderr.splitlines()[-1]) == (130, "Stopped.")
 
 
 def test_a_line_torn_by_a_kill_costs_one_trial(machine, run):

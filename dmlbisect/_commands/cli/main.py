@@ -29,7 +29,8 @@ class _Commands(click.Group):
                 2 if isinstance(error, InputError) else 3 if isinstance(error, MachineError) else 1
             )
         except KeyboardInterrupt:
-            click.echo("\nStopped. The same command goes on from here.", err=True)
+            resumes = ctx.invoked_subcommand in ("run", "demo", "explain")
+            click.echo("\nStopped." + " The same command goes on from here." * resumes, err=True)
             ctx.exit(130)
 
 

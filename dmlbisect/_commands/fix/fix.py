@@ -84,6 +84,8 @@ def _with_proof(
     search.space.progress.say(f"The model as it is: {cured.verdict_words(before)}")
     runs = not before.outcome.measurement.failure
     after = subject.attempt(draft, setup, timed=runs) if changed else before
+    if changed:
+        search.space.progress.say(f"With its known faults rewritten: {cured.verdict_words(after)}")
     loop = RewriteLoop(subject, faults, deadline, timed=runs)
     if before.is_good and not after.is_good:
         notes.append(f"With its known patterns rewritten, it is {cured.verdict_words(after)}.")

@@ -32,6 +32,7 @@ def options_of_run(
             "A run folder has its own inputs and log.\n"
             "Leave out --inputs, --shape, --seed and --out."
         )
+    progress.say("The run's own setup stands in for --dml, --ort and --adapter, unless given.")
     case, trial, inputs = reopen_case(folder), answer.theirs or answer.trials[0], []
     for number, tensors in enumerate(case.reference.record.inputs):
         inputs.append(str(file := scratch / f"{number}.npz"))
