@@ -9,11 +9,12 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -54,7 +55,14 @@ def export(built: Built, exporter: str, shapes: str, path: Path) -> None:
             options["dynamic_shapes"] = (free,)
         else:
             options["dynamic_axes"] = dict(zip(names, axes, strict=True))
-    with warnings.catch_warnings(), torch.no_grad(), redirect_stdout(sys.stderr):
+    # TorchScript can't export the search for packed sequences, of which these inputs have none.
+    unpacked = patch("transformers.masking_utils.find_packed_sequence_indices", lambda _: None)
+    with (
+        nullcontext() if exporter == "default" else unpacked,
+        warnings.catch_warnings(),
+        torch.no_grad(),
+        redirect_stdout(sys.stderr),
+    ):
         warnings.simplefilter("ignore")
         torch.onnx.export(network.eval(), inputs, path, input_names=names, verbose=False, **options)
 
