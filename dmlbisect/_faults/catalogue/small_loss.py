@@ -16,9 +16,10 @@ FAULT = KnownFault(
     operators=("SoftmaxCrossEntropyLoss",),
     matches=_matches,
     rewrite=IN_FP32,
+    # One such loss is within the noise of fp16, so the sample adds up many.
     sample=Sample(
-        """(float16[2, 3] x, int64[2] labels) => (float16[2] y) {
-        y = SoftmaxCrossEntropyLoss <reduction = "none"> (x, labels) }""",
-        values={"x": [[9, 0, 0], [10, 0, 0]], "labels": [0, 0]},
+        """(float16[256, 3] x, int64[256] labels) => (float16 y) {
+        y = SoftmaxCrossEntropyLoss <reduction = "sum"> (x, labels) }""",
+        values={"x": [[9, 0, 0]] * 256, "labels": [0] * 256},
     ),
 )
