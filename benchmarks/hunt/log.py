@@ -1,0 +1,55 @@
+"""Runs the models of a seed in two processes. Their outcomes are kept, so a hunt can go on."""
+
+import itertools
+import json
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from dmlbisect._env.places import Places
+from dmlbisect._env.workspace import open_workspace
+from dmlbisect._util.progress import Progress
+
+from .. import CACHE
+from .generate import generate
+from .sieve import INVALID, Outcome, Sieve
+
+SHARDS = 2
+
+
+@contextmanager
+def open_sieve() -> Iterator[Sieve]:
+    with open_workspace(Places(cache=CACHE), Progress()) as space:
+        yield Sieve(space)
+
+
+def outcomes(seed: str, count: int, *, doubting: bool) -> dict[str, Outcome]:
+    """Return the outcomes of the seed's first `count` models that run on the CPU, by name."""
+    with ProcessPoolExecutor(SHARDS) as pool:
+        jobs = [pool.submit(_shard, seed, n, count // SHARDS, doubting) for n in range(SHARDS)]
+        return {name: outcome for job in jobs for name, outcome in job.result().items()}
+
+
+def _shard(seed: str, shard: int, count: int, doubting: bool) -> dict[str, Outcome]:
+    file = CACHE / "hunt" / f"{seed}-{shard}{'-doubted' * doubting}.jsonl"
+    known, found = _read(file), dict[str, Outcome]()
+    names = (f"{seed}/{number}" for number in itertools.count(shard, SHARDS))
+    with open_sieve() as sieve, file.open("a", encoding="utf-8", buffering=1) as log:
+        while len(found) < count:
+            if (name := next(names)) not in known and (hunted := generate(name)):
+                known[name] = sieve.outcome(hunted.model, hunted.feed, doubting=doubting)
+                log.write(json.dumps([name, asdict(known[name])]) + "\n")
+                if len(known) % 500 == 0:
+                    print(f"Process {shard}: {len(found)} of {count} models.", file=sys.stderr)
+            if name in known and known[name].verdict != INVALID:
+                found[name] = known[name]
+    return found
+
+
+def _read(file: Path) -> dict[str, Outcome]:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    lines = file.read_text("utf-8").splitlines() if file.exists() else []
+    return {name: Outcome(**fields) for name, fields in map(json.loads, lines)}
