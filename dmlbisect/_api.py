@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from ._env.places import Places
+from ._faults.result import ScanResult
 from ._trial.log.cure import FixResult
 from ._trial.log.result import Result
 from ._util.progress import Progress
@@ -122,6 +123,18 @@ def fix(
         timeout=timeout,
     )
     return cure(options, FixOptions(_path(output), proof, catalogue, budget), Progress(progress))
+
+
+def scan(
+    models: StrPath | Iterable[StrPath], *, dml: str | None = None, ort: str | None = None
+) -> ScanResult:
+    """Do what `dmlbisect scan` does with models and folders, and return what --json prints.
+
+    Raises `InputError` for a wrong call, or if the one file that is named can't be read.
+    """
+    from ._commands.scan import scan as look
+
+    return look([Path(each) for each in _each(models)], dml, ort)
 
 
 def _places(

@@ -17,7 +17,7 @@ from .. import CACHE
 from .generate import generate
 from .sieve import INVALID, Outcome, Sieve
 
-SHARDS = 2
+SHARDS, _BATCH = 2, 20
 
 
 @contextmanager
@@ -39,13 +39,15 @@ def _shard(seed: str, shard: int, count: int, doubting: bool) -> dict[str, Outco
     names = (f"{seed}/{number}" for number in itertools.count(shard, SHARDS))
     with open_sieve() as sieve, file.open("a", encoding="utf-8", buffering=1) as log:
         while len(found) < count:
-            if (name := next(names)) not in known and (hunted := generate(name)):
-                known[name] = sieve.outcome(hunted.model, hunted.feed, doubting=doubting)
-                log.write(json.dumps([name, asdict(known[name])]) + "\n")
-                if len(known) % 500 == 0:
-                    print(f"Process {shard}: {len(found)} of {count} models.", file=sys.stderr)
-            if name in known and known[name].verdict != INVALID:
-                found[name] = known[name]
+            batch = list(itertools.islice(names, _BATCH))
+            new = {name: each for name in batch if name not in known and (each := generate(name))}
+            samples = [(each.model, each.feed) for each in new.values()]
+            for name, outcome in zip(new, sieve.outcomes(samples, doubting=doubting), strict=True):
+                known[name] = outcome
+                log.write(json.dumps([name, asdict(outcome)]) + "\n")
+            valid = [name for name in batch if name in known and known[name].verdict != INVALID]
+            found |= {name: known[name] for name in valid[: count - len(found)]}
+            print(f"\rProcess {shard}: {len(found)} of {count} models.", end="", file=sys.stderr)
     return found
 
 

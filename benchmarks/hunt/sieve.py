@@ -1,8 +1,8 @@
 """Tries one model on DirectML. Only one that differs from the CPU at all gets the full judge."""
 
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,12 +13,15 @@ from dmlbisect._env.workspace import Workspace
 from dmlbisect._judge.judgement import judge
 from dmlbisect._judge.verdict import Verdict
 from dmlbisect._model.inputs.arrays import Array, Arrays
-from dmlbisect._model.model import arithmetic_of, read_model
+from dmlbisect._model.model import Arithmetic, read_model
 from dmlbisect._search.doubts import doubting_all
 from dmlbisect._trial.case import TestCase
 from dmlbisect._trial.compute import for_reference, keep_inputs, save_feed
 from dmlbisect._trial.log.folder import RunFolder
 from dmlbisect._trial.make_case import make_case
+from dmlbisect._trial.evidence import Ending
+from dmlbisect._trial.pool import Feed, JobResult, Tasks
+from dmlbisect._trial.reference import RUNS
 from dmlbisect._trial.runner import Runner
 from dmlbisect._trial.setup import Setup
 from dmlbisect._util import files
@@ -27,10 +30,11 @@ from dmlbisect._util.progress import Progress
 
 from ..checker import RUNTIME
 
+Sample = tuple[ModelProto, Arrays]
 FAILURES = ("wrong", "error", "crash", "hang")
-INVALID, CPU_ONLY, HOST_LIMIT = "no result on the CPU", "no node on DirectML", "a limit of the host"
+INVALID, HOST_LIMIT = "no result on the CPU", "a limit of the host"
 _STEPS = {2: 1, 4: 32, 8: 32}  # By the bytes of a float: how many of its steps need no judge.
-_SECONDS = 30
+_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -50,33 +54,42 @@ class Sieve:
         self.runner = runner or Runner(space)
         self.newest = Setup(str(RUNTIME), None, self.runner.adapters(RUNTIME)[0])
 
-    def outcome(
-        self, model: ModelProto, feed: Arrays, setup: Setup | None = None, *, doubting: bool = True
-    ) -> Outcome:
+    def outcomes(
+        self, samples: Sequence[Sample], setup: Setup | None = None, *, doubting: bool = False
+    ) -> list[Outcome]:
         """Use reused workers. With `doubting`, a difference gets second opinions."""
         runner, setup = self.runner, setup or self.newest
         runner.reuse_for_references(setup.runtime)
         with tempfile.TemporaryDirectory(dir=runner.space.scratch) as scratch:
-            path, exact = Path(scratch, "model.onnx"), Path(scratch, "exact.onnx")
-            path.write_bytes(model.SerializeToString())
-            exact.write_bytes(for_reference(model).SerializeToString())
-            feeds = [save_feed(feed, Path(scratch), "x")]
-            with runner.run_reference(
-                setup.runtime, [(exact, feeds)], arithmetic_of(model), None, _SECONDS, lenient=True
-            ) as result:
-                if not any(map(any, (report := result.ending.report).outputs)):
-                    return Outcome(INVALID, report.error)
-                (expected,) = result.arrays()
-            with runner.execute(setup, [(path, feeds * 2)], _SECONDS, reuse=True) as result:
-                if failure := runner.failure(result.ending, setup):
-                    known = (each for each in (CPU_ONLY, HOST_LIMIT) if each[:7] in failure[1])
-                    raised = result.ending.raised
-                    why, place = (raised.text, raised.location) if raised else (failure[1], "")
-                    return Outcome(next(known, failure[0].value), why, place or "")
-                runs = result.arrays()
-        if all(_is_close(array, run.get(name)) for run in runs for name, array in expected.items()):
-            return Outcome("good")
-        return self.judged(model, feed, setup, doubting=doubting)
+            exact, plain = {}, {}
+            for n, (model, feed) in enumerate(samples):
+                feeds = [save_feed(feed, Path(scratch), str(n))]
+                exact[n] = _saved(for_reference(model), Path(scratch, f"exact{n}.onnx")), feeds
+                plain[n] = _saved(model, Path(scratch, f"{n}.onnx")), feeds * RUNS
+            expected = _results(
+                exact,
+                lambda tasks: runner.run_reference(
+                    setup.runtime, tasks, Arithmetic(0, quantised=True), None, _SECONDS, lenient=True
+                ),
+            )
+            valid = {n: runs[0] for n, runs in expected.items() if isinstance(runs, list) and runs[0]}
+            given = _results(
+                {n: plain[n] for n in valid},
+                lambda tasks: runner.execute(setup, tasks, _SECONDS, reuse=True),
+            )
+
+        def outcome(n: int) -> Outcome:
+            if n not in valid:
+                return Outcome(INVALID)
+            if isinstance(runs := given[n], Ending):
+                verdict, why = runner.failure(runs, setup) or (Verdict.UNTESTABLE, "")
+                raised, kind = runs.raised, HOST_LIMIT if runs.host_limit else verdict.value
+                return Outcome(kind, raised.text, raised.location or "") if raised else Outcome(kind, why)
+            if all(_is_close(a, run.get(name)) for run in runs for name, a in valid[n].items()):
+                return Outcome("good")
+            return self.judged(*samples[n], setup, doubting=doubting)
+
+        return [outcome(n) for n in range(len(samples))]
 
     def judged(
         self,
@@ -109,11 +122,30 @@ class Sieve:
             tempfile.TemporaryDirectory(dir=space.scratch) as scratch,
             RunFolder.open(Path(scratch, "run"), Progress()) as folder,
         ):
-            (path := Path(scratch, "model.onnx")).write_bytes(model.SerializeToString())
-            read, inputs = read_model(path), keep_inputs(folder, [feed])
+            read = read_model(_saved(model, Path(scratch, "model.onnx")))
+            inputs = keep_inputs(folder, [feed])
             case = make_case(self.runner, folder, read, inputs, setup.runtime, None, _SECONDS)
             yield replace(case, expects_errors=True)
             files.remove(space.variants(read).folder)
+
+
+def _saved(model: ModelProto, path: Path) -> Path:
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
+def _results(
+    tasks: Mapping[int, tuple[Path, list[Feed]]],
+    run: Callable[[Tasks], AbstractContextManager[JobResult]],
+) -> dict[int, list[Arrays] | Ending]:
+    """Run many tasks as one job, which spares a job's overhead. After a failure the rest go on."""
+    found: dict[int, list[Arrays] | Ending] = {}
+    while left := [n for n in tasks if n not in found]:
+        with run([tasks[n] for n in left]) as result:
+            done = len(result.ending.report.outputs)
+            found |= {n: result.arrays(position) for position, n in enumerate(left[:done])}
+            found |= dict.fromkeys(left[done : done + 1], result.ending)
+    return found
 
 
 def _is_close(expected: Array, given: Array | None) -> bool:

@@ -1,6 +1,6 @@
 """An entry of the catalogue."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -12,10 +12,19 @@ from onnx import ModelProto, NodeProto, helper
 from .._model import graph
 from .._model.inputs.arrays import Arrays
 from .._util.version import Version
-from .rule import Matcher, Rewrite, Rule
+from .kernels import has_kernel
+from .rule import NO_REWRITE, Matcher, Rewrite, Rule
 from .scope import Scope
 
 NEWEST = ("1.15.4", "1.24.4")
+REFERENCE = "onnx.reference"
+_WORDS = {  # as an English Windows has them
+    "80004001": "Not implemented",
+    "80004005": "Unspecified error",
+    "8000FFFF": "Catastrophic failure",
+    "80070057": "The parameter is incorrect",
+    "8007023E": "{Application Error}",
+}
 
 
 @dataclass(frozen=True)
@@ -26,9 +35,14 @@ class Sample:
     opset: int = 13
     values: Mapping[str, ArrayLike] = field(default_factory=dict)
 
+    @property
+    def whole_text(self) -> str:
+        domains = f'"" : {self.opset}' + ', "com.microsoft" : 1' * ("com.microsoft" in self.text)
+        header = f"<ir_version: {8 if self.opset < 19 else 10}, opset_import: [{domains}]>"
+        return f"{header}\ng {self.text}"
+
     def build(self) -> tuple[ModelProto, Arrays]:
-        header = f'<ir_version: {8 if self.opset < 19 else 10}, opset_import: ["" : {self.opset}]>'
-        model, random = onnx.parser.parse_model(f"{header} g {self.text}"), np.random.default_rng(0)
+        model, random = onnx.parser.parse_model(self.whole_text), np.random.default_rng(0)
         feed = {}
         for value in model.graph.input:
             tensor = value.type.tensor_type
@@ -41,6 +55,13 @@ class Sample:
         return model, feed
 
 
+@dataclass(frozen=True)
+class Perhaps:
+    """A matcher's answer for a node that has the pattern, and shows the fault only at times."""
+
+    condition: str  # It follows the words "only if".
+
+
 @dataclass(frozen=True, kw_only=True)
 class KnownFault:
     id: str
@@ -48,25 +69,85 @@ class KnownFault:
     effect: Literal["wrong", "error", "crash"]
     operators: tuple[str, ...]  # those of the node that `matches` is asked about; empty for any
     matches: Matcher
-    rewrite: Rewrite
+    rewrite: Rewrite | None
     sample: Sample
+    raised_at: str = ""  # the source location that the sample's error names first
+    code: str = "80070057"
+    second_opinion: str = REFERENCE  # what gives the CPU's result for the sample too
     # Each pair is a DirectML release and an onnxruntime on which the sample shows the fault.
     measured_on: tuple[tuple[str, str], ...] = (NEWEST,)
     last_good: str | None = None  # the DirectML release before the fault, if one is known
     fixed_in: str | None = None  # a DirectML release
     first_runtime: str | None = None
     fixed_in_runtime: str | None = None
-    report: str | None = None  # a public one
-    # If the fault depends on the data: the values whose contents on the CPU `matches` looks at.
+    report: str | None = None  # a public one, from a real GPU
+    # If the fault depends on the data: the values whose contents on the CPU `matches` looks at,
+    # and what those must hold.
     watches: Callable[[NodeProto, Scope], list[str]] | None = None
+    only_if: str = ""
 
     @property
     def rule(self) -> Rule:
-        return Rule(self.id, self.sentence, self._matches, self.rewrite)
+        return Rule(self.id, self.sentence, self.is_at, self.rewrite or NO_REWRITE)
+
+    @property
+    def releases(self) -> str:
+        limits = {
+            "DirectML": {"after": self.last_good, "before": self.fixed_in},
+            "onnxruntime": {"from": self.first_runtime, "before": self.fixed_in_runtime},
+        }
+        spans = {
+            name: " and ".join(f"{word} {release}" for word, release in ends.items() if release)
+            for name, ends in limits.items()
+        }
+        words = [f"{name} {span}" for name, span in spans.items() if span]
+        return ", with ".join(words) or "every release that was tried"
+
+    @property
+    def error_text(self) -> str | None:
+        return f"{self.raised_at} ... {self.code} {_WORDS[self.code]}" if self.raised_at else None
+
+    def described(self, quote: str = "") -> Iterator[tuple[str, str]]:
+        """Yield a heading and a sentence for each fact that a reader needs."""
+        if self.error_text:
+            yield "Error", f"{quote}{self.error_text}{quote}"
+        if self.only_if:
+            yield "Only if", f"{self.only_if}."
+        yield "Releases", f"{self.releases}."
+        if not (rewrite := self.rewrite):
+            yield "Cure", "no rewrite is known, so fix tries other setups."
+        else:
+            equal = rewrite.condition and f", which is equal where {rewrite.condition}"
+            yield "Cure", f"fix has {rewrite.words}{equal}."
+        yield "Second opinion", f"{self.second_opinion}."
+        yield "On a real GPU", self.report or "no public report was found."
+
+    def facts(self) -> dict[str, object]:
+        names = ("id", "sentence", "effect", "operators", "releases", "last_good", "fixed_in")
+        more = ("first_runtime", "fixed_in_runtime", "error_text", "second_opinion", "report")
+        return {name: getattr(self, name) for name in (*names, *more)} | {
+            "only_if": self.only_if or None,
+            "fixable": self.rewrite is not None,
+            "rewrite": self.rewrite.words if self.rewrite else None,
+            "sample": self.sample.whole_text,
+        }
 
     def is_about(self, node: NodeProto) -> bool:
+        if not self.operators:
+            return True
         known = graph.is_standard(node) or node.domain == "com.microsoft"
-        return not self.operators or (known and node.op_type in self.operators)
+        return known and node.op_type in self.operators
+
+    def is_at(self, node: NodeProto, scope: Scope) -> object:
+        """Return the matcher's answer, for any node."""
+        if self.operators and not (self.is_about(node) and has_kernel(node, scope)):
+            return False
+        return self.matches(node, scope)
+
+    def watched(self, node: NodeProto, scope: Scope) -> list[str]:
+        if self.watches and self.is_about(node) and has_kernel(node, scope):
+            return self.watches(node, scope)
+        return []
 
     def affects(self, directml: Version, onnxruntime: Version) -> bool:
         return not (
@@ -75,6 +156,3 @@ class KnownFault:
             or (self.first_runtime and onnxruntime < Version.parse(self.first_runtime))
             or (self.fixed_in_runtime and onnxruntime >= Version.parse(self.fixed_in_runtime))
         )
-
-    def _matches(self, node: NodeProto, scope: Scope) -> object:
-        return self.is_about(node) and self.matches(node, scope)

@@ -8,7 +8,7 @@ from onnx import GraphProto, ModelProto, NodeProto
 
 from .._model import graph
 from .._model.edit import Builder, copied, editable, renamed
-from .scope import Analysis, NotApplicable, Observations, Scope
+from .scope import Analysis, NotApplicable, Observations, Scope, require
 
 Matcher = Callable[[NodeProto, Scope], object]
 PASSES = 4  # One rewrite may leave a node that another matches.
@@ -21,6 +21,9 @@ class Rewrite:
     words: str
     build: Callable[[NodeProto, Scope, Builder], object]
     condition: str = ""  # when the result is equal to the original, if it is not always
+
+
+NO_REWRITE = Rewrite("", lambda node, scope, new: require(False))
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """What a matcher or a rewrite can know of the values in a graph, a subgraph or a function."""
 
+import itertools
 import math
 import re
-from collections import ChainMap
-from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from enum import IntEnum
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,27 @@ from .._model import graph
 from .._model.edit import Builder, copied
 from .._model.inputs.arrays import Array
 from .._model.types import element_types
+from .folding import FOLDS, folded
 
 Body = GraphProto | FunctionProto
 Shape = tuple[int | str | None, ...]  # for each axis: its size, its name, or None
+_WITH_SUBGRAPHS = ("If", "Loop", "Scan", "SequenceMap")
+_NEVER_FOLDED = (*_WITH_SUBGRAPHS, "DequantizeLinear")
+_DEEPEST = 40  # This many nodes in a row are folded.
 
 
 class NotApplicable(Exception):
     """A rewrite does not fit a node, or needs a fact about it that is not known."""
+
+
+class UnknownShape(NotApplicable):
+    """Not even the rank of a value is known."""
+
+
+class Origin(IntEnum):
+    """What a value is computed from."""
+
+    CONSTANT, SHAPE, DATA = range(3)
 
 
 def require(condition: object) -> None:
@@ -63,8 +78,18 @@ class Analysis:
     observed: Observations = field(default_factory=dict)
 
     @cached_property
+    def opset(self) -> int:
+        return graph.opset_of(self.model)
+
+    @cached_property
+    def input_sizes(self) -> set[int | str | None]:
+        """Return the dimensions of all inputs. An input of unknown rank counts as a None."""
+        shapes = map(shape_of, self.model.graph.input)
+        return {size for shape in shapes for size in ((None,) if shape is None else shape)}
+
+    @cached_property
     def inferred(self) -> GraphProto:
-        return _with_shapes(self.model)
+        return _with_shapes(self.model) if self.model.graph.value_info else self.implied
 
     @cached_property
     def implied(self) -> GraphProto:
@@ -87,33 +112,37 @@ class Analysis:
 
     def scopes(self) -> Iterator["Scope"]:
         """Yield the scope of each body in the model, with each subgraph before its parent."""
-        yield from Scope(self, self.model.graph, self.inferred).with_nested()
+        yield from Scope(self, self.model.graph, lambda: self.inferred).with_nested()
         for function in self.model.functions:
-            yield from Scope(self, function, function).with_nested()
+            yield from Scope(self, function, None).with_nested()
 
 
 class Scope:
-    """One body of nodes. A query raises `NotApplicable` if its answer is not known."""
+    """One body of nodes. A query raises `NotApplicable` if its answer is not known.
+
+    `inferred` gives the body with inferred shapes. In a function those depend on the caller.
+    """
 
     def __init__(
-        self, analysis: Analysis, body: Body, inferred: Body, outer: "Scope | None" = None
+        self,
+        analysis: Analysis,
+        body: Body,
+        inferred: Callable[[], GraphProto] | None,
+        outer: "Scope | None" = None,
     ) -> None:
-        self.analysis, self.body, self._inferred = analysis, body, inferred
-        self.is_main = body is analysis.model.graph
-        self._in_function: bool = outer._in_function if outer else not self.is_main
-        self.opset = graph.opset_of(analysis.model)
-        self._values: MutableMapping[str, ValueInfoProto] = ChainMap(
-            _values_of(inferred), outer._values if outer else {}
-        )
-        self._tensors: MutableMapping[str, TensorProto] = ChainMap(
-            _tensors_of(body, analysis.model.ir_version), outer._tensors if outer else {}
-        )
+        self.analysis, self.body, self._inferred, self._outer = analysis, body, inferred, outer
+        self.is_main, self.opset = body is analysis.model.graph, analysis.opset
+        self.has_fixed_inputs = all(isinstance(size, int) for size in analysis.input_sizes)
         self._makers = {name: node for node in body.node for name in node.output if name}
+        self._constants: dict[str, Array | None] = {}
+        self._types: dict[str, tuple[int, Shape | None]] = {}
 
     def with_nested(self) -> Iterator["Scope"]:
-        for node, twin in zip(self.body.node, self._inferred.node, strict=True):
-            for body, inferred in zip(graph.subgraphs(node), graph.subgraphs(twin), strict=True):
-                yield from Scope(self.analysis, body, inferred, self).with_nested()
+        for at, node in enumerate(self.body.node):
+            if node.op_type in _WITH_SUBGRAPHS or node.domain:
+                for number, body in enumerate(graph.subgraphs(node)):
+                    twin = partial(self._inferred_subgraph, at, number) if self._inferred else None
+                    yield from Scope(self.analysis, body, twin, self).with_nested()
         yield self
 
     def builder(self, node: NodeProto) -> Builder:
@@ -142,28 +171,41 @@ class Scope:
     def observations(self, name: str) -> Sequence[Observation]:
         return self.analysis.observed.get(name, ()) if self.is_main else ()
 
-    def constant(self, name: str) -> Array | None:
-        tensor = self._tensors.get(name)
-        if tensor is None or uses_external_data(tensor):
-            return None
-        return onnx.numpy_helper.to_array(tensor)
+    def constant(self, name: str, depth: int = 0) -> Array | None:
+        """Return the value if it is small and no input has a say in it."""
+        if name not in self._constants:
+            tensor, node, value = self._tensor(name), self.maker(name), None
+            if tensor is not None:
+                value = None if uses_external_data(tensor) else onnx.numpy_helper.to_array(tensor)
+            elif node and node.op_type in FOLDS and graph.is_standard(node) and depth < _DEEPEST:
+                inputs = (self.constant(each, depth + 1) for each in node.input)
+                known = [*itertools.takewhile(lambda array: array is not None, inputs)]
+                value = folded(node, known) if len(known) == len(node.input) else None
+            elif not node and self._outer:
+                value = self._outer.constant(name)
+            self._constants[name] = value
+        return self._constants[name]
+
+    def origin(self, name: str) -> Origin:
+        if self._tensor(name) is not None:
+            return Origin.CONSTANT
+        return self._origins.get(name, Origin.DATA)
 
     def element_type(self, name: str) -> int:
         """Return the type, or UNDEFINED if it is not known."""
-        if name in self._tensors:
-            return self._tensors[name].data_type
-        kind = self._values[name].type.tensor_type.elem_type if name in self._values else 0
-        kind = kind or next((seen.element_type for seen in self.observations(name)), 0)
-        return kind or (0 if self._in_function else self.analysis.element_types.get(name, 0))
+        kind = self._type(name)[0] or next((s.element_type for s in self.observations(name)), 0)
+        return kind or (self.analysis.element_types.get(name, 0) if self._inferred else 0)
 
     def shape(self, name: str) -> Shape:
-        if name in self._tensors:
-            return tuple(self._tensors[name].dims)
-        if name in self._values and (shape := shape_of(self._values[name])) is not None:
+        if (shape := self._type(name)[1]) is not None:
             return shape
-        ranks = {len(seen.shape) for seen in self.observations(name)}
-        require(len(ranks) == 1)
+        if len(ranks := {len(seen.shape) for seen in self.observations(name)}) != 1:
+            raise UnknownShape
         return (None,) * ranks.pop()
+
+    def is_fixed(self, name: str) -> bool:
+        """Tell whether onnxruntime knows the value's shape before a run. Only then does it fuse."""
+        return self.has_fixed_inputs or is_whole(self._type(name)[1])
 
     def is_typed(self, name: str) -> bool:
         """Tell whether both the element type and the rank of a value are known."""
@@ -188,6 +230,70 @@ class Scope:
         if self.opset < 13:
             return new.op(op, x, axes=list(axes), **more)
         return new.op(op, x, new.constant(axes, np.int64), **more)
+
+    def _tensor(self, name: str) -> TensorProto | None:
+        if name in self._initializers:
+            return self._initializers[name]
+        if node := self.maker(name):
+            return graph.constant_of(node)
+        return self._outer._tensor(name) if self._outer else None
+
+    def _type(self, name: str) -> tuple[int, Shape | None]:
+        if name not in self._types:
+            self._types[name] = self._find_type(name)
+        return self._types[name]
+
+    def _find_type(self, name: str) -> tuple[int, Shape | None]:
+        """Inference takes long, so it waits for a value that the model does not declare in full."""
+        if (tensor := self._tensor(name)) is not None:
+            return tensor.data_type, tuple(tensor.dims)
+        kind, shape = _type_of(self._declared.get(name))
+        if self._inferred and name in self._makers and not self._is_enough(shape):
+            other_kind, other = _type_of(self._inferred_values.get(name))
+            if shape and other and len(shape) == len(other):
+                pairs = zip(shape, other, strict=True)
+                other = tuple(a if isinstance(a, int) or b is None else b for a, b in pairs)
+            return kind or other_kind, shape if other is None else other
+        if self._outer and name not in self._declared and name not in self._makers:
+            return self._outer._type(name)
+        return kind, shape
+
+    def _is_enough(self, shape: Shape | None) -> bool:
+        return is_whole(shape) or not (shape is None or None in shape or self.has_fixed_inputs)
+
+    def _inferred_subgraph(self, at: int, number: int) -> GraphProto:
+        assert self._inferred
+        return [*graph.subgraphs(self._inferred().node[at])][number]
+
+    @cached_property
+    def _declared(self) -> dict[str, ValueInfoProto]:
+        return _values_of(self.body)
+
+    @cached_property
+    def _inferred_values(self) -> dict[str, ValueInfoProto]:
+        return _values_of(self._inferred()) if self._inferred else {}
+
+    @cached_property
+    def _initializers(self) -> dict[str, TensorProto]:
+        """From IR version 4 on, a caller may override an initializer that is also an input."""
+        if isinstance(self.body, FunctionProto):
+            return {}
+        inputs = {value.name for value in self.body.input if self.analysis.model.ir_version >= 4}
+        return {t.name: t for t in self.body.initializer if t.name not in inputs}
+
+    @cached_property
+    def _origins(self) -> dict[str, Origin]:
+        found = dict.fromkeys(("", *self._initializers), Origin.CONSTANT)
+        for node in self.body.node:
+            sources = [found.get(name, Origin.DATA) for name in node.input]
+            origin, op = max(sources, default=Origin.CONSTANT), node.op_type
+            if op in ("Shape", "Size"):
+                origin = min(origin, Origin.SHAPE)
+            elif op in _NEVER_FOLDED or op.startswith("Random"):
+                origin = Origin.DATA
+            for name in filter(None, node.output):
+                found[name] = origin
+        return found
 
     @cached_property
     def _readers(self) -> dict[str, list[NodeProto]]:
@@ -225,18 +331,19 @@ def _with_shapes(model: ModelProto) -> GraphProto:
     return model.graph
 
 
+def is_whole(shape: Shape | None) -> bool:
+    return shape is not None and all(isinstance(size, int) for size in shape)
+
+
+def _type_of(value: ValueInfoProto | None) -> tuple[int, Shape | None]:
+    return (0, None) if value is None else (value.type.tensor_type.elem_type, shape_of(value))
+
+
 def _values_of(body: Body) -> dict[str, ValueInfoProto]:
     if isinstance(body, FunctionProto):
         return {}  # The types in a function depend on its caller.
-    values = (*body.output, *body.value_info, *body.input)
-    shaped = (value for value in values if value.type.tensor_type.HasField("shape"))
-    return {value.name: value for value in (*values, *shaped)}
-
-
-def _tensors_of(body: Body, ir_version: int) -> dict[str, TensorProto]:
-    """Return the constants. From IR version 4 on, a caller may override one that is an input."""
-    tensors = [t for t in map(graph.constant_of, body.node) if t is not None]
-    if isinstance(body, GraphProto):
-        inputs = {value.name for value in body.input if ir_version >= 4}
-        tensors += [tensor for tensor in body.initializer if tensor.name not in inputs]
-    return {tensor.name: tensor for tensor in tensors}
+    found = {value.name: value for value in body.value_info}
+    for value in (*body.output, *body.input):
+        if value.type.tensor_type.HasField("shape") or value.name not in found:
+            found[value.name] = value
+    return found

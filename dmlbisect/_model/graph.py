@@ -133,9 +133,21 @@ def in_order(nodes: Sequence[onnx.NodeProto]) -> list[int]:
     return list(graphlib.TopologicalSorter(needs).static_order())
 
 
+def is_sorted(body: onnx.GraphProto) -> bool:
+    """Tell whether each node's inputs come before it. What subgraphs read is not looked at."""
+    known = {"", *given_to(body)}
+    for node in body.node:
+        if not known.issuperset(node.input):
+            return False
+        known.update(node.output)
+    return True
+
+
 def attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
-    found = (onnx.helper.get_attribute_value(a) for a in node.attribute if a.name == name)
-    return next(found, default)
+    for each in node.attribute:
+        if each.name == name:
+            return onnx.helper.get_attribute_value(each)
+    return default
 
 
 def is_standard(item: onnx.NodeProto | onnx.OperatorSetIdProto) -> bool:

@@ -102,7 +102,8 @@ sources = _together(
     path("--dll", "dlls", metavar="FILE", multiple=True, help="A DirectML.dll. May be repeated."),
     click.option("--offline", is_flag=True, help="Use only the cache, and the files named here."),
 )
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 common = _together(
     path("--cache", metavar="FOLDER", help="The cache. Also set by DMLBISECT_CACHE."),
-    click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
+    as_json,
 )

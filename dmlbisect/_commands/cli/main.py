@@ -180,6 +180,34 @@ def fix(model: Path | None, inputs: tuple[str, ...], as_json: bool, **given: Any
 
 
 @cli.command()
+@click.argument("paths", metavar="MODEL|FOLDER...", type=flags.PATH, nargs=-1, required=True)
+@click.option("--dml", metavar="V", help="The DirectML release. By default the onnxruntime's own.")
+@click.option("--ort", metavar="V", help="The onnxruntime release. By default 1.24.4.")
+@flags.as_json
+def scan(paths: tuple[Path, ...], dml: str | None, ort: str | None, as_json: bool) -> None:
+    """Look for known faults in models, with no GPU.
+
+    Exits with 1 if a fault is certain, or else with 2 if a file could not be read.
+    """
+    from ..scan import scan
+    from . import show_faults
+
+    show_faults.scan(found := scan(paths, dml, ort), as_json)
+    sys.exit(1 if any(each.certain for each in found.findings) else 2 * bool(found.unreadable))
+
+
+@cli.command()
+@click.argument("name", metavar="[ID]", required=False)
+@flags.as_json
+def faults(name: str | None, as_json: bool) -> None:
+    """List the known faults, or describe one."""
+    from ..._faults.catalogue import FAULTS, fault_named
+    from . import show_faults
+
+    show_faults.catalogue(FAULTS if name is None else [fault_named(name)], as_json)
+
+
+@cli.command()
 @click.argument("run_dirs", metavar="RUN_DIR...", type=flags.PATH, nargs=-1, required=True)
 @click.option("--include-model", is_flag=True, help="Share the model, its inputs and outputs too.")
 @flags.path("--out", metavar="DIR", help="Where to write. By default, into the one run folder.")

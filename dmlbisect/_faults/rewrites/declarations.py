@@ -11,6 +11,8 @@ from ..scope import Scope, require, shape_of
 
 def false_dimensions(node: NodeProto, scope: Scope) -> Iterator[tuple[ValueInfoProto, int, str]]:
     """Yield each declaration and axis whose fixed size is false, with the axis's name if known."""
+    if scope.has_fixed_inputs and not scope.analysis.observed:
+        return
     for value in (value for name in node.output for value in scope.declarations(name)):
         declared = shape_of(value) or ()
         if not any(isinstance(size, int) for size in declared):
@@ -19,13 +21,9 @@ def false_dimensions(node: NodeProto, scope: Scope) -> Iterator[tuple[ValueInfoP
         implied = implied if len(implied) == len(declared) else (None,) * len(declared)
         seen = [s.shape for s in scope.observations(value.name) if len(s.shape) == len(declared)]
         for axis, (size, true) in enumerate(zip(declared, implied, strict=True)):
-            name = true if isinstance(true, str) and _is_input_dimension(true, scope) else ""
+            name = true if isinstance(true, str) and true in scope.analysis.input_sizes else ""
             if isinstance(size, int) and (name or any(shape[axis] != size for shape in seen)):
                 yield value, axis, name
-
-
-def _is_input_dimension(name: str, scope: Scope) -> bool:
-    return any(name in (shape_of(value) or ()) for value in scope.analysis.model.graph.input)
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:

@@ -27,9 +27,9 @@ def observations_for(subject: Subject, faults: Sequence[KnownFault]) -> Observat
     model, names = editable(subject.unchanged.model), set[str]()
     for node, scope in nodes_of(model):
         for fault in faults:
-            if fault.watches and scope.is_main and fault.is_about(node):
+            if fault.watches and scope.is_main:
                 with suppress(NotApplicable):
-                    names.update(fault.watches(node, scope))
+                    names.update(fault.watched(node, scope))
     return subject.observe(model, names)
 
 

@@ -1,0 +1,54 @@
+"""Prints what `scan` found, and the catalogue."""
+
+import json
+from collections.abc import Sequence
+
+import click
+
+from ..._faults.fault import KnownFault
+from ..._faults.result import KnownMatch, ScanResult
+from ..._util.text import counted, listed_briefly, shortened
+
+_MOST_COMMANDS = 10
+
+
+def scan(found: ScanResult, as_json: bool) -> None:
+    if as_json:
+        click.echo(found.to_json())
+        return
+    for model in dict.fromkeys(each.model for each in found.findings):
+        click.secho(model, bold=True)
+        for each in (each for each in found.findings if each.model == model):
+            _finding(each)
+    for unread in found.unreadable:
+        click.echo(f"Not scanned: {unread.why}")
+    click.secho(found.headline, bold=True)
+    cures = [command for command in found.next_commands if command.split()[1] == "fix"]
+    for command in cures[:_MOST_COMMANDS] or found.next_commands[:1]:
+        click.echo(f"Next: {command}")
+
+
+def _finding(found: KnownMatch) -> None:
+    odds = "certain" if found.certain else f"only if {found.only_if}"
+    click.secho(f"  {found.fault}: {found.effect}, {odds}", fg="red" if found.certain else "yellow")
+    names = listed_briefly([shortened(name, 120) for name in found.nodes], 3)
+    cure = "fix cures it." if found.fixable else "fix has no rewrite for it, and tries other setups."
+    click.echo(f"    {found.why}\n    At {counted(len(found.nodes), 'node')}: {names}")
+    click.echo(f"    On {found.releases}. {cure}\n")
+
+
+def catalogue(faults: Sequence[KnownFault], as_json: bool) -> None:
+    if as_json:
+        entries = [fault.facts() for fault in faults]
+        click.echo(json.dumps({"format": 1, "faults": entries}, indent=2))
+    elif faults[1:]:
+        width = max(len(fault.id) for fault in faults)
+        for fault in faults:
+            click.echo(f"{fault.id:{width}}  {fault.effect:5}  {fault.sentence}")
+        click.echo(f"\n{len(faults)} faults. For all about one: dmlbisect faults {faults[0].id}")
+    else:
+        click.secho(f"{faults[0].id}: {faults[0].sentence}\n", bold=True)
+        for heading, words in faults[0].described():
+            click.echo(f"{heading}: {words}")
+        click.echo(f"\nA sample, in ONNX's text form:\n{faults[0].sample.whole_text}")
+        click.echo(f"\nTo see whether it shows on your GPU: dmlbisect selftest {faults[0].id}")

@@ -1,0 +1,88 @@
+"""The `scan` command, which reads graphs and runs nothing."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from .._env import history
+from .._faults.catalogue import faults_of
+from .._faults.foresee import faults_in_file
+from .._faults.result import KnownMatch, ScanResult, Unread
+from .._util.errors import InputError
+from .._util.text import command_line, counted, flag_words
+from .._util.version import Version
+
+
+def scan(paths: Sequence[Path], dml: str | None = None, ort: str | None = None) -> ScanResult:
+    runtime = _release("--ort", ort, Version.of_wheel) or history.LAST_DIRECTML_WHEEL
+    directml = _release("--dml", dml, Version.find) or history.series_of(runtime).directml
+    faults, findings, scanned = faults_of(directml, runtime), list[KnownMatch](), list[str]()
+    unread: list[Unread] = []
+    for file in dict.fromkeys(each for path in paths for each in _models(path, unread)):
+        try:
+            findings += faults_in_file(file, faults)
+            scanned.append(str(file))
+        except InputError as error:
+            if list(paths) == [file]:
+                raise
+            unread.append(Unread(model=str(file), why=" ".join(str(error).splitlines())))
+    if not (scanned or unread):
+        raise InputError(
+            f"There is no .onnx file in {', '.join(map(str, paths)) or 'an empty list'}.\n"
+            "Name a model, or a folder that holds one."
+        )
+    flags = flag_words((("--dml", dml), ("--ort", ort)))
+    return ScanResult(
+        findings=tuple(findings),
+        scanned=tuple(scanned),
+        unreadable=tuple(unread),
+        directml=str(directml),
+        onnxruntime=str(runtime),
+        headline=_headline(findings, scanned, f"DirectML {directml} with onnxruntime {runtime}"),
+        next_commands=tuple(_next_command(model, findings, flags) for model in scanned),
+    )
+
+
+def _release(flag: str, text: str | None, read: Callable[[str], Version | None]) -> Version | None:
+    if text is not None and not read(text):
+        raise InputError(f"{flag} {text!r} is not a version.\nWrite it like 1.15.4.")
+    return read(text or "")
+
+
+def _models(path: Path, unread: list[Unread]) -> Iterator[Path]:
+    """Hidden folders and Python environments are left out. onnx alone brings a thousand models."""
+
+    def note(error: OSError) -> None:
+        why = f"{error.filename} can't be read: {error.strerror}. Check permissions."
+        unread.append(Unread(model=str(error.filename), why=why))
+
+    if not os.path.isdir(path):
+        yield path
+        return
+    for folder, inner, names in os.walk(path, onerror=note):
+        inner[:] = sorted(name for name in inner if not _is_left_out(Path(folder, name)))
+        yield from (Path(folder, name) for name in sorted(names) if name.lower().endswith(".onnx"))
+
+
+def _is_left_out(folder: Path) -> bool:
+    return folder.name.startswith(".") or folder.name in ("site-packages", "node_modules")
+
+
+def _headline(findings: Sequence[KnownMatch], scanned: Sequence[str], setup: str) -> str:
+    sure = {each.model for each in findings if each.certain}
+    if not scanned:
+        return "No model could be read."
+    if sure:
+        whose = f"{len(sure)} of {len(scanned)} models" if scanned[1:] else "The model"
+        return f"{whose} will meet a known fault on {setup}."
+    found = "No known fault is certain" if findings else "No known fault was found"
+    return (
+        f"{found} in {counted(len(scanned), 'model')} on {setup}. That is no proof: a scan knows "
+        "only the catalogue, and `dmlbisect check` measures."
+    )
+
+
+def _next_command(model: str, findings: Sequence[KnownMatch], flags: Sequence[str]) -> str:
+    curable = any(each.certain and each.fixable for each in findings if each.model == model)
+    name = os.path.join(".", model) if model.startswith("-") else model
+    return command_line(["dmlbisect", "fix" if curable else "check", name, *flags])

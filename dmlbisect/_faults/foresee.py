@@ -1,0 +1,93 @@
+"""Finds the known faults of a model from its graph alone."""
+
+import graphlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import onnx
+from onnx import ModelProto, NodeProto
+from onnx.external_data_helper import uses_external_data
+
+from .._model import graph
+from .._model.checks import checked_graph
+from .._model.edit import editable
+from .._model.external import bring_in, is_large, weight_files
+from .._util.errors import InputError
+from .._util.paths import usable
+from .fault import KnownFault, Perhaps
+from .kernels import is_computed_on_the_cpu
+from .result import KnownMatch
+from .rule import name_of, nodes_of
+from .scope import NotApplicable, Scope, UnknownShape
+
+_SMALL = 1024  # Shapes, axes and scalars are below this many bytes.
+# onnxruntime would refuse a model that makes a matcher raise one of these.
+_MALFORMED = (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError)
+
+
+def faults_in_file(path: Path, faults: Sequence[KnownFault]) -> list[KnownMatch]:
+    model = checked_graph(path)
+    try:
+        _bring_in_small_tensors(model, usable(path))
+        return faults_in(model, faults, str(path))
+    except (*_MALFORMED, graphlib.CycleError, onnx.checker.ValidationError):
+        raise InputError(f"{path} is corrupt: its graph is not valid.\nExport it again.") from None
+
+
+def faults_in(model: ModelProto, faults: Sequence[KnownFault], name: str = "") -> list[KnownMatch]:
+    """Return the certain matches first."""
+    places: dict[tuple[int, str], list[str]] = {}
+    about: dict[str, list[int]] = {}
+    unchanged = not model.functions and graph.is_sorted(model.graph)
+    for node, scope in nodes_of(model if unchanged else editable(model)):
+        if (op := node.op_type) not in about:
+            about[op] = [n for n, fault in enumerate(faults) if op in (fault.operators or [op])]
+        for number in about[op]:
+            if found := _foreseen(faults[number], node, scope):
+                condition = found.condition if isinstance(found, Perhaps) else ""
+                places.setdefault((number, condition), []).append(name_of(node))
+    matches = (_match(name, faults[n], nodes, only_if) for (n, only_if), nodes in places.items())
+    return sorted(matches, key=lambda match: (not match.certain, match.fault))
+
+
+def _foreseen(fault: KnownFault, node: NodeProto, scope: Scope) -> object:
+    try:
+        found = fault.is_at(node, scope)
+        if not found and fault.watched(node, scope):
+            found = Perhaps(fault.only_if)
+    except UnknownShape:
+        found = Perhaps("a shape that the file does not give fits")
+    except NotApplicable:
+        return False
+    if not found or is_computed_on_the_cpu(node, scope):
+        return False
+    return found if scope.is_main or isinstance(found, Perhaps) else Perhaps("that subgraph runs")
+
+
+def _match(model: str, fault: KnownFault, nodes: Sequence[str], only_if: str) -> KnownMatch:
+    return KnownMatch(
+        model=model,
+        fault=fault.id,
+        nodes=tuple(nodes),
+        effect=fault.effect,
+        certain=not only_if,
+        fixable=fault.rewrite is not None,
+        why=fault.sentence,
+        only_if=only_if or None,
+        releases=fault.releases,
+    )
+
+
+def _bring_in_small_tensors(model: ModelProto, path: Path) -> None:
+    """A scan does without a file of weights that is missing, as in a checkout without Git LFS."""
+    with suppress(InputError, OSError):
+        if small := list(_small_external_tensors(model)):
+            weight_files(path, small)
+            for tensor in small:
+                bring_in(tensor, path.parent)
+
+
+def _small_external_tensors(model: ModelProto) -> Iterator[onnx.TensorProto]:
+    outside = filter(uses_external_data, graph.all_tensors(model))
+    return (tensor for tensor in outside if not is_large(tensor, _SMALL))

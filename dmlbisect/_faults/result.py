@@ -1,0 +1,45 @@
+"""The public shape of what `scan` found."""
+
+import dataclasses
+import json
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class KnownMatch:
+    """One known fault in one model. Its certain nodes and its doubtful ones are listed apart."""
+
+    model: str
+    fault: str
+    nodes: tuple[str, ...]
+    effect: str
+    certain: bool
+    fixable: bool
+    why: str
+    only_if: str | None
+    releases: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unread:
+    """A file or a folder that could not be scanned."""
+
+    model: str
+    why: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanResult:
+    """What `scan` found. docs/formats.md describes each field."""
+
+    format: int = 1
+    findings: tuple[KnownMatch, ...]
+    scanned: tuple[str, ...]
+    unreadable: tuple[Unread, ...]
+    directml: str
+    onnxruntime: str
+    headline: str
+    next_commands: tuple[str, ...]
+
+    def to_json(self) -> str:
+        return json.dumps(dataclasses.asdict(self), indent=2)
