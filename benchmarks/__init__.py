@@ -1,4 +1,4 @@
-"""The benchmarks, on real DirectML: ./launch bench speed|judge|reduce|fix."""
+"""The benchmarks, on real DirectML: ./launch bench speed|judge|reduce|fix|hunt|scan."""
 
 import os
 from pathlib import Path

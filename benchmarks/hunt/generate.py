@@ -44,6 +44,10 @@ class Hunted:
     def operators(self) -> list[str]:
         return [node.op_type for node in self.model.graph.node]
 
+    @property
+    def sample(self) -> tuple[ModelProto, Arrays]:
+        return self.model, self.feed
+
     def __str__(self) -> str:
         return onnx.printer.to_text(self.model)
 
@@ -67,3 +71,9 @@ def generate(name: str, plain: Collection[str] = ()) -> Hunted | None:
         return Hunted(recipe, *sketch.finished(), dice.taken)
     except Invalid:
         return None
+
+
+def regenerate(name: str) -> Hunted:
+    if not (hunted := generate(name)):
+        raise SystemExit(f"{name} makes no valid model. If the recipes changed, delete the log.")
+    return hunted

@@ -4,7 +4,7 @@ import itertools
 import json
 import sys
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -30,7 +30,8 @@ def outcomes(seed: str, count: int, *, doubting: bool) -> dict[str, Outcome]:
     """Return the outcomes of the seed's first `count` models that run on the CPU, by name."""
     with ProcessPoolExecutor(SHARDS) as pool:
         jobs = [pool.submit(_shard, seed, n, count // SHARDS, doubting) for n in range(SHARDS)]
-        return {name: outcome for job in jobs for name, outcome in job.result().items()}
+        done = (job.result() for job in as_completed(jobs))
+        return dict(sorted(pair for found in done for pair in found.items()))
 
 
 def _shard(seed: str, shard: int, count: int, doubting: bool) -> dict[str, Outcome]:
@@ -41,7 +42,7 @@ def _shard(seed: str, shard: int, count: int, doubting: bool) -> dict[str, Outco
         while len(found) < count:
             batch = list(itertools.islice(names, _BATCH))
             new = {name: each for name in batch if name not in known and (each := generate(name))}
-            samples = [(each.model, each.feed) for each in new.values()]
+            samples = [each.sample for each in new.values()]
             for name, outcome in zip(new, sieve.outcomes(samples, doubting=doubting), strict=True):
                 known[name] = outcome
                 log.write(json.dumps([name, asdict(outcome)]) + "\n")

@@ -60,6 +60,9 @@ class Sketch:
             opset_imports=[helper.make_opsetid("", self.opset)],
         )
 
+    def use_opset(self, opset: int) -> None:
+        self.opset = self._model.opset_import[0].version = opset
+
     def shape(self, rank: int) -> list[int]:
         shape = [self.dice.pick("size", *_SIZES) for _ in range(rank)]
         if shape and (odd := self.dice.pick("odd size", *[None] * 40, 0, 33, 64, 257)) is not None:

@@ -19,11 +19,8 @@ from .scope import Scope
 NEWEST = ("1.15.4", "1.24.4")
 REFERENCE = "onnx.reference"
 _WORDS = {  # as an English Windows has them
-    "80004001": "Not implemented",
-    "80004005": "Unspecified error",
-    "8000FFFF": "Catastrophic failure",
     "80070057": "The parameter is incorrect",
-    "8007023E": "{Application Error}",
+    "887A0005": "The GPU device instance has been suspended",
 }
 
 
@@ -71,8 +68,7 @@ class KnownFault:
     matches: Matcher
     rewrite: Rewrite | None
     sample: Sample
-    raised_at: str = ""  # the source location that the sample's error names first
-    code: str = "80070057"
+    error: str = ""  # the parts of the sample's error that stay the same, with " ... " between them
     second_opinion: str = REFERENCE  # what gives the CPU's result for the sample too
     # Each pair is a DirectML release and an onnxruntime on which the sample shows the fault.
     measured_on: tuple[tuple[str, str], ...] = (NEWEST,)
@@ -82,7 +78,7 @@ class KnownFault:
     fixed_in_runtime: str | None = None
     report: str | None = None  # a public one, from a real GPU
     # If the fault depends on the data: the values whose contents on the CPU `matches` looks at,
-    # and what those must hold.
+    # and what those must hold. A scan warns of a fault with `only_if` wherever it has to look.
     watches: Callable[[NodeProto, Scope], list[str]] | None = None
     only_if: str = ""
 
@@ -105,7 +101,8 @@ class KnownFault:
 
     @property
     def error_text(self) -> str | None:
-        return f"{self.raised_at} ... {self.code} {_WORDS[self.code]}" if self.raised_at else None
+        words = _WORDS.get(self.error[-8:])
+        return f"{self.error} {words}" if words else self.error or None
 
     def described(self, quote: str = "") -> Iterator[tuple[str, str]]:
         """Yield a heading and a sentence for each fact that a reader needs."""

@@ -54,7 +54,7 @@ def faults_in(model: ModelProto, faults: Sequence[KnownFault], name: str = "") -
 def _foreseen(fault: KnownFault, node: NodeProto, scope: Scope) -> object:
     try:
         found = fault.is_at(node, scope)
-        if not found and fault.watched(node, scope):
+        if not found and fault.only_if and fault.watched(node, scope):
             found = Perhaps(fault.only_if)
     except UnknownShape:
         found = Perhaps("a shape that the file does not give fits")

@@ -27,6 +27,11 @@ def has_kernel(node: NodeProto, scope: Scope) -> bool:
     return bool(types) and (not kind or types == "*" or letter_of(kind) in types)
 
 
+def is_registered(node: NodeProto, scope: Scope) -> bool:
+    """Tell whether the table, or onnxruntime's own domain, has a kernel for the node."""
+    return (node.op_type in _kernels() or not graph.is_standard(node)) and has_kernel(node, scope)
+
+
 def is_computed_on_the_cpu(node: NodeProto, scope: Scope) -> bool:
     """onnxruntime folds constants, and keeps arithmetic on shapes on the CPU."""
     origin = max(map(scope.origin, graph.reads(node)), default=Origin.DATA)

@@ -25,6 +25,8 @@ Body = GraphProto | FunctionProto
 Shape = tuple[int | str | None, ...]  # for each axis: its size, its name, or None
 _WITH_SUBGRAPHS = ("If", "Loop", "Scan", "SequenceMap")
 _NEVER_FOLDED = (*_WITH_SUBGRAPHS, "DequantizeLinear")
+_SIZED_BY_DATA = ("Compress", "NonMaxSuppression", "NonZero", "Unique")
+_FEW = 16
 _DEEPEST = 40  # This many nodes in a row are folded.
 
 
@@ -55,6 +57,9 @@ class Observation:
     shape: tuple[int, ...]
     loudest_row: float = math.nan  # the largest RMS along the last axis
     has_values_below_one: bool = False  # other than 0
+    least: float = 0  # of an integer value
+    most: float = 0
+    values: tuple[float, ...] | None = None  # of a small value
 
     @classmethod
     def of(cls, array: Array) -> "Observation":
@@ -64,7 +69,10 @@ class Observation:
             loudest = float(np.sqrt(squares.mean(-1).max()))
             below_one = bool(((array != 0) & (array < 1)).any())
         dtype = np.dtype(object) if array.dtype.kind == "U" else array.dtype
-        return cls(onnx.helper.np_dtype_to_tensor_dtype(dtype), array.shape, loudest, below_one)
+        ends = (int(array.min()), int(array.max())) if array.size and dtype.kind in "iu" else (0, 0)
+        values = (*array.ravel().tolist(),) if array.size <= _FEW and dtype.kind in "fiu" else None
+        kind = onnx.helper.np_dtype_to_tensor_dtype(dtype)
+        return cls(kind, array.shape, loudest, below_one, *ends, values)
 
 
 Observations = Mapping[str, Sequence[Observation]]
@@ -163,7 +171,7 @@ class Scope:
         return self._readers.get(name, [])
 
     def is_output(self, name: str) -> bool:
-        return isinstance(self.body, GraphProto) and any(v.name == name for v in self.body.output)
+        return name in self._outputs
 
     def declarations(self, name: str) -> list[ValueInfoProto]:
         return self._declarations.get(name, [])
@@ -186,6 +194,20 @@ class Scope:
             self._constants[name] = value
         return self._constants[name]
 
+    def values_met(self, name: str) -> list[Array]:
+        """Return a small value as a flat array: the constant, or else each that was observed."""
+        if (value := self.constant(name)) is not None:
+            return [value.ravel()]
+        return [np.array(s.values) for s in self.observations(name) if s.values is not None]
+
+    def from_data(self, *names: str) -> list[str]:
+        """Return those of the values that the contents of an input have a say in."""
+        return [name for name in names if name and self.origin(name) is Origin.DATA]
+
+    def is_sized_by_data(self, name: str) -> bool:
+        """Tell whether a value's size may follow from a count, such as that of detected boxes."""
+        return name in self._sized_by_data and not is_whole(self._type(name)[1])
+
     def origin(self, name: str) -> Origin:
         if self._tensor(name) is not None:
             return Origin.CONSTANT
@@ -202,6 +224,19 @@ class Scope:
         if len(ranks := {len(seen.shape) for seen in self.observations(name)}) != 1:
             raise UnknownShape
         return (None,) * ranks.pop()
+
+    def sizes(self, name: str, rank: int | None = None) -> tuple[int | None, ...]:
+        """Return the sizes that are known. A caller that knows the `rank` always gets an answer."""
+        shape = self._type(name)[1] if rank is not None else self.shape(name)
+        seen = {each.shape for each in self.observations(name)}
+        if len(seen) == 1 and not is_whole(shape):
+            return seen.pop()
+        sizes = (None,) * (rank or 0) if shape is None else shape
+        return tuple(size if isinstance(size, int) else None for size in sizes)
+
+    def is_empty(self, name: str) -> bool:
+        """Tell whether the value is known to have no elements, or was observed to have none."""
+        return any(0 in shape for shape in self.shapes_met(name))
 
     def is_fixed(self, name: str) -> bool:
         """Tell whether onnxruntime knows the value's shape before a run. Only then does it fuse."""
@@ -264,6 +299,18 @@ class Scope:
     def _inferred_subgraph(self, at: int, number: int) -> GraphProto:
         assert self._inferred
         return [*graph.subgraphs(self._inferred().node[at])][number]
+
+    @cached_property
+    def _outputs(self) -> set[str]:
+        return {v.name for v in self.body.output} if isinstance(self.body, GraphProto) else set()
+
+    @cached_property
+    def _sized_by_data(self) -> set[str]:
+        found: set[str] = set()
+        for node in self.body.node:
+            if node.op_type in _SIZED_BY_DATA or (found and not found.isdisjoint(node.input)):
+                found.update(filter(None, node.output))
+        return found
 
     @cached_property
     def _declared(self) -> dict[str, ValueInfoProto]:

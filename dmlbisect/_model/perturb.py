@@ -35,6 +35,7 @@ _EXACT = _ops("""
     SequenceInsert SequenceMap Slice SpaceToDepth Split SplitToSequence Squeeze TensorScatter
     ThresholdedRelu Tile TopK Transpose Trilu Unique Unsqueeze Where""")
 _TO_WHOLE = _ops("Ceil Floor Hardmax Round Sign")
+_RESIZES = _ops("Resize Upsample")
 _SUMS = _ops("Add Sub Sum")
 _KEEP_WHOLE = _SUMS | _ops("Cast CastLike CumSum Mod Mul ReduceProd ReduceSum")
 # These operators also compute sizes, where any error would be a real one.
@@ -85,6 +86,10 @@ def _is_whole(array: Array) -> bool:
     return array.dtype.kind != "f" or bool((array == np.rint(array)).all())
 
 
+def _blends(node: NodeProto) -> bool:
+    return node.op_type in _RESIZES and graph.attribute(node, "mode", b"nearest") != b"nearest"
+
+
 class _Perturber:
     """Adds errors to the nodes in topological order, and tracks what is known of each value."""
 
@@ -124,7 +129,8 @@ class _Perturber:
 
     def _add_node(self, node: NodeProto) -> None:
         op, results = node.op_type, [name for name in node.output if name in self._varying]
-        if results and (op.endswith("QuantizeLinear") or is_quantised_op(node)):
+        whole = self._types.get("".join(results[:1])) not in (None, *FLOATS)
+        if results and (op.endswith("QuantizeLinear") or is_quantised_op(node) or (whole and _blends(node))):
             return self._add_flipping(node)
         if op == "Cast" and node.input[0] in self._noisy and results:
             self._keep_in_range(node)
@@ -152,8 +158,8 @@ class _Perturber:
         op, half = node.op_type, self._types[result] in HALVES
         if op in _EXACT or result in self._whole or not node.input:
             return False
-        if op in ("Resize", "Upsample"):
-            return bool(graph.attribute(node, "mode", b"nearest") != b"nearest")
+        if op in _RESIZES:
+            return _blends(node)
         if op in ("Cast", "CastLike") and not half:
             return False
         # An fp32 sum rounds alike everywhere, and an error on top of a huge mask would overflow.
@@ -194,10 +200,20 @@ class _Perturber:
 
     def _shifted(self, value: str, op: str, kind: int) -> str:
         """Add the operator's absolute error, which is positive so that a sigmoid stays above 0."""
+        if op in ("DFT", "STFT"):
+            return self._spread(value, kind)
         if op not in _ABSOLUTE:
             return value
         largest = max(_ABSOLUTE[op], _RELATIVE.get(kind, 0) if op in _CANCELLING else 0)
         return self._new.op("Add", value, self._uniform(value, 0, largest))
+
+    def _spread(self, spectrum: str, kind: int) -> str:
+        """Give each part of a bin an error by the whole bin, as one part is often exactly 0."""
+        new = self._new
+        start, end, axis = (new.constant([n], np.int64) for n in (-1, -3, -1))
+        swapped = new.op("Slice", spectrum, start, end, axis, axis)
+        usual = _RELATIVE.get(kind, _RELATIVE_SINGLE)
+        return new.op("Add", spectrum, new.op("Mul", swapped, self._uniform(swapped, -usual, usual)))
 
     def _add_flipping(self, node: NodeProto) -> None:
         """Flip some quantised values by one step, as rounding at the edge of a step does."""

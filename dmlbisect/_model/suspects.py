@@ -19,13 +19,39 @@ _MASKING = ("Add", "Cast", "Mul", "Sub", "Sum", "Where")
 
 def known_cpu_faults(model: ModelProto) -> dict[str, str]:
     """Describe the known fault of onnxruntime's CPU that affects each output, if one does."""
-    fault = "the CPU is known to be wrong for RoiAlign in max mode (onnxruntime issue 6921)"
-    nodes = graph.nearest(model.graph, _is_max_roi)
-    return {name: f"{fault}, and the output depends on the {node}" for name, node in nodes.items()}
+    return {
+        name: f"the CPU is known to be wrong for {what}, and the output depends on the {node}"
+        for what, matches in _CPU_FAULTS.items()
+        for name, node in graph.nearest(model.graph, matches).items()
+    }
 
 
 def _is_max_roi(node: NodeProto) -> bool:
     return node.op_type == "RoiAlign" and graph.attribute(node, "mode") == b"max"
+
+
+def _is_dilated_same_pool(node: NodeProto) -> bool:
+    """The CPU works the padding out as if there were no dilations."""
+    same = node.op_type.endswith("Pool") and b"SAME" in graph.attribute(node, "auto_pad", b"")
+    return same and max(graph.attribute(node, "dilations", [1])) > 1
+
+
+def _is_cubic_at_the_border(node: NodeProto) -> bool:
+    """The CPU moves a place outside the image to its edge, where it should move only the taps."""
+    cubic = node.op_type == "GridSample" and b"cubic" in graph.attribute(node, "mode", b"")
+    return cubic and graph.attribute(node, "padding_mode") == b"border"
+
+
+def _is_odd_fold(node: NodeProto) -> bool:
+    return node.op_type == "Col2Im" and len(graph.attribute(node, "strides", [1, 1])) != 2
+
+
+_CPU_FAULTS = {
+    "RoiAlign in max mode (onnxruntime issue 6921)": _is_max_roi,
+    "a pool with both auto_pad and dilations": _is_dilated_same_pool,
+    "a cubic GridSample with border padding": _is_cubic_at_the_border,
+    "Col2Im with strides in one or three dimensions": _is_odd_fold,
+}
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-# onnx.reference gives Softmax and BatchNormalization of older opsets another meaning.
-_OLDEST_OPSET = 15
+# onnx.reference gives Softmax, BatchNormalization and RoiAlign of older opsets another meaning.
+_OLDEST_OPSET = 16
 
 
 def main(path: str, *files: str) -> None:

@@ -170,7 +170,7 @@ class Runner:
         """Start the setup's reused worker now, or a `spare` one for its next fresh trial."""
         self._pool.submit(self._request(setup, (), 120), ("spare", setup) if spare else setup)
 
-    def retire(self, *setups: Setup) -> None:
+    def retire(self, *setups: ReferenceSource) -> None:
         """End the reused workers of `setups`, so that their next jobs get fresh processes."""
         self._pool.retire(*setups, *(("baseline", setup) for setup in setups))
 

@@ -1,5 +1,7 @@
 """Operators that work on one element at a time."""
 
+from typing import Any
+
 import numpy as np
 from onnx import defs, helper
 
@@ -103,7 +105,8 @@ def cast(s: Sketch, op: str) -> None:
     """A float that an integer type can't hold has no defined result."""
     to = s.dice.pick("to", *TYPES[6:], "float64", "int16", "uint32")
     x = s.data(op, like="positive" if to[0] == "u" else "halves" if to == "int8" else "")
-    need(not (x.is_float and x in s.offered and to[0] == "u"))
+    if x.is_float and x in s.offered and "int" in to:
+        x = s.op("Abs", s.op("Mul", s.op("Softsign", x), s.constant(9, x.dtype)))
     like = s.constant(0, to) if op == "CastLike" else None
     s.op(op, x, like, to=helper.np_dtype_to_tensor_dtype(np.dtype(to)))
 
@@ -120,3 +123,16 @@ def special(s: Sketch, op: str) -> None:
 def dropout(s: Sketch, op: str) -> None:
     ratio = s.dice.pick("ratio", None, 0.3)
     s.ops(op, s.data(op), count=1, ratio=ratio and np.asarray(ratio, "float32"))
+
+
+@OPERATORS.add("Affine Crop ImageScaler ParametricSoftplus ScaledTanh")
+def withdrawn(s: Sketch, op: str) -> None:
+    """ONNX has dropped these, and old converters still write them."""
+    s.use_opset(9)
+    x, number = s.input([1, 3, 6, 7], s.dice.pick("type", *FLOATS)), s.dice.pick("alpha", 1.0, 0.4)
+    named: dict[str, Any] = {"alpha": number, "beta": 1.5}
+    if op == "Crop":
+        named = {"border": s.dice.each("border", 4, 1, 0, 2)}
+    elif op == "ImageScaler":
+        named = {"scale": number, "bias": [0.5, 1.0, -2.0]}
+    s.contrib(op, x, domain="", **named)

@@ -37,9 +37,10 @@ def linear(s: Sketch, op: str) -> None:
         dtype = s.dice.pick("8-bit type", "uint8", "int8", "int8", "int32")
         x = s.input(s.shape(s.dice.pick("rank", 2, 3, 4, 1, 0, 5)), dtype, "loud")
         real = s.dice.pick("type", *FLOATS) if s.opset >= 19 else "float32"
-    by = s.dice.pick("scale by", "tensor", "tensor", "one", "axis", "axis", "block")
+    blocks = ["block"] * 2 * (s.opset >= 21)
+    by = s.dice.pick("scale by", "tensor", "tensor", "one", "axis", "axis", *blocks)
     axis = s.axis(x.rank) if by in ("axis", "block") else None
-    need(s.opset >= {"axis": 13, "block": 21}.get(by, 0))
+    need(s.opset >= 13 or by != "axis")
     shape = [1] * (by == "one") if axis is None else [x.shape[axis]]
     if by == "block" and axis is not None:
         shape = list(x.shape)

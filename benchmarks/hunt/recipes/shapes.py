@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from onnx import helper, numpy_helper
+from onnx import ValueInfoProto, helper, numpy_helper
 
 from ..sketch import Sketch, need
 from .book import OPERATORS
@@ -24,7 +24,7 @@ def reshape(s: Sketch, op: str) -> None:
     allowzero = s.dice.pick("allowzero", None, None, 0, 1)
     if sizes and all(sizes) and s.dice.chance("minus one"):
         sizes[s.dice.number("inferred", 0, len(sizes) - 1)] = -1
-    if not allowzero and sizes[:1] == [*x.shape[:1]] and s.dice.chance("zero", 4):
+    if x.rank and not allowzero and sizes[:1] == [*x.shape[:1]] and s.dice.chance("zero", 4):
         sizes[0] = 0
     s.op(op, x, shape=np.array(sizes, "int64"), allowzero=allowzero)
 
@@ -69,10 +69,12 @@ def concat(s: Sketch, op: str) -> None:
 @OPERATORS.add("Split", 5)
 def split(s: Sketch, op: str) -> None:
     x = s.data(op, 1)
-    axis, count = s.axis(x.rank), s.dice.pick("parts", 2, 2, 2, 3, 1, 4)
-    size = x.shape[axis]
+    size = x.shape[axis := s.axis(x.rank)]
+    count = min(s.dice.pick("parts", 2, 2, 2, 3, 1, 4), max(size, 2))
     if s.dice.chance("sizes given") or (s.opset < 18 and size % count):
-        cuts = np.sort(s.dice.numbers("cuts").integers(1, size + 1, count - 1)) if size else []
+        empty = s.dice.chance("empty parts", 12)
+        need(size >= (1 if empty else count))
+        cuts = np.sort(s.dice.numbers("cuts").choice(size - (not empty), count - 1, empty)) + 1
         s.ops(op, x, count=count, axis=axis, split=np.diff([0, *cuts, size]))
     else:
         need(math.ceil(size / count) * (count - 1) < size)
@@ -177,3 +179,19 @@ def sequence(s: Sketch, op: str) -> None:
     if op != "ConcatFromSequence":
         items = s.op(op, items, tensor=x, position=position)
     s.op("ConcatFromSequence", items, axis=s.axis(x.rank), new_axis=s.dice.pick("new_axis", 0, 1))
+
+
+@OPERATORS.add("OptionalGetElement OptionalHasElement")
+def optional(s: Sketch, op: str) -> None:
+    s.op(op, s.op("Optional", s.op("Abs", s.data("Abs"))))
+
+
+@OPERATORS.add("If")
+def branch(s: Sketch, op: str) -> None:
+    x, branches = s.data("Neg"), {}
+    for name, inner in (("then_branch", "Neg"), ("else_branch", "Abs")):
+        result = f"{name}{len(s.results)}"
+        nodes = [helper.make_node(inner, [x.name], [result])]
+        branches[name] = helper.make_graph(nodes, name, [], [ValueInfoProto(name=result)])
+    y = s.op(op, s.input([], "bool"), **branches)
+    s.op("Add", y, x)

@@ -119,3 +119,11 @@ def fold(s: Sketch, op: str) -> None:
     places = (sides + pads - reach) // (attributes["strides"] or 1) + 1
     shape = [s.dice.pick("batch", 1, 2), 2 * int(block.prod()), int(places.prod())]
     s.op(op, s.input(shape, s.dtype(op, FLOATS)), s.given(sides), s.given(block), **attributes)
+
+
+@OPERATORS.add("ConvTransposeWithDynamicPads")
+def fed_pads(s: Sketch, op: str) -> None:
+    shape, attributes = filters(s, x := s.input([1, 4, 6, 7], "float32"), grows=True)
+    need(not attributes.pop("auto_pad"))
+    pads = s.given(attributes.pop("pads") or [0] * 4, "int64")
+    s.contrib(op, x, s.weight(shape, x.dtype), pads, **attributes)

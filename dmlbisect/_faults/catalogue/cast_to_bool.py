@@ -31,6 +31,7 @@ FAULT = KnownFault(
     operators=("Cast",),
     matches=_matches,
     watches=_watches,
+    only_if="its input holds such a number",
     rewrite=Rewrite("wrote the Cast as a comparison with 0", _build),
     sample=Sample(
         "(float[4] x) => (bool[4] y) { y = Cast <to = 9> (x) }", values={"x": [0, 0.5, 1, -2]}

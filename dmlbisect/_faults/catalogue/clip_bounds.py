@@ -1,3 +1,5 @@
+import math
+
 from onnx import NodeProto, TensorProto
 
 from ..._model import graph
@@ -7,11 +9,15 @@ from ..rule import Rewrite
 from ..scope import Scope
 
 
+def _watches(node: NodeProto, scope: Scope) -> list[str]:
+    return scope.from_data(*node.input[1:]) if node.input[2:] and all(node.input) else []
+
+
 def _matches(node: NodeProto, scope: Scope) -> bool:
-    low, high = (graph.attribute(node, name) for name in ("min", "max"))
-    if len(node.input) == 3:
-        low, high = map(scope.constant, node.input[1:])
-    return low is not None and high is not None and bool(low > high)
+    if node.input[2:]:
+        lows, highs = map(scope.values_met, node.input[1:])
+        return any((low > high).any() for low in lows for high in highs)
+    return bool(graph.attribute(node, "min", -math.inf) > graph.attribute(node, "max", math.inf))
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
@@ -30,6 +36,8 @@ FAULT = KnownFault(
     effect="wrong",
     operators=("Clip",),
     matches=_matches,
+    watches=_watches,
+    only_if="the bounds that it is fed are that way round",
     rewrite=Rewrite("wrote the Clip as Max and Min", _build),
     sample=Sample("""(float[2, 4] x) => (float[2, 4] y) <float low = {1}, float high = {0.5}> {
         y = Clip(x, low, high) }"""),

@@ -1,28 +1,44 @@
 import numpy as np
 from onnx import NodeProto, TensorProto, helper
 
+from ..._model import graph
 from ..._model.edit import Builder
-from ..fault import KnownFault, Sample
+from ..fault import KnownFault, Perhaps, Sample
+from ..rewrites.parts import (
+    input_at,
+)
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 _IDENTITIES = {"ReduceMax": -np.inf, "ReduceMin": np.inf, "ReduceProd": 1}
-_IDENTITIES["ReduceLogSumExp"] = -np.inf
+_IDENTITIES |= dict.fromkeys(("ReduceLogSum", "ReduceLogSumExp"), -np.inf)
+# An unwritten result is often 0 in a fresh process, which is right for these.
+_SUMS = ("ReduceL1", "ReduceL2", "ReduceMean", "ReduceSum", "ReduceSumSquare")
 
 
 def _watches(node: NodeProto, scope: Scope) -> list[str]:
-    return [] if scope.is_rewritten(node) else [node.input[0]]
+    """Return the input, unless each axis that is reduced has a fixed size."""
+    axes = scope.constant(input_at(node, 1)) if node.input[1:] else graph.attribute(node, "axes")
+    shape = scope.shape(node.input[0])
+    reduced = shape if axes is None or not len(axes) else [shape[axis] for axis in axes]
+    fixed = all(isinstance(size, int) and size for size in reduced)
+    return [] if fixed or scope.is_rewritten(node) else [node.input[0]]
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
-    empty = any(0 in shape for name in _watches(node, scope) for shape in scope.shapes_met(name))
-    return empty and not any(0 in shape for shape in scope.shapes_met(node.output[0]))
+def _matches(node: NodeProto, scope: Scope) -> object:
+    x = node.input[0]
+    if not (scope.is_empty(x) or scope.is_sized_by_data(x)) or not _watches(node, scope):
+        return False
+    if not scope.is_empty(x):
+        return Perhaps("its input is empty")
+    stale = Perhaps("its memory was used before") if node.op_type in _SUMS else True
+    return not scope.is_empty(node.output[0]) and stale
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     """If the input is empty and the result is not, each element of the result reduces nothing."""
     require((kind := scope.element_type(node.input[0])) not in (0, TensorProto.BOOL))
-    dtype, identity = helper.tensor_dtype_to_np_dtype(kind), _IDENTITIES[node.op_type]
+    dtype, identity = helper.tensor_dtype_to_np_dtype(kind), _IDENTITIES.get(node.op_type, 0)
     if dtype.kind in "iu" and np.isinf(identity):
         identity = np.iinfo(dtype).max if identity > 0 else np.iinfo(dtype).min
     filled = new.op("Cast", new.op("Size", node.input[0]), to=TensorProto.BOOL)
@@ -32,9 +48,9 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 FAULT = KnownFault(
     id="empty-reduction",
-    sentence="ReduceMax, ReduceMin, ReduceProd and ReduceLogSumExp of an empty set give 0.",
+    sentence="A reduction of an empty set leaves its result unwritten.",
     effect="wrong",
-    operators=(*_IDENTITIES,),
+    operators=(*_IDENTITIES, *_SUMS),
     matches=_matches,
     watches=_watches,
     rewrite=Rewrite("gave the operator's identity for an empty input", _build),

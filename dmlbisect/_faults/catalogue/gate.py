@@ -1,39 +1,20 @@
 from onnx import NodeProto
 
-from ..._model import graph
-from ..fault import KnownFault, Sample
+from ..fault import KnownFault, Perhaps, Sample
+from ..neighbours import maker_of, readers_of, source_of
 from ..rewrites import barriers
 from ..scope import Scope
 
 
-def _is_removed(node: NodeProto, scope: Scope) -> bool:
-    """Tell whether onnxruntime removes the node before DirectML sees it."""
-    if node.op_type == "Cast":
-        return bool(scope.element_type(node.input[0]) in (0, graph.attribute(node, "to")))
-    return node.op_type in ("Identity", "Dropout")
-
-
-def _source(name: str, scope: Scope) -> str:
-    while (node := scope.maker(name)) and _is_removed(node, scope):
-        name = node.input[0]
-    return name
-
-
-def _readers(name: str, scope: Scope) -> list[NodeProto]:
-    return [
-        each
-        for node in scope.readers(name)
-        for each in (_readers(node.output[0], scope) if _is_removed(node, scope) else [node])
-    ]
-
-
-def _matches(node: NodeProto, scope: Scope) -> bool:
-    switch = _source(node.input[0], scope)
-    if not (split := scope.maker(switch)) or split.op_type != "Split":
+def _matches(node: NodeProto, scope: Scope) -> object:
+    switch = source_of(node.input[0], scope)
+    if not (split := maker_of(switch, scope, "Split")):
         return False
-    products = [each for each in _readers(node.output[0], scope) if each.op_type == "Mul"]
-    factors = {_source(name, scope) for product in products for name in product.input}
-    return bool(factors.intersection(split.output) - {switch})
+    products = [each for each in readers_of(node.output[0], scope) if each.op_type == "Mul"]
+    factors = {source_of(name, scope) for product in products for name in product.input}
+    if not factors.intersection(split.output) - {switch}:
+        return False
+    return scope.is_fixed(switch) or Perhaps("the session fixes the free dimensions")
 
 
 FAULT = KnownFault(

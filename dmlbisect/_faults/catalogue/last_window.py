@@ -3,15 +3,14 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..._model.edit import Builder
-from ..fault import KnownFault, Sample
+from ..fault import KnownFault, Perhaps, Sample
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
 def _geometry(node: NodeProto) -> list[tuple[int, int, int, int]]:
     """Return the reach of the window, the stride and the two pads, for each spatial axis."""
-    require(graph.attribute(node, "ceil_mode") and len(node.output) == 1)
-    require(graph.attribute(node, "auto_pad", b"NOTSET") in (b"NOTSET", b"VALID"))
+    require(graph.attribute(node, "ceil_mode"))
     count = len(kernel := graph.attribute(node, "kernel_shape"))
     strides, dilations = (
         graph.attribute(node, name, [1] * count) for name in ("strides", "dilations")
@@ -23,18 +22,17 @@ def _geometry(node: NodeProto) -> list[tuple[int, int, int, int]]:
     ]
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: Scope) -> object:
+    require(not (scope.is_rewritten(node) or graph.attribute(node, "channels_last")))
+    require(not graph.attribute(node, "storage_order"))
     geometry = _geometry(node)
-    sizes = next(scope.shapes_met(node.input[0]), (None,) * (len(geometry) + 2))[2:]
+    sizes, unsure = scope.sizes(node.input[0], len(geometry) + 2)[2:], False
     for size, (reach, stride, before, after) in zip(sizes, geometry, strict=False):
-        if not isinstance(size, int):
-            starts_outside = reach < stride + after  # at some size
-        else:
-            last_start = -((reach - size - before - after) // stride) * stride
-            starts_outside = last_start >= size + before
-        if starts_outside:
-            return not scope.is_rewritten(node)
-    return False
+        if size is None:
+            unsure |= reach < stride + after
+        elif -((reach - size - before - after) // stride) * stride >= size + before:
+            return True
+    return unsure and Perhaps("the size of its input leaves such a window")
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
@@ -42,15 +40,19 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     axes = new.constant(np.arange(len(geometry)) + 2, np.int64)
     sizes = new.op("Gather", new.op("Shape", node.input[0]), axes)
     padded = new.op("Add", sizes, new.constant(before + strides - 1, np.int64))
-    ends, result = new.op("Div", padded, new.constant(strides, np.int64)), new.redirect(node)
-    new.op("Slice", node.output[0], new.constant(0 * strides, np.int64), ends, axes, out=result)
+    ends, results = new.op("Div", padded, new.constant(strides, np.int64)), [*node.output]
+    node.output[:] = [name and new.name() for name in results]
+    new.add(node)
+    for source, result in zip(node.output, results, strict=True):
+        if result:
+            new.op("Slice", source, new.constant(0 * strides, np.int64), ends, axes, out=result)
 
 
 FAULT = KnownFault(
     id="pool-last-window",
     sentence="With ceil_mode, a pool keeps a last window that starts past the end of its input.",
     effect="wrong",
-    operators=("AveragePool", "LpPool", "MaxPool"),
+    operators=("AveragePool", "LpPool", "MaxPool", "QLinearAveragePool"),
     matches=_matches,
     rewrite=Rewrite("cut the surplus window off the result", _build),
     sample=Sample("""(float[1, 2, 5, 5] x) => (float[1, 2, H, W] y) {

@@ -1,29 +1,49 @@
 import numpy as np
 from onnx import NodeProto, TensorProto
 
-from ..._model.edit import Builder
+from ..._model import graph
+from ..._model.edit import Builder, set_attribute
 from ..fault import KnownFault, Sample
+from ..rewrites.parts import (
+    END,
+    input_at,
+    sliced,
+    whole,
+)
 from ..rule import Rewrite
-from ..scope import NotApplicable, Scope
+from ..scope import Scope
 
-_END = 2**31 - 1
+
+def _watches(node: NodeProto, scope: Scope) -> list[str]:
+    return [] if scope.is_rewritten(node) else scope.from_data(input_at(node, 1))
 
 
 def _matches(node: NodeProto, scope: Scope) -> bool:
-    pads = scope.constant("".join(node.input[1:2]))
-    return pads is not None and bool((pads[: pads.size // 2] < 0).any())
+    given = scope.values_met(input_at(node, 1)) or [graph.attribute(node, "pads", [])]
+    return any(min(pads[: len(pads) // 2], default=0) < 0 for pads in given)
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    pads = scope.constant("".join(node.input[1:2]))
-    if pads is None or (pads >= 0).all():
-        raise NotApplicable
-    starts, ends = np.split(np.minimum(pads, 0), 2)
-    bounds = [new.constant(each, np.int64) for each in (-starts, np.where(ends, ends, _END))]
+    x, given = node.input[0], input_at(node, 1)
+    if not given:
+        pads = np.array(graph.attribute(node, "pads"))
+        starts, ends = np.split(np.minimum(pads, 0), 2)
+        bounds = (-starts).tolist(), np.where(ends, ends, END).tolist()
+        node.input[0] = sliced(new, scope, x, bounds, range(len(starts)))
+        set_attribute(node, "pads", np.maximum(pads, 0).tolist())
+        new.add(node)
+        return
+    below = new.op("Less", given, whole(new, 0))
+    crops = new.op("Reshape", new.op("Where", below, given, whole(new, END)), whole(new, [2, -1]))
+    starts, ends = (new.op("Gather", crops, whole(new, row)) for row in range(2))
+    starts = new.op(
+        "Where", new.op("Less", starts, whole(new, 0)), new.op("Neg", starts), whole(new, 0)
+    )
     axes = [new.op("Cast", name, to=TensorProto.INT64) for name in node.input[3:] if name]
-    node.input[0] = new.op("Slice", node.input[0], *bounds, *axes)
-    node.input[1] = new.constant(np.maximum(pads, 0), np.int64)
-    new.add(node)
+    node.input[0] = new.op("Slice", x, starts, ends, *axes)
+    node.input[1] = new.op("Where", below, whole(new, 0), given)
+    result = new.redirect(node)
+    new.op("Identity", node.output[0], out=result)
 
 
 FAULT = KnownFault(
@@ -32,6 +52,8 @@ FAULT = KnownFault(
     effect="wrong",
     operators=("Pad",),
     matches=_matches,
+    watches=_watches,
+    only_if="a pad is negative",
     rewrite=Rewrite("cropped with a Slice before the Pad", _build),
     sample=Sample("""(float[5, 8] x) => (float[7, 8] y) <int64[4] pads = {2, -1, 0, 1}> {
         y = Pad(x, pads) }"""),

@@ -31,6 +31,7 @@ FAULT = KnownFault(
     ),
     matches=_matches,
     watches=_watches,
+    only_if="a row of its input has an RMS of 256 or more",
     rewrite=IN_FP32,
     sample=Sample(
         """(float16[N, 64] x, float16[64] w) => (float16[N, 64] y) {

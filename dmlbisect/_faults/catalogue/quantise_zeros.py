@@ -33,6 +33,7 @@ FAULT = KnownFault(
     operators=("DynamicQuantizeLinear",),
     matches=_matches,
     watches=_watches,
+    only_if="its input is all 0",
     rewrite=Rewrite("replaced a scale of 0 with 1", _build),
     sample=Sample(
         """(float[4] x) => (uint8[4] y, float scale, uint8 zero) {

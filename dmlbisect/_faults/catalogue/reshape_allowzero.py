@@ -12,12 +12,16 @@ _PICKS = ("Cast", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueez
 
 def _holds_minus_one(name: str, scope: Scope) -> bool:
     """Tell whether a shape is put together from a constant with a -1 in it."""
-    if (sizes := scope.constant(name)) is not None:
-        return bool((sizes == -1).any())
+    if given := scope.values_met(name):
+        return any(-1 in sizes for sizes in given)
     if not (node := scope.maker(name)):
         return False
     parts = node.input if node.op_type == "Concat" else node.input[: node.op_type in _PICKS]
     return any(_holds_minus_one(part, scope) for part in parts)
+
+
+def _watches(node: NodeProto, scope: Scope) -> list[str]:
+    return scope.from_data(node.input[1]) if graph.attribute(node, "allowzero") else []
 
 
 def _matches(node: NodeProto, scope: Scope) -> bool:
@@ -36,6 +40,8 @@ FAULT = KnownFault(
     effect="error",
     operators=("Reshape",),
     matches=_matches,
+    watches=_watches,
+    only_if="the shape that it is fed holds a -1",
     rewrite=Rewrite("dropped the attribute allowzero", _build),
     sample=Sample(
         """(float[3, 4, 6] x) => (float[12, 6] y) <int64[2] rows = {-1, 6}> {

@@ -1,24 +1,21 @@
 from onnx import NodeProto
 
 from ..._model import graph
-from ..fault import KnownFault, Sample
-from ..rewrites.resampling import WRITTEN_OUT, runs_on_directml
+from ..fault import KnownFault, Perhaps, Sample
+from ..rewrites.resampling import WRITTEN_OUT, inputs_of, runs_on_directml
 from ..scope import Scope
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: Scope) -> object:
     if not (graph.attribute(node, "antialias") and runs_on_directml(node)):
         return False
-    if (scales := scope.constant("".join(node.input[2:3]))) is not None and scales.size:
+    if (scales := scope.constant(inputs_of(node)[2])) is not None and scales.size:
         return bool((scales < 1).any())
-    pairs = zip(
-        scope.shape(node.input[0]), next(scope.shapes_met(node.output[0]), ()), strict=False
-    )
-    grows = [
-        old <= new if isinstance(old, int) and isinstance(new, int) else old and old == new
-        for old, new in pairs
-    ]
-    return not (grows and all(grows))
+    before = scope.sizes(node.input[0])
+    pairs = [*zip(before, scope.sizes(node.output[0], len(before)), strict=True)]
+    if any(old and new and new < old for old, new in pairs):
+        return True
+    return any(None in pair for pair in pairs[-2:]) and Perhaps("it shrinks an axis")
 
 
 FAULT = KnownFault(

@@ -1,4 +1,4 @@
-from ..fault import KnownFault, Sample
+from ..fault import KnownFault, Perhaps, Sample
 from ..rewrites.declarations import FREED, false_dimensions
 
 FAULT = KnownFault(
@@ -6,7 +6,9 @@ FAULT = KnownFault(
     sentence="A node raises if its result has another size than the model declares for it.",
     effect="error",
     operators=(),
-    matches=lambda node, scope: any(false_dimensions(node, scope)),
+    matches=lambda node, scope: (
+        any(false_dimensions(node, scope)) and Perhaps("a free dimension has another size")
+    ),
     rewrite=FREED,
     sample=Sample("""(float[N, 4] x, float[4, 6] w) => (float[8, 6] y) {
         t = Tanh(x)  y = MatMul(t, w) }"""),

@@ -1,6 +1,6 @@
 """Computes a node at another rank."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import numpy as np
 from onnx import NodeProto
@@ -9,9 +9,14 @@ from ..._model import graph
 from ..._model.edit import Builder, set_attribute
 from ..rule import Rewrite
 from ..scope import Scope, require
+from .parts import joined, reshaped, sizes_of
+from .products import unfuse, with_integer_product
 
 # For each kind of matrix product: the position of its second matrix among the inputs.
 PRODUCTS = {"MatMul": 1, "MatMulInteger": 1, "QLinearMatMul": 3}
+_FUSED_PRODUCTS = {"FusedMatMul": unfuse, "DynamicQuantizeMatMul": with_integer_product}
+_FUSED_PRODUCTS["MatMulIntegerToFloat"] = with_integer_product
+PRODUCTS |= dict.fromkeys(_FUSED_PRODUCTS, 1)
 # For each operator with spatial axes: the positions of the inputs that have those axes.
 _SPATIAL_INPUTS = {"Conv": (0, 1), "ConvTranspose": (0, 1), "ConvInteger": (0, 1)}
 _SPATIAL_INPUTS |= {"QLinearConv": (0, 3)}
@@ -58,23 +63,23 @@ def _with_one_batch_axis(node: NodeProto, scope: Scope, new: Builder) -> None:
     a, b = matrices_of(node)
     rank_a, rank_b = scope.rank(a), scope.rank(b)
     require(max(rank_a, rank_b) > 3 and rank_b > 1)
-    slot, columns = PRODUCTS[node.op_type], _sizes(new, b, [rank_b - 1])
+    slot, columns = PRODUCTS[node.op_type], sizes_of(new, b, [rank_b - 1])
     if rank_b == 2:
-        leading = [_sizes(new, a, range(rank_a - 1))]
+        leading = [sizes_of(new, a, range(rank_a - 1))]
         node.input[0] = new.op("Flatten", a, axis=rank_a - 1)
     else:
-        leading = [_sizes(new, a, [rank_a - 2])] if rank_a > 1 else []
+        leading = [sizes_of(new, a, [rank_a - 2])] if rank_a > 1 else []
         batch = _batch_of(new, {a: rank_a, b: rank_b})
         same = (axes := scope.shape(a)[:-2]) == scope.shape(b)[:-2] and None not in axes
         for at, name, rank in ((0, a, rank_a), (slot, b, rank_b)):
             if rank > 2:
-                matrix = _sizes(new, name, [rank - 2, rank - 1])
-                whole = name if same else new.op("Expand", name, _joined(new, batch, matrix))
-                folded = _joined(new, new.op("ReduceProd", batch), matrix)
-                node.input[at] = _reshape(new, scope, whole, folded)
+                matrix = sizes_of(new, name, [rank - 2, rank - 1])
+                whole = name if same else new.op("Expand", name, joined(new, batch, matrix))
+                folded = joined(new, new.op("ReduceProd", batch), matrix)
+                node.input[at] = reshaped(new, scope, whole, folded)
         leading.insert(0, batch)
     result = new.redirect(node)
-    _reshape(new, scope, node.output[0], _joined(new, *leading, columns), result)
+    reshaped(new, scope, node.output[0], joined(new, *leading, columns), result)
 
 
 def _at_rank_three(node: NodeProto, scope: Scope, new: Builder) -> None:
@@ -84,11 +89,11 @@ def _at_rank_three(node: NodeProto, scope: Scope, new: Builder) -> None:
     if (axis := graph.attribute(node, "axis")) is not None:
         require(axis % rank >= rank - 2)
         set_attribute(node, "axis", axis % rank - rank + 3)
-    leading = new.op("ReduceProd", _sizes(new, x, range(rank - 2)))
-    folded = _joined(new, leading, _sizes(new, x, [rank - 2, rank - 1]))
-    node.input[0] = _reshape(new, scope, x, folded)
+    leading = new.op("ReduceProd", sizes_of(new, x, range(rank - 2)))
+    folded = joined(new, leading, sizes_of(new, x, [rank - 2, rank - 1]))
+    node.input[0] = reshaped(new, scope, x, folded)
     result = new.redirect(node)
-    _reshape(new, scope, node.output[0], new.op("Shape", x), result)
+    reshaped(new, scope, node.output[0], new.op("Shape", x), result)
 
 
 def _batch_of(new: Builder, ranks: dict[str, int]) -> str:
@@ -97,28 +102,18 @@ def _batch_of(new: Builder, ranks: dict[str, int]) -> str:
     for name, rank in ranks.items():
         if rank > 2:
             ones = [new.constant([1] * (top - rank), np.int64)] if rank < top else []
-            shapes.append(_joined(new, *ones, _sizes(new, name, range(rank - 2))))
+            shapes.append(joined(new, *ones, sizes_of(new, name, range(rank - 2))))
     if len(shapes) == 1:
         return shapes[0]
     return new.op("Where", new.op("Equal", shapes[0], new.constant(1, np.int64)), *shapes[::-1])
 
 
-def _sizes(new: Builder, name: str, axes: Sequence[int]) -> str:
-    return new.op("Gather", new.op("Shape", name), new.constant(axes, np.int64))
-
-
-def _joined(new: Builder, *parts: str) -> str:
-    return new.op("Concat", *parts, axis=0) if parts[1:] else parts[0]
-
-
-def _reshape(new: Builder, scope: Scope, x: str, shape: str, out: str = "") -> str:
-    """A size of 0 has to be taken as it is. DirectML allows that where no size is -1."""
-    if scope.opset < 14:
-        return new.op("Reshape", x, shape, out=out)
-    return new.op("Reshape", x, shape, out=out, allowzero=1)
+def _on_a_plain_product(words: str, build: Callable[[NodeProto, Scope, Builder], None]) -> Rewrite:
+    """A fused product is taken apart first, and the next pass finds the plain one."""
+    return Rewrite(words, lambda node, *rest: _FUSED_PRODUCTS.get(node.op_type, build)(node, *rest))
 
 
 AT_RANK_THREE = Rewrite("computed the node at rank 3", _at_rank_three)
 IN_TWO_DIMENSIONS = Rewrite("computed the node in two spatial dimensions", _in_two_dimensions)
-WITH_A_COLUMN = Rewrite("made the vector a matrix of one column", _with_a_column)
-WITH_ONE_BATCH_AXIS = Rewrite("folded the batch axes into one", _with_one_batch_axis)
+WITH_A_COLUMN = _on_a_plain_product("made the vector a matrix of one column", _with_a_column)
+WITH_ONE_BATCH_AXIS = _on_a_plain_product("folded the batch axes into one", _with_one_batch_axis)

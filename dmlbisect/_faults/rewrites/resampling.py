@@ -15,13 +15,26 @@ from ..._model.edit import Builder
 from ..._model.types import FLOATS
 from ..rule import Rewrite
 from ..scope import NotApplicable, Scope, require
+from .parts import counting, input_at
 
 CROP = b"tf_crop_and_resize"
 _FLOAT, _INDEX = TensorProto.FLOAT, TensorProto.INT64
 
 
 def coordinate_mode(node: NodeProto) -> bytes:
-    return bytes(graph.attribute(node, "coordinate_transformation_mode", b"half_pixel"))
+    usual = b"asymmetric" if is_of_the_old_kind(node) else b"half_pixel"
+    return bytes(graph.attribute(node, "coordinate_transformation_mode", usual))
+
+
+def is_of_the_old_kind(node: NodeProto) -> bool:
+    """Before opset 11, a Resize or an Upsample has only its data and its scales."""
+    return len(node.input) <= 2
+
+
+def inputs_of(node: NodeProto) -> tuple[str, str, str, str]:
+    """Return the data, the region, the scales and the sizes. One that is left out is empty."""
+    x, first, scales, sizes = (input_at(node, slot) for slot in range(4))
+    return (x, "", first, "") if is_of_the_old_kind(node) else (x, first, scales, sizes)
 
 
 def runs_on_directml(node: NodeProto) -> bool:
@@ -73,14 +86,14 @@ class _Stretch:
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     x, linear = node.input[0], graph.attribute(node, "mode") == b"linear"
     kind, rank = scope.element_type(x), scope.rank(x)
-    require(scope.opset >= 11 and runs_on_directml(node) and kind)
+    require(scope.opset >= 9 and runs_on_directml(node) and kind)
     require(kind in FLOATS or not (linear or coordinate_mode(node) == CROP))
     for axis, stretch in _stretches(node, scope, new).items():
-        place = _places(node, stretch)
+        place = _places(node, scope, stretch)
         if linear:
             x = _blended(node, scope, x, axis, stretch, place)
         else:
-            nearest = _rounded(node, place).op("Max", 0).op("Min", stretch.old - 1)
+            nearest = _rounded(node, place, stretch.scale).op("Max", 0).op("Min", stretch.old - 1)
             x = new.op("Gather", x, nearest.cast(_INDEX).name, axis=axis)
         if stretch.window:
             outside = place.op("Less", 0).op("Or", place.op("Greater", stretch.old - 1)).name
@@ -92,7 +105,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 def _stretches(node: NodeProto, scope: Scope, new: Builder) -> dict[int, _Stretch]:
     """Return the axes that may change."""
-    x, roi, scales, sizes = (*node.input, "", "", "")[:4]
+    x, roi, scales, sizes = inputs_of(node)
     before, cropped = scope.shape(x), coordinate_mode(node) == CROP
     axes = [axis % len(before) for axis in graph.attribute(node, "axes", range(len(before)))]
     shape = _Value(new, new.op("Shape", x)).cast(_FLOAT)
@@ -116,7 +129,7 @@ def _stretches(node: NodeProto, scope: Scope, new: Builder) -> dict[int, _Stretc
 
 
 def _keeps_size(node: NodeProto, scope: Scope, axis: int, position: int) -> bool:
-    x, _, scales, sizes = (*node.input, "", "", "")[:4]
+    x, _, scales, sizes = inputs_of(node)
     if not sizes:
         return (factors := scope.constant(scales)) is not None and bool(factors[position] == 1)
     with suppress(NotApplicable):
@@ -125,10 +138,18 @@ def _keeps_size(node: NodeProto, scope: Scope, axis: int, position: int) -> bool
     return False
 
 
-def _places(node: NodeProto, stretch: _Stretch) -> _Value:
+def _range(scope: Scope, start: _Value, stop: _Value) -> _Value:
+    if scope.opset >= 11:
+        return start.op("Range", stop, 1)
+    new, count = start.new, (stop - start).cast(_INDEX).name
+    numbers = counting(new, scope, scope.with_axes(new, "Unsqueeze", count, [0]))
+    return _Value(new, numbers).cast(_FLOAT) + start
+
+
+def _places(node: NodeProto, scope: Scope, stretch: _Stretch) -> _Value:
     """Add the nodes that compute where in the input each element of the output lies."""
     old, size, scale, mode = stretch.old, stretch.size, stretch.scale, coordinate_mode(node)
-    at, steps = (size * 0).op("Range", size, 1), (size - 1).op("Max", 1)
+    at, steps = _range(scope, size * 0, size), (size - 1).op("Max", 1)
     several = (size - 1).op("Min", 1)
     if stretch.window:
         start, end = stretch.window
@@ -138,14 +159,19 @@ def _places(node: NodeProto, stretch: _Stretch) -> _Value:
         return at / scale
     if mode == b"align_corners":
         return at * (old - 1) / steps
-    require(b"half_pixel" in mode and not mode.startswith(b"tf_"))
+    if mode == b"tf_half_pixel_for_nn":  # An axis whose size stays is copied.
+        return (at + (size - old).op("Abs").op("Min", 1) * 0.5) / scale
+    require(b"half_pixel" in mode)
     centred = (at + 0.5) / scale - 0.5
     if mode == b"half_pixel_symmetric":
         return centred - old * 0.5 * (size / (old * scale) - 1)
     return centred * several if mode == b"pytorch_half_pixel" else centred
 
 
-def _rounded(node: NodeProto, place: _Value) -> _Value:
+def _rounded(node: NodeProto, place: _Value, scale: _Value) -> _Value:
+    if is_of_the_old_kind(node):  # It rounds down where it enlarges, and up where it shrinks.
+        sign = scale.op("Less", 1).cast(_FLOAT) * -2 + 1
+        return (place * sign).op("Floor") * sign
     mode = graph.attribute(node, "nearest_mode", b"round_prefer_floor")
     shift = {b"round_prefer_floor": -0.5, b"round_prefer_ceil": 0.5}.get(mode, 0)
     return (place + shift).op("Floor" if mode in (b"floor", b"round_prefer_ceil") else "Ceil")
@@ -159,7 +185,7 @@ def _blended(
     one = _Value(new, new.constant(1))
     slope = stretch.scale.op("Min", 1) if graph.attribute(node, "antialias") else one
     reach = (one / slope).op("Ceil") * (0 if graph.attribute(node, "exclude_outside") else 1)
-    taps = (reach * -1).op("Range", old + reach, 1)
+    taps = _range(scope, reach * -1, old + reach)
     column = _Value(new, scope.with_axes(new, "Unsqueeze", taps.name, [1]))
     weights = (one - (column - place).op("Abs") * slope).op("Relu")
     totals = (taps * 0 + 1).op("MatMul", weights).op("Max", 1e-20)

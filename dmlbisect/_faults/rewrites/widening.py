@@ -1,4 +1,4 @@
-"""Computes one node in fp32."""
+"""Computes one node in a wider type."""
 
 from collections.abc import Iterable
 
@@ -10,31 +10,42 @@ from ..._model.precision import retype
 from ..rule import Rewrite
 from ..scope import Scope, require
 
-HALF, SINGLE = TensorProto.FLOAT16, TensorProto.FLOAT
+HALF, SINGLE, DOUBLE = TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE
 _WHOLE = (TensorProto.INT8, TensorProto.INT32, TensorProto.INT64, TensorProto.UINT8)
 
 
 def _from_halves(node: NodeProto, scope: Scope, new: Builder) -> None:
-    _in_fp32(node, scope, new, HALF, range(len(node.input)))
+    _widen(node, scope, new, HALF, range(len(node.input)))
 
 
 def _from_integers(node: NodeProto, scope: Scope, new: Builder) -> None:
+    require(node.input and (kind := scope.element_type(node.input[0])) in _WHOLE)
+    _widen(node, scope, new, kind, _data_slots(node, scope))
+
+
+def _in_fp64(node: NodeProto, scope: Scope, new: Builder) -> None:
+    require(node.input and (kind := scope.element_type(node.input[0])) not in (0, DOUBLE))
+    _widen(node, scope, new, kind, _data_slots(node, scope), DOUBLE)
+
+
+def _data_slots(node: NodeProto, scope: Scope) -> list[int]:
     """Only the inputs that the operator types like its first are data. Others are axes or sizes."""
-    require(node.input and graph.is_standard(node) and defs.has(node.op_type, scope.opset))
-    require((kind := scope.element_type(node.input[0])) in _WHOLE)
+    require(graph.is_standard(node) and defs.has(node.op_type, scope.opset))
     types = [formal.type_str for formal in defs.get_schema(node.op_type, scope.opset).inputs]
     types += types[-1:] * len(node.input)
-    _in_fp32(node, scope, new, kind, [n for n in range(len(node.input)) if types[n] == types[0]])
+    return [slot for slot in range(len(node.input)) if types[slot] == types[0]]
 
 
-def _in_fp32(node: NodeProto, scope: Scope, new: Builder, old: int, slots: Iterable[int]) -> None:
+def _widen(
+    node: NodeProto, scope: Scope, new: Builder, old: int, slots: Iterable[int], wide: int = SINGLE
+) -> None:
     slots = [slot for slot in slots if scope.element_type(node.input[slot]) == old]
     require(slots and not any(graph.subgraphs(node)))
     for slot in slots:
-        node.input[slot] = new.op("Cast", node.input[slot], to=SINGLE)
+        node.input[slot] = new.op("Cast", node.input[slot], to=wide)
     narrow = {name: new.name() for name in node.output if scope.element_type(name) == old}
     node.output[:] = [narrow.get(name, name) for name in node.output]
-    retype(node, [old], SINGLE)
+    retype(node, [old], wide)
     new.add(node)
     for result, source in narrow.items():
         new.op("Cast", source, out=result, to=old)
@@ -45,4 +56,8 @@ INTEGERS_IN_FP32 = Rewrite(
     "computed the node's integers in fp32",
     _from_integers,
     "the node's integers, and their sums and products, stay below 2 to the power of 24",
+)
+IN_FP64 = Rewrite("computed the node in fp64, which onnxruntime leaves to the CPU", _in_fp64)
+INTEGERS_IN_FP64 = Rewrite(
+    IN_FP64.words, _in_fp64, "the node's integers stay below 2 to the power of 53"
 )

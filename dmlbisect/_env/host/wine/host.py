@@ -15,6 +15,7 @@ from .setup import PYTHONS, Installer
 
 _LIMITS = (
     HostLimit(("80004005", "Failed to compile shader"), "vkd3d can't compile one of the shaders"),
+    HostLimit(("80004001", "Failed to compile shader"), "vkd3d lacks an instruction of a shader"),
     HostLimit(("wine: Call from", "unimplemented function"), "Wine lacks a required function"),
 )
 _PARTS = (

@@ -1,0 +1,72 @@
+"""Measures `scan` and the catalogue's rewrites on the models of one seed."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+
+from dmlbisect._faults.catalogue import faults_of
+from dmlbisect._faults.fault import NEWEST
+from dmlbisect._faults.foresee import faults_in
+from dmlbisect._faults.result import KnownMatch
+from dmlbisect._judge.verdict import Verdict
+from dmlbisect._search.cure.draft import Subject
+from dmlbisect._search.cure.known import observations_for, with_known_rewrites
+from dmlbisect._util.version import Version
+
+from .generate import Hunted, regenerate
+from .log import SHARDS, open_sieve
+from .sieve import Outcome, Sample, Sieve
+
+FAULTS = faults_of(*map(Version.parse, NEWEST))
+
+
+def foreseen(hunted: Hunted) -> list[KnownMatch]:
+    return faults_in(hunted.model, FAULTS)
+
+
+def why_not_cured(sieve: Sieve, sample: Sample) -> str:
+    """Take the first step of `fix`: rewrite the known faults, and prove the result twice."""
+    setup, notes = sieve.newest, list[str]()
+    sieve.runner.reuse_for_references(setup.runtime)
+    with sieve.case(*sample, setup) as case:
+        subject = Subject(sieve.runner, case, setup.runtime)
+        observed = observations_for(subject, FAULTS)
+        draft = with_known_rewrites(subject, FAULTS, observed, notes.append)
+        if not draft.changes:
+            return " ".join(notes) or "No rewrite applies."
+        case = replace(case, file=subject.variants.file_of(draft.model, "draft"))
+        found = sieve.runner.trial(case, setup, reuse=setup, log="none").judgement
+        return "" if found.verdict is Verdict.GOOD else " ".join([*notes, found.reason])
+
+
+def _uncured(names: Sequence[str]) -> dict[str, str]:
+    with open_sieve() as sieve:
+        reasons = {name: why_not_cured(sieve, regenerate(name).sample) for name in names}
+    return {name: why for name, why in reasons.items() if why}
+
+
+def print_score(outcomes: Mapping[str, Outcome]) -> None:
+    found = {name: foreseen(regenerate(name)) for name in outcomes}
+    certain = {name for name, matches in found.items() if any(m.certain for m in matches)}
+    bad = [name for name, outcome in outcomes.items() if outcome.is_failure]
+    good = [name for name, outcome in outcomes.items() if outcome.verdict == "good"]
+    with ProcessPoolExecutor(SHARDS) as pool:
+        parts = pool.map(_uncured, [bad[shard::SHARDS] for shard in range(SHARDS)])
+        uncured = {name: why for part in parts for name, why in part.items()}
+    for name in bad:
+        if not found[name]:
+            print(f"Not foreseen: {name}, {outcomes[name].verdict}.")
+        if name in uncured:
+            print(f"Not cured: {name}. {uncured[name]}")
+    for name in certain.intersection(good):
+        print(f"Good with a certain finding: {name}, {found[name][0].fault}.")
+    rows = {
+        "Failures that `scan` foresees": (bad, [name for name in bad if found[name]]),
+        "Failures with a certain finding": (bad, [*certain.intersection(bad)]),
+        "Good models with a certain finding": (good, [*certain.intersection(good)]),
+        "Good models with any finding": (good, [name for name in good if found[name]]),
+        "Failures that the catalogue's rewrites cure": (bad, [*{*bad} - {*uncured}]),
+    }
+    print("\n| Models | Count | Share |\n| --- | --- | --- |")
+    for words, (every, some) in rows.items():
+        print(f"| {words} | {len(some)} of {len(every)} | {len(some) / max(len(every), 1):.2%} |")

@@ -1,0 +1,30 @@
+from onnx import NodeProto
+
+from ..._model import graph
+from ..fault import KnownFault, Perhaps, Sample
+from ..rewrites.attention import BIAS, MASKS_AS_BIAS
+from ..rewrites.parts import input_at
+from ..scope import Scope
+
+
+def _matches(node: NodeProto, scope: Scope) -> object:
+    if not input_at(node, BIAS) or graph.attribute(node, "unidirectional"):
+        return False
+    bias, batch = scope.sizes(node.input[BIAS], 4), scope.sizes(node.input[0], 3)[0]
+    if bias[1] == 1 < graph.attribute(node, "num_heads"):
+        return True
+    return bias[0] == 1 and (batch > 1 if batch is not None else Perhaps("the batch is above 1"))
+
+
+FAULT = KnownFault(
+    id="attention-bias-broadcast",
+    sentence="An attention operator raises if its attention bias has to be broadcast.",
+    effect="error",
+    operators=("Attention", "MultiHeadAttention"),
+    matches=_matches,
+    rewrite=MASKS_AS_BIAS,
+    sample=Sample("""(float[2, 3, 8] x, float[8, 24] w, float[24] b, float[1, 2, 3, 3] bias)
+        => (float[2, 3, 8] y) {
+        y = com.microsoft.Attention <num_heads = 2> (x, w, b, , , bias) }"""),
+    second_opinion="the same attention, written with the operators of ONNX",
+)

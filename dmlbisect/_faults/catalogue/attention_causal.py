@@ -1,0 +1,29 @@
+from onnx import NodeProto
+
+from ..._model import graph
+from ..fault import KnownFault, Perhaps, Sample
+from ..rewrites.attention import MASK, MASKS_AS_BIAS
+from ..rewrites.parts import input_at
+from ..scope import Scope
+
+
+def _matches(node: NodeProto, scope: Scope) -> object:
+    if not graph.attribute(node, "unidirectional"):
+        return False
+    if input_at(node, MASK[node.op_type]):
+        return Perhaps("its mask lets a later token through")
+    length = scope.sizes(node.input[0], 3)[1]
+    return length > 1 if length is not None else Perhaps("there is more than one query")
+
+
+FAULT = KnownFault(
+    id="attention-unidirectional",
+    sentence="MultiHeadAttention ignores unidirectional=1, so each token sees the later ones.",
+    effect="wrong",
+    operators=("MultiHeadAttention",),
+    matches=_matches,
+    rewrite=MASKS_AS_BIAS,
+    sample=Sample("""(float[1, 4, 8] q, float[1, 4, 8] k, float[1, 4, 8] v) => (float[1, 4, 8] y) {
+        y = com.microsoft.MultiHeadAttention <num_heads = 2, unidirectional = 1> (q, k, v) }"""),
+    second_opinion="the same attention, written with the operators of ONNX",
+)

@@ -1,0 +1,33 @@
+from onnx import NodeProto
+
+from ..._model import graph
+from ..fault import KnownFault, Perhaps, Sample
+from ..rewrites.transposed import WITH_PADS, spreads_of
+from ..scope import Scope
+
+
+def _matches(node: NodeProto, scope: Scope) -> object:
+    """onnxruntime works the padding out as for a Conv, from the rest of the size by the stride."""
+    same = b"SAME" in graph.attribute(node, "auto_pad", b"")
+    if not same or graph.attribute(node, "output_shape"):
+        return False
+    spreads = spreads_of(node, scope)
+    for each in spreads:
+        rest = (each.size or 0) % each.stride or each.stride
+        if (each.size or each.stride == 1) and max(each.reach - rest, 0) != each.surplus:
+            return True
+    unknown = any(each.size is None and each.stride > 1 for each in spreads)
+    return unknown and Perhaps("a size is no multiple of its stride")
+
+
+FAULT = KnownFault(
+    id="conv-transpose-same-padding",
+    sentence="A ConvTranspose with auto_pad raises, or gives too small a result, if a size is no "
+    "multiple of its stride.",
+    effect="error",
+    operators=("ConvTranspose",),
+    matches=_matches,
+    rewrite=WITH_PADS,
+    sample=Sample("""(float[1, 2, 7, 7] x, float[2, 3, 3, 3] w) => (float[1, 3, 14, 14] y) {
+        y = ConvTranspose <auto_pad = "SAME_UPPER", strides = [2, 2]> (x, w) }"""),
+)

@@ -1,0 +1,43 @@
+import numpy as np
+from onnx import NodeProto, TensorProto, helper
+
+from ..._model import graph
+from ..._model.edit import Builder
+from ..fault import KnownFault, Sample
+from ..rewrites.parts import (
+    input_at,
+    whole,
+)
+from ..rule import Rewrite
+from ..scope import Scope, require
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    """DirectML has no TopK for fp64, so the CPU takes each axis in turn."""
+    x, axes = node.input[0], scope.constant(input_at(node, 1))
+    require(axes is not None or not input_at(node, 1))
+    if axes is None or not axes.size:
+        axes = np.arange(0 if graph.attribute(node, "noop_with_empty_axes") else scope.rank(x))
+    for axis in axes.tolist():
+        inputs, x = [x, whole(new, [1])], new.name()
+        largest = node.op_type == "ReduceMax"
+        new.add(helper.make_node("TopK", inputs, [x, new.name()], axis=axis, largest=largest))
+    if axes.size and not graph.attribute(node, "keepdims", 1):
+        x = scope.with_axes(new, "Squeeze", x, axes.tolist())
+    new.op("Identity", x, out=node.output[0])
+
+
+FAULT = KnownFault(
+    id="fp64-extreme",
+    sentence="From opset 20, ReduceMax and ReduceMin raise on fp64.",
+    effect="error",
+    operators=("ReduceMax", "ReduceMin"),
+    matches=lambda node, scope: scope.element_type(node.input[0]) == TensorProto.DOUBLE,
+    rewrite=Rewrite(
+        "wrote the reduction as TopK, which runs on the CPU", _build, "no axis is empty"
+    ),
+    sample=Sample(
+        """(double[2, 4] x) => (double[2, 1] y) <int64[1] axes = {1}> { y = ReduceMax(x, axes) }""",
+        opset=20,
+    ),
+)

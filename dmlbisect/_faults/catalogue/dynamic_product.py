@@ -1,0 +1,15 @@
+from ..fault import KnownFault, Sample
+from ..rewrites.products import with_integer_product
+from ..rule import Rewrite
+
+FAULT = KnownFault(
+    id="dynamic-quantise-matmul-rank",
+    sentence="DynamicQuantizeMatMul raises if its second input has more axes than its first.",
+    effect="error",
+    operators=("DynamicQuantizeMatMul",),
+    matches=lambda node, scope: 2 < scope.rank(node.input[1]) > scope.rank(node.input[0]),
+    rewrite=Rewrite("wrote the node out with MatMulInteger", with_integer_product),
+    sample=Sample("""(float[3, 4] x, uint8[2, 4, 5] w) => (float[2, 3, 5] y) <float s = {0.1}> {
+        y = com.microsoft.DynamicQuantizeMatMul(x, w, s) }"""),
+    second_opinion="the same product, written with the operators of ONNX",
+)

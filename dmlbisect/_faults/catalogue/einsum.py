@@ -1,0 +1,62 @@
+from onnx import NodeProto
+
+from ..._model import graph
+from ..._model.edit import Builder
+from ..fault import KnownFault, Sample
+from ..rewrites.parts import joined, reshaped, sizes_of, whole
+from ..rule import Rewrite
+from ..scope import Scope, require
+
+
+def _terms(node: NodeProto) -> tuple[str, str, str]:
+    """onnxruntime leaves an equation with an ellipsis, or with three operands, to the CPU."""
+    given, arrow, result = (
+        graph.attribute(node, "equation").decode().replace(" ", "").partition("->")
+    )
+    require(len(node.input) == 2 and "." not in given)
+    a, b = given.split(",")
+    return a, b, result if arrow else "".join(sorted(c for c in a + b if (a + b).count(c) == 1))
+
+
+def _matches(node: NodeProto, scope: Scope) -> bool:
+    a, b, result = _terms(node)
+    summed = {*a, *b} - {*result}
+    plain = len(summed) == 1 and len({*a, *b}) <= 5 and {*a} != {*b}
+    return bool(summed and result and not plain) and not all(map(scope.is_fixed, node.input))
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    a, b, result = _terms(node)
+    require(len({*a}) == len(a) and len({*b}) == len(b) and {*a} ^ {*b} <= {*result})
+    batch, summed = ([c for c in a if c in b and (c in result) == kept] for kept in (True, False))
+    rows, columns = [c for c in a if c not in b], [c for c in b if c not in a]
+
+    def sizes(slot: int, letters: list[str]) -> str:
+        return sizes_of(new, node.input[slot], [(a, b)[slot].index(c) for c in letters])
+
+    def matrices(slot: int, *groups: list[str]) -> str:
+        order = [(a, b)[slot].index(c) for group in groups for c in group]
+        counts = (new.op("ReduceProd", sizes(slot, g)) if g else whole(new, [1]) for g in groups)
+        moved = new.op("Transpose", node.input[slot], perm=order)
+        return reshaped(new, scope, moved, joined(new, *counts))
+
+    y = new.op("MatMul", matrices(0, batch, rows, summed), matrices(1, batch, summed, columns))
+    parts = [sizes(slot, group) for slot, group in enumerate((batch + rows, columns)) if group]
+    order = [(batch + rows + columns).index(c) for c in result]
+    require(order)
+    new.op(
+        "Transpose", reshaped(new, scope, y, joined(new, *parts)), out=node.output[0], perm=order
+    )
+
+
+FAULT = KnownFault(
+    id="einsum-free-shapes",
+    sentence="With free shapes, an Einsum crashes if it is a dot product of rows, sums over several "
+    "axes, or has six or more.",
+    effect="crash",
+    operators=("Einsum",),
+    matches=_matches,
+    rewrite=Rewrite("wrote the Einsum as a MatMul", _build, "no axis of it is broadcast"),
+    sample=Sample("""(float[N, 4] a, float[N, 4] b) => (float[N] y) {
+        y = Einsum <equation = "ij,ij->i"> (a, b) }"""),
+)

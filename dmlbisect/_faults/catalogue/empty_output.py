@@ -1,0 +1,51 @@
+import numpy as np
+from onnx import NodeProto, TensorProto, helper
+
+from ..._model.edit import Builder
+from ..fault import KnownFault, Perhaps, Sample
+from ..kernels import is_registered
+from ..rewrites.parts import (
+    sizes_of,
+)
+from ..rule import Rewrite
+from ..scope import Scope, require
+
+
+def _matches(node: NodeProto, scope: Scope) -> object:
+    own = [name for name in node.output if scope.is_output(name)]
+    if not (own and scope.is_main and is_registered(node, scope)):
+        return False
+    outputs = [value.name for value in scope.analysis.model.graph.output]
+    copied = [n for n in outputs if (maker := scope.maker(n)) and is_registered(maker, scope)]
+    if len(copied) < 2:
+        return False
+    if any(map(scope.is_empty, own)):
+        return not all(map(scope.is_empty, copied))
+    return any(map(scope.is_sized_by_data, own)) and Perhaps("that output is empty")
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    """Only the CPU has Compress, so its result is not among those that are copied together."""
+    require(scope.opset >= 9)
+    risky = [n for n in node.output if scope.is_empty(n) or scope.is_sized_by_data(n)]
+    names = {name: new.name() for name in risky if scope.is_output(name)}
+    node.output[:] = [names.get(name, name) for name in node.output]
+    new.add(node)
+    true = helper.make_tensor("true", TensorProto.BOOL, [1], [True])
+    for result, source in names.items():
+        rows = new.op("ConstantOfShape", sizes_of(new, source, [0]), value=true)
+        new.op("Compress", source, rows, out=result, axis=0)
+
+
+FAULT = KnownFault(
+    id="empty-output",
+    sentence="If one output of a model is empty, the others are left unwritten.",
+    effect="wrong",
+    operators=(),
+    matches=_matches,
+    rewrite=Rewrite("passed the output through a Compress, which runs on the CPU", _build),
+    sample=Sample(
+        "(float[N, 4] a, float[3] b) => (float[N, 4] y, float[3] z) { y = Tanh(a)  z = Tanh(b) }",
+        values={"a": np.zeros((0, 4))},
+    ),
+)

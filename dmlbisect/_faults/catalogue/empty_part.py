@@ -1,0 +1,49 @@
+import numpy as np
+from onnx import NodeProto
+
+from ..._model import graph
+from ..._model.edit import Builder
+from ..fault import KnownFault, Sample
+from ..rewrites.parts import (
+    input_at,
+    sliced,
+    whole,
+)
+from ..rule import Rewrite
+from ..scope import Scope, require
+
+
+def _watches(node: NodeProto, scope: Scope) -> list[str]:
+    return scope.from_data(input_at(node, 1))
+
+
+def _matches(node: NodeProto, scope: Scope) -> bool:
+    given = scope.values_met(input_at(node, 1)) or [graph.attribute(node, "split", [])]
+    return any(0 in sizes and any(sizes) for sizes in given) and not scope.is_empty(node.input[0])
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    x, axis, sizes = node.input[0], [graph.attribute(node, "axis", 0)], input_at(node, 1)
+    if (known := scope.constant(sizes) if sizes else graph.attribute(node, "split")) is not None:
+        for result, size, end in zip(node.output, known, np.cumsum(known), strict=True):
+            sliced(new, scope, x, ([end - size], [end]), axis, result)
+        return
+    require(sizes)
+    end = whole(new, [0])
+    for number, result in enumerate(node.output):
+        start, end = end, new.op("Add", end, new.op("Gather", sizes, whole(new, [number])))
+        new.op("Slice", x, start, end, whole(new, axis), out=result)
+
+
+FAULT = KnownFault(
+    id="split-empty-part",
+    sentence="A Split with an empty part leaves its other parts unwritten, or raises.",
+    effect="wrong",
+    operators=("Split",),
+    matches=_matches,
+    watches=_watches,
+    only_if="one of the sizes is 0",
+    rewrite=Rewrite("wrote the Split as Slice nodes", _build),
+    sample=Sample("""(float[4, N] x) => (float[4, N] y) <int64[2] sizes = {4, 0}> {
+        a, b = Split(x, sizes)  y = Tanh(a) }"""),
+)

@@ -1,0 +1,53 @@
+import numpy as np
+from onnx import NodeProto, TensorProto
+
+from ..._model import graph
+from ..._model.edit import Builder
+from ..fault import KnownFault, Perhaps, Sample
+from ..rewrites.parts import (
+    input_at,
+    typed,
+)
+from ..rewrites.ranks import (
+    PRODUCTS,
+)
+from ..rule import Rewrite
+from ..scope import Scope
+
+
+def _matches(node: NodeProto, scope: Scope) -> object:
+    a = node.input[0]
+    if not (scope.is_empty(a) or scope.is_sized_by_data(a)) or scope.is_rewritten(node):
+        return False
+    inner = scope.sizes(a)[0 if node.op_type == "Gemm" and graph.attribute(node, "transA") else -1]
+    if inner is None:
+        return Perhaps("the axis that it sums over is empty")
+    if inner or scope.is_empty(node.output[0]):
+        return False
+    return bool(node.input[2:]) or Perhaps("its memory was used before")
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    """A sum of no terms is 0."""
+    nothing = typed(new, scope, 0, node.output[0])
+    if node.op_type == "QLinearMatMul":
+        nothing = node.input[7]
+    elif bias := input_at(node, {"Gemm": 2, "MatMulIntegerToFloat": 6}.get(node.op_type, 9)):
+        nothing = new.op("Mul", bias, typed(new, scope, graph.attribute(node, "beta", 1), bias))
+    filled = new.op("Cast", new.op("Size", node.input[0]), to=TensorProto.BOOL)
+    result = new.redirect(node)
+    new.op("Where", filled, node.output[0], nothing, out=result)
+
+
+FAULT = KnownFault(
+    id="empty-product",
+    sentence="A matrix product over an empty axis leaves its result unwritten.",
+    effect="wrong",
+    operators=("Gemm", *PRODUCTS),
+    matches=_matches,
+    rewrite=Rewrite("gave the sum of no terms for an empty input", _build),
+    sample=Sample(
+        "(float[2, 0] x, float[0, 3] w, float[3] b) => (float[2, 3] y) { y = Gemm(x, w, b) }",
+        values={"x": np.zeros((2, 0)), "w": np.zeros((0, 3))},
+    ),
+)

@@ -1,0 +1,39 @@
+import numpy as np
+from onnx import NodeProto
+
+from ..._model.edit import Builder
+from ..fault import KnownFault, Sample
+from ..rewrites.parts import (
+    typed,
+)
+from ..rule import Rewrite
+from ..scope import Scope, require
+
+
+def _matches(node: NodeProto, scope: Scope) -> bool:
+    return len(node.input) > 2 and any(map(scope.is_empty, node.input))
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    require(node.input[2:])
+    op = {"Mean": "Add", "Sum": "Add"}.get(node.op_type, node.op_type)
+    y = node.input[0]
+    for name in node.input[1:]:
+        y = new.op(op, y, name)
+    if node.op_type == "Mean":
+        y = new.op("Div", y, typed(new, scope, len(node.input), node.input[0]))
+    new.op("Identity", y, out=node.output[0])
+
+
+FAULT = KnownFault(
+    id="empty-variadic",
+    sentence="Max, Mean, Min and Sum of three or more inputs raise if one is empty.",
+    effect="error",
+    operators=("Max", "Mean", "Min", "Sum"),
+    matches=_matches,
+    rewrite=Rewrite("took the inputs two at a time", _build),
+    sample=Sample(
+        "(float[0, 4] a, float[4] b, float[1] c) => (float[0, 4] y) { y = Min(a, b, c) }",
+        values={"a": np.zeros((0, 4))},
+    ),
+)

@@ -1,0 +1,43 @@
+import numpy as np
+from onnx import NodeProto
+
+from ..._model import graph
+from ..._model.edit import Builder, drop_attribute
+from ..fault import KnownFault, Sample
+from ..rewrites.parts import (
+    END,
+    sliced,
+    whole,
+)
+from ..rule import Rewrite
+from ..scope import Scope, require
+
+
+def _pads(node: NodeProto) -> tuple[list[int], list[int]]:
+    pads = graph.attribute(node, "pads", [])
+    return pads[: len(pads) // 2], pads[len(pads) // 2 :]
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    before, after = _pads(node)
+    require(before)
+    node.input[1] = new.op("Add", node.input[1], whole(new, np.add(before, after)))
+    drop_attribute(node, "pads")
+    result, bounds = new.redirect(node), (before, [-each or END for each in after])
+    sliced(new, scope, node.output[0], bounds, range(2, 2 + len(before)), result)
+
+
+FAULT = KnownFault(
+    id="col2im-uneven-pads",
+    sentence="Col2Im raises if its pads at the start differ from those at the end.",
+    effect="error",
+    operators=("Col2Im",),
+    matches=lambda node, scope: _pads(node)[0] != _pads(node)[1],
+    rewrite=Rewrite("folded into the padded image, and cropped that", _build),
+    sample=Sample(
+        """(float[1, 4, 16] x) => (float[1, 1, 4, 4] y)
+        <int64[2] image = {4, 4}, int64[2] block = {2, 2}> {
+        y = Col2Im <pads = [0, 0, 1, 1]> (x, image, block) }""",
+        opset=18,
+    ),
+)

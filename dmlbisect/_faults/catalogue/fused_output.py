@@ -1,0 +1,27 @@
+from onnx import NodeProto
+
+from ..fault import KnownFault, Sample
+from ..kernels import has_kernel
+from ..neighbours import ACTIVATIONS, fused_into, source_of
+from ..rewrites import barriers
+from ..scope import Scope
+
+
+def _matches(node: NodeProto, scope: Scope) -> bool:
+    if not scope.is_output(source_of(node.input[0], scope)):
+        return False
+    return bool((maker := fused_into(node, scope)) and has_kernel(maker, scope))
+
+
+FAULT = KnownFault(
+    id="output-before-activation",
+    sentence="A model raises if an output from a Conv, a product, a sum or a normalisation also "
+    "goes into an activation.",
+    effect="error",
+    operators=ACTIVATIONS,
+    matches=_matches,
+    rewrite=barriers.before(0),
+    sample=Sample("""(float[2, 4] x, float[4, 3] w) => (float[2, 3] logits, float[2, 3] y) {
+        logits = MatMul(x, w)  y = Sigmoid(logits) }"""),
+    error="Failed to find node output or a constant initializer producing output",
+)

@@ -1,0 +1,17 @@
+from ..._model.types import FLOATS
+from ..fault import KnownFault, Sample
+from ..rewrites.widening import INTEGERS_IN_FP64
+
+FAULT = KnownFault(
+    id="integer-reduction",
+    sentence="From opset 18, ReduceMean, ReduceL2, ReduceLogSum and ReduceLogSumExp raise on "
+    "integers.",
+    effect="error",
+    operators=("ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMean"),
+    matches=lambda node, scope: scope.element_type(node.input[0]) not in (0, *FLOATS),
+    rewrite=INTEGERS_IN_FP64,
+    sample=Sample(
+        """(int64[2, 4] x) => (int64[2, 1] y) <int64[1] axes = {1}> { y = ReduceMean(x, axes) }""",
+        opset=18,
+    ),
+)

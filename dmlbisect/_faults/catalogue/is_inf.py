@@ -1,0 +1,32 @@
+import numpy as np
+from onnx import NodeProto
+
+from ..._model import graph
+from ..._model.edit import Builder
+from ..fault import KnownFault, Perhaps, Sample
+from ..rule import Rewrite
+from ..scope import Scope
+
+
+def _matches(node: NodeProto, scope: Scope) -> object:
+    signs = (graph.attribute(node, f"detect_{sign}", 1) for sign in ("negative", "positive"))
+    return not any(signs) and Perhaps("its input holds an Inf")
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    new.op("Less", node.input[0], node.input[0], out=node.output[0])
+
+
+FAULT = KnownFault(
+    id="isinf-of-no-sign",
+    sentence="An IsInf that is to detect neither sign detects both.",
+    effect="wrong",
+    operators=("IsInf",),
+    matches=_matches,
+    rewrite=Rewrite("replaced the node with a comparison that is never true", _build),
+    sample=Sample(
+        """(float[3] x) => (bool[3] y) {
+        y = IsInf <detect_negative = 0, detect_positive = 0> (x) }""",
+        values={"x": [1, np.inf, -np.inf]},
+    ),
+)

@@ -1,0 +1,36 @@
+import numpy as np
+from onnx import NodeProto, TensorProto
+
+from ..._model import graph
+from ..._model.edit import Builder
+from ..fault import KnownFault, Perhaps, Sample
+from ..rewrites.parts import (
+    whole,
+)
+from ..rule import Rewrite
+from ..scope import Scope, require
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    """The CPU gives 0 for a vector of zeros."""
+    x, axes = node.input[0], [graph.attribute(node, "axis", -1) % scope.rank(node.input[0])]
+    op = "ReduceL1" if graph.attribute(node, "p", 2) == 1 else "ReduceL2"
+    wide = new.op("Cast", x, to=TensorProto.FLOAT)
+    norm = new.op(op, wide, axes=axes) if scope.opset < 18 else new.op(op, wide, whole(new, axes))
+    y = new.op("Div", wide, new.op("Max", norm, new.constant(np.finfo("f").tiny)))
+    require(kind := scope.element_type(x))
+    new.op("Cast", y, out=node.output[0], to=kind)
+
+
+FAULT = KnownFault(
+    id="lp-normalization-epsilon",
+    sentence="LpNormalization adds an epsilon of its own, so a short vector comes out too short.",
+    effect="wrong",
+    operators=("LpNormalization",),
+    matches=lambda node, scope: Perhaps("a vector's length is below about 0.1"),
+    rewrite=Rewrite("wrote the node as a division by the norm", _build),
+    sample=Sample(
+        "(float[2, 2] x) => (float[2, 2] y) { y = LpNormalization(x) }",
+        values={"x": [[0.001, 0.002], [3, 4]]},
+    ),
+)

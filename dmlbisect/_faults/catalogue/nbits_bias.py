@@ -1,0 +1,36 @@
+from onnx import NodeProto
+
+from ..._model import graph
+from ..._model.edit import Builder
+from ..fault import KnownFault, Sample
+from ..rewrites.parts import input_at, set_input
+from ..rule import Rewrite
+from ..scope import Scope, require
+
+
+def _matches(node: NodeProto, scope: Scope) -> bool:
+    """onnxruntime leaves the node to the CPU if its last block is not whole."""
+    in_blocks = graph.attribute(node, "K") % graph.attribute(node, "block_size") == 0
+    return bool(input_at(node, 5) and in_blocks)
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    bias = input_at(node, 5)
+    require(bias)
+    set_input(node, 5, "")
+    result = new.redirect(node)
+    new.op("Sub", node.output[0], new.op("Neg", bias), out=result)  # An Add would be fused again.
+
+
+FAULT = KnownFault(
+    id="matmul-nbits-bias",
+    sentence="MatMulNBits raises if it has a bias.",
+    effect="error",
+    operators=("MatMulNBits",),
+    matches=_matches,
+    rewrite=Rewrite("added the bias in a node of its own", _build),
+    sample=Sample("""(float[3, 32] x, uint8[2, 1, 16] w, float[2] s, float[2] b) => (float[3, 2] y) {
+        y = com.microsoft.MatMulNBits <K = 32, N = 2, bits = 4, block_size = 32>
+            (x, w, s, , , b) }"""),
+    second_opinion="the same product, written with the operators of ONNX",
+)

@@ -1,0 +1,42 @@
+from onnx import NodeProto
+
+from ..._model import graph
+from ..._model.edit import Builder, set_attribute
+from ..fault import KnownFault, Sample
+from ..rewrites.parts import input_at, sliced, whole
+from ..rule import Rewrite
+from ..scope import Scope, require
+
+
+def _blocks(node: NodeProto) -> int:
+    """onnxruntime leaves the node to the CPU if its last block is not whole."""
+    blocks, rest = divmod(graph.attribute(node, "K"), graph.attribute(node, "block_size"))
+    require(graph.attribute(node, "bits") == 8 and input_at(node, 3) and not rest)
+    return int(blocks)
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    """The new block repeats the first, and meets zeros. onnxruntime folds the new weights."""
+    require(not input_at(node, 4))
+    blocks, size, x = _blocks(node), graph.attribute(node, "block_size"), node.input[0]
+    for slot in (1, 2, 3):
+        shape = [graph.attribute(node, "N"), blocks, *[size] * (slot == 1)]
+        rows = new.op("Reshape", node.input[slot], whole(new, shape))
+        node.input[slot] = new.op("Gather", rows, whole(new, [*range(blocks), 0]), axis=1)
+    some = sliced(new, scope, x, ([0], [size]), [axis := scope.rank(x) - 1])
+    node.input[0] = new.op("Concat", x, new.op("Sub", some, some), axis=axis)
+    set_attribute(node, "K", (blocks + 1) * size)
+    new.add(node)
+
+
+FAULT = KnownFault(
+    id="matmul-nbits-odd-blocks",
+    sentence="An 8-bit MatMulNBits with zero points is wrong if it has an odd number of blocks.",
+    effect="wrong",
+    operators=("MatMulNBits",),
+    matches=lambda node, scope: _blocks(node) % 2 and graph.attribute(node, "N") > 1,
+    rewrite=Rewrite("added a block that has no effect", _build, "its input holds no NaN or Inf"),
+    sample=Sample("""(float[3, 32] x, uint8[4, 1, 32] w, float[4] s, uint8[4] z) => (float[3, 4] y) {
+        y = com.microsoft.MatMulNBits <K = 32, N = 4, bits = 8, block_size = 32> (x, w, s, z) }"""),
+    second_opinion="the same product, written with the operators of ONNX",
+)

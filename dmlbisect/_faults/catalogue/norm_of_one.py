@@ -1,0 +1,55 @@
+from onnx import NodeProto
+
+from ..._model import graph
+from ..._model.edit import Builder
+from ..fault import KnownFault, Perhaps, Sample
+from ..neighbours import maker_of, readers_of
+from ..rewrites import barriers
+from ..rule import Rewrite
+from ..scope import Scope, require
+
+
+def _is_over_one(node: NodeProto, scope: Scope) -> bool:
+    x = node.input[0]
+    if node.op_type == "Sub":  # onnxruntime fuses a normalisation that is written out.
+        mean = maker_of(node.input[1], scope, "ReduceMean")
+        if not (mean and mean.input[0] == x):
+            return False
+        squared = any(each.op_type == "Pow" for each in readers_of(node.output[0], scope))
+        sizes = scope.sizes(x, 0)
+        return squared and sizes[-1:] == (1,) and sizes == scope.sizes(mean.output[0], 0)
+    if node.op_type == "InstanceNormalization":
+        return {*scope.sizes(x, 0)[2:]} == {1}
+    if {*scope.sizes(node.input[1], 1)} - {1} or any(node.output[1:]):
+        return False
+    return {*scope.sizes(x)[graph.attribute(node, "axis", -1) :]} <= {1, None}
+
+
+def _matches(node: NodeProto, scope: Scope) -> object:
+    signed = _is_over_one(node, scope) and not maker_of(node.input[0], scope, "Abs")
+    return signed and Perhaps("an element is negative")
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    """One number less its own mean is 0, whatever its sign."""
+    if node.op_type == "Sub":
+        barriers.before(1).build(node, scope, new)
+        return
+    require(_is_over_one(node, scope))
+    node.input[0] = new.op("Abs", node.input[0])
+    new.add(node)
+
+
+FAULT = KnownFault(
+    id="norm-of-one-element",
+    sentence="A normalisation over a single element gives NaN where that element is negative.",
+    effect="wrong",
+    operators=("InstanceNormalization", "LayerNormalization", "Sub"),
+    matches=_matches,
+    rewrite=Rewrite("dropped the sign of the input, or kept the nodes from being fused", _build),
+    sample=Sample(
+        "(float[4, 1] x, float[1] w) => (float[4, 1] y) { y = LayerNormalization(x, w) }",
+        opset=17,
+        values={"x": [[1], [-1], [2], [-2]]},
+    ),
+)

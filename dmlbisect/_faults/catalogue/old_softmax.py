@@ -1,0 +1,38 @@
+from onnx import NodeProto
+
+from ..._model import graph
+from ..fault import KnownFault, Sample
+from ..neighbours import is_fused_product, is_scaling, maker_of, readers_of
+from ..rewrites import barriers
+from ..scope import Scope
+
+
+def _is_a_fused_product(name: str, scope: Scope) -> bool:
+    scaling = maker_of(name, scope, "Div", "Mul")
+    names = scaling.input if scaling and is_scaling(scaling, scope) else [name]
+    products = (maker_of(each, scope, "FusedMatMul", "MatMul") for each in names)
+    return any(is_fused_product(product, scope) for product in products if product)
+
+
+def _matches(node: NodeProto, scope: Scope) -> bool:
+    x, axis = node.input[0], graph.attribute(node, "axis", 1)
+    if scope.opset >= 13 or axis == -1 or not _is_a_fused_product(x, scope):
+        return False
+    later = scope.shape(x)[axis + 1 :]
+    return any(size != 1 for size in later) and len(readers_of(x, scope)) == 1
+
+
+FAULT = KnownFault(
+    id="fused-softmax-old-axis",
+    sentence="Before opset 13, a Softmax after a scaled MatMul covers one axis, and not all from "
+    "that one on.",
+    effect="wrong",
+    operators=("Softmax",),
+    matches=_matches,
+    rewrite=barriers.before(0),
+    sample=Sample(
+        """(float[2, 3, 4] a, float[2, 4, 5] b) => (float[2, 3, 5] y) <float k = {0.4}> {
+        p = MatMul(a, b)  m = Mul(p, k)  y = Softmax <axis = 1> (m) }""",
+        opset=11,
+    ),
+)

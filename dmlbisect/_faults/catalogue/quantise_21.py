@@ -1,0 +1,51 @@
+import numpy as np
+from onnx import NodeProto
+
+from ..._model import graph
+from ..._model.edit import Builder, drop_attribute
+from ..fault import KnownFault, Sample
+from ..rewrites.parts import (
+    reshaped,
+)
+from ..rule import Rewrite
+from ..scope import Scope, require
+
+
+def _matches(node: NodeProto, scope: Scope) -> bool:
+    if scope.opset < 21 or not graph.is_standard(node):
+        return False
+    rank, scales = scope.rank(node.input[0]), scope.shape(node.input[1])
+    by_axis = len(scales) == 1 and scales != (1,) and not graph.attribute(node, "block_size")
+    return rank > 4 or (by_axis and graph.attribute(node, "axis", 1) % rank != rank - 1)
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    """Move the axis of the scales to the end, and fold all others into one."""
+    x, rank = node.input[0], scope.rank(node.input[0])
+    require(not graph.attribute(node, "block_size"))
+    by_axis = rank > 1 and scope.shape(node.input[1]) not in ((), (1,))
+    axis = graph.attribute(node, "axis", 1) % rank if by_axis else rank - 1
+    order = [*(n for n in range(rank) if n != axis), axis]
+    moved = new.op("Transpose", x, perm=order) if axis < rank - 1 else x
+    node.input[0] = new.op("Flatten", moved, axis=max(rank - 1, 0))
+    drop_attribute(node, "axis")
+    result = new.redirect(node)
+    y = reshaped(new, scope, node.output[0], new.op("Shape", moved))
+    y = new.op("Transpose", y, perm=np.argsort(order).tolist()) if axis < rank - 1 else y
+    new.op("Identity", y, out=result)
+
+
+FAULT = KnownFault(
+    id="quantise-in-opset-21",
+    sentence="In opset 21, QuantizeLinear and DequantizeLinear raise on five axes, and with scales "
+    "along an axis that is not the last.",
+    effect="error",
+    operators=("DequantizeLinear", "QuantizeLinear"),
+    matches=_matches,
+    rewrite=Rewrite("computed the node on a matrix, with the scales along its last axis", _build),
+    sample=Sample(
+        """(int8[3, 4] x) => (float[3, 4] y) <float[3] scale = {0.1, 0.2, 0.3}> {
+        y = DequantizeLinear <axis = 0> (x, scale) }""",
+        opset=21,
+    ),
+)

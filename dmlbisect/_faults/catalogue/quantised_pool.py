@@ -1,0 +1,24 @@
+from ..._model import graph
+from ..fault import KnownFault, Sample
+from ..neighbours import is_quantised_around
+from ..rewrites import barriers
+
+FAULT = KnownFault(
+    id="quantised-pool-dilations",
+    sentence="An AveragePool between DequantizeLinear and QuantizeLinear raises if it has "
+    "dilations, even of 1.",
+    effect="error",
+    operators=("AveragePool",),
+    matches=lambda node, scope: (
+        graph.attribute(node, "dilations") and is_quantised_around(node, scope)
+    ),
+    rewrite=barriers.before(0),
+    sample=Sample(
+        """(uint8[1, 2, 6, 6] x) => (uint8[1, 2, 4, 4] y) <float s = {0.1}, uint8 z = {3}> {
+        d = DequantizeLinear(x, s, z)
+        p = AveragePool <kernel_shape = [2, 2], dilations = [2, 2]> (d)
+        y = QuantizeLinear(p, s, z) }""",
+        opset=19,
+    ),
+    error="Unrecognized attribute: dilations for operator QLinearAveragePool",
+)

@@ -1,0 +1,22 @@
+from onnx import NodeProto
+
+from ..._model import graph
+from ..fault import KnownFault, Perhaps, Sample
+from ..scope import Scope
+
+
+def _matches(node: NodeProto, scope: Scope) -> object:
+    return graph.attribute(node, "clip") and Perhaps("a gate reaches the threshold")
+
+
+FAULT = KnownFault(
+    id="recurrent-clip",
+    sentence="A GRU or an RNN ignores clip.",
+    effect="wrong",
+    operators=("GRU", "RNN"),
+    matches=_matches,
+    rewrite=None,
+    sample=Sample("""(float[3, 2, 4] x, float[1, 3, 4] w, float[1, 3, 3] r) => (float[3, 1, 2, 3] y) {
+        y = RNN <hidden_size = 3, clip = 0.5> (x, w, r) }"""),
+    second_opinion="the specification, which bounds the input of each activation",
+)

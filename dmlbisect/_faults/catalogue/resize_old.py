@@ -1,0 +1,50 @@
+import numpy as np
+from onnx import NodeProto
+
+from ..._model import graph
+from ..fault import KnownFault, Sample
+from ..rewrites.resampling import (
+    WRITTEN_OUT,
+    inputs_of,
+    is_of_the_old_kind,
+)
+from ..scope import Scope
+
+
+_PIXELS = 16  # This many pixels of the result are worked out both ways.
+
+
+def _watches(node: NodeProto, scope: Scope) -> list[str]:
+    known = scope.constant(scales := inputs_of(node)[2]) is not None
+    return [scales] if scales and is_of_the_old_kind(node) and not known else []
+
+
+def _matches(node: NodeProto, scope: Scope) -> bool:
+    if not is_of_the_old_kind(node):
+        return False
+    given = scope.values_met(inputs_of(node)[2]) or [graph.attribute(node, "scales", [])]
+    scales = np.concatenate(given)[:, None]
+    if graph.attribute(node, "mode", b"nearest") != b"nearest":
+        return bool((scales != 1).any())
+    places = np.arange(_PIXELS) / scales
+    right = np.where(scales < 1, np.ceil(places), np.floor(places))
+    return bool((right != np.ceil(places + 0.5 / scales - 1)).any())
+
+
+FAULT = KnownFault(
+    id="resize-before-opset-11",
+    sentence="Before opset 11, a Resize or an Upsample is shifted by up to half a pixel, unless it "
+    "is nearest and by a whole factor.",
+    effect="wrong",
+    operators=("Resize", "Upsample"),
+    matches=_matches,
+    watches=_watches,
+    only_if="a scale is not whole",
+    rewrite=WRITTEN_OUT,
+    sample=Sample(
+        """(float[1, 2, 4, 4] x) => (float[1, 2, 8, 8] y) <float[4] scales = {1, 1, 2, 2}> {
+        y = Resize <mode = "linear"> (x, scales) }""",
+        opset=10,
+    ),
+    second_opinion="the same Resize in opset 11, with asymmetric coordinates",
+)

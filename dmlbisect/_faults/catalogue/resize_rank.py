@@ -1,0 +1,42 @@
+from onnx import NodeProto
+
+from ..._model import graph
+from ..._model.edit import Builder
+from ..fault import KnownFault, Perhaps, Sample
+from ..rewrites.parts import joined, reshaped, sizes_of, whole
+from ..rewrites.resampling import inputs_of, runs_on_directml
+from ..rule import Rewrite
+from ..scope import Scope
+
+
+def _matches(node: NodeProto, scope: Scope) -> object:
+    if not runs_on_directml(node) or scope.is_rewritten(node) or scope.rank(node.input[0]) != 5:
+        return False
+    old, new = scope.sizes(node.input[0]), scope.sizes(node.output[0], 5)
+    if 1 in old[:2] or (1, 1) in zip(old, new, strict=True):
+        return False
+    return None not in old[:2] or Perhaps("neither the batch nor the channels are 1")
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    x, _, _, sizes = inputs_of(node)
+    outer = sizes_of(new, x, [0, 1])
+    folded = joined(new, whole(new, [1]), new.op("ReduceProd", outer))
+    node.input[0] = reshaped(new, scope, x, joined(new, folded, sizes_of(new, x, [2, 3, 4])))
+    if sizes and len(graph.attribute(node, "axes", range(5))) == 5:
+        node.input[3] = joined(new, folded, new.op("Gather", sizes, whole(new, [2, 3, 4])))
+    result = new.redirect(node)
+    shape = joined(new, outer, sizes_of(new, node.output[0], [2, 3, 4]))
+    reshaped(new, scope, node.output[0], shape, result)
+
+
+FAULT = KnownFault(
+    id="resize-rank-5",
+    sentence="A Resize of five axes raises, unless one of them has size 1.",
+    effect="error",
+    operators=("Resize", "Upsample"),
+    matches=_matches,
+    rewrite=Rewrite("folded the batch into the channels", _build, "neither of those is resized"),
+    sample=Sample("""(float[2, 3, 2, 2, 2] x) => (float[2, 3, 4, 4, 4] y)
+        <float[5] scales = {1, 1, 2, 2, 2}> { y = Resize(x, , scales) }"""),
+)

@@ -1,0 +1,66 @@
+import numpy as np
+from onnx import NodeProto
+
+from ..._model import graph
+from ..fault import KnownFault, Perhaps, Sample
+from ..rewrites.resampling import (
+    WRITTEN_OUT,
+    coordinate_mode,
+    inputs_of,
+    is_of_the_old_kind,
+)
+from ..scope import Scope
+
+_ROUNDINGS = {
+    b"floor": np.floor,
+    b"ceil": np.ceil,
+    b"round_prefer_floor": lambda place: np.ceil(place - 0.5),
+    b"round_prefer_ceil": lambda place: np.floor(place + 0.5),
+}
+_OFFSETS = {b"align_corners": 0, b"asymmetric": 0, b"half_pixel": 0.5, b"pytorch_half_pixel": 0.5}
+_LONGEST = 1 << 16
+
+
+def _tips(node: NodeProto, old: int, new: int, factor: float | None) -> bool:
+    """DirectML multiplies by the inverse of the scale in fp32, where the CPU divides by the scale."""
+    corners, offset = coordinate_mode(node) == b"align_corners", _OFFSETS[coordinate_mode(node)]
+    if old == new or min(old, new) < 2 or new > _LONGEST:
+        return False
+    at, span, steps = np.arange(new, dtype="f") + offset, old - corners, new - corners
+    scale = np.float32(factor if factor and not corners else steps / span)
+    right = at * span / steps if corners else at / scale
+    rounded = _ROUNDINGS[graph.attribute(node, "nearest_mode", b"round_prefer_floor")]
+    places = (rounded(each - offset).clip(0, old - 1) for each in (right, at * (1 / scale)))
+    return not np.array_equal(*places)
+
+
+def _matches(node: NodeProto, scope: Scope) -> object:
+    nearest = graph.attribute(node, "mode", b"nearest") == b"nearest"
+    if not nearest or is_of_the_old_kind(node) or coordinate_mode(node) not in _OFFSETS:
+        return False
+    x, _, scales, sizes = inputs_of(node)
+    factors = None if sizes else scope.constant(scales)
+    corners = coordinate_mode(node) == b"align_corners"
+    if factors is not None and not corners and not (factors % 1).any():
+        return False
+    old = scope.sizes(x)
+    new = scope.sizes(node.output[0], len(old))
+    for n, axis in enumerate(graph.attribute(node, "axes", range(len(old)))):
+        before, after = old[axis], new[axis]
+        if before and after and _tips(node, before, after, None if factors is None else factors[n]):
+            return True
+    unknown = None in (*old[2:], *new[2:])
+    return corners and unknown and Perhaps("the sizes put a place right between two pixels")
+
+
+FAULT = KnownFault(
+    id="resize-nearest-ties",
+    sentence="A nearest Resize takes the other pixel for some places that lie right between two.",
+    effect="wrong",
+    operators=("Resize",),
+    matches=_matches,
+    rewrite=WRITTEN_OUT,
+    sample=Sample("""(float[1, 2, 8, 8] x) => (float[1, 2, 3, 3] y) <int64[4] size = {1, 2, 3, 3}> {
+        y = Resize <coordinate_transformation_mode = "align_corners", nearest_mode = "floor">
+            (x, , , size) }"""),
+)

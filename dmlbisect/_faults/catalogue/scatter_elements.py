@@ -1,0 +1,18 @@
+from ..fault import KnownFault, Sample
+from ..rewrites.elements import CROPPED, is_smaller, undecided
+
+FAULT = KnownFault(
+    id="scatter-elements-smaller",
+    sentence="ScatterElements raises if its indices are smaller than its data along another axis.",
+    effect="error",
+    operators=("Scatter", "ScatterElements"),
+    matches=is_smaller,
+    watches=undecided,
+    only_if="the sizes differ",
+    rewrite=CROPPED,
+    sample=Sample(
+        """(float[3, 4] x, int64[2, 2] i, float[2, 2] u) => (float[3, 4] y) {
+        y = ScatterElements <axis = 1> (x, i, u) }""",
+        values={"i": [[3, 0], [1, 2]]},
+    ),
+)

@@ -1,0 +1,28 @@
+from onnx import NodeProto
+
+from ..._model.edit import Builder
+from ..fault import KnownFault, Sample
+from ..rewrites.parts import input_at, set_input
+from ..rule import Rewrite
+from ..scope import Scope, require
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    require(bias := input_at(node, 3))
+    node.input[0] = new.op("Add", node.input[0], bias)
+    set_input(node, 3, "")
+    new.add(node)
+
+
+FAULT = KnownFault(
+    id="skip-rms-norm-bias",
+    sentence="SkipSimplifiedLayerNormalization adds its bias after it normalises, and not before.",
+    effect="wrong",
+    operators=("SkipSimplifiedLayerNormalization",),
+    matches=lambda node, scope: input_at(node, 3),
+    rewrite=Rewrite("added the bias in a node of its own", _build),
+    sample=Sample("""(float[1, 3, 8] x, float[1, 3, 8] skip, float[8] w, float[8] b)
+        => (float[1, 3, 8] y) {
+        y = com.microsoft.SkipSimplifiedLayerNormalization(x, skip, w, b) }"""),
+    second_opinion="the same normalisation, written with the operators of ONNX",
+)

@@ -1,0 +1,41 @@
+from onnx import NodeProto
+
+from ..._model.edit import Builder
+from ..fault import KnownFault, Perhaps, Sample
+from ..neighbours import maker_of
+from ..rule import Rewrite
+from ..scope import Scope
+
+
+def _watches(node: NodeProto, scope: Scope) -> list[str]:
+    """Return the two inputs if the model lets their batches differ."""
+    batches = {scope.shape(name)[0] for name in node.input[:2] if scope.is_typed(name)}
+    free = len(batches) > 1 and batches <= scope.analysis.input_sizes
+    return [*node.input[:2]] if free and not maker_of(node.input[1], scope, "Expand") else []
+
+
+def _matches(node: NodeProto, scope: Scope) -> object:
+    x, skip = (scope.sizes(name, 3) for name in node.input[:2])
+    if len(x) != 3 or (len(skip) == 3 and skip[0] != 1) or maker_of(node.input[1], scope, "Expand"):
+        return False
+    return x[0] > 1 if x[0] is not None else Perhaps("the batch is above 1")
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    node.input[1] = new.op("Expand", node.input[1], new.op("Shape", node.input[0]))
+    new.add(node)
+
+
+FAULT = KnownFault(
+    id="skip-norm-broadcast",
+    sentence="SkipLayerNormalization is wrong if one skip input serves a whole batch.",
+    effect="wrong",
+    operators=("SkipLayerNormalization", "SkipSimplifiedLayerNormalization"),
+    matches=_matches,
+    watches=_watches,
+    only_if="the batches differ",
+    rewrite=Rewrite("expanded the skip input to the batch", _build),
+    sample=Sample("""(float[2, 3, 8] x, float[1, 3, 8] skip, float[8] w) => (float[2, 3, 8] y) {
+        y = com.microsoft.SkipLayerNormalization(x, skip, w) }"""),
+    second_opinion="the same normalisation, written with the operators of ONNX",
+)

@@ -1,0 +1,16 @@
+from ..fault import KnownFault, Sample
+from ..rewrites.ranks import (
+    AT_RANK_THREE,
+)
+
+FAULT = KnownFault(
+    id="trilu-rank-5",
+    sentence="Trilu raises if its input has five or more axes.",
+    effect="error",
+    operators=("Trilu",),
+    matches=lambda node, scope: scope.rank(node.input[0]) > 4,
+    rewrite=AT_RANK_THREE,
+    sample=Sample(
+        "(float[2, 2, 2, 3, 3] x) => (float[2, 2, 2, 3, 3] y) { y = Trilu(x) }", opset=14
+    ),
+)

@@ -1,0 +1,42 @@
+import numpy as np
+from onnx import NodeProto, helper
+
+from ..._model import graph
+from ..._model.edit import Builder
+from ..fault import KnownFault, Sample
+from ..rewrites.parts import (
+    input_at,
+    whole,
+)
+from ..rule import Rewrite
+from ..scope import Scope, require
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    """The indices count through the whole result, so this is a scatter into a vector of zeros."""
+    require(kind := scope.element_type(node.input[0]))
+    x, indices, shape = (input_at(node, slot) for slot in range(3))
+    if not shape:
+        kernel = np.array([1, 1, *graph.attribute(node, "kernel_shape")])
+        strides = np.array([1, 1, *graph.attribute(node, "strides", [1] * 3)])
+        pads = [0, 0, *np.reshape(graph.attribute(node, "pads", [0] * 6), (2, 3)).sum(0)]
+        shape = new.op("Mul", new.op("Shape", x), whole(new, strides))
+        shape = new.op("Add", shape, whole(new, kernel - strides - pads))
+    zero, flat = helper.make_tensor("zero", kind, [1], [0]), whole(new, [-1])
+    zeros = new.op("ConstantOfShape", shape, value=zero)
+    vectors = (new.op("Reshape", each, flat) for each in (zeros, indices, x))
+    scattered = new.op("ScatterElements" if scope.opset >= 11 else "Scatter", *vectors)
+    new.op("Reshape", scattered, shape, out=node.output[0])
+
+
+FAULT = KnownFault(
+    id="max-unpool-3d",
+    sentence="MaxUnpool raises in three dimensions.",
+    effect="error",
+    operators=("MaxUnpool",),
+    matches=lambda node, scope: len(graph.attribute(node, "kernel_shape")) == 3,
+    rewrite=Rewrite("wrote the node as a scatter into zeros", _build),
+    sample=Sample("""(float[1, 2, 4, 4, 4] x) => (float[1, 2, 4, 4, 4] y) {
+        p, i = MaxPool <kernel_shape = [2, 2, 2], strides = [2, 2, 2]> (x)
+        y = MaxUnpool <kernel_shape = [2, 2, 2], strides = [2, 2, 2]> (p, i) }"""),
+)

@@ -1,0 +1,77 @@
+"""Finds the nodes that are next to each other once onnxruntime has tidied the graph."""
+
+from onnx import NodeProto, TensorProto
+
+from .._model import graph
+from .scope import Scope
+
+_ACTIVATIONS = ("Relu", "LeakyRelu", "Elu", "HardSigmoid", "Selu", "Sigmoid", "Softplus")
+ACTIVATIONS = (*_ACTIVATIONS, "Softsign", "Tanh", "ThresholdedRelu")
+_NORMALISATIONS = ("BatchNormalization", "InstanceNormalization", "MeanVarianceNormalization")
+# For each operator: the activations that onnxruntime's provider fuses into it.
+_FUSED = dict.fromkeys(("Conv", "ConvTranspose", "Gemm", "MatMul", *_NORMALISATIONS), ACTIVATIONS)
+_FUSED |= dict.fromkeys(("Add", "Sum"), ACTIVATIONS[:2])
+
+
+def is_removed(node: NodeProto, scope: Scope) -> bool:
+    """Tell whether onnxruntime removes the node before DirectML sees it."""
+    if node.op_type == "Cast":
+        return bool(scope.element_type(node.input[0]) in (0, graph.attribute(node, "to")))
+    return node.op_type in ("Identity", "Dropout")
+
+
+def source_of(name: str, scope: Scope) -> str:
+    while (node := scope.maker(name)) and is_removed(node, scope):
+        name = node.input[0]
+    return name
+
+
+def maker_of(name: str, scope: Scope, *operators: str) -> NodeProto | None:
+    """Return the node that computes the value, if it is one of `operators`."""
+    node = scope.maker(source_of(name, scope))
+    return node if node and node.op_type in operators else None
+
+
+def readers_of(name: str, scope: Scope) -> list[NodeProto]:
+    pending, found = [name], []
+    for each in pending:
+        for node in scope.readers(each):
+            if is_removed(node, scope):
+                pending.append(node.output[0])
+            else:
+                found.append(node)
+    return found
+
+
+def fused_into(activation: NodeProto, scope: Scope) -> NodeProto | None:
+    """Return the node that an activation becomes a part of, if there is one."""
+    node = scope.maker(source_of(activation.input[0], scope))
+    if not node or activation.op_type not in _FUSED.get(node.op_type, ()):
+        return None
+    plain = node.op_type != "Sum" or len(node.input) == 2
+    return node if plain and len(readers_of(node.output[0], scope)) == 1 else None
+
+
+def is_quantised_around(node: NodeProto, scope: Scope) -> bool:
+    """Tell whether onnxruntime makes one 8-bit operator of the node and its neighbours."""
+    readers = [each.op_type for each in readers_of(node.output[0], scope)]
+    if readers != ["QuantizeLinear"] or scope.is_output(node.output[0]):
+        return False
+    makers = [maker_of(name, scope, "DequantizeLinear") for name in node.input if name]
+    first = makers[0].input[0] if makers[0] and all(makers) else ""
+    return bool(first) and scope.element_type(first) == TensorProto.UINT8
+
+
+def is_fused_product(node: NodeProto, scope: Scope) -> bool:
+    """onnxruntime fuses a MatMul with a factor on either side, and with a Transpose before it."""
+    if node.op_type != "MatMul":
+        return node.op_type == "FusedMatMul"
+    readers = [] if scope.is_output(node.output[0]) else readers_of(node.output[0], scope)
+    around = [maker_of(name, scope, "Div", "Mul", "Transpose") for name in node.input]
+    around += readers if len(readers) == 1 and readers[0].op_type != "Transpose" else []
+    return any(each.op_type == "Transpose" or is_scaling(each, scope) for each in around if each)
+
+
+def is_scaling(node: NodeProto, scope: Scope) -> bool:
+    factors = map(scope.constant, node.input if node.op_type in ("Div", "Mul") else ())
+    return any(factor is not None and factor.size == 1 for factor in factors)

@@ -1,0 +1,69 @@
+"""Small pieces of graph that rewrites are built from, in the form that the model's opset needs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from onnx import NodeProto, TensorProto
+
+from ..._model.edit import Builder
+from ..scope import Scope, require
+
+END = 2**31 - 1
+
+
+def whole(new: Builder, value: object) -> str:
+    return new.constant(value, np.int64)
+
+
+def typed(new: Builder, scope: Scope, value: object, like: str) -> str:
+    require(kind := scope.element_type(like))
+    return new.op("Cast", new.constant(value), to=kind)
+
+
+def input_at(node: NodeProto, slot: int) -> str:
+    return "".join(node.input[slot : slot + 1])
+
+
+def set_input(node: NodeProto, slot: int, name: str) -> None:
+    node.input.extend([""] * (slot + 1 - len(node.input)))
+    node.input[slot] = name
+    while not node.input[-1]:
+        del node.input[-1]
+
+
+def sizes_of(new: Builder, name: str, axes: Sequence[int]) -> str:
+    return new.op("Gather", new.op("Shape", name), whole(new, axes))
+
+
+def joined(new: Builder, *parts: str) -> str:
+    return new.op("Concat", *parts, axis=0) if parts[1:] else parts[0]
+
+
+def reshaped(new: Builder, scope: Scope, x: str, shape: str, out: str = "") -> str:
+    """A size of 0 has to be taken as it is. DirectML allows that where no size is -1."""
+    if scope.opset < 14:
+        return new.op("Reshape", x, shape, out=out)
+    return new.op("Reshape", x, shape, out=out, allowzero=1)
+
+
+def sliced(
+    new: Builder,
+    scope: Scope,
+    x: str,
+    bounds: tuple[Sequence[int], Sequence[int]],
+    axes: Sequence[int],
+    out: str = "",
+) -> str:
+    starts, ends, axes = ([*map(int, each)] for each in (*bounds, axes))
+    if scope.opset < 10:
+        return new.op("Slice", x, out=out, starts=starts, ends=ends, axes=axes)
+    return new.op("Slice", x, *(whole(new, each) for each in (starts, ends, axes)), out=out)
+
+
+def counting(new: Builder, scope: Scope, count: str) -> str:
+    """Add the nodes that give 0, 1 and so on. `count` is a vector of one int64."""
+    if scope.opset >= 11:
+        return new.op("Range", whole(new, 0), new.op("Gather", count, whole(new, 0)), whole(new, 1))
+    require(scope.opset >= 9)
+    ones = new.op("Not", new.op("Cast", new.op("ConstantOfShape", count), to=TensorProto.BOOL))
+    return new.op("Gather", new.op("NonZero", ones), whole(new, 0))
