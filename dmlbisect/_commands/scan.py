@@ -14,8 +14,9 @@ from .._util.version import Version
 
 
 def scan(paths: Sequence[Path], dml: str | None = None, ort: str | None = None) -> ScanResult:
-    runtime = _release("--ort", ort, Version.of_wheel) or history.LAST_DIRECTML_WHEEL
-    directml = _release("--dml", dml, Version.find) or history.series_of(runtime).directml
+    _require_version("--dml", dml, Version.find)
+    _require_version("--ort", ort, Version.of_wheel)
+    directml, runtime = releases_for(Version.find(dml or ""), ort)
     faults, findings, scanned = faults_of(directml, runtime), list[KnownMatch](), list[str]()
     unread: list[Unread] = []
     for file in dict.fromkeys(each for path in paths for each in _models(path, unread)):
@@ -43,10 +44,15 @@ def scan(paths: Sequence[Path], dml: str | None = None, ort: str | None = None) 
     )
 
 
-def _release(flag: str, text: str | None, read: Callable[[str], Version | None]) -> Version | None:
+def releases_for(dml: Version | None, ort: str | None) -> tuple[Version, Version]:
+    """Fill in the last onnxruntime-directml, and a runtime's own DLL, whatever is installed."""
+    runtime = Version.of_wheel(ort or "") or history.LAST_DIRECTML_WHEEL
+    return dml or history.series_of(runtime).directml, runtime
+
+
+def _require_version(flag: str, text: str | None, read: Callable[[str], Version | None]) -> None:
     if text is not None and not read(text):
         raise InputError(f"{flag} {text!r} is not a version.\nWrite it like 1.15.4.")
-    return read(text or "")
 
 
 def _models(path: Path, unread: list[Unread]) -> Iterator[Path]:

@@ -1,7 +1,7 @@
 """Opens a search: reads what the user brought, finds their setup, and makes the test case."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -11,6 +11,8 @@ from .._env.runtime import Runtime, choose_runtime, made_for, too_new
 from .._env.sandbox.installed import Installed, find_installed
 from .._env.sources.source import Unavailable
 from .._env.workspace import Workspace, open_workspace
+from .._faults.catalogue import faults_of
+from .._faults.foresee import faults_in_file
 from .._model.inputs.arrays import npz_bytes
 from .._model.inputs.read import Inputs, read_inputs
 from .._model.model import Model, read_model
@@ -29,7 +31,9 @@ from .._trial.worker.protocol import Adapter
 from .._util import files
 from .._util.errors import InputError, MachineError
 from .._util.progress import Progress
+from .._util.text import counted
 from .._util.version import Version
+from .scan import releases_for
 
 
 @contextmanager
@@ -47,6 +51,8 @@ def open_search(
     if model:
         inputs = read_inputs(model, options.inputs, options.shapes, options.seed)
         options.axis.check_inputs(model, inputs)
+        if not lone and options.provider is DIRECTML:
+            _say_known_faults(model, options, progress)
     with open_workspace(places, progress, options.provider) as space:
         space.host.missing()
         command = read_command(options.command, places, space.scratch) if options.command else None
@@ -87,6 +93,15 @@ def open_search(
             yield Search(
                 options, runner, case, inputs, releases, installed, adapters, home, options.axis
             )
+
+
+def _say_known_faults(model: Model, options: RunOptions, progress: Progress) -> None:
+    """This comes before any download. It has no say in the search or in its answer."""
+    with suppress(InputError):
+        for found in faults_in_file(model.path, faults_of(*releases_for(options.dml, options.ort))):
+            odds = "" if found.certain else f" It shows only if {found.only_if}."
+            where = counted(len(found.nodes), "node")
+            progress.say(f"Known fault {found.fault}, at {where}: {found.why}{odds}")
 
 
 def _home(

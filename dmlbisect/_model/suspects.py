@@ -30,10 +30,13 @@ def _is_max_roi(node: NodeProto) -> bool:
     return node.op_type == "RoiAlign" and graph.attribute(node, "mode") == b"max"
 
 
-def _is_dilated_same_pool(node: NodeProto) -> bool:
-    """The CPU works the padding out as if there were no dilations."""
-    same = node.op_type.endswith("Pool") and b"SAME" in graph.attribute(node, "auto_pad", b"")
-    return same and max(graph.attribute(node, "dilations", [1])) > 1
+def _is_badly_padded_pool(node: NodeProto) -> bool:
+    """The CPU works the padding out as if there were no dilations, and lets it fall below 0."""
+    if not (node.op_type.endswith("Pool") and b"SAME" in graph.attribute(node, "auto_pad", b"")):
+        return False
+    kernel, strides = (graph.attribute(node, name, []) for name in ("kernel_shape", "strides"))
+    gaps = any(stride > size + 1 for size, stride in zip(kernel, strides, strict=False))
+    return gaps or max(graph.attribute(node, "dilations", [1])) > 1
 
 
 def _is_cubic_at_the_border(node: NodeProto) -> bool:
@@ -48,7 +51,7 @@ def _is_odd_fold(node: NodeProto) -> bool:
 
 _CPU_FAULTS = {
     "RoiAlign in max mode (onnxruntime issue 6921)": _is_max_roi,
-    "a pool with both auto_pad and dilations": _is_dilated_same_pool,
+    "a pool with auto_pad, and dilations or gaps between its windows": _is_badly_padded_pool,
     "a cubic GridSample with border padding": _is_cubic_at_the_border,
     "Col2Im with strides in one or three dimensions": _is_odd_fold,
 }

@@ -305,13 +305,12 @@ def doctor(as_json: bool, **given: Any) -> None:
 def selftest(steps: tuple[str, ...], adapter: str | None, as_json: bool, **given: Any) -> None:
     """Test dmlbisect on this machine, and write a result to send us.
 
+    The step "faults" tries the sample of every known fault, and an id tries that one.
     Exits with 1 if an answer is not the known one. Nothing is ever posted.
     """
-    from ..selftest import RESULT, STEPS, selftest
+    from ..selftest import RESULT, selftest
     from . import show, terminal
 
-    if unknown := set(steps) - set(STEPS):
-        raise InputError(f"There is no step {min(unknown)!r}.\nChoose from {', '.join(STEPS)}.")
     outcomes = selftest(steps, _places(given), adapter, terminal.progress())
     show.selftest(outcomes, RESULT, as_json)
     sys.exit(0 if all(outcome.as_expected for outcome in outcomes) else 1)

@@ -133,6 +133,9 @@ def selftest(outcomes: Sequence[StepResult], file: Path, as_json: bool) -> None:
         return
     rows = [(o.name, "ok" if o.as_expected else "differs", o.said) for o in outcomes]
     table(("Step", "Result", "Answer"), rows)
+    if samples := [outcome for outcome in outcomes if "verdict" in outcome.expected]:
+        shown = sum(outcome.as_expected for outcome in samples)
+        click.echo(f"\nKnown faults that show here as in the catalogue: {shown} of {len(samples)}.")
     click.echo(f"\nPlease send us {file}, whatever it says. It holds your GPUs and drivers,")
     click.echo("and no name, path or file of yours.")
 

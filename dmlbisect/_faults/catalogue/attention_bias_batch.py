@@ -20,6 +20,7 @@ FAULT = KnownFault(
     id="attention-bias-broadcast",
     sentence="An attention operator raises if its attention bias has to be broadcast.",
     effect="error",
+    error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("Attention", "MultiHeadAttention"),
     matches=_matches,
     rewrite=MASKS_AS_BIAS,

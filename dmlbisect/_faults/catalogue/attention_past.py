@@ -15,6 +15,7 @@ FAULT = KnownFault(
     id="attention-mask-with-past",
     sentence="MultiHeadAttention raises if it has both past keys and a mask for each key.",
     effect="error",
+    error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("MultiHeadAttention",),
     matches=_matches,
     rewrite=MASKS_AS_BIAS,

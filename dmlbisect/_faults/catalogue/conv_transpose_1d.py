@@ -18,6 +18,7 @@ FAULT = KnownFault(
     id="conv-transpose-1d-output-padding",
     sentence="A 1-D ConvTranspose raises if it has output_padding, even of 0.",
     effect="error",
+    error="MLOperatorAuthorImpl.cpp(2818) ... 80070057",
     operators=("ConvTranspose",),
     # onnxruntime's InitializeKernel demands at least two numbers in that attribute.
     matches=lambda node, scope: len(graph.attribute(node, "output_padding", ())) == 1,

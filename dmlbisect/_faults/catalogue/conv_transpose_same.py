@@ -25,6 +25,7 @@ FAULT = KnownFault(
     sentence="A ConvTranspose with auto_pad raises, or gives too small a result, if a size is no "
     "multiple of its stride.",
     effect="error",
+    error="MLOperatorAuthorImpl.cpp(2853) ... 80070057",
     operators=("ConvTranspose",),
     matches=_matches,
     rewrite=WITH_PADS,

@@ -31,13 +31,15 @@ FAULT = KnownFault(
     id="fp64-extreme",
     sentence="From opset 20, ReduceMax and ReduceMin raise on fp64.",
     effect="error",
+    error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("ReduceMax", "ReduceMin"),
     matches=lambda node, scope: scope.element_type(node.input[0]) == TensorProto.DOUBLE,
     rewrite=Rewrite(
         "wrote the reduction as TopK, which runs on the CPU", _build, "no axis is empty"
     ),
     sample=Sample(
-        """(double[2, 4] x) => (double[2, 1] y) <int64[1] axes = {1}> { y = ReduceMax(x, axes) }""",
+        """(float[2, 4] x) => (double[2, 1] y) <int64[1] axes = {1}> {
+        t = Tanh(x)  d = Cast <to = 11> (t)  y = ReduceMax(d, axes) }""",
         opset=20,
     ),
 )

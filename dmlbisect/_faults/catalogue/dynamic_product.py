@@ -6,6 +6,7 @@ FAULT = KnownFault(
     id="dynamic-quantise-matmul-rank",
     sentence="DynamicQuantizeMatMul raises if its second input has more axes than its first.",
     effect="error",
+    error="DmlGraphFusionHelper.cpp(365) ... 80070057",
     operators=("DynamicQuantizeMatMul",),
     matches=lambda node, scope: 2 < scope.rank(node.input[1]) > scope.rank(node.input[0]),
     rewrite=Rewrite("wrote the node out with MatMulInteger", with_integer_product),

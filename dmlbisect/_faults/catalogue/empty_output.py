@@ -4,6 +4,7 @@ from onnx import NodeProto, TensorProto, helper
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
 from ..kernels import is_registered
+from ..neighbours import maker_of
 from ..rewrites.parts import (
     sizes_of,
 )
@@ -21,13 +22,20 @@ def _matches(node: NodeProto, scope: Scope) -> object:
         return False
     if any(map(scope.is_empty, own)):
         return not all(map(scope.is_empty, copied))
-    return any(map(scope.is_sized_by_data, own)) and Perhaps("that output is empty")
+    return any(_may_be_empty(name, scope) for name in own) and Perhaps("that output is empty")
+
+
+def _may_be_empty(name: str, scope: Scope) -> bool:
+    """An input of size 0 could empty nearly any output, and does not count."""
+    if scope.is_sized_by_data(name):
+        return True
+    return bool(maker_of(name, scope, "Slice")) and None in scope.sizes(name, 1)
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     """Only the CPU has Compress, so its result is not among those that are copied together."""
     require(scope.opset >= 9)
-    risky = [n for n in node.output if scope.is_empty(n) or scope.is_sized_by_data(n)]
+    risky = [n for n in node.output if scope.is_empty(n) or _may_be_empty(n, scope)]
     names = {name: new.name() for name in risky if scope.is_output(name)}
     node.output[:] = [names.get(name, name) for name in node.output]
     new.add(node)

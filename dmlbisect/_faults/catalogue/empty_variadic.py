@@ -29,6 +29,7 @@ FAULT = KnownFault(
     id="empty-variadic",
     sentence="Max, Mean, Min and Sum of three or more inputs raise if one is empty.",
     effect="error",
+    error="MLOperatorAuthorImpl.cpp(2412) ... 80070057",
     operators=("Max", "Mean", "Min", "Sum"),
     matches=_matches,
     rewrite=Rewrite("took the inputs two at a time", _build),

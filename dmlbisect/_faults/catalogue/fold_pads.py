@@ -31,6 +31,7 @@ FAULT = KnownFault(
     id="col2im-uneven-pads",
     sentence="Col2Im raises if its pads at the start differ from those at the end.",
     effect="error",
+    error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("Col2Im",),
     matches=lambda node, scope: _pads(node)[0] != _pads(node)[1],
     rewrite=Rewrite("folded into the padded image, and cropped that", _build),

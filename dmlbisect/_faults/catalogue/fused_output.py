@@ -18,10 +18,10 @@ FAULT = KnownFault(
     sentence="A model raises if an output from a Conv, a product, a sum or a normalisation also "
     "goes into an activation.",
     effect="error",
+    error="Failed to find node output or a constant initializer producing output",
     operators=ACTIVATIONS,
     matches=_matches,
     rewrite=barriers.before(0),
     sample=Sample("""(float[2, 4] x, float[4, 3] w) => (float[2, 3] logits, float[2, 3] y) {
         logits = MatMul(x, w)  y = Sigmoid(logits) }"""),
-    error="Failed to find node output or a constant initializer producing output",
 )

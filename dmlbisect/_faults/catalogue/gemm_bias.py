@@ -25,10 +25,10 @@ FAULT = KnownFault(
     id="gemm-without-bias",
     sentence="A Gemm with no bias raises if an activation follows it.",
     effect="error",
+    error="with schema(com.microsoft.dml::DmlFusedGemm:1) has input size 2 not in range",
     operators=("Gemm",),
     matches=_matches,
     rewrite=Rewrite("gave the Gemm a bias of 0", _build),
     sample=Sample("""(float[2, 4] x, float[4, 3] w) => (float[2, 3] y) {
         g = Gemm(x, w)  y = Relu(g) }"""),
-    error="with schema(com.microsoft.dml::DmlFusedGemm:1) has input size 2 not in range",
 )

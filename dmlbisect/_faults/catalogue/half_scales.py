@@ -5,6 +5,7 @@ FAULT = KnownFault(
     id="qlinear-matmul-fp16-scales",
     sentence="QLinearMatMul raises if its scales are fp16.",
     effect="error",
+    error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("QLinearMatMul",),
     matches=lambda node, scope: scope.element_type(node.input[1]) == HALF,
     rewrite=IN_FP32,

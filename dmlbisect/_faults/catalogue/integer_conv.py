@@ -52,6 +52,7 @@ FAULT = KnownFault(
     sentence="An 8-bit convolution raises in three dimensions, also where it is written with "
     "QuantizeLinear and DequantizeLinear.",
     effect="error",
+    error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("Conv", "ConvInteger", "QLinearConv"),
     matches=_matches,
     rewrite=Rewrite(

@@ -5,6 +5,7 @@ FAULT = KnownFault(
     id="matmul-rank-5",
     sentence="A matrix product raises if an input has five or more axes.",
     effect="error",
+    error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=(*PRODUCTS,),
     matches=lambda node, scope: any(scope.rank(name) > 4 for name in matrices_of(node)),
     rewrite=WITH_ONE_BATCH_AXIS,

@@ -26,6 +26,7 @@ FAULT = KnownFault(
     id="matmul-nbits-bias",
     sentence="MatMulNBits raises if it has a bias.",
     effect="error",
+    error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("MatMulNBits",),
     matches=_matches,
     rewrite=Rewrite("added the bias in a node of its own", _build),

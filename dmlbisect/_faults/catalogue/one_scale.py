@@ -25,6 +25,7 @@ FAULT = KnownFault(
     sentence="QuantizeLinear and DequantizeLinear raise on a vector or a scalar if their one scale "
     "is a vector.",
     effect="error",
+    error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("DequantizeLinear", "QuantizeLinear"),
     matches=_matches,
     rewrite=Rewrite("made the scale and the zero point scalars", _build),

@@ -40,6 +40,7 @@ FAULT = KnownFault(
     sentence="In opset 21, QuantizeLinear and DequantizeLinear raise on five axes, and with scales "
     "along an axis that is not the last.",
     effect="error",
+    error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("DequantizeLinear", "QuantizeLinear"),
     matches=_matches,
     rewrite=Rewrite("computed the node on a matrix, with the scales along its last axis", _build),

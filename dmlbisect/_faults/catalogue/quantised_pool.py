@@ -8,6 +8,7 @@ FAULT = KnownFault(
     sentence="An AveragePool between DequantizeLinear and QuantizeLinear raises if it has "
     "dilations, even of 1.",
     effect="error",
+    error="Unrecognized attribute: dilations for operator QLinearAveragePool",
     operators=("AveragePool",),
     matches=lambda node, scope: (
         graph.attribute(node, "dilations") and is_quantised_around(node, scope)
@@ -20,5 +21,4 @@ FAULT = KnownFault(
         y = QuantizeLinear(p, s, z) }""",
         opset=19,
     ),
-    error="Unrecognized attribute: dilations for operator QLinearAveragePool",
 )

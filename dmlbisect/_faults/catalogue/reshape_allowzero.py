@@ -38,6 +38,7 @@ FAULT = KnownFault(
     id="reshape-allowzero",
     sentence="A Reshape with allowzero=1 raises if its shape holds a -1.",
     effect="error",
+    error="MLOperatorAuthorImpl.cpp(2853) ... 80070057",
     operators=("Reshape",),
     matches=_matches,
     watches=_watches,

@@ -6,6 +6,7 @@ FAULT = KnownFault(
     id="resize-keep-aspect-ratio",
     sentence="A Resize raises where keep_aspect_ratio_policy changes the size that is asked for.",
     effect="error",
+    error="MLOperatorAuthorImpl.cpp(2853) ... 80070057",
     operators=("Resize",),
     matches=lambda node, scope: (
         graph.attribute(node, "keep_aspect_ratio_policy", b"stretch") != b"stretch"

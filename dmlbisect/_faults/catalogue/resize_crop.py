@@ -1,19 +1,20 @@
 from onnx import NodeProto
 
 from ..._model import graph
-from ..fault import KnownFault, Sample
+from ..fault import KnownFault, Perhaps, Sample
 from ..rewrites.resampling import CROP, WRITTEN_OUT, coordinate_mode, runs_on_directml
 from ..scope import Scope
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
-    plain = graph.attribute(node, "mode") == b"linear" and not graph.attribute(node, "axes")
-    return plain and coordinate_mode(node) == CROP and runs_on_directml(node)
+def _matches(node: NodeProto, scope: Scope) -> object:
+    if coordinate_mode(node) != CROP or graph.attribute(node, "axes") or not runs_on_directml(node):
+        return False
+    return graph.attribute(node, "mode") == b"linear" or Perhaps("the shift reaches another pixel")
 
 
 FAULT = KnownFault(
     id="resize-crop",
-    sentence="A linear Resize with tf_crop_and_resize is wrong.",
+    sentence="A Resize with tf_crop_and_resize is wrong.",
     effect="wrong",
     operators=("Resize",),
     matches=_matches,

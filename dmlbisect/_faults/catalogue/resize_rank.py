@@ -34,6 +34,7 @@ FAULT = KnownFault(
     id="resize-rank-5",
     sentence="A Resize of five axes raises, unless one of them has size 1.",
     effect="error",
+    error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("Resize", "Upsample"),
     matches=_matches,
     rewrite=Rewrite("folded the batch into the channels", _build, "neither of those is resized"),

@@ -21,6 +21,7 @@ FAULT = KnownFault(
     id="roi-pool-not-square",
     sentence="MaxRoiPool raises if its pooled_shape is not square.",
     effect="error",
+    error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("MaxRoiPool",),
     matches=lambda node, scope: len({*graph.attribute(node, "pooled_shape")}) > 1,
     rewrite=Rewrite("pooled to a square grid first", _build, "each box lies within the image"),

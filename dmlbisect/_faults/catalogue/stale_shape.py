@@ -5,6 +5,7 @@ FAULT = KnownFault(
     id="stale-declared-shape",
     sentence="A node raises if its result has another size than the model declares for it.",
     effect="error",
+    error="MLOperatorAuthorImpl.cpp(2853) ... 80070057",
     operators=(),
     matches=lambda node, scope: (
         any(false_dimensions(node, scope)) and Perhaps("a free dimension has another size")

@@ -16,6 +16,7 @@ FAULT = KnownFault(
     id="trailing-reshapes",
     sentence="A fused graph raises if it ends in two nodes that only change a shape.",
     effect="error",
+    error="80070057",
     operators=_RESHAPES,
     matches=_matches,
     rewrite=barriers.after(barriers.MAXIMUM),

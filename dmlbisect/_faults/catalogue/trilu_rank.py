@@ -7,6 +7,7 @@ FAULT = KnownFault(
     id="trilu-rank-5",
     sentence="Trilu raises if its input has five or more axes.",
     effect="error",
+    error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("Trilu",),
     matches=lambda node, scope: scope.rank(node.input[0]) > 4,
     rewrite=AT_RANK_THREE,

@@ -33,6 +33,7 @@ FAULT = KnownFault(
     id="max-unpool-3d",
     sentence="MaxUnpool raises in three dimensions.",
     effect="error",
+    error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("MaxUnpool",),
     matches=lambda node, scope: len(graph.attribute(node, "kernel_shape")) == 3,
     rewrite=Rewrite("wrote the node as a scatter into zeros", _build),

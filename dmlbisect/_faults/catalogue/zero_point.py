@@ -31,6 +31,7 @@ FAULT = KnownFault(
     sentence="With free shapes, a QuantizeLinear or DequantizeLinear with no zero point removes "
     "the device.",
     effect="error",
+    error="DmlCommandRecorder.cpp(371) ... 887A0005",
     operators=("DequantizeLinear", "QuantizeLinear"),
     matches=_matches,
     rewrite=Rewrite("gave the node a zero point of 0", _build),

@@ -1,0 +1,116 @@
+"""`dmlbisect scan` beside `check`, and its speed: ./launch bench scan [PART OF A NAME]..."""
+
+import json
+import logging
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+
+from dmlbisect._env.places import Places
+from dmlbisect._env.workspace import open_workspace
+from dmlbisect._util.progress import Progress
+
+from . import CACHE
+from .checker import Checker
+
+_LOAD = "import onnx, sys; onnx.load(sys.argv[1], load_external_data=False)"
+_ROUNDS = 3
+_BLOCK = """m{n} = MatMul(x{n}, w)  l{n} = LayerNormalization(m{n}, g)
+    a{n}, b{n} = Split <axis = 1> (l{n})  s{n} = Sigmoid(b{n})  p{n} = Mul(a{n}, s{n})
+    c{n} = Concat <axis = 1> (p{n}, a{n})  r{n} = Reshape <allowzero = 1> (c{n}, rows)
+    t{n} = Tanh(r{n})  u{n} = Add(t{n}, x{n})  x{m} = Softmax(u{n})"""
+
+
+def _exports(names: Sequence[str]) -> Iterator[Path]:
+    """Yield the exports of the `fix` benchmark. They are kept, since they take long to make."""
+    import torch
+
+    from .architectures import ARCHITECTURES
+    from .fix import KINDS, export
+    from .more_architectures import MORE_ARCHITECTURES
+
+    logging.disable(logging.WARNING)
+    (folder := CACHE / "exports").mkdir(parents=True, exist_ok=True)
+    for build, kind in product((*MORE_ARCHITECTURES, *ARCHITECTURES), KINDS):
+        if not names or any(part in build.__name__ for part in names):
+            if not (file := folder / f"{build.__name__}-{'-'.join(kind)}.onnx").exists():
+                torch.manual_seed(0)
+                export(build(), *kind, file)
+            yield file
+
+
+def _scan(model: Path) -> list[str]:
+    return [sys.executable, "-m", "dmlbisect", "scan", str(model), "--json"]
+
+
+def _least_seconds(*commands: list[str]) -> list[float]:
+    """Time the commands in turns, so that a busy machine slows all alike."""
+    times: list[list[float]] = [[] for _ in commands]
+    for _, (command, own) in product(range(_ROUNDS), zip(commands, times, strict=True)):
+        started = time.monotonic()
+        subprocess.run(command, capture_output=True)
+        own.append(time.monotonic() - started)
+    return [min(own) for own in times]
+
+
+def _print_agreement(files: Sequence[Path]) -> None:
+    agreeing = doubtful = 0
+    with open_workspace(Places(cache=CACHE), Progress()) as space:
+        checker = Checker(space)
+        for file in files:
+            with checker.checked(file, dict(np.load(file.with_suffix(".npz")))) as found:
+                verdict = found if isinstance(found, str) else found.verdict_for(found.outputs)
+            findings = json.loads(subprocess.run(_scan(file), capture_output=True).stdout)["findings"]
+            certain = [each["effect"] for each in findings if each["certain"]]
+            agreeing += verdict in certain or (verdict == "good" and not certain)
+            doubtful += verdict == "good" and bool(findings)
+            faults = [each["fault"] + "?" * (not each["certain"]) for each in findings]
+            print(f"{file.stem}: {verdict} {faults}", file=sys.stderr, flush=True)
+    print(f"scan agrees with check on {agreeing} of {len(files)} exports.")
+    print(f"Good exports with a finding: {doubtful}.")
+
+
+def _print_speed(files: Sequence[Path]) -> None:
+    ratios = {}
+    for file in files:
+        scan, load = _least_seconds(_scan(file), [sys.executable, "-c", _LOAD, str(file)])
+        ratios[file.stem] = scan / load
+        print(f"{file.stem}: {scan:.2f} s against {load:.2f} s", file=sys.stderr, flush=True)
+    print(
+        f"scan takes {statistics.median(ratios.values()):.2f} times as long as loading the graph in "
+        f"the median, and at most {max(ratios.values()):.2f} times."
+    )
+
+
+def _print_growth() -> None:
+    """Each block of ten nodes holds two faults."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for count in (100, 1000, 10_000):
+            blocks = "\n".join(_BLOCK.format(n=n, m=n + 1) for n in range(count))
+            text = f"""<ir_version: 8, opset_import: ["" : 17]>
+                g (float[N, 8] x0, float[8, 8] w, float[8] g) => (float[N, 8] x{count})
+                <int64[2] rows = {{-1, 8}}> {{ {blocks} }}"""
+            onnx.save(onnx.parser.parse_model(text), file := Path(scratch, "model.onnx"))
+            print(f"{10 * count} nodes: {_least_seconds(_scan(file))[0]:.2f} s")
+
+
+def main(words: list[str]) -> None:
+    """The words agreement, speed and growth choose parts, and any others choose exports."""
+    parts = [word for word in words if word in ("agreement", "speed", "growth")]
+    names = [word for word in words if word not in parts]
+    files = [] if parts == ["growth"] else list(_exports(names))
+    if not parts or "agreement" in parts:
+        _print_agreement(files)
+    if not parts or "speed" in parts:
+        _print_speed(files)
+    if not parts or "growth" in parts:
+        _print_growth()
