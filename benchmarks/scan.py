@@ -69,7 +69,9 @@ def _print_agreement(files: Sequence[Path]) -> None:
         for file in files:
             with checker.checked(file, dict(np.load(file.with_suffix(".npz")))) as found:
                 verdict = found if isinstance(found, str) else found.verdict_for(found.outputs)
-            findings = json.loads(subprocess.run(_scan(file), capture_output=True).stdout)["findings"]
+            findings = json.loads(subprocess.run(_scan(file), capture_output=True).stdout)[
+                "findings"
+            ]
             certain = [each["effect"] for each in findings if each["certain"]]
             agreeing += verdict in certain or (verdict == "good" and not certain)
             doubtful += verdict == "good" and bool(findings)

@@ -17,9 +17,9 @@ from dmlbisect._model.model import Arithmetic, read_model
 from dmlbisect._search.doubts import doubting_all
 from dmlbisect._trial.case import TestCase
 from dmlbisect._trial.compute import for_reference, keep_inputs, save_feed
+from dmlbisect._trial.evidence import Ending
 from dmlbisect._trial.log.folder import RunFolder
 from dmlbisect._trial.make_case import make_case
-from dmlbisect._trial.evidence import Ending
 from dmlbisect._trial.pool import Feed, JobResult, Tasks
 from dmlbisect._trial.reference import RUNS
 from dmlbisect._trial.runner import Runner
@@ -69,10 +69,17 @@ class Sieve:
             expected = _results(
                 exact,
                 lambda tasks: runner.run_reference(
-                    setup.runtime, tasks, Arithmetic(0, quantised=True), None, _SECONDS, lenient=True
+                    setup.runtime,
+                    tasks,
+                    Arithmetic(0, quantised=True),
+                    None,
+                    _SECONDS,
+                    lenient=True,
                 ),
             )
-            valid = {n: runs[0] for n, runs in expected.items() if isinstance(runs, list) and runs[0]}
+            valid = {
+                n: runs[0] for n, runs in expected.items() if isinstance(runs, list) and runs[0]
+            }
             given = _results(
                 {n: plain[n] for n in valid},
                 lambda tasks: runner.execute(setup, tasks, _SECONDS, reuse=True),
@@ -84,7 +91,11 @@ class Sieve:
             if isinstance(runs := given[n], Ending):
                 verdict, why = runner.failure(runs, setup) or (Verdict.UNTESTABLE, "")
                 raised, kind = runs.raised, HOST_LIMIT if runs.host_limit else verdict.value
-                return Outcome(kind, raised.text, raised.location or "") if raised else Outcome(kind, why)
+                return (
+                    Outcome(kind, raised.text, raised.location or "")
+                    if raised
+                    else Outcome(kind, why)
+                )
             if all(_is_close(a, run.get(name)) for run in runs for name, a in valid[n].items()):
                 return Outcome("good")
             return self.judged(*samples[n], setup, doubting=doubting)

@@ -226,7 +226,9 @@ class Sketch:
         while names and not names[-1]:
             names.pop()
         need(all(value != [] for value in named.values() if isinstance(value, list)))
-        self._model.graph.node.append(helper.make_node(op, names, outputs, name, None, domain, **named))
+        self._model.graph.node.append(
+            helper.make_node(op, names, outputs, name, None, domain, **named)
+        )
         return outputs
 
     def _typed(self, names: Sequence[str]) -> list[Value]:
@@ -244,7 +246,9 @@ class Sketch:
             need(name in types)
             kind = types[name].elem_type
             dtype = helper.tensor_dtype_to_np_dtype(kind).name if kind else "sequence"
-            values.append(value := Value(name, dtype, (*(d.dim_value for d in types[name].shape.dim),)))
+            values.append(
+                value := Value(name, dtype, (*(d.dim_value for d in types[name].shape.dim),))
+            )
             need(min(value.shape, default=0) >= 0 and np.prod(value.shape) <= _MOST_ELEMENTS)
         self.results += values
         return values

@@ -128,7 +128,9 @@ def _searched(options: RunOptions, progress: Progress) -> tuple[str, dict[str, A
     return result["headline"], result
 
 
-def _checked(options: RunOptions, progress: Progress, scrub: Scrubber) -> tuple[str, dict[str, Any]]:
+def _checked(
+    options: RunOptions, progress: Progress, scrub: Scrubber
+) -> tuple[str, dict[str, Any]]:
     trial = check(options, progress).trial
     verdict, reason = Verdict(trial.verdict), scrub(trial.reason)
     shows = "shows" if verdict.is_failure else "does not show"

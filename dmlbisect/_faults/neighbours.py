@@ -1,6 +1,6 @@
 """Finds the nodes that are next to each other once onnxruntime has tidied the graph."""
 
-from onnx import NodeProto, TensorProto
+from onnx import NodeProto
 
 from .._model import graph
 from .scope import Scope
@@ -57,9 +57,7 @@ def is_quantised_around(node: NodeProto, scope: Scope) -> bool:
     readers = [each.op_type for each in readers_of(node.output[0], scope)]
     if readers != ["QuantizeLinear"] or scope.is_output(node.output[0]):
         return False
-    makers = [maker_of(name, scope, "DequantizeLinear") for name in node.input if name]
-    first = makers[0].input[0] if makers[0] and all(makers) else ""
-    return bool(first) and scope.element_type(first) == TensorProto.UINT8
+    return all(maker_of(name, scope, "DequantizeLinear") for name in node.input if name)
 
 
 def is_fused_product(node: NodeProto, scope: Scope) -> bool:

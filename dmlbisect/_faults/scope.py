@@ -309,7 +309,9 @@ class Scope:
         found: set[str] = set()
         for node in self.body.node:
             counts = node.op_type in _SIZED_BY_DATA
-            counts |= node.op_type == "Slice" and self.is_main and any(self.from_data(*node.input[1:]))
+            counts |= (
+                node.op_type == "Slice" and self.is_main and any(self.from_data(*node.input[1:]))
+            )
             if counts or (found and not found.isdisjoint(node.input)):
                 found.update(filter(None, node.output))
         return found

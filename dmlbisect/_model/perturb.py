@@ -130,7 +130,9 @@ class _Perturber:
     def _add_node(self, node: NodeProto) -> None:
         op, results = node.op_type, [name for name in node.output if name in self._varying]
         whole = self._types.get("".join(results[:1])) not in (None, *FLOATS)
-        if results and (op.endswith("QuantizeLinear") or is_quantised_op(node) or (whole and _blends(node))):
+        if results and (
+            op.endswith("QuantizeLinear") or is_quantised_op(node) or (whole and _blends(node))
+        ):
             return self._add_flipping(node)
         if op == "Cast" and node.input[0] in self._noisy and results:
             self._keep_in_range(node)
@@ -213,7 +215,9 @@ class _Perturber:
         start, end, axis = (new.constant([n], np.int64) for n in (-1, -3, -1))
         swapped = new.op("Slice", spectrum, start, end, axis, axis)
         usual = _RELATIVE.get(kind, _RELATIVE_SINGLE)
-        return new.op("Add", spectrum, new.op("Mul", swapped, self._uniform(swapped, -usual, usual)))
+        return new.op(
+            "Add", spectrum, new.op("Mul", swapped, self._uniform(swapped, -usual, usual))
+        )
 
     def _add_flipping(self, node: NodeProto) -> None:
         """Flip some quantised values by one step, as rounding at the edge of a step does."""

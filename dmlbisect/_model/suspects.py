@@ -26,6 +26,12 @@ def known_cpu_faults(model: ModelProto) -> dict[str, str]:
     }
 
 
+def has_disputed_divisor(node: NodeProto) -> bool:
+    """Tell whether onnx.reference may count a window's overhang, which PyTorch does not."""
+    flags = (graph.attribute(node, name) for name in ("ceil_mode", "count_include_pad"))
+    return node.op_type == "AveragePool" and all(flags)
+
+
 def _is_max_roi(node: NodeProto) -> bool:
     return node.op_type == "RoiAlign" and graph.attribute(node, "mode") == b"max"
 

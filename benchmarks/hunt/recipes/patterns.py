@@ -250,7 +250,9 @@ def dynamic_quantisation(s: Sketch, _: str) -> None:
     q, factor, point = s.ops("DynamicQuantizeLinear", x, count=3)
     w = s.constant(s.random([x.shape[-1], 6], narrow(s), "loud"))
     each = [6] * s.dice.chance("by column")
-    y = s.op("Cast", s.op("MatMulInteger", q, w, point, zero(s, w.dtype, each)), to=TensorProto.FLOAT)
+    y = s.op(
+        "Cast", s.op("MatMulInteger", q, w, point, zero(s, w.dtype, each)), to=TensorProto.FLOAT
+    )
     y = s.op("Mul", y, s.op("Mul", factor, scale(s, each)))
     if s.dice.chance("bias"):
         s.op("Add", y, s.weight([6], "float32"))

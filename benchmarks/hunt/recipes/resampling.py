@@ -90,7 +90,10 @@ def fourier(s: Sketch, op: str) -> None:
     x = s.input([s.dice.pick("batch", 1, 2), *sides, parts], s.dtype(op, FLOATS))
     inverse = s.dice.pick("inverse", None, 1)
     onesided = 1 if parts == 1 and not inverse and s.dice.chance("onesided") else None
-    length, axis = s.dice.pick("dft_length", None, None, 4, 12), s.dice.number("axis", 1, len(sides))
+    length, axis = (
+        s.dice.pick("dft_length", None, None, 4, 12),
+        s.dice.number("axis", 1, len(sides)),
+    )
     s.op(op, x, dft_length=length, axis=axis, inverse=inverse, onesided=onesided)
 
 

@@ -22,7 +22,9 @@ def window(s: Sketch, x: Value, *, dilated: bool = True, grows: bool = False) ->
     kernel = dice.each("kernel", count, 3, 1, 2, 2, 3, 4, 5)
     strides = dice.each("stride", count, 1, 1, 2, 2, 3)
     dilations = dice.each("dilation", count, 1, 1, 1, 2, 3) if dilated else [1] * count
-    padding = dice.pick("padding", *["no", "even"] * 3, "uneven", "SAME_UPPER", "SAME_LOWER", "VALID")
+    padding = dice.pick(
+        "padding", *["no", "even"] * 3, "uneven", "SAME_UPPER", "SAME_LOWER", "VALID"
+    )
     pads = [k // 2 * (padding == "even") for k in kernel * 2]
     if padding == "uneven":
         pads = [dice.number("pad", 0, k - 1) for k in kernel * 2]

@@ -32,7 +32,9 @@ def _finding(found: KnownMatch) -> None:
     odds = "certain" if found.certain else f"only if {found.only_if}"
     click.secho(f"  {found.fault}: {found.effect}, {odds}", fg="red" if found.certain else "yellow")
     names = listed_briefly([shortened(name, 120) for name in found.nodes], 3)
-    cure = "fix cures it." if found.fixable else "fix has no rewrite for it, and tries other setups."
+    cure = (
+        "fix cures it." if found.fixable else "fix has no rewrite for it, and tries other setups."
+    )
     click.echo(f"    {found.why}\n    At {counted(len(found.nodes), 'node')}: {names}")
     click.echo(f"    On {found.releases}. {cure}\n")
 

@@ -14,7 +14,7 @@ def _matches(node: NodeProto, scope: Scope) -> object:
     spreads = spreads_of(node, scope)
     for each in spreads:
         rest = (each.size or 0) % each.stride or each.stride
-        if (each.size or each.stride == 1) and max(each.reach - rest, 0) != each.surplus:
+        if each.extra or (each.size and max(each.reach - rest, 0) != each.surplus):
             return True
     unknown = any(each.size is None and each.stride > 1 for each in spreads)
     return unknown and Perhaps("a size is no multiple of its stride")

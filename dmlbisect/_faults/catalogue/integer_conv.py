@@ -2,16 +2,18 @@ from onnx import NodeProto, TensorProto
 
 from ..._model.edit import Builder
 from ..fault import KnownFault, Sample
-from ..neighbours import is_quantised_around
+from ..neighbours import is_quantised_around, maker_of
 from ..rewrites import barriers
 from ..rewrites.parts import input_at, whole
 from ..rule import Rewrite
-from ..scope import Scope
+from ..scope import Scope, require
 
 
 def _matches(node: NodeProto, scope: Scope) -> bool:
-    if node.op_type == "Conv" and not is_quantised_around(node, scope):
-        return False
+    if node.op_type == "Conv":  # onnxruntime leaves it in floats if its input is signed.
+        source = maker_of(node.input[0], scope, "DequantizeLinear")
+        unsigned = source and scope.element_type(source.input[0]) == TensorProto.UINT8
+        require(unsigned and is_quantised_around(node, scope))
     return scope.rank(node.input[3 if node.op_type == "QLinearConv" else 1]) == 5
 
 

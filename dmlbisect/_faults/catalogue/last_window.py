@@ -4,28 +4,15 @@ from onnx import NodeProto
 from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
+from ..pools import geometry_of
 from ..rule import Rewrite
 from ..scope import Scope, require
-
-
-def _geometry(node: NodeProto) -> list[tuple[int, int, int, int]]:
-    """Return the reach of the window, the stride and the two pads, for each spatial axis."""
-    require(graph.attribute(node, "ceil_mode"))
-    count = len(kernel := graph.attribute(node, "kernel_shape"))
-    strides, dilations = (
-        graph.attribute(node, name, [1] * count) for name in ("strides", "dilations")
-    )
-    pads = graph.attribute(node, "pads", [0] * 2 * count)
-    return [
-        ((kernel[n] - 1) * dilations[n] + 1, strides[n], pads[n], pads[count + n])
-        for n in range(count)
-    ]
 
 
 def _matches(node: NodeProto, scope: Scope) -> object:
     require(not (scope.is_rewritten(node) or graph.attribute(node, "channels_last")))
     require(not graph.attribute(node, "storage_order"))
-    geometry = _geometry(node)
+    geometry = geometry_of(node)
     sizes, unsure = scope.sizes(node.input[0], len(geometry) + 2)[2:], False
     for size, (reach, stride, before, after) in zip(sizes, geometry, strict=False):
         if size is None:
@@ -36,7 +23,7 @@ def _matches(node: NodeProto, scope: Scope) -> object:
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    _, strides, before, _ = np.array(geometry := _geometry(node)).T
+    _, strides, before, _ = np.array(geometry := geometry_of(node)).T
     axes = new.constant(np.arange(len(geometry)) + 2, np.int64)
     sizes = new.op("Gather", new.op("Shape", node.input[0]), axes)
     padded = new.op("Add", sizes, new.constant(before + strides - 1, np.int64))

@@ -1,6 +1,21 @@
+from onnx import NodeProto
+
 from ..._model import graph
-from ..fault import KnownFault, Sample
-from ..rewrites.resampling import WRITTEN_OUT, runs_on_directml
+from ..fault import KnownFault, Perhaps, Sample
+from ..rewrites.resampling import WRITTEN_OUT, inputs_of, runs_on_directml
+from ..scope import Scope
+
+
+def _matches(node: NodeProto, scope: Scope) -> object:
+    policy = graph.attribute(node, "keep_aspect_ratio_policy", b"stretch")
+    if policy == b"stretch" or not runs_on_directml(node):
+        return False
+    asked, sizes = scope.constant(inputs_of(node)[3]), scope.sizes(node.output[0])
+    given = [sizes[axis] for axis in graph.attribute(node, "axes", range(len(sizes)))]
+    if asked is None or None in given:
+        return Perhaps("the policy changes a size")
+    return bool(asked.tolist() != given)
+
 
 FAULT = KnownFault(
     id="resize-keep-aspect-ratio",
@@ -8,10 +23,7 @@ FAULT = KnownFault(
     effect="error",
     error="MLOperatorAuthorImpl.cpp(2853) ... 80070057",
     operators=("Resize",),
-    matches=lambda node, scope: (
-        graph.attribute(node, "keep_aspect_ratio_policy", b"stretch") != b"stretch"
-        and runs_on_directml(node)
-    ),
+    matches=_matches,
     rewrite=WRITTEN_OUT,
     sample=Sample(
         """(float[1, 2, 9, 11] x) => (float[1, 2, 4, 5] y) <int64[2] size = {4, 7}> {

@@ -10,7 +10,6 @@ from ..rewrites.resampling import (
 )
 from ..scope import Scope
 
-
 _PIXELS = 16  # This many pixels of the result are worked out both ways.
 
 
@@ -23,12 +22,15 @@ def _matches(node: NodeProto, scope: Scope) -> bool:
     if not is_of_the_old_kind(node):
         return False
     given = scope.values_met(inputs_of(node)[2]) or [graph.attribute(node, "scales", [])]
-    scales = np.concatenate(given)[:, None]
+    if not len(given[0]):
+        return False
+    sizes = scope.sizes(node.input[0], len(given[0]))
+    scales = np.where([size == 1 for size in sizes], 1, given).reshape(-1, 1)
     if graph.attribute(node, "mode", b"nearest") != b"nearest":
         return bool((scales != 1).any())
-    places = np.arange(_PIXELS) / scales
+    places, shift = (np.arange(_PIXELS) / scales).round(4), 0.5 / scales - 1
     right = np.where(scales < 1, np.ceil(places), np.floor(places))
-    return bool((right != np.ceil(places + 0.5 / scales - 1)).any())
+    return bool((right != np.ceil((places + shift).round(3))).any())
 
 
 FAULT = KnownFault(

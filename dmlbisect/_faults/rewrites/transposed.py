@@ -41,7 +41,9 @@ def spreads_of(node: NodeProto, scope: Scope) -> list[Spread]:
     if not all(isinstance(size, int) for size in kernel):
         raise NotApplicable
     defaults = {"strides": 1, "dilations": 1, "output_padding": 0, "output_shape": None}
-    given = (graph.attribute(node, name, [each] * count)[-count:] for name, each in defaults.items())
+    given = (
+        graph.attribute(node, name, [each] * count)[-count:] for name, each in defaults.items()
+    )
     sizes = scope.sizes(node.input[0], count + 2)[2:]
     return [Spread(*each) for each in zip(sizes, kernel, *given, strict=True)]
 

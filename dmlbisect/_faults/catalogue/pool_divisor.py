@@ -1,0 +1,58 @@
+import numpy as np
+from onnx import NodeProto
+
+from ..._model.edit import Builder, drop_attribute
+from ..._model.suspects import has_disputed_divisor
+from ..fault import KnownFault, Perhaps, Sample
+from ..pools import geometry_of
+from ..rewrites.parts import (
+    whole,
+)
+from ..rule import Rewrite
+from ..scope import Scope, require
+
+
+def _matches(node: NodeProto, scope: Scope) -> object:
+    """Before opset 19, the CPU counts the overhang too."""
+    if scope.opset < 19 or not has_disputed_divisor(node):
+        return False
+    geometry, unsure = geometry_of(node), False
+    sizes = scope.sizes(node.input[0], len(geometry) + 2)[2:]
+    for size, (reach, stride, before, after) in zip(sizes, geometry, strict=False):
+        if size is None:
+            unsure |= stride > 1
+            continue
+        steps, rest = divmod(size + before + after - reach, stride)
+        if rest and (steps + 1) * stride < size + before:
+            return True
+    return unsure and Perhaps("the size of its input leaves such a window")
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    """The Max keeps onnxruntime from folding the Pad into the pool again."""
+    require(scope.opset >= 11 and has_disputed_divisor(node))
+    _, _, before, after = np.array(geometry_of(node)).T
+    if before.any() or after.any():
+        padded = new.op("Pad", node.input[0], whole(new, [0, 0, *before, 0, 0, *after]))
+        node.input[0] = new.op("Max", padded, padded)
+    drop_attribute(node, "pads")
+    drop_attribute(node, "count_include_pad")
+    new.add(node)
+
+
+FAULT = KnownFault(
+    id="pool-counts-overhang",
+    sentence="With ceil_mode and count_include_pad, AveragePool also counts the part of its last "
+    "window that is beyond the padding.",
+    effect="wrong",
+    operators=("AveragePool",),
+    matches=_matches,
+    rewrite=Rewrite("padded the input first, and dropped count_include_pad", _build),
+    sample=Sample(
+        """(float[1, 2, 5, 5] x) => (float[1, 2, 3, 3] y) {
+        y = AveragePool <kernel_shape = [2, 2], strides = [2, 2], ceil_mode = 1,
+            count_include_pad = 1> (x) }""",
+        opset=19,
+    ),
+    second_opinion="PyTorch, whose exporter writes this",
+)

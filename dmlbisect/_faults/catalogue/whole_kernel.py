@@ -1,0 +1,28 @@
+from onnx import NodeProto
+
+from ..._model import graph
+from ..fault import KnownFault, Sample
+from ..rewrites.two_pixels import TWO_PIXELS, is_one_pixel, pads_of
+from ..scope import Scope
+
+
+def _matches(node: NodeProto, scope: Scope) -> bool:
+    sizes, kernel = (scope.sizes(name, 0)[2:] for name in node.input[:2])
+    if sizes != kernel or graph.attribute(node, "group", 1) > 1 or not is_one_pixel(node, scope):
+        return False
+    steps = graph.attribute(node, "dilations", [1] * len(kernel))
+    spread = any(step > 1 and size != 1 for step, size in zip(steps, kernel, strict=True))
+    return spread or any(pads_of(node, scope)[: len(kernel)])
+
+
+FAULT = KnownFault(
+    id="conv-as-large-as-its-input",
+    sentence="A Conv ignores its pads and dilations if its kernel is as large as its input and its "
+    "result is a single pixel.",
+    effect="wrong",
+    operators=("Conv",),
+    matches=_matches,
+    rewrite=TWO_PIXELS,
+    sample=Sample("""(float[1, 4, 3, 3] x, float[2, 4, 3, 3] w) => (float[1, 2, 1, 1] y) {
+        y = Conv <pads = [1, 1, 1, 1], strides = [3, 3]> (x, w) }"""),
+)
