@@ -40,11 +40,11 @@ def _exports(names: Sequence[str]) -> Iterator[Path]:
 
     logging.disable(logging.WARNING)
     (folder := CACHE / "exports").mkdir(parents=True, exist_ok=True)
-    for build, kind in product((*MORE_ARCHITECTURES, *ARCHITECTURES), KINDS):
+    for build, (exporter, shapes) in product((*MORE_ARCHITECTURES, *ARCHITECTURES), KINDS):
         if not names or any(part in build.__name__ for part in names):
-            if not (file := folder / f"{build.__name__}-{'-'.join(kind)}.onnx").exists():
+            if not (file := folder / f"{build.__name__}-{exporter}-{shapes}.onnx").exists():
                 torch.manual_seed(0)
-                export(build(), *kind, file)
+                export(build(), exporter, shapes, file)
             yield file
 
 
@@ -88,8 +88,8 @@ def _print_speed(files: Sequence[Path]) -> None:
         ratios[file.stem] = scan / load
         print(f"{file.stem}: {scan:.2f} s against {load:.2f} s", file=sys.stderr, flush=True)
     print(
-        f"scan takes {statistics.median(ratios.values()):.2f} times as long as loading the graph in "
-        f"the median, and at most {max(ratios.values()):.2f} times."
+        f"scan takes {statistics.median(ratios.values()):.2f} times as long as loading the graph "
+        f"in the median, and at most {max(ratios.values()):.2f} times."
     )
 
 

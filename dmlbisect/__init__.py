@@ -3,11 +3,15 @@
 The names here are the whole public API. All modules below are private.
 """
 
-from ._api import fix, run, scan
-from ._faults.result import KnownMatch, ScanResult, Unread
-from ._trial.log.cure import Change, FixResult, Remaining
-from ._trial.log.result import Interval, Result, Trial
-from ._util.errors import DmlBisectError, InputError, MachineError
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ._api import fix, run, scan
+    from ._faults.result import KnownMatch, ScanResult, Unread
+    from ._trial.log.cure import Change, FixResult, Remaining
+    from ._trial.log.result import Interval, Result, Trial
+    from ._util.errors import DmlBisectError, InputError, MachineError
 
 __all__ = [
     "Change",
@@ -26,3 +30,16 @@ __all__ = [
     "run",
     "scan",
 ]
+# Each is imported when a name is first used, so that a command loads only what it needs.
+_HOMES = ("_util.errors", "_faults.result", "_trial.log.result", "_trial.log.cure", "_api")
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for home in _HOMES if name in __all__ else ():
+            if hasattr(module := import_module(f"{__name__}.{home}"), name):
+                return getattr(module, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

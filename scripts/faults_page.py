@@ -9,9 +9,9 @@ PAGE = Path(__file__).parents[1] / "docs" / "faults.md"
 _HEAD = f"""<!-- scripts/faults_page.py writes this page from the catalogue. -->
 # Known faults
 
-These are the {len(FAULTS)} ways known to us in which a valid ONNX model is right on the CPU and fails
-on onnxruntime's `DmlExecutionProvider`. [`dmlbisect scan`](scan.md) finds them in a model,
-[`dmlbisect fix`](fix.md) applies each cure, and `dmlbisect faults ID` prints an entry with its sample.
+These are the {len(FAULTS)} ways known to us in which a valid ONNX model is right on the CPU and
+fails on onnxruntime's `DmlExecutionProvider`. [`dmlbisect scan`](scan.md) finds them in a model,
+[`dmlbisect fix`](fix.md) applies each cure, and `dmlbisect faults ID` prints a sample.
 
 All were measured on Microsoft's DLLs under Wine, and only those with a report are known from a real
 GPU. [The hunt](hunt.md) says how. For most, it is not settled whether the DLL or onnxruntime's

@@ -32,7 +32,7 @@ class Dice:
         return self.pick(label, *[False] * (one_in - 1), True)
 
     def number(self, label: str, least: int, most: int) -> int:
-        return self.pick(label, *range(least, max(least, most) + 1))
+        return self.pick(label, *list(range(least, max(least, most) + 1)))
 
     def each(self, label: str, count: int, *choices: T) -> list[T]:
         """Choose for `count` axes. Exporters mostly write the same number for all."""

@@ -130,7 +130,7 @@ class Sketch:
 
     def axis(self, rank: int, label: str = "axis") -> int:
         need(rank)
-        axis = self.dice.pick(label, *range(rank - 1, -1, -1))
+        axis: int = self.dice.pick(label, *range(rank - 1, -1, -1))
         return axis - rank * (self.opset >= 11 and self.dice.chance("negative axis"))
 
     def axes(self, rank: int) -> list[int]:
@@ -244,7 +244,7 @@ class Sketch:
         types, values = {each.name: each.type.tensor_type for each in graph.value_info}, []
         for name in names:
             need(name in types)
-            kind = types[name].elem_type
+            need(not (kind := types[name].elem_type) or types[name].HasField("shape"))
             dtype = helper.tensor_dtype_to_np_dtype(kind).name if kind else "sequence"
             values.append(
                 value := Value(name, dtype, (*(d.dim_value for d in types[name].shape.dim),))

@@ -18,9 +18,10 @@ def _axes(node: NodeProto, given: tuple[Array, ...]) -> tuple[int, ...] | None:
 
 
 def _sliced(node: NodeProto, x: Array, starts: Array, ends: Array, *more: Array) -> Array:
-    axes, steps = (*more, *(range(len(starts)), [1] * len(starts))[len(more) :])
+    axes = more[0] if more else np.arange(len(starts))
+    steps = more[1] if more[1:] else np.ones_like(starts)
     cuts = dict(zip(np.mod(axes, x.ndim), map(slice, starts, ends, steps), strict=True))
-    return x[tuple(cuts.get(axis, slice(None)) for axis in range(x.ndim))]
+    return np.asarray(x[tuple(cuts.get(axis, slice(None)) for axis in range(x.ndim))])
 
 
 def _filled(node: NodeProto, shape: Array) -> Array | None:

@@ -1,7 +1,7 @@
 """Tells which nodes onnxruntime gives to DirectML. A node that the CPU computes has no fault.
 
 kernels.txt has a line for each kernel of onnxruntime-directml 1.24.4: the operator, the versions
-of its schema, and the types of its first input in NumPy's letters. `.ci/full` holds it to the wheel.
+of its schema, and the types of its first input in NumPy's letters. A test holds it to the wheel.
 """
 
 from functools import cache

@@ -6,7 +6,7 @@ from .._model import graph
 from .scope import Scope
 
 _ACTIVATIONS = ("Relu", "LeakyRelu", "Elu", "HardSigmoid", "Selu", "Sigmoid", "Softplus")
-ACTIVATIONS = (*_ACTIVATIONS, "Softsign", "Tanh", "ThresholdedRelu")
+ACTIVATIONS: tuple[str, ...] = (*_ACTIVATIONS, "Softsign", "Tanh", "ThresholdedRelu")
 _NORMALISATIONS = ("BatchNormalization", "InstanceNormalization", "MeanVarianceNormalization")
 # For each operator: the activations that onnxruntime's provider fuses into it.
 _FUSED = dict.fromkeys(("Conv", "ConvTranspose", "Gemm", "MatMul", *_NORMALISATIONS), ACTIVATIONS)

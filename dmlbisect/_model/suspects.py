@@ -32,6 +32,18 @@ def has_disputed_divisor(node: NodeProto) -> bool:
     return node.op_type == "AveragePool" and all(flags)
 
 
+def is_cubic_at_the_border(node: NodeProto) -> bool:
+    cubic = node.op_type == "GridSample" and b"cubic" in graph.attribute(node, "mode", b"")
+    return cubic and graph.attribute(node, "padding_mode") == b"border"
+
+
+def misleads_the_evaluator(model: ModelProto) -> bool:
+    """Tell whether onnx.reference is known to differ from both the CPU and PyTorch."""
+    recent = graph.opset_of(model) >= 19
+    nodes = graph.all_nodes(model)
+    return any(is_cubic_at_the_border(n) or (recent and has_disputed_divisor(n)) for n in nodes)
+
+
 def _is_max_roi(node: NodeProto) -> bool:
     return node.op_type == "RoiAlign" and graph.attribute(node, "mode") == b"max"
 
@@ -45,10 +57,13 @@ def _is_badly_padded_pool(node: NodeProto) -> bool:
     return gaps or max(graph.attribute(node, "dilations", [1])) > 1
 
 
-def _is_cubic_at_the_border(node: NodeProto) -> bool:
-    """The CPU moves a place outside the image to its edge, where it should move only the taps."""
-    cubic = node.op_type == "GridSample" and b"cubic" in graph.attribute(node, "mode", b"")
-    return cubic and graph.attribute(node, "padding_mode") == b"border"
+def _is_shifted_resize(node: NodeProto) -> bool:
+    """The CPU leaves that mode's half pixel out on an axis that keeps its size."""
+    mode = node.op_type == "Resize" and graph.attribute(node, "coordinate_transformation_mode")
+    if mode != b"tf_half_pixel_for_nn":
+        return False
+    rounds_up = b"ceil" in graph.attribute(node, "nearest_mode", b"")
+    return rounds_up or graph.attribute(node, "mode") == b"linear"
 
 
 def _is_odd_fold(node: NodeProto) -> bool:
@@ -58,7 +73,7 @@ def _is_odd_fold(node: NodeProto) -> bool:
 _CPU_FAULTS = {
     "RoiAlign in max mode (onnxruntime issue 6921)": _is_max_roi,
     "a pool with auto_pad, and dilations or gaps between its windows": _is_badly_padded_pool,
-    "a cubic GridSample with border padding": _is_cubic_at_the_border,
+    "a Resize with tf_half_pixel_for_nn that blends or rounds up": _is_shifted_resize,
     "Col2Im with strides in one or three dimensions": _is_odd_fold,
 }
 

@@ -10,12 +10,11 @@ from onnx import ModelProto, TensorProto
 
 from .._env.workspace import Workspace
 from .._judge.tensor import open_tensor
-from .._model import graph
 from .._model.edit import editable
 from .._model.inputs.arrays import npz_bytes
 from .._model.model import Model
 from .._model.precision import widen
-from .._model.suspects import OverflowProbe, has_disputed_divisor, known_cpu_faults
+from .._model.suspects import OverflowProbe, known_cpu_faults, misleads_the_evaluator
 from .._model.types import HALVES
 from .._model.weights import make_whole
 from .._util.process import run_logged
@@ -107,7 +106,7 @@ def _evaluated(
     whole = editable(proto)
     if len(whole.graph.node) > _SMALL_NODES or not make_whole(whole, home, room):
         return None
-    if graph.opset_of(whole) >= 19 and any(map(has_disputed_divisor, graph.all_nodes(whole))):
+    if misleads_the_evaluator(whole):
         return None
     with tempfile.TemporaryDirectory(dir=space.scratch, ignore_cleanup_errors=True) as scratch:
         model = Path(scratch, "model.onnx")

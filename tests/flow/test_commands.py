@@ -11,7 +11,9 @@ import pytest
 
 from dmlbisect._env.cache.cache import Cache
 from dmlbisect._env.sources import nuget
+from dmlbisect._faults.catalogue import fault_named
 
+from ..support import models
 from ..support.dlls import package, stand_in
 from ..support.feed import serve
 from ..support.machine import GPU, RELEASES
@@ -172,3 +174,19 @@ def test_a_selftest_that_differs_still_gives_a_file_to_send(machine, call, tmp_p
     steps = json.loads(text := (tmp_path / "dmlbisect-selftest.json").read_text())["steps"]
     assert (done.exit_code, [step["as_expected"] for step in steps]) == (1, [True, False, False])
     assert tmp_path.name not in text
+
+
+def test_a_selftest_says_which_samples_show(machine, call, tmp_path):
+    machine.picture("G G G G G G")
+    done = call("selftest", "matmul-vector", "--source", machine.feed)
+    (step,) = json.loads((tmp_path / "dmlbisect-selftest.json").read_text())["steps"]
+    assert (done.exit_code, step["expected"]) == (1, {"verdict": "wrong"})
+    assert "show here as in the catalogue: 0 of 1" in done.stdout
+
+
+def test_run_names_a_known_fault_first_and_still_goes_by_what_it_measures(machine, call, tmp_path):
+    machine.picture("G G G G G G")
+    case = models.save(tmp_path, "sample", *fault_named("matmul-vector").sample.build())
+    done = call("run", *case.words, "--source", machine.feed, "--json")
+    assert done.stderr.startswith("Known fault matmul-vector, at 1 node: A matrix product")
+    assert json.loads(done.stdout)["conclusion"] == "no-fault"

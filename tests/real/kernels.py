@@ -8,7 +8,8 @@ SCRIPT = """
 import json, sys
 from onnxruntime.capi._pybind_state import get_all_opkernel_def
 own = [k for k in get_all_opkernel_def() if k.provider == "DmlExecutionProvider" and not k.domain]
-json.dump([[k.op_name, k.version_range[0], k.type_constraints] for k in own], open(sys.argv[1], "w"))
+with open(sys.argv[1], "w") as file:
+    json.dump([[k.op_name, k.version_range[0], k.type_constraints] for k in own], file)
 """
 
 

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from dmlbisect._faults.catalogue import FAULTS
-from dmlbisect._util.version import Version
 
 from ..support import hard, models
 from ..support.evaluator import outputs_of
@@ -84,32 +83,6 @@ def test_no_proof_needs_no_wine(tool, tmp_path, monkeypatch):
     result = tool("fix", *separator(tmp_path).words, "--no-proof")
     assert (len(result["changes"]), result["verdict"]) == (3, None)
     assert not (tmp_path / "none").exists()
-
-
-@pytest.fixture(scope="module")
-def old_dll(space, tmp_path_factory):
-    """DirectML 1.8.0, from a wheel that is too old to serve as a runtime."""
-    space.uv.unpack(["onnxruntime-directml==1.11.1"], 9, site := tmp_path_factory.mktemp("old"))
-    return next(site.rglob("DirectML.dll"))
-
-
-@pytest.mark.full
-@pytest.mark.parametrize(
-    ("fault", "directml", "runtime"),
-    [(fault, *pair) for fault in FAULTS for pair in fault.measured_on],
-    ids=lambda value: getattr(value, "id", value),
-)
-def test_each_sample_fails_where_its_entry_says_and_is_cured(
-    tool, dlls, old_dll, tmp_path, fault, directml, runtime
-):
-    case, dll = models.save(tmp_path, "sample", *fault.sample.build()), dlls.get(directml, old_dll)
-    result = tool("fix", *case.words, "--dll", dll, "--ort", runtime)
-    assert Version.parse(result["directml"]) == Version.parse(directml)
-    assert (result["verdict_before"], result["verdict"]) == (fault.effect, "good")
-    assert ([change["fault"] for change in result["changes"]], result["session"]) == (
-        [fault.id],
-        {},
-    )
 
 
 @pytest.mark.full

@@ -9,7 +9,9 @@ from pathlib import Path
 
 from dmlbisect._commands.cli.main import _places, cli
 from dmlbisect._commands.pin.choice import choose
+from dmlbisect._commands.selftest import steps_named
 from dmlbisect._env.runtime import too_new
+from dmlbisect._faults.catalogue import fault_named
 from dmlbisect._model.model import read_model
 from dmlbisect._search.options import RunOptions
 from dmlbisect._search.reduce.fault import require_fault
@@ -68,6 +70,10 @@ def _validate(name, words):
         options = RunOptions.parse(given.pop("model"), given.pop("inputs"), _places(given), **given)
         assert options.problem(lone=True) == ""
         assert options.model.is_file() or not RunFolder.read(options.model).answer().asked.command
+    elif name == "selftest":
+        assert steps_named(given["steps"])
+    elif name == "faults" and given["name"]:
+        assert fault_named(given["name"])
     elif name == "explain":
         require_fault(RunFolder.read(given["run_dir"]).answer())
     elif name == "report":

@@ -1,5 +1,6 @@
 """The matchers fit each fault's kind, wherever it stands in a model."""
 
+import numpy as np
 import onnx
 import onnx.parser
 import pytest
@@ -9,8 +10,10 @@ from dmlbisect._faults.fault import NEWEST
 from dmlbisect._faults.rule import matches_in, rewritten
 from dmlbisect._faults.scope import Observation
 from dmlbisect._util.version import Version
+from scripts import faults_page
 
 from ..support import hard, models
+from ..support.cpu import assert_same_on_cpu, on_cpu
 
 RULES = [fault.rule for fault in faults_of(*map(Version.parse, NEWEST))]
 SPLIT = "a, b = Split <axis = 1, num_outputs = 2> (x)"
@@ -24,21 +27,33 @@ def built(nodes, inputs="float[N, 8, 4] x", constants="int64[1] one = {1}"):
     return models.build(f"({inputs}) => (float[] y) <{constants}> {{ {nodes} }}", opset=18)[0]
 
 
-@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.id)
+def observations_of(model, feed):
+    names, results = (v.name for v in model.graph.output), on_cpu(model, feed, optimised=False)
+    values = feed | dict(zip(names, results, strict=True))
+    return {name: [Observation.of(array)] for name, array in values.items()}
+
+
+@pytest.mark.parametrize("fault", [f for f in FAULTS if f.rewrite], ids=lambda fault: fault.id)
 def test_a_sample_matches_until_it_is_rewritten(fault):
     model, feed = fault.sample.build()
-    observed = {name: [Observation.of(array)] for name, array in feed.items()}
+    observed = observations_of(model, feed)
     changed, done = rewritten(model, [fault.rule], observed)
     assert [len(change.nodes) for change in done] == [1]
     onnx.checker.check_model(changed, full_check=True)
     assert matches_in(changed, [fault.rule], observed) == []
+    assert_same_on_cpu(model, changed, feed)
+
+
+@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.id)
+def test_an_entry_is_whole(fault):
     assert all(fault.affects(*map(Version.parse, pair)) for pair in fault.measured_on)
+    assert bool(fault.error_text) == (fault.effect == "error")
+    assert fault.watches or not fault.only_if
 
 
-def test_each_fault_has_its_own_id_and_a_row_in_the_manual():
-    manual = (models.CHECKOUT / "docs/fix.md").read_text("utf-8")
+def test_each_fault_has_its_own_id_and_the_manual_is_up_to_date():
     assert len({fault.id for fault in FAULTS}) == len(FAULTS)
-    assert [fault.id for fault in FAULTS if f"| `{fault.id}` |" not in manual] == []
+    assert faults_page.PAGE.read_text("utf-8") == faults_page.page()
 
 
 def test_a_fault_is_left_alone_on_releases_that_lack_it():
@@ -46,9 +61,9 @@ def test_a_fault_is_left_alone_on_releases_that_lack_it():
         return {fault.id for fault in faults_of(*map(Version.parse, releases))}
 
     newest = ids("1.15.4", "1.24.4")
-    assert newest - ids("1.12.1", "1.24.4") == {"split-sigmoid-mul"}
+    assert "split-sigmoid-mul" in newest - ids("1.12.1", "1.24.4")
     assert ids("1.12.0", "1.24.4") - newest == {"transposed-result"}
-    assert newest - ids("1.15.4", "1.30.0") == {"conv-transpose-1d-output-padding"}
+    assert "conv-transpose-1d-output-padding" in newest - ids("1.15.4", "1.30.0")
 
 
 @pytest.mark.parametrize(
@@ -87,6 +102,21 @@ def test_a_healthy_model_is_returned_as_it_is(name):
 def test_a_quiet_fp16_normalisation_is_left_alone():
     model, feed = hard.build("loud_norm")
     assert found_in(model, {"loud": [Observation.of(feed["loud"] / 100)]}) == {}
+
+
+@pytest.mark.parametrize(("rows", "found"), [(0, {"empty-reduction": ("y",)}), (2, {})])
+def test_a_free_size_of_zero_counts_once_it_is_observed(rows, found):
+    model = built("y = ReduceMax(x, zero)", constants="int64[1] zero = {0}")
+    assert found_in(model, observations_of(model, {"x": np.ones((rows, 8, 4), "f")})) == found
+
+
+def test_an_output_that_counts_detections_is_kept_from_spoiling_the_others():
+    model, feed = models.build("""(float[9] x) => (float[1, K] boxes, float[9] y) {
+        y = Relu(x)  at = NonZero(y)  boxes = Gather(x, at) }""")
+    changed, done = rewritten(model, RULES)
+    assert [(change.rule.fault, change.nodes) for change in done] == [("empty-output", ("boxes",))]
+    assert_same_on_cpu(model, changed, feed)
+    assert_same_on_cpu(model, changed, {"x": -np.abs(feed["x"])})
 
 
 def test_subgraphs_are_rewritten_with_the_shapes_of_outer_values():

@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
@@ -16,6 +15,8 @@ from dmlbisect._faults.rewrites.placement import ON_THE_CPU
 from dmlbisect._faults.rewrites.resampling import WRITTEN_OUT
 from dmlbisect._faults.rewrites.widening import IN_FP32, INTEGERS_IN_FP32
 from dmlbisect._faults.rule import Rule, rewritten
+
+from ..support.cpu import on_cpu
 
 REWRITE_OF = {fault.id: fault.rewrite for fault in FAULTS}
 quick = settings(max_examples=40)
@@ -55,12 +56,6 @@ def one_node(op, inputs, opset, *, free=False, outputs=1, **attributes):
             )
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in results)
     return onnx.shape_inference.infer_shapes(model), feed
-
-
-def on_cpu(model, feed):
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = 4, 1
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feed)
 
 
 def assert_equal_after(rewrite, model, feed, tolerance=0):
@@ -209,7 +204,7 @@ def test_a_quantisation_that_may_see_zeros(shape, factor):
 
 @quick
 @given(shapes(2, 2), sizes, st.integers(0, 1))
-def test_a_depthwise_conv_to_one_pixel(kernel, stride, pad):
+def test_a_conv_to_one_pixel(kernel, stride, pad):
     inputs = [random([2, 4, *kernel]), random([4, 1, kernel[0] + pad, kernel[1] + pad])]
     model, feed = one_node("Conv", inputs, 13, group=4, strides=[stride] * 2, pads=[0, 0, pad, pad])
     assert_equal_after(REWRITE_OF["depthwise-to-one"], model, feed, 1e-5)

@@ -98,10 +98,10 @@ def attention(s: Sketch, op: str) -> None:
         return
     w = s.constant(s.random([width, 3 * width], x.dtype, "normal") / width**0.5, x.dtype)
     scores = [s.dice.pick("bias batch", x.shape[0], 1), heads, x.shape[1], x.shape[1]]
-    bias = s.weight(scores, x.dtype) if s.dice.chance("attention_bias", 4) else None
-    inputs = x, w, s.weight([3 * width], x.dtype), mask, None, bias, None, None
+    added = s.weight(scores, x.dtype) if s.dice.chance("attention_bias", 4) else None
+    given = x, w, s.weight([3 * width], x.dtype), mask, None, added
     factor = s.dice.pick("scale", None, None, 0.2)
-    s.contrib(op, *inputs, num_heads=heads, unidirectional=causal, scale=factor)
+    s.contrib(op, *given, num_heads=heads, unidirectional=causal, scale=factor)
 
 
 @OPERATORS.add("MultiHeadAttention", 4)

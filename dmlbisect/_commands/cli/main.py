@@ -1,6 +1,7 @@
 """Defines the commands. Each imports its modules when it runs, which keeps --help quick."""
 
 import dataclasses
+import gc
 import io
 import os
 import signal
@@ -189,9 +190,12 @@ def scan(paths: tuple[Path, ...], dml: str | None, ort: str | None, as_json: boo
 
     Exits with 1 if a fault is certain, or else with 2 if a file could not be read.
     """
+    gc.disable()  # Imports leave no garbage, and looking for it takes a tenth of a scan.
     from ..scan import scan
     from . import show_faults
 
+    gc.freeze()
+    gc.enable()
     show_faults.scan(found := scan(paths, dml, ort), as_json)
     sys.exit(1 if any(each.certain for each in found.findings) else 2 * bool(found.unreadable))
 

@@ -27,5 +27,5 @@ FAULT = KnownFault(
     sample=Sample("""(float[2, 3, 8] x, float[8, 24] w, float[24] b, float[1, 2, 3, 3] bias)
         => (float[2, 3, 8] y) {
         y = com.microsoft.Attention <num_heads = 2> (x, w, b, , , bias) }"""),
-    second_opinion="the same attention, written with the operators of ONNX",
+    second_opinion="NumPy",
 )

@@ -28,5 +28,5 @@ FAULT = KnownFault(
         y = com.microsoft.Attention <num_heads = 2, scale = 0.05> (x, w, b, mask, , bias) }""",
         values={"mask": [[1, 1, 0]]},
     ),
-    second_opinion="the same attention, written with the operators of ONNX",
+    second_opinion="NumPy",
 )

@@ -25,5 +25,5 @@ FAULT = KnownFault(
     rewrite=MASKS_AS_BIAS,
     sample=Sample("""(float[1, 4, 8] q, float[1, 4, 8] k, float[1, 4, 8] v) => (float[1, 4, 8] y) {
         y = com.microsoft.MultiHeadAttention <num_heads = 2, unidirectional = 1> (q, k, v) }"""),
-    second_opinion="the same attention, written with the operators of ONNX",
+    second_opinion="NumPy",
 )

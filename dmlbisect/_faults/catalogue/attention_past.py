@@ -26,5 +26,5 @@ FAULT = KnownFault(
             (x, x, x, , mask, , past, past) }""",
         values={"mask": [[0, 1, 1, 1]]},
     ),
-    second_opinion="the same attention, written with the operators of ONNX",
+    second_opinion="NumPy",
 )

@@ -34,5 +34,7 @@ FAULT = KnownFault(
     watches=_watches,
     rewrite=WITH_PADS,
     sample=Sample("""(float[1, 2, 4, 4] x, float[2, 3, 3, 3] w) => (float[1, 3, 9, 9] y) {
-        y = ConvTranspose <strides = [2, 2], dilations = [2, 2], output_shape = [9, 9]> (x, w) }"""),
+        y = ConvTranspose <strides = [2, 2], dilations = [2, 2], output_shape = [9, 9]>
+            (x, w) }"""),
+    second_opinion="NumPy",
 )

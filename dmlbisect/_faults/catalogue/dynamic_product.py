@@ -12,5 +12,5 @@ FAULT = KnownFault(
     rewrite=Rewrite("wrote the node out with MatMulInteger", with_integer_product),
     sample=Sample("""(float[3, 4] x, uint8[2, 4, 5] w) => (float[2, 3, 5] y) <float s = {0.1}> {
         y = com.microsoft.DynamicQuantizeMatMul(x, w, s) }"""),
-    second_opinion="the same product, written with the operators of ONNX",
+    second_opinion="NumPy",
 )

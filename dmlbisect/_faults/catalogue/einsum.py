@@ -51,11 +51,12 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 FAULT = KnownFault(
     id="einsum-free-shapes",
-    sentence="With free shapes, an Einsum crashes if it is a dot product of rows, sums over several "
-    "axes, or has six or more.",
+    sentence="With free shapes, an Einsum crashes if it is a dot product of rows, sums over "
+    "several axes, or has six or more.",
     effect="crash",
     operators=("Einsum",),
     matches=_matches,
+    report="https://github.com/microsoft/onnxruntime/issues/26842",
     rewrite=Rewrite("wrote the Einsum as a MatMul", _build, "no axis of it is broadcast"),
     sample=Sample("""(float[N, 4] a, float[N, 4] b) => (float[N] y) {
         y = Einsum <equation = "ij,ij->i"> (a, b) }"""),

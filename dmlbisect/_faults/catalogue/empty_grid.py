@@ -13,8 +13,10 @@ FAULT = KnownFault(
     ),
     rewrite=None,
     sample=Sample(
-        "(float[1, 2, 4, 4] x, float[1, N, 3, 2] g) => (float[1, 2, N, 3] y) { y = GridSample(x, g) }",
+        """(float[1, 2, 4, 4] x, float[1, 0, 3, 2] g) => (float[1, 2, 0, 3] y) {
+        y = GridSample(x, g) }""",
         opset=16,
         values={"g": np.zeros((1, 0, 3, 2))},
     ),
+    second_opinion="the specification, by which the result is empty",
 )

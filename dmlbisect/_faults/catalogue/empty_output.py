@@ -53,7 +53,7 @@ FAULT = KnownFault(
     matches=_matches,
     rewrite=Rewrite("passed the output through a Compress, which runs on the CPU", _build),
     sample=Sample(
-        "(float[N, 4] a, float[3] b) => (float[N, 4] y, float[3] z) { y = Tanh(a)  z = Tanh(b) }",
+        "(float[0, 4] a, float[3] b) => (float[0, 4] y, float[3] z) { y = Tanh(a)  z = Tanh(b) }",
         values={"a": np.zeros((0, 4))},
     ),
 )

@@ -55,7 +55,7 @@ FAULT = KnownFault(
     watches=_watches,
     rewrite=Rewrite("gave the operator's identity for an empty input", _build),
     sample=Sample(
-        "(float[2, N] x) => (float[2, 1] y) { y = ReduceProd <axes = [1]> (x) }",
+        "(float[2, 0] x) => (float[2, 1] y) { y = ReduceProd <axes = [1]> (x) }",
         values={"x": np.zeros((2, 0))},
     ),
 )

@@ -31,6 +31,6 @@ FAULT = KnownFault(
         <float16 three = {16896}, float16 a = {10681}, float16 b = {14946}, float16 half = {14336},
         float16 one = {15360}> {
         cube = Pow(x, three)  m = Mul(cube, a)  s = Add(x, m)  u = Mul(s, b)  t = Tanh(u)
-        h = Mul(x, half)  p = Add(t, one)  y = Mul(h, p) }"""
+        h = Mul(x, half)  p = Add(t, one)  g = Mul(h, p)  y = Neg(g) }"""
     ),
 )

@@ -18,4 +18,5 @@ FAULT = KnownFault(
         "(float16[2, 2] x) => (float16[2, 4] y) { y = Pad <pads = [0, 1, 0, 1], value = 3.0> (x) }",
         opset=10,
     ),
+    second_opinion="NumPy",
 )

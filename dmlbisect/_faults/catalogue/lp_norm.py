@@ -31,6 +31,6 @@ FAULT = KnownFault(
     rewrite=Rewrite("wrote the node as a division by the norm", _build),
     sample=Sample(
         "(float[2, 2] x) => (float[2, 2] y) { y = LpNormalization(x) }",
-        values={"x": [[0.001, 0.002], [3, 4]]},
+        values={"x": [[0.001, 0.002], [3.0, 4.0]]},
     ),
 )

@@ -37,5 +37,5 @@ FAULT = KnownFault(
         a = Abs(x)  ids = Abs(a)
         y, index = com.microsoft.EmbedLayerNormalization(ids, , words, places, , w, w) }"""
     ),
-    second_opinion="the operator's tests in onnxruntime, which expect zeros",
+    second_opinion="the specification, as the result is whatever the memory held",
 )

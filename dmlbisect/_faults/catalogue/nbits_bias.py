@@ -30,8 +30,9 @@ FAULT = KnownFault(
     operators=("MatMulNBits",),
     matches=_matches,
     rewrite=Rewrite("added the bias in a node of its own", _build),
-    sample=Sample("""(float[3, 32] x, uint8[2, 1, 16] w, float[2] s, float[2] b) => (float[3, 2] y) {
+    sample=Sample("""(float[3, 32] x, uint8[2, 1, 16] w, float[2] s, float[2] b)
+        => (float[3, 2] y) {
         y = com.microsoft.MatMulNBits <K = 32, N = 2, bits = 4, block_size = 32>
             (x, w, s, , , b) }"""),
-    second_opinion="the same product, written with the operators of ONNX",
+    second_opinion="NumPy",
 )

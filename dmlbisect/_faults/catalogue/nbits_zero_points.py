@@ -36,7 +36,8 @@ FAULT = KnownFault(
     operators=("MatMulNBits",),
     matches=lambda node, scope: _blocks(node) % 2 and graph.attribute(node, "N") > 1,
     rewrite=Rewrite("added a block that has no effect", _build, "its input holds no NaN or Inf"),
-    sample=Sample("""(float[3, 32] x, uint8[4, 1, 32] w, float[4] s, uint8[4] z) => (float[3, 4] y) {
+    sample=Sample("""(float[3, 32] x, uint8[4, 1, 32] w, float[4] s, uint8[4] z)
+        => (float[3, 4] y) {
         y = com.microsoft.MatMulNBits <K = 32, N = 4, bits = 8, block_size = 32> (x, w, s, z) }"""),
-    second_opinion="the same product, written with the operators of ONNX",
+    second_opinion="NumPy",
 )

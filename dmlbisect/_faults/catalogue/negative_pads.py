@@ -23,15 +23,18 @@ def _matches(node: NodeProto, scope: Scope) -> bool:
     return any(min(pads[: len(pads) // 2], default=0) < 0 for pads in given)
 
 
+def _with_attributes(node: NodeProto, scope: Scope, new: Builder) -> None:
+    pads = np.array(graph.attribute(node, "pads"))
+    starts, ends = np.split(np.minimum(pads, 0), 2)
+    bounds = (-starts).tolist(), np.where(ends, ends, END).tolist()
+    node.input[0] = sliced(new, scope, node.input[0], bounds, range(len(starts)))
+    set_attribute(node, "pads", np.maximum(pads, 0).tolist())
+    new.add(node)
+
+
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    x, given = node.input[0], input_at(node, 1)
-    if not given:
-        pads = np.array(graph.attribute(node, "pads"))
-        starts, ends = np.split(np.minimum(pads, 0), 2)
-        bounds = (-starts).tolist(), np.where(ends, ends, END).tolist()
-        node.input[0] = sliced(new, scope, x, bounds, range(len(starts)))
-        set_attribute(node, "pads", np.maximum(pads, 0).tolist())
-        new.add(node)
+    if not (given := input_at(node, 1)):
+        _with_attributes(node, scope, new)
         return
     below = new.op("Less", given, whole(new, 0))
     crops = new.op("Reshape", new.op("Where", below, given, whole(new, END)), whole(new, [2, -1]))
@@ -40,7 +43,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
         "Where", new.op("Less", starts, whole(new, 0)), new.op("Neg", starts), whole(new, 0)
     )
     axes = [new.op("Cast", name, to=TensorProto.INT64) for name in node.input[3:] if name]
-    node.input[0] = new.op("Slice", x, starts, ends, *axes)
+    node.input[0] = new.op("Slice", node.input[0], starts, ends, *axes)
     node.input[1] = new.op("Where", below, whole(new, 0), given)
     result = new.redirect(node)
     new.op("Identity", node.output[0], out=result)

@@ -6,7 +6,7 @@ from ..rewrites import barriers
 FAULT = KnownFault(
     id="quantised-pool-dilations",
     sentence="An AveragePool between DequantizeLinear and QuantizeLinear raises if it has "
-    "dilations, even of 1.",
+    "dilations, even of 1. So it does on the CPU, unless session.disable_quant_qdq is set.",
     effect="error",
     error="Unrecognized attribute: dilations for operator QLinearAveragePool",
     operators=("AveragePool",),

@@ -16,7 +16,8 @@ FAULT = KnownFault(
     operators=("GRU", "RNN"),
     matches=_matches,
     rewrite=None,
-    sample=Sample("""(float[3, 2, 4] x, float[1, 3, 4] w, float[1, 3, 3] r) => (float[3, 1, 2, 3] y) {
+    sample=Sample("""(float[3, 2, 4] x, float[1, 3, 4] w, float[1, 3, 3] r)
+        => (float[3, 1, 2, 3] y) {
         y = RNN <hidden_size = 3, clip = 0.5> (x, w, r) }"""),
-    second_opinion="the specification, which bounds the input of each activation",
+    second_opinion="NumPy",
 )

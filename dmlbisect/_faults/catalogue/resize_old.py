@@ -48,5 +48,5 @@ FAULT = KnownFault(
         y = Resize <mode = "linear"> (x, scales) }""",
         opset=10,
     ),
-    second_opinion="the same Resize in opset 11, with asymmetric coordinates",
+    second_opinion="NumPy",
 )

@@ -1,7 +1,10 @@
+from collections.abc import Callable
+
 import numpy as np
 from onnx import NodeProto
 
 from ..._model import graph
+from ..._model.inputs.arrays import Array
 from ..fault import KnownFault, Perhaps, Sample
 from ..rewrites.resampling import (
     WRITTEN_OUT,
@@ -11,7 +14,7 @@ from ..rewrites.resampling import (
 )
 from ..scope import Scope
 
-_ROUNDINGS = {
+_ROUNDINGS: dict[bytes, Callable[[Array], Array]] = {
     b"floor": np.floor,
     b"ceil": np.ceil,
     b"round_prefer_floor": lambda place: np.ceil(place - 0.5),
@@ -22,7 +25,7 @@ _LONGEST = 1 << 16
 
 
 def _tips(node: NodeProto, old: int, new: int, factor: float | None) -> bool:
-    """DirectML multiplies by the inverse of the scale in fp32, where the CPU divides by the scale."""
+    """DirectML multiplies by the inverse of the scale in fp32, where the CPU divides."""
     corners, offset = coordinate_mode(node) == b"align_corners", _OFFSETS[coordinate_mode(node)]
     if old == new or min(old, new) < 2 or new > _LONGEST:
         return False

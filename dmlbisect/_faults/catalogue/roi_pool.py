@@ -27,5 +27,5 @@ FAULT = KnownFault(
     rewrite=Rewrite("pooled to a square grid first", _build, "each box lies within the image"),
     sample=Sample("""(float[1, 2, 9, 9] x) => (float[1, 2, 2, 4] y)
         <float[1, 5] box = {0, 1, 0, 8, 7}> { y = MaxRoiPool <pooled_shape = [2, 4]> (x, box) }"""),
-    second_opinion="NumPy's maximum of each bin",
+    second_opinion="NumPy",
 )

@@ -24,5 +24,5 @@ FAULT = KnownFault(
     sample=Sample("""(float[1, 3, 8] x, float[1, 3, 8] skip, float[8] w, float[8] b)
         => (float[1, 3, 8] y) {
         y = com.microsoft.SkipSimplifiedLayerNormalization(x, skip, w, b) }"""),
-    second_opinion="the same normalisation, written with the operators of ONNX",
+    second_opinion="NumPy",
 )

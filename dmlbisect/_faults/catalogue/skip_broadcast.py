@@ -37,5 +37,5 @@ FAULT = KnownFault(
     rewrite=Rewrite("expanded the skip input to the batch", _build),
     sample=Sample("""(float[2, 3, 8] x, float[1, 3, 8] skip, float[8] w) => (float[2, 3, 8] y) {
         y = com.microsoft.SkipLayerNormalization(x, skip, w) }"""),
-    second_opinion="the same normalisation, written with the operators of ONNX",
+    second_opinion="NumPy",
 )

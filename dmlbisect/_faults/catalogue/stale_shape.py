@@ -11,6 +11,7 @@ FAULT = KnownFault(
         any(false_dimensions(node, scope)) and Perhaps("a free dimension has another size")
     ),
     rewrite=FREED,
+    report="https://github.com/microsoft/onnxruntime/issues/6075",
     sample=Sample("""(float[N, 4] x, float[4, 6] w) => (float[8, 6] y) {
         t = Tanh(x)  y = MatMul(t, w) }"""),
 )

@@ -1,4 +1,4 @@
-"""Turns the masks of onnxruntime's attention operators into the bias that they add to the scores."""
+"""Turns the masks of onnxruntime's attention operators into the bias that is added to scores."""
 
 from onnx import NodeProto, TensorProto
 

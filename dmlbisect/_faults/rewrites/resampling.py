@@ -159,9 +159,7 @@ def _places(node: NodeProto, scope: Scope, stretch: _Stretch) -> _Value:
         return at / scale
     if mode == b"align_corners":
         return at * (old - 1) / steps
-    if mode == b"tf_half_pixel_for_nn":  # An axis whose size stays is copied.
-        return (at + (size - old).op("Abs").op("Min", 1) * 0.5) / scale
-    require(b"half_pixel" in mode)
+    require(b"half_pixel" in mode and not mode.startswith(b"tf_"))
     centred = (at + 0.5) / scale - 0.5
     if mode == b"half_pixel_symmetric":
         return centred - old * 0.5 * (size / (old * scale) - 1)

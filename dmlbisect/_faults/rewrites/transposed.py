@@ -27,7 +27,7 @@ class Spread:
 
     @property
     def surplus(self) -> int:
-        """Return by how much the result without padding is longer than the one that is asked for."""
+        """Return by how much the result without padding is longer than the one asked for."""
         if self.wanted is None:
             return max(self.reach + self.extra - self.stride, 0)
         if self.size is None:

@@ -144,7 +144,7 @@ class RewriteLoop:
     def _known(self, node: NodeProto) -> Iterator[tuple[int, Remedy]]:
         """Yield the catalogue's rewrites for the operator, since a matcher may have missed it."""
         about = (fault for fault in self.faults if fault.operators and fault.is_about(node))
-        return ((5, Remedy(fault.rewrite, types_of)) for fault in about)
+        return ((5, Remedy(fault.rewrite, types_of)) for fault in about if fault.rewrite)
 
     def _say(self, text: str) -> None:
         self.subject.runner.space.progress.say(text)

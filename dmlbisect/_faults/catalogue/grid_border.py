@@ -1,0 +1,49 @@
+from onnx import NodeProto, TensorProto
+
+from ..._model import graph
+from ..._model.edit import Builder, drop_attribute, set_attribute
+from ..._model.suspects import is_cubic_at_the_border
+from ..._model.types import FLOATS
+from ..fault import KnownFault, Perhaps, Sample
+from ..rewrites.parts import sizes_of, whole
+from ..rule import Rewrite
+from ..scope import Scope, require
+
+_RIM = 3  # No tap lies further outside, once a place is within a pixel of the image.
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    """Repeat the edge of the image, and sample that larger image."""
+    require(is_cubic_at_the_border(node) and (kind := scope.element_type(node.input[0])) in FLOATS)
+    x, grid = (new.op("Cast", name, to=TensorProto.FLOAT) for name in node.input)
+    sizes, one = new.op("Cast", sizes_of(new, x, [3, 2]), to=TensorProto.FLOAT), new.constant(1)
+    last, half = new.op("Sub", sizes, one), new.constant(0.5)
+    span = last if graph.attribute(node, "align_corners") else sizes
+    place = new.op("Mul", new.op("Add", new.op("Mul", grid, span), last), half)
+    near = new.op("Min", new.op("Max", place, new.constant(-1)), sizes)
+    middle = new.op("Mul", last, half)
+    reach = new.op("Add", middle, new.constant(_RIM))
+    node.input[0] = new.op("Pad", x, whole(new, [0, 0, _RIM, _RIM] * 2), mode="edge")
+    node.input[1] = new.op("Div", new.op("Sub", near, middle), reach)
+    drop_attribute(node, "padding_mode")
+    set_attribute(node, "align_corners", 1)
+    result = new.redirect(node)
+    new.op("Cast", node.output[0], out=result, to=kind)
+
+
+FAULT = KnownFault(
+    id="grid-sample-cubic-border",
+    sentence="A cubic GridSample with border padding is wrong near the edge of the image.",
+    effect="wrong",
+    operators=("GridSample",),
+    matches=lambda node, scope: (
+        is_cubic_at_the_border(node) and Perhaps("a place lies beyond the outermost pixels")
+    ),
+    rewrite=Rewrite("padded the image with its edge first", _build),
+    sample=Sample(
+        """(float[1, 2, 4, 4] x, float[1, 3, 3, 2] grid) => (float[1, 2, 3, 3] y) {
+        y = GridSample <mode = "bicubic", padding_mode = "border"> (x, grid) }""",
+        opset=16,
+    ),
+    second_opinion="PyTorch",
+)

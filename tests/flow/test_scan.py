@@ -1,0 +1,190 @@
+"""scan and faults, which need no machine."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import dmlbisect
+from dmlbisect._faults.catalogue import FAULTS, fault_named
+
+from ..support import hard, models
+
+GATE = """(float[{}, 8] x) => (float[] y) {{
+    a, b = Split <axis = 1> (x)  [gate] s = Sigmoid(b)  y = Mul(a, s) }}"""
+
+
+@pytest.fixture
+def scan(call):
+    def scan(*words, code):
+        done = call("scan", *words, "--json")
+        assert done.exit_code == code, done.output
+        return json.loads(done.stdout)
+
+    return scan
+
+
+def saved(text, name="model.onnx", opset=17, **how):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    header = f'<ir_version: 8, opset_import: ["" : {opset}, "own" : 1]>'
+    onnx.save(onnx.parser.parse_model(f"{header} g {text}"), name, format="protobuf", **how)
+    return name
+
+
+def brief(text, **how):
+    found = dmlbisect.scan(saved(text, **how)).findings
+    return [(each.fault, each.certain) for each in found]
+
+
+def test_a_finding_says_where_what_and_whether_fix_cures_it(scan):
+    result = scan(saved(GATE.format(2)), code=1)
+    assert result["findings"] == [
+        {
+            "model": "model.onnx",
+            "fault": "split-sigmoid-mul",
+            "nodes": ["gate"],
+            "effect": "wrong",
+            "certain": True,
+            "fixable": True,
+            "why": fault_named("split-sigmoid-mul").sentence,
+            "only_if": None,
+            "releases": "DirectML after 1.12.1",
+        }
+    ]
+    assert result == json.loads(dmlbisect.scan("model.onnx").to_json())
+    assert result["next_commands"] == ["dmlbisect fix model.onnx"]
+
+
+def test_a_fault_that_depends_on_the_session_does_not_fail_the_scan(scan):
+    (found,) = scan(saved(GATE.format("N")), code=0)["findings"]
+    assert (found["certain"], found["only_if"]) == (False, "the session fixes the free dimensions")
+
+
+@pytest.mark.parametrize("flags", [("--dml", "1.12.1"), ("--ort", "1.16.3")])
+def test_a_release_without_the_fault_has_no_finding(scan, flags):
+    result = scan(saved(GATE.format(2)), *flags, code=0)
+    assert (result["findings"], result["directml"]) == ([], "1.12.1")
+    assert result["next_commands"] == [f"dmlbisect check model.onnx {' '.join(flags)}"]
+
+
+def test_a_clean_scan_says_that_it_is_no_proof(call, case):
+    done = call("scan", case.words[0])
+    assert (done.exit_code, "no proof" in done.stdout) == (0, True)
+    assert "Next: dmlbisect check " in done.stdout
+
+
+@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.id)
+def test_each_sample_is_found(fault):
+    onnx.save(fault.sample.build()[0], "sample.onnx")
+    directml, runtime = fault.measured_on[0]
+    found = dmlbisect.scan("sample.onnx", dml=directml, ort=runtime).findings
+    # Only its inputs give that fault away, and nearly every model has its pattern.
+    assert [each.fault for each in found] == [fault.id] * (fault.id != "int64-order")
+
+
+@pytest.mark.parametrize("name", hard.HEALTHY)
+def test_a_healthy_model_has_no_certain_finding(scan, tmp_path, name):
+    assert scan(hard.write(tmp_path, name).words[0], code=0)["scanned"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("(float[3, 4] x, float[4] v) => (float[] y) { y = MatMul(x, v) }", [True]),
+        ("(double[3, 4] x, double[4] v) => (double[] y) { y = MatMul(x, v) }", []),
+        ("(float[3, 1] x, float[1] v) => (float[] y) { y = MatMul(x, v) }", []),
+        ("(float[3, N] x, float[N] v) => (float[] y) { y = MatMul(x, v) }", [False]),
+        (
+            """(float[1] x) => (float[] y) <float[1, 2] a = {1, 2}, float[2] v = {1, 2}> {
+            m = MatMul(a, v)  y = Add(x, m) }""",
+            [],
+        ),
+        (
+            """(float[3, 4] x, float[4] v, bool go) => (float[] y) { y = If(go) <
+            then_branch = yes () => (float[] t) { t = MatMul(x, v) },
+            else_branch = no () => (float[] e) { e = Neg(v) }> }""",
+            [False],
+        ),
+        (
+            """(float[3, 4] x, float[4] v) => (float[] y) { y = own.F(x, v) }
+            <domain: "own", opset_import: ["" : 17]> F (a, b) => (c) { c = MatMul(a, b) }""",
+            [True],
+        ),
+    ],
+    ids=["plain", "no kernel", "harmless", "free", "folded", "branch", "function"],
+)
+def test_certain_means_that_directml_will_meet_the_fault(text, expected):
+    assert brief(text) == [("matmul-vector", certain) for certain in expected]
+
+
+def test_a_shape_that_is_not_known_makes_a_finding_doubtful():
+    text = "(float[3, 4] x) => (float[] y) { u = own.Unknown(x)  y = Trilu(u) }"
+    assert brief(text) == [("trilu-rank-5", False)]
+
+
+def test_pads_are_read_through_the_nodes_that_put_them_together():
+    text = """(float[4, 4] x) => (float[] y) <int64[2] some = {-1, 0}, int64[1] two = {2}> {
+        rest = ConstantOfShape <value = int64[1] {0}> (two)  p = Concat <axis = 0> (some, rest)
+        pads = Cast <to = 7> (p)  y = Pad(x, pads) }"""
+    assert brief(text) == [("negative-pads", True)]
+
+
+def test_small_external_tensors_are_read_and_a_missing_file_of_weights_is_no_error(scan):
+    model, _ = fault_named("negative-pads").sample.build()
+    pads = model.graph.initializer[0]
+    pads.CopyFrom(onnx.numpy_helper.from_array(np.array(pads.int64_data), pads.name))
+    onnx.save(model, "m.onnx", save_as_external_data=True, location="m.data", size_threshold=0)
+    assert scan("m.onnx", code=1)["findings"][0]["fault"] == "negative-pads"
+    Path("m.data").unlink()
+    assert scan("m.onnx", code=0)["scanned"] == ["m.onnx"]
+
+
+def test_a_folder_is_scanned_past_what_cannot_be_read(scan, call):
+    for name in ("a/deep/Gate.ONNX", "a/.venv/hidden.onnx", "a/site-packages/theirs.onnx"):
+        saved(GATE.format(2), name)
+    saved("(float[3] x) => (float[] y) { y = MatMul(x) }", "a/malformed.onnx")
+    Path("a/cut.onnx").write_bytes(Path("a/deep/Gate.ONNX").read_bytes()[:40])
+    result = scan("a", code=1)
+    assert [Path(name).name for name in result["scanned"]] == ["Gate.ONNX"]
+    assert [Path(u["model"]).name for u in result["unreadable"]] == ["cut.onnx", "malformed.onnx"]
+    done = call("scan", "a", "--dml", "1.12.1")
+    assert (done.exit_code, done.stdout.count("Not scanned: ")) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["scan", "gone.onnx"], "There is no model file"),
+        (["scan", "empty"], "There is no .onnx file"),
+        (["scan", "empty", "--dml", "newest"], "is not a version"),
+        (["faults", "gate"], "There is no fault 'gate'"),
+        (["selftest", "gate"], "There is no step 'gate'"),
+    ],
+)
+def test_a_wrong_call_is_refused(call, words, said):
+    Path("empty").mkdir()
+    done = call(*words)
+    assert (done.exit_code, said in done.stderr) == (2, True)
+
+
+def test_a_scan_loads_nothing_that_runs_or_fetches():
+    code = "import sys, dmlbisect; dmlbisect.scan(sys.argv[1]); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code, saved(GATE.format(2))], text=True)
+    assert not {"onnxruntime", "pydantic", "requests", "rich"} & {*loaded.split()}
+
+
+def test_the_hook_runs_scan(call):
+    lines = (models.CHECKOUT / ".pre-commit-hooks.yaml").read_text().splitlines()
+    (entry,) = (line.split()[2:] for line in lines if line.split()[0] == "entry:")
+    assert call(*entry, saved(GATE.format("N"), "a.onnx"), saved(GATE.format(2))).exit_code == 1
+
+
+def test_faults_lists_the_catalogue_and_describes_one(call):
+    listed = json.loads(call("faults", "--json").stdout)["faults"]
+    assert [each["id"] for each in listed] == [fault.id for fault in FAULTS]
+    assert all(fault.id in call("faults").stdout for fault in FAULTS[:3])
+    assert "80070057 The parameter is incorrect" in call("faults", "reshape-allowzero").stdout

@@ -1,0 +1,87 @@
+"""The catalogue, scan and the hunt, against Microsoft's DLLs."""
+
+import json
+import re
+
+import pytest
+
+from benchmarks.hunt.generate import generate
+from benchmarks.hunt.sieve import Sieve
+from dmlbisect._faults.catalogue import FAULTS, fault_named
+from dmlbisect._faults.kernels import TABLE
+from dmlbisect._util.version import Version
+
+from ..support import models
+from . import kernels
+from .environment import Environment
+
+# The bins of a real signal have parts that are exactly 0, which DirectML only comes close to.
+SPECTRUM = """(float[2, 50, 1] x) => (float[2, 8, 11, 2] y) <int64 step = {4}, int64 frame = {20}> {
+    y = STFT(x, step, , frame) }"""
+SQUARES = "(int64[8] x) => (int64[1] y) { y = ReduceSumSquare(x) }"
+
+
+def test_a_scanned_fault_is_real_and_the_printed_command_cures_it(tool, tmp_path):
+    case = models.save(tmp_path, "sample", *fault_named("gemm-without-bias").sample.build())
+    (command,) = tool("scan", "sample.onnx", code=1, cwd=tmp_path)["next_commands"]
+    result = tool(*command.split()[1:], cwd=tmp_path)
+    assert (result["verdict_before"], result["verdict"]) == ("error", "good")
+    assert tool("scan", case.inputs.with_name("sample.dml.onnx"))["findings"] == []
+
+
+def test_the_selftest_says_that_a_sample_shows(tool, tmp_path):
+    (step,) = tool("selftest", "skip-rms-norm-bias", "--source", "pypi")["steps"]
+    assert (step["as_expected"], step["said"][:15]) == (True, "The fault shows")
+    assert tmp_path.name not in json.dumps(step)
+
+
+def test_the_sieve_tells_faults_from_noise_and_from_limits_of_the_host(space):
+    samples = [fault_named(name).sample.build() for name in ("trilu-rank-5", "matmul-vector")]
+    samples += [models.build(text, opset=17) for text in (SPECTRUM, SQUARES)]
+    found = Sieve(space).outcomes([*samples, generate("0/3").sample])
+    verdicts = [outcome.verdict for outcome in found]
+    assert verdicts == ["error", "wrong", "good", "a limit of the host", "good"]
+
+
+@pytest.mark.full
+def test_the_table_of_kernels_is_that_of_the_wheel(space, tmp_path):
+    (script := tmp_path / "script.py").write_text(kernels.SCRIPT)
+    Environment(space, tmp_path / "mine").run(script, listing := tmp_path / "kernels.json")
+    assert kernels.lines_of(json.loads(listing.read_text())) == TABLE.read_text().splitlines()
+
+
+@pytest.fixture(scope="module")
+def old_dll(space, tmp_path_factory):
+    """DirectML 1.8.0, from a wheel that is too old to serve as a runtime."""
+    space.uv.unpack(["onnxruntime-directml==1.11.1"], 9, site := tmp_path_factory.mktemp("old"))
+    return next(site.rglob("DirectML.dll"))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("fault", "directml", "runtime"),
+    [(fault, *pair) for fault in FAULTS for pair in fault.measured_on],
+    ids=lambda value: getattr(value, "id", value),
+)
+def test_each_sample_fails_where_its_entry_says_and_is_cured(
+    tool, dlls, old_dll, tmp_path, fault, directml, runtime
+):
+    case, dll = models.save(tmp_path, "sample", *fault.sample.build()), dlls.get(directml, old_dll)
+    words = *case.words, "--dll", dll, "--ort", runtime
+    if not fault.rewrite:
+        assert tool("check", *words, code=1)["verdict"] == fault.effect
+        return
+    result = tool("fix", *words)
+    assert Version.parse(result["directml"]) == Version.parse(directml)
+    assert (result["verdict_before"], result["verdict"]) == (fault.effect, "good")
+    changes = [change["fault"] for change in result["changes"]]
+    assert (changes, result["session"]) == ([fault.id], {})
+
+
+@pytest.mark.full
+def test_each_sample_raises_the_text_of_its_entry(space):
+    raising = [fault for fault in FAULTS if fault.error and not fault.fixed_in]
+    outcomes = Sieve(space).outcomes([fault.sample.build() for fault in raising])
+    for fault, outcome in zip(raising, outcomes, strict=True):
+        pattern = ".*".join(map(re.escape, fault.error.split(" ... ")))
+        assert re.search(pattern, outcome.why, re.DOTALL), (fault.id, outcome.why)

@@ -1,0 +1,122 @@
+"""A fault is DirectML's only if something other than onnxruntime gives the CPU's result too."""
+
+import numpy as np
+import pytest
+from onnx import version_converter
+from onnx.reference import ReferenceEvaluator
+
+from dmlbisect._faults.catalogue import FAULTS, fault_named
+from dmlbisect._faults.fault import REFERENCE
+from dmlbisect._model import graph
+from dmlbisect._model.suspects import known_cpu_faults
+from dmlbisect._model.unsigned import with_exact_products
+
+from ..support import models
+from ..support.cpu import assert_close, on_cpu
+
+
+def attended(q, k, v, bias=0, scale=0.5):
+    """Two heads, of four numbers each."""
+    q, k, v = (each.reshape(*each.shape[:2], 2, 4).swapaxes(1, 2) for each in (q, k, v))
+    scores = q @ k.swapaxes(2, 3) * scale + bias
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    return ((weights / weights.sum(-1, keepdims=True)) @ v).swapaxes(1, 2).reshape(len(q), -1, 8)
+
+
+def with_past(x, mask, past):
+    keys = np.concatenate([past.swapaxes(1, 2).reshape(1, 3, 8), x], 1)
+    return attended(x, keys, keys, (mask - 1) * 1e4)
+
+
+def normalised(x, w, centred):
+    x = x - centred * x.mean(-1, keepdims=True)
+    return x / np.sqrt((x**2).mean(-1, keepdims=True)) * w
+
+
+def clipped_rnn(x, w, r):
+    states = [np.zeros((2, 3))]
+    for step in x:
+        states.append(np.tanh(np.clip(step @ w[0].T + states[-1] @ r[0].T, -0.5, 0.5)))
+    return np.stack(states[1:])[:, None]
+
+
+def dynamic_product(x, w):
+    step = (x.max() - x.min()) / 255
+    return np.rint(x / step) * step @ (w * 0.1)
+
+
+def pooled_region(x):
+    rows, columns = [(0, 4), (4, 8)], [(1, 3), (3, 5), (5, 7), (7, 9)]
+    bins = [[x[..., slice(*r), slice(*c)].max((2, 3)) for c in columns] for r in rows]
+    return np.transpose(bins, (2, 3, 0, 1))
+
+
+def four_bit_product(x, w, s, b):
+    nibbles = np.stack([w & 15, w >> 4], -1).reshape(2, 32)
+    return x @ ((nibbles - 8.0) * s[:, None]).T + b
+
+
+def spread_out(x, w):
+    """The whole result has 11 rows and columns, of which the middle 9 are asked for."""
+    y = np.zeros((1, 3, 11, 11))
+    for i, j in np.ndindex(3, 3):
+        part = np.einsum("nchw,cm->nmhw", x, w[..., i, j])
+        y[..., 2 * i : 2 * i + 7 : 2, 2 * j : 2 * j + 7 : 2] += part
+    return y[..., 1:-1, 1:-1]
+
+
+def doubled(x):
+    weights = np.array([np.interp(np.arange(8) / 2, range(4), row) for row in np.eye(4)])
+    return weights.T @ x @ weights
+
+
+IN_NUMPY = {
+    "attention-bias-broadcast": lambda x, w, b, bias: attended(*np.split(x @ w + b, 3, -1), bias),
+    "attention-mask-with-bias": lambda x, w, b, mask, bias: attended(
+        *np.split(x @ w + b, 3, -1), bias + (mask - 1) * 1e4, 0.05
+    ),
+    "attention-mask-with-past": with_past,
+    "attention-unidirectional": lambda q, k, v: attended(q, k, v, (np.tri(4) - 1) * 1e4),
+    "conv-transpose-output-shape": spread_out,
+    "dynamic-quantise-matmul-rank": dynamic_product,
+    "fp16-pad-value": lambda x: np.pad(x, [(0, 0), (1, 1)], constant_values=3),
+    "matmul-nbits-bias": four_bit_product,
+    "matmul-nbits-odd-blocks": lambda x, w, s, z: x @ ((w[:, 0].T - z.astype("f")) * s),
+    "recurrent-clip": clipped_rnn,
+    "resize-before-opset-11": doubled,
+    "roi-pool-not-square": pooled_region,
+    "skip-norm-broadcast": lambda x, skip, w: normalised(x + skip, w, centred=True),
+    "skip-rms-norm-bias": lambda x, skip, w, b: normalised(x + skip + b, w, centred=False),
+}
+
+
+@pytest.mark.parametrize("name", [f.id for f in FAULTS if f.second_opinion == REFERENCE])
+def test_onnx_reference_sides_with_the_cpu(name):
+    model, feed = fault_named(name).sample.build()
+    expected = on_cpu(with_exact_products(model), feed, optimised=False)
+    if graph.opset_of(model) < 19:  # It lacks some older operators, and misreads others.
+        model = version_converter.convert_version(model, 19)
+    for given, wanted in zip(ReferenceEvaluator(model).run(None, feed), expected, strict=True):
+        assert_close(np.asarray(given).astype(wanted.dtype), wanted)
+
+
+@pytest.mark.parametrize("name", [f.id for f in FAULTS if f.second_opinion == "NumPy"])
+def test_numpy_sides_with_the_cpu(name):
+    model, feed = fault_named(name).sample.build()
+    expected = on_cpu(model, feed)[0]
+    assert_close(IN_NUMPY[name](**feed).astype(expected.dtype), expected)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "is_known"),
+    [
+        ('auto_pad = "SAME_UPPER", dilations = [2]', True),
+        ('auto_pad = "SAME_LOWER", strides = [4]', True),
+        ('auto_pad = "SAME_UPPER", strides = [2]', False),
+        ("pads = [1, 1], dilations = [2]", False),
+    ],
+)
+def test_the_judge_knows_where_the_cpu_pads_a_pool_wrongly(attributes, is_known):
+    pool = f"MaxPool <kernel_shape = [2], {attributes}> (x)"
+    model, _ = models.build(f"(float[1, 2, 8] x) => (float[] y) {{ y = {pool} }}")
+    assert list(known_cpu_faults(model)) == ["y"] * is_known
