@@ -251,8 +251,9 @@ def test_a_pad_that_crops(shape, mode, data):
 @given(shapes(2), st.data(), st.booleans())
 def test_a_gather_of_fewer_elements(shape, data, free):
     axis = data.draw(st.integers(-len(shape), len(shape) - 1))
-    indices = random([data.draw(st.integers(1, size)) for size in shape], "q") % shape[axis]
-    model, feed = one_node("GatherElements", [random(shape), indices], 13, free=free, axis=axis)
+    fewer = [data.draw(st.integers(1, size)) for size in shape]
+    indices, x = random(fewer, "q") % shape[axis], random([size + 1 for size in shape])
+    model, feed = one_node("GatherElements", [x, indices], 13, free=free, axis=axis)
     assert_equal_after(REWRITE_OF["gather-elements-smaller"], model, feed)
 
 
