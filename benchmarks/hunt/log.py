@@ -40,13 +40,14 @@ def _shard(seed: str, shard: int, count: int, doubting: bool) -> dict[str, Outco
     names = (f"{seed}/{number}" for number in itertools.count(shard, SHARDS))
     with open_sieve() as sieve, file.open("a", encoding="utf-8", buffering=1) as log:
         while len(found) < count:
-            batch = list(itertools.islice(names, _BATCH))
-            new = {name: each for name in batch if name not in known and (each := generate(name))}
-            samples = [each.sample for each in new.values()]
-            for name, outcome in zip(new, sieve.outcomes(samples, doubting=doubting), strict=True):
+            drawn = {name: generate(name) for name in itertools.islice(names, _BATCH)}
+            batch = {name: hunted.sample for name, hunted in drawn.items() if hunted}
+            new = {name: sample for name, sample in batch.items() if name not in known}
+            tried = sieve.outcomes([*new.values()], doubting=doubting)
+            for name, outcome in zip(new, tried, strict=True):
                 known[name] = outcome
                 log.write(json.dumps([name, asdict(outcome)]) + "\n")
-            valid = [name for name in batch if name in known and known[name].verdict != INVALID]
+            valid = [name for name in batch if known[name].verdict != INVALID]
             found |= {name: known[name] for name in valid[: count - len(found)]}
             print(f"\rProcess {shard}: {len(found)} of {count} models.", end="", file=sys.stderr)
     return found
