@@ -18,6 +18,7 @@ from .recipes import (  # noqa: F401
     reductions,
     resampling,
     shapes,
+    tangles,
     transformers,
     windows,
 )

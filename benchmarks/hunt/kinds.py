@@ -6,7 +6,7 @@ from dmlbisect._model.suspects import known_cpu_faults
 
 from .generate import Hunted, generate, regenerate
 from .log import open_sieve
-from .score import foreseen
+from .score import explains, foreseen
 from .sieve import Outcome, Sieve
 
 _OF_EACH = 3  # This many failures are shrunk of those with one recipe, one verdict and one place.
@@ -16,7 +16,7 @@ def print_kinds(outcomes: Mapping[str, Outcome]) -> None:
     """Print the smallest model of each kind, with its verdict in a fresh process."""
     alike: dict[tuple[str, ...], list[str]] = {}
     for name, outcome in outcomes.items():
-        if outcome.is_failure and _is_new(hunted := regenerate(name)):
+        if outcome.is_failure and _is_new(hunted := regenerate(name), outcome.verdict):
             alike.setdefault((hunted.recipe, outcome.verdict, outcome.place), []).append(name)
     kinds: dict[tuple[str, ...], dict[str, Hunted]] = {}
     with open_sieve() as sieve:
@@ -33,8 +33,8 @@ def print_kinds(outcomes: Mapping[str, Outcome]) -> None:
             print(f"It needs the choices {small.choices}.\n{small}", flush=True)
 
 
-def _is_new(hunted: Hunted) -> bool:
-    return not (foreseen(hunted) or known_cpu_faults(hunted.model))
+def _is_new(hunted: Hunted, verdict: str) -> bool:
+    return not (explains(foreseen(hunted), verdict) or known_cpu_faults(hunted.model))
 
 
 def _shrunk(sieve: Sieve, name: str, verdict: str) -> Hunted:
@@ -44,7 +44,11 @@ def _shrunk(sieve: Sieve, name: str, verdict: str) -> Hunted:
     while pending:
         keys = [key for key in pending.pop(0) if key in best.choices]
         tried = generate(name, plain | {*keys}) if keys else None
-        if tried and _is_new(tried) and sieve.outcomes([tried.sample])[0].verdict == verdict:
+        if (
+            tried
+            and _is_new(tried, verdict)
+            and sieve.outcomes([tried.sample])[0].verdict == verdict
+        ):
             best, plain = tried, plain | {*keys}
         elif keys[1:]:
             pending[:0] = _halves(keys)

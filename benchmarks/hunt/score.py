@@ -24,6 +24,11 @@ def foreseen(hunted: Hunted) -> list[KnownMatch]:
     return faults_in(hunted.model, FAULTS)
 
 
+def explains(matches: Sequence[KnownMatch], verdict: str) -> bool:
+    """A doubtful finding with another effect is taken for chance."""
+    return any(match.certain or match.effect == verdict for match in matches)
+
+
 def why_not_cured(sieve: Sieve, sample: Sample) -> str:
     """Take the first step of `fix`: rewrite the known faults, and prove the result twice."""
     setup, notes = sieve.newest, list[str]()
@@ -53,15 +58,16 @@ def print_score(outcomes: Mapping[str, Outcome]) -> None:
     with ProcessPoolExecutor(SHARDS) as pool:
         parts = pool.map(_uncured, [bad[shard::SHARDS] for shard in range(SHARDS)])
         uncured = {name: why for part in parts for name, why in part.items()}
+    seen = [name for name in bad if explains(found[name], outcomes[name].verdict)]
     for name in bad:
-        if not found[name]:
+        if name not in seen:
             print(f"Not foreseen: {name}, {outcomes[name].verdict}.")
         if name in uncured:
             print(f"Not cured: {name}. {uncured[name]}")
     for name in certain.intersection(good):
         print(f"Good with a certain finding: {name}, {found[name][0].fault}.")
     rows = {
-        "Failures that `scan` foresees": (bad, [name for name in bad if found[name]]),
+        "Failures that `scan` foresees": (bad, seen),
         "Failures with a certain finding": (bad, [*certain.intersection(bad)]),
         "Good models with a certain finding": (good, [*certain.intersection(good)]),
         "Good models with any finding": (good, [name for name in good if found[name]]),

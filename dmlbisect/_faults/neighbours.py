@@ -73,3 +73,15 @@ def is_fused_product(node: NodeProto, scope: Scope) -> bool:
 def is_scaling(node: NodeProto, scope: Scope) -> bool:
     factors = map(scope.constant, node.input if node.op_type in ("Div", "Mul") else ())
     return any(factor is not None and factor.size == 1 for factor in factors)
+
+
+def is_needed_for(node: NodeProto, later: NodeProto, scope: Scope) -> bool:
+    """Tell whether `later` can run only after `node`."""
+    pending, seen = [later], set[str]()
+    for each in pending:
+        for name in {*each.input} - seen:
+            seen.add(name)
+            if (maker := scope.maker(name)) and maker.output[0] == node.output[0]:
+                return True
+            pending += [maker] if maker and scope.position(maker) > scope.position(node) else []
+    return False

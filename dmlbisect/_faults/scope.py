@@ -167,6 +167,9 @@ class Scope:
     def maker(self, name: str) -> NodeProto | None:
         return self._makers.get(name)
 
+    def position(self, node: NodeProto) -> int:
+        return self._positions.get(node.output[0], -1)
+
     def readers(self, name: str) -> list[NodeProto]:
         return self._readers.get(name, [])
 
@@ -299,6 +302,10 @@ class Scope:
     def _inferred_subgraph(self, at: int, number: int) -> GraphProto:
         assert self._inferred
         return [*graph.subgraphs(self._inferred().node[at])][number]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self._makers)}
 
     @cached_property
     def _outputs(self) -> set[str]:

@@ -9,8 +9,9 @@ from ..scope import Scope, require
 
 
 def _watches(node: NodeProto, scope: Scope) -> list[str]:
-    asked = input_at(node, 1) and graph.attribute(node, "inverse")
-    return [name for name in node.input if asked and name and not scope.is_rewritten(node)]
+    return [
+        name for name in node.input if name and input_at(node, 1) and not scope.is_rewritten(node)
+    ]
 
 
 def _axis(node: NodeProto, scope: Scope) -> int:
@@ -39,7 +40,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 FAULT = KnownFault(
     id="dft-shorter-than-its-input",
-    sentence="An inverse DFT is wrong if dft_length cuts its input short, to no power of two.",
+    sentence="A DFT is wrong if dft_length cuts its input short, to no power of two.",
     effect="wrong",
     operators=("DFT",),
     matches=_matches,

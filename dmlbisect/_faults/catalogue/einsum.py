@@ -31,13 +31,21 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     batch, summed = ([c for c in a if c in b and (c in result) == kept] for kept in (True, False))
     rows, columns = [c for c in a if c not in b], [c for c in b if c not in a]
 
+    def broadcast(slot: int) -> str:
+        own, other = (a, b)[slot], (b, a)[slot]
+        shape = joined(new, new.op("Shape", node.input[1 - slot]), whole(new, [1]))
+        wanted = new.op("Gather", shape, whole(new, [(other + c).index(c) for c in own]))
+        return new.op("Expand", node.input[slot], wanted)
+
+    operands = broadcast(0), broadcast(1)
+
     def sizes(slot: int, letters: list[str]) -> str:
-        return sizes_of(new, node.input[slot], [(a, b)[slot].index(c) for c in letters])
+        return sizes_of(new, operands[slot], [(a, b)[slot].index(c) for c in letters])
 
     def matrices(slot: int, *groups: list[str]) -> str:
         order = [(a, b)[slot].index(c) for group in groups for c in group]
         counts = (new.op("ReduceProd", sizes(slot, g)) if g else whole(new, [1]) for g in groups)
-        moved = new.op("Transpose", node.input[slot], perm=order)
+        moved = new.op("Transpose", operands[slot], perm=order)
         return reshaped(new, scope, moved, joined(new, *counts))
 
     y = new.op("MatMul", matrices(0, batch, rows, summed), matrices(1, batch, summed, columns))
@@ -57,7 +65,7 @@ FAULT = KnownFault(
     operators=("Einsum",),
     matches=_matches,
     report="https://github.com/microsoft/onnxruntime/issues/26842",
-    rewrite=Rewrite("wrote the Einsum as a MatMul", _build, "no axis of it is broadcast"),
+    rewrite=Rewrite("wrote the Einsum as a MatMul", _build),
     sample=Sample("""(float[N, 4] a, float[N, 4] b) => (float[N] y) {
         y = Einsum <equation = "ij,ij->i"> (a, b) }"""),
 )

@@ -29,8 +29,12 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     moved = new.op("Transpose", x, perm=order) if axis < rank - 1 else x
     node.input[0] = new.op("Flatten", moved, axis=max(rank - 1, 0))
     drop_attribute(node, "axis")
-    result = new.redirect(node)
-    y = reshaped(new, scope, node.output[0], new.op("Shape", moved))
+    # A Max on the side of the floats keeps onnxruntime from moving the node past the reshapes.
+    if node.op_type == "QuantizeLinear":
+        node.input[0] = new.op("Max", node.input[0], node.input[0])
+    result, y = new.redirect(node), node.output[0]
+    y = new.op("Max", y, y) if node.op_type == "DequantizeLinear" else y
+    y = reshaped(new, scope, y, new.op("Shape", moved))
     y = new.op("Transpose", y, perm=np.argsort(order).tolist()) if axis < rank - 1 else y
     new.op("Identity", y, out=result)
 

@@ -4,9 +4,9 @@ from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
 from ..rewrites.parts import joined, reshaped, sizes_of, whole
-from ..rewrites.resampling import inputs_of, runs_on_directml
+from ..rewrites.resampling import WRITTEN_OUT, inputs_of, runs_on_directml
 from ..rule import Rewrite
-from ..scope import Scope
+from ..scope import Scope, is_whole
 
 
 def _matches(node: NodeProto, scope: Scope) -> object:
@@ -20,6 +20,9 @@ def _matches(node: NodeProto, scope: Scope) -> object:
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     x, _, _, sizes = inputs_of(node)
+    if scope.constant(sizes) is not None and not is_whole(scope.shape(x)[:2]):
+        WRITTEN_OUT.build(node, scope, new)  # With another batch, it resizes that too.
+        return
     outer = sizes_of(new, x, [0, 1])
     folded = joined(new, whole(new, [1]), new.op("ReduceProd", outer))
     node.input[0] = reshaped(new, scope, x, joined(new, folded, sizes_of(new, x, [2, 3, 4])))
@@ -37,7 +40,11 @@ FAULT = KnownFault(
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("Resize", "Upsample"),
     matches=_matches,
-    rewrite=Rewrite("folded the batch into the channels", _build, "neither of those is resized"),
+    rewrite=Rewrite(
+        "folded the batch into the channels, or written the Resize out",
+        _build,
+        "the batch and the channels are not resized, and hold no NaN or Inf",
+    ),
     sample=Sample("""(float[2, 3, 2, 2, 2] x) => (float[2, 3, 4, 4, 4] y)
         <float[5] scales = {1, 1, 2, 2, 2}> { y = Resize(x, , scales) }"""),
 )

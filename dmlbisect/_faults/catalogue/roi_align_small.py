@@ -23,7 +23,8 @@ def _matches(node: NodeProto, scope: Scope) -> object:
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    boxes, pixel = node.input[1], 1 / graph.attribute(node, "spatial_scale", 1)
+    """Rounding must not make a box any wider, which could add a sample to each of its bins."""
+    boxes, pixel = node.input[1], (1 - 1e-5) / graph.attribute(node, "spatial_scale", 1)
     corners = new.op("Gather", boxes, whole(new, [0, 1, 0, 1]), axis=1)
     least = new.op("Add", corners, typed(new, scope, [0, 0, pixel, pixel], boxes))
     node.input[1] = new.op("Max", boxes, least)

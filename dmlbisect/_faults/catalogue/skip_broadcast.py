@@ -2,7 +2,7 @@ from onnx import NodeProto
 
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
-from ..neighbours import maker_of
+from ..rewrites.parts import counting, sizes_of
 from ..rule import Rewrite
 from ..scope import Scope
 
@@ -11,19 +11,27 @@ def _watches(node: NodeProto, scope: Scope) -> list[str]:
     """Return the two inputs if the model lets their batches differ."""
     batches = {scope.shape(name)[0] for name in node.input[:2] if scope.is_typed(name)}
     free = len(batches) > 1 and batches <= scope.analysis.input_sizes
-    return [*node.input[:2]] if free and not maker_of(node.input[1], scope, "Expand") else []
+    return [*node.input[:2]] if free and not scope.is_rewritten(node) else []
 
 
 def _matches(node: NodeProto, scope: Scope) -> object:
     x, skip = (scope.sizes(name, 3) for name in node.input[:2])
-    if len(x) != 3 or (len(skip) == 3 and skip[0] != 1) or maker_of(node.input[1], scope, "Expand"):
+    if len(x) != 3 or (len(skip) == 3 and skip[0] != 1) or scope.is_rewritten(node):
         return False
     return x[0] > 1 if x[0] is not None else Perhaps("the batch is above 1")
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    node.input[1] = new.op("Expand", node.input[1], new.op("Shape", node.input[0]))
-    new.add(node)
+    """The CPU goes round and round the skip input, whatever its batch."""
+    x, skip = node.input[:2]
+    if scope.rank(skip) == 2:
+        node.input[1] = new.op("Expand", skip, new.op("Shape", x))
+    else:
+        rows, count = counting(new, scope, sizes_of(new, x, [0])), sizes_of(new, skip, [0])
+        turns = new.op("Mul", new.op("Div", rows, count), count)
+        node.input[1] = new.op("Gather", skip, new.op("Sub", rows, turns))
+    result = new.redirect(node)
+    new.op("Identity", node.output[0], out=result)
 
 
 FAULT = KnownFault(
