@@ -11,7 +11,8 @@ from onnx import NodeProto, defs, helper
 
 from .._model import graph
 from .._model.types import FLOATS
-from .scope import Origin, Scope
+from .flow import Origin
+from .scope import Scope
 
 TABLE = Path(__file__).with_name("kernels.txt")
 

@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from enum import IntEnum
 from functools import cached_property, partial
 from typing import Any
 
@@ -19,13 +18,12 @@ from .._model import graph
 from .._model.edit import Builder, copied
 from .._model.inputs.arrays import Array
 from .._model.types import element_types
+from . import flow
+from .flow import Origin
 from .folding import FOLDS, folded
 
 Body = GraphProto | FunctionProto
 Shape = tuple[int | str | None, ...]  # for each axis: its size, its name, or None
-_WITH_SUBGRAPHS = ("If", "Loop", "Scan", "SequenceMap")
-_NEVER_FOLDED = (*_WITH_SUBGRAPHS, "DequantizeLinear")
-_SIZED_BY_DATA = ("Compress", "NonMaxSuppression", "NonZero", "Unique")
 _FEW = 16
 _DEEPEST = 40  # This many nodes in a row are folded.
 
@@ -36,12 +34,6 @@ class NotApplicable(Exception):
 
 class UnknownShape(NotApplicable):
     """Not even the rank of a value is known."""
-
-
-class Origin(IntEnum):
-    """What a value is computed from."""
-
-    CONSTANT, SHAPE, DATA = range(3)
 
 
 def require(condition: object) -> None:
@@ -147,7 +139,7 @@ class Scope:
 
     def with_nested(self) -> Iterator["Scope"]:
         for at, node in enumerate(self.body.node):
-            if node.op_type in _WITH_SUBGRAPHS or node.domain:
+            if node.op_type in flow.WITH_SUBGRAPHS or node.domain:
                 for number, body in enumerate(graph.subgraphs(node)):
                     twin = partial(self._inferred_subgraph, at, number) if self._inferred else None
                     yield from Scope(self.analysis, body, twin, self).with_nested()
@@ -205,11 +197,15 @@ class Scope:
 
     def from_data(self, *names: str) -> list[str]:
         """Return those of the values that the contents of an input have a say in."""
-        return [name for name in names if name and self.origin(name) is Origin.DATA]
+        return [name for name in names if name and self._is_data(name)]
 
     def is_sized_by_data(self, name: str) -> bool:
         """Tell whether a value's size may follow from a count, such as that of detected boxes."""
         return name in self._sized_by_data and not is_whole(self._type(name)[1])
+
+    def is_cut_off(self, node: NodeProto) -> bool:
+        """Tell whether the node belongs to a branch that has nothing to do with any output."""
+        return bool(self._cut_off) and not self._cut_off.isdisjoint(node.output)
 
     def origin(self, name: str) -> Origin:
         if self._tensor(name) is not None:
@@ -269,6 +265,9 @@ class Scope:
             return new.op(op, x, axes=list(axes), **more)
         return new.op(op, x, new.constant(axes, np.int64), **more)
 
+    def _is_data(self, name: str) -> bool:
+        return self.origin(name) is Origin.DATA
+
     def _tensor(self, name: str) -> TensorProto | None:
         if name in self._initializers:
             return self._initializers[name]
@@ -313,15 +312,12 @@ class Scope:
 
     @cached_property
     def _sized_by_data(self) -> set[str]:
-        found: set[str] = set()
-        for node in self.body.node:
-            counts = node.op_type in _SIZED_BY_DATA
-            counts |= (
-                node.op_type == "Slice" and self.is_main and any(self.from_data(*node.input[1:]))
-            )
-            if counts or (found and not found.isdisjoint(node.input)):
-                found.update(filter(None, node.output))
-        return found
+        """In a subgraph, even a loop's counter looks like data."""
+        return flow.sized_by_data(self.body.node, lambda name: self.is_main and self._is_data(name))
+
+    @cached_property
+    def _cut_off(self) -> set[str]:
+        return flow.cut_off(self.body.node, self._outputs, self._is_data)
 
     @cached_property
     def _declared(self) -> dict[str, ValueInfoProto]:
@@ -341,23 +337,13 @@ class Scope:
 
     @cached_property
     def _origins(self) -> dict[str, Origin]:
-        found = dict.fromkeys(("", *self._initializers), Origin.CONSTANT)
-        for node in self.body.node:
-            sources = [found.get(name, Origin.DATA) for name in node.input]
-            origin, op = max(sources, default=Origin.CONSTANT), node.op_type
-            if op in ("Shape", "Size"):
-                origin = min(origin, Origin.SHAPE)
-            elif op in _NEVER_FOLDED or op.startswith("Random"):
-                origin = Origin.DATA
-            for name in filter(None, node.output):
-                found[name] = origin
-        return found
+        return flow.origins(self.body.node, self._initializers)
 
     @cached_property
     def _readers(self) -> dict[str, list[NodeProto]]:
         found: dict[str, list[NodeProto]] = {}
         for node in self.body.node:
-            for name in graph.reads(node):
+            for name in flow.reads(node):
                 found.setdefault(name, []).append(node)
         return found
 

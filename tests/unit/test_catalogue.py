@@ -119,6 +119,30 @@ def test_an_output_that_counts_detections_is_kept_from_spoiling_the_others():
     assert_same_on_cpu(model, changed, {"x": -np.abs(feed["x"])})
 
 
+@pytest.mark.parametrize(
+    ("nodes", "removed"),
+    [
+        ("a = Tanh(x)  b = Neg(a)  c = Abs(b)  y = Relu(x)", ("a", "b", "c")),
+        ("y = Relu(x)  a = Tanh(y)", ()),
+        ("y = Relu(x)  a = Tanh(x)  b = Add(a, y)", ()),
+    ],
+)
+def test_a_dead_branch_is_removed_whole_unless_it_hangs_on_a_living_one(nodes, removed):
+    assert found_in(built(nodes)).get("dead-branch", ()) == removed
+
+
+@pytest.mark.parametrize(
+    ("nodes", "is_shared"),
+    [
+        ("c = Concat <axis = 1> (t, x)  r = Relu(c)  y = Concat <axis = 1> (r, t)", True),
+        ("u = Neg(t)  c = Concat <axis = 1> (t, u)  y = Relu(c)", False),
+        ("c = Concat <axis = 1> (t, x)  r = Softmax(c)  y = Concat <axis = 1> (r, t)", False),
+    ],
+)
+def test_a_part_of_a_concat_is_at_risk_only_if_it_may_be_read_later(nodes, is_shared):
+    assert ("concat-shared-part" in found_in(built(f"t = Tanh(x)  {nodes}"))) == is_shared
+
+
 def test_subgraphs_are_rewritten_with_the_shapes_of_outer_values():
     nodes = f"""y = If(go) <
         then_branch = yes () => (float[] t) {{ {SPLIT}  s = Sigmoid(b)  t = Mul(a, s) }},

@@ -29,7 +29,11 @@ def _may_be_empty(name: str, scope: Scope) -> bool:
     """An input of size 0 could empty nearly any output, and does not count."""
     if scope.is_sized_by_data(name):
         return True
-    return bool(maker_of(name, scope, "Slice")) and None in scope.sizes(name, 1)
+    if not (cut := maker_of(name, scope, "Slice")):
+        return False
+    sizes, axes = scope.sizes(name), scope.constant(input_at(cut, 3))
+    axes = graph.attribute(cut, "axes", range(len(sizes))) if axes is None else axes
+    return any(sizes[axis] is None for axis in axes)
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:

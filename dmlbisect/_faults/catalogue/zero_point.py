@@ -3,12 +3,13 @@ from onnx import NodeProto, TensorProto, helper
 from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Sample
+from ..flow import Origin
 from ..rewrites.parts import (
     input_at,
     set_input,
 )
 from ..rule import Rewrite
-from ..scope import Origin, Scope, require
+from ..scope import Scope, require
 
 
 def _matches(node: NodeProto, scope: Scope) -> bool:

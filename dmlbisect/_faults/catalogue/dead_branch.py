@@ -1,0 +1,26 @@
+from onnx import NodeProto
+
+from ..fault import KnownFault, Perhaps, Sample
+from ..kernels import is_registered
+from ..rule import Rewrite
+from ..scope import Scope
+
+
+def _matches(node: NodeProto, scope: Scope) -> object:
+    """Each node of the branch matches, so that all are removed together."""
+    if not (scope.is_main and scope.is_cut_off(node)):
+        return False
+    fused = scope.is_fixed(node.output[0]) and is_registered(node, scope)
+    return fused or Perhaps("it runs on DirectML, and the session fixes the free dimensions")
+
+
+FAULT = KnownFault(
+    id="dead-branch",
+    sentence="With fixed shapes, a model raises if a branch from its inputs leads to no output.",
+    effect="error",
+    error="DmlGraphFusionHelper.cpp(588) ... 80070057",
+    operators=(),
+    matches=_matches,
+    rewrite=Rewrite("removed the node", lambda node, scope, new: None),
+    sample=Sample("(float[2, 4] x) => (float[2, 4] y) { unused = Tanh(x)  y = Relu(x) }"),
+)

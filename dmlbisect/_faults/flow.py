@@ -1,0 +1,74 @@
+"""Follows what each value of a graph is computed from, and what it is needed for."""
+
+from collections.abc import Callable, Iterable, Sequence
+from enum import IntEnum
+
+from onnx import NodeProto
+
+from .._model import graph
+
+WITH_SUBGRAPHS = ("If", "Loop", "Scan", "SequenceMap")
+_NEVER_FOLDED = (*WITH_SUBGRAPHS, "DequantizeLinear")
+_COUNTING = ("Compress", "NonMaxSuppression", "NonZero", "Unique")
+
+
+class Origin(IntEnum):
+    """What a value is computed from."""
+
+    CONSTANT, SHAPE, DATA = range(3)
+
+
+def reads(node: NodeProto) -> Iterable[str]:
+    """Do what `graph.reads` does, and faster for a node that can have no subgraph."""
+    plain = not node.domain and node.op_type not in WITH_SUBGRAPHS
+    return dict.fromkeys(filter(None, node.input)) if plain else graph.reads(node)
+
+
+def origins(nodes: Iterable[NodeProto], constants: Iterable[str]) -> dict[str, Origin]:
+    """A value that is not in the answer is data."""
+    found = dict.fromkeys(("", *constants), Origin.CONSTANT)
+    for node in nodes:
+        sources = [found.get(name, Origin.DATA) for name in node.input]
+        origin, op = max(sources, default=Origin.CONSTANT), node.op_type
+        if op in ("Shape", "Size"):
+            origin = min(origin, Origin.SHAPE)
+        elif op in _NEVER_FOLDED or op.startswith("Random"):
+            origin = Origin.DATA
+        for name in filter(None, node.output):
+            found[name] = origin
+    return found
+
+
+def sized_by_data(nodes: Iterable[NodeProto], is_data: Callable[[str], bool]) -> set[str]:
+    """Return the values that come after a count, or after a Slice whose bounds are data."""
+    found: set[str] = set()
+    for node in nodes:
+        counts = node.op_type in _COUNTING
+        counts |= node.op_type == "Slice" and any(map(is_data, filter(None, node.input[1:])))
+        if counts or (found and not found.isdisjoint(node.input)):
+            found.update(filter(None, node.output))
+    return found
+
+
+def cut_off(
+    nodes: Sequence[NodeProto], outputs: Iterable[str], is_data: Callable[[str], bool]
+) -> set[str]:
+    """Return the results of the nodes that share no computed data with what leads to an output."""
+    joined = _needed_for(nodes, {*outputs})
+    rest = [node for node in nodes if node.input and joined.isdisjoint(node.output)]
+    made = {name for node in nodes if rest for name in node.output}
+    for node in rest:
+        if any(name in joined and name in made and is_data(name) for name in reads(node)):
+            joined.update(filter(None, node.output))
+    joined = _needed_for(rest, joined)
+    found = {
+        name for node in rest if joined.isdisjoint(node.output) for name in node.output if name
+    }
+    return found if any(map(is_data, found)) else set()
+
+
+def _needed_for(nodes: Sequence[NodeProto], wanted: set[str]) -> set[str]:
+    for node in reversed(nodes):
+        if not wanted.isdisjoint(node.output):
+            wanted.update(reads(node))
+    return wanted
