@@ -1,13 +1,12 @@
 import numpy as np
 from onnx import NodeProto, TensorProto, helper
 
+from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
 from ..kernels import is_registered
 from ..neighbours import maker_of
-from ..rewrites.parts import (
-    sizes_of,
-)
+from ..rewrites.parts import input_at, sizes_of
 from ..rule import Rewrite
 from ..scope import Scope, require
 

@@ -4,11 +4,7 @@ from onnx import NodeProto
 from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Sample
-from ..rewrites.parts import (
-    input_at,
-    sliced,
-    whole,
-)
+from ..rewrites.parts import input_at, sliced, whole
 from ..rule import Rewrite
 from ..scope import Scope, require
 

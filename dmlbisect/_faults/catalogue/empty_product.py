@@ -4,13 +4,8 @@ from onnx import NodeProto, TensorProto
 from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
-from ..rewrites.parts import (
-    input_at,
-    typed,
-)
-from ..rewrites.ranks import (
-    PRODUCTS,
-)
+from ..rewrites.parts import input_at, typed
+from ..rewrites.ranks import PRODUCTS
 from ..rule import Rewrite
 from ..scope import Scope
 

@@ -4,9 +4,7 @@ from onnx import NodeProto, TensorProto, helper
 from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
-from ..rewrites.parts import (
-    input_at,
-)
+from ..rewrites.parts import input_at
 from ..rule import Rewrite
 from ..scope import Scope, require
 

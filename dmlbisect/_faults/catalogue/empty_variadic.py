@@ -3,9 +3,7 @@ from onnx import NodeProto
 
 from ..._model.edit import Builder
 from ..fault import KnownFault, Sample
-from ..rewrites.parts import (
-    typed,
-)
+from ..rewrites.parts import typed
 from ..rule import Rewrite
 from ..scope import Scope, require
 

@@ -4,11 +4,7 @@ from onnx import NodeProto
 from ..._model import graph
 from ..._model.edit import Builder, drop_attribute
 from ..fault import KnownFault, Sample
-from ..rewrites.parts import (
-    END,
-    sliced,
-    whole,
-)
+from ..rewrites.parts import END, sliced, whole
 from ..rule import Rewrite
 from ..scope import Scope, require
 

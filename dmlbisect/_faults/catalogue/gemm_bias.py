@@ -3,10 +3,7 @@ from onnx import NodeProto
 from ..._model.edit import Builder
 from ..fault import KnownFault, Sample
 from ..neighbours import ACTIVATIONS, fused_into, readers_of
-from ..rewrites.parts import (
-    set_input,
-    typed,
-)
+from ..rewrites.parts import set_input, typed
 from ..rule import Rewrite
 from ..scope import Scope
 

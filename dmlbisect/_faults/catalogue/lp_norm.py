@@ -4,9 +4,7 @@ from onnx import NodeProto, TensorProto
 from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
-from ..rewrites.parts import (
-    whole,
-)
+from ..rewrites.parts import whole
 from ..rule import Rewrite
 from ..scope import Scope, require
 

@@ -2,10 +2,7 @@ from onnx import NodeProto, TensorProto, helper
 
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
-from ..rewrites.parts import (
-    input_at,
-    sizes_of,
-)
+from ..rewrites.parts import input_at, sizes_of
 from ..rule import Rewrite
 from ..scope import Scope, require
 

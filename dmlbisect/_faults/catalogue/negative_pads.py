@@ -4,12 +4,7 @@ from onnx import NodeProto, TensorProto
 from ..._model import graph
 from ..._model.edit import Builder, set_attribute
 from ..fault import KnownFault, Sample
-from ..rewrites.parts import (
-    END,
-    input_at,
-    sliced,
-    whole,
-)
+from ..rewrites.parts import END, input_at, sliced, whole
 from ..rule import Rewrite
 from ..scope import Scope
 

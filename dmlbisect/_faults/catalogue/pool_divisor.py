@@ -5,9 +5,7 @@ from ..._model.edit import Builder, drop_attribute
 from ..._model.suspects import has_disputed_divisor
 from ..fault import KnownFault, Perhaps, Sample
 from ..pools import geometry_of
-from ..rewrites.parts import (
-    whole,
-)
+from ..rewrites.parts import whole
 from ..rule import Rewrite
 from ..scope import Scope, require
 

@@ -4,9 +4,7 @@ from onnx import NodeProto
 from ..._model import graph
 from ..._model.edit import Builder, drop_attribute
 from ..fault import KnownFault, Sample
-from ..rewrites.parts import (
-    reshaped,
-)
+from ..rewrites.parts import reshaped
 from ..rule import Rewrite
 from ..scope import Scope, require
 

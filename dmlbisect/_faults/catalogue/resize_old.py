@@ -3,11 +3,7 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..fault import KnownFault, Sample
-from ..rewrites.resampling import (
-    WRITTEN_OUT,
-    inputs_of,
-    is_of_the_old_kind,
-)
+from ..rewrites.resampling import WRITTEN_OUT, inputs_of, is_of_the_old_kind
 from ..scope import Scope
 
 _PIXELS = 16  # This many pixels of the result are worked out both ways.

@@ -6,12 +6,7 @@ from onnx import NodeProto
 from ..._model import graph
 from ..._model.inputs.arrays import Array
 from ..fault import KnownFault, Perhaps, Sample
-from ..rewrites.resampling import (
-    WRITTEN_OUT,
-    coordinate_mode,
-    inputs_of,
-    is_of_the_old_kind,
-)
+from ..rewrites.resampling import WRITTEN_OUT, coordinate_mode, inputs_of, is_of_the_old_kind
 from ..scope import Scope
 
 _ROUNDINGS: dict[bytes, Callable[[Array], Array]] = {

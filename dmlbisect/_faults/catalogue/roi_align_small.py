@@ -4,10 +4,7 @@ from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
 from ..neighbours import maker_of
-from ..rewrites.parts import (
-    typed,
-    whole,
-)
+from ..rewrites.parts import typed, whole
 from ..rule import Rewrite
 from ..scope import Scope
 

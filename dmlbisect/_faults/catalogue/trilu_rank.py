@@ -1,7 +1,5 @@
 from ..fault import KnownFault, Sample
-from ..rewrites.ranks import (
-    AT_RANK_THREE,
-)
+from ..rewrites.ranks import AT_RANK_THREE
 
 FAULT = KnownFault(
     id="trilu-rank-5",

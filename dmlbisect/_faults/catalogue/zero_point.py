@@ -4,10 +4,7 @@ from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Sample
 from ..flow import Origin
-from ..rewrites.parts import (
-    input_at,
-    set_input,
-)
+from ..rewrites.parts import input_at, set_input
 from ..rule import Rewrite
 from ..scope import Scope, require
 
