@@ -115,7 +115,7 @@ class KnownFault:
             yield "Cure", "no rewrite is known, so fix tries other setups."
         else:
             equal = rewrite.condition and f", which is equal where {rewrite.condition}"
-            yield "Cure", f"fix has {rewrite.words}{equal}."
+            yield "Cure, as fix reports it", f"{rewrite.words}{equal}."
         yield "Second opinion", f"{self.second_opinion}."
         yield "On a real GPU", self.report or "no public report was found."
 

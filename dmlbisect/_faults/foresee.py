@@ -57,7 +57,7 @@ def _foreseen(fault: KnownFault, node: NodeProto, scope: Scope) -> object:
         if not found and fault.only_if and fault.watched(node, scope):
             found = Perhaps(fault.only_if)
     except UnknownShape:
-        found = Perhaps("a shape that the file does not give fits")
+        found = Perhaps("a shape that can't be inferred is of that kind")
     except NotApplicable:
         return False
     if not found or is_computed_on_the_cpu(node, scope):

@@ -21,9 +21,9 @@ from .._model.types import element_types
 from . import flow
 from .flow import Origin
 from .folding import FOLDS, folded
+from .shapes import Shape, is_whole, shape_of, with_shapes
 
 Body = GraphProto | FunctionProto
-Shape = tuple[int | str | None, ...]  # for each axis: its size, its name, or None
 _FEW = 16
 _DEEPEST = 40  # This many nodes in a row are folded.
 
@@ -89,7 +89,7 @@ class Analysis:
 
     @cached_property
     def inferred(self) -> GraphProto:
-        return _with_shapes(self.model) if self.model.graph.value_info else self.implied
+        return with_shapes(self.model) if self.model.graph.value_info else self.implied
 
     @cached_property
     def implied(self) -> GraphProto:
@@ -99,7 +99,7 @@ class Analysis:
         for output in bare.graph.output:
             if output.type.HasField("tensor_type"):
                 output.type.tensor_type.ClearField("shape")
-        return _with_shapes(bare)
+        return with_shapes(bare)
 
     @cached_property
     def element_types(self) -> dict[str, int]:
@@ -358,25 +358,6 @@ class Scope:
     @cached_property
     def _implied(self) -> dict[str, ValueInfoProto]:
         return _values_of(self.analysis.implied) if self.is_main else {}
-
-
-def shape_of(value: ValueInfoProto) -> Shape | None:
-    tensor = value.type.tensor_type
-    sizes = (
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
-        for dim in tensor.shape.dim
-    )
-    return tuple(sizes) if tensor.HasField("shape") else None
-
-
-def _with_shapes(model: ModelProto) -> GraphProto:
-    with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
-        model = onnx.shape_inference.infer_shapes(model, data_prop=True)
-    return model.graph
-
-
-def is_whole(shape: Shape | None) -> bool:
-    return shape is not None and all(isinstance(size, int) for size in shape)
 
 
 def _type_of(value: ValueInfoProto | None) -> tuple[int, Shape | None]:

@@ -126,6 +126,13 @@ def test_a_shape_that_is_not_known_makes_a_finding_doubtful():
     assert brief(text) == [("trilu-rank-5", False)]
 
 
+def test_a_rank_is_known_past_a_reshape_to_free_sizes():
+    text = """(float[N, 8] x, float[2, 2] w) => (float[] y) <int64[4] rest = {2, 1, 2, 2},
+        int64[1] zero = {0}> { s = Shape(x)  n = Gather(s, zero)  to = Concat <axis = 0> (n, rest)
+        r = Reshape(x, to)  t = Tanh(r)  y = MatMul(t, w) }"""
+    assert brief(text, opset=11) == [("matmul-rank-5", True)]
+
+
 def test_pads_are_read_through_the_nodes_that_put_them_together():
     text = """(float[4, 4] x) => (float[] y) <int64[2] some = {-1, 0}, int64[1] two = {2}> {
         rest = ConstantOfShape <value = int64[1] {0}> (two)  p = Concat <axis = 0> (some, rest)

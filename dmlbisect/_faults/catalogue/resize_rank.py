@@ -6,7 +6,8 @@ from ..fault import KnownFault, Perhaps, Sample
 from ..rewrites.parts import joined, reshaped, sizes_of, whole
 from ..rewrites.resampling import WRITTEN_OUT, inputs_of, runs_on_directml
 from ..rule import Rewrite
-from ..scope import Scope, is_whole
+from ..scope import Scope
+from ..shapes import is_whole
 
 
 def _matches(node: NodeProto, scope: Scope) -> object:
@@ -41,7 +42,7 @@ FAULT = KnownFault(
     operators=("Resize", "Upsample"),
     matches=_matches,
     rewrite=Rewrite(
-        "folded the batch into the channels, or written the Resize out",
+        "folded the batch into the channels, or wrote the Resize out",
         _build,
         "the batch and the channels are not resized, and hold no NaN or Inf",
     ),

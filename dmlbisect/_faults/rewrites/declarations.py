@@ -6,7 +6,8 @@ from onnx import NodeProto, ValueInfoProto
 
 from ..._model.edit import Builder
 from ..rule import Rewrite
-from ..scope import Scope, require, shape_of
+from ..scope import Scope, require
+from ..shapes import shape_of
 
 
 def false_dimensions(node: NodeProto, scope: Scope) -> Iterator[tuple[ValueInfoProto, int, str]]:

@@ -1,0 +1,46 @@
+"""Infers the shapes of a model's values."""
+
+from contextlib import suppress
+
+import onnx
+from onnx import GraphProto, ModelProto, ValueInfoProto
+
+Shape = tuple[int | str | None, ...]  # for each axis: its size, its name, or None
+_ROUNDS = 3
+_MOST_AXES = 16
+
+
+def shape_of(value: ValueInfoProto) -> Shape | None:
+    tensor = value.type.tensor_type
+    sizes = (
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
+        for dim in tensor.shape.dim
+    )
+    return tuple(sizes) if tensor.HasField("shape") else None
+
+
+def is_whole(shape: Shape | None) -> bool:
+    return shape is not None and all(isinstance(size, int) for size in shape)
+
+
+def with_shapes(model: ModelProto) -> GraphProto:
+    with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
+        for _ in range(_ROUNDS):
+            model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+            if not _add_ranks(model.graph):
+                break
+    return model.graph
+
+
+def _add_ranks(body: GraphProto) -> bool:
+    """Give a Reshape's result the rank that its shape has, which onnx omits in older opsets."""
+    values, added = {value.name: value for value in body.value_info}, False
+    for node in body.node:
+        if node.op_type == "Reshape" and node.input[1:] and node.output[0] in values:
+            result, given = values[node.output[0]].type.tensor_type, values.get(node.input[1])
+            if given and not result.HasField("shape"):
+                count = next(iter(shape_of(given) or ()), None)
+                for _ in range(count if isinstance(count, int) and count <= _MOST_AXES else 0):
+                    result.shape.dim.add()
+                    added = True
+    return added
