@@ -29,4 +29,5 @@ FAULT = KnownFault(
         values={"mask": [[1, 1, 0]]},
     ),
     second_opinion="NumPy",
+    first_runtime="1.15.0",
 )

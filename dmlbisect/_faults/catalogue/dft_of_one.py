@@ -31,4 +31,5 @@ FAULT = KnownFault(
     matches=_matches,
     rewrite=Rewrite("replaced the DFT with its input", _build),
     sample=Sample("(float[3, 1, 2] x) => (float[3, 1, 2] y) { y = DFT(x) }", opset=17),
+    first_runtime="1.13.0",
 )

@@ -52,4 +52,5 @@ FAULT = KnownFault(
         y = DFT <inverse = 1> (x, length) }""",
         opset=17,
     ),
+    first_runtime="1.13.0",
 )

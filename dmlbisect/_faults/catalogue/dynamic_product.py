@@ -13,4 +13,5 @@ FAULT = KnownFault(
     sample=Sample("""(float[3, 4] x, uint8[2, 4, 5] w) => (float[2, 3, 5] y) <float s = {0.1}> {
         y = com.microsoft.DynamicQuantizeMatMul(x, w, s) }"""),
     second_opinion="NumPy",
+    first_runtime="1.18.0",
 )

@@ -68,4 +68,6 @@ FAULT = KnownFault(
     rewrite=Rewrite("wrote the Einsum as a MatMul", _build),
     sample=Sample("""(float[N, 4] a, float[N, 4] b) => (float[N] y) {
         y = Einsum <equation = "ij,ij->i"> (a, b) }"""),
+    first_runtime="1.19.0",
+    last_good="1.10.1",
 )

@@ -19,4 +19,5 @@ FAULT = KnownFault(
         values={"g": np.zeros((1, 0, 3, 2))},
     ),
     second_opinion="the specification, by which the result is empty",
+    first_runtime="1.15.0",
 )

@@ -59,4 +59,5 @@ FAULT = KnownFault(
         "(float[0, 4] a, float[3] b) => (float[0, 4] y, float[3] z) { y = Tanh(a)  z = Tanh(b) }",
         values={"a": np.zeros((0, 4))},
     ),
+    fixed_in_runtime="1.30.0",
 )

@@ -37,4 +37,5 @@ FAULT = KnownFault(
         y = Col2Im <pads = [0, 0, 1, 1]> (x, image, block) }""",
         opset=18,
     ),
+    first_runtime="1.19.0",
 )

@@ -16,7 +16,7 @@ def _matches(node: NodeProto, scope: Scope) -> bool:
 FAULT = KnownFault(
     id="output-before-activation",
     sentence="A model raises if an output from a Conv, a product, a sum or a normalisation also "
-    "goes into an activation.",
+    "goes into an activation. Before onnxruntime 1.24, it is wrong instead.",
     effect="error",
     error="Failed to find node output or a constant initializer producing output",
     operators=ACTIVATIONS,

@@ -46,4 +46,5 @@ FAULT = KnownFault(
         opset=16,
     ),
     second_opinion="PyTorch",
+    first_runtime="1.17.0",
 )

@@ -15,4 +15,5 @@ FAULT = KnownFault(
         opset=21,
         values={"s": [0.02]},
     ),
+    first_runtime="1.21.0",
 )

@@ -20,4 +20,5 @@ FAULT = KnownFault(
     matches=_matches,
     rewrite=INTEGERS_IN_FP64,
     sample=Sample("(int32[6] x) => (int32[6] y) <int32 two = {2}> { y = Pow(x, two) }"),
+    first_runtime="1.17.0",
 )

@@ -35,4 +35,5 @@ FAULT = KnownFault(
         y, index = com.microsoft.EmbedLayerNormalization(ids, , words, places, , w, w) }"""
     ),
     second_opinion="the specification, as the result is whatever the memory held",
+    first_runtime="1.14.0",
 )

@@ -40,4 +40,5 @@ FAULT = KnownFault(
         values={"x": 700 * np.sin(np.arange(256).reshape(4, 64))},
     ),
     report="https://github.com/microsoft/onnxruntime/issues/17692",
+    first_runtime="1.14.0",
 )

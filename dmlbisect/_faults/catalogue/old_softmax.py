@@ -35,4 +35,5 @@ FAULT = KnownFault(
         p = MatMul(a, b)  m = Mul(p, k)  y = Softmax <axis = 1> (m) }""",
         opset=11,
     ),
+    first_runtime="1.15.0",
 )

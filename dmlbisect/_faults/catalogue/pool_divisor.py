@@ -53,4 +53,5 @@ FAULT = KnownFault(
         opset=19,
     ),
     second_opinion="PyTorch, whose exporter writes this",
+    first_runtime="1.21.0",
 )

@@ -51,4 +51,6 @@ FAULT = KnownFault(
         y = DequantizeLinear <axis = 0> (x, scale) }""",
         opset=21,
     ),
+    first_runtime="1.20.0",
+    fixed_in_runtime="1.30.0",
 )

@@ -21,4 +21,5 @@ FAULT = KnownFault(
         y = QuantizeLinear(p, s, z) }""",
         opset=19,
     ),
+    first_runtime="1.21.0",
 )

@@ -30,4 +30,5 @@ FAULT = KnownFault(
         y = Resize <mode = "linear", antialias = 1> (x, , , size) }""",
         opset=18,
     ),
+    first_runtime="1.19.0",
 )

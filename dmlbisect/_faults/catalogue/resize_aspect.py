@@ -31,4 +31,5 @@ FAULT = KnownFault(
             (x, , , size) }""",
         opset=18,
     ),
+    first_runtime="1.19.0",
 )

@@ -18,4 +18,5 @@ FAULT = KnownFault(
             axes = [2, 3]> (x, box, , size) }""",
         opset=18,
     ),
+    first_runtime="1.19.0",
 )

@@ -42,4 +42,5 @@ FAULT = KnownFault(
             coordinate_transformation_mode = "output_half_pixel"> (x, box, image) }""",
         opset=16,
     ),
+    first_runtime="1.15.0",
 )

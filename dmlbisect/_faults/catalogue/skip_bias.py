@@ -25,4 +25,5 @@ FAULT = KnownFault(
         => (float[1, 3, 8] y) {
         y = com.microsoft.SkipSimplifiedLayerNormalization(x, skip, w, b) }"""),
     second_opinion="NumPy",
+    first_runtime="1.18.0",
 )
