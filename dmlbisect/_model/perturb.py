@@ -149,6 +149,8 @@ class _Perturber:
         if operand and op not in _ARITHMETIC | _SOFTMAX and (reach or operand not in self._noisy):
             # Errors in the terms of a sum show how much of it cancels.
             node.input[at] = self._scaled(operand, self._types[operand], reach)
+        if op in ("Mean", "Sum") and kind in HALVES and node.input[2:]:  # Each partial sum rounds.
+            node.input[:] = [self._scaled(name, kind, None) for name in node.input]
         raw = {name: self._new.name() for name in results}
         node.output[:] = [raw.get(name, name) for name in node.output]
         self._new.add(node)

@@ -18,6 +18,9 @@ from .environment import Environment
 # The bins of a real signal have parts that are exactly 0, which DirectML only comes close to.
 SPECTRUM = """(float[2, 50, 1] x) => (float[2, 8, 11, 2] y) <int64 step = {4}, int64 frame = {20}> {
     y = STFT(x, step, , frame) }"""
+# The terms cancel, and each partial sum is rounded to fp16.
+HALF_SUM = """(float16[999] a, float16[999] b, float16[999] c, float16[999] d) => (float16[999] y) {
+    y = Sum(a, b, c, d) }"""
 SQUARES = "(int64[8] x) => (int64[1] y) { y = ReduceSumSquare(x) }"
 
 
@@ -37,10 +40,10 @@ def test_the_selftest_says_that_a_sample_shows(tool, tmp_path):
 
 def test_the_sieve_tells_faults_from_noise_and_from_limits_of_the_host(space):
     samples = [fault_named(name).sample.build() for name in ("trilu-rank-5", "matmul-vector")]
-    samples += [models.build(text, opset=17) for text in (SPECTRUM, SQUARES)]
+    samples += [models.build(text, opset=17) for text in (SPECTRUM, HALF_SUM, SQUARES)]
     found = Sieve(space).outcomes([*samples, generate("0/3").sample])
     verdicts = [outcome.verdict for outcome in found]
-    assert verdicts == ["error", "wrong", "good", "a limit of the host", "good"]
+    assert verdicts == ["error", "wrong", "good", "good", "a limit of the host", "good"]
 
 
 @pytest.mark.full

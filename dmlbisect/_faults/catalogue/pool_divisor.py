@@ -1,6 +1,7 @@
 import numpy as np
 from onnx import NodeProto
 
+from ..._model import graph
 from ..._model.edit import Builder, drop_attribute
 from ..._model.suspects import has_disputed_divisor
 from ..fault import KnownFault, Perhaps, Sample
@@ -29,6 +30,7 @@ def _matches(node: NodeProto, scope: Scope) -> object:
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     """The Max keeps onnxruntime from folding the Pad into the pool again."""
     require(scope.opset >= 11 and has_disputed_divisor(node))
+    require(b"SAME" not in graph.attribute(node, "auto_pad", b""))
     _, _, before, after = np.array(geometry_of(node)).T
     if before.any() or after.any():
         padded = new.op("Pad", node.input[0], whole(new, [0, 0, *before, 0, 0, *after]))

@@ -28,8 +28,8 @@ def _tips(node: NodeProto, old: int, new: int, factor: float | None) -> bool:
     scale = np.float32(factor if factor and not corners else steps / span)
     right = at * span / steps if corners else at / scale
     rounded = _ROUNDINGS[graph.attribute(node, "nearest_mode", b"round_prefer_floor")]
-    places = (rounded(each - offset).clip(0, old - 1) for each in (right, at * (1 / scale)))
-    return not np.array_equal(*places)
+    ours, theirs = (rounded(each - offset).clip(0, old - 1) for each in (right, at * (1 / scale)))
+    return not np.array_equal(ours, theirs)
 
 
 def _matches(node: NodeProto, scope: Scope) -> object:

@@ -1,0 +1,41 @@
+from onnx import NodeProto
+
+from ..._model import graph
+from ..._model.edit import Builder, set_attribute
+from ..fault import KnownFault, Perhaps, Sample
+from ..rewrites.parts import counting, sizes_of, whole
+from ..rule import Rewrite
+from ..scope import Scope, require
+
+
+def _matches(node: NodeProto, scope: Scope) -> object:
+    if (block := graph.attribute(node, "block_size", 0)) < 2:
+        return False
+    size = scope.sizes(node.input[0])[graph.attribute(node, "axis", 1)]
+    return bool(size % block) if size is not None else Perhaps("the last block is not whole")
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    require(block := graph.attribute(node, "block_size"))
+    axis = graph.attribute(node, "axis", 1)
+    places = counting(new, scope, sizes_of(new, node.input[0], [axis]))
+    blocks = new.op("Div", places, whole(new, block))
+    node.input[1:] = [name and new.op("Gather", name, blocks, axis=axis) for name in node.input[1:]]
+    set_attribute(node, "block_size", 1)
+    new.add(node)
+
+
+FAULT = KnownFault(
+    id="quantise-partial-block",
+    sentence="QuantizeLinear and DequantizeLinear raise if their last block is not whole.",
+    effect="error",
+    error="AbiCustomRegistry.cpp(519) ... 80070057",
+    operators=("DequantizeLinear", "QuantizeLinear"),
+    matches=_matches,
+    rewrite=Rewrite("gave each element a scale of its own", _build),
+    sample=Sample(
+        """(int8[2, 7] x, float[2, 4] scale) => (float[2, 7] y) {
+        y = DequantizeLinear <axis = 1, block_size = 2> (x, scale) }""",
+        opset=21,
+    ),
+)
