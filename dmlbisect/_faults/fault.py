@@ -117,7 +117,7 @@ class KnownFault:
             equal = rewrite.condition and f", which is equal where {rewrite.condition}"
             yield "Cure, as fix reports it", f"{rewrite.words}{equal}."
         yield "Second opinion", f"{self.second_opinion}."
-        yield "On a real GPU", self.report or "no public report was found."
+        yield "On a real GPU", self.report or "we know of no public report."
 
     def facts(self) -> dict[str, object]:
         names = ("id", "sentence", "effect", "operators", "releases", "last_good", "fixed_in")
