@@ -38,10 +38,14 @@ def is_cubic_at_the_border(node: NodeProto) -> bool:
 
 
 def misleads_the_evaluator(model: ModelProto) -> bool:
-    """Tell whether onnx.reference is known to differ from both the CPU and PyTorch."""
+    """Tell whether onnx.reference is known to be wrong where the CPU is right."""
     recent = graph.opset_of(model) >= 19
-    nodes = graph.all_nodes(model)
-    return any(is_cubic_at_the_border(n) or (recent and has_disputed_divisor(n)) for n in nodes)
+    return any(
+        is_cubic_at_the_border(node)
+        or (recent and has_disputed_divisor(node))
+        or (node.op_type in ("GRU", "LSTM", "RNN") and graph.attribute(node, "clip"))
+        for node in graph.all_nodes(model)
+    )
 
 
 def _is_max_roi(node: NodeProto) -> bool:

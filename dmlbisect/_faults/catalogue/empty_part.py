@@ -19,16 +19,21 @@ def _matches(node: NodeProto, scope: Scope) -> bool:
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    """A part that nothing reads is left out, since its Slice would be a dead branch."""
+    used = (name for name in node.output if scope.readers(name) or scope.is_output(name))
+    read = [*used] if scope.is_main else node.output
     x, axis, sizes = node.input[0], [graph.attribute(node, "axis", 0)], input_at(node, 1)
     if (known := scope.constant(sizes) if sizes else graph.attribute(node, "split")) is not None:
         for result, size, end in zip(node.output, known, np.cumsum(known), strict=True):
-            sliced(new, scope, x, ([end - size], [end]), axis, result)
+            if result in read:
+                sliced(new, scope, x, ([end - size], [end]), axis, result)
         return
     require(sizes)
     end = whole(new, [0])
     for number, result in enumerate(node.output):
         start, end = end, new.op("Add", end, new.op("Gather", sizes, whole(new, [number])))
-        new.op("Slice", x, start, end, whole(new, axis), out=result)
+        if result in read:
+            new.op("Slice", x, start, end, whole(new, axis), out=result)
 
 
 FAULT = KnownFault(
