@@ -28,7 +28,7 @@ def main(words: list[str]) -> None:
         print(regenerate(rest[0]))
     elif job in ("find", "score") and rest and all(map(str.isdecimal, rest)):
         seed, count = rest[0], int(rest[1]) if rest[1:] else _COUNT
-        found = outcomes(seed, count, doubting=job == "score")
+        found = outcomes(seed, count)
         print(file=sys.stderr)
         print(dict(Counter(outcome.verdict for outcome in found.values())))
         (print_score if job == "score" else print_kinds)(found)

@@ -26,16 +26,16 @@ def open_sieve() -> Iterator[Sieve]:
         yield Sieve(space)
 
 
-def outcomes(seed: str, count: int, *, doubting: bool) -> dict[str, Outcome]:
+def outcomes(seed: str, count: int) -> dict[str, Outcome]:
     """Return the outcomes of the seed's first `count` models that run on the CPU, by name."""
     with ProcessPoolExecutor(SHARDS) as pool:
-        jobs = [pool.submit(_shard, seed, n, count // SHARDS, doubting) for n in range(SHARDS)]
+        jobs = [pool.submit(_shard, seed, n, count // SHARDS) for n in range(SHARDS)]
         done = (job.result() for job in as_completed(jobs))
         return dict(sorted(pair for found in done for pair in found.items()))
 
 
-def _shard(seed: str, shard: int, count: int, doubting: bool) -> dict[str, Outcome]:
-    file = CACHE / "hunt" / f"{seed}-{shard}{'-doubted' * doubting}.jsonl"
+def _shard(seed: str, shard: int, count: int) -> dict[str, Outcome]:
+    file = CACHE / "hunt" / f"{seed}-{shard}.jsonl"
     known, found = _read(file), dict[str, Outcome]()
     names = (f"{seed}/{number}" for number in itertools.count(shard, SHARDS))
     with open_sieve() as sieve, file.open("a", encoding="utf-8", buffering=1) as log:
@@ -43,7 +43,7 @@ def _shard(seed: str, shard: int, count: int, doubting: bool) -> dict[str, Outco
             drawn = {name: generate(name) for name in itertools.islice(names, _BATCH)}
             batch = {name: hunted.sample for name, hunted in drawn.items() if hunted}
             new = {name: sample for name, sample in batch.items() if name not in known}
-            tried = sieve.outcomes([*new.values()], doubting=doubting)
+            tried = sieve.outcomes([*new.values()], doubting=True)
             for name, outcome in zip(new, tried, strict=True):
                 known[name] = outcome
                 log.write(json.dumps([name, asdict(outcome)]) + "\n")
