@@ -1,7 +1,7 @@
 """Defines the public functions, which import the rest only when they are called."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from ._env.places import Places
@@ -19,6 +19,11 @@ def run(
     *,
     shapes: str | Iterable[str] = (),
     seed: int | None = None,
+    session: Mapping[str, str] | None = None,
+    free_dims: Mapping[str, int] | None = None,
+    optimisation: str | None = None,
+    provider_options: Mapping[str, str] | None = None,
+    io_binding: bool = False,
     axis: str | None = None,
     span: str | None = None,
     dml: str | None = None,
@@ -58,6 +63,11 @@ def run(
         places,
         shapes=_each(shapes),
         seed=seed,
+        session=_pairs(session),
+        free_dims=_pairs(free_dims),
+        optimisation=optimisation,
+        provider_options=_pairs(provider_options),
+        io_binding=io_binding,
         axis=axis,
         span=span,
         dml=dml,
@@ -87,6 +97,11 @@ def fix(
     budget: float | None = None,
     shapes: str | Iterable[str] = (),
     seed: int | None = None,
+    session: Mapping[str, str] | None = None,
+    free_dims: Mapping[str, int] | None = None,
+    optimisation: str | None = None,
+    provider_options: Mapping[str, str] | None = None,
+    io_binding: bool = False,
     dml: str | None = None,
     ort: str | None = None,
     adapter: int | str | None = None,
@@ -115,6 +130,11 @@ def fix(
         _places(sources, dlls, python, app_dir, offline, cache),
         shapes=_each(shapes),
         seed=seed,
+        session=_pairs(session),
+        free_dims=_pairs(free_dims),
+        optimisation=optimisation,
+        provider_options=_pairs(provider_options),
+        io_binding=io_binding,
         dml=dml,
         ort=ort,
         adapter=None if adapter is None else str(adapter),
@@ -156,3 +176,7 @@ def _each(given: StrPath | Iterable[StrPath]) -> tuple[str, ...]:
 
 def _path(given: StrPath | None) -> Path | None:
     return None if given is None else Path(given)
+
+
+def _pairs(given: Mapping[str, object] | None) -> list[str]:
+    return [f"{key}={value}" for key, value in (given or {}).items()]

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .._env.workspace import file_errors_explained
+from .._report.several import Overview, write_overview
 from .._report.write import Written, write_reports
 from .._trial.log.folder import RunFolder
+from .._trial.log.several import is_several
 from .._util.paths import usable
 from .._util.progress import Progress
 
@@ -14,8 +16,11 @@ MERGED = Path("dmlbisect-report")
 
 def report(
     paths: Sequence[Path], out: Path | None, progress: Progress, *, include_model: bool
-) -> Written:
+) -> Written | Overview:
     with file_errors_explained():
+        if len(paths) == 1 and is_several(paths[0]):
+            place = usable(out or paths[0], room=40)
+            return write_overview(paths[0], place, progress, include_model=include_model)
         folders = list(
             {f.path: f for f in (RunFolder.read(path, progress) for path in paths)}.values()
         )

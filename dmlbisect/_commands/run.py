@@ -2,17 +2,17 @@
 
 from .._report.summary import sum_up
 from .._report.write import write_reports
-from .._search.doubts import search_with_doubts
-from .._search.onward import with_next_axes, with_other_gpus
+from .._search.onward import full_answer
 from .._search.options import RunOptions
 from .._trial.log.result import Result
 from .._util.progress import Progress
+from .capture.session_file import as_captured
 from .start import open_search
 
 
 def run(options: RunOptions, progress: Progress) -> Result:
-    with open_search(options, progress) as search:
-        answer = with_next_axes(with_other_gpus(search_with_doubts(search)))
+    with open_search(as_captured(options, progress), progress) as search:
+        answer = full_answer(search)
         with progress.working("Writing the reports"):
             search.case.folder.conclude(record := sum_up(answer))
             write_reports([search.case.folder], search.case.folder.path, include_model=False)

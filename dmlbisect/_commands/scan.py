@@ -1,13 +1,14 @@
 """The `scan` command, which reads graphs and runs nothing."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .._env import history
 from .._faults.catalogue import faults_of
 from .._faults.foresee import faults_in_file
 from .._faults.result import KnownMatch, ScanResult, Unread
+from .._model.folders import models_in
 from .._util.errors import InputError
 from .._util.text import command_line, counted, flag_words
 from .._util.version import Version
@@ -19,14 +20,18 @@ def scan(paths: Sequence[Path], dml: str | None = None, ort: str | None = None) 
     directml, runtime = releases_for(Version.find(dml or ""), ort)
     faults, findings, scanned = faults_of(directml, runtime), list[KnownMatch](), list[str]()
     unread: list[Unread] = []
-    for file in dict.fromkeys(each for path in paths for each in _models(path, unread)):
+
+    def note(name: str, why: str) -> None:
+        unread.append(Unread(model=name, why=why))
+
+    for file in dict.fromkeys(each for path in paths for each in models_in(path, note)):
         try:
             findings += faults_in_file(file, faults)
             scanned.append(str(file))
         except InputError as error:
             if list(paths) == [file]:
                 raise
-            unread.append(Unread(model=str(file), why=" ".join(str(error).splitlines())))
+            note(str(file), " ".join(str(error).splitlines()))
     if not (scanned or unread):
         raise InputError(
             f"There is no .onnx file in {', '.join(map(str, paths)) or 'an empty list'}.\n"
@@ -53,25 +58,6 @@ def releases_for(dml: Version | None, ort: str | None) -> tuple[Version, Version
 def _require_version(flag: str, text: str | None, read: Callable[[str], Version | None]) -> None:
     if text is not None and not read(text):
         raise InputError(f"{flag} {text!r} is not a version.\nWrite it like 1.15.4.")
-
-
-def _models(path: Path, unread: list[Unread]) -> Iterator[Path]:
-    """Hidden folders and Python environments are left out. onnx alone brings a thousand models."""
-
-    def note(error: OSError) -> None:
-        why = f"{error.filename} can't be read: {error.strerror}. Check permissions."
-        unread.append(Unread(model=str(error.filename), why=why))
-
-    if not os.path.isdir(path):
-        yield path
-        return
-    for folder, inner, names in os.walk(path, onerror=note):
-        inner[:] = sorted(name for name in inner if not _is_left_out(Path(folder, name)))
-        yield from (Path(folder, name) for name in sorted(names) if name.lower().endswith(".onnx"))
-
-
-def _is_left_out(folder: Path) -> bool:
-    return folder.name.startswith(".") or folder.name in ("site-packages", "node_modules")
 
 
 def _headline(findings: Sequence[KnownMatch], scanned: Sequence[str], setup: str) -> str:

@@ -1,9 +1,9 @@
 """Opens a search: reads what the user brought, finds their setup, and makes the test case."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 from .._env.providers import CPU, DIRECTML
 from .._env.releases import Releases, find_releases
@@ -13,6 +13,7 @@ from .._env.sources.source import Unavailable
 from .._env.workspace import Workspace, open_workspace
 from .._faults.catalogue import faults_of
 from .._faults.foresee import faults_in_file
+from .._faults.result import KnownMatch
 from .._model.inputs.arrays import npz_bytes
 from .._model.inputs.read import Inputs, read_inputs
 from .._model.model import Model, read_model
@@ -26,6 +27,7 @@ from .._trial.log.folder import GENERATED, RunFolder
 from .._trial.make_case import first_that_loads, make_case
 from .._trial.program import ProgramCase
 from .._trial.runner import Runner
+from .._trial.session_options import SessionOptions
 from .._trial.setup import Setup
 from .._trial.worker.protocol import Adapter
 from .._util import files
@@ -36,47 +38,101 @@ from .._util.version import Version
 from .scan import releases_for
 
 
+@dataclass(frozen=True)
+class Brought:
+    """What the user brought, read and found valid."""
+
+    options: RunOptions
+    model: Model | None
+    inputs: Inputs
+    known: Sequence[KnownMatch] = ()  # These have no say in a search or in its answer.
+
+
+def read_brought(options: RunOptions, *, lone: bool) -> Brought:
+    """A `lone` trial is a check."""
+    if problem := options.problem(lone=lone):
+        raise InputError(problem)
+    if not options.model or options.command:
+        return Brought(options, None, Inputs([], []))
+    model, session = read_model(options.model), options.session
+    session.require_fit(model)
+    fixed, known = dict(session.free_dims), list[KnownMatch]()
+    inputs = read_inputs(model, options.inputs, options.shapes, options.seed, fixed)
+    session.require_sizes(model, inputs.sets)
+    options.axis.check_inputs(model, inputs)
+    if not lone and options.provider is DIRECTML:
+        with suppress(InputError):
+            faults = faults_of(*releases_for(options.dml, options.ort))
+            known = faults_in_file(model.path, faults, fixed)
+    return Brought(options, model, inputs, known)
+
+
+def known_fault_lines(brought: Brought) -> Iterator[str]:
+    for found in brought.known:
+        odds = "" if found.certain else f" It shows only if {found.only_if}."
+        where = counted(len(found.nodes), "node")
+        yield f"Known fault {found.fault}, at {where}: {found.why}{odds}"
+
+
 @contextmanager
 def open_search(
     options: RunOptions, progress: Progress, *, lone: bool = False, reusing: bool = False
 ) -> Iterator[Search]:
-    """All that can be refused is refused before any large download.
+    """All that can be refused is refused before any large download."""
+    brought = read_brought(options, lone=lone)
+    for line in known_fault_lines(brought):
+        progress.say(line)
+    if options.model and not options.inputs and (npz := options.model.with_suffix(".npz")).exists():
+        progress.say(f"{npz} lies beside the model, and is used only if --inputs names it.")
+    with (
+        open_workspace(options.places, progress, options.provider) as space,
+        Opener(space, options, lone=lone).search(brought, reusing=reusing) as search,
+    ):
+        yield search
 
-    A `lone` trial is a check. With `reusing`, one worker does all the work on the CPU.
-    """
-    if problem := options.problem(lone=lone):
-        raise InputError(problem)
-    model = read_model(options.model) if options.model and not options.command else None
-    inputs, places = Inputs([], []), options.places
-    if model:
-        inputs = read_inputs(model, options.inputs, options.shapes, options.seed)
-        options.axis.check_inputs(model, inputs)
-        if not lone and options.provider is DIRECTML:
-            _say_known_faults(model, options, progress)
-    with open_workspace(places, progress, options.provider) as space:
+
+class Opener:
+    """Finds the user's setup and the releases once, for any number of searches."""
+
+    def __init__(self, space: Workspace, options: RunOptions, *, lone: bool) -> None:
         space.host.missing()
-        command = read_command(options.command, places, space.scratch) if options.command else None
-        installed = command.installed if command else _installed(space)
-        releases = _releases(space, options, installed, lone=lone)
-        runtime = _runtime(space, options, model, installed, command)
+        self._space, self._lone, self._said = space, lone, set[str]()
+        text = options.command
+        self._command = read_command(text, options.places, space.scratch) if text else None
+        self._installed = self._command.installed if self._command else _installed(space)
+        self._releases = _releases(space, options, self._installed, lone=lone)
+        self._adapters: list[Adapter] = []
+        self._runtimes: dict[object, Runtime | None] = {}
+
+    @cached_property
+    def runner(self) -> Runner:
+        return Runner(self._space, self._releases.catalog)
+
+    @contextmanager
+    def search(self, brought: Brought, *, reusing: bool = False) -> Iterator[Search]:
+        """With `reusing`, one worker does all the work on the CPU."""
+        space, lone, installed, releases = self._space, self._lone, self._installed, self._releases
+        options, model, inputs = brought.options, brought.model, brought.inputs
+        if (needs := model and (model.ir_version, model.opset)) not in self._runtimes:
+            self._runtimes[needs] = _runtime(space, options, model, installed, self._command)
+        runtime = self._runtimes[needs]
         usual = space.scratch / "run" if lone else options.usual_folder(model, inputs)
-        with RunFolder.open(options.out or usual, progress) as folder:
+        with RunFolder.open(options.out or usual, space.progress) as folder:
             if not lone:
                 folder.drop_result()
             if installed and releases.own:
-                progress.say(f"DirectML {releases.own}: yours, from {installed.where}")
+                self._say(f"DirectML {releases.own}: yours, from {installed.where}")
             if options.bad and not options.axis.varies_runtime:  # That DLL is tried first.
                 space.prefetcher(releases.catalog).expect([options.bad])
             if inputs.generated and (options.out or not lone):
                 files.write(saved := folder.path / GENERATED, npz_bytes(inputs.sets[0]))
                 inputs = replace(inputs, notes=[*inputs.notes, f"The inputs are saved as {saved}."])
             for note in inputs.notes:
-                progress.say(note)
-            runner = Runner(space, releases.catalog)
-            adapters, home = _home(runner, options, runtime, installed)
+                space.progress.say(note)
+            runner, home = self.runner, self._home(options, runtime)
             case: TestCase | ProgramCase
-            if command:
-                given = str(options.command), command, options.model, options.inputs
+            if self._command:
+                given = str(options.command), self._command, options.model, options.inputs
                 case = ProgramCase(space, folder, *given, options.timeout)
             else:
                 assert model
@@ -90,36 +146,30 @@ def open_search(
                 )
                 if not (record := case.reference.record).directml:
                     home = replace(home, onnxruntime=record.onnxruntime)
-            yield Search(
-                options, runner, case, inputs, releases, installed, adapters, home, options.axis
-            )
+            adapters, axis = self._adapters, options.axis
+            yield Search(options, runner, case, inputs, releases, installed, adapters, home, axis)
 
+    def _home(self, options: RunOptions, runtime: Runtime | None) -> Setup:
+        """Return the user's setup without a DLL."""
+        space, theirs = self._space, self._installed.onnxruntime if self._installed else None
+        own = runtime.version if runtime else theirs
+        if runtime:
+            self._say(f"onnxruntime {own}: {runtime.why}")
+        space.prepare_host()
+        if not self._adapters:
+            with space.progress.working("Looking for the GPU"):
+                self._adapters = self.runner.adapters(runtime.version if runtime else None)
+        adapter, why = choose_adapter(self._adapters, options.adapter, theirs or own or Version(()))
+        if options.provider is not CPU:
+            name = space.host_facts.real_adapter or adapter.name
+            self._say(f"Adapter {adapter.index}, {name}: {why}")
+        provider = options.provider.key
+        return Setup(str(own or ""), None, adapter, provider=provider, own=options.session)
 
-def _say_known_faults(model: Model, options: RunOptions, progress: Progress) -> None:
-    """This comes before any download. It has no say in the search or in its answer."""
-    with suppress(InputError):
-        for found in faults_in_file(model.path, faults_of(*releases_for(options.dml, options.ort))):
-            odds = "" if found.certain else f" It shows only if {found.only_if}."
-            where = counted(len(found.nodes), "node")
-            progress.say(f"Known fault {found.fault}, at {where}: {found.why}{odds}")
-
-
-def _home(
-    runner: Runner, options: RunOptions, runtime: Runtime | None, installed: Installed | None
-) -> tuple[list[Adapter], Setup]:
-    """Return all GPUs, and the user's setup without a DLL."""
-    space, theirs = runner.space, installed.onnxruntime if installed else None
-    own = runtime.version if runtime else theirs
-    if runtime:
-        space.progress.say(f"onnxruntime {own}: {runtime.why}")
-    space.prepare_host()
-    with space.progress.working("Looking for the GPU"):
-        adapters = runner.adapters(runtime.version if runtime else None)
-    adapter, why = choose_adapter(adapters, options.adapter, theirs or own or Version(()))
-    if options.provider is not CPU:
-        name = space.host_facts.real_adapter or adapter.name
-        space.progress.say(f"Adapter {adapter.index}, {name}: {why}")
-    return adapters, Setup(str(own or ""), None, adapter, provider=options.provider.key)
+    def _say(self, line: str) -> None:
+        if line not in self._said:
+            self._said.add(line)
+            self._space.progress.say(line)
 
 
 def _good_setups(runner: Runner, options: RunOptions, model: Model, home: Setup) -> Iterator[Setup]:
@@ -127,12 +177,13 @@ def _good_setups(runner: Runner, options: RunOptions, model: Model, home: Setup)
     if not (options.good and options.provider is DIRECTML):
         return
     if options.axis.varies_runtime:
-        yield home
+        yield replace(home, own=SessionOptions())
         return
     older = None if options.ort else made_for(runner.space, options.good)
     for each in [home.runtime, *([older] if older and older < home.runtime else [])]:
         if not too_new(model, each):
             setup = replace(home, onnxruntime=str(each), directml=str(options.good))
+            setup = replace(setup, own=SessionOptions())
             try:
                 runner.installations.dll(setup)
             except Unavailable as problem:

@@ -1,7 +1,7 @@
 """Finds the known faults of a model from its graph alone."""
 
 import graphlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from onnx.external_data_helper import uses_external_data
 
 from .._model import graph
 from .._model.checks import checked_graph
-from .._model.edit import editable
+from .._model.edit import editable, with_fixed_dims
 from .._model.external import bring_in, is_large, weight_files
 from .._util.errors import InputError
 from .._util.paths import usable
@@ -26,8 +26,10 @@ _SMALL = 1024  # Shapes, axes and scalars are below this many bytes.
 _MALFORMED = (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError)
 
 
-def faults_in_file(path: Path, faults: Sequence[KnownFault]) -> list[KnownMatch]:
-    model = checked_graph(path)
+def faults_in_file(
+    path: Path, faults: Sequence[KnownFault], free_dims: Mapping[str, int] | None = None
+) -> list[KnownMatch]:
+    model = with_fixed_dims(checked_graph(path), free_dims or {})
     try:
         _bring_in_small_tensors(model, usable(path))
         return faults_in(model, faults, str(path))

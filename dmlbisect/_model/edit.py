@@ -105,3 +105,15 @@ def renamed(node: NodeProto, names: Mapping[str, str]) -> NodeProto:
             for tensor in body.initializer:
                 tensor.name = names.get(tensor.name, tensor.name)
     return copy
+
+
+def with_fixed_dims(model: ModelProto, sizes: Mapping[str, int]) -> ModelProto:
+    """Return the model as a session sees it that overrides these free dimensions."""
+    if not sizes:
+        return model
+    body = (copy := copied(model)).graph
+    for value in (*body.input, *body.value_info, *body.output):
+        for dim in value.type.tensor_type.shape.dim:
+            if dim.dim_param in sizes:
+                dim.dim_value = sizes[dim.dim_param]
+    return copy

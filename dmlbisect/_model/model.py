@@ -22,13 +22,14 @@ _EPSILON: dict[int, float] = {TensorProto.BFLOAT16: 2.0**-7, TensorProto.FLOAT16
 @dataclass(frozen=True)
 class Input:
     name: str
-    dtype: str | None  # NumPy's name for the type, or None if the input is not a tensor
+    dtype: str | None  # NumPy's name for the type, or None if the input holds no tensors
     shape: tuple[int | str, ...] | None
     optional: bool
+    sequence: bool = False  # If so, the type and the shape are those of each item.
 
     def __str__(self) -> str:
         shape = "" if self.shape is None else f"[{', '.join(map(str, self.shape))}]"
-        return f"{self.name!r} {self.dtype or 'non-tensor'}{shape}"
+        return f"{self.name!r} {'sequence of ' * self.sequence}{self.dtype or 'non-tensor'}{shape}"
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,12 @@ class Model:
     random_nodes: dict[str, str]  # the nearest random node that each output depends on
     table_sizes: dict[str, int]  # the number of rows in the table that each input indexes
     declared_sizes: tuple[int, ...]  # the fixed sizes in the shapes of its outputs
+
+    @property
+    def free_dims(self) -> list[str]:
+        """Return the names of the dimensions that a session can fix."""
+        dims = (dim for each in self.inputs if not each.sequence for dim in each.shape or ())
+        return list(dict.fromkeys(dim for dim in dims if isinstance(dim, str) and dim != "?"))
 
     def require_unchanged(self) -> None:
         if not all(map(Path.is_file, self.parts)) or _stamp(self.parts) != self.stamp:
@@ -128,9 +135,11 @@ def _stamp(parts: tuple[Path, ...]) -> tuple[tuple[int, int], ...]:
 
 
 def _input(value: onnx.ValueInfoProto, optional: bool) -> Input:
-    if not value.type.HasField("tensor_type"):
-        return Input(value.name, None, None, optional or value.type.HasField("optional_type"))
-    tensor = value.type.tensor_type
+    sequence = value.type.HasField("sequence_type")
+    kind = value.type.sequence_type.elem_type if sequence else value.type
+    if not kind.HasField("tensor_type"):
+        return Input(value.name, None, None, optional or kind.HasField("optional_type"))
+    tensor = kind.tensor_type
     try:
         dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
     except KeyError:
@@ -140,12 +149,13 @@ def _input(value: onnx.ValueInfoProto, optional: bool) -> Input:
         for dim in tensor.shape.dim
     )
     shape = sizes if tensor.HasField("shape") else None
-    return Input(value.name, "str" if dtype == "object" else dtype, shape, optional)
+    return Input(value.name, "str" if dtype == "object" else dtype, shape, optional, sequence)
 
 
 def arithmetic_of(proto: onnx.ModelProto) -> Arithmetic:
     nodes = list(graph.all_nodes(proto))
     types = {v.type.tensor_type.elem_type for v in (*proto.graph.input, *proto.graph.output)}
+    types |= {v.type.sequence_type.elem_type.tensor_type.elem_type for v in proto.graph.input}
     types |= {tensor.data_type for tensor in graph.all_tensors(proto)}
     types |= {a.i for node in nodes for a in node.attribute if a.name in ("to", "dtype")}
     epsilon = max((_EPSILON.get(kind, 2.0**-23) for kind in types & {*FLOATS}), default=0)

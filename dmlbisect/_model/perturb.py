@@ -60,7 +60,8 @@ def perturbed_model(model: ModelProto, feeds: Sequence[Mapping[str, Array]]) -> 
     vary_gelu(copy)
     whole = {name for name, value in graph.small_constants(copy).items() if _is_whole(value)}
     whole |= {name for name in feeds[0] if all(_is_whole(f[name]) for f in feeds if name in f)}
-    _Perturber(element_types(copy), feeds[0], whole).add_errors(copy.graph)
+    sequences = [v.name for v in copy.graph.input if v.type.HasField("sequence_type")]
+    _Perturber(element_types(copy), [*feeds[0], *sequences], whole).add_errors(copy.graph)
     widen(copy, HALVES, TensorProto.FLOAT)
     return copy
 

@@ -12,6 +12,8 @@ from .._model.inputs.arrays import npz_bytes
 from .._model.model import load, read_model_again
 from .._trial.log.answer import OutputRecord
 from .._trial.log.folder import CONVERTED
+from .._trial.standalone import standalone
+from .._trial.worker.protocol import Settings
 from .._trial.worker.sessions import EMPTY_MODEL
 from .._util.errors import InputError
 from .._util.version import Version
@@ -48,9 +50,7 @@ def script(run: ReportedRun, small: Sequence[Path]) -> bytes:
         "install": install_line(runtime, run.provider),
         "backend": run.provider.backend,
         "adapter": answer.setup.adapter.index,
-        "settings": {
-            name: [way.config, way.provider, way.optimisation] for name, way in ways.items()
-        },
+        "settings": {name: _described(way, run.scrub) for name, way in ways.items()},
         "quantised": answer.arithmetic.quantised,
         "cpu_level": answer.reference.optimisation,
         "timeout": answer.asked.timeout,
@@ -58,7 +58,17 @@ def script(run: ReportedRun, small: Sequence[Path]) -> bytes:
         "cases": cases,
     }
     filled = _PLACEHOLDER.replace("{}", pprint.pformat(settings, width=130, sort_dicts=False))
-    return Path(repro.__file__).read_text("utf-8").replace(_PLACEHOLDER, filled, 1).encode()
+    return standalone(Path(repro.__file__)).replace(_PLACEHOLDER, filled, 1).encode()
+
+
+def _described(settings: Settings, scrub: Scrubber) -> dict[str, Any]:
+    return {
+        "config": {key: scrub(value) for key, value in settings.config.items()},
+        "provider": {key: scrub(value) for key, value in settings.provider.items()},
+        "optimisation": settings.optimisation,
+        "free_dims": settings.free_dims,
+        "io_binding": settings.io_binding,
+    }
 
 
 def private_members(run: ReportedRun, largest: int) -> Iterator[Member]:

@@ -18,6 +18,7 @@ from .._trial.worker.protocol import Report
 from .._util.text import command_line, counted, flag_words, listed, without_secrets
 from .._util.version import Version
 from .lines import lines_for
+from .notes import session_notes
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def result_of(
         seconds_before=before.seconds,
         seconds_after=after.seconds,
         headline=_headline(treatment),
-        notes=(*notes, *_left_out(treatment), *filter(None, [caveat])),
+        notes=(*notes, *_left_out(treatment), *session_notes(setup.own), *filter(None, [caveat])),
         next_command=None if cured else _next_command(treatment, given),
         **_of_draft(after.draft if cured else replace(after.draft, changes=())),
     )
@@ -169,9 +170,11 @@ def _left_out(treatment: Treatment) -> Iterator[str]:
 def _session(treatment: Treatment) -> dict[str, str]:
     """Return all that the cure needs beside the file."""
     before, after = treatment.before.setup, treatment.after.setup
-    settings = after.session
-    needed = {**settings.config, **settings.provider}
-    needed |= {"graph_optimization_level": level} if (level := settings.optimisation) else {}
+    had, needs = (
+        {**each.config, **each.provider, "graph_optimization_level": each.optimisation}
+        for each in (before.session, after.session)
+    )
+    needed = {key: value for key, value in needs.items() if value and value != had.get(key)}
     if after.runtime != before.runtime:
         return needed | {"onnxruntime": after.onnxruntime}
     return needed | ({"directml": str(after.directml)} if after.directml != before.directml else {})

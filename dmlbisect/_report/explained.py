@@ -30,7 +30,7 @@ def summary(found: ExplanationRecord) -> Iterator[str]:
 
 def _cause(found: ExplanationRecord) -> Iterator[str]:
     if found.stand_ins:
-        yield "The fault needs some node next to them, so the small model also has a Neg."
+        yield "The fault needs some node next to them, so the small model has one of ours too."
     if found.needs:
         yield f"The fault needs {listed(found.needs)}."
     if not found.proven:

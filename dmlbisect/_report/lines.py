@@ -9,41 +9,56 @@ _APPEND = "OrtSessionOptionsAppendExecutionProvider_DML"
 
 def lines_for(settings: Settings, adapter: int, model: str) -> dict[str, str]:
     """Return the code for each language. It must set the options before it adds the provider."""
-    path, level = json.dumps(model, ensure_ascii=False), settings.optimisation
+    path, level = _quoted(model), settings.optimisation
     on_directml = settings.backend == DIRECTML
     provider = {"device_id": str(adapter), **settings.provider} if on_directml or adapter else {}
-    entries = [f'"{key}", "{value}"' for key, value in settings.config.items()]
-    pairs = ", ".join(f'{{"{key}", "{value}"}}' for key, value in provider.items())
+    entries = [f"{_quoted(key)}, {_quoted(value)}" for key, value in settings.config.items()]
+    sizes = [f"{_quoted(name)}, {size}" for name, size in settings.free_dims.items()]
+    pairs = ", ".join(f"{{{_quoted(key)}, {_quoted(value)}}}" for key, value in provider.items())
+    bound = "Run it through IO binding, as before." if settings.io_binding else None
     python = [
         "import onnxruntime as ort",
         "options = ort.SessionOptions()",
         "options.enable_mem_pattern = False" if on_directml else None,
         *(f"options.add_session_config_entry({entry})" for entry in entries),
+        *(f"options.add_free_dimension_override_by_name({size})" for size in sizes),
         level and f"options.graph_optimization_level = ort.GraphOptimizationLevel.{level}",
         f'providers = [("{settings.backend}", {json.dumps(provider)})]',
         f"session = ort.InferenceSession({path}, options, providers=providers)",
+        bound and f"# {bound}",
     ]
     csharp = [
         "using var options = new SessionOptions { EnableMemoryPattern = false };",
         *(f"options.AddSessionConfigEntry({entry});" for entry in entries),
+        *(f"options.AddFreeDimensionOverrideByName({size});" for size in sizes),
         level and f"options.GraphOptimizationLevel = GraphOptimizationLevel.{level};",
         f'options.AppendExecutionProvider("DML", new Dictionary<string, string> {{ {pairs} }});'
         if settings.provider
         else f"options.AppendExecutionProvider_DML({adapter});",
         f"using var session = new InferenceSession({path}, options);",
+        bound and f"// {bound}",
     ]
     cpp = [
         "Ort::SessionOptions options;",
         "options.DisableMemPattern();",
         *(f"options.AddConfigEntry({entry});" for entry in entries),
+        *(
+            f"Ort::ThrowOnError(Ort::GetApi().AddFreeDimensionOverrideByName(options, {size}));"
+            for size in sizes
+        ),
         level and f"options.SetGraphOptimizationLevel({level});",
         f'options.AppendExecutionProvider("DML", {{{pairs}}});'
         if settings.provider
         else f"Ort::ThrowOnError({_APPEND}(options, {adapter}));",
         f"Ort::Session session(env, L{path}, options);",
+        bound and f"// {bound}",
     ]
     return {
         language: "\n".join(filter(None, lines))
         for language, lines in (("Python", python), ("C#", csharp), ("C++", cpp))
         if on_directml or language == "Python"
     }
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)

@@ -6,6 +6,7 @@ from .._search.axis import Axis
 from .._search.search import Search
 from .._trial.log.records import ReferenceRecord
 from .._trial.log.result import Trial
+from .._trial.session_options import SessionOptions
 from .._util.text import counted, listed
 
 _PROGRAM = (
@@ -16,9 +17,15 @@ _PROGRAM = (
 
 def general_notes(search: Search, trials: Sequence[Trial]) -> Iterator[str]:
     yield from search.inputs.notes
+    yield from session_notes(search.options.session)
     yield from _of_trials(trials, search.axis)
     yield from _of_reference(search.reference) if search.reference else _of_program(trials)
     yield from filter(None, [search.space.host_facts.caveat])
+
+
+def session_notes(options: SessionOptions) -> Iterator[str]:
+    if options:
+        yield f"The provider's sessions had {options}."
 
 
 def _of_trials(trials: Sequence[Trial], axis: Axis) -> Iterator[str]:

@@ -27,6 +27,8 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+from .._trial.worker.feeds import binding_device, outputs_of
+
 # RUN holds the fault and the measured limits. An output is wrong if more than "allowed" of
 # its elements fail numpy.isclose with "rtol" and "atol". "id" starts the SHA-256 of its name.
 RUN: dict[str, Any] = {}
@@ -79,20 +81,6 @@ def describe_dll(path: str | Path) -> str:
     return f"DirectML {major}.{minor}.{patch}, SHA-256 {hashlib.sha256(data).hexdigest()}"
 
 
-def flatten(name: str, value: Any) -> dict[str, Any]:
-    """Flatten sequences and maps into named arrays."""
-    import numpy as np
-
-    if isinstance(value, list):
-        parts = {".length": len(value), **{f"[{n}]": item for n, item in enumerate(value)}}
-        return {k: v for end, part in parts.items() for k, v in flatten(name + end, part).items()}
-    if isinstance(value, dict):
-        keys, values = sorted(value), [value[key] for key in sorted(value)]
-        return {f"{name}.keys": np.array(keys), f"{name}.values": np.array(values)}
-    array = np.asarray(value)
-    return {} if value is None else {name: array.astype(str) if array.dtype == object else array}
-
-
 def load_cuda(site: Path) -> None:
     os.environ["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # number the GPUs as nvidia-smi does
     os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # TF32's rounding would look like a fault
@@ -127,7 +115,7 @@ def infer(job: dict[str, Any]) -> None:
             except (ValueError, RuntimeError) as error:
                 raise OSError(error) from error  # on these two, onnxruntime falls back to the CPU
 
-    def open_session(model: str | bytes, config: Any, provider: Any, level: str | None) -> Any:
+    def open_session(model: str | bytes, config: Any, provider: Any, **more: Any) -> Any:
         options = onnxruntime.SessionOptions()
         options.enable_mem_pattern, options.enable_profiling = backend != DIRECTML, True
         # From 1.21 on, onnxruntime for Windows refuses a file name outside the ANSI code page.
@@ -137,7 +125,9 @@ def infer(job: dict[str, Any]) -> None:
             config, model = {key: str(Path(model).parent), **config}, Path(model).read_bytes()
         for key, value in config.items():
             options.add_session_config_entry(key, value)
-        if level:
+        for name, size in more.get("free_dims", {}).items():
+            options.add_free_dimension_override_by_name(name, size)
+        if level := more.get("optimisation"):
             options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
         device = {"device_id": str(job["adapter"])} if backend in (DIRECTML, CUDA) else {}
         session = NoFallbackSession(model, options, providers=[(backend, {**device, **provider})])
@@ -151,21 +141,24 @@ def infer(job: dict[str, Any]) -> None:
         load_cuda(Path(onnxruntime.__file__).parents[1])
     try:
         note(version=onnxruntime.__version__)
-        open_session(bytes.fromhex(job["probe"]), {}, {}, None)  # loads the DLL, makes the device
-        session = open_session(job["model"], *job["settings"])
+        settings = job["settings"]
+        # This loads the DLL, and makes the device.
+        open_session(bytes.fromhex(job["probe"]), settings["config"], settings["provider"])
+        session, device = open_session(job["model"], **settings), None
+        if settings.get("io_binding"):
+            device = binding_device(backend, onnxruntime.__version__)
         for number, file in enumerate(job["inputs"] or [None]):
             # On Windows, zipfile turns each backslash in a name into a slash.
             names = {each.name.replace("\\", "/"): each.name for each in session.get_inputs()}
             feed = {names.get(k, k): v for k, v in (np.load(file) if file else {}).items()}
             for again in range(2):  # some faults show only on the second run
-                values = session.run(None, feed)
-                for output, value in zip(session.get_outputs(), values):
-                    for name, array in flatten(output.name, value).items():
-                        np.save(f"{number}-{name_id(name)}-{again}.npy", array)
+                for name, array in outputs_of(session, feed, device).items():
+                    np.save(f"{number}-{name_id(name)}-{again}.npy", array)
         profile = Path(session.end_profiling()).read_text("utf-8", "replace")
         events = [e for e in profile.split('"cat"') if not re.search('"op_name" ?: ?"Memcpy', e)]
         if RUN["fault"] == "slow":
-            note(seconds=min(timeit.repeat(lambda: session.run(None, feed), number=1, repeat=9)))
+            times = timeit.repeat(lambda: outputs_of(session, feed, device), number=1, repeat=9)
+            note(seconds=min(times))
         note(done=True, used=any(re.search(f'"provider" ?: ?"{backend}"', e) for e in events))
     except Exception as error:
         note(error=str(error))
@@ -279,7 +272,8 @@ def main() -> int:
         quantised = RUN["quantised"] and not given.good_dll
         for config in [{"session.x64quantprecision": "1"}] * quantised + [{}]:
             shutil.rmtree(folder / "cpu", ignore_errors=True)
-            plain = {"backend": backend, "settings": [config, {}, RUN["cpu_level"]]}
+            settings = {"config": config, "provider": {}, "optimisation": RUN["cpu_level"]}
+            plain = {"backend": backend, "settings": settings}
             if (cpu := in_child(folder / "cpu", limit, path=there, **plain, **job)).get("done"):
                 break
         if not cpu.get("done"):

@@ -40,6 +40,7 @@ def result_of(answer: Answer) -> tuple[Result, tuple[str, ...]]:
         model_sha256=reference.model_sha256 if reference else None,
         run_dir=str(search.case.folder.path),
         intervals=tuple(Interval(fault=s.fault.value, **s.ends()) for s in finding.stretches),
+        session_options=tuple(search.options.session.flags),
         trials=tuple(answer.all_trials),
         **(finding.stretch.ends() if finding.stretch else {}),
         **answer.fields,

@@ -100,19 +100,26 @@ def _shared(answer: AnswerRecord, scrub: Scrubber) -> Result:
         converted_model=result.converted_model and CONVERTED.as_posix(),
         output_intervals=tuple(replace(i, output=scrub(i.output)) for i in result.output_intervals),
         run_dir="<run>",
-        next_command=repeat(answer, MODEL_NAME, input_names(answer)),
+        next_command=repeat(answer, MODEL_NAME, input_names(answer), scrub),
+        session_options=tuple(map(scrub, result.session_options)),
         other_commands=(),
         trials=tuple(trials),
     )
 
 
-def repeat(answer: AnswerRecord, model: str, inputs: Sequence[str]) -> str:
+def repeat(answer: AnswerRecord, model: str, inputs: Sequence[str], scrub: Scrubber) -> str:
     """Return the command that repeats the search without the user's setup and feeds."""
     result, asked, setup, axis = (
         answer.result,
         answer.asked,
         answer.setup,
         axis_named(answer.result.axis),
+    )
+    session = replace(
+        setup.own,
+        config=tuple((key, scrub(value)) for key, value in setup.own.config),
+        provider=tuple((key, scrub(value)) for key, value in setup.own.provider),
+        free_dims=setup.own.free_dims if model == MODEL_NAME else (),  # A small model has none.
     )
     options = RunOptions(
         None if asked.command else Path(model),
@@ -127,6 +134,7 @@ def repeat(answer: AnswerRecord, model: str, inputs: Sequence[str]) -> str:
         dml=None if axis.varies_dll else Version.find(setup.directml or ""),
         provider=PROVIDERS[setup.provider],
         command=asked.command and "COMMAND",
+        session=session,
     )
     # A run may end on another axis than the one that its --range was for.
     plain = replace(options, span=None)

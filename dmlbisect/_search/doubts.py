@@ -44,7 +44,7 @@ def search_with_doubts(search: Search) -> Answer:
     answer = search.axis.search(search)
     doubtful = never_good(answer.search)
     if doubtful and any(map(answer.search.model_case.reference.is_disputed, doubtful)):
-        search.space.progress.say("The CPU may be the wrong side, so the trials are judged again.")
+        search.say("The CPU may be the wrong side, so the trials are judged again.")
         answer = search.axis.search(search.restarted(case=search.model_case.doubting(doubtful)))
     return answer.with_notes(*opinion_notes(answer.search, doubtful))
 

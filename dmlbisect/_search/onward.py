@@ -1,17 +1,22 @@
-"""What follows a search that found no cause: the user's other GPUs, and then the other axes."""
+"""What follows a search that found no cause: other GPUs, fixed shapes, and the other axes."""
 
 from dataclasses import replace
 
 from .._env.providers import DIRECTML
 from .._judge.verdict import Verdict
+from .._model.inputs.arrays import npz_bytes
+from .._model.inputs.resize import free_sizes
 from .._trial.adapter import distinct
 from .._trial.log.answer import AnswerRecord
-from .._trial.log.folder import RunFolder
+from .._trial.log.folder import FIRST_INPUTS, RunFolder
+from .._trial.session_options import SessionOptions
+from .._util import files
 from .._util.text import listed
-from .answer import Answer, PrivateNote
+from .answer import DOES, Answer, PrivateNote
 from .axes import AXES, axis_named
 from .axes.adapter import AdapterAxis
 from .axis import Axis
+from .doubts import search_with_doubts
 from .finding import Conclusion
 from .options import RunOptions
 from .search import Search
@@ -23,7 +28,15 @@ _TO_COMMAND = (
 _TO_MODEL = "With the model itself, `dmlbisect run MODEL --axis ort` looks at onnxruntime next."
 
 
-def with_other_gpus(answer: Answer) -> Answer:
+def full_answer(search: Search) -> Answer:
+    answer = search_with_doubts(search)
+    if search.shares and answer.conclusion is Conclusion.FLAKY:
+        search.say("A fresh process disagrees with the shared one, so each trial gets its own.")
+        answer = search_with_doubts(search.restarted(shares=False))
+    return _with_next_axes(_with_fixed_dims(_with_other_gpus(answer)))
+
+
+def _with_other_gpus(answer: Answer) -> Answer:
     """If the setup that was good goes wrong on another GPU, make that the answer."""
     search, axis = answer.search, AdapterAxis("adapter")
     if not search.reference or search.axis.varies_gpu or search.options.fault is Verdict.SLOW:
@@ -40,7 +53,41 @@ def with_other_gpus(answer: Answer) -> Answer:
     return answer.with_notes(f"With {found.under}, it is {words}.")
 
 
-def with_next_axes(answer: Answer) -> Answer:
+def _with_fixed_dims(answer: Answer) -> Answer:
+    """Try the good setup with its free dimensions fixed, since only then is the graph fused."""
+    search = answer.search
+    cleared = answer.conclusion is Conclusion.NO_FAULT and search.options.fault is not Verdict.SLOW
+    if not (cleared and search.reference and search.options.provider is DIRECTML):
+        return answer
+    case, sets = search.model_case, search.inputs.sets
+    own = next(s for s, verdicts in search.verdicts().items() if Verdict.GOOD in verdicts)
+    sizes = free_sizes(case.model, sets[0])
+    if own.size is not None or not sizes.keys() - dict(own.own.free_dims).keys():
+        return answer
+    setup = replace(own, own=own.own.fixing(sizes))
+    options = answer.again(session=setup.own)
+    other = replace(search, outcomes=[*search.outcomes])
+    if any(free_sizes(case.model, each) != sizes for each in sets):
+        first = case.folder.path / FIRST_INPUTS
+        files.write(first, npz_bytes(sets[0]))
+        options = replace(options, inputs=(str(first),), shapes=(), seed=None)
+        other = replace(search, outcomes=[], case=case.with_first_set())
+    words = f"With {SessionOptions().fixing(sizes)} in the session"
+    search.say(f"{words}, which lets DirectML fuse the graph:")
+    if other.settle(setup) is not Verdict.GOOD:
+        other.probe({setup: setup}).confirm([setup])
+    trial = other.trials()[-1]
+    answer = answer.with_fields(fixed_dims=sizes, fixed_dims_verdict=trial.verdict)
+    if not (verdict := Verdict(trial.verdict)).is_failure:
+        why = f" ({trial.reason})" if trial.reason else " too"
+        return answer.with_notes(f"{words}, {setup.provider_name} is {trial.verdict}{why}.")
+    more = f"But {words[0].lower()}{words[1:]}, the model {DOES[verdict]} on {setup.provider_name}."
+    why = "DirectML fuses a graph only if its shapes are fixed, as many applications fix them."
+    answer = replace(answer, sentence=f"{answer.sentence} {more}", next_step=options)
+    return answer.with_notes(f"{why} The reason there: {trial.reason}.")
+
+
+def _with_next_axes(answer: Answer) -> Answer:
     search = answer.search
     if answer.conclusion not in (Conclusion.NO_FAULT, Conclusion.NEVER_WORKED):
         return answer

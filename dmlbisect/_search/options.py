@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from .._judge.compare import Tolerance
 from .._judge.verdict import Verdict
 from .._model.inputs.read import Inputs
 from .._model.model import Model
+from .._trial.session_options import SessionOptions
 from .._util import files
 from .._util.errors import InputError
 from .._util.text import command_line, flag_words, without_secrets
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from .axis import Axis
 
 RUN_FOLDERS = Path("dmlbisect-runs")
+_SESSION_FLAGS = ("session", "provider_options", "free_dims", "optimisation", "io_binding")
 Rule = tuple[object, str, str]  # whether it is broken, the cause, and the advice
 
 
@@ -48,6 +50,7 @@ class RunOptions:
     command: str | None = None
     shapes: tuple[str, ...] = ()
     seed: int | None = None
+    session: SessionOptions = field(default_factory=SessionOptions)
 
     @classmethod
     def parse(
@@ -65,7 +68,8 @@ class RunOptions:
         flags["fault"] = _fault(flags.get("fault"))
         flags["tolerance"] = _tolerance(flags.pop("rtol", None), flags.pop("atol", None))
         flags["span"] = None if flags.get("span") is None else axis.parse_range(flags["span"])
-        return cls(model, inputs, places, axis, provider=provider, **flags)
+        session = SessionOptions.parse(**{n: flags.pop(n) for n in _SESSION_FLAGS if n in flags})
+        return cls(model, inputs, places, axis, provider=provider, session=session, **flags)
 
     def problem(self, *, lone: bool = False) -> str:
         """Return the message for the first broken rule, if any. A `lone` trial is `check`'s."""
@@ -84,6 +88,7 @@ class RunOptions:
         flags += [("--ort", self.ort), ("--adapter", self.adapter), ("--timeout", self.timeout)]
         model = self.model.absolute() if self.model and str(self.model)[0] == "-" else self.model
         words = [*([str(model)] if model else []), *flag_words(flags), *places.own_setup()]
+        words += self.session.flags
         usual = self.axis.name == DEFAULT_AXIS or name != "run"
         flags = [("--axis", None if usual else self.axis.name)]
         flags += [
@@ -102,7 +107,8 @@ class RunOptions:
         """Name the run folder by the model and inputs, so that a repeated command finds its log."""
         stem, mark = "command", files.text_digest(self.command)
         if model and self.model:
-            stem, mark = self.model.stem, files.text_digest(model.sha256, inputs.digest)
+            mark = files.text_digest(model.sha256, inputs.digest, *self.session.flags)
+            stem = self.model.stem
         axis = self.axis.name if self.provider is DIRECTML else self.provider.key
         name = f"{stem[:40]}-{mark[:8]}" + ("" if axis == DEFAULT_AXIS else f"-{axis[:24]}")
         return RUN_FOLDERS / re.sub(r"[^A-Za-z0-9_-]+", "_", name)
@@ -139,6 +145,7 @@ class RunOptions:
             )
         if self.command:
             yield axis.name != DEFAULT_AXIS, "--command varies only the DLL", "Leave --axis out"
+            yield self.session, "--command makes its own sessions", "Leave out the session options"
             yield (
                 self.tolerance or slow,
                 "--command is judged by its exit code alone",

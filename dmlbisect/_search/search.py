@@ -49,6 +49,8 @@ class Search:
     axis: "Axis"  # along which trials are named, and compared with each other
     baseline: Setup | None = None  # against which each trial is timed
     case_for: Callable[[Setup], TestCase] | None = None  # raises `Unavailable` to skip a setup
+    shares: bool = False  # whether a setup's first trial goes to a worker that serves other models
+    prefix: str | None = ""  # of each line of progress; with None, there are no lines
     outcomes: list[Outcome] = field(default_factory=list)
 
     @property
@@ -66,7 +68,7 @@ class Search:
         return self.case.reference.record if isinstance(self.case, TestCase) else None
 
     def restarted(self, **changes: Any) -> "Search":
-        self.runner.rewind()
+        self.runner.rewind(self.case.folder)
         return replace(self, outcomes=[], **changes)
 
     def attempt(self, setup: Setup, upcoming: Sequence[Setup] = ()) -> None:
@@ -74,8 +76,18 @@ class Search:
             case = self.case_for(setup) if self.case_for else self.case
         except Unavailable as problem:
             self.skip(setup, str(problem))
-        else:
-            self._add(self.runner.trial(case, setup, baseline=self.baseline, upcoming=upcoming))
+            return
+        worker = None
+        if self.shares and all(outcome.record.setup != setup for outcome in self.outcomes):
+            assert isinstance(case, TestCase)
+            case, worker = replace(case, expects_errors=True), setup.process
+        self._add(
+            self.runner.trial(case, setup, baseline=self.baseline, reuse=worker, upcoming=upcoming)
+        )
+
+    def say(self, line: str) -> None:
+        if self.prefix is not None:
+            self.space.progress.say(self.prefix + line)
 
     def skip(self, setup: Setup, why: str) -> None:
         self._add(self.runner.not_run(self.case.folder, setup, why))
@@ -160,8 +172,11 @@ class Search:
         return not own.is_same(next(filter(None, errors), own))
 
     def _add(self, outcome: Outcome) -> None:
-        for each in filter(None, (outcome.earlier, outcome)):
+        """A failure in a worker that had run other models does not count."""
+        for each in (o for o in (outcome.earlier, outcome) if o and not o.suspect):
             self.outcomes.append(each)
-            *earlier, trial = self.trials()
-            line = progress_line(trial, self.axis, earlier)
-            self.space.progress.say(line + " (from the log)" * each.replayed)
+            if self.prefix is not None:
+                *earlier, trial = self.trials()
+                self.say(
+                    progress_line(trial, self.axis, earlier) + " (from the log)" * each.replayed
+                )

@@ -48,6 +48,12 @@ class TestCase:
         labels = frozenset(output.label for output in outputs)
         return replace(self, reference=replace(self.reference, doubted=labels))
 
+    def with_first_set(self) -> "TestCase":
+        """Return the case without its later sets of inputs."""
+        record = self.reference.record
+        first = replace(record, inputs=record.inputs[:1], outputs=record.outputs[:1])
+        return replace(self, reference=replace(self.reference, record=first, doubted=frozenset()))
+
     def tasks(self, space: Workspace, setup: Setup) -> Tasks:
         limits = limits_of(self.model, Version.find(setup.onnxruntime))
         return [(self.file or space.variants(self.model).for_trial(limits), self.feeds)]

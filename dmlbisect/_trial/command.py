@@ -1,16 +1,19 @@
 """Reads --command: what it starts, and which Python or folder holds its DirectML.dll."""
 
+import os
 import re
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from .._env.host.host import Host
+from .._env.host.native import NativeHost
 from .._env.places import Places
 from .._env.sandbox.installed import Installed, find_installed, find_with_dlls
 from .._util.errors import InputError
 
 _WORD = re.compile(r"""(?:"[^"]*"|(?<!\S)'[^']*'|[^\s"])+""")
-_PYTHON = re.compile(r"(python[\d.]*w?|py)(\.exe)?", re.IGNORECASE)
+PYTHON = re.compile(r"(python[\d.]*w?|py)(\.exe)?", re.IGNORECASE)
 _PROGRAMS = (".exe", ".com", ".bat", ".cmd")
 
 
@@ -35,7 +38,7 @@ def read_command(text: str, places: Places, scratch: Path) -> Command:
     first, *rest = [text] if _file(text) else map(_unquoted, _WORD.findall(text))
     if first.lower().endswith(".py"):
         first, rest = "python", [first, *rest]
-    if not _PYTHON.fullmatch(Path(first).name):
+    if not PYTHON.fullmatch(Path(first).name):
         return _application(first, rest, places, scratch)
     if rest and rest[0].lower().endswith(".py") and not _file(rest[0]):
         raise InputError(f"--command: there is no script {rest[0]}.\nGive its path.")
@@ -57,6 +60,13 @@ def read_command(text: str, places: Places, scratch: Path) -> Command:
         installed = find_installed(python, None, scratch) or installed
     first_of_each_name = {package.name: package for package in reversed(packages)}
     return Command(python, rest, list(first_of_each_name.values()), None, installed)
+
+
+def spelled_for(host: Host, word: str) -> str:
+    """Spell an argument that is an absolute path as the host does."""
+    path = Path(word)
+    whole = path.is_absolute() and len(path.parts) > 2 and os.path.exists(path.parent)
+    return host.path(path) if whole and not isinstance(host, NativeHost) else word
 
 
 def _application(name: str, arguments: list[str], places: Places, scratch: Path) -> Command:

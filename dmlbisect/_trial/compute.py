@@ -45,6 +45,10 @@ class DoesNotLoad(InputError):
     """This onnxruntime can't make a session of the model for the reference."""
 
 
+class DoesNotFinish(MachineError):
+    """The CPU crashes or hangs on the model."""
+
+
 class NoCpuKernel(DoesNotLoad):
     """The CPU lacks an operator of the model, which the provider may have."""
 
@@ -228,8 +232,10 @@ def _failure(
             f"{runtime} does not start in its sandbox: {problem}\nInstall the x64 Visual C++ "
             "Redistributable if a DLL failed to load. Otherwise run `dmlbisect cache clear`."
         )
+    if report.cannot_feed:
+        return InputError(f"{runtime} can't be fed: {problem}.\nGive such an --ort.")
     if not report.error:
-        return MachineError(
+        return DoesNotFinish(
             f"{runtime} did not finish {model.path} on the CPU: {problem}.\n"
             "Try smaller inputs, or another --ort."
         )

@@ -53,6 +53,8 @@ def lack_of_evidence(ending: Ending, setup: Setup, sha256: str | None) -> str | 
         return foreign
     if report.fell_back:
         return f"onnxruntime fell back to the CPU: {report.error}"
+    if report.cannot_feed:
+        return report.error
     if report.stage in ("start", "device"):
         what = f"{provider} made no device"
         if ending.exit_code is None:

@@ -27,6 +27,7 @@ from .worker.protocol import DONE, FILE_TROUBLE, JOB, REPORT, Job, Program, Repo
 Feed = Mapping[str, Path]
 Tasks = Sequence[tuple[Path, Sequence[Feed]]]
 _MOST_JOBS = 200  # Drivers leak memory, so a worker is replaced after this many jobs.
+_MOST_WORKERS = 16
 _START_SECONDS = 60
 # onnxruntime's Python package prints this before it goes on with the CPU.
 _FALL_BACK = re.compile(r"EP Error:? (?!\*)(.{0,2000}?)Falling back to", re.DOTALL)
@@ -97,6 +98,8 @@ class WorkerPool:
     def submit(self, request: JobRequest, name: Hashable) -> Path:
         """Give a job to a persistent worker without waiting for it, and return the job's folder."""
         if name not in self._workers:
+            # Models go through the setups in one order, so the last is the one needed latest.
+            self.retire(*list(self._workers)[_MOST_WORKERS - 1 :])
             home, words = self._new_folder(), [*self._arguments(request.python), "serve"]
             process = self._space.host.spawn(request.python.program, words, home / "log")
             self._workers[name] = _Worker(process, home)

@@ -13,7 +13,7 @@ from .._judge.verdict import Verdict
 from .._util import files
 from .._util.errors import InputError
 from .codes import named_exit
-from .command import Command
+from .command import Command, spelled_for
 from .evidence import last_words
 from .exits import asks_to_stop, examine_program
 from .installations import Installations
@@ -113,8 +113,7 @@ class ProgramCase:
             binary = (
                 command.folder and path.suffix.lower() in (".dll", ".exe") and os.path.isfile(path)
             )
-            whole = path.is_absolute() and len(path.parts) > 2 and os.path.exists(path.parent)
-            return there(twin(path.resolve())) if binary else there(path) if whole else word
+            return there(twin(path.resolve())) if binary else spelled_for(self._space.host, word)
 
         given = {"DLL": dll.path, **self._given}
         environment = {f"DMLBISECT_{k}": there(v.absolute()) for k, v in given.items() if v}

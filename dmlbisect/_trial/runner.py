@@ -78,7 +78,7 @@ class Runner:
         self.space, self.installations = space, Installations(space, catalog)
         self._pool = WorkerPool(space)
         space.on_close(self._pool.close)
-        self._logged: dict[tuple[str, Setup], Iterator[TrialRecord]] = {}
+        self._logged: dict[RunFolder, dict[tuple[str, Setup], Iterator[TrialRecord]]] = {}
         self._reference_workers: dict[ReferenceSource, ReferenceSource] = {}
 
     def trial(
@@ -101,11 +101,13 @@ class Runner:
             key = self._key(case, setup, baseline)
         except Unavailable as problem:
             return self.not_run(case.folder, setup, str(problem))
-        if log == "replay" and (key, setup) not in self._logged:
-            self._logged[key, setup] = iter(case.replayable(key, setup))
+        key = files.text_digest(key, "reused") if reuse else key
+        logged = self._logged.setdefault(case.folder, {}) if log == "replay" else {}
+        if log == "replay" and (key, setup) not in logged:
+            logged[key, setup] = iter(case.replayable(key, setup))
 
         def attempt() -> Outcome:
-            if log == "replay" and (record := next(self._logged[key, setup], None)):
+            if log == "replay" and (record := next(logged[key, setup], None)):
                 return Outcome(record, case.measure(record), replayed=True)
             self.installations.prefetch(upcoming)
             with self.space.progress.working(f"Trying {setup}"):
@@ -120,9 +122,9 @@ class Runner:
         )
         return Outcome(record, Measurement("", (Verdict.UNTESTABLE, why)))
 
-    def rewind(self) -> None:
-        """Have the next trials come from the start of the log again."""
-        self._logged.clear()
+    def rewind(self, folder: RunFolder) -> None:
+        """Have the next trials come from the start of the folder's log again."""
+        self._logged.pop(folder, None)
 
     def execute(
         self, setup: Setup, tasks: Tasks = (), timeout: float = 120, *, reuse: bool = False

@@ -1,9 +1,10 @@
 """The software, hardware and settings that a trial runs under."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 
 from .._env.providers import DIRECTML, PROVIDERS
 from .._util.version import Version
+from .session_options import SessionOptions
 from .settings import settings_named
 from .worker.protocol import Adapter, Settings
 
@@ -19,6 +20,7 @@ class Setup:
     size: int | None = None  # the size of the dimension that is varied
     provider: str = DIRECTML.key
     config: tuple[tuple[str, str], ...] = ()  # session entries on top of the named settings
+    own: SessionOptions = field(default_factory=SessionOptions)  # below the named settings
 
     def __str__(self) -> str:
         plain = self.session_name == DEFAULT_SETTINGS
@@ -29,9 +31,21 @@ class Setup:
         return Version.parse(self.onnxruntime)
 
     @property
+    def process(self) -> "Setup":
+        """Return the part of the setup that a worker can't change from one session to the next."""
+        return Setup(self.onnxruntime, self.directml, self.adapter, provider=self.provider)
+
+    @property
     def session(self) -> Settings:
-        named, backend = settings_named(self.settings), PROVIDERS[self.provider].backend
-        return replace(named, config=named.config | dict(self.config), backend=backend)
+        own, named = self.own, settings_named(self.settings)
+        return Settings(
+            dict(own.config) | named.config | dict(self.config),
+            dict(own.provider) | named.provider,
+            named.optimisation or own.optimisation,
+            backend=PROVIDERS[self.provider].backend,
+            free_dims=dict(own.free_dims),
+            io_binding=own.io_binding,
+        )
 
     @property
     def session_name(self) -> str:

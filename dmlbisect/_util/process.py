@@ -14,6 +14,8 @@ from typing import Any
 
 import psutil
 
+from .errors import InputError
+
 if sys.platform == "win32":
     from .windows_job import JobObject
 
@@ -96,6 +98,26 @@ def run_logged(
         return None
     finally:
         tree.end()
+
+
+def run_attached(command: Sequence[str | Path], env: Mapping[str, str]) -> int:
+    """Run the user's program on their terminal, where Ctrl-C is its own to handle."""
+    try:
+        child = subprocess.Popen(command, env=env)
+    except OSError as error:
+        raise InputError(
+            f"{command[0]} can't be started: {error.strerror}.\nName a Python with --python."
+        ) from None
+    handlers = {
+        signal.SIGINT: signal.signal(signal.SIGINT, lambda *_: None),
+        signal.SIGTERM: signal.signal(signal.SIGTERM, lambda *_: child.terminate()),
+    }
+    try:
+        code = child.wait()
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    return 128 - code if code < 0 else code
 
 
 def read_log(log: Path, start: int = 0) -> str:

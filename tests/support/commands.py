@@ -7,15 +7,15 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from dmlbisect._commands.cli.main import _places, cli
+from dmlbisect._commands.cli.main import _options, cli
 from dmlbisect._commands.pin.choice import choose
 from dmlbisect._commands.selftest import steps_named
 from dmlbisect._env.runtime import too_new
 from dmlbisect._faults.catalogue import fault_named
 from dmlbisect._model.model import read_model
-from dmlbisect._search.options import RunOptions
 from dmlbisect._search.reduce.fault import require_fault
 from dmlbisect._trial.log.folder import RunFolder
+from dmlbisect._trial.log.several import folders_in, is_several
 from dmlbisect._util.version import Version
 
 _COMMAND = re.compile(r"(?:^ *|: |`)dmlbisect ([a-z]+)((?: [^`\n]*)?)(?:`|$)", re.MULTILINE)
@@ -56,20 +56,26 @@ def _words(line):
     return [word.strip("\"'") for word in shlex.split(line, posix=False)]
 
 
+def _runs(folder):
+    return folders_in(folder).values() if is_several(folder) else [RunFolder.read(folder)]
+
+
 def _validate(name, words):
     given = cli.commands[name].make_context(name, words).params
     given.pop("as_json", None)
     if name in ("run", "check"):
-        options = RunOptions.parse(given.pop("model"), given.pop("inputs"), _places(given), **given)
+        options = _options(given.pop("models"), given)
         assert options.problem(lone=name == "check") == ""
         if options.ort and options.model and options.model.is_file():
             assert not too_new(read_model(options.model), Version.parse(options.ort))
     elif name == "fix":
         for flag in ("output", "no_proof", "no_catalogue", "budget"):
             del given[flag]
-        options = RunOptions.parse(given.pop("model"), given.pop("inputs"), _places(given), **given)
+        options = _options(given.pop("models"), given)
         assert options.problem(lone=True) == ""
-        assert options.model.is_file() or not RunFolder.read(options.model).answer().asked.command
+        for folder in _runs(options.model) if options.model.is_dir() else ():
+            assert not folder.answer().asked.command
+        assert options.model.exists()
     elif name == "selftest":
         assert steps_named(given["steps"])
     elif name == "faults" and given["name"]:
@@ -77,6 +83,6 @@ def _validate(name, words):
     elif name == "explain":
         require_fault(RunFolder.read(given["run_dir"]).answer())
     elif name == "report":
-        assert all(RunFolder.read(folder).answer() for folder in given["run_dirs"])
+        assert all(run.answer() for folder in given["run_dirs"] for run in _runs(folder))
     elif name == "pin" and given["what"]:
         choose(given["what"], given["pin_file"])

@@ -1,4 +1,4 @@
-"""repro.py shares no code with the worker, so these tests check that both open sessions alike."""
+"""repro.py opens its sessions itself, so these tests check that it does so as the worker does."""
 
 import ctypes
 import dataclasses
@@ -34,6 +34,9 @@ class SessionOptions:
     def add_session_config_entry(self, key, value):
         self.config[key] = value
 
+    def add_free_dimension_override_by_name(self, name, size):
+        self.config[f"dimension {name}"] = size
+
 
 def fake_onnxruntime(site, version, opened, libraries, falls_back_on):
     """Return a module that appends to `opened` all that each new session depends on."""
@@ -64,7 +67,7 @@ def fake_onnxruntime(site, version, opened, libraries, falls_back_on):
             Path("profile.json").write_text("[]")
             return "profile.json"
 
-        def run(self, names, feed):
+        def run(self, names, feed, options):
             return []
 
         def get_outputs(self):
@@ -77,6 +80,7 @@ def fake_onnxruntime(site, version, opened, libraries, falls_back_on):
         __file__=str(site / "onnxruntime" / "__init__.py"),
         InferenceSession=InferenceSession,
         SessionOptions=SessionOptions,
+        RunOptions=Mock,
         ExecutionMode=SimpleNamespace(ORT_SEQUENTIAL="sequential"),
         GraphOptimizationLevel=SimpleNamespace(ORT_DISABLE_ALL="none"),
         disable_telemetry_events=lambda: None,
@@ -92,7 +96,7 @@ def run_worker(model, adapter, settings):
 
 def run_script(model, adapter, settings):
     job = {"path": [], "model": model, "probe": sessions.EMPTY_MODEL.hex(), "inputs": []}
-    ways = [dict(settings.config), dict(settings.provider), settings.optimisation]
+    ways = dataclasses.asdict(settings)
     repro.infer({**job, "adapter": adapter, "backend": settings.backend, "settings": ways})
     return json.loads(Path("state.json").read_text())
 
@@ -118,7 +122,7 @@ def both(tmp_path, monkeypatch):
         for runner in (run_worker, run_script):
             opened, libraries = [], []
             fake = fake_onnxruntime(tmp_path, version, opened, libraries, falls_back_on)
-            sessions.open_empty.cache_clear()
+            sessions._open_empty_once.cache_clear()
             with monkeypatch.context() as patch:
                 patch.setitem(sys.modules, "onnxruntime", fake)
                 for module in (repro, sessions, nvidia):
@@ -134,7 +138,7 @@ def both(tmp_path, monkeypatch):
         return results
 
     yield run
-    sessions.open_empty.cache_clear()
+    sessions._open_empty_once.cache_clear()
 
 
 @pytest.mark.parametrize("platform", ["win32", "linux"])
@@ -156,6 +160,12 @@ def test_sessions_on_a_provider_are_the_same(both, platform, backend, settings):
     assert model["options"]["enable_mem_pattern"] == (backend != DIRECTML)
     assert len(empty["libraries"]) == (4 if backend == CUDA else 0)
     assert empty["environment"].get("NVIDIA_TF32_OVERRIDE") == ("0" if backend == CUDA else None)
+
+
+def test_both_fix_the_same_dimensions(both):
+    worker, script = both(Settings(free_dims={"length": 8}))
+    assert script.opened == worker.opened
+    assert script.opened[-1]["options"]["config"] == {"dimension length": 8}
 
 
 def test_reference_sessions_are_the_same(both):

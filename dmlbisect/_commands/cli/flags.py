@@ -32,7 +32,7 @@ _inputs = _together(
         "--inputs",
         metavar="FILE",
         multiple=True,
-        help="An .npz, .npy, .pb, JSON or safetensors file, a test_data_set folder, or NAME=FILE. "
+        help="An .npz, .npy, .pb, .bin, JSON or safetensors file, a folder, or NAME=FILE. "
         "Repeat it for several sets. Without it, inputs are generated.",
     ),
     click.option(
@@ -40,7 +40,7 @@ _inputs = _together(
         "shapes",
         metavar="NAME=N",
         multiple=True,
-        help="For generated inputs: a dimension, as batch=4, or an input, as x=1x3x8x8.",
+        help="For generated or raw inputs: a dimension, as batch=4, or an input, as x=1x3x8x8.",
     ),
     click.option("--seed", type=int, metavar="N", help="For generated inputs. The default is 0."),
     click.option(
@@ -50,8 +50,13 @@ _inputs = _together(
     ),
     click.option("--provider", metavar="P", help="cuda, openvino or cpu, in place of DirectML."),
 )
-subject = _together(click.argument("model", type=PATH, required=False), _inputs)
-subject_to_fix = _together(click.argument("model", metavar="MODEL|RUN_DIR", type=PATH), _inputs)
+subject = _together(
+    click.argument("models", metavar="[MODEL|FOLDER]...", type=PATH, nargs=-1), _inputs
+)
+subject_to_fix = _together(
+    click.argument("models", metavar="MODEL|FOLDER|RUN_DIR...", type=PATH, nargs=-1, required=True),
+    _inputs,
+)
 dml = click.option(
     "--dml", metavar="V", help="The DirectML release to hold. By default yours, or the wheel's own."
 )
@@ -71,10 +76,41 @@ own_setup = _together(
     path("--python", metavar="EXE", help="The Python whose onnxruntime and DLL are yours."),
     path("--dir", "app_dir", metavar="FOLDER", help="The application folder that holds them."),
 )
+session = _together(
+    click.option(
+        "--session",
+        metavar="KEY=VALUE",
+        multiple=True,
+        help="A session entry that your application sets. May be repeated.",
+    ),
+    click.option(
+        "--free-dim",
+        "free_dims",
+        metavar="NAME=N",
+        multiple=True,
+        help="A free dimension that its session fixes. May be repeated.",
+    ),
+    click.option(
+        "--optimisation",
+        "--optimization",
+        "optimisation",
+        metavar="LEVEL",
+        help="Its optimisation level: off, basic, extended or all.",
+    ),
+    click.option(
+        "--provider-option",
+        "provider_options",
+        metavar="KEY=VALUE",
+        multiple=True,
+        help="An option that it gives the provider. May be repeated.",
+    ),
+    click.option("--io-binding", is_flag=True, help="Run through IO binding, as it does."),
+)
 adapter = click.option("--adapter", metavar="A", help="The GPU, by index or by part of its name.")
 trials = _together(
     click.option("--ort", metavar="V", help="Use this onnxruntime, and no other."),
     adapter,
+    session,
     click.option(
         "--fault",
         type=click.Choice(["wrong", "error", "crash", "hang", "slow"]),
@@ -103,7 +139,5 @@ sources = _together(
     click.option("--offline", is_flag=True, help="Use only the cache, and the files named here."),
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-common = _together(
-    path("--cache", metavar="FOLDER", help="The cache. Also set by DMLBISECT_CACHE."),
-    as_json,
-)
+cache = path("--cache", metavar="FOLDER", help="The cache. Also set by DMLBISECT_CACHE.")
+common = _together(cache, as_json)

@@ -16,6 +16,9 @@ from . import flags
 
 if TYPE_CHECKING:
     from ..._env.places import Places
+    from ..._search.options import RunOptions
+
+Models = tuple[Path, ...]
 
 
 class _Commands(click.Group):
@@ -48,7 +51,11 @@ def main() -> None:
     for name in ("SIGTERM", "SIGBREAK"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.default_int_handler)
-    cli(prog_name="dmlbisect", color=False if os.environ.get("NO_COLOR") else None)
+    cli(
+        prog_name="dmlbisect",
+        color=False if os.environ.get("NO_COLOR") else None,
+        windows_expand_args=sys.argv[1:2] != ["capture"],  # A program's arguments are its own.
+    )
 
 
 def _places(given: dict[str, Any]) -> "Places":
@@ -59,17 +66,48 @@ def _places(given: dict[str, Any]) -> "Places":
     return Places(**{name: given.pop(name) for name in names})
 
 
-def _bisect(
-    model: Path | None, inputs: tuple[str, ...], as_json: bool, given: dict[str, Any]
-) -> None:
+def _options(models: Models, given: dict[str, Any]) -> "RunOptions":
     from ..._search.options import RunOptions
+
+    return RunOptions.parse(next(iter(models), None), given.pop("inputs"), _places(given), **given)
+
+
+def _are_several(models: Models) -> bool:
+    from ..._trial.log.folder import RunFolder
+
+    return len(models) > 1 or any(os.path.isdir(m) and not RunFolder.is_at(m) for m in models)
+
+
+def _bisect(models: Models, as_json: bool, given: dict[str, Any]) -> None:
     from ..run import run
     from . import show, terminal
 
-    options = RunOptions.parse(model, inputs, _places(given), **given)
-    result = run(options, terminal.progress())
-    show.result(result, as_json)
+    options = _options(models, given)
+    if _are_several(models):
+        from ..several.run import run_several
+        from . import show_several
+
+        show_several.run(found := run_several(models, options, terminal.progress()), as_json)
+        sys.exit(0 if found.is_answered else 1)
+    show.result(result := run(options, terminal.progress()), as_json)
     sys.exit(1 if result.conclusion == "inconclusive" else 0)
+
+
+@cli.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
+@flags.path("--out", metavar="DIR", help="A new folder for the recording.")
+@flags.path("--python", metavar="EXE", help="The Python to run it on. By default, yours.")
+@click.option("--max-size", default=10.0, metavar="GB", help="Record at most this. Default: 10.")
+@flags.cache
+@click.argument("words", metavar="-- SCRIPT [ARGS]...", nargs=-1, type=click.UNPROCESSED)
+def capture(words: tuple[str, ...], out: Path | None, max_size: float, **given: Any) -> None:
+    """Run your Python program, and record its models, options and inputs.
+
+    The output and the exit code are the program's own.
+    """
+    from ..capture.capture import capture
+    from . import terminal
+
+    sys.exit(capture(words, out, max_size, _places(given), terminal.progress()))
 
 
 @cli.command()
@@ -79,12 +117,13 @@ def _bisect(
 @flags.trials
 @flags.sources
 @flags.common
-def run(model: Path | None, inputs: tuple[str, ...], as_json: bool, **given: Any) -> None:
-    """Find the first release on which MODEL goes wrong.
+def run(models: Models, as_json: bool, **given: Any) -> None:
+    """Find the first release on which a model goes wrong.
 
-    Exits with 0 if there is an answer ("no fault" and "flaky" are answers), and with 1 if not.
+    With several models, it also finds the newest release that is good for all.
+    Exits with 0 if each has an answer ("no fault" and "flaky" are answers), and with 1 if not.
     """
-    _bisect(model, inputs, as_json, given)
+    _bisect(models, as_json, given)
 
 
 @cli.command()
@@ -106,7 +145,7 @@ def demo(as_json: bool, **given: Any) -> None:
     given["sources"] = given["sources"] or (() if given["dlls"] else ("pypi",))
     with file_errors_explained():
         model, inputs = write_demo(given["out"])
-    _bisect(model, (str(inputs),), as_json, given)
+    _bisect((model,), as_json, {**given, "inputs": (str(inputs),)})
 
 
 @cli.command()
@@ -116,16 +155,21 @@ def demo(as_json: bool, **given: Any) -> None:
 @flags.trials
 @flags.sources
 @flags.common
-def check(model: Path | None, inputs: tuple[str, ...], as_json: bool, **given: Any) -> None:
-    """Try MODEL on one release.
+def check(models: Models, as_json: bool, **given: Any) -> None:
+    """Try models on one release.
 
     Exits with 0 for good, 1 for bad and 125 for untestable, as `git bisect run` expects.
     """
-    from ..._search.options import RunOptions
     from ..check import check
     from . import show, terminal
 
-    options = RunOptions.parse(model, inputs, _places(given), **given)
+    options = _options(models, given)
+    if _are_several(models):
+        from ..several.check import check_several, exit_code_of
+        from . import show_several
+
+        show_several.check(each := check_several(models, options, terminal.progress()), as_json)
+        sys.exit(exit_code_of(each))
     found = check(options, terminal.progress())
     show.check(found, as_json)
     sys.exit(found.exit_code)
@@ -153,7 +197,11 @@ def explain(run_dir: Path, as_json: bool, **given: Any) -> None:
 
 @cli.command()
 @flags.subject_to_fix
-@flags.path("--output", metavar="FILE", help="The model to write, if not NAME.dml.onnx.")
+@flags.path(
+    "--output",
+    metavar="FILE",
+    help="The model to write, if not NAME.dml.onnx. For several, a folder.",
+)
 @click.option("--no-proof", is_flag=True, help="Apply the catalogue, and run on the CPU alone.")
 @click.option("--no-catalogue", is_flag=True, help="Find each rewrite by trial alone.")
 @click.option("--budget", type=float, metavar="S", help="Stop searching after this many seconds.")
@@ -162,20 +210,24 @@ def explain(run_dir: Path, as_json: bool, **given: Any) -> None:
 @flags.trials
 @flags.sources
 @flags.common
-def fix(model: Path | None, inputs: tuple[str, ...], as_json: bool, **given: Any) -> None:
+def fix(models: Models, as_json: bool, **given: Any) -> None:
     """Write a model that is right on your DirectML.
 
     Exits with 0 if the model is good now, or was, and with 1 if it is not cured.
     """
-    from ..._search.options import RunOptions
     from ..fix.fix import FixOptions, fix
     from . import show_cure, terminal
 
     proof, catalogue = not given.pop("no_proof"), not given.pop("no_catalogue")
     asked = FixOptions(given.pop("output"), proof, catalogue, given.pop("budget"))
-    found = fix(
-        RunOptions.parse(model, inputs, _places(given), **given), asked, terminal.progress()
-    )
+    options = _options(models, given)
+    if _are_several(models):
+        from ..several.fix import fix_several
+        from . import show_several
+
+        show_several.fix(each := fix_several(models, options, asked, terminal.progress()), as_json)
+        sys.exit(0 if all(result and result.cured for _, result in each) else 1)
+    found = fix(options, asked, terminal.progress())
     show_cure.cure(found, as_json)
     sys.exit(0 if found.cured else 1)
 
@@ -223,10 +275,15 @@ def report(
 
     Several run folders of one model merge into one matrix. Nothing is ever posted.
     """
+    from ..._report.several import Overview
     from ..report import report
-    from . import show, terminal
+    from . import show, show_several, terminal
 
-    show.report(report(run_dirs, out, terminal.progress(), include_model=include_model), as_json)
+    found = report(run_dirs, out, terminal.progress(), include_model=include_model)
+    if isinstance(found, Overview):
+        show_several.report(found, as_json)
+    else:
+        show.report(found, as_json)
 
 
 @cli.command()

@@ -38,11 +38,15 @@ def result(found: Result, as_json: bool) -> None:
         click.echo(f"\n{under}" + ("" if axis.varies_gpu else f" on {found.adapter}"))
         _values([trial for trial in found.trials if trial.under == under], axis, shown)
     click.secho(f"\n{found.headline}", bold=True)
-    _notes(found.notes)
+    notes(found.notes)
     click.echo(f"\nRun folder, with report.html, report.md and report.zip: {found.run_dir}")
-    for command in found.other_commands:
+    commands(found.next_command, found.other_commands)
+
+
+def commands(first: str, others: Sequence[str]) -> None:
+    for command in others:
         click.echo(f"{_PURPOSES[command.split()[1]]}: {command}")
-    click.echo(f"Next: {found.next_command}")
+    click.echo(f"Next: {first}")
 
 
 def check(found: Check, as_json: bool) -> None:
@@ -59,7 +63,7 @@ def check(found: Check, as_json: bool) -> None:
     if trial.provider_nodes:
         click.echo(f"Nodes: {trial.provider_nodes} on the provider, {trial.cpu_nodes} on the CPU")
         click.echo(f"Largest error: {error_size(trial.max_abs_error)}")
-    _notes(found.notes)
+    notes(found.notes)
 
 
 def report(written: Written, as_json: bool) -> None:
@@ -89,9 +93,11 @@ def pinned(pin: Pinned, as_json: bool) -> None:
     click.echo(f"DLL: {pin.dll}\nPin file, to commit: {pin.pin_file}")
     if proof := pin.proof:
         what = "it loads, and the model is good" if proof.model_sha256 else "it loads"
+        if proof.other_models_sha256:
+            what = f"it loads, and all {len(proof.other_models_sha256) + 1} models are good"
         setup = f"onnxruntime {proof.onnxruntime} on {proof.adapter}, driver {proof.driver}"
         click.echo(f"Proof: {what}, with {setup}")
-    _notes(pin.notes)
+    notes(pin.notes)
     for name, lines in pin.recipes.items():
         click.echo(f"\nFor {name}:\n{textwrap.indent(lines, '  ')}")
 
@@ -163,8 +169,8 @@ def _values(trials: Sequence[Trial], axis: Axis, shown: list[Trial]) -> None:
     table((axis.title, "Verdict", "Max error", "Reason"), rows)
 
 
-def _notes(notes: Sequence[str]) -> None:
-    for note in notes:
+def notes(lines: Sequence[str]) -> None:
+    for note in lines:
         click.echo(f"- {note}")
 
 

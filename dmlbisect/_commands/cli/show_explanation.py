@@ -99,6 +99,7 @@ def _next(folder: RunFolder, found: ExplanationRecord, cache: Path | None) -> st
         )
     inputs, places = (str(folder.path / SMALL_INPUTS),), Places(answer.asked.sources, cache=cache)
     options = RunOptions(folder.path / SMALL_MODEL, inputs, places, axis_named(DEFAULT_AXIS))
+    options = replace(options, session=replace(answer.setup.own, free_dims=()))
     return replace(
         options, fault=Verdict(result.fault), adapter=str(gpu) if gpu else None
     ).command_line()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from ..._model import weights
 from ..._search.reduce.anonymise import with_plain_names
-from ..._search.reduce.case import Case, Node, case_of
+from ..._search.reduce.case import Case, Node
 from ..._search.reduce.cause import Cause, Tracer
 from ..._search.reduce.predicate import FaultPredicate, OutOfTime, Problem
 from ..._trial.log.answer import AnswerRecord, OutputRecord
@@ -95,7 +95,8 @@ class Reduction:
         for again in (False, True):
             for number, tensors in enumerate(self._answer.reference.inputs):
                 if number in wrong or not wrong:
-                    case = case_of(self._proto, {name: load(t) for name, t in tensors.items()})
+                    feed = {name: load(tensor) for name, tensor in tensors.items()}
+                    case = self._fault.case_of(self._proto, feed)
                     refusal = self._predicate.examined(case, in_any_case=True, again=again).refusal
                     if not refusal:
                         return number, case

@@ -26,10 +26,12 @@ from ..._search.search import Search
 from ..._trial.log.answer import AnswerRecord
 from ..._trial.log.cure import CureRecord, FixResult
 from ..._trial.log.folder import RunFolder
+from ..._trial.session_options import SessionOptions
 from ..._trial.setup import Setup
 from ..._util.errors import InputError, MachineError
 from ..._util.progress import Progress
 from ..._util.version import Version
+from ..capture.session_file import as_captured, session_file_of
 from ..start import open_search
 from .from_run import options_of_run
 from .target import publish, target_for
@@ -52,22 +54,32 @@ class FixOptions:
         return ""
 
 
-def fix(given: RunOptions, asked: FixOptions, progress: Progress) -> FixResult:
+def fix(
+    given: RunOptions, asked: FixOptions, progress: Progress, *, captured: bool = True
+) -> FixResult:
+    """With `captured`, a session file beside the model fills in the options."""
     if problem := asked.problem(given):
         raise InputError(problem)
     deadline = time.monotonic() + (asked.budget or math.inf)
     with tempfile.TemporaryDirectory() as scratch:
         assert given.model
-        options = given
         if given.model.is_dir():
             options = options_of_run(given, Path(scratch), progress, needs_dll=asked.proof)
+        else:
+            options = as_captured(given, progress) if captured else given
         assert options.model
         precious = [*read_model(options.model).parts, *map(Path, options.inputs)]
         target = target_for(options.model, asked.output, precious)
-        if not asked.proof:
-            return _without_proof(options, given, target, Path(scratch), progress)
-        with open_search(options, progress, lone=True, reusing=True) as search:
-            return _with_proof(search, given, asked, target, deadline)
+        if asked.proof:
+            with open_search(options, progress, lone=True, reusing=True) as search:
+                found = _with_proof(search, given, asked, target, deadline)
+        else:
+            found = _without_proof(options, given, target, Path(scratch), progress)
+        if found.model and (about := session_file_of(options.model)):
+            source = about.source or "the bytes that it gave onnxruntime"
+            note = f"Have your program load {found.model} in place of {source}."
+            return replace(found, notes=(note, *found.notes))
+        return found
 
 
 def _with_proof(
@@ -123,6 +135,7 @@ def _without_proof(
         good=None,
         adapter=None,
         out=None,
+        session=SessionOptions(free_dims=options.session.free_dims),
     )
     with open_search(on_cpu, progress, lone=True, reusing=True) as search:
         subject = _subject_of(search)
@@ -165,6 +178,7 @@ def _setup_of(search: Search) -> Setup:
 def _subject_of(search: Search) -> Subject:
     record = search.model_case.reference.record
     good = replace(search.home, onnxruntime=record.onnxruntime, directml=record.directml)
+    good = replace(good, own=SessionOptions())
     source, case = good if record.directml else good.runtime, search.model_case
     answers = [each for each in case.folder.records if isinstance(each, AnswerRecord)]
     others = [t for a in answers[-1:] if a.reference.key == record.key for t in a.trials]

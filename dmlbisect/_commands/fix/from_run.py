@@ -60,5 +60,6 @@ def options_of_run(
         adapter=given.adapter or (str(adapter) if adapter or answer.bad else None),
         tolerance=given.tolerance or answer.asked.tolerance,
         timeout=given.timeout or answer.asked.timeout,
+        session=given.session.over(trial.setup.own),
         out=folder.path,
     )

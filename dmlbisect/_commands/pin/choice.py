@@ -5,10 +5,11 @@ from pathlib import Path
 
 from ..._env.cache.release import Release
 from ..._search.axes import DEFAULT_AXIS
-from ..._trial.log.answer import AnswerRecord
+from ..._trial.log import several
 from ..._trial.log.folder import RunFolder
 from ..._util.errors import InputError
 from ..._util.progress import Progress
+from ..._util.text import command_line, counted
 from ..._util.version import Version
 from .pinfile import read_pin
 
@@ -19,7 +20,8 @@ class Choice:
     why: str
     release: Release | None = None  # set if the pin needs one particular build
     sources: tuple[str, ...] = ()
-    run: tuple[RunFolder, AnswerRecord] | None = None
+    runs: tuple[RunFolder, ...] = ()  # one for each model
+    onnxruntime: str | None = None  # under which they showed the release good
 
 
 def choose(what: str | None, pin_file: Path | None, progress: Progress | None = None) -> Choice:
@@ -32,13 +34,17 @@ def choose(what: str | None, pin_file: Path | None, progress: Progress | None = 
             "pin takes one of a version, a run folder and --from FILE.\n"
             "Give just one, as in: dmlbisect pin 1.12.1"
         )
-    if (version := Version.find(what)) and not RunFolder.is_at(Path(what)):
+    if (version := Version.find(what)) and not (
+        RunFolder.is_at(Path(what)) or several.is_several(Path(what))
+    ):
         return Choice(version, "as asked")
     if not Path(what).is_dir():
         raise InputError(
             f"{what} is neither a version nor a run folder.\n"
             "Give a version such as 1.12.1, a run folder, or --from and a pin file."
         )
+    if several.is_several(Path(what)):
+        return _for_several(Path(what), progress)
     folder = RunFolder.read(Path(what), progress)
     answer = folder.answer()
     result = answer.result
@@ -58,5 +64,25 @@ def choose(what: str | None, pin_file: Path | None, progress: Progress | None = 
         why,
         answer.release_in(good),
         answer.asked.sources,
-        (folder, answer),
+        (folder,),
+        result.onnxruntime,
     )
+
+
+def _for_several(path: Path, progress: Progress | None) -> Choice:
+    record = several.read_several(path)
+    if not record.recommended:
+        raise InputError(
+            f"The run in {path} has no release to pin. {record.headline}\n"
+            f"Next: {command_line(['dmlbisect', 'fix', str(path)])}"
+        )
+    folders = (*several.folders_in(path, progress).values(),)
+    answer, setup = folders[0].answer(), (record.onnxruntime, record.recommended)
+    trials = [t for t in answer.trials if (t.setup.onnxruntime, t.setup.directml) == setup]
+    why = (
+        f"the newest release that the run showed good for {counted(len(folders), 'model')}, with "
+        f"onnxruntime {record.onnxruntime}"
+    )
+    release = answer.release_in(trials[0]) if trials else None
+    version = Version.parse(record.recommended)
+    return Choice(version, why, release, answer.asked.sources, folders, record.onnxruntime)

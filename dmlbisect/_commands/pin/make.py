@@ -77,25 +77,25 @@ def pin(
     ):
         require_fit(target, choice.version)
         proving = with_proof and target.python is not None
-        case = _case_of(choice, needed=proving) if with_proof else None
+        cases = _cases_of(choice, needed=proving) if with_proof else []
         if not proving:
             _require_not_known_bad(choice, target)
-        theirs = Path(choice.run[1].result.recommended_dll or "") if choice.run else Path()
-        dll = obtain(space, choice.version, choice.release, theirs, whole=True)
+        theirs = [Path(run.answer().result.recommended_dll or "") for run in choice.runs]
+        dll = obtain(space, choice.version, choice.release, *theirs, whole=True)
         runner = Runner(space)
-        python, gpu = python_and_gpu(runner, target, case, adapter) if proving else (None, None)
+        python, gpu = python_and_gpu(runner, target, cases, adapter) if proving else (None, None)
         made = Pin(release_of(dll, space.store))
         licence = licence_beside(dll.path)
         with slot.pinning(made, dll.path, licence):
             if python and gpu:
-                if isinstance(proof := prove(runner, python, gpu, dll, case), str):
+                if isinstance(proof := prove(runner, python, gpu, dll, cases), str):
                     raise _not_proven(choice, target, f"{proof}. The pin was rolled back")
                 made = replace(made, proof=proof)
             if out:
                 write_pin(out, made)
         slot.settle(made)
         file = str(out or pin_file)
-        wheel = good_wheel(runner, case, target, adapter) if case else None
+        wheel = good_wheel(runner, cases, target, adapter) if cases else None
         return Pinned(
             version=str(choice.version),
             sha256=dll.sha256,
@@ -120,14 +120,12 @@ def _require_pin_file(out: Path) -> None:
         ) from None
 
 
-def _case_of(choice: Choice, *, needed: bool) -> TestCase | None:
-    if choice.run is None or choice.run[1].asked.command:
-        return None
+def _cases_of(choice: Choice, *, needed: bool) -> list[TestCase]:
     try:
-        return reopen_case(choice.run[0])
+        return [reopen_case(run) for run in choice.runs if not run.answer().asked.command]
     except InputError as error:
         if not needed:
-            return None
+            return []
         raise InputError(
             f"{error} Or pin without running the model: dmlbisect pin {choice.version}"
         ) from None
@@ -135,10 +133,10 @@ def _case_of(choice: Choice, *, needed: bool) -> TestCase | None:
 
 def _require_not_known_bad(choice: Choice, target: Installed) -> None:
     """Refuse a pin without proof if the run showed the DLL bad under this runtime."""
-    if not (choice.run and target.onnxruntime):
+    if not target.onnxruntime:
         return
     series = history.series_of(target.onnxruntime)
-    for trial in choice.run[1].result.trials:
+    for trial in (trial for run in choice.runs for trial in run.answer().result.trials):
         same = trial.onnxruntime and history.series_of(Version.parse(trial.onnxruntime)) == series
         if same and trial.value == str(choice.version) and trial.verdict in ("wrong", "error"):
             raise _not_proven(choice, target, f"in the run it {trial.reason}. Nothing was changed")
@@ -146,7 +144,7 @@ def _require_not_known_bad(choice: Choice, target: Installed) -> None:
 
 def _not_proven(choice: Choice, target: Installed, what: str) -> NoAnswer:
     advice = "Run `dmlbisect run` with the same --python or --dir to find a release that is good."
-    runtime = Version.find(choice.run[1].result.onnxruntime or "") if choice.run else None
+    runtime = Version.find(choice.onnxruntime or "")
     if runtime and target.onnxruntime and runtime.numbers[:2] != target.onnxruntime.numbers[:2]:
         advice = f"It was good with onnxruntime {runtime}, so move to that: {install_line(runtime)}"
     return NoAnswer(

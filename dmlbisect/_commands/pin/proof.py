@@ -1,6 +1,7 @@
 """Shows, in a fresh process, that an environment loads a DLL and is right with it."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..._env import history
@@ -23,10 +24,10 @@ from .pinfile import Proof
 
 
 def python_and_gpu(
-    runner: Runner, target: Installed, case: TestCase | None, adapter: str | None
+    runner: Runner, target: Installed, cases: Sequence[TestCase], adapter: str | None
 ) -> tuple[Python, Adapter]:
     """Find what the proof will run on, so that a machine that can't prove fails before a change."""
-    used = case.folder.answer().setup.adapter if case else None
+    used = cases[0].folder.answer().setup.adapter if cases else None
     try:
         python, adapters = _python_of(runner, target)
         return python, adapter_for(adapters, adapter, target.onnxruntime, used)
@@ -36,35 +37,40 @@ def python_and_gpu(
 
 
 def prove(
-    runner: Runner, python: Python, gpu: Adapter, dll: Dll, case: TestCase | None
+    runner: Runner, python: Python, gpu: Adapter, dll: Dll, cases: Sequence[TestCase]
 ) -> Proof | str:
-    """Return the proof, or else what went wrong."""
+    """Return the proof, or else what went wrong. Each model gets a process of its own."""
     setup, host = Setup("", str(dll.version), gpu), runner.space.host_facts
     runner.installations.provide(setup, dll, python)
-    with runner.space.progress.working("Proving the pin in a fresh process"):
-        judgement, ending = _try(runner, setup, case)
-    if judgement.verdict is not Verdict.GOOD:
-        return f"the verdict there is {judgement.verdict.value} ({judgement.reason})"
-    name, model = host.real_adapter or gpu.name, case.model.sha256 if case else None
-    return Proof(ending.report.onnxruntime, name, gpu.driver, host.name, model)
+    each: Sequence[TestCase | None] = cases
+    for case in each or [None]:
+        with runner.space.progress.working("Proving the pin in a fresh process"):
+            judgement, ending = _try(runner, setup, case)
+        if judgement.verdict is not Verdict.GOOD:
+            which = f" for {case.model.path.name}" if case and cases[1:] else ""
+            return f"the verdict there{which} is {judgement.verdict.value} ({judgement.reason})"
+    name, hashes = host.real_adapter or gpu.name, [case.model.sha256 for case in cases]
+    models = next(iter(hashes), None), tuple(hashes[1:])
+    return Proof(ending.report.onnxruntime, name, gpu.driver, host.name, *models)
 
 
 def good_wheel(
-    runner: Runner, case: TestCase, target: Installed, adapter: str | None
+    runner: Runner, cases: Sequence[TestCase], target: Installed, adapter: str | None
 ) -> tuple[Version, Version] | None:
     """Return the newest wheel that ships a good release and passes a trial, and that release."""
-    space, answer = runner.space, case.folder.answer()
-    trials = [t for t in answer.result.trials if t.onnxruntime == answer.result.onnxruntime]
+    space, answers = runner.space, [case.folder.answer() for case in cases]
+    trials = [t for a in answers for t in a.result.trials if t.onnxruntime == a.result.onnxruntime]
     good = {t.value for t in trials} - {t.value for t in trials if t.verdict != "good"}
     shipping = [series for series in reversed(history.SERIES) if str(series.directml) in good]
     try:
         for series in () if space.host.missing() else shipping[:2]:
-            if (wheel := newest_of(space, series)) and not too_new(case.model, wheel):
-                adapters, used = runner.adapters(wheel), answer.setup.adapter
+            wheel = newest_of(space, series)
+            if wheel and not any(too_new(case.model, wheel) for case in cases):
+                adapters, used = runner.adapters(wheel), answers[0].setup.adapter
                 setup = Setup(
                     str(wheel), None, adapter_for(adapters, adapter, target.onnxruntime, used)
                 )
-                if _try(runner, setup, case)[0].verdict is Verdict.GOOD:
+                if all(_try(runner, setup, case)[0].verdict is Verdict.GOOD for case in cases):
                     return wheel, dll_version(space.sandboxes.get(wheel).own_dll)
     except MachineError as error:
         space.progress.say(f"No wheel could be tried: {str(error).splitlines()[0]}")
@@ -78,9 +84,10 @@ def _try(runner: Runner, setup: Setup, case: TestCase | None) -> tuple[Judgement
         return Judgement(Verdict.UNTESTABLE if lack else Verdict.GOOD, lack or ""), result.ending
     # A run of the first release left random outputs out, and did not fix their values.
     case = case if case.reference.record.fixed_random else replace(case, file=case.model.path)
-    outcome, others = runner.trial(case, setup, log="none"), case.folder.answer().trials
+    answer = case.folder.answer()
+    outcome = runner.trial(case, replace(setup, own=answer.setup.own), log="none")
     assert outcome.record.ending
-    return case.reference.judge_beside(others, outcome.measurement), outcome.record.ending
+    return case.reference.judge_beside(answer.trials, outcome.measurement), outcome.record.ending
 
 
 def _python_of(runner: Runner, target: Installed) -> tuple[Python, list[Adapter]]:

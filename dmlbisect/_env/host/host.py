@@ -1,6 +1,6 @@
 """Define the interface that every host implements."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -50,5 +50,14 @@ class Host(Protocol):
 
     def spawn(self, program: Path, arguments: Sequence[str], log: Path) -> Child:
         """Start a process that runs alongside others until the caller ends it."""
+
+    def call(
+        self,
+        program: Path,
+        arguments: Sequence[str],
+        variables: Mapping[str, str],
+        python_paths: Sequence[Path],
+    ) -> int:
+        """Run the user's program here, on their terminal and with more in their environment."""
 
     def close(self) -> None: ...

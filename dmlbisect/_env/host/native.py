@@ -1,12 +1,13 @@
 """Run the worker as a plain process, where the wheel is built for this system."""
 
+import os
 import platform
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..._util.paths import extended
-from ..._util.process import run_logged, start_logged
+from ..._util.process import run_attached, run_logged, start_logged
 from .host import Child, HostFacts
 
 _WINDOWS = sys.platform == "win32"
@@ -34,6 +35,17 @@ class NativeHost:
 
     def spawn(self, program: Path, arguments: Sequence[str], log: Path) -> Child:
         return start_logged([program, *arguments], log)
+
+    def call(
+        self,
+        program: Path,
+        arguments: Sequence[str],
+        variables: Mapping[str, str],
+        python_paths: Sequence[Path],
+    ) -> int:
+        paths = filter(None, [*map(self.path, python_paths), os.environ.get("PYTHONPATH")])
+        environment = {**os.environ, **variables, "PYTHONPATH": os.pathsep.join(paths)}
+        return run_attached([program, *arguments], environment)
 
     def close(self) -> None:
         """Do nothing, since no process outlives a trial on this host."""

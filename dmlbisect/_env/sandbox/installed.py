@@ -44,10 +44,7 @@ class Installed:
 def find_installed(python: Path | None, folder: Path | None, scratch: Path) -> Installed | None:
     """Find onnxruntime in `python` or `folder`, else in the active environment, else on PATH."""
     if python:
-        program = Path(shutil.which(str(python)) or python).absolute()
-        if not program.is_file():
-            raise InputError(f"--python {python}: no such file.\nGive the path of a python.exe.")
-        if found := _of_python(program, f"--python {python}", scratch):
+        if found := _of_python(python_at(python), f"--python {python}", scratch):
             return found
         raise InputError(
             f"--python {python}: {DIRECTML.package} is not installed there, nor is "
@@ -55,13 +52,28 @@ def find_installed(python: Path | None, folder: Path | None, scratch: Path) -> I
             "Name the Python that shows the fault, or leave --python out."
         )
     if folder:
-        if found := _of_folder(folder.absolute(), f"--dir {folder}"):
+        if found := in_folder(folder.absolute(), f"--dir {folder}"):
             return found
         raise InputError(
             f"--dir {folder}: no onnxruntime.dll, DirectML.dll or onnxruntime package is there.\n"
             "Name the folder that holds the application's exe, or leave --dir out."
         )
     return next(filter(None, (_of_python(*each, scratch) for each in _likely_pythons())), None)
+
+
+def python_at(python: Path) -> Path:
+    program = Path(shutil.which(str(python)) or python).absolute()
+    if not program.is_file():
+        raise InputError(f"--python {python}: no such file.\nGive the path of a python.exe.")
+    return program
+
+
+def environment_of(program: Path, scratch: Path) -> Path | None:
+    """Return the folder that, as --dir, stands for the onnxruntime of this Python."""
+    if not (own := _of_python(program, "", scratch)):
+        return None
+    roots = (root for root in program.parents[:2] if (found := in_folder(root, "")) and found.site)
+    return next((root for root in roots if own.place.is_relative_to(root)), own.site)
 
 
 def _likely_pythons() -> Iterator[tuple[Path, str]]:
@@ -131,7 +143,7 @@ def _of_site(site: Path, where: str, python: Path | None) -> Installed | None:
     return Installed(where, version, exact, dll, binaries, site, python)
 
 
-def _of_folder(folder: Path, where: str) -> Installed | None:
+def in_folder(folder: Path, where: str) -> Installed | None:
     python = next(filter(Path.is_file, (folder / name for name in _PYTHONS[:2])), None)
     for site in _SITES:
         if found := _of_site(folder / site, where, python):

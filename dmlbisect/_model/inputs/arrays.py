@@ -1,8 +1,9 @@
 """The type of one set of inputs, and helpers for NumPy's file formats."""
 
 import io
+import re
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -12,6 +13,21 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Arrays = dict[str, Array]
 HOW_TO_SAVE = 'numpy.savez("inputs.npz", **feed), where feed is what you pass to session.run'
+
+
+def as_sequence(name: str, items: Sequence[Array]) -> Arrays:
+    """Return the arrays that stand for a sequence, named as the worker expects them."""
+    named = {f"{name}[{number}]": item for number, item in enumerate(items)}
+    return {**named, f"{name}.length": np.array(len(items), np.int64)}
+
+
+def owner_of(key: str) -> str:
+    """Return the sequence that an array of this name would be part of."""
+    return re.sub(r"(\[\d+\]|\.length)$", "", key)
+
+
+def is_given(name: str, arrays: Mapping[str, object]) -> bool:
+    return any(key in arrays for key in (name, f"{name}.length", f"{name}[0]"))
 
 
 def npz_bytes(arrays: Mapping[str, Array]) -> bytes:

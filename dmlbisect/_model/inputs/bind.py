@@ -1,27 +1,37 @@
 """Fits one set of arrays to the model's inputs, or says how they differ."""
 
 import difflib
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+
+import numpy as np
 
 from ..._util.errors import InputError
-from ..._util.text import shortened
+from ..._util.text import listed_briefly, shortened
 from ..model import Input, Model
-from .arrays import HOW_TO_SAVE, Array, Arrays
+from .arrays import HOW_TO_SAVE, Array, Arrays, as_sequence, is_given, owner_of
 from .convert import Unconvertible, converted, type_name
+from .shapes import fits
 
-_FEEDABLE = re.compile(r"str|bool|u?int(8|16|32|64)|float(16|32|64)")
+_FEEDABLE = re.compile(r"str|bool|u?int(8|16|32|64)|b?float(16|32|64)")
 
 
 def bind(model: Model, where: str, given: Arrays) -> tuple[Arrays, list[str]]:
     """Return the given arrays as the model takes them, and a note on each change to them."""
     arrays, notes = _named(model, given)
     fitted: Arrays = {}
-    unknown = list(_unknown_names(model, arrays))
+    if extra := extra_names(model, arrays):
+        names = listed_briefly([repr(shortened(name, 80)) for name in extra])
+        notes.append(f"The model has no input {names}, so that was left out.")
+    unknown = [] if extra else list(_unknown_names(model, arrays))
     problems = [*unknown]
     for wanted in model.inputs:
         try:
-            if wanted.name in arrays:
+            if wanted.sequence and is_given(wanted.name, arrays):
+                items = [_fitted(wanted, item, notes) for item in _items(wanted.name, arrays)]
+                fitted |= as_sequence(wanted.name, items)
+            elif wanted.name in arrays:
                 fitted[wanted.name] = _fitted(wanted, arrays[wanted.name], notes)
             elif not wanted.optional and (unknown or not given):
                 raise Unconvertible("is missing")
@@ -39,11 +49,37 @@ def bind(model: Model, where: str, given: Arrays) -> tuple[Arrays, list[str]]:
     )
 
 
+def extra_names(model: Model, given: Collection[str]) -> list[str]:
+    """Return the names that are no inputs, unless one of them may be a misspelt input."""
+    present = dict.fromkeys(given)
+    whole = all(is_given(wanted.name, present) for wanted in model.inputs if not wanted.optional)
+    return _foreign(model, given) if whole else []
+
+
+def _foreign(model: Model, given: Collection[str]) -> list[str]:
+    names = {form for w in model.inputs for form in (w.name, w.name.replace("\\", "/"))}
+    sequences = {wanted.name for wanted in model.inputs if wanted.sequence}
+    return [name for name in given if name not in names and owner_of(name) not in sequences]
+
+
+def _items(name: str, arrays: Arrays) -> list[Array]:
+    """Return a sequence's items. numpy.savez stacks a list of arrays into one."""
+    keys = itertools.takewhile(arrays.__contains__, (f"{name}[{n}]" for n in itertools.count()))
+    items = [arrays[key] for key in keys]
+    numbered = sum(owner_of(key) == name and key.endswith("]") for key in arrays)
+    if name in arrays and not numbered and arrays[name].ndim:
+        return [np.asarray(item) for item in arrays[name]]
+    length = arrays.get(f"{name}.length", len(items))
+    if name in arrays or numbered != len(items) or not np.array_equal(length, len(items)):
+        raise Unconvertible(f"is a sequence, so it takes {name}[0], {name}[1] and so on, no gaps")
+    return items
+
+
 def require_feedable(wanted: Input) -> str:
     if wanted.dtype is None or not _FEEDABLE.fullmatch(wanted.dtype):
         raise InputError(
             f"The input {wanted.name!r} is {wanted.dtype or 'not a tensor'}, which can't be fed.\n"
-            "Export the model so that it takes plain tensors, or give your own --command."
+            "Export the model so that it takes tensors or sequences, or give your own --command."
         )
     return wanted.dtype
 
@@ -64,7 +100,7 @@ def _named(model: Model, given: Arrays) -> tuple[Arrays, list[str]]:
 def _unknown_names(model: Model, arrays: Arrays) -> Iterator[str]:
     names = [wanted.name for wanted in model.inputs]
     free = [w.name for w in model.inputs if w.name not in arrays and not w.optional] or names
-    for name in [name for name in arrays if name not in names][:20]:
+    for name in _foreign(model, arrays)[:20]:
         near = difflib.get_close_matches(name, free, 1, 0)
         yield f"the model has no input {name!r}" + "".join(f" (is it {n!r}?)" for n in near)
 
@@ -81,8 +117,3 @@ def _fitted(wanted: Input, given: Array, notes: list[str]) -> Array:
     if not fits(array.shape, shape):
         raise Unconvertible(f"has shape {list(array.shape)}, not {list(shape)}")
     return array
-
-
-def fits(shape: tuple[int, ...], wanted: tuple[int | str, ...]) -> bool:
-    pairs = zip(shape, wanted, strict=False)
-    return len(shape) == len(wanted) and all(isinstance(w, str) or w == n for n, w in pairs)

@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from onnx import TensorProto, helper
 
 _NUMBERS = "fiub"
+BFLOAT16 = helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16)
 
 
 class Unconvertible(Exception):
@@ -13,12 +15,26 @@ class Unconvertible(Exception):
 
 
 def type_name(array: NDArray[Any]) -> str:
+    if array.dtype == np.dtype("V2"):  # This is how NumPy saves bfloat16.
+        return "bfloat16"
     return "str" if array.dtype.kind == "U" else array.dtype.name
+
+
+def held_as(values: ArrayLike, dtype: str) -> NDArray[Any]:
+    """Round to `dtype`. A bfloat16 is held in a float32, which NumPy can save."""
+    if dtype == "bfloat16":
+        return np.asarray(values).astype(BFLOAT16).astype(np.float32, order="C")
+    return np.asarray(values).astype(dtype)
 
 
 def converted(array: NDArray[Any], dtype: str) -> NDArray[Any]:
     """Return the array as `dtype`, in native byte order and in C order."""
     was = type_name(array)
+    if was == "bfloat16" or (was, dtype) == ("uint16", "bfloat16"):  # The numbers are its bits.
+        array = (converted(array, was) if was == "uint16" else array).view(BFLOAT16)
+        return converted(array.astype(np.float32), dtype)
+    if dtype == "bfloat16":
+        return held_as(converted(array, "float32"), dtype)
     if was == dtype:
         return array.astype(array.dtype.newbyteorder("="), order="C", copy=False)
     if dtype == "str" and array.dtype.kind == "S":
@@ -26,7 +42,6 @@ def converted(array: NDArray[Any], dtype: str) -> NDArray[Any]:
             return np.array(np.char.decode(array, "utf-8"), order="C")
         except UnicodeDecodeError:
             raise Unconvertible("holds bytes that are not UTF-8") from None
-    array = array.astype(np.float32) if was == "bfloat16" else array
     if array.dtype.kind not in _NUMBERS or np.dtype(dtype).kind not in _NUMBERS:
         raise Unconvertible(f"has type {was}, not {dtype}")
     with np.errstate(all="ignore"):

@@ -6,24 +6,32 @@ import json
 import math
 import zipfile
 import zlib
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.lib import format as npy
-from onnx import TensorProto, helper, numpy_helper
+from onnx import SequenceProto, TensorProto, numpy_helper
 
 from ..._util import limits
 from ..._util.errors import InputError
 from ..._util.impostors import impostor, is_safetensors
 from ..._util.text import once_each, one_line, size
 from .arrays import HOW_TO_SAVE, Array, Arrays, npy_header
+from .convert import BFLOAT16
 
 UNNAMED = ""
 _PARSE_ERRORS = (ValueError, TypeError, LookupError, EOFError, RuntimeError, zipfile.BadZipFile)
 _SAFETENSORS = {"F": "f", "I": "i", "U": "u"}
 _PICKLED = "it holds pickled objects, which are never loaded"
+_UNPREPARED = {
+    **dict.fromkeys((".wav", ".mp3", ".flac", ".ogg"), "a sound"),
+    **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff"), "a picture"),
+    **dict.fromkeys((".csv", ".tsv"), "a table"),
+}
+Unwanted = Callable[[Collection[str]], Collection[str]]
 
 
 class ByteBudget:
@@ -41,8 +49,11 @@ class ByteBudget:
             )
 
 
-def read_file(path: Path, budget: ByteBudget) -> list[Arrays]:
-    """Return the sets of inputs in a file. An array without a name gets the key `UNNAMED`."""
+def read_file(path: Path, budget: ByteBudget, unwanted: Unwanted = lambda _: ()) -> list[Arrays]:
+    """Return the sets of inputs in a file. An array without a name gets the key `UNNAMED`.
+
+    Those of an .npz file's arrays that are `unwanted` are not read, and are left empty.
+    """
     kind = "file of inputs"
     try:
         if found := impostor(path):
@@ -52,7 +63,7 @@ def read_file(path: Path, budget: ByteBudget) -> list[Arrays]:
             start = file.read(4096)
         if start.startswith(b"PK"):
             kind = ".npz"
-            return [_npz(path, budget)]
+            return [_npz(path, budget, unwanted)]
         budget.take(path.stat().st_size, path)
         if start.startswith(npy.MAGIC_PREFIX):
             kind = ".npy"
@@ -64,6 +75,11 @@ def read_file(path: Path, budget: ByteBudget) -> list[Arrays]:
         if start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")[:1] in (b"[", b"{"):
             kind = "JSON file of inputs"
             return _json(path)
+        if what := _UNPREPARED.get(path.suffix.lower()):
+            raise InputError(
+                f"{path} is {what}, which needs the model's own preprocessing to become a tensor."
+                "\nRecord what your program feeds the model: dmlbisect capture -- your_script.py"
+            )
         return [_tensor(path)]
     except OSError as error:
         raise InputError(f"{path} can't be read: {error.strerror}.\nCheck permissions.") from None
@@ -75,15 +91,27 @@ def read_file(path: Path, budget: ByteBudget) -> list[Arrays]:
         ) from None
 
 
-def _npz(path: Path, budget: ByteBudget) -> Arrays:
+def read_sequence(path: Path, budget: ByteBudget) -> list[Array]:
+    budget.take(path.stat().st_size, path)
+    try:
+        tensors = SequenceProto.FromString(path.read_bytes())
+        if tensors.elem_type != SequenceProto.TENSOR:
+            raise ValueError("it holds no tensors")
+        return [_array(tensor) for tensor in tensors.tensor_values]
+    except (DecodeError, *_PARSE_ERRORS):
+        raise InputError(
+            f"{path} is no ONNX sequence of tensors.\nSave its items as x[0], x[1] in an .npz."
+        ) from None
+
+
+def _npz(path: Path, budget: ByteBudget, unwanted: Unwanted) -> Arrays:
     """Read an .npz file. numpy.load would confuse the inputs "a" and "a.npy"."""
     with zipfile.ZipFile(path) as archive:
-        members = [member for member in archive.infolist() if not member.is_dir()]
-        budget.take(sum(member.file_size for member in members), path)
-        return {
-            member.filename.removesuffix(".npy"): _npy(archive.open(member), member.file_size)
-            for member in members
-        }
+        members = {m.filename.removesuffix(".npy"): m for m in archive.infolist() if not m.is_dir()}
+        arrays = dict.fromkeys(unwanted(members), np.empty(0))
+        members = {name: member for name, member in members.items() if name not in arrays}
+        budget.take(sum(member.file_size for member in members.values()), path)
+        return arrays | {name: _npy(archive.open(m), m.file_size) for name, m in members.items()}
 
 
 def _npy(file: IO[bytes], length: int) -> Array:
@@ -107,7 +135,7 @@ def _safetensors(path: Path) -> Arrays:
 
     def dtype(name: str) -> Any:
         if name == "BF16":
-            return helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16)
+            return BFLOAT16
         return bool if name == "BOOL" else f"<{_SAFETENSORS[name[0]]}{int(name[1:]) // 8}"
 
     return {n: np.frombuffer(t["data"], dtype(t["dtype"])).reshape(t["shape"]) for n, t in tensors}
@@ -150,7 +178,11 @@ def _tensor(path: Path) -> Arrays:
         tensor = TensorProto.FromString(path.read_bytes())
     except DecodeError:
         tensor = TensorProto()
+    return {tensor.name: _array(tensor)}
+
+
+def _array(tensor: TensorProto) -> Array:
     if not tensor.data_type or tensor.data_location == TensorProto.EXTERNAL:
-        raise ValueError("it is no .npz, .npy, ONNX tensor, JSON or safetensors")
+        raise ValueError("it is no .npz, .npy, ONNX tensor, JSON or safetensors, nor named .bin")
     array = numpy_helper.to_array(tensor)
-    return {tensor.name: array.astype(str) if array.dtype == object else array}
+    return array.astype(str) if array.dtype == object else array

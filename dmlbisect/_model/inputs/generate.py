@@ -1,48 +1,57 @@
 """Generates the inputs that the user did not give."""
 
-import difflib
 import math
 import re
-from collections.abc import Sequence
-from typing import TypeGuard
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ..._util.errors import InputError
 from ..._util.text import listed
 from ..model import Input, Model
-from .arrays import Array, Arrays
-from .bind import fits, require_feedable
+from .arrays import Array, Arrays, as_sequence, is_given
+from .bind import require_feedable
+from .convert import held_as
 from .formats import ByteBudget
 from .resize import free_sizes
+from .shapes import Shape, Shapes, is_named, parse_shapes, sizes_in, whole_shape
 
-Shape = tuple[int, ...]
-Shapes = dict[str, Shape]  # The key names a dimension or a whole input.
 _USUAL_SIZES = (("batch|^[nb]$", 1), ("channel|^c$", 3), ("height|width|^[hw]$", 64))
 _OTHER_SIZE = 16
 _TOKENS = 100  # This is the vocabulary size if the model does not show one.
+_ITEMS = 2  # in a sequence
 
 
-def generate(model: Model, specs: Sequence[str], seed: int, given: Arrays) -> tuple[Arrays, str]:
-    """Return the inputs that are not `given`, and a note that says what they are."""
-    required = [w for w in model.inputs if not w.optional and w.name not in given]
-    asked = _parse(specs, required) if required or not given else {}
-    sizes = {name: size[0] for name, size in asked.items()}
+def generate(
+    model: Model,
+    specs: Sequence[str],
+    seed: int,
+    given: Arrays,
+    fixed: Mapping[str, int] | None = None,
+) -> tuple[Arrays, str]:
+    """Return the inputs that are not `given`, and a note that says what they are.
+
+    The session's `fixed` sizes hold where nothing else gives one.
+    """
+    needed = [wanted for wanted in model.inputs if not wanted.optional]
+    required = [wanted for wanted in needed if not is_given(wanted.name, given)]
+    asked = parse_shapes(specs, needed) if required or not given else {}
+    sizes = sizes_in(asked, needed)
     for name, size in free_sizes(model, given).items():
         if sizes.setdefault(name, size) != size:
             conflict = f"--shape {name}={sizes[name]} conflicts with the size {size} in --inputs"
             raise InputError(f"{conflict}.\nLeave out that --shape.")
-    for wanted in (wanted for wanted in required if wanted.name in asked):
-        if len(whole := asked[wanted.name]) == len(wanted.shape or ()):
-            sizes |= {d: n for d, n in zip(wanted.shape or (), whole, strict=True) if _is_named(d)}
+    sizes = {**(fixed or {}), **sizes}
     shapes = {wanted.name: _shape(wanted, asked, sizes) for wanted in required}
-    random, budget, arrays = np.random.default_rng(seed), ByteBudget(), {}
+    random, budget, arrays = np.random.default_rng(seed), ByteBudget(), Arrays()
     every = [*shapes.values(), *(array.shape for array in given.values())]
     longest = max((shape[-1] for shape in every if len(shape) > 1), default=1)
     for wanted in required:
-        budget.take(8 * math.prod(shapes[wanted.name]), wanted.name)
-        values = _values(wanted, shapes[wanted.name], random, model.table_sizes, longest)
-        arrays[wanted.name] = np.asarray(values).astype(require_feedable(wanted))
+        shape, dtype, items = shapes[wanted.name], require_feedable(wanted), []
+        for _ in range(_ITEMS if wanted.sequence else 1):
+            budget.take(8 * math.prod(shape), wanted.name)
+            items.append(held_as(_values(wanted, shape, random, model.table_sizes, longest), dtype))
+        arrays |= as_sequence(wanted.name, items) if wanted.sequence else {wanted.name: items[0]}
     made = listed(f"{name!r} {list(shape)}" for name, shape in list(shapes.items())[:8])
     return arrays, (
         f"The inputs {'that --inputs lacks ' * bool(given)}were generated from seed {seed}: "
@@ -51,38 +60,9 @@ def generate(model: Model, specs: Sequence[str], seed: int, given: Arrays) -> tu
     )
 
 
-def _is_named(dim: int | str) -> TypeGuard[str]:
-    return isinstance(dim, str) and dim != "?"
-
-
-def _parse(specs: Sequence[str], inputs: Sequence[Input]) -> Shapes:
-    dims = [dim for wanted in inputs for dim in wanted.shape or () if _is_named(dim)]
-    dims += [term.strip() for dim in dims for term in dim.split("+") if not term.strip().isdigit()]
-    whole, found = [wanted.name for wanted in inputs], {}
-    for spec in specs:
-        name, _, text = spec.rpartition("=")
-        numbers = re.split(r"\s*[x,]\s*", text.strip("[]() "))
-        if not name or not all(re.fullmatch(r"[0-9]{1,10}", number) for number in numbers):
-            raise InputError(
-                f"--shape {spec!r} is not understood.\n"
-                "Write it as batch=4, or for a whole input as image=1x3x224x224."
-            )
-        if name not in whole and (name not in dims or len(numbers) > 1):
-            near = difflib.get_close_matches(name, [*dims, *whole], 1, 0)
-            raise InputError(
-                f"--shape {spec}: the model has no such dimension or input"
-                f"{''.join(f' (is it {n!r}?)' for n in near)}.\n"
-                f"It takes {', '.join(map(str, inputs))}."
-            )
-        found[name] = tuple(map(int, numbers))
-    return found
-
-
 def _shape(wanted: Input, asked: Shapes, sizes: dict[str, int]) -> Shape:
-    declared, whole = wanted.shape, asked.get(wanted.name)
-    if whole and not (wanted.name in (declared or ()) and len(whole) == 1):
-        if declared is not None and not fits(whole, declared):
-            raise InputError(f"--shape {wanted.name} does not fit {wanted}.\nChange the shape.")
+    declared = wanted.shape
+    if whole := whole_shape(wanted, asked):
         return whole
     if declared is None:
         raise InputError(
@@ -101,13 +81,13 @@ def _size(dim: int | str, axis: int, rank: int, sizes: dict[str, int]) -> int:
         return sum(_size(term.strip(), axis, rank, sizes) for term in dim.split("+"))
     usual = (size for sign, size in _USUAL_SIZES if re.search(sign, dim.lower()))
     size = next(usual, 1 if axis == 0 and rank > 1 else _OTHER_SIZE)
-    return sizes.setdefault(dim, size) if _is_named(dim) else size
+    return sizes.setdefault(dim, size) if is_named(dim) else size
 
 
 def _values(
     wanted: Input, shape: Shape, random: np.random.Generator, tables: dict[str, int], longest: int
 ) -> Array:
-    name, kind = wanted.name.lower(), np.dtype(require_feedable(wanted)).kind
+    name, kind = wanted.name.lower(), held_as(0, require_feedable(wanted)).dtype.kind
     if kind == "U":
         return np.char.add("word", random.integers(0, _TOKENS, shape).astype(str))
     if "mask" in name:

@@ -1,6 +1,6 @@
 """Turns --inputs, --shape and --seed into the sets of arrays that the model is fed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +9,7 @@ from ..._util.errors import InputError
 from ..model import Model
 from .arrays import Arrays
 from .bind import bind
-from .gather import gather
+from .gather import Gathering
 from .generate import generate
 
 
@@ -27,22 +27,28 @@ class Inputs:
 
 
 def read_inputs(
-    model: Model, specs: Sequence[str], shapes: Sequence[str] = (), seed: int | None = None
+    model: Model,
+    specs: Sequence[str],
+    shapes: Sequence[str] = (),
+    seed: int | None = None,
+    fixed: Mapping[str, int] | None = None,
 ) -> Inputs:
+    """`fixed` holds the sizes that the session fixes, which raw and generated inputs take."""
     if seed is not None and seed < 0:
         raise InputError(f"--seed {seed} is out of range.\nGive a number from 0 up.")
     sets, notes, generated = [], [], False
+    gathering = Gathering(model, shapes, fixed or {})
     try:
-        for given, said in [bind(model, *each) for each in gather(model, specs)] or [({}, [])]:
-            made, note = generate(model, shapes, seed or 0, given)
+        for given, said in [bind(model, *each) for each in gathering.read(specs)] or [({}, [])]:
+            made, note = generate(model, shapes, seed or 0, given, fixed)
             sets.append({**given, **made})
             notes += [*said, note] if made else said
             generated |= bool(made)
     except MemoryError:
         raise InputError("The inputs don't fit in memory.\nGive smaller or fewer ones.") from None
-    if specs and (shapes or seed is not None) and not generated:
+    if specs and ((shapes and not gathering.raw_notes) or seed is not None) and not generated:
         raise InputError(
             "--shape and --seed are for generated inputs, but --inputs gives every input.\n"
             "Leave them out. To vary a size, give --axis dim:NAME."
         )
-    return Inputs(sets, list(dict.fromkeys(notes)), generated)
+    return Inputs(sets, list(dict.fromkeys([*gathering.raw_notes, *notes])), generated)

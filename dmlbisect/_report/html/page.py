@@ -42,7 +42,7 @@ def render(runs: Sequence[ReportedRun], issue: Issue, link: str, *, with_values:
     return _template().render(
         issue=issue,
         link=link,
-        provider=runs[0].provider.name,
+        provider=runs[0].provider.name if runs else "",
         figures=[_figure(run, output, with_values) for run, output in shown[:_MOST_PICTURES]],
         more=len(shown) - _MOST_PICTURES,
         layout=chart,

@@ -55,7 +55,7 @@ def blocks(run: ReportedRun, *, with_user_data: bool) -> Iterator[Block]:
     for workaround in (w for w in found.workarounds if w.works):
         model = REWRITTEN.name if workaround.model else MODEL_NAME
         for language, code in lines_for(workaround.settings, workaround.adapter, model).items():
-            yield from (Text(f"{language}, for {workaround.name}:"), Code(code))
+            yield from (Text(f"{language}, for {workaround.name}:"), Code(run.scrub(code)))
 
 
 def _drawing(found: ExplanationRecord) -> Drawing:

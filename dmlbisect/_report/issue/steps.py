@@ -58,7 +58,7 @@ def steps(run: ReportedRun, sharing: Sharing) -> Iterator[Block]:
         yield Text("The plain limits in repro.py don't give this run's verdict on every release.")
     yield Text("This repeats the search:")
     small = [] if run.answer.setup.size else small  # The small model has lost the dimension's name.
-    yield Code(repeat(run.answer, small[0], small[1:]) if small else result.next_command)
+    yield Code(repeat(run.answer, small[0], small[1:], run.scrub) if small else result.next_command)
 
 
 def _lines(run: ReportedRun, sides: list[Setup], model: str | None) -> Iterator[str]:

@@ -75,11 +75,11 @@ class DimensionAxis(Axis):
         search = replace(search, case_for=(case_for := cache(partial(self._case, search))))
         probe = Probe[int](
             lambda: {setup.size: each for setup, each in search.verdicts().items() if setup.size},
-            lambda size, _: search.attempt(replace(home, size=size)),
+            lambda size, _: search.attempt(self._at(home, size)),
         )
         finding = search_sizes(probe, sizes, own, search.options.fault, case.model.declared_sizes)
         ran = [outcome.record.setup for outcome in search.outcomes if outcome.record.ending]
-        if shown := [replace(home, size=finding.stretch.first_bad)] if finding.stretch else ran:
+        if shown := [self._at(home, finding.stretch.first_bad)] if finding.stretch else ran:
             search, home = replace(search, case=case_for(shown[0])), shown[0]
         return self._in_words(Answer(search, home, finding), sizes)
 
@@ -93,6 +93,11 @@ class DimensionAxis(Axis):
     def repeat(self, record: AnswerRecord, options: RunOptions) -> RunOptions:
         good, bad = record.result.last_good, record.result.first_bad
         return replace(options, span=Span(good, bad)) if good and bad else options
+
+    def _at(self, home: Setup, size: int) -> Setup:
+        """A session that fixes this dimension fixes it at each size."""
+        fixed = self.title in dict(home.own.free_dims)
+        return replace(home, size=size, own=home.own.fixing({self.title: size} if fixed else {}))
 
     def _case(self, search: Search, setup: Setup) -> TestCase:
         case, name, size, sets = search.model_case, self.title, setup.size or 0, search.inputs.sets

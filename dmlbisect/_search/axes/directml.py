@@ -73,6 +73,12 @@ class DirectMLAxis(ReleaseAxis):
         return replace(options, good=Version.parse(trusted), span=None) if trusted else options
 
 
+def releases_in_order(search: Search) -> list[Version]:
+    """Return all releases that the search may try, in the order in which it would."""
+    question = _question(search)
+    return list(dict.fromkeys([*filter(None, [question.anchor]), *reversed(question.window)]))
+
+
 def _question(search: Search) -> Question:
     releases, home = search.releases, search.home
     offered, known = releases.catalog.versions, history.DIRECTML_RELEASES
@@ -92,7 +98,7 @@ def _runtime_for(search: Search, obstacles: dict[Version, str], release: Version
             raise NoOlderRuntime(f"no onnxruntime for DirectML {release} is {where}")
         if older not in obstacles:
             why = f"onnxruntime may be too new for DirectML {release}."
-            space.progress.say(f"{why} Stepping back to onnxruntime {older}.")
+            search.say(f"{why} Stepping back to onnxruntime {older}.")
             obstacles[older] = obstacle_to(search.runner, search.model_case, older)
         if obstacles[older]:
             raise NoOlderRuntime(obstacles[older])

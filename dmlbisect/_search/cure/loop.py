@@ -78,7 +78,8 @@ class RewriteLoop:
         self._say(f"Looking for the nodes that go wrong with {setup}.")
         for again in (False, True):
             for tensors in self.subject.case.reference.record.inputs:
-                whole = case_of(model, {name: folder.array(t) for name, t in tensors.items()})
+                feed = {name: folder.array(tensor) for name, tensor in tensors.items()}
+                whole = predicate.fault.case_of(model, feed)
                 if not predicate.examined(whole, again=again).refusal:
                     shrinker = Shrinker(whole, predicate, lambda case: None)
                     shrinker.remove_nodes()

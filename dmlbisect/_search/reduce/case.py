@@ -133,9 +133,11 @@ def case_of(model: ModelProto, feed: Mapping[str, Array]) -> Case:
             nodes.append(Node(origin, proto))
         else:
             constants[tensor.name] = tensor
+    feed, makers = _as_tensors(body, feed)
+    nodes += [Node(-1 - number, proto) for number, proto in enumerate(makers)]
     dims = {value.name: found for value in body.input if (found := _dims(value)) is not None}
     dims |= {v.name: ("",) * feed[v.name].ndim for v in body.input if v.name in {*feed} - {*dims}}
-    if any(dim is not None for name in feed for dim in dims[name]):
+    if any(dim is not None for name in feed for dim in dims.get(name, ())):
         found_dims = {name: _dims(value) for name, value in inferred(model).items()}
         dims |= {name: each for name, each in found_dims.items() if each is not None}
     listed = {value.name for value in body.input} if model.ir_version >= 4 else set()
@@ -152,6 +154,25 @@ def case_of(model: ModelProto, feed: Mapping[str, Array]) -> Case:
         },
         overridable=frozenset(listed.intersection(constants)),
     ).pruned()
+
+
+def _as_tensors(
+    body: onnx.GraphProto, given: Mapping[str, Array]
+) -> tuple[dict[str, Array], list[NodeProto]]:
+    """Return plain tensors, and the nodes that make the sequence and bfloat16 inputs of them."""
+    feed, nodes = dict(given), []
+    for value in body.input:
+        name, kind = value.name, value.type.sequence_type.elem_type.tensor_type.elem_type
+        if kind and (length := feed.pop(f"{name}.length", None)) is not None:
+            items = [f"{name}[{number}]" for number in range(length)]
+            empty = helper.make_node("SequenceEmpty", [], [name], dtype=kind)
+            nodes.append(helper.make_node("SequenceConstruct", items, [name]) if items else empty)
+        elif value.type.tensor_type.elem_type == TensorProto.BFLOAT16 and name in feed:
+            feed[f"{name}/float"] = feed.pop(name)
+            nodes.append(
+                helper.make_node("Cast", [f"{name}/float"], [name], to=TensorProto.BFLOAT16)
+            )
+    return feed, nodes
 
 
 def inferred(model: ModelProto) -> dict[str, ValueInfoProto]:

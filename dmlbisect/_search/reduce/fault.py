@@ -10,6 +10,8 @@ from ..._env.obtain import obtain
 from ..._env.runtime import limits_of
 from ..._judge.verdict import Verdict
 from ..._model.convert import NotConvertible, converted
+from ..._model.edit import with_fixed_dims
+from ..._model.inputs.arrays import Arrays
 from ..._model.model import Model
 from ..._model.randomness import with_fixed_randomness
 from ..._trial.evidence import Ending
@@ -22,6 +24,7 @@ from ..._trial.worker.protocol import Adapter
 from ..._util.errors import InputError
 from ..._util.version import Version
 from ..axes import axis_named
+from .case import Case, case_of
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,10 @@ class Fault:
         with suppress(NotConvertible):
             model = converted(model, *self.limits) if self.limits else model
         return with_fixed_randomness(model)
+
+    def case_of(self, model: ModelProto, feed: Arrays) -> Case:
+        """A candidate has the session's fixed sizes in its graph, since a cut loses their names."""
+        return case_of(with_fixed_dims(model, dict(self.bad.own.free_dims)), feed)
 
     def on(self, adapter: Adapter, adapters: Sequence[Adapter]) -> "Fault":
         """Move to this machine's GPUs. The good side is dropped if it is a GPU that is not here."""

@@ -64,7 +64,7 @@ class FaultPredicate:
         self.seen: set[str] = set()  # the key of each distinct candidate
         self.replaying = True  # until a candidate is not in the log
         self._problem, self._folder = problem, folder
-        self._runner, self._case, self._fault = problem.runner, problem.case, problem.fault
+        self._runner, self._case, self.fault = problem.runner, problem.case, problem.fault
         self._scratch = problem.runner.space.scratch / "candidate"
         self._logged = {
             r.key: r for r in self._case.folder.records if isinstance(r, CandidateRecord)
@@ -89,11 +89,11 @@ class FaultPredicate:
         self, case: Case, *, in_any_case: bool = False, again: bool = False
     ) -> CandidateRecord:
         """Return what came of `case`. With `again`, it is run anew, in fresh processes."""
-        proto = self._fault.runnable(case.model())
+        proto = self.fault.runnable(case.model())
         if (key := self._key(proto, case.feed)) not in self._logged or again:
             if self._problem.is_out_of_time and not in_any_case:
                 raise OutOfTime
-            self._runner.retire(*self._fault.setups * again)
+            self._runner.retire(*self.fault.setups * again)
             self.replaying = False
             what = f"Candidate {len(self.seen) + 1}, of {len(case.nodes)} nodes"
             with (
@@ -107,7 +107,7 @@ class FaultPredicate:
         return self._logged[key]
 
     def _key(self, proto: ModelProto, feed: Mapping[str, Array]) -> str:
-        fault, runner, reference = self._fault, self._runner, self._case.reference
+        fault, runner, reference = self.fault, self._runner, self._case.reference
         return files.text_digest(
             self._case.model.sha256,
             files.bytes_digest(proto.SerializeToString()),
@@ -138,7 +138,7 @@ class FaultPredicate:
 
     def _examine(self, key: str, candidate: _Candidate) -> CandidateRecord:
         """The user's setup goes first, since most candidates are refused there."""
-        fault, trials = self._fault, list[tuple[Measurement, Ending]]()
+        fault, trials = self.fault, list[tuple[Measurement, Ending]]()
         for setup in fault.setups:
             measured, ending, stale = self._trial(setup, candidate)
             if stale and setup != fault.good:
@@ -180,7 +180,7 @@ class FaultPredicate:
                 moved = replace(expected, reference=other)
                 stale |= compare(runs[-1].get(name), moved, reference.tolerance).zone is Zone.BEYOND
         stale &= all(found.zone is Zone.WITHIN for found in differences.values())
-        if baseline := self._fault.baseline_for(setup):
+        if baseline := self.fault.baseline_for(setup):
             tasks = [(candidate.model, feeds)]
             timing = runner.time_against(setup, tasks, baseline, tasks, timeout)
         return (

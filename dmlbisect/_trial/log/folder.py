@@ -40,9 +40,10 @@ Record = Annotated[
 ]
 
 SMALL_MODEL, SMALL_INPUTS = Path("explain/small.onnx"), Path("explain/small.npz")
-GENERATED = "generated-inputs.npz"
+GENERATED, FIRST_INPUTS = "generated-inputs.npz", "first-inputs.npz"
 REWRITTEN = Path("explain/rewritten/rewritten.onnx")
 CONVERTED = Path("converted/model.onnx")
+SEVERAL, MODELS = "dmlbisect-models.json", "models"  # in the folder of a run of several models
 _MARKER, _LOG, _RESULT, _TENSORS = "dmlbisect.json", "log.jsonl", "result.json", "tensors"
 _DEEPEST = 100  # the longest name inside a run folder
 _RECORD: TypeAdapter[Record] = TypeAdapter(Record)
@@ -74,6 +75,10 @@ class RunFolder:
     @classmethod
     def read(cls, path: Path, progress: Progress | None = None) -> "RunFolder":
         """Read an existing folder without locking it."""
+        if (path / SEVERAL).is_file():
+            raise InputError(
+                f"{path} is a run of several models.\nGive the folder of one, in {path / MODELS}."
+            )
         if not cls.is_at(path):
             raise InputError(
                 f"{path} is no run folder.\nGive the folder that `dmlbisect run` names at its end."

@@ -17,7 +17,7 @@ def conditions_text(setup: Setup, dll_sha256: str | None) -> str:
     return (
         f"({parts}, Settings(config={session.config!r}, provider={session.provider!r}, "
         f"optimisation={session.optimisation!r}, timed=False, backend={session.backend!r}))"
-    )
+    ) + (repr(session.free_dims) * bool(session.free_dims) + " bound" * session.io_binding)
 
 
 def setup_text(setup: Setup) -> str:
@@ -28,7 +28,7 @@ def setup_text(setup: Setup) -> str:
         f"device_id={gpu.device_id}, driver={gpu.driver!r}, software={gpu.software}, "
         f"fastest={gpu.fastest}), settings={setup.settings!r}, size={setup.size}, "
         f"provider={setup.provider!r})"
-    ) + "".join(map("=".join, setup.config))
+    ) + "".join([*map("=".join, setup.config), *setup.own.flags])
 
 
 def environment_text() -> list[str]:

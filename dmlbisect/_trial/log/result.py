@@ -98,6 +98,9 @@ class Result:
     intervals: tuple[Interval, ...] = ()
     output_intervals: tuple[OutputInterval, ...] = ()
     converted_model: str | None = None
+    session_options: tuple[str, ...] = ()
+    fixed_dims: dict[str, int] | None = None
+    fixed_dims_verdict: str | None = None
     trials: tuple[Trial, ...]
 
     def to_json(self) -> str:

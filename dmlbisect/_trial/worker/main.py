@@ -1,5 +1,7 @@
 """Runs the worker's job, and reports each stage that the job reaches."""
 
+from __future__ import annotations
+
 import dataclasses
 import faulthandler
 import itertools
@@ -64,17 +66,20 @@ def _do_job() -> None:
             # An empty session loads the DLL and makes the device. What fails after this step
             # is the model's doing, and the evidence is on disk before anything can crash.
             reach("device")
-            sessions.open_empty(job.adapter, backend)
+            sessions.open_empty(job.adapter, settings)
         for number, task in enumerate(job.tasks):
             started = time.monotonic()
             reach("session")
             session = sessions.open_model(task.model, job.adapter, job.settings)
             reach("run")
-            runs = [_run(session, task, n, f"{number}-{n}") for n in range(len(task.feeds))]
+            runs = [
+                _run(session, feed, settings, f"{number}-{n}", task.lenient)
+                for n, feed in enumerate(task.feeds)
+            ]
             if job.adapter is not None:
                 report.provider_nodes, report.cpu_ops = sessions.placement(session, backend)
             if job.settings.timed:
-                report.run_seconds = sessions.time_runs(session, task.feeds)
+                report.run_seconds = sessions.time_runs(session, task.feeds, settings)
             report.outputs.append(runs)
             report.seconds = report.seconds or time.monotonic() - started
             del session
@@ -82,14 +87,17 @@ def _do_job() -> None:
     except Exception as error:
         report.error = sessions.describe(error)
         report.fell_back = isinstance(error, sessions.FellBack)
+        report.cannot_feed = isinstance(error, sessions.CannotFeed)
         reach(report.stage)
 
 
-def _run(session: object, task: Task, number: int, stem: str) -> "dict[str, str]":
+def _run(
+    session: object, feed: dict[str, str], settings: Settings, stem: str, lenient: bool
+) -> dict[str, str]:
     try:
-        return sessions.run(session, task.feeds[number], stem)
+        return sessions.run(session, feed, settings, stem)
     except Exception:
-        if task.lenient:
+        if lenient:
             return {}
         raise
 

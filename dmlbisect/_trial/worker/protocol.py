@@ -35,6 +35,8 @@ class Settings:
     optimisation: str | None = None  # a name in GraphOptimizationLevel
     timed: bool = False
     backend: str = DIRECTML
+    free_dims: dict[str, int] = field(default_factory=dict)
+    io_binding: bool = False
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,7 @@ class Report:
     dlls: list[LoadedDll] = field(default_factory=list)
     error: str = ""
     fell_back: bool = False
+    cannot_feed: bool = False  # whether the error is that of an input which Python can't pass
     provider_nodes: int = 0
     cpu_ops: list[str] = field(default_factory=list)  # the operator of each node run on the CPU
     # For each finished task and each of its feeds: output names, and their .npy files.

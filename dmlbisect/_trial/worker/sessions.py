@@ -6,11 +6,10 @@ import functools
 import re
 import sys
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from . import nvidia
+from . import feeds, nvidia
 from .disk import own_files
 from .protocol import DIRECTML, Settings
 
@@ -29,23 +28,37 @@ class FellBack(Exception):
     """onnxruntime fell back to the CPU without raising an error."""
 
 
+class CannotFeed(Exception):
+    """This onnxruntime's Python package can't pass an input to the model."""
+
+
 def onnxruntime_version() -> str:
     import onnxruntime
 
     return str(onnxruntime.__version__)
 
 
+def open_empty(adapter: int, settings: Settings) -> None:
+    """An option that onnxruntime refuses fails here, and so is not blamed on the model."""
+    options = (tuple(each.items()) for each in (settings.config, settings.provider))
+    _open_empty_once(adapter, settings.backend, *options)
+
+
 @functools.lru_cache
-def open_empty(adapter: int, backend: str) -> None:
+def _open_empty_once(adapter: int, backend: str, config: Any, provider: Any) -> None:
     if backend == _CUDA:
         import onnxruntime
 
         nvidia.load_libraries(Path(onnxruntime.__file__).parents[1])
-    _open(EMPTY_MODEL, adapter, Settings(backend=backend), profile=False)
+    settings = Settings(dict(config), dict(provider), backend=backend)
+    _open(EMPTY_MODEL, adapter, settings, profile=False)
 
 
 def open_model(model: str, adapter: int | None, settings: Settings) -> Any:
-    return _open(model, adapter, settings, profile=adapter is not None)
+    session = _open(model, adapter, settings, profile=adapter is not None)
+    if not feeds.can_be_fed(session):
+        raise CannotFeed("a bfloat16 input needs onnxruntime 1.20 or later")
+    return session
 
 
 def _open(model: str | bytes, adapter: int | None, settings: Settings, *, profile: bool) -> Any:
@@ -70,6 +83,8 @@ def _open(model: str | bytes, adapter: int | None, settings: Settings, *, profil
         model = Path(model).read_bytes()
     for key, value in settings.config.items():
         options.add_session_config_entry(key, value)
+    for name, size in settings.free_dims.items():
+        options.add_free_dimension_override_by_name(name, size)
     if level := settings.optimisation:
         options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
     if adapter is None:
@@ -94,19 +109,22 @@ def _require(session: Any, backend: str) -> None:
         raise FellBack(f"the session has only {', '.join(session.get_providers())}")
 
 
-def run(session: Any, feed: dict[str, str], stem: str) -> dict[str, str]:
+def run(session: Any, feed: dict[str, str], settings: Settings, stem: str) -> dict[str, str]:
     """Run the session once, and save each output to a file whose name starts with `stem`."""
     import numpy as np
 
-    arrays = _arrays(feed)
     saved: dict[str, str] = {}
-    for output, value in zip(session.get_outputs(), session.run(None, arrays)):
-        for name, tensor in _tensors(output.name, value):
-            array = np.asarray(tensor)
-            saved[name] = f"{stem}-{len(saved)}.npy"
-            with own_files():
-                np.save(saved[name], array.astype(str) if array.dtype == object else array)
+    for name, array in feeds.outputs_of(session, _arrays(feed), _device(settings)).items():
+        saved[name] = f"{stem}-{len(saved)}.npy"
+        with own_files():
+            np.save(saved[name], array)
     return saved
+
+
+def _device(settings: Settings) -> str | None:
+    if not settings.io_binding:
+        return None
+    return feeds.binding_device(settings.backend, onnxruntime_version())
 
 
 def _arrays(feed: dict[str, str]) -> dict[str, Any]:
@@ -116,35 +134,22 @@ def _arrays(feed: dict[str, str]) -> dict[str, Any]:
         return {name: np.load(file, allow_pickle=False) for name, file in feed.items()}
 
 
-def time_runs(session: Any, feeds: list[dict[str, str]]) -> float:
+def time_runs(session: Any, sets: list[dict[str, str]], settings: Settings) -> float:
     """Return the sum of the median run times of the distinct feeds, on a warm session."""
-    distinct = {tuple(feed.items()): feed for feed in feeds}
-    return sum(_median_time(session, feed) for feed in distinct.values())
+    distinct = {tuple(feed.items()): feed for feed in sets}
+    return sum(_median_time(session, feed, _device(settings)) for feed in distinct.values())
 
 
-def _median_time(session: Any, feed: dict[str, str]) -> float:
+def _median_time(session: Any, feed: dict[str, str], device: str | None) -> float:
     import numpy as np
 
     arrays = _arrays(feed)
     times: list[float] = []
     while len(times) < 3 or (len(times) < 200 and sum(times) < _TIMED_SECONDS):
         started = time.perf_counter()
-        session.run(None, arrays)
+        feeds.outputs_of(session, arrays, device)
         times.append(time.perf_counter() - started)
     return float(np.median(times))
-
-
-def _tensors(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """Flatten sequences, maps and optional values into named tensors."""
-    if isinstance(value, list):
-        yield f"{name}.length", len(value)
-        for index, item in enumerate(value):
-            yield from _tensors(f"{name}[{index}]", item)
-    elif isinstance(value, dict):
-        yield f"{name}.keys", sorted(value)
-        yield f"{name}.values", [value[key] for key in sorted(value)]
-    elif value is not None:
-        yield name, value
 
 
 def placement(session: Any, backend: str = DIRECTML) -> tuple[int, list[str]]:

@@ -20,7 +20,12 @@ _ENVIRONMENT = {
 
 
 def enter(
-    root: Path, script: str, mounts: Mapping[str, Path], *, writable: bool = False
+    root: Path,
+    script: str,
+    mounts: Mapping[str, Path],
+    *,
+    writable: bool = False,
+    inherit: bool = False,
 ) -> list[str]:
     """Return a command that runs `script` offline. Its processes end with it or with dmlbisect."""
     command = ["bwrap", "--bind" if writable else "--ro-bind", str(root), "/"]
@@ -30,4 +35,4 @@ def enter(
         command += ["--bind", os.fspath(outside), inside]
     command += ["--unshare-pid", "--unshare-net", "--unshare-ipc", "--die-with-parent"]
     settings = [f"{name}={value}" for name, value in _ENVIRONMENT.items()]
-    return [*command, "/usr/bin/env", "-i", *settings, "/bin/sh", "-c", script]
+    return [*command, "/usr/bin/env", *["-i"] * (not inherit), *settings, "/bin/sh", "-c", script]

@@ -1,16 +1,17 @@
 """Run the worker through Wine, on Linux."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ...._util import files
 from ...._util.errors import MachineError
+from ...._util.process import run_attached
 from ...._util.progress import Progress
 from ..host import HostFacts, HostLimit
 from . import tools
 from .container import WINE_LIB
-from .session import WineSession, windows_path
+from .session import WineSession, attached, windows_path
 from .setup import PYTHONS, Installer
 
 _LIMITS = (
@@ -18,6 +19,8 @@ _LIMITS = (
     HostLimit(("80004001", "Failed to compile shader"), "vkd3d lacks an instruction of a shader"),
     HostLimit(("wine: Call from", "unimplemented function"), "Wine lacks a required function"),
 )
+# Variables that start like this would mislead Wine, or a Windows Python.
+_ABOUT_LINUX = ("LD_", "PYTHONHOME", "TEMP", "TMP", "VIRTUAL_ENV", "VK_", "WAYLAND", "WINE", "XDG_")
 _PARTS = (
     f"{WINE_LIB}/x86_64-unix/ntdll.so",
     "/usr/lib/x86_64-linux-gnu/libvkd3d.so.1",
@@ -84,6 +87,18 @@ class WineHost:
         session = WineSession(self.setup.folder, self.setup.root)
         session.start(program, arguments, log)
         return session
+
+    def call(
+        self,
+        program: Path,
+        arguments: Sequence[str],
+        variables: Mapping[str, str],
+        python_paths: Sequence[Path],
+    ) -> int:
+        theirs = {k: v for k, v in os.environ.items() if not k.startswith(_ABOUT_LINUX)}
+        paths = ";".join(map(self.path, python_paths))
+        command = attached(self.setup.folder, self.setup.root, program, arguments)
+        return run_attached(command, {**theirs, **variables, "PYTHONPATH": paths})
 
     def close(self) -> None:
         if self._session:

@@ -18,8 +18,7 @@ from .container import enter
 _OUTSIDE = "/run/outside"
 
 # The prefix's registry and Wine's server are private to the session, so runs never share state.
-# Each line of input is a command, and each line of output its exit code.
-_SCRIPT = f"""set -e
+_START = f"""set -e
 export WINEPREFIX=/run/prefix DISPLAY=:0 MESA_SHADER_CACHE_DIR=/run/setup/shaders
 mkdir -p $WINEPREFIX/dosdevices /tmp/.X11-unix
 cp /run/setup/prefix/*.reg $WINEPREFIX
@@ -34,7 +33,9 @@ read -r display </run/display
 wineserver -p >&2 </dev/null
 wine cmd /c exit >&2 </dev/null
 set +e
-echo 0
+"""
+# Each line of input is a command, and each line of output its exit code.
+_SCRIPT = f"""{_START}echo 0
 while IFS= read -r line; do eval "$line" </dev/null; echo $?; done
 """
 
@@ -42,6 +43,14 @@ while IFS= read -r line; do eval "$line" </dev/null; echo $?; done
 def windows_path(path: Path) -> str:
     """Return `path` on Wine's drive H, resolving links in every part but the last."""
     return extended("H:" + str(path.parent.resolve() / path.name).replace("/", "\\"))
+
+
+def attached(setup: Path, root: Path, program: Path, arguments: Sequence[str]) -> list[str]:
+    """Return the command that runs one program in the current folder, with the caller's streams."""
+    run = shlex.join(["wine", windows_path(program), *arguments])
+    here = shlex.quote(f"{_OUTSIDE}{Path.cwd()}")
+    script = f"{{ {_START} }} 2>/dev/null\ncd {here} && VKD3D_DEBUG=none {run}"
+    return enter(root, script, {_OUTSIDE: Path("/"), "/run/setup": setup}, inherit=True)
 
 
 class WineSession:

@@ -1,0 +1,102 @@
+"""Turns what the recorder wrote into models, each with its inputs and its session file."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from ..._env.providers import DIRECTML
+from ..._model.checks import checked_graph
+from ..._util import files
+from ..._util.errors import InputError
+from ..._util.text import listed, one_line, unique_name
+from . import recorder
+from .session_file import SessionFile
+
+# These say where the program keeps its files, which is not how it runs them.
+_LOCAL_ENTRIES = (recorder.WEIGHTS_FOLDER, "session.save_model_format")
+_GPU_CHOICES = ("performance_preference", "device_filter")
+
+
+@dataclass(frozen=True)
+class Collected:
+    models: dict[Path, SessionFile]
+    notes: list[str]  # about what is not in them
+
+
+def collect(recordings: Path, out: Path, environment: Path | None) -> Collected:
+    """Move the recordings into `out`, in the order in which their sessions were made."""
+    found, taken = Collected({}, _notes_in(recordings)), set[str]()
+    for folder, facts in sorted(_sessions(recordings), key=lambda each: each[1]["time"]):
+        source = PureWindowsPath(facts["source"] or "from-bytes")
+        try:
+            graph = checked_graph(folder / recorder.MODEL).graph
+        except InputError as error:
+            why = str(error).splitlines()[0].replace(str(folder / recorder.MODEL), "It")
+            found.notes.append(f"{source.name} was left out. {why}")
+            continue
+        dims = [dim for value in graph.input for dim in value.type.tensor_type.shape.dim]
+        # Pipelines keep each of their models as model.onnx, in a folder with its name.
+        stem = source.parent.name if source.stem == "model" and _is_common(recordings) else ""
+        name = unique_name(re.sub(r"\.", "_", stem or source.stem), taken)
+        home = out
+        if (weights := folder / recorder.WEIGHTS).is_dir():
+            files.rename(weights, home := out / name)
+        files.rename(folder / recorder.MODEL, model := home / f"{name}.onnx")
+        feeds = sorted(folder.glob("*.npz"))
+        inputs = [f"{name}{f'.{n}' * (n > 1)}.npz" for n in range(1, len(feeds) + 1)]
+        for feed, target in zip(feeds, inputs, strict=True):
+            files.rename(feed, home / target)
+        denoted = {dim.denotation.lower(): dim.dim_param for dim in dims if dim.denotation}
+        sizes = {denoted.get(k.lower()): size for k, size in facts["denotations"].items()}
+        sizes |= facts["free_dims"]
+        device = (provider := facts["provider_options"]).pop("device_id", "")
+        notes = [*_notes_in(folder), *_notes_on(facts, "" in sizes, bool(feeds), bool(device))]
+        found.models[model] = SessionFile(
+            inputs=tuple(inputs),
+            session={k: v for k, v in facts["config"].items() if k not in _LOCAL_ENTRIES},
+            free_dims={
+                d.dim_param: sizes[d.dim_param] for d in dims if d.dim_param in {*sizes} - {""}
+            },
+            optimisation=None if (level := facts["optimisation"]) == "ORT_ENABLE_ALL" else level,
+            provider_options={k: v for k, v in provider.items() if k not in _GPU_CHOICES},
+            io_binding=any(feed.stem.endswith("-bound") for feed in feeds),
+            adapter=int(device) if device.isdecimal() else None,
+            source=facts["source"],
+            environment=str(environment) if environment else None,
+            onnxruntime=facts["onnxruntime"],
+            notes=tuple(notes),
+        )
+        found.models[model].write_beside(model)
+    return found
+
+
+def _sessions(recordings: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+    for file in recordings.glob(f"*/{recorder.SESSION}"):
+        if content := file.read_bytes():  # A process may have been killed while it wrote.
+            yield file.parent, json.loads(content)
+
+
+def _is_common(recordings: Path) -> bool:
+    """Tell whether the program loads several files that are named model.onnx."""
+    sources = {facts["source"] or "" for _, facts in _sessions(recordings)}
+    return sum(PureWindowsPath(source).stem == "model" for source in sources) > 1
+
+
+def _notes_in(folder: Path) -> list[str]:
+    return [one_line(file.read_text("utf-8")) for file in sorted(folder.glob("*.note"))]
+
+
+def _notes_on(facts: dict[str, Any], unnamed: bool, fed: bool, has_device: bool) -> Iterator[str]:
+    if not fed:
+        yield "No feed of this session was recorded, so its inputs will be generated."
+    if facts["providers"] and DIRECTML.backend not in facts["providers"]:
+        yield "The program did not ask for DirectML here. Delete the model to leave it out."
+    if facts["unrecorded"]:
+        yield f"The program also calls {listed(facts['unrecorded'])}, which is not replayed."
+    if unnamed:
+        yield "The program fixes a dimension that has a denotation and no name. It is left free."
+    if not has_device and facts["provider_options"].get(_GPU_CHOICES[0]) == "minimum_power":
+        yield "The program asks for the GPU that uses least power. Name that one with --adapter."

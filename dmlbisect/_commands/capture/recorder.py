@@ -1,0 +1,334 @@
+"""Records onnxruntime's sessions and feeds from inside the user's program.
+
+It runs on the user's Python, which may be as old as 3.8. Each session is a folder, which processes
+share if their model and options are the same. All is written before onnxruntime is called, so that
+a crash is on record too.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import hashlib
+import json
+import mmap
+import os
+import re
+import shutil
+import threading
+import time
+import weakref
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from ..._trial.worker.feeds import array_of, flatten
+
+MOST_FEEDS = 4
+LIMIT, SESSION, MODEL, WEIGHTS = "limit", "session.json", "model", "weights"
+WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
+_MOST_BLANKS = 20  # After this many runs on constant inputs, those are taken to be the real ones.
+_FREE_BYTES = 1 << 28  # This much of the disk is left to the program.
+_LOCATION = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")  # as protobuf stores that entry
+_UNRECORDED = ("add_initializer", "add_external_initializers", "register_custom_ops_library")
+_ONNX_TYPES = {1: "f4", 2: "u1", 3: "i1", 4: "u2", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2"}
+_ONNX_TYPES.update({11: "f8", 12: "u4", 13: "u8", 16: "u2"})
+
+
+class Store:
+    """The folder of all recordings, with its limit on size."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = Path(folder)
+
+    def require_room(self, size: int) -> None:
+        limit, used = int((self.folder / LIMIT).read_text()), 0
+        for top, _, names in os.walk(self.folder):
+            with contextlib.suppress(OSError):
+                used += sum(os.path.getsize(os.path.join(top, name)) for name in names)
+        if used + size > limit:
+            raise OSError(f"it would pass the limit of {limit / 1e9:g} GB (--max-size)")
+        if size + _FREE_BYTES > shutil.disk_usage(self.folder).free:
+            raise OSError("it would fill the disk")
+
+    def note(self, text: str, folder: Path | None = None) -> None:
+        with contextlib.suppress(Exception):
+            file = (folder or self.folder) / f"{_digest(text)}.note"
+            file.write_text(text, "utf-8", "backslashreplace")
+
+
+class Recording:
+    """The model, the options and the first feeds of one session."""
+
+    def __init__(self, store: Store, model: Any, facts: dict[str, Any]) -> None:
+        path = None if isinstance(model, bytes) else Path(os.fsdecode(model)).absolute()
+        stamp = (str(path), path.stat().st_size, path.stat().st_mtime_ns) if path else None
+        self.folder = store.folder / _digest(stamp or hashlib.sha256(model).hexdigest(), facts)
+        self._store = store
+        self._tries: dict[str, int] = {}  # for each kind of feed: how often it was looked at
+        try:
+            self.folder.mkdir()
+        except FileExistsError:
+            return
+        try:
+            self._keep_model(path or model, facts["config"].get(WEIGHTS_FOLDER))
+            about = {**facts, "source": path and str(path), "time": time.time_ns()}
+            (self.folder / SESSION).write_text(json.dumps(about))
+        except OSError as error:
+            shutil.rmtree(self.folder, ignore_errors=True)
+            name = path.name if path else "A model that was given as bytes"
+            store.note(f"{name} was not recorded: {error}.")
+
+    def add(self, feed: dict[str, Any], bound: bool, sequences: set[str]) -> Path | None:
+        """Keep the feed if its shapes are new, or if only a warm-up on constants had them."""
+        import numpy as np
+
+        kind = _digest(sorted((name, _shape(value)) for name, value in feed.items()), bound)
+        tries = self._tries.get(kind, 0)
+        if tries >= _MOST_BLANKS or (not tries and len(self._tries) >= MOST_FEEDS):
+            return None
+        self._tries[kind] = _MOST_BLANKS
+        known = list(self.folder.glob("*.npz"))
+        blank = next((file for file in known if f"-{kind}-blank" in file.name), None)
+        if not blank and (len(known) >= MOST_FEEDS or any(kind in file.name for file in known)):
+            return None
+        arrays: dict[str, Any] = {}
+        for name, value in feed.items():
+            value = value() if isinstance(value, Buffer) else value
+            if hasattr(value, "is_tensor"):
+                value = array_of(value)
+            plain = value is None or name in sequences
+            arrays.update(flatten(name, value if plain else np.asarray(value)))
+        if is_blank := all((a == a.flat[0]).all() for a in arrays.values() if a.size):
+            self._tries[kind] = tries + 1
+            if blank:
+                return None
+        self._store.require_room(sum(array.nbytes for array in arrays.values()))
+        start = blank.name.partition("-")[0] if blank else time.time_ns()
+        file = self.folder / f"{start}-{kind}{'-blank' * is_blank}{'-bound' * bound}.npz"
+        partial = file.with_suffix(f".{os.getpid()}.part")
+        with zipfile.ZipFile(partial, "w") as archive:
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array, allow_pickle=False)
+        os.replace(partial, file)
+        if blank:
+            blank.unlink()
+        return file
+
+    def forget(self, file: Path) -> None:
+        file.unlink()
+        self._tries.pop(file.stem.split("-")[1], None)
+
+    def _keep_model(self, model: Path | bytes, weights_folder: str | None) -> None:
+        if isinstance(model, bytes):
+            home, size, names = Path(weights_folder or "."), len(model), _locations(model)
+        else:
+            with model.open("rb") as f, mmap.mmap(f.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                home, size, names = model.parent, len(data), _locations(data)
+        weights = [name for name in names if os.path.isfile(home / name)]
+        self._store.require_room(size + sum((home / name).stat().st_size for name in weights))
+        if isinstance(model, bytes):
+            (self.folder / MODEL).write_bytes(model)
+        else:
+            shutil.copyfile(model, self.folder / MODEL)
+        for name in weights:
+            (self.folder / WEIGHTS / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(home / name, self.folder / WEIGHTS / name)
+
+
+class Buffer:
+    """An input that was bound by its address. It is read only if it is to be kept."""
+
+    def __init__(self, device: str, kind: Any, shape: Any, address: int, owner: Any) -> None:
+        self.shape = tuple(shape)
+        self._device, self._kind, self._address, self._owner = device, kind, address, owner
+
+    def __call__(self) -> Any:
+        import numpy as np
+
+        dtype = np.dtype(_ONNX_TYPES[self._kind] if isinstance(self._kind, int) else self._kind)
+        count = int(np.prod(self.shape))
+        if self._device == "cpu":
+            data = ctypes.string_at(self._address, count * dtype.itemsize) if count else b""
+        elif self._owner is not None:
+            data = self._owner.numpy().tobytes()
+        else:
+            raise OSError(f"it is bound to {self._device} memory that no OrtValue owns")
+        return np.frombuffer(data, dtype, count).reshape(self.shape)
+
+
+class Recorder:
+    """Each `on_` method is called before onnxruntime's method of that name, with its arguments."""
+
+    def __init__(self, version: str, store: Store) -> None:
+        self._version, self._store, self._lock = version, store, threading.RLock()
+        self._options: Any = weakref.WeakKeyDictionary()  # what was set on each SessionOptions
+        self._sessions: Any = weakref.WeakKeyDictionary()  # the recording and the facts of each
+        self._bound: Any = weakref.WeakKeyDictionary()  # the inputs of each IOBinding
+        self._owners: Any = weakref.WeakValueDictionary()  # the OrtValue at each address
+
+    def observe(self, owner: Any, name: str, observer: Callable[..., Any]) -> None:
+        """An observer may return a function that takes its work back if the call is refused."""
+        if not (original := getattr(owner, name, None)):
+            return
+
+        @functools.wraps(original)
+        def method(*args: Any, **kwargs: Any) -> Any:
+            undo = None
+            with self._harmless("Something"):
+                undo = observer(*args, **kwargs)
+            try:
+                return original(*args, **kwargs)
+            except Exception as error:
+                if undo and type(error).__name__ in ("InvalidArgument", "ValueError"):
+                    with self._harmless("Something"):
+                        undo()
+                raise
+
+        setattr(owner, name, method)
+
+    def setter(self, part: str) -> Callable[..., None]:
+        def on_set(options: Any, key: Any, value: Any = None) -> None:
+            known = part in ("config", "free_dims", "denotations")
+            entry = {key: value if part == "config" else int(value)} if known else {}
+            self._options.setdefault(options, {}).setdefault(part, {}).update(entry)
+
+        return on_set
+
+    def on_init(
+        self,
+        session: Any,
+        path_or_bytes: Any,
+        sess_options: Any = None,
+        providers: Any = None,
+        provider_options: Any = None,
+        **more: Any,
+    ) -> None:
+        given = self._options.get(sess_options, {}) if sess_options is not None else {}
+        facts = {part: dict(given.get(part, {})) for part in ("config", "free_dims", "denotations")}
+        if disabled := more.get("disabled_optimizers"):
+            facts["config"]["optimization.disable_specified_optimizers"] = ";".join(
+                sorted(disabled)
+            )
+        level = sess_options.graph_optimization_level.name if sess_options is not None else None
+        others = {"unrecorded": sorted({*given} - {*facts}), "optimisation": level}
+        self._sessions[session] = None, {**facts, **others, "onnxruntime": self._version}
+        self._open(session, path_or_bytes, providers, provider_options)
+
+    def on_set_providers(
+        self, session: Any, providers: Any = None, provider_options: Any = None
+    ) -> None:
+        model = session._model_path or session._model_bytes
+        self._open(session, model, providers, provider_options)
+
+    def on_run(self, session: Any, output_names: Any, *args: Any, **kwargs: Any) -> Any:
+        feed = args[0] if args else kwargs.get("input_feed") or kwargs["input_dict_ort_values"]
+        return self._add(session, dict(feed), bound=False)
+
+    def on_run_with_iobinding(self, session: Any, iobinding: Any, run_options: Any = None) -> Any:
+        return self._add(session, dict(self._bound.get(iobinding, {})), bound=True)
+
+    def on_bind_value(self, binding: Any, name: str, *value: Any, **named: Any) -> None:
+        self._bound.setdefault(binding, {})[name] = (*value, *named.values())[0]
+
+    def on_bind_input(
+        self,
+        binding: Any,
+        name: str,
+        device_type: str,
+        device_id: int,
+        element_type: Any,
+        shape: Any,
+        buffer_ptr: int,
+    ) -> None:
+        owner = self._owners.get(buffer_ptr)
+        self.on_bind_value(
+            binding, name, Buffer(device_type, element_type, shape, buffer_ptr, owner)
+        )
+
+    def on_clear_binding_inputs(self, binding: Any) -> None:
+        self._bound.pop(binding, None)
+
+    def on_data_ptr(self, value: Any) -> None:
+        self._owners[value._ortvalue.data_ptr()] = value
+
+    def _open(self, session: Any, model: Any, providers: Any, options: Any) -> None:
+        pairs: list[Any] = [
+            each if isinstance(each, tuple) else (each, {}) for each in providers or ()
+        ]
+        pairs = [(name, given) for (name, _), given in zip(pairs, options)] if options else pairs
+        directml: Any = next((given for name, given in pairs if name == "DmlExecutionProvider"), {})
+        facts = {**self._sessions[session][1], "providers": [name for name, _ in pairs]}
+        facts["provider_options"] = {str(key): str(value) for key, value in directml.items()}
+        if isinstance(model, bytes) or os.path.isfile(model):
+            self._sessions[session] = Recording(self._store, model, facts), facts
+
+    def _add(self, session: Any, feed: dict[str, Any], bound: bool) -> Any:
+        recording, file = self._sessions.get(session, [None])[0], None
+        if recording and recording.folder.is_dir():
+            with self._harmless("A feed", recording.folder):
+                sequences = {each.name for each in session.get_inputs() if "seq(" in each.type}
+                file = recording.add(feed, bound, sequences)
+        return file and functools.partial(recording.forget, file)
+
+    @contextlib.contextmanager
+    def _harmless(self, what: str, folder: Path | None = None) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except Exception as error:
+            self._store.note(f"{what} was not recorded: {error}.", folder)
+
+    def renew_lock(self) -> None:
+        """A forked child must not wait for a thread that only its parent has."""
+        self._lock = threading.RLock()
+
+
+def install(onnxruntime: Any, folder: str) -> None:
+    recorder = Recorder(str(onnxruntime.__version__), Store(folder))
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=recorder.renew_lock)
+    observers: dict[str, dict[str, Any]] = {
+        "InferenceSession": {
+            "__init__": recorder.on_init,
+            "set_providers": recorder.on_set_providers,
+            **dict.fromkeys(("run", "run_async", "run_with_ort_values"), recorder.on_run),
+            "run_with_iobinding": recorder.on_run_with_iobinding,
+        },
+        "IOBinding": {
+            **dict.fromkeys(("bind_cpu_input", "bind_ortvalue_input"), recorder.on_bind_value),
+            "bind_input": recorder.on_bind_input,
+            "clear_binding_inputs": recorder.on_clear_binding_inputs,
+        },
+        "OrtValue": {"data_ptr": recorder.on_data_ptr},
+        "SessionOptions": {
+            "add_session_config_entry": recorder.setter("config"),
+            "add_free_dimension_override_by_name": recorder.setter("free_dims"),
+            "add_free_dimension_override_by_denotation": recorder.setter("denotations"),
+            **{name: recorder.setter(name) for name in _UNRECORDED},
+        },
+    }
+    for owner, methods in observers.items():
+        for name, observer in methods.items():
+            recorder.observe(getattr(onnxruntime, owner, None), name, observer)
+
+
+def _shape(value: Any) -> Any:
+    if isinstance(value, (list, tuple)):
+        return len(value), [_shape(item) for item in value if hasattr(item, "__len__")]
+    shape = getattr(value, "shape", ())
+    return tuple(shape() if callable(shape) else shape)
+
+
+def _locations(content: Any) -> list[str]:
+    """Return the files of external weights that a model names, and that lie in its own folder."""
+    found = {content[m.end() : m.end() + m[1][0]] for m in _LOCATION.finditer(content)}
+    paths = (PureWindowsPath(name.decode(errors="replace")) for name in sorted(found))
+    return [path.as_posix() for path in paths if not path.anchor and ".." not in path.parts]
+
+
+def _digest(*parts: Any) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]

@@ -1,0 +1,108 @@
+"""Prints the results for several models."""
+
+from dataclasses import asdict
+
+import click
+
+from ..._report.several import Overview, matrices
+from ..._search.trials import error_size
+from ..._util.text import counted, listed_briefly
+from ..several.check import Checked
+from ..several.fix import Fixed
+from ..several.run import SeveralResult
+from . import show, show_cure
+from .terminal import table
+
+
+def run(found: SeveralResult, as_json: bool) -> None:
+    if as_json:
+        click.echo(found.to_json())
+        return
+    for heading, matrix in matrices(found.results):
+        click.echo(f"\n{heading}")
+        table(matrix.header, matrix.rows)
+    click.echo()
+    for entry in found.record.entries:
+        result = found.results.get(entry.name)
+        click.echo(f"{entry.name}: {result.headline if result else entry.error}")
+        unsettled = result and result.fixed_dims_verdict not in (None, "good")
+        if result and (unsettled or result.conclusion == "inconclusive"):
+            click.echo(f"  For this one: {result.next_command}")
+    click.secho(f"\n{found.record.headline}", bold=True)
+    show.commands(found.commands[0], found.commands[1:])
+    click.echo(f"\nRun folder, with report.html and each model's own run: {found.run_dir}")
+    _issues(found.overview)
+    each = [result.notes for result in found.results.values()]
+    show.notes([note for notes in each[:1] for note in notes if all(note in n for n in each)])
+
+
+def check(found: Checked, as_json: bool) -> None:
+    trials = [each.trial for _, each in found if each]
+    good = [trial for trial in trials if trial.verdict == "good"]
+    if as_json:
+        models = [
+            {"model": str(member.path), "name": member.name, "error": member.error or None}
+            | ({**asdict(each.trial), "notes": each.notes} if each else {"verdict": "untestable"})
+            for member, each in found
+        ]
+        all_good = len(good) == len(found)
+        show.print_json(models=models, recommended=good[0].value if all_good else None)
+        return
+    rows = [
+        (member.name, c.trial.verdict, error_size(c.trial.max_abs_error), c.trial.reason)
+        if c
+        else (member.name, "not run", "-", member.error)
+        for member, c in found
+    ]
+    table(("Model", "Verdict", "Max error", "Reason"), rows)
+    setups = dict.fromkeys(
+        f"{c.heading} {c.trial.value} with {c.trial.under}" for _, c in found if c
+    )
+    on = f" on {listed_briefly([*setups])}" if setups else ""
+    click.secho(f"\n{len(good)} of {counted(len(found), 'model')} good{on}.", bold=True)
+    for line in dict.fromkeys(
+        f"{t.dll_version}, SHA-256 {t.dll_sha256}" for t in trials if t.dll_path
+    ):
+        click.echo(f"Loaded: {line}")
+    show.notes([*dict.fromkeys(note for _, each in found if each for note in each.notes)])
+
+
+def fix(found: Fixed, as_json: bool) -> None:
+    cured = sum(bool(result and result.cured) for _, result in found)
+    if as_json:
+        failed = {"cured": False, "model": None}
+        models = [
+            {"original": str(member.path), "name": member.name, "error": member.error or None}
+            | (asdict(result) if result else failed)
+            for member, result in found
+        ]
+        show.print_json(cured=cured == len(found), models=models)
+        return
+    rows = []
+    for member, result in found:
+        if result:
+            click.echo(f"\n== {member.path}", nl=False)
+            show_cure.cure(result, as_json=False)
+        state = "not run" if not result else "good" if result.cured else "not cured"
+        state = "not proved" if result and result.cured and not result.verdict else state
+        load = (result.model or str(member.path)) if result and result.cured else member.error
+        more = ", with the settings above" * bool(result and result.session)
+        rows.append((member.name, state, load + more))
+    click.echo()
+    table(("Model", "Now", "To load"), rows)
+
+
+def report(found: Overview, as_json: bool) -> None:
+    if as_json:
+        issues = [{"models": issue.models, **asdict(issue.reports)} for issue in found.issues]
+        show.print_json(markdown=found.markdown, html=found.html, issues=issues)
+        return
+    click.echo(f"The matrix of all models: {found.html}, and {found.markdown}")
+    for issue in found.issues:
+        click.secho(f"\nThe fault of {listed_briefly(issue.models)}", bold=True)
+        show.report(issue.reports, as_json=False)
+
+
+def _issues(overview: Overview) -> None:
+    for issue in overview.issues:
+        click.echo(f"An issue for {listed_briefly(issue.models)}: {issue.reports.markdown}")

@@ -1,0 +1,1 @@
+"""`run`, `check` and `fix` for several models."""

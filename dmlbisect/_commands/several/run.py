@@ -1,0 +1,168 @@
+"""Runs several models, and names the release that is good for all."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ..._env.providers import install_line
+from ..._env.workspace import file_errors_explained
+from ..._judge.verdict import Verdict
+from ..._report.several import Overview, write_overview
+from ..._report.summary import sum_up
+from ..._search.answer import Answer
+from ..._search.axes import DEFAULT_AXIS
+from ..._search.onward import full_answer
+from ..._search.options import RUN_FOLDERS, RunOptions
+from ..._search.search import Search
+from ..._search.together import good_for_all, try_each_release
+from ..._trial.log import several
+from ..._trial.log.folder import MODELS
+from ..._trial.log.records import FORMAT
+from ..._trial.log.result import Result
+from ..._trial.log.several import ModelEntry, SeveralRecord
+from ..._trial.setup import Setup
+from ..._util import files
+from ..._util.progress import Progress
+from ..._util.text import command_line, counted, flag_words, listed_briefly, unique_name
+from .members import Member, members_of, open_searches
+
+_FAILURES = [verdict.value for verdict in Verdict if verdict.is_failure]
+
+
+@dataclass(frozen=True)
+class SeveralResult:
+    record: SeveralRecord
+    results: dict[str, Result]  # by name, for the models that ran
+    overview: Overview
+    run_dir: str
+    recommended_dll: str | None
+    commands: list[str]  # the next one first
+
+    @property
+    def is_answered(self) -> bool:
+        all_ran = len(self.results) == len(self.record.entries)
+        return all_ran and all(r.conclusion != "inconclusive" for r in self.results.values())
+
+    def to_json(self) -> str:
+        def described(entry: ModelEntry) -> dict[str, Any]:
+            failed = {"conclusion": "inconclusive", "headline": entry.error}
+            own = asdict(self.results[entry.name]) if entry.name in self.results else failed
+            return {"model": entry.model, "name": entry.name, **own, "error": entry.error or None}
+
+        fields = {
+            "format": FORMAT,
+            "models": [*map(described, self.record.entries)],
+            "recommended": self.record.recommended,
+            "recommended_dll": self.recommended_dll,
+            "onnxruntime": self.record.onnxruntime,
+            "headline": self.record.headline,
+            "issues": [{"models": i.models, **asdict(i.reports)} for i in self.overview.issues],
+            "run_dir": self.run_dir,
+            "next_command": self.commands[0],
+            "other_commands": self.commands[1:],
+        }
+        return json.dumps(fields, indent=2, allow_nan=False)
+
+
+def run_several(paths: Sequence[Path], options: RunOptions, progress: Progress) -> SeveralResult:
+    members = members_of(paths, options, progress, lone=False)
+    with (
+        file_errors_explained(),
+        several.open_several(options.out or _usual_folder(paths, options), progress) as out,
+        open_searches(members, progress, lone=False, out=out / MODELS) as opened,
+    ):
+        answers = _answers(opened, progress)
+        best = good_for_all([*answers.values()])
+        with progress.working("Writing the reports"):
+            results = {name: _concluded(answer) for name, answer in answers.items()}
+            record = SeveralRecord(
+                tuple(_entry(member, results.get(member.name)) for member in members),
+                best.directml if best else None,
+                best.onnxruntime if best else None,
+                _headline(members, answers, best),
+            )
+            several.conclude_several(out, record)
+            overview = write_overview(out, out, progress, include_model=False)
+        dll = opened[0][1].runner.installations.dll(best) if best else None
+        places = opened[0][1].options.places if opened else options.places
+        commands = _commands(out, replace(options, places=places), results, best)
+        found = SeveralResult(
+            record, results, overview, str(out), str(dll.path) if dll else None, commands
+        )
+        files.write(out / several.RESULT, f"{found.to_json()}\n".encode())
+        return found
+
+
+def _usual_folder(paths: Sequence[Path], options: RunOptions) -> Path:
+    names = sorted(str(path.resolve()) for path in paths)
+    mark = files.text_digest(
+        *names, options.axis.name, options.provider.key, *options.session.flags
+    )
+    stem = Path(names[0]).name[:40] if len(names) == 1 else "models"
+    return RUN_FOLDERS / f"{unique_name(stem, set())}-{mark[:8]}"
+
+
+def _answers(opened: Sequence[tuple[Member, Search]], progress: Progress) -> dict[str, Answer]:
+    def guarded(search: Search, step: Callable[[], object]) -> bool:
+        with (member := next(m for m, own in opened if own is search)).guarded(progress):
+            step()
+        return not member.error
+
+    try_each_release([search for _, search in opened], guarded)
+    answers = {}
+    for member, search in (pair for pair in opened if not pair[0].error):
+        with member.guarded(progress):
+            answers[member.name] = full_answer(search)
+    return answers
+
+
+def _concluded(answer: Answer) -> Result:
+    """The answer is copied, since it remembers its trials, and there may be more of them now."""
+    answer.search.case.folder.conclude(record := sum_up(replace(answer)))
+    return record.result
+
+
+def _entry(member: Member, result: Result | None) -> ModelEntry:
+    matches = member.brought.known if member.brought else ()
+    known = {m.fault for m in matches if m.certain and result and m.effect == result.fault}
+    return ModelEntry(member.name, str(member.path), member.error, tuple(sorted(known)))
+
+
+def _headline(members: Sequence[Member], answers: Mapping[str, Answer], best: Setup | None) -> str:
+    if not answers:
+        return "No model could be run."
+    failed, faulty = len(members) - len(answers), [a for a in answers.values() if a.finding.fault]
+    every = f"all {len(answers)} models" if len(answers) > 1 else "the model"
+    every += " that ran" * bool(failed)
+    words = f"A fault was found in {len(faulty)} of {counted(len(answers), 'model')}."
+    words = words if faulty else f"No fault was found in {counted(len(answers), 'model')}."
+    if fused := [n for n, a in answers.items() if a.fields.get("fixed_dims_verdict") in _FAILURES]:
+        words += f" With fixed dimensions, there is one in {listed_briefly(fused)}."
+    if best:
+        words += (
+            f" DirectML {best.directml} is the newest release that is good for {every}, with "
+            f"{best.runtime_name}."
+        )
+        if best.runtime < max(answer.search.home.runtime for answer in answers.values()):
+            words += f" So onnxruntime has to go back too: {install_line(best.runtime)}"
+    elif all(answer.search.options.axis.name == DEFAULT_AXIS for answer in answers.values()):
+        never = [name for name, answer in answers.items() if not answer.finding.good]
+        why = f", since none is for {listed_briefly(never)}" if never else ""
+        words += f" No release is shown good for {every}{why}."
+    return words + f" {counted(failed, 'model')} could not be run." * bool(failed)
+
+
+def _commands(
+    out: Path, options: RunOptions, results: Mapping[str, Result], best: Setup | None
+) -> list[str]:
+    places, faults = options.places, {result.fault for result in results.values()} - {None}
+    steps = []
+    if faults - {"slow"}:
+        steps.append(["fix", str(out), *flag_words([("--cache", places.cache)])])
+    if faults and best:
+        steps.append(["pin", str(out), *places.own_setup()])
+    own = [r.next_command for r in results.values() if r.fixed_dims_verdict in _FAILURES]
+    commands = [command_line(["dmlbisect", *words]) for words in steps]
+    return commands or own[:1] or [command_line(["dmlbisect", "report", str(out)])]

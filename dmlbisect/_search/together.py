@@ -1,0 +1,87 @@
+"""Searches for several models at once, and finds the release that is good for all of them."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from .._env.runtime import limits_of
+from .._judge.verdict import Verdict
+from .._trial.setup import Setup
+from .._util.text import listed
+from .._util.version import Version
+from .answer import Answer
+from .axes import DEFAULT_AXIS
+from .axes.directml import releases_in_order
+from .probe import believed
+from .search import Search
+
+
+def sharing(searches: Sequence[Search]) -> list[Search]:
+    """Let the searches share their workers, where that can't change a verdict.
+
+    Some faults leave an output unwritten, so a model must not follow one with the same outputs.
+    """
+    seen, found = set[str](), []
+    for search in searches:
+        outputs = {output.expected.tensor for output in search.model_case.reference.outputs()}
+        shares = seen.isdisjoint(outputs) and search.options.fault is not Verdict.SLOW
+        seen |= outputs if shares else set()
+        found.append(replace(search, shares=shares))
+    return found
+
+
+def try_each_release(
+    searches: Sequence[Search], guarded: Callable[[Search, Callable[[], object]], bool]
+) -> None:
+    """Try all models on one DLL after another, so that only one worker has to live.
+
+    `guarded` takes a step for a search, and tells whether that search can go on.
+    """
+    left = [search for search in searches if search.shares and search.axis.name == DEFAULT_AXIS]
+    releases = releases_in_order(left[0]) if left else []
+    for number, release in enumerate(releases, 1):
+        verdicts = Counter[str]()
+        for search in list(left):
+            setup, *later = (replace(search.home, directml=str(r)) for r in releases[number - 1 :])
+            if guarded(search, partial(replace(search, prefix=None).attempt, setup, later[:1])):
+                verdicts[search.judgements()[-1].verdict.value] += 1
+            else:
+                left = [other for other in left if other is not search]
+        for search in left:
+            search.runner.retire(replace(search.home, directml=str(release)).process)
+        counts = listed(f"{count} {verdict}" for verdict, count in verdicts.items())
+        searches[0].space.progress.say(f"[{number}/{len(releases)}] DirectML {release}: {counts}")
+
+
+def good_for_all(answers: Sequence[Answer]) -> Setup | None:
+    """Return the setup with the newest DLL that is good for all, trying what is not yet known.
+
+    The user's runtime is the newest, and goes before those that a search stepped back to.
+    """
+    searches = [answer.search for answer in answers]
+    if not searches or any(s.axis.name != DEFAULT_AXIS or _is_partial(s) for s in searches):
+        return None
+    shown = [setup for search in searches for setup, good in _known(search).items() if good]
+    candidates = {(setup.runtime, Version.parse(str(setup.directml))) for setup in shown}
+    for runtime, release in sorted(candidates, reverse=True):
+        if any(limits_of(search.model_case.model, runtime) for search in searches):
+            continue
+        pairs = [
+            (search, replace(search.home, onnxruntime=str(runtime), directml=str(release)))
+            for search in searches
+        ]
+        if all(_known(search).get(setup, True) for search, setup in pairs) and all(
+            search.settle(setup) is Verdict.GOOD for search, setup in pairs
+        ):
+            return pairs[0][1]
+    return None
+
+
+def _known(search: Search) -> dict[Setup, bool]:
+    """Tell of each setup that was tried whether all its trials are good."""
+    return {s: {*believed(each)} == {Verdict.GOOD} for s, each in search.verdicts().items()}
+
+
+def _is_partial(search: Search) -> bool:
+    return bool(search.model_case.reference.record.refused)
