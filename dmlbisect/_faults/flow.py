@@ -7,8 +7,7 @@ from onnx import NodeProto
 
 from .._model import graph
 
-WITH_SUBGRAPHS = ("If", "Loop", "Scan", "SequenceMap")
-_NEVER_FOLDED = (*WITH_SUBGRAPHS, "DequantizeLinear")
+_NEVER_FOLDED = (*graph.WITH_SUBGRAPHS, "DequantizeLinear")
 _COUNTING = ("Compress", "NonMaxSuppression", "NonZero", "Unique")
 
 
@@ -16,12 +15,6 @@ class Origin(IntEnum):
     """What a value is computed from."""
 
     CONSTANT, SHAPE, DATA = range(3)
-
-
-def reads(node: NodeProto) -> Iterable[str]:
-    """Do what `graph.reads` does, and faster for a node that can have no subgraph."""
-    plain = not node.domain and node.op_type not in WITH_SUBGRAPHS
-    return dict.fromkeys(filter(None, node.input)) if plain else graph.reads(node)
 
 
 def origins(nodes: Iterable[NodeProto], constants: Iterable[str]) -> dict[str, Origin]:
@@ -58,7 +51,7 @@ def cut_off(
     rest = [node for node in nodes if node.input and joined.isdisjoint(node.output)]
     made = {name for node in nodes if rest for name in node.output}
     for node in rest:
-        if any(name in joined and name in made and is_data(name) for name in reads(node)):
+        if any(name in joined and name in made and is_data(name) for name in graph.reads(node)):
             joined.update(filter(None, node.output))
     joined = _needed_for(rest, joined)
     found = {
@@ -67,8 +60,13 @@ def cut_off(
     return found if any(map(is_data, found)) else set()
 
 
+def needed_among(nodes: Sequence[NodeProto], results: Iterable[str]) -> list[NodeProto]:
+    wanted = _needed_for(nodes, {*results} - {""})
+    return [node for node in nodes if not wanted.isdisjoint(node.output)]
+
+
 def _needed_for(nodes: Sequence[NodeProto], wanted: set[str]) -> set[str]:
     for node in reversed(nodes):
         if not wanted.isdisjoint(node.output):
-            wanted.update(reads(node))
+            wanted.update(graph.reads(node))
     return wanted

@@ -43,6 +43,7 @@ def is_computed_on_the_cpu(node: NodeProto, scope: Scope) -> bool:
     return False
 
 
+@cache
 def letter_of(element_type: int) -> str:
     dtype = helper.tensor_dtype_to_np_dtype(element_type)
     return {"int64": "q", "uint64": "Q", "int32": "i", "uint32": "I"}.get(dtype.name, dtype.char)

@@ -8,6 +8,7 @@ from onnx import GraphProto, ModelProto, NodeProto
 
 from .._model import graph
 from .._model.edit import Builder, copied, editable, renamed
+from .flow import needed_among
 from .scope import Analysis, NotApplicable, Observations, Scope, require
 
 Matcher = Callable[[NodeProto, Scope], object]
@@ -119,4 +120,5 @@ def _replacements(
         with suppress(NotApplicable):
             if rule.matches(node, scope):
                 rule.rewrite.build(renamed(node, {}), scope, new := scope.builder(node))
-                yield rule, new.take()
+                # A node that leads nowhere can make a fused graph raise.
+                yield rule, needed_among(new.take(), node.output)

@@ -139,7 +139,7 @@ class Scope:
 
     def with_nested(self) -> Iterator["Scope"]:
         for at, node in enumerate(self.body.node):
-            if node.op_type in flow.WITH_SUBGRAPHS or node.domain:
+            if graph.may_have_subgraphs(node):
                 for number, body in enumerate(graph.subgraphs(node)):
                     twin = partial(self._inferred_subgraph, at, number) if self._inferred else None
                     yield from Scope(self.analysis, body, twin, self).with_nested()
@@ -343,7 +343,7 @@ class Scope:
     def _readers(self) -> dict[str, list[NodeProto]]:
         found: dict[str, list[NodeProto]] = {}
         for node in self.body.node:
-            for name in flow.reads(node):
+            for name in graph.reads(node):
                 found.setdefault(name, []).append(node)
         return found
 

@@ -10,6 +10,8 @@ from google.protobuf.message import Message
 from numpy.typing import NDArray
 from onnx.external_data_helper import uses_external_data
 
+WITH_SUBGRAPHS = ("If", "Loop", "Scan", "SequenceMap")
+_PLAIN_ATTRIBUTES = {onnx.AttributeProto.INT, onnx.AttributeProto.INTS, onnx.AttributeProto.FLOAT}
 _SAME_VALUES = {"Cast", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze"}
 
 
@@ -49,6 +51,8 @@ def _initializers(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
 
 def _held_by(attributes: Iterable[onnx.AttributeProto]) -> Iterator[onnx.TensorProto]:
     for attribute in attributes:
+        if attribute.type in _PLAIN_ATTRIBUTES:
+            continue
         yield from [attribute.t] if attribute.HasField("t") else attribute.tensors
         if attribute.HasField("sparse_tensor"):
             yield from (attribute.sparse_tensor.values, attribute.sparse_tensor.indices)
@@ -109,13 +113,20 @@ def messages(root: Message) -> Iterator[Message]:
                 pending += [value] if isinstance(value, Message) else value
 
 
+def may_have_subgraphs(node: onnx.NodeProto) -> bool:
+    return node.op_type in WITH_SUBGRAPHS or bool(node.domain)
+
+
 def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
-    for attribute in node.attribute:
-        yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
+    if may_have_subgraphs(node):
+        for attribute in node.attribute:
+            yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
 
 
 def reads(node: onnx.NodeProto) -> list[str]:
     """Return the node's inputs, and the outer values that its subgraphs use."""
+    if not may_have_subgraphs(node):
+        return [*dict.fromkeys(filter(None, node.input))]
     bodies = [body for each in nested([node]) for body in subgraphs(each)]
     inner = {name for body in bodies for name in given_to(body)}
     inner |= {name for body in bodies for each in body.node for name in each.output}

@@ -1,10 +1,11 @@
 """Finds fp16 overflows and known faults of the CPU, either of which can explain a difference."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
-from onnx import ModelProto, NodeProto, TensorProto, helper
+from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from . import graph
 from .edit import Builder, editable
@@ -19,9 +20,13 @@ _MASKING = ("Add", "Cast", "Mul", "Sub", "Sum", "Where")
 
 def known_cpu_faults(model: ModelProto) -> dict[str, str]:
     """Describe the known fault of onnxruntime's CPU that affects each output, if one does."""
+    body = model.graph
+    vectors = {v.name for v in (*body.input, *body.value_info) if _is_vector(v)}
+    vectors |= {tensor.name for tensor in body.initializer if len(tensor.dims) == 1}
+    faults = {**_CPU_FAULTS, "a FusedMatMul with transA and a vector": partial(_is_turned, vectors)}
     return {
         name: f"the CPU is known to be wrong for {what}, and the output depends on the {node}"
-        for what, matches in _CPU_FAULTS.items()
+        for what, matches in faults.items()
         for name, node in graph.nearest(model.graph, matches).items()
     }
 
@@ -46,6 +51,16 @@ def misleads_the_evaluator(model: ModelProto) -> bool:
         or (node.op_type in ("GRU", "LSTM", "RNN") and graph.attribute(node, "clip"))
         for node in graph.all_nodes(model)
     )
+
+
+def _is_vector(value: ValueInfoProto) -> bool:
+    return len(value.type.tensor_type.shape.dim) == 1
+
+
+def _is_turned(vectors: Collection[str], node: NodeProto) -> bool:
+    """The CPU does not transpose the matrix."""
+    turned = node.op_type == "FusedMatMul" and graph.attribute(node, "transA")
+    return bool(turned) and node.input[0] not in vectors and node.input[1] in vectors
 
 
 def _is_max_roi(node: NodeProto) -> bool:

@@ -67,6 +67,7 @@ def test_a_run_suggests_a_pin_that_is_proven_recorded_and_explained(pin, run):
         "driver": GPU.driver,
         "host": "fake",
         "model_sha256": result["model_sha256"],
+        "other_models_sha256": [],
     }
     assert Path.cwd().name not in PIN_FILE.read_text()
     for line in (

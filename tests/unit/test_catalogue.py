@@ -165,7 +165,35 @@ def test_a_function_is_inlined_only_if_its_fault_depends_on_the_caller(body, sta
 
 
 def test_one_rewrite_may_need_another():
-    nodes = "y = MatMul(x, v)"
-    model = built(nodes, "float[2, 2, 2, 3, 4] x, float[4] v")
-    assert {*found_in(model)} == {"matmul-vector", "matmul-rank-5"}
+    nodes = 'y = Resize <mode = "linear", antialias = 1> (x, , half)'
+    model = built(nodes, "float[1, 1, 4, 4, 4] x", "float[5] half = {1, 1, 0.5, 0.5, 0.5}")
+    assert "matmul-rank-5" in found_in(model)
     assert matches_in(rewritten(model, RULES)[0], RULES) == []
+
+
+@pytest.mark.parametrize("opset", [9, 14, 20])
+@pytest.mark.parametrize(
+    ("op", "gates", "more"),
+    [("RNN", 1, ""), ("GRU", 3, ""), ("GRU", 3, ", linear_before_reset = 1")],
+)
+def test_a_clipped_recurrence_is_written_out_in_both_directions(opset, op, gates, more):
+    text = f"""(float[5, N, 4] x, float[2, {3 * gates}, 4] w, float[2, {3 * gates}, 3] wr,
+        float[2, {6 * gates}] wb, float[2, N, 3] h) => (float[] y, float[] last)
+        <int32[3] lengths = {{5, 1, 3}}> {{
+        y, last = {op} <hidden_size = 3, clip = 0.5, direction = "bidirectional"{more}>
+            (x, w, wr, wb, lengths, h) }}"""
+    model, feed = models.build(text, ir=8, opset=opset)
+    changed, done = rewritten(model, RULES)
+    assert [change.rule.fault for change in done] == ["recurrent-clip"]
+    assert_same_on_cpu(model, changed, feed)
+
+
+def test_a_rewrite_leaves_no_node_that_leads_nowhere():
+    text = """(float[1, 2, 4, 4] x, float[4] scales) => (float[] y) {
+        y = Resize <mode = "linear"> (x, scales) }"""
+    model, _ = models.build(text, opset=10)
+    seen = {"scales": [Observation.of(np.array([1, 1, 2, 2], "f"))]}
+    nodes = rewritten(model, RULES, seen)[0].graph.node
+    read = {"y", *(name for node in nodes for name in node.input)}
+    assert len(nodes) > 1
+    assert [node.op_type for node in nodes if read.isdisjoint(node.output)] == []

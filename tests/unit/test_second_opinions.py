@@ -120,3 +120,12 @@ def test_the_judge_knows_where_the_cpu_pads_a_pool_wrongly(attributes, is_known)
     pool = f"MaxPool <kernel_shape = [2], {attributes}> (x)"
     model, _ = models.build(f"(float[1, 2, 8] x) => (float[] y) {{ y = {pool} }}")
     assert list(known_cpu_faults(model)) == ["y"] * is_known
+
+
+@pytest.mark.parametrize(("second", "is_known"), [("3", True), ("3, 1", False)])
+def test_the_judge_knows_that_the_cpu_does_not_transpose_beside_a_vector(second, is_known):
+    product = "com.microsoft.FusedMatMul <transA = 1> (a, b)"
+    model, _ = models.build(
+        f"(float[3, 3] a, float[{second}] b) => (float[] y) {{ y = {product} }}"
+    )
+    assert list(known_cpu_faults(model)) == ["y"] * is_known

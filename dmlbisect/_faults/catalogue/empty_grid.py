@@ -1,17 +1,38 @@
 import numpy as np
+from onnx import NodeProto, TensorProto
 
+from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
+from ..rewrites.parts import sliced, whole
+from ..rule import Rewrite
+from ..scope import Scope, require
+
+
+def _matches(node: NodeProto, scope: Scope) -> object:
+    grid = node.input[1]
+    if scope.is_rewritten(node):
+        return False
+    return scope.is_empty(grid) or (
+        scope.is_sized_by_data(grid) and Perhaps("there is no point to sample")
+    )
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    """The CPU pads, since DirectML leaves a result unwritten if its input is empty."""
+    require(scope.rank(grid := node.input[1]) == 4 and (kind := scope.element_type(grid)))
+    wide = new.op("Cast", grid, to=TensorProto.DOUBLE)
+    node.input[1] = new.op("Cast", new.op("Pad", wide, whole(new, [0] * 5 + [1, 1, 0])), to=kind)
+    result = new.redirect(node)
+    sliced(new, scope, node.output[0], ([0, 0], [-1, -1]), [2, 3], result)
+
 
 FAULT = KnownFault(
     id="grid-sample-empty",
     sentence="GridSample crashes if its grid is empty.",
     effect="crash",
     operators=("GridSample",),
-    matches=lambda node, scope: (
-        scope.is_empty(node.input[1])
-        or (scope.is_sized_by_data(node.input[1]) and Perhaps("there is no point to sample"))
-    ),
-    rewrite=None,
+    matches=_matches,
+    rewrite=Rewrite("sampled one more row and column, and cut them off", _build),
     sample=Sample(
         """(float[1, 2, 4, 4] x, float[1, 0, 3, 2] g) => (float[1, 2, 0, 3] y) {
         y = GridSample(x, g) }""",

@@ -15,7 +15,8 @@ def _watches(node: NodeProto, scope: Scope) -> list[str]:
 
 def _matches(node: NodeProto, scope: Scope) -> bool:
     given = scope.values_met(input_at(node, 1)) or [graph.attribute(node, "pads", [])]
-    return any(min(pads[: len(pads) // 2], default=0) < 0 for pads in given)
+    sides = 2 if graph.attribute(node, "mode") == b"wrap" else 1
+    return any(min(pads[: sides * len(pads) // 2], default=0) < 0 for pads in given)
 
 
 def _with_attributes(node: NodeProto, scope: Scope, new: Builder) -> None:
@@ -46,7 +47,8 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 FAULT = KnownFault(
     id="negative-pads",
-    sentence="A Pad is wrong if it crops the start of an axis, with a negative number.",
+    sentence="A Pad is wrong if it crops the start of an axis with a negative number, or either "
+    "end where it wraps.",
     effect="wrong",
     operators=("Pad",),
     matches=_matches,

@@ -2,6 +2,7 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..fault import KnownFault, Perhaps, Sample
+from ..rewrites.recurrence import AS_A_SCAN
 from ..scope import Scope
 
 
@@ -15,7 +16,7 @@ FAULT = KnownFault(
     effect="wrong",
     operators=("GRU", "RNN"),
     matches=_matches,
-    rewrite=None,
+    rewrite=AS_A_SCAN,
     sample=Sample("""(float[3, 2, 4] x, float[1, 3, 4] w, float[1, 3, 3] r)
         => (float[3, 1, 2, 3] y) {
         y = RNN <hidden_size = 3, clip = 0.5> (x, w, r) }"""),

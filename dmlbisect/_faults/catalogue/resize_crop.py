@@ -9,12 +9,14 @@ from ..scope import Scope
 def _matches(node: NodeProto, scope: Scope) -> object:
     if coordinate_mode(node) != CROP or graph.attribute(node, "axes") or not runs_on_directml(node):
         return False
+    if 1 in scope.sizes(node.output[0], 0)[2:] and 1 not in scope.sizes(node.input[0], 0)[2:]:
+        return True
     return graph.attribute(node, "mode") == b"linear" or Perhaps("the shift reaches another pixel")
 
 
 FAULT = KnownFault(
     id="resize-crop",
-    sentence="A Resize with tf_crop_and_resize is wrong.",
+    sentence="A Resize with tf_crop_and_resize is wrong, and raises if it takes an axis down to 1.",
     effect="wrong",
     operators=("Resize",),
     matches=_matches,

@@ -62,7 +62,10 @@ def _with_a_column(node: NodeProto, scope: Scope, new: Builder) -> None:
 def _with_one_batch_axis(node: NodeProto, scope: Scope, new: Builder) -> None:
     a, b = matrices_of(node)
     rank_a, rank_b = scope.rank(a), scope.rank(b)
-    require(max(rank_a, rank_b) > 3 and rank_b > 1)
+    require(max(rank_a, rank_b) > 3)
+    if rank_b == 1:
+        _with_a_column(node, scope, new)
+        return
     slot, columns = PRODUCTS[node.op_type], sizes_of(new, b, [rank_b - 1])
     if rank_b == 2:
         leading = [sizes_of(new, a, range(rank_a - 1))]

@@ -87,7 +87,10 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     x, linear = node.input[0], graph.attribute(node, "mode") == b"linear"
     kind, rank = scope.element_type(x), scope.rank(x)
     require(scope.opset >= 9 and runs_on_directml(node) and kind)
-    require(kind in FLOATS or not (linear or coordinate_mode(node) == CROP))
+    whole = kind
+    if kind not in FLOATS and (linear or coordinate_mode(node) == CROP):
+        require(kind in (TensorProto.INT8, TensorProto.UINT8))
+        x, kind = new.op("Cast", x, to=_FLOAT), _FLOAT
     for axis, stretch in _stretches(node, scope, new).items():
         place = _places(node, scope, stretch)
         if linear:
@@ -100,7 +103,11 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
             if later := range(1, rank - axis):
                 outside = scope.with_axes(new, "Unsqueeze", outside, later)
             x = new.op("Where", outside, new.op("Cast", new.constant(0), to=kind), x)
-    new.op("Identity", x, out=node.output[0])
+    if kind == whole:
+        new.op("Identity", x, out=node.output[0])
+    else:  # The CPU rounds only under antialias, and otherwise cuts the fraction off.
+        x = new.op("Round", x) if graph.attribute(node, "antialias") else x
+        new.op("Cast", x, out=node.output[0], to=whole)
 
 
 def _stretches(node: NodeProto, scope: Scope, new: Builder) -> dict[int, _Stretch]:
@@ -187,7 +194,8 @@ def _blended(
     column = _Value(new, scope.with_axes(new, "Unsqueeze", taps.name, [1]))
     weights = (one - (column - place).op("Abs") * slope).op("Relu")
     totals = (taps * 0 + 1).op("MatMul", weights).op("Max", 1e-20)
-    matrix = (weights / totals).cast(scope.element_type(node.input[0])).name
+    kind = scope.element_type(node.input[0])
+    matrix = (weights / totals).cast(kind if kind in FLOATS else _FLOAT).name
     x = new.op("Gather", x, taps.op("Max", 0).op("Min", old - 1).cast(_INDEX).name, axis=axis)
     if axis == rank - 1:
         return new.op("MatMul", x, matrix)

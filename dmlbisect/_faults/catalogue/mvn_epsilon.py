@@ -1,0 +1,36 @@
+from onnx import NodeProto
+
+from ..._model import graph
+from ..._model.edit import Builder
+from ..fault import KnownFault, Perhaps, Sample
+from ..rewrites.parts import typed, whole
+from ..rule import Rewrite
+from ..scope import Scope
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    x, axes = node.input[0], graph.attribute(node, "axes", [0, 2, 3])
+
+    def mean(value: str) -> str:
+        if scope.opset < 18:
+            return new.op("ReduceMean", value, axes=axes)
+        return new.op("ReduceMean", value, whole(new, axes))
+
+    centred = new.op("Sub", x, mean(x))
+    spread = new.op("Sqrt", mean(new.op("Mul", centred, centred)))
+    new.op("Div", centred, new.op("Add", spread, typed(new, scope, 1e-9, x)), out=node.output[0])
+
+
+FAULT = KnownFault(
+    id="mean-variance-epsilon",
+    sentence="MeanVarianceNormalization adds too much to the variance, so it is wrong for values "
+    "that hardly vary.",
+    effect="wrong",
+    operators=("MeanVarianceNormalization",),
+    matches=lambda node, scope: scope.opset >= 9 and Perhaps("a variance is below about 0.001"),
+    rewrite=Rewrite("wrote the normalisation out", _build),
+    sample=Sample(
+        """(float[1, 4] x) => (float[1, 4] y) { y = MeanVarianceNormalization <axes = [1]> (x) }""",
+        values={"x": [[0.001, -0.002, 0.003, 0]]},
+    ),
+)
