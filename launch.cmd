@@ -25,6 +25,7 @@ exit /b
 
 :try
 if defined python exit /b
-%1 -c "import sys; sys.exit(not (sys.hexversion // 65536 in range(778, 1024) and sys.maxsize // 2**32))" >nul 2>nul
+rem Without "call", a shim such as python.bat would never return here.
+call %1 -c "import sys; sys.exit(not (sys.hexversion // 65536 in range(778, 1024) and sys.maxsize // 2**32))" >nul 2>nul
 if %errorlevel% equ 0 set python=%1
 exit /b

@@ -70,7 +70,7 @@ class ByHand:
                     if not (release := step.recv_bytes().decode()):
                         return self._git("log", "-1", "--format=%s", "refs/bisect/bad").strip()
                     self._swap(release)
-                    space.host.run(self._python, words, log := self._folder / "log", 600)
+                    space.host.spawn(self._python, words, log := self._folder / "log").wait(600)
                     step.send_bytes(log.read_text(errors="replace").split()[-1].encode())
 
     def _swap(self, release: str) -> None:

@@ -42,6 +42,7 @@ def run(
     rtol: float | None = None,
     atol: float | None = None,
     timeout: float | None = None,
+    session_timeout: float | None = None,
     offline: bool = False,
     out: StrPath | None = None,
     cache: StrPath | None = None,
@@ -82,6 +83,7 @@ def run(
         rtol=rtol,
         atol=atol,
         timeout=timeout,
+        session_timeout=session_timeout,
         out=_path(out),
     )
     return search(options, Progress(progress))
@@ -112,6 +114,7 @@ def fix(
     rtol: float | None = None,
     atol: float | None = None,
     timeout: float | None = None,
+    session_timeout: float | None = None,
     offline: bool = False,
     cache: StrPath | None = None,
     progress: Callable[[str], object] | None = None,
@@ -141,6 +144,7 @@ def fix(
         rtol=rtol,
         atol=atol,
         timeout=timeout,
+        session_timeout=session_timeout,
     )
     return cure(options, FixOptions(_path(output), proof, catalogue, budget), Progress(progress))
 

@@ -27,6 +27,7 @@ def check(options: RunOptions, progress: Progress) -> Check:
 
 def checked(search: Search) -> Check:
     options, releases = search.options, search.releases
+    search = replace(search, prefix=search.prefix or None)  # A lone trial is its own result.
     if search.reference:
         search = replace(search, case=doubting_all(search.model_case))
     if (file := releases.broken) and options.dml not in releases.catalog.versions:

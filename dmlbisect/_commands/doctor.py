@@ -10,7 +10,8 @@ from .._env import history
 from .._env.places import Places
 from .._env.releases import find_releases
 from .._env.runtime import newest_runtime
-from .._env.sandbox.installed import find_installed
+from .._env.sandbox.installed import Installed, find_installed
+from .._env.sandbox.msvcp import advice_on_import
 from .._env.sandbox.sandbox import built_sandboxes
 from .._env.uv import WHEEL
 from .._env.workspace import Workspace, open_workspace
@@ -79,7 +80,28 @@ def _setup(space: Workspace) -> tuple[State, str]:
     if broken := next((file for file in releases.unusable if file.own), None):
         return "blocked", f"{broken.path}: {broken.reason}. Install {WHEEL} again."
     runtime, dll = installed.onnxruntime or "unknown", releases.own or "unknown"
-    return "ok", f"onnxruntime {runtime} with DirectML {dll}, from {installed.where}"
+    state, words = _dll_words(installed, releases.own)
+    return state, f"onnxruntime {runtime} with DirectML {dll}, from {installed.where}. {words}"
+
+
+def _dll_words(installed: Installed, release: Version | None) -> tuple[State, str]:
+    """Say which DLL Windows would load for this setup, and whether its runtime can drive that."""
+    series = history.series_of(installed.onnxruntime) if installed.onnxruntime else None
+    wanted = (series or history.SERIES[-1]).directml
+    pin = f"Put DirectML {wanted} beside it, with `dmlbisect pin` and the same --dir or --python."
+    if not (installed.dll and release):
+        return "blocked", f"It has no DirectML.dll, and Windows has none to load instead. {pin}"
+    words = f"It would load {installed.dll}"
+    words += ", since it has no DLL of its own." if installed.dll != installed.place else "."
+    if series and release < series.oldest_directml:
+        lack = (
+            f"Its onnxruntime can't make a device with a release before {series.oldest_directml}."
+        )
+        return "blocked", f"{words} {lack} {pin}"
+    if series and release < series.directml:
+        lack = f"Its onnxruntime was made for {series.directml}, and may raise on newer features."
+        return "ok", f"{words} {lack}"
+    return "ok", words + " Its onnxruntime can drive that." * bool(series)
 
 
 def _releases(space: Workspace) -> tuple[State, str]:
@@ -112,7 +134,11 @@ def _gpu(space: Workspace) -> tuple[State, str]:
     if not (built := built_sandboxes(space.cache)):
         return "ok", f"{detail}. DirectML itself can be checked once there is a sandbox."
     with runner.execute(Setup(str(built[-1]), None, adapter)) as result:
-        if (ending := result.ending).report.stage != "done" or not ending.report.dlls:
+        if (ending := result.ending).report.stage == "start":
+            advice = advice_on_import(space.sandboxes.get(built[-1]).folder)
+            problem = f"onnxruntime {built[-1]} does not start: it {how_it_failed(ending)}"
+            return "blocked", f"{detail}. {problem}. {advice}"
+        if ending.report.stage != "done" or not ending.report.dlls:
             problem = f"DirectML made no device: it {how_it_failed(ending)}"
             return "blocked", f"{detail}. {problem}. Update the GPU's driver."
         return "ok", f"{detail}. DirectML {ending.report.dlls[0].version} makes a device on it."

@@ -1,9 +1,11 @@
 """Opens a search: reads what the user brought, finds their setup, and makes the test case."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+
+import psutil
 
 from .._env.providers import CPU, DIRECTML
 from .._env.releases import Releases, find_releases
@@ -17,15 +19,18 @@ from .._faults.result import KnownMatch
 from .._model.inputs.arrays import npz_bytes
 from .._model.inputs.read import Inputs, read_inputs
 from .._model.model import Model, read_model
+from .._search.axes import DEFAULT_AXIS
 from .._search.options import RunOptions
-from .._search.search import Search
+from .._search.search import Search, held_setup
 from .._trial.adapter import choose_adapter
-from .._trial.case import TestCase
+from .._trial.case import TestCase, feeds_of
 from .._trial.command import Command, read_command
 from .._trial.compute import keep_inputs
 from .._trial.log.folder import GENERATED, RunFolder
 from .._trial.make_case import first_that_loads, make_case
+from .._trial.pool import Feed
 from .._trial.program import ProgramCase
+from .._trial.reference import RUNS
 from .._trial.runner import Runner
 from .._trial.session_options import SessionOptions
 from .._trial.setup import Setup
@@ -130,6 +135,7 @@ class Opener:
             for note in inputs.notes:
                 space.progress.say(note)
             runner, home = self.runner, self._home(options, runtime)
+            runner.session_timeout = options.session_timeout or runner.session_timeout
             case: TestCase | ProgramCase
             if self._command:
                 given = str(options.command), self._command, options.model, options.inputs
@@ -139,15 +145,40 @@ class Opener:
                 assert runtime
                 if reusing:
                     runner.reuse_for_references(runtime.version)
-                make = partial(make_case, runner, folder, model, keep_inputs(folder, inputs.sets))
+                kept = keep_inputs(folder, inputs.sets)
+                make = partial(make_case, runner, folder, model, kept)
                 make = partial(make, tolerance=options.tolerance, time_limit=options.timeout)
-                case = first_that_loads(
-                    runner, model, runtime, _good_setups(runner, options, model, home), make
-                )
+                good_setups = _good_setups(runner, options, model, home)
+                with self._first_trial(brought, home, feeds_of(folder, kept, RUNS), reusing):
+                    case = first_that_loads(runner, model, runtime, good_setups, make)
                 if not (record := case.reference.record).directml:
                     home = replace(home, onnxruntime=record.onnxruntime)
             adapters, axis = self._adapters, options.axis
             yield Search(options, runner, case, inputs, releases, installed, adapters, home, axis)
+
+    def _first_trial(
+        self, brought: Brought, home: Setup, feeds: Sequence[Feed], reusing: bool
+    ) -> AbstractContextManager[None]:
+        """Start the first trial beside the reference, where it is known and both fit in memory.
+
+        A trial under --timeout has to be watched from its start.
+        """
+        options, model, releases = brought.options, brought.model, self._releases
+        assert model
+        needed = sum(part.stat().st_size for part in model.parts) * 8
+        plain = options.axis.name == DEFAULT_AXIS and not (options.span or releases.unusable)
+        fits = needed < psutil.virtual_memory().available and not model.random_nodes
+        if reusing or options.timeout or not (plain and fits):
+            return nullcontext()
+
+        def first() -> Setup:
+            if self._lone:
+                return held_setup(self._space, options, releases, home)
+            newest = max(releases.catalog.versions)
+            own = releases.own if releases.own and not options.good else None
+            return replace(home, directml=str(options.bad or own or newest))
+
+        return self.runner.beside_reference(first, [(model.path, feeds)])
 
     def _home(self, options: RunOptions, runtime: Runtime | None) -> Setup:
         """Return the user's setup without a DLL."""
@@ -159,8 +190,13 @@ class Opener:
         if not self._adapters:
             with space.progress.working("Looking for the GPU"):
                 self._adapters = self.runner.adapters(runtime.version if runtime else None)
-        adapter, why = choose_adapter(self._adapters, options.adapter, theirs or own or Version(()))
-        if options.provider is not CPU:
+        native, known = bool(self._installed and self._installed.is_native), theirs or own
+        adapter, why = choose_adapter(
+            self._adapters, options.adapter, known or Version(()), native=native
+        )
+        if self._command:
+            self._say(f"The command chooses its own GPU. DMLBISECT_ADAPTER is {adapter.index}.")
+        elif options.provider is not CPU:
             name = space.host_facts.real_adapter or adapter.name
             self._say(f"Adapter {adapter.index}, {name}: {why}")
         provider = options.provider.key

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from .._util.errors import InputError
 from .._util.text import listed
 from .._util.version import Version
-from .history import is_windowsml
+from .history import is_windowsml, series_of
 
 _OWN_MAJOR_VERSIONS = {"cufft": 12, "curand": 10}
 
@@ -60,6 +60,14 @@ def install_line(wheel: Version, provider: Provider = DIRECTML) -> str:
         return f'pip install "{WINDOWSML.package}=={wheel}.*"'
     numpy = ' "numpy<2"' if wheel < Version.parse("1.19") else ""
     return f"pip install {provider.package}=={wheel}{numpy}"
+
+
+def how_to_move(wheel: Version, *, native: bool) -> str:
+    """Tell a Python environment, or else a C# or C++ application, how to get this release."""
+    if native:
+        return f"In your project, take the NuGet package Microsoft.ML.OnnxRuntime.DirectML {wheel}."
+    python = series_of(wheel).pythons[-1]
+    return f"On Python 3.{python} or older, run: {install_line(wheel)}"
 
 
 def move_lines(old: Version, new: Version, provider: Provider = DIRECTML) -> list[str]:

@@ -59,6 +59,15 @@ class Uv:
             yield found
             found = self.newest(f"{requirement},<{found}", python)
 
+    def locate(self, requirement: str, python: int) -> str | None:
+        """Return the URL of the wheel that meets `requirement`, or None if the index has none."""
+        with tempfile.TemporaryDirectory(dir=self.scratch) as folder, suppress(NotOnIndex):
+            (file := Path(folder, "wanted.txt")).write_text(requirement)
+            options = ("--format", "pylock.toml", *_ONLY_RELEASED_WHEELS, *self._target(python))
+            output = self.run("pip", "compile", *options, file, what=requirement)
+            return match[1] if (match := re.search(r'(?:url|path) = "(.+?\.whl)', output)) else None
+        return None
+
     def unpack(self, requirements: Sequence[str], python: int, folder: Path) -> None:
         self.install(requirements, *self._target(python), "--target", folder)
 
@@ -90,7 +99,12 @@ class Uv:
         if code == 0:
             return output
         advice = "Check the network, and the package index that pip or uv is set to use."
-        if self.offline:
+        if arguments[0] == "venv":
+            advice = (
+                "uv downloads Pythons from GitHub, and not from the package index. Install that "
+                "Python yourself, or name a mirror in UV_PYTHON_INSTALL_MIRROR."
+            )
+        elif self.offline:
             advice = "Run the same command once without --offline to fill the cache."
         kind = NotOnIndex if "No solution found" in output else MachineError
         said = one_line(output) or "it timed out"

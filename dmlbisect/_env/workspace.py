@@ -1,5 +1,6 @@
 """What one command holds open: the cache, its scratch folder, the network and the host."""
 
+import errno
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
@@ -30,8 +31,9 @@ class Workspace:
         self.places = places
         self.progress = progress
         self.cache = Cache.at(places.cache).writable()
-        if self.cache.behind:
-            progress.say(f"The cache is read-only, so what is new goes into {self.cache.root}.")
+        if self.cache.root != Cache.at(places.cache).root:
+            why = "The cache is read-only, or its path too long"
+            progress.say(f"{why}, so what is new goes into {self.cache.root}.")
         self.scratch: Path = stack.enter_context(self.cache.in_use())
         self.store = DllStore(self.cache)
         self.uv = Uv(self.cache.home, self.scratch, places.offline, provider)
@@ -78,15 +80,23 @@ class Workspace:
 def open_workspace(
     places: Places, progress: Progress, provider: Provider = DIRECTML
 ) -> Iterator[Workspace]:
-    with file_errors_explained(), ExitStack() as stack:
+    with file_errors_explained(Cache.at(places.cache).root), ExitStack() as stack:
         yield Workspace(places, progress, stack, provider)
 
 
 @contextmanager
-def file_errors_explained() -> Iterator[None]:
+def file_errors_explained(usual: Path | None = None) -> Iterator[None]:
+    """A write that names no file is taken to be one into the `usual` folder."""
     try:
         yield
     except OSError as error:
+        if error.errno == errno.ENOSPC:
+            named = error.filename2 or error.filename
+            raise MachineError(
+                f"The disk that holds {Path(named).parent if named else usual or Path.cwd()} is "
+                f"full: {error.strerror}.\nMake room there, then run the same command again to go "
+                "on from here."
+            ) from error
         where = f" ({error.filename})" if error.filename else ""
         raise MachineError(
             f"A file could not be read or written: {error.strerror or error}{where}.\n"

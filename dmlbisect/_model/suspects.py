@@ -1,7 +1,7 @@
 """Finds fp16 overflows and known faults of the CPU, either of which can explain a difference."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -23,7 +23,8 @@ def known_cpu_faults(model: ModelProto) -> dict[str, str]:
     body = model.graph
     vectors = {v.name for v in (*body.input, *body.value_info) if _is_vector(v)}
     vectors |= {tensor.name for tensor in body.initializer if len(tensor.dims) == 1}
-    faults = {**_CPU_FAULTS, "a FusedMatMul with transA and a vector": partial(_is_turned, vectors)}
+    faults = dict[str, Callable[[NodeProto], bool]](_CPU_FAULTS)
+    faults["a FusedMatMul with transA and a vector"] = partial(_is_turned, vectors)
     return {
         name: f"the CPU is known to be wrong for {what}, and the output depends on the {node}"
         for what, matches in faults.items()

@@ -18,7 +18,7 @@ from .._trial.worker.sessions import EMPTY_MODEL
 from .._util.errors import InputError
 from .._util.version import Version
 from . import repro
-from .privacy import Scrubber
+from .privacy import Scrubber, is_a_path
 from .run import MODEL_NAME, ReportedRun, input_names
 
 Member = tuple[str, bytes | Path]
@@ -94,7 +94,9 @@ def private_members(run: ReportedRun, largest: int) -> Iterator[Member]:
 
 def _without_traces(path: Path, scrub: Scrubber) -> bytes | Path:
     """Scrub the stack traces, with home paths, that exporters leave in a model's metadata."""
-    model, changed = load(path), False
+    model = load(path)
+    if changed := is_a_path(model.graph.name):
+        model.graph.name = "graph"
     for message in messages(model):
         for field, value in message.ListFields():
             if field.name == "doc_string":

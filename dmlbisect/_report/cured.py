@@ -70,6 +70,7 @@ def result_of(
     file = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
     needs_session = cured and not treatment.is_file_enough
     left = Remaining(fault=UNCATALOGUED, nodes=after.culprits, why=after.judgement.reason)
+    lines = lines_for(setup.session, setup.adapter.index, str(file), setup.onnxruntime)
     caveat = search.space.host_facts.caveat
     return FixResult(
         cured=cured,
@@ -79,7 +80,7 @@ def result_of(
         remaining=(left,) if after.judgement.verdict.is_failure else (),
         session=_session(treatment) if needs_session else {},
         install=tuple(_install(treatment, given)) if needs_session else (),
-        lines=lines_for(setup.session, setup.adapter.index, str(file)) if needs_session else {},
+        lines=lines if needs_session else {},
         onnxruntime=setup.onnxruntime,
         directml=next((dll.version for dll in last.dlls), setup.directml),
         dll_sha256=after.outcome.record.dll_sha256,

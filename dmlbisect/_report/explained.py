@@ -25,6 +25,8 @@ def summary(found: ExplanationRecord) -> Iterator[str]:
     )
     yield from _cause(found)
     yield from filter(None, [found.opinion])
+    if found.newest_runtime:
+        yield f"It shows with onnxruntime {found.newest_runtime} too, a newer one than the run's."
     yield privacy(found.small)
 
 
@@ -70,7 +72,6 @@ def detail(workaround: Workaround) -> str:
     """Give the workaround's cost in run time, or why it is of no use."""
     if workaround.seconds is None:
         return workaround.reason
-    slowdown = workaround.slowdown
-    return f"{workaround.seconds * 1000:.3g} ms a run" + (
-        f", {slowdown:.2g} times as long as without it" if slowdown else ""
-    )
+    words, ratio = f"{workaround.seconds * 1000:.3g} ms a run", f"{workaround.slowdown or 0:.2g}"
+    pace = "as fast" if ratio == "1" else f"{ratio} times as long"
+    return f"{words}, {pace} as without it" if workaround.slowdown else words

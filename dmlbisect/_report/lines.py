@@ -3,11 +3,14 @@
 import json
 
 from .._trial.worker.protocol import DIRECTML, Settings
+from .._util.version import Version
 
 _APPEND = "OrtSessionOptionsAppendExecutionProvider_DML"
+# Up to 1.17.3, C#'s AppendExecutionProvider throws NotSupportedException for "DML".
+_CSHARP_TAKES_OPTIONS = Version.parse("1.18")
 
 
-def lines_for(settings: Settings, adapter: int, model: str) -> dict[str, str]:
+def lines_for(settings: Settings, adapter: int, model: str, runtime: str) -> dict[str, str]:
     """Return the code for each language. It must set the options before it adds the provider."""
     path, level = _quoted(model), settings.optimisation
     on_directml = settings.backend == DIRECTML
@@ -38,6 +41,8 @@ def lines_for(settings: Settings, adapter: int, model: str) -> dict[str, str]:
         f"using var session = new InferenceSession({path}, options);",
         bound and f"// {bound}",
     ]
+    if settings.provider and Version.parse(runtime) < _CSHARP_TAKES_OPTIONS:
+        csharp = [f"// The C# package of onnxruntime {runtime} can't give DirectML an option."]
     cpp = [
         "Ort::SessionOptions options;",
         "options.DisableMemPattern();",

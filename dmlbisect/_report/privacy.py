@@ -51,3 +51,8 @@ class Scrubber:
 
     def __call__(self, text: str) -> str:
         return self._pattern.sub(lambda match: self._marks[(match.lastindex or 1) - 1], text)
+
+
+def is_a_path(name: str) -> bool:
+    """Some converters name a graph after the file that it came from."""
+    return bool(re.search(r"[\\/]", name))

@@ -6,7 +6,7 @@ from .._judge.verdict import Verdict
 from .._search.answer import Answer, NextStep
 from .._search.finding import Conclusion
 from .._search.options import RunOptions
-from .._search.search import Search
+from .._search.search import UNSEEN_GPU, Search
 from .._search.trials import tally
 from .._trial.log.result import Interval, Result
 from .._util.text import command_line, flag_words
@@ -35,8 +35,8 @@ def result_of(answer: Answer) -> tuple[Result, tuple[str, ...]]:
         counts={str(value): tally(answer.trials_at(value)) for value in finding.flaky},
         reference_onnxruntime=reference.onnxruntime if reference else None,
         host=host.name,
-        adapter=host.real_adapter or setup.adapter.name,
-        driver=setup.adapter.driver,
+        adapter=(host.real_adapter or setup.adapter.name) if reference else UNSEEN_GPU,
+        driver=setup.adapter.driver if reference else "unknown",
         model_sha256=reference.model_sha256 if reference else None,
         run_dir=str(search.case.folder.path),
         intervals=tuple(Interval(fault=s.fault.value, **s.ends()) for s in finding.stretches),

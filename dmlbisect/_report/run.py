@@ -124,7 +124,7 @@ def repeat(answer: AnswerRecord, model: str, inputs: Sequence[str], scrub: Scrub
     options = RunOptions(
         None if asked.command else Path(model),
         tuple(inputs),
-        Places(tuple(source for source in asked.sources if source in ("nuget", "pypi"))),
+        Places(tuple(source for source in asked.sources if source in ("nuget", "pypi", "system"))),
         axis,
         ort=None if asked.command or result.converted_model else result.onnxruntime,
         adapter=str(setup.adapter.index) if setup.adapter.index else None,

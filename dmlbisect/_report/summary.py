@@ -64,7 +64,7 @@ def sum_up(answer: Answer) -> AnswerRecord:
 
 def _anywhere(source: str) -> str:
     """Return `source` as it can be named from another folder."""
-    is_folder = source not in ("nuget", "pypi") and os.path.isdir(source)
+    is_folder = source not in ("nuget", "pypi", "system") and os.path.isdir(source)
     return str(Path(source).resolve()) if is_folder else without_secrets(source)
 
 

@@ -29,8 +29,23 @@ class _Need(Exception):
 
 def solve(question: Question, probe: Probe[Version]) -> Finding[Version]:
     while isinstance(answer := step(question, trials := probe.trials()), Version):
+        probe.expect(_most_left(question, trials))
         probe.attempt(answer, _likely_after(question, trials, answer))
     return answer
+
+
+def _most_left(question: Question, trials: Trials) -> int:
+    """Count the trials to come if all untried releases are good, or all have the fault."""
+    seen = [verdict for each in trials.values() for verdict in each if verdict.is_failure]
+    fault = question.fault or next(iter(seen), Verdict.WRONG)
+    told, counts = {question.good: Verdict.GOOD, question.bad: fault}, []
+    for guess in (fault, Verdict.GOOD):
+        played = {release: [*each] for release, each in trials.items()}
+        while isinstance(release := step(question, played), Version):
+            each = played.setdefault(release, [])
+            each.append(each[-1] if each else told.get(release, guess))
+        counts.append(sum(map(len, played.values())) - sum(map(len, trials.values())))
+    return max(counts)
 
 
 def _likely_after(question: Question, trials: Trials, release: Version) -> list[Version]:

@@ -50,6 +50,7 @@ class RunOptions:
     command: str | None = None
     shapes: tuple[str, ...] = ()
     seed: int | None = None
+    session_timeout: float | None = None
     session: SessionOptions = field(default_factory=SessionOptions)
 
     @classmethod
@@ -86,6 +87,7 @@ class RunOptions:
         flags += [("--source", without_secrets(source)) for source in places.sources]
         flags += [("--dll", path) for path in places.dlls]
         flags += [("--ort", self.ort), ("--adapter", self.adapter), ("--timeout", self.timeout)]
+        flags += [("--session-timeout", self.session_timeout)]
         model = self.model.absolute() if self.model and str(self.model)[0] == "-" else self.model
         words = [*([str(model)] if model else []), *flag_words(flags), *places.own_setup()]
         words += self.session.flags
@@ -121,11 +123,15 @@ class RunOptions:
             f"--bad {self.bad}, and has to be older",
             "Swap them if they are mixed up. To find where a fault was fixed, leave both out",
         )
-        yield (
-            self.timeout is not None and not 0 < self.timeout <= 1e6,
-            f"--timeout {self.timeout} is out of range",
-            "Give a number of seconds above 0, and at most 1000000",
-        )
+        for flag, limit in (
+            ("--timeout", self.timeout),
+            ("--session-timeout", self.session_timeout),
+        ):
+            yield (
+                limit is not None and not 0 < limit <= 1e6,
+                f"{flag} {limit} is out of range",
+                "Give a number of seconds above 0, and at most 1000000",
+            )
         yield (
             not (self.model or self.command),
             "There is nothing to run",

@@ -37,10 +37,13 @@ class Probe(Generic[V]):
 
     trials: Callable[[], Mapping[V, Sequence[Verdict]]]
     attempt: Callable[[V, Sequence[V]], object]  # adds a trial; also told what may come next
+    expect: Callable[[int], object] = lambda count: None  # is told how many trials may be left
 
-    def verdict(self, value: V) -> Verdict:
+    def verdict(self, value: V, later: Sequence[V] = ()) -> Verdict:
         while not (verdict := settled(self.trials().get(value, ()))):
-            self.attempt(value, ())
+            if later:
+                self.expect(len(later) + 1)
+            self.attempt(value, later[:1])
         return verdict
 
     def known(self) -> dict[V, Verdict]:

@@ -30,6 +30,8 @@ from .trials import progress_line, trial_of
 if TYPE_CHECKING:
     from .axis import Axis
 
+UNSEEN_GPU = "a GPU of the command's own choice"
+
 
 @dataclass(frozen=True)
 class Search:
@@ -51,6 +53,7 @@ class Search:
     case_for: Callable[[Setup], TestCase] | None = None  # raises `Unavailable` to skip a setup
     shares: bool = False  # whether a setup's first trial goes to a worker that serves other models
     prefix: str | None = ""  # of each line of progress; with None, there are no lines
+    repeats: bool = False  # whether its logged trials have been shown already
     outcomes: list[Outcome] = field(default_factory=list)
 
     @property
@@ -69,7 +72,7 @@ class Search:
 
     def restarted(self, **changes: Any) -> "Search":
         self.runner.rewind(self.case.folder)
-        return replace(self, outcomes=[], **changes)
+        return replace(self, outcomes=[], repeats=bool(self.outcomes), **changes)
 
     def attempt(self, setup: Setup, upcoming: Sequence[Setup] = ()) -> None:
         try:
@@ -99,7 +102,11 @@ class Search:
             found = self.verdicts(output)
             return {value: found[setup] for value, setup in setups.items() if setup in found}
 
-        return Probe(trials, lambda v, then: self.attempt(setups[v], [setups[n] for n in then]))
+        def attempt(value: V, then: Sequence[V]) -> None:
+            self.attempt(setups[value], [setups[each] for each in then])
+
+        probe = Probe(trials, attempt)
+        return replace(probe, expect=self.space.progress.expect) if self.prefix == "" else probe
 
     def settle(self, setup: Setup) -> Verdict:
         return self.probe({setup: setup}).verdict(setup)
@@ -118,10 +125,17 @@ class Search:
 
     def trials(self) -> list[Trial]:
         axis, host = self.axis, self.space.host_facts
-        return [
+        found = [
             trial_of(outcome, judgement, axis, host, self._raised_another(outcome))
             for outcome, judgement in zip(self.outcomes, self.judgements(), strict=True)
         ]
+        if self.reference:
+            return found
+        return [replace(each, adapter=UNSEEN_GPU, vendor=None, driver="unknown") for each in found]
+
+    @property
+    def is_native(self) -> bool:
+        return bool(self.installed and self.installed.is_native)
 
     def with_baseline(self, setups: Iterable[Setup], good: Setup | None = None) -> "Search":
         """If slowness is sought, time against `good`, or else the fastest right one of `setups`."""
@@ -147,21 +161,13 @@ class Search:
             )
 
     def named_dll(self) -> str | None:
-        """Return the release of --dml, or else of the one --dll."""
-        release = self.options.dml or next(iter(self.releases.given), None)
-        return str(release) if release else None
+        return _named_dll(self.options, self.releases)
 
     def held(self) -> Setup:
-        """Return the user's setup with the DLL that they named, or have, or their wheel ships."""
-        release = self.named_dll() or self.releases.own
-        if release is None and self.options.provider is DIRECTML:
-            release = self.offer_dll_of(self.home.runtime)
-        return replace(self.home, directml=str(release) if release else None)
+        return held_setup(self.space, self.options, self.releases, self.home)
 
     def offer_dll_of(self, wheel: Version) -> Version:
-        offer = loose(self.space.sandboxes.get(wheel).own_dll, "the wheel")
-        self.releases.catalog.prefer(offer)
-        return offer.version
+        return _offer_dll_of(self.space, self.releases, wheel)
 
     def _raised_another(self, outcome: Outcome) -> bool:
         """The error sought is the first that was met, since a search starts on the user's setup."""
@@ -175,8 +181,29 @@ class Search:
         """A failure in a worker that had run other models does not count."""
         for each in (o for o in (outcome.earlier, outcome) if o and not o.suspect):
             self.outcomes.append(each)
-            if self.prefix is not None:
-                *earlier, trial = self.trials()
-                self.say(
-                    progress_line(trial, self.axis, earlier) + " (from the log)" * each.replayed
-                )
+            if self.prefix is not None and not (self.repeats and each.replayed):
+                line = progress_line(self.trials()[-1], self.axis, len(self._times(each)))
+                self.space.progress.tried(self.prefix + line, replayed=each.replayed)
+
+    def _times(self, outcome: Outcome) -> list[Outcome]:
+        return [each for each in self.outcomes if each.record.setup == outcome.record.setup]
+
+
+def held_setup(space: Workspace, options: RunOptions, releases: Releases, home: Setup) -> Setup:
+    """Return the user's setup with the DLL that they named, or have, or their wheel ships."""
+    release = _named_dll(options, releases) or releases.own
+    if release is None and options.provider is DIRECTML:
+        release = _offer_dll_of(space, releases, home.runtime)
+    return replace(home, directml=str(release) if release else None)
+
+
+def _named_dll(options: RunOptions, releases: Releases) -> str | None:
+    """Return the release of --dml, or else of the one --dll."""
+    release = options.dml or next(iter(releases.given), None)
+    return str(release) if release else None
+
+
+def _offer_dll_of(space: Workspace, releases: Releases, wheel: Version) -> Version:
+    offer = loose(space.sandboxes.get(wheel).own_dll, "the wheel")
+    releases.catalog.prefer(offer)
+    return offer.version

@@ -17,8 +17,8 @@ def fault_among(verdicts: Sequence[Verdict], sought: Verdict | None) -> Verdict 
 
 def sweep(probe: Probe[V], values: Sequence[V], sought: Verdict | None) -> Finding[V]:
     """Try all `values`, the first of which is the user's own."""
-    for value in values:
-        probe.verdict(value)
+    for number, value in enumerate(values, 1):
+        probe.verdict(value, values[number:])
     known = probe.known()
     if not (fault := fault_among([known[value] for value in values], sought)):
         cleared = known[values[0]] is Verdict.GOOD

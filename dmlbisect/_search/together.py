@@ -41,17 +41,20 @@ def try_each_release(
     left = [search for search in searches if search.shares and search.axis.name == DEFAULT_AXIS]
     releases = releases_in_order(left[0]) if left else []
     for number, release in enumerate(releases, 1):
-        verdicts = Counter[str]()
+        verdicts, progress = Counter[str](), searches[0].space.progress
+        progress.expect((len(releases) - number + 1) * len(left))
         for search in list(left):
             setup, *later = (replace(search.home, directml=str(r)) for r in releases[number - 1 :])
             if guarded(search, partial(replace(search, prefix=None).attempt, setup, later[:1])):
                 verdicts[search.judgements()[-1].verdict.value] += 1
+                progress.tried("", replayed=search.outcomes[-1].replayed)
             else:
                 left = [other for other in left if other is not search]
         for search in left:
             search.runner.retire(replace(search.home, directml=str(release)).process)
         counts = listed(f"{count} {verdict}" for verdict, count in verdicts.items())
-        searches[0].space.progress.say(f"[{number}/{len(releases)}] DirectML {release}: {counts}")
+        outlook = progress.outlook and f" ({progress.outlook})"
+        progress.say_in_passing(f"DirectML {release}: {counts}{outlook}")
 
 
 def good_for_all(answers: Sequence[Answer]) -> Setup | None:

@@ -67,10 +67,9 @@ def reason_after(trial: Trial, earlier: Iterable[Trial], axis: "Axis") -> str:
     return trial.reason
 
 
-def progress_line(trial: Trial, axis: "Axis", earlier: Iterable[Trial] = ()) -> str:
-    size = "" if trial.max_abs_error is None else f"off by up to {error_size(trial.max_abs_error)}"
-    words = filter(None, (trial.verdict, reason_after(trial, earlier, axis) or size))
-    return f"{axis.named(trial)}: {', '.join(words)}"
+def progress_line(trial: Trial, axis: "Axis", times: int) -> str:
+    """The reason is left to the result."""
+    return f"{axis.named(trial)}{', once more' * (times > 1)}: {trial.verdict}"
 
 
 def error_size(error: float | None) -> str:

@@ -13,7 +13,7 @@ _PICKS_THE_FASTEST = Version.parse("1.17.0")
 
 
 def choose_adapter(
-    adapters: Sequence[Adapter], asked: str | None, onnxruntime: Version
+    adapters: Sequence[Adapter], asked: str | None, onnxruntime: Version, *, native: bool = False
 ) -> tuple[Adapter, str]:
     """Return the adapter to run on, and the reason for choosing it."""
     hardware = [adapter for adapter in adapters if not adapter.software]
@@ -24,6 +24,8 @@ def choose_adapter(
         )
     if asked is not None:
         return _named(adapters, asked), "given by --adapter"
+    if native:
+        return hardware[0], "the first GPU, which a C# or C++ application takes by default"
     if onnxruntime < _PICKS_THE_FASTEST:
         return hardware[0], f"the first GPU, which onnxruntime {onnxruntime} takes by default"
     if fastest := next((adapter for adapter in hardware if adapter.fastest), None):

@@ -62,13 +62,14 @@ class TestCase:
         fixed = ["fixed random values"] * bool(self.model.random_nodes)
         return [self.model.sha256, self.reference.record.inputs, setup, baseline, host, *fixed]
 
-    def replayable(self, key: str, setup: Setup) -> list[TrialRecord]:
+    def replayable(self, key: str, setup: Setup, session_timeout: float) -> list[TrialRecord]:
         """Return the logged trials that still hold. An untestable one is worth another try."""
 
         def holds(record: TrialRecord, ending: Ending) -> bool:
             failure, timing = examine(ending, setup, record.dll_sha256), record.timing
             if failure and failure[0] is Verdict.HANG:
-                return ending.timeout >= self.timeout
+                in_session = ending.report.stage == "session"
+                return ending.timeout >= (session_timeout if in_session else self.timeout)
             if self.time_limit and self.time_limit < ending.timeout:
                 return False  # It may have needed more time than is now allowed.
             if failure:

@@ -55,7 +55,7 @@ def read_command(text: str, places: Places, scratch: Path) -> Command:
         return Command(None, rest, [], None, None)
     python, dlls = found
     packages = [dll.parents[dll.parent.name == "capi"] for dll in dlls]
-    installed = Installed(str(python), None, False, dlls[0], ())
+    installed = Installed(str(python), None, False, dlls[0], (), python=python)
     if len(dlls) == 1 and packages[0].name == "onnxruntime":
         installed = find_installed(python, None, scratch) or installed
     first_of_each_name = {package.name: package for package in reversed(packages)}

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from onnx import ModelProto
 
+from .._env.sandbox.msvcp import advice_on_import
 from .._judge.bounds import OutputReference
 from .._judge.compare import Tolerance, Zone, compare
 from .._judge.noise import measure_noise
@@ -62,7 +63,8 @@ def reference_for(
     timeout: float | None,
 ) -> ReferenceRecord:
     space, good = runner.space, source if isinstance(source, Setup) else None
-    host, runtime = space.host_facts.build, good.runtime if good else source
+    host = space.host_facts.build
+    runtime = source.runtime if isinstance(source, Setup) else source
     dll = runner.installations.dll(good) if good else None
     conditions = good and dll and keys.conditions_text(good, dll.sha256)
     key = files.text_digest(METHOD, model.sha256, inputs, runtime, host, conditions)
@@ -85,6 +87,12 @@ def reference_for(
                 ending, at = result.ending, result.folder
                 model.require_unchanged()
                 last = good or level == _LEVELS[-1]
+                if ending.report.stage == "start" and not good:
+                    raise MachineError(
+                        f"onnxruntime {runtime} does not start in its sandbox: "
+                        f"{one_line(ending.report.error) or f'it {how_it_failed(ending)}'}\n"
+                        + advice_on_import(space.sandboxes.get(runtime).folder)
+                    )
                 if failure := _failure(ending, model, source, dll.sha256 if dll else None):
                     if last or not isinstance(failure, DoesNotLoad):
                         raise failure
@@ -227,11 +235,6 @@ def _failure(
     if report.outputs:
         return None
     problem = one_line(report.error) or f"it {how_it_failed(ending)}"
-    if report.stage == "start":
-        return MachineError(
-            f"{runtime} does not start in its sandbox: {problem}\nInstall the x64 Visual C++ "
-            "Redistributable if a DLL failed to load. Otherwise run `dmlbisect cache clear`."
-        )
     if report.cannot_feed:
         return InputError(f"{runtime} can't be fed: {problem}.\nGive such an --ort.")
     if not report.error:

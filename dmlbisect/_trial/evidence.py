@@ -87,6 +87,10 @@ def how_it_failed(ending: Ending) -> str:
     if raised := ending.raised:
         return str(raised)
     if ending.exit_code is None:
+        if ending.report.stage == "session" and ending.report.adapters:
+            return (
+                f"made no session in the time limit of {ending.timeout:.3g} s (--session-timeout)"
+            )
         return f"passed the time limit of {ending.timeout:.3g} s (--timeout)"
     return f"died with {named_exit(ending.exit_code)}{last_words(ending)}"
 

@@ -1,12 +1,13 @@
 """Starts worker processes, and keeps those that are to take more than one job."""
 
 import json
+import os
 import re
 import tempfile
 import time
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,13 +23,26 @@ from .._util.text import one_line
 from .codes import GPU_RESETS, hresult
 from .evidence import Ending
 from .worker import launch
-from .worker.protocol import DONE, FILE_TROUBLE, JOB, REPORT, Job, Program, Report, Settings, Task
+from .worker.protocol import (
+    DONE,
+    FILE_TROUBLE,
+    JOB,
+    REPORT,
+    Job,
+    Program,
+    Report,
+    Settings,
+    Stage,
+    Task,
+)
 
 Feed = Mapping[str, Path]
 Tasks = Sequence[tuple[Path, Sequence[Feed]]]
+SESSION_SECONDS = 900  # With a cold cache of shaders, making a session can take minutes.
 _MOST_JOBS = 200  # Drivers leak memory, so a worker is replaced after this many jobs.
 _MOST_WORKERS = 16
 _START_SECONDS = 60
+_SPARES = 2  # A start takes longer than the rest of a small trial.
 # onnxruntime's Python package prints this before it goes on with the CPU.
 _FALL_BACK = re.compile(r"EP Error:? (?!\*)(.{0,2000}?)Falling back to", re.DOTALL)
 _REPORT = TypeAdapter(Report)
@@ -51,6 +65,11 @@ class JobRequest:
     program: Program | None = None
     expects_errors: bool = False  # whether a persistent worker is kept after an error
     lenient: bool = False  # whether a run that raises only gives no outputs
+    session_timeout: float = SESSION_SECONDS
+
+    def limit_for(self, stage: Stage) -> float:
+        on_gpu = stage == "session" and self.adapter is not None
+        return self.session_timeout if on_gpu else self.timeout
 
 
 @dataclass(frozen=True)
@@ -78,11 +97,18 @@ class _Worker:
 
 
 class WorkerPool:
-    """A job runs in a fresh process, or else in the persistent worker that the caller names."""
+    """A job runs in a fresh process, or else in the persistent worker that the caller names.
+
+    A fresh process may be a spare one, which has started Python and NumPy, and nothing of
+    onnxruntime, DirectML or the GPU.
+    """
 
     def __init__(self, space: Workspace) -> None:
         self._space = space
         self._workers: dict[Hashable, _Worker] = {}
+        self._spares: list[tuple[Python, _Worker]] = []
+        self._early: tuple[JobRequest, _Worker] | None = None
+        self._meanwhile: list[Callable[[], object]] = []
 
     def __contains__(self, name: Hashable) -> bool:
         return name in self._workers
@@ -95,18 +121,35 @@ class WorkerPool:
         finally:
             files.remove(result.folder)
 
-    def submit(self, request: JobRequest, name: Hashable) -> Path:
-        """Give a job to a persistent worker without waiting for it, and return the job's folder."""
+    def submit(self, request: JobRequest, name: Hashable) -> None:
+        """Give a job to a persistent worker without waiting for it."""
+        self._end_early_job(request)
         if name not in self._workers:
             # Models go through the setups in one order, so the last is the one needed latest.
             self.retire(*list(self._workers)[_MOST_WORKERS - 1 :])
-            home, words = self._new_folder(), [*self._arguments(request.python), "serve"]
-            process = self._space.host.spawn(request.python.program, words, home / "log")
-            self._workers[name] = _Worker(process, home)
-        worker = self._workers[name]
-        self._write_job(request, folder := worker.folder / str(worker.jobs))
-        worker.jobs += 1
-        return folder
+            self._workers[name] = self._new_worker(request.python)
+        self._give(request, self._workers[name])
+
+    def meanwhile(self, work: Callable[[], object]) -> None:
+        """Call `work` as soon as the next job has started."""
+        self._meanwhile.append(work)
+
+    def cancel_meanwhile(self) -> None:
+        self._meanwhile.clear()
+
+    def start_early(self, request: JobRequest) -> None:
+        """Start a job in a fresh process. `run` finds it there if it gets the same request."""
+        self._end_early_job(request)
+        self._early = request, self._give(request, self._new_worker(request.python))
+
+    def keep_spares(self, python: Python) -> None:
+        """Start the processes of the next trials, which need only the sandbox of `python`."""
+        base = _sandbox_of(python)
+        for _, worker in (each for each in self._spares if each[0] != base):
+            worker.process.end()
+        self._spares = [each for each in self._spares if each[0] == base]
+        while len(self._spares) < min(_SPARES, os.cpu_count() or 1):
+            self._spares.append((base, self._give(JobRequest(base), self._start(base))))
 
     def retire(self, *names: Hashable) -> None:
         for name in names:
@@ -115,24 +158,28 @@ class WorkerPool:
 
     def close(self) -> None:
         self.retire(*self._workers)
+        for _, worker in [*self._spares, *filter(None, [self._early])]:
+            worker.process.end()
+        self._spares, self._early = [], None
 
     def _run_fresh(self, request: JobRequest) -> JobResult:
-        self._write_job(request, folder := self._new_folder())
-        python, log = request.python, folder / "log"
-        code = self._space.host.run(python.program, self._arguments(python), log, request.timeout)
-        if request.program:
-            self._space.host.close()  # This ends whatever the program left running.
-        return JobResult(self._ending(folder, code, request.timeout, read_log(log)), folder)
+        if self._early and replace(self._early[0], timeout=request.timeout) == request:
+            worker, self._early = self._early[1], None
+        else:
+            self._end_early_job(request)
+            worker = self._give(request, self._new_worker(request.python))
+        try:
+            return JobResult(self._await(request, worker, 0), self._last_job(worker))
+        finally:
+            worker.process.end()
+            if request.program:
+                self._space.host.close()  # This ends whatever the program left running.
 
     def _run_persistent(self, request: JobRequest, name: Hashable) -> JobResult:
-        folder = self.submit(request, name)
-        worker, code = self._workers[name], None
-        log, starting = worker.folder / "log", worker.log_read is None
-        deadline = time.monotonic() + request.timeout + _START_SECONDS * starting
-        while code is None and time.monotonic() < deadline:
-            code = 0 if (folder / DONE).exists() else worker.process.wait(0.005)
-        ending = self._ending(folder, code, request.timeout, read_log(log, worker.log_read or 0))
-        worker.log_read, error = log.stat().st_size if log.exists() else 0, ending.report.error
+        self.submit(request, name)
+        worker = self._workers[name]
+        ending = self._await(request, worker, _START_SECONDS * (worker.log_read is None))
+        folder, error = self._last_job(worker), ending.report.error
         lost = not (folder / DONE).exists() or hresult(error) in GPU_RESETS
         failed = lost or bool(error and not request.expects_errors)
         if failed or worker.jobs >= _MOST_JOBS:
@@ -140,6 +187,50 @@ class WorkerPool:
         suspect = failed and worker.has_run_model
         worker.has_run_model |= bool(request.tasks)
         return JobResult(ending, folder, suspect)
+
+    def _end_early_job(self, request: JobRequest) -> None:
+        """Only one process uses the GPU at a time."""
+        if self._early and request.adapter is not None:
+            self._early[1].process.end()
+            self._early = None
+
+    def _new_worker(self, python: Python) -> _Worker:
+        for spare in [each for each in self._spares if each[0] == _sandbox_of(python)][:1]:
+            self._spares.remove(spare)
+            return spare[1]
+        return self._start(python)
+
+    def _start(self, python: Python) -> _Worker:
+        home = self._new_folder()
+        return _Worker(
+            self._space.host.spawn(python.program, self._arguments(python), home / "log"), home
+        )
+
+    def _give(self, request: JobRequest, worker: _Worker) -> _Worker:
+        self._write_job(request, worker.folder / str(worker.jobs))
+        worker.jobs += 1
+        return worker
+
+    def _last_job(self, worker: _Worker) -> Path:
+        return worker.folder / str(worker.jobs - 1)
+
+    def _await(self, request: JobRequest, worker: _Worker, grace: float) -> Ending:
+        """Wait for the worker's last job. Each stage of it has the whole of its time limit."""
+        while self._meanwhile:
+            self._meanwhile.pop(0)()
+        folder, log = self._last_job(worker), worker.folder / "log"
+        code, stamp, spent, limit = None, None, 0.0, request.timeout + grace
+        while code is None and spent < limit:
+            started, pause = time.monotonic(), min(0.005 + spent / 50, 0.1)
+            code = 0 if (folder / DONE).exists() else worker.process.wait(pause)
+            spent += max(pause, time.monotonic() - started)
+            with suppress(OSError):
+                if (now := (folder / REPORT).stat().st_mtime_ns) != stamp and code is None:
+                    stage, stamp, spent = _report_in(folder).stage, now, 0
+                    limit = request.limit_for(stage) + grace * (stage == "start")
+        ending = self._ending(folder, code, request, read_log(log, worker.log_read or 0))
+        worker.log_read = log.stat().st_size if log.exists() else 0
+        return ending
 
     def _new_folder(self) -> Path:
         self._space.prepare_host()
@@ -164,21 +255,30 @@ class WorkerPool:
         with files.replacing(folder / JOB) as file:
             file.write_text(json.dumps(asdict(job)), "utf-8")
 
-    def _ending(self, folder: Path, code: int | None, timeout: float, log: str) -> Ending:
+    def _ending(self, folder: Path, code: int | None, request: JobRequest, log: str) -> Ending:
         if code == FILE_TROUBLE:
             raise MachineError(
                 f"The worker could not read or write its files in {self._space.cache.root}: "
                 f"{_last_words(log) or 'the disk is full'}.\nCheck free space and the virus "
                 "scanner, then run the same command again to go on from here."
             )
-        file = folder / REPORT
-        report = _REPORT.validate_python(json.loads(file.read_bytes()) if file.exists() else {})
+        report = _report_in(folder) if (folder / REPORT).exists() else Report()
+        timeout = request.limit_for(report.stage) if code is None else request.timeout
         if report.program_exit is not None and (notice := _FALL_BACK.search(log)):
             report.fell_back, report.error = True, one_line(notice[1], 300)
         said = "" if report.stage == "done" and not report.program_exit else report.error + log
         known = self._space.host_facts.limits
         met = [limit.reason for limit in known if all(sign in said for sign in limit.signs)]
         return Ending(report, code, timeout, "".join(met[:1]), _last_words(log) if said else "")
+
+
+def _sandbox_of(python: Python) -> Python:
+    """Leave out the folder that holds onnxruntime with one particular DLL."""
+    return replace(python, paths=tuple(python.paths[-1:]))
+
+
+def _report_in(folder: Path) -> Report:
+    return _REPORT.validate_python(json.loads((folder / REPORT).read_bytes()))
 
 
 def _last_words(log: str) -> str:

@@ -48,7 +48,7 @@ class ProgramCase:
     def key_parts(self, setup: str | None, baseline: str | None, host: str) -> list[object]:
         return [*self._subject, setup, host, self.timeout]
 
-    def replayable(self, key: str, setup: Setup) -> list[TrialRecord]:
+    def replayable(self, key: str, setup: Setup, session_timeout: float) -> list[TrialRecord]:
         """Return the trials of a run that was cut short. After a finished one, files may differ."""
         backwards = reversed(self.folder.records)
         recent = itertools.takewhile(lambda r: not isinstance(r, AnswerRecord), backwards)

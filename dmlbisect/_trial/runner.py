@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -28,7 +29,7 @@ from .installations import Installations
 from .log import keys
 from .log.folder import RunFolder
 from .log.records import TrialRecord
-from .pool import JobRequest, JobResult, Python, Tasks, WorkerPool
+from .pool import SESSION_SECONDS, JobRequest, JobResult, Python, Tasks, WorkerPool
 from .program import ProgramCase
 from .raised import Raised
 from .setup import Setup
@@ -76,6 +77,7 @@ def _repeated(attempt: Callable[[], T], needs_repeat: Callable[[T], bool]) -> li
 class Runner:
     def __init__(self, space: Workspace, catalog: Catalog | None = None) -> None:
         self.space, self.installations = space, Installations(space, catalog)
+        self.session_timeout: float = SESSION_SECONDS
         self._pool = WorkerPool(space)
         space.on_close(self._pool.close)
         self._logged: dict[RunFolder, dict[tuple[str, Setup], Iterator[TrialRecord]]] = {}
@@ -94,8 +96,8 @@ class Runner:
         """Run `case` under `setup`, or take the next such trial from the log.
 
         It gets a fresh process, or else the reused worker of the setup `reuse`, which takes case
-        after case. It is also timed against a `baseline`. The DLLs of the `upcoming` setups are
-        downloaded meanwhile.
+        after case. It is also timed against a `baseline`. Meanwhile the DLLs of the `upcoming`
+        setups are downloaded, and their processes started.
         """
         try:
             key = self._key(case, setup, baseline)
@@ -104,17 +106,34 @@ class Runner:
         key = files.text_digest(key, "reused") if reuse else key
         logged = self._logged.setdefault(case.folder, {}) if log == "replay" else {}
         if log == "replay" and (key, setup) not in logged:
-            logged[key, setup] = iter(case.replayable(key, setup))
+            logged[key, setup] = iter(case.replayable(key, setup, self.session_timeout))
 
         def attempt() -> Outcome:
             if log == "replay" and (record := next(logged[key, setup], None)):
                 return Outcome(record, case.measure(record), replayed=True)
             self.installations.prefetch(upcoming)
+            alike = any(each.onnxruntime == setup.onnxruntime for each in upcoming)
+            if alike and isinstance(case, TestCase):
+                self._pool.meanwhile(partial(self._keep_spares, setup))
             with self.space.progress.working(f"Trying {setup}"):
                 return self._new_trial(case, setup, baseline, key if log != "none" else "", reuse)
 
         *earlier, outcome = _repeated(attempt, lambda each: each.needs_repeat)
         return replace(outcome, earlier=next(iter(earlier), None))
+
+    @contextmanager
+    def beside_reference(self, first: Callable[[], Setup], tasks: Tasks) -> Iterator[None]:
+        """If the block starts a job, begin the `first` setup's trial of `tasks` beside it."""
+
+        def start() -> None:
+            with suppress(Unavailable):  # The trial itself will say why.
+                self._pool.start_early(self._request(first(), tasks, 0))
+
+        self._pool.meanwhile(start)
+        try:
+            yield
+        finally:
+            self._pool.cancel_meanwhile()
 
     def not_run(self, folder: RunFolder, setup: Setup, why: str) -> Outcome:
         folder.append(
@@ -215,6 +234,9 @@ class Runner:
             "Run `dmlbisect cache clear`, then this command again."
         )
 
+    def _keep_spares(self, setup: Setup) -> None:
+        self._pool.keep_spares(self.installations.python(setup))
+
     def _key(self, case: "TestCase | ProgramCase", setup: Setup, baseline: Setup | None) -> str:
         own, other = (
             keys.conditions_text(each, self.installations.sha256(each)) if each else None
@@ -261,7 +283,8 @@ class Runner:
         self, setup: Setup, tasks: Tasks, timeout: float, timed: bool = False
     ) -> JobRequest:
         python, settings = self.installations.python(setup), replace(setup.session, timed=timed)
-        return JobRequest(python, tasks, timeout, setup.adapter.index, settings)
+        request = JobRequest(python, tasks, timeout, setup.adapter.index, settings)
+        return replace(request, session_timeout=self.session_timeout)
 
     @contextmanager
     def _run(self, request: JobRequest, worker: Hashable = None) -> Iterator[JobResult]:

@@ -45,12 +45,24 @@ def rename(source: Path, target: Path) -> None:
 
 
 @contextmanager
+def writing(target: Path) -> Iterator[None]:
+    """Name `target` in an error that names no file, as that of a full disk does."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = str(target)
+        raise
+
+
+@contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """Yield a temporary path, and rename it to `target` if the block succeeds."""
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f"{target.name}.{secrets.token_hex(3)}.part")
     try:
-        yield partial
+        with writing(target):
+            yield partial
         rename(partial, target)
     finally:
         remove(partial)

@@ -17,7 +17,7 @@ from ..support.machine import Machine, install_wheel
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
     monkeypatch.setattr(http, "_PAUSES", (0, 0, 0, 0))
-    monkeypatch.setattr(installed, "_likely_pythons", lambda: iter(()))
+    monkeypatch.setattr(installed, "_likely_pythons", lambda scratch: iter(()))
     return Machine(tmp_path, monkeypatch)
 
 

@@ -32,6 +32,7 @@ class Environment:
         words = [
             word if isinstance(word, str) else host.path(word) for word in (script, *arguments)
         ]
-        code = host.run(self.python, words, log, 300)
+        code = (child := host.spawn(self.python, words, log)).wait(300)
+        child.end()
         host.close()
         return code, log.read_text(errors="replace")

@@ -73,7 +73,7 @@ class Windows:
         path = [self.path(python.parent) for python in self.pythons]
         (self.folder / "call.json").write_text(json.dumps([command, settings, path, "out"]))
         log = self.folder / "log"
-        found = self._space.host.run(self.pythons[0], ["driver.py"], log, 900)
+        found = self._space.host.spawn(self.pythons[0], ["driver.py"], log).wait(900)
         self._space.host.close()
         out = (self.folder / "out").read_text(errors="replace")
         assert found == code, out + log.read_text(errors="replace")

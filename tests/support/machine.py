@@ -77,6 +77,7 @@ class Machine:
         self._counts = Counter()
         monkeypatch.setattr(workspace, "host_for_this_machine", lambda *_: self)
         monkeypatch.setattr(Uv, "newest", lambda uv, wanted, python: self._newest(uv, wanted))
+        monkeypatch.setattr(Uv, "locate", lambda uv, wanted, python: None)
         monkeypatch.setattr(Uv, "unpack", lambda _, wanted, python, to: self._unpack(wanted, to))
 
     def picture(self, letters):
@@ -110,19 +111,18 @@ class Machine:
         pass
 
     def spawn(self, program, arguments, log):
-        return _PersistentWorker(self, program, log.parent)
+        return _Worker(self, program, log.parent)
 
-    def run(self, program, arguments, log, timeout, persistent=False):
-        job = {**json.loads((log.parent / JOB).read_text()), "persistent": persistent}
+    def run(self, program, folder, log, persistent):
+        """`persistent` says whether this process has run a model before."""
+        job = {**json.loads((folder / JOB).read_text()), "persistent": persistent}
         report = Report(stage="done", adapters=self.adapters)
         if program.is_absolute():  # the user's own
             job["paths"].append(program.parents[1] / "Lib" / "site-packages")
         if job["program"]:
             self._watch(job["program"], report, log)
-        code = (
-            self._work(job, report, log.parent) if job["tasks"] or job["adapter"] is not None else 0
-        )
-        (log.parent / REPORT).write_text(json.dumps(dataclasses.asdict(report)))
+        code = self._work(job, report, folder) if job["tasks"] or job["adapter"] is not None else 0
+        (folder / REPORT).write_text(json.dumps(dataclasses.asdict(report)))
         return code
 
     def _watch(self, program, report, log):
@@ -188,15 +188,17 @@ def _error(place):
     return rf"E:\src\{place}\x.pyd!0000: Exception(3) tid(1c) 80070057 Falscher Parameter."
 
 
-class _PersistentWorker:
+class _Worker:
     def __init__(self, machine, program, home):
         self._machine, self._program, self._home, self._next = machine, program, home, 0
+        self._used = False
 
     def wait(self, timeout):
         while (folder := self._home / str(self._next)).is_dir():
             self._next += 1
-            if self._machine.run(self._program, [], folder / "log", 0, persistent=self._next > 2):
-                return 0xC0000005
+            used, self._used = self._used, self._used or '"model"' in (folder / JOB).read_text()
+            if (code := self._machine.run(self._program, folder, self._home / "log", used)) != 0:
+                return code
             (folder / DONE).touch()
         return None
 

@@ -122,7 +122,13 @@ trials = _together(
     click.option(
         "--atol", type=float, metavar="A", help="Judge by numpy.allclose, with this atol."
     ),
-    click.option("--timeout", type=float, metavar="S", help="Seconds that one trial may take."),
+    click.option("--timeout", type=float, metavar="S", help="Seconds that one trial may run."),
+    click.option(
+        "--session-timeout",
+        type=float,
+        metavar="S",
+        help="Seconds that making a session may take, apart from that. The default is 900.",
+    ),
     path(
         "--out", metavar="RUN_DIR", help="The run folder. A run that was cut short goes on there."
     ),
@@ -133,7 +139,7 @@ sources = _together(
         "sources",
         metavar="S",
         multiple=True,
-        help="nuget, pypi, a NuGet V3 URL or a folder of packages. May be repeated.",
+        help="nuget, pypi, system, a NuGet V3 URL or a folder of packages. May be repeated.",
     ),
     path("--dll", "dlls", metavar="FILE", multiple=True, help="A DirectML.dll. May be repeated."),
     click.option("--offline", is_flag=True, help="Use only the cache, and the files named here."),

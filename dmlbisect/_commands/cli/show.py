@@ -20,7 +20,7 @@ from ..inventory import Contents, Listed
 from ..pin.make import Pinned
 from ..pin.upkeep import Status
 from ..selftest import StepResult
-from .terminal import table
+from .terminal import say, table
 
 _PURPOSES = {
     "explain": "For the guilty nodes, and a small model to share",
@@ -37,16 +37,16 @@ def result(found: Result, as_json: bool) -> None:
     for under in dict.fromkeys(trial.under for trial in found.trials):
         click.echo(f"\n{under}" + ("" if axis.varies_gpu else f" on {found.adapter}"))
         _values([trial for trial in found.trials if trial.under == under], axis, shown)
-    click.secho(f"\n{found.headline}", bold=True)
-    notes(found.notes)
-    click.echo(f"\nRun folder, with report.html, report.md and report.zip: {found.run_dir}")
+    say(f"\n{found.headline}", bold=True)
     commands(found.next_command, found.other_commands)
+    click.echo(f"\nRun folder, with report.html, report.md and report.zip: {found.run_dir}")
+    notes(found.notes)
 
 
 def commands(first: str, others: Sequence[str]) -> None:
+    click.echo(f"Next: {first}")
     for command in others:
         click.echo(f"{_PURPOSES[command.split()[1]]}: {command}")
-    click.echo(f"Next: {first}")
 
 
 def check(found: Check, as_json: bool) -> None:
@@ -56,7 +56,7 @@ def check(found: Check, as_json: bool) -> None:
         return
     click.secho(f"{found.heading} {trial.value} with {trial.under}: {trial.verdict}", bold=True)
     if trial.reason:
-        click.echo(f"Reason: {trial.reason}")
+        say(f"Reason: {trial.reason}")
     if trial.dll_path:
         click.echo(f"Loaded: {trial.dll_version}, SHA-256 {trial.dll_sha256}, {trial.dll_path}")
         click.echo(f"Adapter: {trial.adapter}, driver {trial.driver}")
@@ -97,9 +97,10 @@ def pinned(pin: Pinned, as_json: bool) -> None:
             what = f"it loads, and all {len(proof.other_models_sha256) + 1} models are good"
         setup = f"onnxruntime {proof.onnxruntime} on {proof.adapter}, driver {proof.driver}"
         click.echo(f"Proof: {what}, with {setup}")
-    notes(pin.notes)
     for name, lines in pin.recipes.items():
         click.echo(f"\nFor {name}:\n{textwrap.indent(lines, '  ')}")
+    click.echo()
+    notes(pin.notes)
 
 
 def status(found: Status, as_json: bool) -> None:
@@ -171,7 +172,7 @@ def _values(trials: Sequence[Trial], axis: Axis, shown: list[Trial]) -> None:
 
 def notes(lines: Sequence[str]) -> None:
     for note in lines:
-        click.echo(f"- {note}")
+        say(f"- {note}", indent="  ")
 
 
 def print_json(**fields: Any) -> None:

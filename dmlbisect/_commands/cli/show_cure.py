@@ -6,15 +6,17 @@ import click
 
 from ..._trial.log.cure import FixResult
 from ..._util.text import counted, listed, listed_briefly, shortened
+from .show import notes
+from .terminal import say
 
 
 def cure(found: FixResult, as_json: bool) -> None:
     if as_json:
         click.echo(found.to_json())
         return
-    click.secho(f"\n{found.headline}", bold=True)
+    say(f"\n{found.headline}", bold=True)
     for change in found.changes:
-        click.echo(f"\n{change.fault}: {change.why}")
+        say(f"\n{change.fault}: {change.why}")
         click.echo(f"  At {counted(len(change.nodes), 'node')}, {change.rewrite}.")
         click.echo(f"  {_names(change.nodes)}")
     for left in found.remaining:
@@ -34,13 +36,12 @@ def cure(found: FixResult, as_json: bool) -> None:
                 s and f"{s * 1000:.3g} ms" for s in (found.seconds_before, found.seconds_after)
             )
             click.echo(f"One run: {_pair(*times)}.")
-    for note in found.notes:
-        click.echo(f"- {note}")
     blocks = {"First run": "\n".join(found.install)} if found.install else {}
     for heading, code in (blocks | found.lines).items():
         click.echo(f"\n{heading}:\n{textwrap.indent(code, '    ')}")
     if found.next_command:
         click.echo(f"\nNext: {found.next_command}")
+    notes(found.notes)
 
 
 def _names(nodes: tuple[str, ...]) -> str:

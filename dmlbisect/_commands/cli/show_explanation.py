@@ -17,7 +17,7 @@ from ..._trial.log.explanation import ExplanationRecord, Workaround
 from ..._trial.log.folder import SMALL_INPUTS, SMALL_MODEL, RunFolder
 from ..._util.text import command_line, flag_words, shortened, size
 from .show import print_json
-from .terminal import table
+from .terminal import say, table
 
 _MOST_NODES = 30
 
@@ -27,13 +27,15 @@ def explanation(
 ) -> None:
     next_command = _next(folder, found, cache)
     model, inputs = folder.path / SMALL_MODEL, folder.path / SMALL_INPUTS
-    theirs = Path(folder.answer().reference.model)
+    answer = folder.answer()
+    theirs = Path(answer.reference.model)
+    runtime = (answer.theirs or answer.trials[0]).setup.onnxruntime
 
     def file_of(workaround: Workaround) -> Path:
         return folder.path / workaround.model if workaround.model else theirs
 
     def lines(workaround: Workaround) -> dict[str, str]:
-        each = lines_for(workaround.settings, workaround.adapter, file_of(workaround).name)
+        each = lines_for(workaround.settings, workaround.adapter, file_of(workaround).name, runtime)
         return each if workaround.works else {}
 
     if as_json:
@@ -45,6 +47,7 @@ def explanation(
             needs=found.needs,
             rest=found.rest,
             second_opinion=found.opinion or None,
+            newest_runtime=found.newest_runtime,
             next_command=next_command,
             model=str(model),
             inputs=str(inputs),
@@ -72,8 +75,8 @@ def explanation(
         if found.sites[_MOST_NODES:]:
             click.echo("  --json lists the rest.")
     first, *rest = explained.summary(found)
-    click.secho(f"\n{first}", bold=True)
-    click.echo("\n".join(rest))
+    say(f"\n{first}", bold=True)
+    say("\n".join(rest))
     click.echo(f"Small model: {model} ({size(model.stat().st_size)})\nInputs: {inputs}")
     if found.workarounds:
         click.echo(f"\nOn the whole model, under {found.tried_on}:")

@@ -11,7 +11,7 @@ from ..several.check import Checked
 from ..several.fix import Fixed
 from ..several.run import SeveralResult
 from . import show, show_cure
-from .terminal import table
+from .terminal import say, table
 
 
 def run(found: SeveralResult, as_json: bool) -> None:
@@ -24,11 +24,11 @@ def run(found: SeveralResult, as_json: bool) -> None:
     click.echo()
     for entry in found.record.entries:
         result = found.results.get(entry.name)
-        click.echo(f"{entry.name}: {result.headline if result else entry.error}")
+        say(f"{entry.name}: {result.headline if result else entry.error}", indent="  ")
         unsettled = result and result.fixed_dims_verdict not in (None, "good")
         if result and (unsettled or result.conclusion == "inconclusive"):
             click.echo(f"  For this one: {result.next_command}")
-    click.secho(f"\n{found.record.headline}", bold=True)
+    say(f"\n{found.record.headline}", bold=True)
     show.commands(found.commands[0], found.commands[1:])
     click.echo(f"\nRun folder, with report.html and each model's own run: {found.run_dir}")
     _issues(found.overview)

@@ -1,7 +1,9 @@
 """Prints progress and tables, live and in colour on a terminal and as plain lines in a pipe."""
 
 import os
+import re
 import sys
+import textwrap
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,6 +19,7 @@ from ..._util.progress import Progress
 
 _STYLES = {"good": "green", "ok": "green", "wrong": "bold red", "blocked": "bold red"}
 _STYLES |= dict.fromkeys(("error", "crash", "hang", "slow", "later"), "yellow")
+_COMMAND = re.compile(r": (dmlbisect|pip|dotnet) ")
 
 
 def _console(*, stderr: bool = False) -> Console:
@@ -28,10 +31,18 @@ class _Live(Progress):
     def __init__(self) -> None:
         self._console = _console(stderr=True)
         self._busy = False  # rich allows only one live display at a time
-        super().__init__(lambda text: self._console.print(text, style="dim", soft_wrap=True))
+        self._last = ""
+        super().__init__(self._print)
+
+    def _print(self, text: str) -> None:
+        self._console.print(wrapped(text, self._console.width), style="dim", soft_wrap=True)
+
+    def say_in_passing(self, text: str) -> None:
+        self._last = text
 
     @contextmanager
     def working(self, text: str) -> Iterator[None]:
+        text = f"{self._last}\n{text}" if self._last else text
         with self._display(text, None, rich.progress.TimeElapsedColumn()):
             yield
 
@@ -65,12 +76,34 @@ class _Live(Progress):
             self._busy = was_busy
 
 
+def wrapped(text: str, width: int, indent: str = "") -> str:
+    """Break lines between words, since a terminal would break them inside a version.
+
+    A line that holds a command stays whole, so that it can be copied.
+    """
+    lines = textwrap.TextWrapper(
+        width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
+    return "\n".join(
+        line if _COMMAND.search(line) else lines.fill(line) for line in text.split("\n")
+    )
+
+
+def say(text: str, *, bold: bool = False, indent: str = "") -> None:
+    """Print sentences of a result."""
+    click.secho(
+        wrapped(text, _console().width, indent) if sys.stdout.isatty() else text, bold=bold or None
+    )
+
+
 def progress() -> Progress:
     return _Live() if sys.stderr.isatty() else Progress(lambda text: click.echo(text, err=True))
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    if sys.stdout.isatty():
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    # rich would cut cells short to fit, so a table that is too wide is printed plainly.
+    if sys.stdout.isatty() and sum(widths[:-1]) + 2 * len(widths) + 20 < _console().width:
         grid = Table(box=None, pad_edge=False, header_style="bold")
         for name in header:
             grid.add_column(name, overflow="fold", no_wrap=name != header[-1])
@@ -78,6 +111,5 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
             grid.add_row(*(Text(cell, _STYLES.get(cell.partition(" ")[0], "")) for cell in row))
         _console().print(grid)
         return
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     for row in (header, *rows):
         click.echo("  ".join(c.ljust(w) for c, w in zip(row, widths, strict=True)).rstrip())

@@ -63,6 +63,7 @@ class Reduction:
             ),
             needs=tuple(cause.needs),
             opinion=confirmed.opinion,
+            newest_runtime=confirmed.newest_runtime,
         )
 
     def _shrink(self) -> Stop:

@@ -1,10 +1,13 @@
 """Saves the small case in the run folder, and confirms it in fresh processes."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import onnx
 
+from ..._env.runtime import newest_runtime, newest_windowsml
+from ..._env.sources.source import Unavailable
 from ..._judge.judgement import judge
 from ..._judge.verdict import Verdict
 from ..._model import weights
@@ -23,7 +26,7 @@ from ..._trial.log.folder import SMALL_INPUTS, SMALL_MODEL
 from ..._trial.log.records import TrialRecord
 from ..._trial.make_case import make_case
 from ..._util import files
-from ..._util.errors import InputError
+from ..._util.errors import InputError, MachineError
 from ..._util.text import listed
 
 _QUICK_BYTES, _PROTOBUF_BYTES = 16 << 20, 1 << 30
@@ -44,6 +47,7 @@ def save(case: Case, fault: Fault, run_dir: Path, *, final: bool = False) -> boo
 class Confirmed:
     outputs: tuple[OutputRecord, ...] = ()
     opinion: str = ""
+    newest_runtime: str | None = None
 
 
 def confirm(problem: Problem, case: Case) -> Confirmed | None:
@@ -67,7 +71,25 @@ def confirm(problem: Problem, case: Case) -> Confirmed | None:
             return None
     doubtful = fault.verdict is Verdict.WRONG and not (fault.good or like.tolerance)
     opinion = _opinion(small, outcomes[0].record) if doubtful else ""
-    return Confirmed(describe_outputs(small.reference, trials, fault.bad), opinion)
+    outputs = describe_outputs(small.reference, trials, fault.bad)
+    return Confirmed(outputs, opinion, _newest_runtime(problem, small))
+
+
+def _newest_runtime(problem: Problem, small: TestCase) -> str | None:
+    """Find the newest onnxruntime with the fault, since maintainers look at no other."""
+    runner, fault = problem.runner, problem.fault
+    dll = runner.installations.dll(fault.bad)
+    if not dll or fault.verdict is Verdict.SLOW or problem.is_out_of_time:
+        return None
+    with suppress(MachineError, Unavailable):
+        for find in (newest_windowsml, newest_runtime):
+            if (runtime := find(runner.space)) and runtime > fault.bad.runtime:
+                setup = replace(fault.bad, onnxruntime=str(runtime), directml=str(dll.version))
+                runner.installations.provide(setup, dll)
+                outcome = runner.trial(small, setup, log="write")
+                if fault.is_shown(outcome.judgement.verdict, outcome.record.ending):
+                    return str(runtime)
+    return None
 
 
 def _opinion(small: TestCase, bad: TrialRecord) -> str:

@@ -105,7 +105,9 @@ def _with_proof(
     after = loop.cure(after)
     if after.judgement.verdict.is_failure and not loop.ran_out_of_time:
         loop.timed = True
-        after = OtherSetups(loop, after, bool(given.ort), notes.append).cheapest() or after
+        kept = "the newer ones are tried only as Python packages" * search.is_native
+        kept = "--ort was given" if given.ort else kept
+        after = OtherSetups(loop, after, kept, notes.append).cheapest() or after
     if after.is_good and runs and after is not before and before.seconds is None:
         before = subject.attempt(subject.unchanged, setup, timed=True, doubting=False)
     if written := after.is_good and after.draft.changes:

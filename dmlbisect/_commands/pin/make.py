@@ -10,7 +10,7 @@ from ..._env.cache.dlls import RANGED, licence_beside
 from ..._env.cache.release import release_of
 from ..._env.obtain import obtain, places_for
 from ..._env.places import Places
-from ..._env.providers import install_line
+from ..._env.providers import how_to_move
 from ..._env.sandbox.installed import Installed, find_installed
 from ..._env.uv import WHEEL
 from ..._env.workspace import Workspace, open_workspace
@@ -95,7 +95,8 @@ def pin(
                 write_pin(out, made)
         slot.settle(made)
         file = str(out or pin_file)
-        wheel = good_wheel(runner, cases, target, adapter) if cases else None
+        in_python = cases and not target.is_native
+        wheel = good_wheel(runner, cases, target, adapter) if in_python else None
         return Pinned(
             version=str(choice.version),
             sha256=dll.sha256,
@@ -146,7 +147,8 @@ def _not_proven(choice: Choice, target: Installed, what: str) -> NoAnswer:
     advice = "Run `dmlbisect run` with the same --python or --dir to find a release that is good."
     runtime = Version.find(choice.onnxruntime or "")
     if runtime and target.onnxruntime and runtime.numbers[:2] != target.onnxruntime.numbers[:2]:
-        advice = f"It was good with onnxruntime {runtime}, so move to that: {install_line(runtime)}"
+        how = how_to_move(runtime, native=target.is_native)
+        advice = f"It was good with onnxruntime {runtime}, so move to that. {how}"
     return NoAnswer(
         f"DirectML {choice.version} is not shown good with onnxruntime {target.onnxruntime} "
         f"({target.where}): {what}.\n{advice}"
@@ -169,6 +171,6 @@ def _notes(
         yield f"Ship {slot.licence.name}, which is beside the DLL, with it."
     else:
         yield "This source has no licence file for the DLL. NuGet's package (--source nuget) has."
-    if not wheel:
+    if not (wheel or target.is_native):
         yield "No pip line is given, since no wheel has passed a trial with your model."
     yield "Programs that are running keep the old DLL until they start again."

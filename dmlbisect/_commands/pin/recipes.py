@@ -13,6 +13,9 @@ def recipes(release: str, again: str, wheel: tuple[Version, Version] | None) -> 
         "C#": (
             "<!-- NU1605 is the warning that this is older than onnxruntime asks for. -->\n"
             f'<PackageReference Include="{_PACKAGE}" Version="[{release}]" NoWarn="NU1605" />\n'
+            "<!-- Under Central Package Management that line is error NU1008, so use this: -->\n"
+            f'<!-- <PackageReference Include="{_PACKAGE}" VersionOverride="[{release}]" '
+            'NoWarn="NU1605" /> -->\n'
             "<!-- In a PropertyGroup. With Any CPU, the DLL is not copied. -->\n"
             "<PlatformTarget>x64</PlatformTarget>"
         ),

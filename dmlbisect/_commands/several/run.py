@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..._env.providers import install_line
+from ..._env.providers import how_to_move
 from ..._env.workspace import file_errors_explained
 from ..._judge.verdict import Verdict
 from ..._report.several import Overview, write_overview
@@ -138,6 +138,7 @@ def _headline(members: Sequence[Member], answers: Mapping[str, Answer], best: Se
     every += " that ran" * bool(failed)
     words = f"A fault was found in {len(faulty)} of {counted(len(answers), 'model')}."
     words = words if faulty else f"No fault was found in {counted(len(answers), 'model')}."
+    words += f" {counted(failed, 'other')} could not be run." * bool(failed)
     if fused := [n for n, a in answers.items() if a.fields.get("fixed_dims_verdict") in _FAILURES]:
         words += f" With fixed dimensions, there is one in {listed_briefly(fused)}."
     if best:
@@ -146,12 +147,13 @@ def _headline(members: Sequence[Member], answers: Mapping[str, Answer], best: Se
             f"{best.runtime_name}."
         )
         if best.runtime < max(answer.search.home.runtime for answer in answers.values()):
-            words += f" So onnxruntime has to go back too: {install_line(best.runtime)}"
+            native = any(answer.search.is_native for answer in answers.values())
+            words += f" So onnxruntime has to go back. {how_to_move(best.runtime, native=native)}"
     elif all(answer.search.options.axis.name == DEFAULT_AXIS for answer in answers.values()):
         never = [name for name, answer in answers.items() if not answer.finding.good]
         why = f", since none is for {listed_briefly(never)}" if never else ""
         words += f" No release is shown good for {every}{why}."
-    return words + f" {counted(failed, 'model')} could not be run." * bool(failed)
+    return words
 
 
 def _commands(

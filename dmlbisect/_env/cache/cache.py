@@ -1,5 +1,6 @@
 """Locate, lock and clear the cache folder. cache/README.md describes its layout."""
 
+import ctypes
 import errno
 import os
 import secrets
@@ -16,10 +17,27 @@ from ..._util import files
 from ..._util.errors import InputError, MachineError
 
 FORMAT = 1
-_LONGEST_ROOT = 130
+_LONGEST_ROOT = 130  # Windows loads no DLL from much deeper.
+_LONGEST_SHORT_ROOT = 99  # A sandbox's deepest file adds 160 characters.
 
 
 def default_root() -> Path:
+    return Path.home() / ".cache" / "dmlbisect" if is_store_python() else _usual_root()
+
+
+def is_store_python() -> bool:
+    """Its new files in AppData go to a private folder, where uv and the workers don't look."""
+    return "\\windowsapps\\" in sys.base_prefix.lower()
+
+
+def longest_root() -> int | None:
+    if sys.platform != "win32":
+        return None
+    enabled = getattr(ctypes.WinDLL("ntdll"), "RtlAreLongPathsEnabled", None)
+    return _LONGEST_ROOT if enabled and enabled() & 0xFF else _LONGEST_SHORT_ROOT
+
+
+def _usual_root() -> Path:
     return platformdirs.user_cache_path("dmlbisect", appauthor=False, opinion=False)
 
 
@@ -30,14 +48,19 @@ class Cache:
 
     @classmethod
     def at(cls, folder: str | Path | None = None) -> "Cache":
-        return cls(Path(folder or os.environ.get("DMLBISECT_CACHE") or default_root()).resolve())
+        if named := folder or os.environ.get("DMLBISECT_CACHE"):
+            return cls(Path(named).resolve())
+        earlier = cls(_usual_root().resolve()) if is_store_python() else None
+        return cls(default_root().resolve(), earlier if earlier and earlier.home.is_dir() else None)
 
     def writable(self) -> "Cache":
-        """Return this cache or, if it is read-only, the user's cache with this one as fallback."""
-        if sys.platform == "win32" and len(str(self.root)) > _LONGEST_ROOT:
+        """Return this cache or, if nothing can be made in it, the user's with this as fallback."""
+        if (longest := longest_root()) and len(str(self.root)) > longest:
+            if self.home.is_dir() and len(str(own := default_root().resolve())) <= longest:
+                return Cache(own, self)
             raise InputError(
-                f"The cache's path is over {_LONGEST_ROOT} characters, and Windows loads no DLL "
-                f"from so long a path: {self.root}.\nGive a shorter --cache or DMLBISECT_CACHE."
+                f"The cache's path is over {longest} characters, which is too long for the files "
+                f"of a sandbox on Windows: {self.root}.\nGive a shorter --cache or DMLBISECT_CACHE."
             )
         try:
             if self.home.is_dir():

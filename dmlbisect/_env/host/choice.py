@@ -2,6 +2,7 @@
 
 import platform
 import sys
+import sysconfig
 from pathlib import Path
 
 from ..._util.errors import MachineError
@@ -21,6 +22,9 @@ def host_for_this_machine(
     if provider is not DIRECTML:
         return NativeHost()
     system, processor = sys.platform, platform.machine()
+    if system == "win32":  # From Python 3.12, `platform` gives the processor under an emulation.
+        processor = sysconfig.get_platform().removeprefix("win-")
+        processor = platform.machine() if processor == "win32" else processor
     if processor.lower() in ("amd64", "x86_64"):
         if system == "win32":
             return NativeHost()
@@ -30,5 +34,6 @@ def host_for_this_machine(
             return WineHost(host_folder(cache_home), offline, progress)
     raise MachineError(
         f"onnxruntime-directml needs Windows on x64, and this is {system} on {processor}.\n"
-        "Run dmlbisect on the Windows machine that shows the fault, or on x86-64 Linux."
+        "Run dmlbisect with an x64 Python on the Windows machine that shows the fault, or on "
+        "x86-64 Linux."
     )

@@ -45,9 +45,6 @@ class Host(Protocol):
     def path(self, path: Path) -> str:
         """Return `path` as a process on this host spells it."""
 
-    def run(self, program: Path, arguments: Sequence[str], log: Path, timeout: float) -> int | None:
-        """Return the program's exit code, or None on time-out. No process is left running."""
-
     def spawn(self, program: Path, arguments: Sequence[str], log: Path) -> Child:
         """Start a process that runs alongside others until the caller ends it."""
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..._util.paths import extended
-from ..._util.process import run_attached, run_logged, start_logged
+from ..._util.process import run_attached, start_logged
 from .host import Child, HostFacts
 
 _WINDOWS = sys.platform == "win32"
@@ -29,9 +29,6 @@ class NativeHost:
 
     def path(self, path: Path) -> str:
         return extended(str(path)) if _WINDOWS else str(path)
-
-    def run(self, program: Path, arguments: Sequence[str], log: Path, timeout: float) -> int | None:
-        return run_logged([program, *arguments], log, timeout)
 
     def spawn(self, program: Path, arguments: Sequence[str], log: Path) -> Child:
         return start_logged([program, *arguments], log)

@@ -1,5 +1,6 @@
 """Find the user's own onnxruntime and DirectML.dll, without importing or changing them."""
 
+import itertools
 import json
 import os
 import re
@@ -7,6 +8,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,9 +38,17 @@ class Installed:
     @property
     def dll(self) -> Path | None:
         """Return the DirectML.dll beside onnxruntime, or else the system's, which Windows loads."""
-        root = os.environ.get("SYSTEMROOT")
-        system = [Path(root, "System32", self.place.name)] if root else []
-        return next(filter(Path.is_file, [self.place, *system]), None)
+        return self.place if self.place.is_file() else system_dll()
+
+    @property
+    def is_native(self) -> bool:
+        """Tell whether this is a C# or C++ application, and not a Python package."""
+        return self.site is None and self.place.parent.name != "capi" and not self.python
+
+
+def system_dll(name: str = "DirectML.dll") -> Path | None:
+    root = os.environ.get("SYSTEMROOT")
+    return file if root and (file := Path(root, "System32", name)).is_file() else None
 
 
 def find_installed(python: Path | None, folder: Path | None, scratch: Path) -> Installed | None:
@@ -58,7 +68,9 @@ def find_installed(python: Path | None, folder: Path | None, scratch: Path) -> I
             f"--dir {folder}: no onnxruntime.dll, DirectML.dll or onnxruntime package is there.\n"
             "Name the folder that holds the application's exe, or leave --dir out."
         )
-    return next(filter(None, (_of_python(*each, scratch) for each in _likely_pythons())), None)
+    return next(
+        filter(None, (_of_python(*each, scratch) for each in _likely_pythons(scratch))), None
+    )
 
 
 def python_at(python: Path) -> Path:
@@ -76,7 +88,7 @@ def environment_of(program: Path, scratch: Path) -> Path | None:
     return next((root for root in roots if own.place.is_relative_to(root)), own.site)
 
 
-def _likely_pythons() -> Iterator[tuple[Path, str]]:
+def _likely_pythons(scratch: Path) -> Iterator[tuple[Path, str]]:
     seen = set()
     roots = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
     candidates = [
@@ -84,16 +96,28 @@ def _likely_pythons() -> Iterator[tuple[Path, str]]:
     ]
     candidates += [(sys.executable, "the environment of dmlbisect")]
     candidates += [(shutil.which(name) or "", "python on PATH") for name in ("python", "python3")]
-    for name, why in candidates:
+    for name, why in itertools.chain(candidates, _known_to_py(scratch)):
         if (program := Path(name)).is_file() and program.parent not in seen:
             seen.add(program.parent)
             yield program.absolute(), f"{why}, {program}"
 
 
+def _known_to_py(scratch: Path) -> Iterator[tuple[str, str]]:
+    """python.org's installer puts only its launcher on PATH. That marks its default with a star."""
+    if launcher := shutil.which("py"):
+        with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
+            with suppress(OSError):
+                run_logged([launcher, "-0p"], Path(folder, "log"), timeout=30)
+            lines = read_log(Path(folder, "log")).splitlines()
+        for line in sorted(lines, key=lambda line: "*" not in line):
+            if match := re.search(r"(?:[A-Za-z]:\\|/).*python[^\\/*]*?(?=\s*\*?\s*$)", line):
+                yield match[0], "a Python that py knows"
+
+
 def find_with_dlls(python: Path | None, scratch: Path) -> tuple[Path, list[Path]] | None:
     """Find a Python whose packages, such as torch-directml, hold DirectML.dll, and those DLLs."""
     named = [Path(shutil.which(str(python)) or python).absolute()] if python else []
-    for program in named or (program for program, _ in _likely_pythons()):
+    for program in named or (program for program, _ in _likely_pythons(scratch)):
         sites = list(dict.fromkeys(site.resolve() for site in _sites(program, scratch)))
         found = [dll for site in sites for place in _IN_PACKAGES for dll in site.glob(place)]
         if found:

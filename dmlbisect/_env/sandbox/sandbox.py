@@ -18,6 +18,7 @@ from ..cache.dlls import Dll
 from ..host.host import Host
 from ..providers import DIRECTML, Provider
 from ..uv import Uv
+from . import msvcp
 from .seal import is_sealed, matches_records, seal
 
 _DLL = Path("onnxruntime", "capi", "DirectML.dll")
@@ -60,6 +61,8 @@ class Sandboxes:
         def whole(target: Path) -> bool:
             if not (_site_in(target) / _DLL.parent).is_dir() or not (own or _has_python(target)):
                 return False
+            if not own and not self._uv.offline and _is_unfit(target, onnxruntime):
+                return False
             if not is_sealed(target):  # A copied cache has new file times, but may be intact.
                 if not matches_records(_site_in(target)):
                     return False
@@ -84,8 +87,7 @@ class Sandboxes:
                 if hosts_python:
                     uv.unpack(wanted, hosts_python, target / _SITE)
                 else:
-                    python = self._python_request(onnxruntime)
-                    uv.run("venv", "--no-project", "--python", python, target)
+                    self._make_venv(onnxruntime, target)
                     uv.install(wanted, "--python", target)
             if matches_records(_site_in(target)):
                 return seal(target)
@@ -99,8 +101,19 @@ class Sandboxes:
             "changes files in the cache, such as a virus scanner."
         )
 
-    def _python_request(self, onnxruntime: Version) -> str:
-        """Return this Python if the wheel fits it, or else a request for uv to find another."""
+    def _make_venv(self, onnxruntime: Version, target: Path) -> None:
+        own, request = self._python_request(onnxruntime)
+        what = f"a Python for onnxruntime {onnxruntime} ({request})"
+        self._uv.run("venv", "--no-project", "--python", own or request, target, what=what)
+        if _is_unfit(target, onnxruntime):
+            old = msvcp.old_library_of(target)
+            self._progress.say(f"That Python loads {old}. Going on with a Python of uv's.")
+            files.remove(target)
+            options = "--no-project", "--managed-python", "--python", request
+            self._uv.run("venv", *options, target, what=f"{what}, since yours loads {old}")
+
+    def _python_request(self, onnxruntime: Version) -> tuple[str | None, str]:
+        """Return this Python if the wheel fits it, and a request for uv to find another."""
         uv, minors = self._uv.at(onnxruntime), list(history.series_of(onnxruntime).pythons)
         if uv.provider is not DIRECTML:  # The table describes only onnxruntime-directml.
             minors = [minor for minor in minors if uv.newest(f"=={onnxruntime}", minor)]
@@ -111,9 +124,8 @@ class Sandboxes:
             )
         on_windows = sys.platform == "win32"
         fits = not on_windows or sysconfig.get_platform() == "win-amd64"
-        if sys.version_info.minor in minors and fits:
-            return sys.executable
-        return f"cpython->=3.{minors[0]},<3.{minors[-1] + 1}" + "-windows-x86_64" * on_windows
+        request = f"cpython->=3.{minors[0]},<3.{minors[-1] + 1}" + "-windows-x86_64" * on_windows
+        return sys.executable if sys.version_info.minor in minors and fits else None, request
 
     def swapped(self, sandbox: Sandbox, dll: Dll) -> Path:
         """Return a folder for sys.path that holds a copy of onnxruntime with `dll` swapped in.
@@ -155,12 +167,11 @@ def _site_in(sandbox: Path) -> Path:
     return next(sandbox.glob("lib/python3*/site-packages"), sandbox / _SITE)
 
 
+def _is_unfit(venv: Path, onnxruntime: Version) -> bool:
+    return onnxruntime >= msvcp.FIRST_THAT_MINDS and bool(msvcp.old_library_of(venv))
+
+
 def _has_python(venv: Path) -> bool:
     if sys.platform != "win32":
         return (venv / _VENV_PYTHON).exists()  # This is a link to the base Python.
-    try:
-        lines = (venv / "pyvenv.cfg").read_text("utf-8").splitlines()
-    except OSError:
-        return False
-    homes = [line.partition("=")[2].strip() for line in lines if line.startswith("home")]
-    return any(Path(home, "python.exe").is_file() for home in homes)
+    return bool((home := msvcp.home_of(venv)) and (home / "python.exe").is_file())

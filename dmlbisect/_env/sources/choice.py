@@ -12,8 +12,12 @@ from ..._util.progress import Progress
 from ..._util.text import without_secrets
 from ..._util.version import Version
 from ..cache.dlls import DllStore
+from ..history import DIRECTML_RELEASES
+from ..pe import UnusableDll
+from ..sandbox.installed import system_dll
 from ..uv import Uv
 from . import nuget
+from .catalog import loose
 from .config import NuGetConfig, read_config
 from .folder import FolderFeed, user_packages
 from .http import Http
@@ -28,12 +32,15 @@ def gather(
 ) -> list[Offer]:
     """Return the offers of the named sources, or of the default one, in order of preference."""
     settings = cache(lambda: read_config(Path.cwd(), nuget.PUBLIC_FEED))
-    wheels = Wheels(uv, store, progress)
+    wheels = Wheels(uv, http, store, progress)
     sources: list[Source] = []
-    for name in names or ["nuget"]:
+    system = _system_offers(named="system" in names) if not names or "system" in names else []
+    if {*names} == {"system"}:
+        return system
+    for name in [name for name in names if name != "system"] or ["nuget"]:
         sources += [wheels] if name == "pypi" else _feeds(name, settings, http, progress)
     if uv.offline:
-        return _offline(sources, store, progress)
+        return _offline(sources, store, progress) + system
     offers, problems = _list_offers(sources, progress)
     if not offers and not names:
         why = problems[0][1] if problems else "nuget.config enables no source"
@@ -46,7 +53,18 @@ def gather(
         offers = (
             _list_offers([FolderFeed(unpacked)], progress)[0] if unpacked.is_dir() else []
         ) + offers
-    return offers
+    return offers + system
+
+
+def _system_offers(*, named: bool) -> list[Offer]:
+    """Offer Windows' own copy. Unless it is named, it has to be newer than any package's."""
+    try:
+        offer = loose(file, "system") if (file := system_dll()) else None
+    except (OSError, UnusableDll):
+        offer = None
+    if named and not offer:
+        raise InputError("--source system: Windows has no DirectML.dll here.\nLeave it out.")
+    return [offer] if offer and (named or offer.version > DIRECTML_RELEASES[-1]) else []
 
 
 def _feeds(
@@ -66,8 +84,9 @@ def _feeds(
     if place := settings().sources.get(name.lower()):
         return [feed(place)]
     raise InputError(
-        f"--source {without_secrets(name)} is not a folder.\nGive nuget, pypi, the URL of a NuGet "
-        "V3 index.json, a name from nuget.config, or a folder of packages. For one DLL, use --dll."
+        f"--source {without_secrets(name)} is not a folder.\nGive nuget, pypi, system, the URL of "
+        "a NuGet V3 index.json, a name from nuget.config, or a folder of packages. For one DLL, "
+        "use --dll."
     )
 
 

@@ -74,10 +74,15 @@ def read_config(folder: Path, public_feed: str) -> NuGetConfig:
 def _files(folder: Path) -> Iterator[Path]:
     """Yield the files by rising priority: the machine's, the user's, then down to `folder`."""
     for root in filter(None, [os.environ.get("PROGRAMFILES(X86)")]):
-        yield from sorted(Path(root, "NuGet", "Config").glob("*.config"))
+        yield from _configs_in(Path(root, "NuGet", "Config"))
+    yield from _configs_in(user_folder() / "config")
     for each in [user_folder(), *reversed(folder.parents), folder]:
         names = (each / name for name in ("nuget.config", "NuGet.config", "NuGet.Config"))
         yield from [file for file in names if os.path.isfile(file)][:1]
+
+
+def _configs_in(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.glob("*") if file.suffix.lower() == ".config")
 
 
 def user_folder() -> Path:

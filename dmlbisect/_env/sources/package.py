@@ -1,5 +1,6 @@
-"""Extract the x64 DLL and its licence from a NuGet package."""
+"""Extract the x64 DLL and its licence from a NuGet package, or the DLL from a wheel."""
 
+import re
 import shutil
 import zipfile
 import zlib
@@ -13,6 +14,9 @@ from .source import Fetched, Unavailable
 
 # Many members are named DirectML.dll, so the whole path has to match.
 DLL_MEMBERS = ("bin/x64-win/DirectML.dll", "bin/x64/DirectML.dll")
+IN_A_WHEEL = re.compile(
+    r".*(onnxruntime/capi|onnxruntime_genai|tensorflow_core/python)/directml(\.[0-9a-f]{8,})?\.dll"
+)
 LICENCE = "LICENSE.txt"
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 
@@ -34,7 +38,7 @@ def dll_and_licence(archive: ZipFile) -> list[ZipInfo | None]:
     members = {m.filename.replace("\\", "/").lower(): m for m in archive.infolist()}
     return [
         next((members[name.lower()] for name in names if name.lower() in members), None)
-        for names in (DLL_MEMBERS, (LICENCE,))
+        for names in ((*DLL_MEMBERS, *filter(IN_A_WHEEL.fullmatch, members)), (LICENCE,))
     ]
 
 

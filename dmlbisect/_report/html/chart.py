@@ -7,14 +7,14 @@ from ..._search.trials import error_size, in_release_order
 from ..._trial.log.answer import OutputRecord
 from ..run import ReportedRun
 
-LEFT, TOP, BOTTOM, ZERO = 64, 44, 214, 236  # A row above TOP holds trials without a size.
+LEFT, TOP, BOTTOM, ZERO = 64, 44, 214, 236  # A row above TOP holds wrong shapes, NaN and Inf.
 _STEP, _LEAST_WIDTH = 72, 760
 
 
 @dataclass(frozen=True)
 class Mark:
     x: float
-    y: float
+    y: float | None  # None for a trial that gave no output
     release: str
     verdict: str
     size: str
@@ -54,7 +54,8 @@ def chart_of(run: ReportedRun, output: OutputRecord) -> Chart:
         x = round(LEFT + (width - LEFT) * (n + 0.5) / len(found), 1)
         verdict, size = max(found[release], key=lambda each: (each[0] != "good", each[1] or 0))
         text = "" if size is None else error_size(size)
-        marks.append(Mark(x, height(size), _short(release), verdict, text))
+        y = height(size) if size is not None or verdict == "wrong" else None
+        marks.append(Mark(x, y, _short(release), verdict, text))
     powers = range(high, low - 1, -math.ceil((high - low) / 8))
     ticks = [(round(TOP + (high - p) / (high - low) * (BOTTOM - TOP), 1), f"1e{p}") for p in powers]
     band = height(output.floor) if output.floor else None

@@ -21,7 +21,7 @@ class Figure:
     title: str
     chart: chart.Chart
     where: str
-    picture: pictures.Wave | pictures.Maps | None
+    picture: pictures.Wave | pictures.Waves | pictures.Maps | None
 
 
 @cache

@@ -3,7 +3,7 @@
 import base64
 import io
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from ..._judge.tensor import Tensor, part
 
 WAVE_WIDTH, WAVE_HEIGHT, GAP_HEIGHT = 700, 150, 50
 _SIDE = 256  # the most pixels along a side of a map
+_FEW_CHANNELS, _LONG = 8, 32  # Channels this many times longer than their number are waves.
 _MOST_DRAWN = 1 << 20  # the most elements in one picture
 
 Index = tuple[int, ...]
@@ -31,7 +32,14 @@ class Wave:
     largest: str
     length: int
     worst: float
+    which: str = ""  # a sentence that names its channel, if there are several
     kind: str = "wave"
+
+
+@dataclass(frozen=True)
+class Waves:
+    channels: list[Wave]
+    kind: str = "waves"
 
 
 @dataclass(frozen=True)
@@ -67,14 +75,28 @@ def cut(tensor: Tensor, corner: Index, shape: Index) -> NDArray[Any]:
 
 def picture_of(
     actual: NDArray[Any], reference: NDArray[Any], worst: tuple[int, ...], provider: str
-) -> Wave | Maps | None:
+) -> Wave | Waves | Maps | None:
     if reference.dtype.kind not in "fiub":
         return None
     arrays = [reference.astype(np.float64), actual.astype(np.float64), distance(actual, reference)]
     axes = [axis for axis, size in enumerate(reference.shape) if size > 1]
     if len(axes) <= 1:
         return _wave(max(worst, default=0), *(array.ravel() for array in arrays))
+    along = max(axes, key=lambda axis: reference.shape[axis])
+    count = reference.size // reference.shape[along]
+    if count <= _FEW_CHANNELS and reference.shape[along] >= _LONG * count:
+        return _waves(arrays, along)
     return _maps(arrays, axes, worst, provider)
+
+
+def _waves(arrays: list[Floats], along: int) -> Waves:
+    channels, shape = [], list(arrays[0].shape)
+    for index in np.ndindex(*shape[:along], *shape[along + 1 :]):
+        cpu, directml, gap = (np.moveaxis(array, along, -1)[index] for array in arrays)
+        place = ", ".join(map(str, (*index[:along], ":", *index[along:])))
+        wave = _wave(int(np.nan_to_num(gap, nan=np.inf).argmax()), cpu, directml, gap)
+        channels.append(replace(wave, which=f"Elements [{place}]. "))
+    return Waves(channels)
 
 
 def _wave(worst: int, cpu: Floats, directml: Floats, gap: Floats) -> Wave:

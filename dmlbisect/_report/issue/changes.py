@@ -26,6 +26,7 @@ _CHANGES = {
     "1.15.0": "int4, Fold and Unfold, and new fusions. Fixes for strided Swish, and on Intel GPUs "
     "for fp16 GEMM and pooling.",
     "1.15.1": "Faster on NPUs.",
+    "1.15.5": "This comes with Windows, and in no package. No release notes are known.",
 }
 
 

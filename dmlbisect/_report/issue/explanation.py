@@ -11,6 +11,7 @@ from ..._util import files
 from .. import explained
 from ..lines import lines_for
 from ..run import MODEL_NAME, ReportedRun
+from . import tables
 from .blocks import Block, Box, Code, Drawing, Heading, Points, Table, Text
 
 _MOST_DRAWN = 12
@@ -45,6 +46,9 @@ def blocks(run: ReportedRun, *, with_user_data: bool) -> Iterator[Block]:
         text = found.small.text
         yield Heading("The small model")
         yield Code(run.scrub(text) if found.small.user_data else text)
+    values = tables.values(run, found.small.outputs)
+    if values.rows and (with_user_data or not found.small.user_data):
+        yield from (Heading("The small model's expected and actual values"), values)
     if not found.workarounds:
         return
     rows = [
@@ -54,7 +58,9 @@ def blocks(run: ReportedRun, *, with_user_data: bool) -> Iterator[Block]:
     yield Table(["Workaround", "Result", "Cost or reason"], rows)
     for workaround in (w for w in found.workarounds if w.works):
         model = REWRITTEN.name if workaround.model else MODEL_NAME
-        for language, code in lines_for(workaround.settings, workaround.adapter, model).items():
+        runtime = (run.answer.theirs or run.answer.trials[0]).setup.onnxruntime
+        lines = lines_for(workaround.settings, workaround.adapter, model, runtime)
+        for language, code in lines.items():
             yield from (Text(f"{language}, for {workaround.name}:"), Code(run.scrub(code)))
 
 

@@ -6,10 +6,12 @@ from ..._env.providers import CPU
 from ..._search.axes import DEFAULT_AXIS
 from ..._search.axis import Axis
 from ..._trial.log.result import Result
-from ..._util.text import counted, listed
+from ..._trial.raised import Raised
+from ..._util.text import counted, listed, one_line
+from ..privacy import is_a_path
 from ..run import ReportedRun
 from . import explanation, tables
-from .blocks import Block, Field, Heading, Issue, Points, Table, Text
+from .blocks import Block, Code, Field, Heading, Issue, Points, Table, Text
 from .steps import Sharing, steps
 
 _FAULTS = {"wrong": "Wrong outputs", "error": "An error", "crash": "A crash", "hang": "A hang"}
@@ -34,7 +36,7 @@ def issue_of(runs: Sequence[ReportedRun], sharing: Sharing) -> Issue:
         short(
             "ort-version",
             "ONNX Runtime Version or Commit ID",
-            lead.answer.setup.onnxruntime or "unknown",
+            _runtime(lead) or "unknown",
         ),
         short("inf-api", "ONNX Runtime API", "Python", dropdown=True),
         short("arch", "Architecture", "X64", dropdown=True),
@@ -45,7 +47,31 @@ def issue_of(runs: Sequence[ReportedRun], sharing: Sharing) -> Issue:
             f"DirectML {dll.version}" if dll else "That of the wheel",
         ),
     ]
-    return Issue(f"[{provider}] {_title(result, lead.axis)}", result.headline, _cure(lead), fields)
+    title = f"[{provider}] {_title(result, lead.axis, _operators(lead))}"
+    return Issue(title, result.headline, _cure(lead), fields)
+
+
+def _runtime(run: ReportedRun) -> str:
+    """Return the newest onnxruntime that is known to show the fault."""
+    newest = run.explanation.newest_runtime if run.explanation else None
+    return (
+        newest or (run.answer.theirs.setup if run.answer.theirs else run.answer.setup).onnxruntime
+    )
+
+
+def _operators(run: ReportedRun) -> list[str]:
+    """Return the guilty operators, or else the one that onnxruntime's error names."""
+    if (found := run.explanation) and found.ending == "minimal" and found.guilty:
+        names = list(dict.fromkeys(node.op_type for node in found.guilty))
+        return [*map(run.scrub, names)] if len(names) < 5 else []
+    raised = _raised(run)
+    named = raised.operator if raised else None
+    return [run.scrub(named)] if named and not named.startswith("DmlFused") else []
+
+
+def _raised(run: ReportedRun) -> Raised | None:
+    ending = run.answer.theirs.ending if run.answer.theirs else None
+    return ending.raised if ending and run.result.fault == "error" else None
 
 
 def _cure(run: ReportedRun) -> str:
@@ -56,8 +82,8 @@ def _cure(run: ReportedRun) -> str:
     return run.scrub(f"Cure: The outputs are good with {working[0]}.") if working else ""
 
 
-def _title(result: Result, axis: Axis) -> str:
-    fault = _FAULTS.get(result.fault or "", "")
+def _title(result: Result, axis: Axis, operators: Sequence[str]) -> str:
+    fault = _FAULTS.get(result.fault or "", "") + f" from {listed(operators)}" * bool(operators)
     fix = f", good again in {result.fixed_in}" if result.fixed_in else ""
     name = "" if axis.name == DEFAULT_AXIS else f"{axis.title} "
     noun = "release" if axis.has_releases else "setup"
@@ -88,11 +114,13 @@ def _description(runs: Sequence[ReportedRun], sharing: Sharing) -> Iterator[Bloc
             yield Text("The runs had different inputs, so their errors can't be compared.")
     yield from _section("Releases" if lead.axis.has_releases else "Trials", tables.matrix(runs))
     yield Text("Max error is the largest finite difference from the CPU. x2 means two trials.")
+    if raised := _raised(lead):
+        yield from (Heading("onnxruntime's message"), Code(lead.scrub(one_line(raised.text, 2000))))
     yield from explanation.blocks(lead, with_user_data=sharing is not Sharing.NOTHING)
     yield from _section("Trials without outputs", tables.failures(runs))
     yield from _section("Where the outputs are wrong", tables.places(runs))
     if sharing is not Sharing.NOTHING:
-        yield from _section("Values of the worst elements", tables.values(lead))
+        yield from _section("Values of the worst elements", tables.values(lead, lead.wrong_outputs))
     yield from _section("What changed at the boundary", tables.suspects(lead))
     labelled = [f"{run.label}: " * bool(run.label) + n for run in runs for n in run.result.notes]
     if labelled:
@@ -111,7 +139,8 @@ def _model(run: ReportedRun) -> Iterator[str]:
     outline, scrub = run.answer.outline, run.scrub
     opsets = ", ".join(f"{domain} {version}" for domain, version in outline.opsets.items())
     nodes = counted(sum(outline.operators.values()), "node")
-    yield scrub(f"Graph {outline.name!r}: IR version {outline.ir_version}, opset {opsets}, {nodes}")
+    name = "" if is_a_path(outline.name) else f" {outline.name!r}"
+    yield scrub(f"Graph{name}: IR version {outline.ir_version}, opset {opsets}, {nodes}")
     yield "Operators: " + ", ".join(f"{op} {n}" for op, n in outline.operators.items())
     yield scrub(f"Inputs: {', '.join(outline.inputs) or 'none'}")
     outputs = [o for o in run.answer.outputs if o.number == 0]

@@ -90,7 +90,7 @@ def place_of(output: OutputRecord) -> tuple[str, str]:
     return where + "; on the second run" * output.wrong.second_run, "; ".join(worst)
 
 
-def values(run: ReportedRun) -> Table:
+def values(run: ReportedRun, outputs: Sequence[OutputRecord]) -> Table:
     """List the values of the worst elements, which are private."""
 
     def rows(output: OutputRecord) -> Iterator[list[str]]:
@@ -101,7 +101,7 @@ def values(run: ReportedRun) -> Table:
                 pair = [run.scrub(str(element(array, spot.index))) for array in arrays]
                 yield [run.name_of(output), str(list(spot.index)), *pair]
 
-    found = [row for output in run.wrong_outputs for row in rows(output)]
+    found = [row for output in outputs for row in rows(output)]
     return Table(["Output", "Element", "CPU", run.provider.name], found)
 
 
@@ -117,7 +117,8 @@ def suspects(run: ReportedRun) -> Table:
 def environments(runs: Sequence[ReportedRun]) -> Table:
     def column(run: ReportedRun) -> list[str]:
         result, around = run.result, run.answer.surroundings
-        adapter = f"{result.adapter} (index {run.answer.setup.adapter.index})"
+        index = f" (index {run.answer.setup.adapter.index})" * (not run.answer.asked.command)
+        adapter = result.adapter + index
         runtimes = result.onnxruntime or "unknown", result.reference_onnxruntime or "none"
         return [around.system, around.host, adapter, result.driver, *runtimes, around.tool]
 

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from ..._env import history
-from ..._env.providers import install_line
+from ..._env.providers import how_to_move
 from ..._env.runtime import limits_of, made_for
 from ..._judge.verdict import Verdict
 from ..._trial.conversion import obstacle_to, save_converted
@@ -178,8 +178,7 @@ def _with_recommendation(answer: Answer, question: Question, *, converted: bool)
     if (older := finding.older_runtime) and not keeps_runtime:
         answer = answer.with_notes(
             f"onnxruntime has to go back too: under {home.onnxruntime}, DirectML {release} is not "
-            f"good. On Python 3.{history.series_of(older).pythons[-1]} or older, run: "
-            f"{install_line(older)}"
+            f"good. {how_to_move(older, native=search.is_native)}"
         )
     own_is_bad = question.own and question.own not in (finding.original or finding).good
     if own_is_bad and keeps_runtime and search.reference:

@@ -27,7 +27,7 @@ class OtherSetups:
 
     loop: RewriteLoop
     bad: Attempt
-    keeps_runtime: bool  # whether --ort was given
+    keeps_runtime: str  # why no other onnxruntime is to be tried, if none is
     note: Callable[[str], object]
 
     def cheapest(self) -> Attempt | None:
@@ -59,7 +59,7 @@ class OtherSetups:
     def _newer_runtime(self) -> Iterator[Attempt]:
         own = self.bad.setup
         if self.keeps_runtime:
-            self.note("No other onnxruntime was tried, since --ort was given.")
+            self.note(f"No other onnxruntime was tried, since {self.keeps_runtime}.")
             return
         newest = newest_windowsml(self.loop.subject.runner.space)
         if newest and newest > own.runtime:

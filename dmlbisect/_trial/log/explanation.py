@@ -73,6 +73,7 @@ class ExplanationRecord:
     others: tuple[tuple[GuiltyNode, ...], ...] = ()  # the nodes of the faults that are then left
     needs: tuple[str, ...] = ()
     opinion: str = ""  # which side a second opinion takes on the small model
+    newest_runtime: str | None = None  # one after the run's, on which the small model fails alike
     kind: Literal["explanation"] = "explanation"
     format: int = FORMAT
 

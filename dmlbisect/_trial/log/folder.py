@@ -114,7 +114,7 @@ class RunFolder:
 
     def append(self, record: Record) -> None:
         line = _RECORD.dump_json(record, by_alias=True)
-        with (self.path / _LOG).open("a+b") as log:
+        with files.writing(file := self.path / _LOG), file.open("a+b") as log:
             if log.tell():
                 log.seek(-1, os.SEEK_END)
                 if log.read(1) != b"\n":  # The last run was killed in mid-line.

@@ -1,4 +1,4 @@
-"""Starts the worker: `python -I launch.py`, in a folder that holds a job.
+"""Starts the worker: `python -I launch.py`, in the folder that its jobs come to.
 
 This folder is loaded as a package of its own, since the sandbox has none of the tool's libraries.
 """

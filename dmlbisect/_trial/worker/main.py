@@ -17,16 +17,11 @@ from .protocol import DIRECTML, DONE, JOB, REPORT, Job, Program, Report, Setting
 
 
 def main() -> None:
+    """Run the jobs in the folders 0, 1, 2 and so on, until the process is killed.
+
+    It never ends by itself, since drivers are known to hang or crash while they unload.
+    """
     faulthandler.enable()
-    if sys.argv[1:] == ["serve"]:
-        _serve()
-    _do_job()
-    sys.stdout.flush()
-    os._exit(0)  # drivers are known to hang or crash while they unload
-
-
-def _serve() -> None:
-    """Run the jobs in the folders 0, 1, 2 and so on, until the process is killed."""
     home = Path.cwd()
     for number in itertools.count():
         folder = home / str(number)
@@ -56,8 +51,13 @@ def _do_job() -> None:
 
     try:
         modules.silence_dialogs()
-        report.adapters = adapters.list_adapters()
+        if job.adapter is not None or not job.tasks:
+            report.adapters = adapters.list_adapters()
         reach("start")
+        if job.paths:
+            # NumPy only reads and writes files here, so its threads would be started for nothing.
+            os.environ["OPENBLAS_NUM_THREADS"] = "1"
+            import numpy  # noqa: F401
         if fields["program"]:
             watch.run(Program(**fields["program"]), report, lambda: reach("run"))
         if job.tasks or job.adapter is not None:

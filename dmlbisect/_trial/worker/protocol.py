@@ -7,7 +7,7 @@ from typing import Literal
 
 JOB = "job.json"
 REPORT = "report.json"
-DONE = "done"  # a persistent worker makes this file after each job
+DONE = "done"  # the worker makes this file after each job
 FILE_TROUBLE = 75  # the exit code of a worker that can't read or write its own files
 DIRECTML = "DmlExecutionProvider"
 _VENDORS = {0x10DE: "NVIDIA", 0x1002: "AMD", 0x8086: "Intel", 0x1414: "Microsoft"}

@@ -11,7 +11,7 @@ from ...._util.progress import Progress
 from ..host import HostFacts, HostLimit
 from . import tools
 from .container import WINE_LIB
-from .session import WineSession, attached, windows_path
+from .session import WineProcess, WineSession, attached, windows_path
 from .setup import PYTHONS, Installer
 
 _LIMITS = (
@@ -71,22 +71,9 @@ class WineHost:
     def path(self, path: Path) -> str:
         return windows_path(path)
 
-    def run(self, program: Path, arguments: Sequence[str], log: Path, timeout: float) -> int | None:
+    def spawn(self, program: Path, arguments: Sequence[str], log: Path) -> WineProcess:
         self._session = self._session or WineSession(self.setup.folder, self.setup.root)
-        code = None
-        try:
-            self._session.start(program, arguments, log)
-            code = self._session.wait(timeout)
-        finally:
-            # Ending the session kills a hung process, and discards any state that a crash left.
-            if code != 0:
-                self.close()
-        return code
-
-    def spawn(self, program: Path, arguments: Sequence[str], log: Path) -> WineSession:
-        session = WineSession(self.setup.folder, self.setup.root)
-        session.start(program, arguments, log)
-        return session
+        return self._session.start(program, arguments, log)
 
     def call(
         self,

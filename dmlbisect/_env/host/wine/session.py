@@ -1,12 +1,15 @@
-"""Keep Wine and its display running, and start one Windows process after another in it."""
+"""Keep Wine and its display running, and start Windows processes in it."""
 
+import itertools
 import os
 import select
 import shlex
 import subprocess
 import tempfile
+import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from ...._util.errors import MachineError
@@ -34,9 +37,15 @@ wineserver -p >&2 </dev/null
 wine cmd /c exit >&2 </dev/null
 set +e
 """
-# Each line of input is a command, and each line of output its exit code.
-_SCRIPT = f"""{_START}echo 0
-while IFS= read -r line; do eval "$line" </dev/null; echo $?; done
+# Each line of input is a command. `start` reports a process's id, and then its exit code.
+_SCRIPT = f"""{_START}start() {{
+    (cd "$2" && log=$3 && shift 3 && exec wine "$@" >"$log" 2>&1) </dev/null &
+    echo "$1 id $!"
+    wait $!
+    echo "$1 code $?"
+}}
+echo "0 ready 0"
+while IFS= read -r line; do eval "$line" </dev/null; done
 """
 
 
@@ -54,46 +63,75 @@ def attached(setup: Path, root: Path, program: Path, arguments: Sequence[str]) -
 
 
 class WineSession:
-    """Wine starts in the background, and only `wait` blocks until it is ready."""
+    """Wine starts in the background, and only waiting for a process blocks until it is ready."""
 
     def __init__(self, setup: Path, root: Path) -> None:
         command = enter(root, _SCRIPT, {_OUTSIDE: Path("/"), "/run/setup": setup})
-        pipe, self._ready = subprocess.PIPE, False
+        pipe, self._numbers, self._ended = subprocess.PIPE, itertools.count(1), False
+        self._heard: dict[tuple[int, str], int] = {}
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
         self._tree = ProcessTree(command, stdin=pipe, stdout=pipe, stderr=self._log, bufsize=0)
 
-    def start(self, program: Path, arguments: Sequence[str], log: Path) -> None:
-        inside = f"{_OUTSIDE}{log.resolve()}"
-        command = shlex.join(["wine", windows_path(program), *arguments])
-        line = f"cd {shlex.quote(os.path.dirname(inside))} && {command} >{shlex.quote(inside)} 2>&1"
-        if "\n" in line:
+    def start(self, program: Path, arguments: Sequence[str], log: Path) -> "WineProcess":
+        inside, number = f"{_OUTSIDE}{log.resolve()}", next(self._numbers)
+        words = [str(number), os.path.dirname(inside), inside, windows_path(program), *arguments]
+        if "\n" in (line := f"start {shlex.join(words)} &"):
             raise MachineError(
                 "Windows can't use a path that holds a line break.\n"
                 "Name another folder with --cache."
             )
-        assert self._tree.process.stdin
-        with suppress(BrokenPipeError):  # `wait` reports that Wine has ended.
-            self._tree.process.stdin.write(os.fsencode(line + "\n"))
+        self._tell(line)
+        return WineProcess(self, number)
 
-    def wait(self, timeout: float) -> int | None:
-        if not self._ready and not self._line(timeout=180):
+    def exit_code(self, number: int, timeout: float) -> int | None:
+        if self._hear(0, "ready", 180) is None:
             raise MachineError(
                 f"Wine did not start: {one_line(read_log(Path(self._log.name)))}\n"
                 "Run `dmlbisect doctor`, or `dmlbisect cache clear` to set it up afresh."
             )
-        self._ready = True
-        if (line := self._line(timeout)) == b"":
+        if (code := self._hear(number, "code", timeout)) is None and self._ended:
             raise MachineError(
                 "Wine ended in the middle of a trial, which often means too little memory.\n"
                 "Run the same command again to go on from here."
             )
-        return int(line) if line else None
+        return code
+
+    def kill(self, number: int) -> None:
+        """End one process, and wait until it is gone, so that it is off the GPU."""
+        if (id := self._hear(number, "id", 180)) and self._hear(number, "code", 0) is None:
+            self._tell(f"kill -9 {id}")
+            self._hear(number, "code", 10)
 
     def end(self) -> None:
+        self._ended = True
         self._tree.end()
         self._log.close()
 
-    def _line(self, timeout: float) -> bytes | None:
-        output = self._tree.process.stdout
+    def _tell(self, line: str) -> None:
+        assert self._tree.process.stdin
+        with suppress(BrokenPipeError):  # `exit_code` reports that Wine has ended.
+            self._tree.process.stdin.write(os.fsencode(line + "\n"))
+
+    def _hear(self, number: int, what: str, timeout: float) -> int | None:
+        output, deadline = self._tree.process.stdout, time.monotonic() + timeout
         assert output
-        return bytes(output.readline()) if select.select([output], [], [], timeout)[0] else None
+        while (number, what) not in self._heard and not self._ended:
+            if not select.select([output], [], [], max(0, deadline - time.monotonic()))[0]:
+                break
+            if words := output.readline().decode().split():
+                self._heard[int(words[0]), words[1]] = int(words[2])
+            else:
+                self._ended = True
+        return self._heard.get((number, what))
+
+
+@dataclass(frozen=True)
+class WineProcess:
+    session: WineSession
+    number: int
+
+    def wait(self, timeout: float) -> int | None:
+        return self.session.exit_code(self.number, timeout)
+
+    def end(self) -> None:
+        self.session.kill(self.number)
