@@ -193,8 +193,12 @@ def test_text_is_a_table_a_sentence_and_a_command_that_works(machine, call, tmp_
     assert "1.12.1 is the last good one" in done.stdout
     assert "onnxruntime 1.24.4: the newest" in done.stderr
     assert "\x1b" not in done.output
-    words = [shlex.split(line.partition(": dmlbisect")[2]) for line in lines[-2:]]
-    assert [(each[0], call(*each).exit_code) for each in words] == [("explain", 0), ("fix", 0)]
+    words = [
+        shlex.split(line.partition(": dmlbisect")[2]) for line in lines if ": dmlbisect" in line
+    ]
+    assert [(each[0], call(*each).exit_code) for each in words] == [("fix", 0), ("explain", 0)]
+    starts = [line[:2] for line in lines]
+    assert starts.index("Wi") < starts.index("Ne") < starts.index("- ")  # answer, cure, notes
 
 
 def test_the_api_does_what_the_command_does(machine, run, case):

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from dmlbisect._trial.worker.protocol import FILE_TROUBLE, REPORT
+from dmlbisect._trial.worker.protocol import FILE_TROUBLE, JOB, REPORT
 from dmlbisect._util import files
 from dmlbisect._util.process import ProcessTree, is_alive
 
@@ -231,11 +231,13 @@ def test_one_mishap_in_any_process_changes_nothing(run, machine, monkeypatch, co
     words = ENDS if axis == "directml" else ("--axis", "ort", "--good", "1.15.1", "--bad", "1.17.3")
     fake_run, started = machine.run, []
 
-    def unlucky(program, arguments, log, timeout):
-        started.append(fake_run(program, arguments, log, timeout))
+    def unlucky(program, folder, log, persistent):
+        if not json.loads((folder / JOB).read_text())["tasks"] and started:
+            return fake_run(program, folder, log, persistent)  # It only starts a spare process.
+        started.append(fake_run(program, folder, log, persistent))
         if len(started) != victim:
             return started[-1]
-        report = json.loads((file := log.with_name(REPORT)).read_text())
+        report = json.loads((file := folder / REPORT).read_text())
         file.write_text(json.dumps({} if early else report | {"stage": "run", "outputs": []}))
         return code
 

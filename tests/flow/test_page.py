@@ -10,8 +10,8 @@ from playwright.sync_api import sync_playwright
 
 from ..support import browser, models
 
-SHAPES = """(float[1, 16000] audio, float[1, 3, 48, 64] image, float[2, 3, 8] x)
-    => (float[1, 16000] wave, float[1, 3, 48, 64] picture, float[2, 3, 8] y) {
+SHAPES = """(float[1, 2, 16000] audio, float[1, 3, 48, 64] image, float[2, 3, 8] x)
+    => (float[1, 2, 16000] wave, float[1, 3, 48, 64] picture, float[2, 3, 8] y) {
     wave = Tanh(audio)  picture = Tanh(image)  y = Tanh(x) }"""
 
 
@@ -27,7 +27,7 @@ def view(chromium, machine, run, tmp_path):
     machine.picture("G E G G W W")
     model, feed = models.build(SHAPES)
     time, (y, x) = np.linspace(0, 1, 16000), np.mgrid[:48, :64] / 64
-    feed["audio"] = np.float32([np.sin(90 * time**2) * (1 - time)])
+    feed["audio"] = np.float32([[np.sin(pitch * time**2) * (1 - time) for pitch in (90, 40)]])
     feed["image"] = np.float32([[x, y, np.hypot(x - 0.3, y - 0.3) < 0.15]])
     case = models.save(tmp_path, "shapes", *models.renamed(model, feed, models.HOSTILE))
     url = Path(run("--all", case=case)["run_dir"], "report.html").as_uri()
@@ -42,7 +42,7 @@ def view(chromium, machine, run, tmp_path):
 
 
 def test_each_wrong_output_has_a_chart_and_a_picture(view):
-    assert [view.locator(kind).count() for kind in (".chart", ".wave", ".panels")] == [3, 1, 2]
+    assert [view.locator(kind).count() for kind in (".chart", ".wave", ".panels")] == [3, 2, 2]
     assert (
         view.locator("img").evaluate_all("all => all.map(i => i.naturalWidth)")
         == [64] * 3 + [8] * 3
@@ -55,7 +55,8 @@ def test_each_wrong_output_has_a_chart_and_a_picture(view):
 
     # Shape and words tell them apart, without colour.
     good, wrong = heights("circle.good"), heights("path.wrong")
-    assert (len(good), len(wrong), len(heights("path.other"))) == (3, 2, 1)
+    assert (len(good), len(wrong), len(heights(".absent"))) == (3, 2, 1)
+    assert "no size" not in chart.text_content()
     assert max(wrong) < band < min(good)
     assert chart.text_content().split().count("wrong") == 2
 
@@ -84,3 +85,6 @@ def test_light_and_dark_and_narrow(view):
     assert brightness["dark"] < 50 < 200 < brightness["light"]
     view.set_viewport_size({"width": 380, "height": 700})
     assert view.evaluate("document.documentElement.scrollWidth") == 380
+    lines = """cell => { const text = document.createRange(); text.selectNodeContents(cell);
+        return text.getClientRects().length }"""
+    assert view.get_by_role("cell", name="1.13.1", exact=True).first.evaluate(lines) == 1

@@ -117,9 +117,10 @@ def test_only_a_crash_that_repeats_rolls_a_pin_back(machine, pin, run, letters, 
 def test_a_dll_that_needs_an_older_runtime_is_refused_with_the_line(machine, pin, run, app):
     machine.behave.update({("1.24.4", release): "E" for release in RELEASES[:4]})
     folder = run()["run_dir"]
-    for target in ("mine", app):
-        before = tree(target)
-        assert "onnxruntime-directml==1.16.3" in pin(folder, code=1, target=target).stderr
+    ways = {"mine": "onnxruntime-directml==1.16.3", app: "OnnxRuntime.DirectML 1.16.3"}
+    for target, way in ways.items():
+        before, said = tree(target), pin(folder, code=1, target=target).stderr
+        assert (way in said, "pip install" in said) == (True, target == "mine")
         assert tree(target) == before
 
 

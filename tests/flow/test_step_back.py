@@ -85,8 +85,7 @@ def test_another_error_is_not_the_fault_and_each_is_printed_once(machine, call, 
     newest = result["trials"][0]
     assert (newest["error_code"], newest["error_stage"]) == ("80070057", "run")
     assert newest["error_location"] == "Impl.cpp:2853"
-    for text in (done.stdout, done.stderr):
-        assert (text.count("Impl.cpp:2853"), text.count("Fusion.cpp:588")) == (1, 1)
+    assert (done.output.count("Impl.cpp:2853"), done.output.count("Fusion.cpp:588")) == (1, 1)
 
 
 @pytest.mark.parametrize("letter", "EX")

@@ -12,6 +12,7 @@ from dmlbisect._env.cache.cache import Cache
 from dmlbisect._env.host.choice import host_folder
 from dmlbisect._env.places import Places
 from dmlbisect._env.releases import find_releases
+from dmlbisect._env.sources.wheels import OTHER_WHEELS
 from dmlbisect._env.workspace import open_workspace
 from dmlbisect._util.progress import Progress
 
@@ -50,9 +51,9 @@ def space(one_host):
 
 @pytest.fixture(scope="session")
 def dlls(space):
-    """The path of each release's DLL."""
+    """The path of the DLL of each release that a supported onnxruntime ships."""
     catalog = find_releases(space, None).catalog
-    return {str(version): catalog.fetch(version).path for version in catalog.versions}
+    return {str(v): catalog.fetch(v).path for v in catalog.versions if str(v) not in OTHER_WHEELS}
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,8 @@
 
 import pytest
 
+from dmlbisect._faults.catalogue import depthwise
+
 from ..support import models
 from ..support.dlls import package
 from ..support.feed import serve
@@ -109,6 +111,12 @@ _CROP = """(float[1, 1, 6, 6] x, float[4] roi) => (float[1, 1, 2, 2] y) <int64[2
 
 def test_a_real_crash_counts_once_it_has_happened_again(tool, tmp_path):
     case = models.save(tmp_path, "crop", *models.build(_CROP, ir=8, opset=18))
-    trial = tool("check", *case.words, "--ort", "1.24.4", code=1)
+    trial = tool("check", *case.words, "--ort", "1.24.4", "--out", "run", code=1)
     assert (trial["verdict"], trial["dll_version"]) == ("crash", "1.15.4")
-    assert tool.said.count("crash, died") == 2
+    assert (tmp_path / "run/log.jsonl").read_text().count('"kind":"trial"') == 2
+
+
+def test_a_fix_that_only_the_dlls_of_other_wheels_show(tool, tmp_path):
+    case = models.save(tmp_path, "depthwise", *depthwise.FAULT.sample.build())
+    result = tool("run", *case.words, "--source", "pypi", "--range", "1.8.0:1.8.2")
+    assert brief(result) == ("fixed", None, "1.8.0", "1.8.2")

@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.hunt.generate import generate
 from benchmarks.hunt.sieve import Sieve
+from dmlbisect._env.releases import find_releases
 from dmlbisect._faults.catalogue import FAULTS, fault_named
 from dmlbisect._faults.kernels import TABLE
 from dmlbisect._util.version import Version
@@ -54,10 +55,8 @@ def test_the_table_of_kernels_is_that_of_the_wheel(space, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def old_dll(space, tmp_path_factory):
-    """DirectML 1.8.0, from a wheel that is too old to serve as a runtime."""
-    space.uv.unpack(["onnxruntime-directml==1.11.1"], 9, site := tmp_path_factory.mktemp("old"))
-    return next(site.rglob("DirectML.dll"))
+def old_dll(space):
+    return find_releases(space, None).catalog.fetch(Version.parse("1.8.0")).path
 
 
 @pytest.mark.full

@@ -61,11 +61,12 @@ def installed(way, wheel, folder):
 
 
 @pytest.mark.parametrize("way", ["wheel", *in_full("git", "pipx", "uvx")])
-def test_the_demo(wheel, tmp_path, way):
-    ends = ("--good", "1.12.1", "--bad", "1.13.1")
-    assert (
-        brief(json.loads(call(*installed(way, wheel, tmp_path), "demo", *ends, "--json"))) == GATE
-    )
+def test_the_demo_and_its_cure(wheel, tmp_path, way):
+    tool, ends = installed(way, wheel, tmp_path), ("--good", "1.12.1", "--bad", "1.13.1")
+    result = json.loads(call(*tool, "demo", *ends, "--json"))
+    assert brief(result) == GATE
+    if way in ("wheel", "git"):
+        assert json.loads(call(*tool, "fix", result["run_dir"], "--json"))["verdict"] == "good"
 
 
 @pytest.mark.parametrize("steps", [["adapters"], pytest.param([], marks=pytest.mark.full)])

@@ -9,6 +9,7 @@ import time
 import psutil
 import pytest
 
+from dmlbisect._env.cache import cache
 from dmlbisect._util import files
 from dmlbisect._util.process import is_alive
 from dmlbisect._util.version import Version
@@ -74,3 +75,10 @@ def test_doctor_makes_a_device(tool, feed, space):
     found = tool("doctor", "--source", feed)
     assert found["ready"]
     assert "makes a device" in found["checks"][-1]["detail"]
+
+
+def test_the_deepest_file_of_a_sandbox_fits_under_the_longest_cache_path(space):
+    sandbox = space.sandboxes.get(Version.parse("1.24.4")).folder
+    paths = (file for file in sandbox.rglob("*") if "__pycache__" not in file.parts)
+    deepest = max(len(str(file)) for file in paths) - len(str(space.cache.root))
+    assert cache._LONGEST_SHORT_ROOT + deepest + len(".abcdef.part") <= 259

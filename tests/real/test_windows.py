@@ -116,3 +116,22 @@ def test_long_paths_and_a_command_on_the_native_host(windows, feed):
     shutil.copy(Path(models.__file__).with_name("gate_script.py"), windows.folder)
     words = ("--command", "gate_script.py glu.onnx glu.npz", "--source", windows.path(feed))
     windows.launch("check", *words, "--dml", "1.13.1", code=1)
+
+
+@pytest.mark.full
+def test_a_python_behind_a_bat_shim(windows):
+    (shims := windows.folder / "shims").mkdir()
+    (shims / "python.bat").write_text(f'@"{windows.path(windows.pythons[0])}" %*\r\n')
+    launch = windows.path(windows.clone / "launch.cmd")
+    (shims / "go.cmd").write_text(f'@set PATH={windows.path(shims)}\r\n@"{launch}" --version\r\n')
+    assert "dmlbisect, version" in windows.call("cmd", "/c", "call", windows.path(shims / "go.cmd"))
+
+
+@pytest.mark.full
+def test_capture_and_run_on_the_native_host(windows, feed):
+    python = windows.venv_with("1.24.4")
+    given = [models.write(windows.folder, n).model.name for n in ("batched", "free_gate", "glu")]
+    script = windows.path(Path(models.__file__).with_name("application.py"))
+    windows.launch("capture", "--out", "app", "--python", python, "--", script, *given, code=2)
+    words = "run", "app", "--source", windows.path(feed), "--range", "1.12.1:1.13.1", "--json"
+    assert json.loads(windows.launch(*words))["recommended"] == "1.12.1"

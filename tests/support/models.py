@@ -87,6 +87,8 @@ TEXTS = {
         => (seq(float) parts, string[2] same, float[4, 8] y) {
         g = com.microsoft.Gelu(x)  y = Mul(g, k)
         parts = SplitToSequence(y)  same = Identity(texts) }""",
+    # Its gate is fused, and so is wrong, only where a session fixes N.
+    "free_gate": f"(float[1, 8, N] x) => (float[1, 4, N] y) {{ {_GATE.format('x', 'y')} }}",
     "batched": "(float[N, 4] x) => (float[N, 4] y) { y = Tanh(x) }",
     "tanh": "(float[4, 8] x) => (float[4, 8] y) { y = Tanh(x) }",
 }
@@ -118,11 +120,16 @@ class Case(NamedTuple):
         return [str(self.model), "--inputs", str(self.inputs)]
 
 
-def build(text, seed=0, ir=7, opset=13):
-    """The model, and random inputs for it."""
+def parsed(text, ir=7, opset=13):
     model = onnx.parser.parse_model(f'<ir_version: {ir}, opset_import: ["" : {opset}]> g {text}')
     if "com.microsoft" in text:
         model.opset_import.add(domain="com.microsoft", version=1)
+    return model
+
+
+def build(text, seed=0, ir=7, opset=13):
+    """The model, and random inputs for it."""
+    model = parsed(text, ir, opset)
     random, feed = np.random.default_rng(seed), {}
     for value in list(model.graph.input):
         tensor = value.type.tensor_type

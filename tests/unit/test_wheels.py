@@ -2,9 +2,11 @@
 
 import base64
 import hashlib
+import io
 import os
 import sys
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,16 +14,22 @@ import pytest
 
 from dmlbisect._env import uv as uv_module
 from dmlbisect._env.cache.cache import Cache
-from dmlbisect._env.cache.dlls import Dll
+from dmlbisect._env.cache.dlls import Dll, DllStore
 from dmlbisect._env.host.native import NativeHost
 from dmlbisect._env.host.wine import setup, tools
 from dmlbisect._env.providers import CPU
+from dmlbisect._env.sandbox import msvcp
 from dmlbisect._env.sandbox.sandbox import Sandboxes
+from dmlbisect._env.sources.http import Http
+from dmlbisect._env.sources.wheels import Wheels
 from dmlbisect._env.uv import WHEEL, NotOnIndex, Uv
 from dmlbisect._util import files
 from dmlbisect._util.errors import MachineError
 from dmlbisect._util.progress import Progress
 from dmlbisect._util.version import Version
+
+from ..support.dlls import stand_in
+from ..support.feed import serve
 
 PYD = "onnxruntime/capi/state.pyd"
 V = Version.parse
@@ -189,3 +197,31 @@ def test_a_failed_download_is_named_and_finished_steps_are_kept(publish, install
     with pytest.raises(MachineError, match=r"Python 3.10 from conda-forge: nothing provides it\n"):
         installer.install()
     assert folders(installer) == "prefix python3.11 root"
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_the_dll_of_another_wheel_is_read_alone_where_the_index_allows(uv, monkeypatch, ranges):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as wheel:
+        wheel.writestr("tensorflow_core/python/DirectML.Debug.0123abcd89.dll", stand_in("9.9.9"))
+        wheel.writestr("tensorflow_core/python/DirectML.0123abcd89.dll", stand_in("1.8.2"))
+        wheel.writestr("tensorflow_core/python/large.pyd", bytes(2_000_000))
+    with serve({"1": content.getvalue()}, ranges=ranges) as feed:
+        url = feed.url.replace("/v3/index.json", feed.package_path("1"))
+        monkeypatch.setattr(Uv, "newest", lambda *_: None)
+        monkeypatch.setattr(Uv, "locate", lambda uv, wanted, _: url * ("1.15.7" in wanted))
+        (offer,) = Wheels(uv, Http(Progress()), DllStore(Cache.at()), Progress()).offers()
+        dll = offer.fetch(uv.scratch).dll
+    assert (offer.version, dll.read_bytes()) == (V("1.8.2"), stand_in("1.8.2"))
+    assert (feed.sent < 500_000) == ranges
+
+
+def test_a_python_with_an_old_visual_cpp_library_is_passed_over(uv, publish, monkeypatch, tmp_path):
+    publish("1.24.4", content={"onnxruntime/capi/state.pyd": ""})
+    (tmp_path / "msvcp140.dll").write_bytes(stand_in("14.27.29016", "msvcp140.dll"))
+    monkeypatch.setattr(msvcp, "home_of", lambda venv: tmp_path)
+    said = []
+    boxes = Sandboxes(Cache.at(), replace(uv, offline=True), NativeHost(), Progress(said.append))
+    monkeypatch.setattr(boxes, "_python_request", lambda _: (sys.executable, "cpython-3.11"))
+    with pytest.raises(MachineError, match=r"(?s)a Python for .*14.27.29016.*not from the package"):
+        boxes.get(V("1.24.4"))
+    assert "Going on with a Python of uv's" in said[-1]

@@ -28,7 +28,7 @@ FAULT = KnownFault(
     effect="wrong",
     operators=("MeanVarianceNormalization",),
     matches=lambda node, scope: scope.opset >= 9 and Perhaps("a variance is below about 0.001"),
-    rewrite=Rewrite("wrote the normalisation out", _build),
+    rewrite=Rewrite("wrote the normalisation out", _build, "the values are not all the same"),
     sample=Sample(
         """(float[1, 4] x) => (float[1, 4] y) { y = MeanVarianceNormalization <axes = [1]> (x) }""",
         values={"x": [[0.001, -0.002, 0.003, 0]]},

@@ -19,6 +19,7 @@ from .parts import counting, input_at
 
 CROP = b"tf_crop_and_resize"
 _FLOAT, _INDEX = TensorProto.FLOAT, TensorProto.INT64
+_BYTES = (TensorProto.INT8, TensorProto.UINT8)
 
 
 def coordinate_mode(node: NodeProto) -> bytes:
@@ -89,7 +90,8 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     require(scope.opset >= 9 and runs_on_directml(node) and kind)
     whole = kind
     if kind not in FLOATS and (linear or coordinate_mode(node) == CROP):
-        require(kind in (TensorProto.INT8, TensorProto.UINT8))
+        # Under antialias, the CPU rounds integers in a way of its own.
+        require(kind in _BYTES and not graph.attribute(node, "antialias"))
         x, kind = new.op("Cast", x, to=_FLOAT), _FLOAT
     for axis, stretch in _stretches(node, scope, new).items():
         place = _places(node, scope, stretch)
@@ -103,11 +105,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
             if later := range(1, rank - axis):
                 outside = scope.with_axes(new, "Unsqueeze", outside, later)
             x = new.op("Where", outside, new.op("Cast", new.constant(0), to=kind), x)
-    if kind == whole:
-        new.op("Identity", x, out=node.output[0])
-    else:  # The CPU rounds only under antialias, and otherwise cuts the fraction off.
-        x = new.op("Round", x) if graph.attribute(node, "antialias") else x
-        new.op("Cast", x, out=node.output[0], to=whole)
+    new.op("Cast", x, out=node.output[0], to=whole)
 
 
 def _stretches(node: NodeProto, scope: Scope, new: Builder) -> dict[int, _Stretch]:
