@@ -98,6 +98,8 @@ class WineSession:
 
     def kill(self, number: int) -> None:
         """End one process, and wait until it is gone, so that it is off the GPU."""
+        if self._ended:  # and every process with it
+            return
         if (id := self._hear(number, "id", 180)) and self._hear(number, "code", 0) is None:
             self._tell(f"kill -9 {id}")
             self._hear(number, "code", 10)
