@@ -1,4 +1,4 @@
-"""Runs the command with a clock on it, and on each of its workers."""
+"""Runs the command with a clock on it, and on its waits for workers."""
 
 import json
 import os
@@ -12,23 +12,20 @@ from typing import Any
 
 import psutil
 
-# The host's `run` holds one worker process from its start to its end, and nothing else.
 _CLOCKED = """
 import atexit, json, sys, time
+started, seconds = time.monotonic(), []
 from dmlbisect._commands.cli.main import main
-from dmlbisect._env import workspace
-seconds, choose = [], workspace.host_for_this_machine
-def clocked(*given):
-    host = choose(*given)
-    run = host.run
-    def timed(*given):
-        started = time.monotonic()
-        code = run(*given)
-        seconds.append(time.monotonic() - started)
-        return code
-    host.run = timed
-    return host
-workspace.host_for_this_machine = clocked
+from dmlbisect._commands import run
+from dmlbisect._trial.pool import WorkerPool
+seconds.append(time.monotonic() - started)
+wait = WorkerPool._await
+def timed(*given):
+    started = time.monotonic()
+    ending = wait(*given)
+    seconds.append(time.monotonic() - started)
+    return ending
+WorkerPool._await = timed
 atexit.register(lambda: print(json.dumps(seconds), file=sys.stderr))
 main()
 """
@@ -38,14 +35,26 @@ main()
 class Measurement:
     result: Any
     seconds: float
-    workers: list[float]  # the seconds of each; the first includes the host's start
+    imports: float
+    waits: list[float]  # for each job of a worker; the first includes the host's start
     own_memory: int  # the most that was resident
     all_memory: int  # the same with every process that it started
 
+    @property
+    def profile(self) -> str:
+        rest = self.seconds - self.imports - sum(self.waits)
+        waits = " + ".join(f"{each:.2f}" for each in self.waits) or "0"
+        return f"{self.seconds:.2f} s: imports {self.imports:.2f}, workers {waits}, rest {rest:.2f}"
 
-def measured(folder: Path, cache: Path, *words: object, memory: bool = False) -> Measurement:
-    command = [sys.executable, "-c", _CLOCKED, *map(str, words), "--json"]
+
+def measured(
+    folder: Path, cache: Path, *words: object, memory: bool = False, source: Path | None = None
+) -> Measurement:
+    """`source` holds another release of the package, of which only the whole time is taken."""
+    start = ["-m", "dmlbisect"] if source else ["-c", _CLOCKED]
+    command = [sys.executable, *start, *map(str, words), "--json"]
     env, own, everyone = {**os.environ, "DMLBISECT_CACHE": str(cache)}, 0, 0
+    env |= {"PYTHONPATH": str(source)} if source else {}
     with (folder / "out").open("w") as out, (folder / "err").open("w") as err:
         started = time.monotonic()
         process = subprocess.Popen(command, cwd=folder, env=env, stdout=out, stderr=err)
@@ -58,5 +67,6 @@ def measured(folder: Path, cache: Path, *words: object, memory: bool = False) ->
         code, seconds = process.wait(), time.monotonic() - started
     said = (folder / "err").read_text()
     assert code == 0, said
-    result, workers = json.loads((folder / "out").read_text()), json.loads(said.splitlines()[-1])
-    return Measurement(result, seconds, workers, own, everyone)
+    imports, *waits = [0] if source else json.loads(said.splitlines()[-1])
+    result = json.loads((folder / "out").read_text())
+    return Measurement(result, seconds, imports, waits, own, everyone)

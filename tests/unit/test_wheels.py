@@ -124,6 +124,13 @@ def test_a_post_release_is_installed_into_a_venv(publish, tmp_path):
     assert (sandbox.site / PYD).read_text() == "1.23.0.post1 py3"
 
 
+def test_a_blocked_download_of_python_is_not_blamed_on_the_index(uv, tmp_path, monkeypatch):
+    monkeypatch.setenv("UV_PYTHON_INSTALL_MIRROR", (tmp_path / "empty").as_uri())
+    with pytest.raises(MachineError, match="uv downloads Pythons from GitHub") as raised:
+        uv.run("venv", "--no-project", "--managed-python", "--python", "3.12", tmp_path / "venv")
+    assert "Check the network" not in str(raised.value)
+
+
 def test_a_yanked_release_can_still_be_named(publish, uv):
     publish("1.23.0", yanked=True)
     assert uv.newest("==1.23.0", 11) == V("1.23.0")
