@@ -137,7 +137,9 @@ def several(folder: Path) -> Iterator[Row]:
         assert ours == alone, alone
     assert len(one.result["models"]) == len(cases)
     alone_seconds = sum(run.seconds for run in each.values())
-    yield Row(f"{len(cases)} models in one run", one.seconds, alone_seconds, "s", "one by one", 1 / 3)
+    yield Row(
+        f"{len(cases)} models in one run", one.seconds, alone_seconds, "s", "one by one", 1 / 3
+    )
 
 
 def _conformer(folder: Path) -> list[str]:
