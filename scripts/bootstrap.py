@@ -52,6 +52,8 @@ def main(arguments: list[str]) -> int:
         return max(subprocess.call([PYTHON, "-m", *linter], cwd=ROOT) for linter in LINTERS)
     if arguments[:1] == ["test"]:
         install("test")
+        # The tests start dmlbisect hundreds of times, and it should be compiled only once.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.chdir(ROOT)
         return hand_over("pytest", arguments[1:])
     if arguments[:1] == ["bench"]:

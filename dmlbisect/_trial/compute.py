@@ -236,7 +236,7 @@ def _failure(
         return None
     problem = one_line(report.error) or f"it {how_it_failed(ending)}"
     if report.cannot_feed:
-        return InputError(f"{runtime} can't be fed: {problem}.\nGive such an --ort.")
+        return InputError(f"{runtime} can't be fed: {report.error}")
     if not report.error:
         return DoesNotFinish(
             f"{runtime} did not finish {model.path} on the CPU: {problem}.\n"

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from .._env.providers import PROVIDERS
 from .._judge.verdict import Verdict
+from .._util.text import one_line
 from .._util.version import Version
 from .codes import named_exit
 from .raised import Raised
@@ -54,7 +55,7 @@ def lack_of_evidence(ending: Ending, setup: Setup, sha256: str | None) -> str | 
     if report.fell_back:
         return f"onnxruntime fell back to the CPU: {report.error}"
     if report.cannot_feed:
-        return report.error
+        return one_line(report.error)
     if report.stage in ("start", "device"):
         what = f"{provider} made no device"
         if ending.exit_code is None:

@@ -16,9 +16,12 @@ from .test_cases import GATE, brief
 
 APPLICATION = Path(models.__file__).with_name("application.py")
 ODD_INPUTS = """(bfloat16[N, 8, 16] low, seq(float[1, 8, 16]) items)
-    => (float[N, 4, 16] y, bfloat16[N, 8, 16] z) <int64 first = {0}> {
+    => (float[N, 4, 16] y) <int64 first = {0}> {
     wide = Cast <to = 1> (low)  item = SequenceAt(items, first)  x = Add(wide, item)
-    a, b = Split <axis = 1> (x)  s = Sigmoid(b)  y = Mul(a, s)  z = Cast <to = 16> (x) }"""
+    a, b = Split <axis = 1> (x)  s = Sigmoid(b)  y = Mul(a, s) }"""
+LOW_OUTPUT = "(float[2, 3] x) => (bfloat16[2, 3] y) { r = Relu(x)  y = Cast <to = 16> (r) }"
+BOTH = """(seq(float[3]) items) => (bfloat16[3] y) <int64 first = {0}> {
+    item = SequenceAt(items, first)  y = Cast <to = 16> (item) }"""
 
 
 def two_dlls(dlls):
@@ -76,7 +79,18 @@ def test_a_fault_behind_a_free_dimension_is_named_and_repeated(tool, space, dlls
 def test_bfloat16_and_sequences_are_fed(tool, tmp_path):
     case = models.save(tmp_path, "odd", models.parsed(ODD_INPUTS), {})
     assert tool("check", case.model)["verdict"] == "good"
-    assert "needs onnxruntime 1.20" in _refusal(tool, case.model, "--ort", "1.16.3")
+
+
+@pytest.mark.full
+def test_what_python_cannot_pass_is_named(tool, tmp_path):
+    odd, low, both = (
+        models.save(tmp_path, name, models.parsed(text), {}).model
+        for name, text in (("odd", ODD_INPUTS), ("low", LOW_OUTPUT), ("both", BOTH))
+    )
+    assert tool("check", low)["verdict"] == "good"
+    assert "needs onnxruntime 1.20" in _refusal(tool, odd, "--ort", "1.16.3")
+    assert "Cast that output to float" in _refusal(tool, both)
+    assert "IO binding can't take" in _refusal(tool, odd, "--io-binding")
 
 
 @pytest.mark.full

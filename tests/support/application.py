@@ -9,8 +9,9 @@ import sys
 import numpy as np
 import onnxruntime as ort
 
-PROVIDER = [p for p in ("DmlExecutionProvider",) if p in ort.get_available_providers()]
-PROVIDER = PROVIDER or ["CPUExecutionProvider"]
+ON_GPU = "DmlExecutionProvider" in ort.get_available_providers()
+# Without a device_id, onnxruntime asks DXCore, which Wine lacks.
+PROVIDER = [("DmlExecutionProvider", {"device_id": 0}) if ON_GPU else "CPUExecutionProvider"]
 RANDOM = np.random.default_rng(7)
 
 
@@ -31,7 +32,7 @@ def free(path):
 
 def bound(path):
     session, x = ort.InferenceSession(path, providers=PROVIDER), signal((1, 8, 16))
-    device = "dml" if "Dml" in PROVIDER[0] else "cpu"
+    device = "dml" if ON_GPU else "cpu"
     binding, value = session.io_binding(), ort.OrtValue.ortvalue_from_numpy(x, device, 0)
     binding.bind_input("x", device, 0, np.float32, x.shape, value.data_ptr())
     binding.bind_output("y", device)

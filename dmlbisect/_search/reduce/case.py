@@ -141,6 +141,7 @@ def case_of(model: ModelProto, feed: Mapping[str, Array]) -> Case:
         found_dims = {name: _dims(value) for name, value in inferred(model).items()}
         dims |= {name: each for name, each in found_dims.items() if each is not None}
     listed = {value.name for value in body.input} if model.ir_version >= 4 else set()
+    sequences = [value for value in body.input if value.type.HasField("sequence_type")]
     return Case(
         shell=shell,
         nodes=tuple(nodes[at] for at in graph.in_order([node.proto for node in nodes])),
@@ -150,7 +151,7 @@ def case_of(model: ModelProto, feed: Mapping[str, Array]) -> Case:
         dims=dims,
         hints={
             v.name: ValueInfoProto(name=v.name, type=v.type)
-            for v in (*body.value_info, *body.output)
+            for v in (*sequences, *body.value_info, *body.output)
         },
         overridable=frozenset(listed.intersection(constants)),
     ).pruned()

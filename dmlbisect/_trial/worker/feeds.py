@@ -34,11 +34,22 @@ def binding_device(backend: str, version: str) -> str:
     return "cpu"
 
 
-def can_be_fed(session: Any) -> bool:
+def why_not_fed(session: Any) -> str:
+    """Say what onnxruntime's Python package can't pass to or from this session, and what helps."""
     import onnxruntime
 
-    plain = all(wanted.type != BFLOAT16 for wanted in session.get_inputs())
-    return plain or hasattr(onnxruntime.OrtValue, "ortvalue_from_numpy_with_onnx_type")
+    inputs = {each.type for each in session.get_inputs()}
+    outputs = {each.type for each in session.get_outputs()}
+    typed = hasattr(onnxruntime.OrtValue, "ortvalue_from_numpy_with_onnx_type")
+    if BFLOAT16 in inputs and not typed:
+        return "a bfloat16 input needs onnxruntime 1.20 or later.\nGive such an --ort."
+    unbound = any("seq(" in each or "string" in each for each in inputs)
+    if BFLOAT16 in outputs and (unbound or not all(each.startswith("tensor(") for each in outputs)):
+        return (
+            "Python can't read a bfloat16 output beside a sequence, a map or an input of strings."
+            "\nCast that output to float in the model."
+        )
+    return ""
 
 
 def as_feed(session: Any, arrays: dict[str, Any]) -> dict[str, Any]:

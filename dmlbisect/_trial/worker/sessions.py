@@ -56,8 +56,8 @@ def _open_empty_once(adapter: int, backend: str, config: Any, provider: Any) -> 
 
 def open_model(model: str, adapter: int | None, settings: Settings) -> Any:
     session = _open(model, adapter, settings, profile=adapter is not None)
-    if not feeds.can_be_fed(session):
-        raise CannotFeed("a bfloat16 input needs onnxruntime 1.20 or later")
+    if why := feeds.why_not_fed(session):
+        raise CannotFeed(why)
     return session
 
 
