@@ -143,9 +143,10 @@ def job(machine, call, case, own, tmp_path, monkeypatch):
 
 
 @forks
-def test_a_kill_at_fifty_moments(job):
-    moments = job.moments(lambda *_: True, 10)
-    assert len(moments) == 50
+@pytest.mark.parametrize("each", [2, pytest.param(10, marks=pytest.mark.full)])
+def test_a_kill_at_moments_of_every_stage(job, each):
+    moments = job.moments(lambda *_: True, each)
+    assert len(moments) == 5 * each
     for moment in moments:
         job.reset()
         count = iter(range(10**9))

@@ -28,13 +28,24 @@ def two_dlls(dlls):
     return [word for release in ("1.12.1", "1.13.1") for word in ("--dll", dlls[release])]
 
 
+def capture(tool, folder, *flags):
+    given = [models.write(folder, name).model.name for name in ("batched", "free_gate", "glu")]
+    for inputs in folder.glob("*.npz"):
+        inputs.unlink()
+    words = "capture", "--out", "app", *flags, "--", APPLICATION, *given
+    assert tool.text(*words, code=2).strip() == "2 wrong"
+
+
+def test_captured_sessions_are_checked_with_their_own_options(tool, tmp_path):
+    capture(tool, tmp_path)
+    verdicts = {each["name"]: each["verdict"] for each in tool("check", "app", code=1)["models"]}
+    assert verdicts == {"batched": "good", "from-bytes": "wrong", "glu": "wrong"}
+
+
+@pytest.mark.full
 def test_a_script_is_captured_bisected_and_cured(tool, space, dlls, tmp_path):
     theirs = Environment(space, tmp_path / "theirs")
-    given = [models.write(tmp_path, name).model.name for name in ("batched", "free_gate", "glu")]
-    for inputs in tmp_path.glob("*.npz"):
-        inputs.unlink()
-    words = "capture", "--out", "app", "--python", theirs.python, "--", APPLICATION, *given
-    assert tool.text(*words, code=2).strip() == "2 wrong"
+    capture(tool, tmp_path, "--python", theirs.python)
     result = tool("run", "app", *two_dlls(dlls))
     assert {each["name"]: brief(each)[:3] for each in result["models"]} == {
         "batched": ("no-fault", None, None),
@@ -52,6 +63,7 @@ def test_a_script_is_captured_bisected_and_cured(tool, space, dlls, tmp_path):
     assert (pinned["version"], len(pinned["proof"]["other_models_sha256"])) == ("1.12.1", 2)
 
 
+@pytest.mark.full
 def test_a_script_runs_in_a_sandbox_with_its_own_streams(tool, tmp_path):
     Path("echo.py").write_text(
         "import sys, onnxruntime as o\nprint(input(), sys.argv[1:])\nexit(7)"
@@ -62,6 +74,7 @@ def test_a_script_runs_in_a_sandbox_with_its_own_streams(tool, tmp_path):
     assert "made no onnxruntime session" in said
 
 
+@pytest.mark.full
 def test_a_fault_behind_a_free_dimension_is_named_and_repeated(tool, space, dlls, tmp_path):
     case = models.write(tmp_path, "free_gate")
     free = tool("run", *case.words, *two_dlls(dlls))

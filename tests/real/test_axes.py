@@ -68,9 +68,14 @@ def test_the_size_from_which_the_gate_is_reached(run, tool, sizes):
         assert guilty(tool, result) == ["Split", "Sigmoid", "Mul"]
 
 
-def test_settings_with_their_repro_script(run, space, tool, tmp_path):
+def test_the_setting_that_avoids_the_gate(run):
     result = run("glu", "--axis settings")
     assert (result["conclusion"], result["good_values"]) == ("differs", ["graph fusion off"])
+
+
+@pytest.mark.full
+def test_the_repro_script_takes_a_setting(run, space, tool, tmp_path):
+    result = run("glu", "--axis settings")
     zipfile.ZipFile(tool("report", result["run_dir"], "--include-model")["zip"]).extractall("zip")
     theirs, script = Environment(space, tmp_path / "theirs"), tmp_path / "zip" / "repro.py"
     assert theirs.run(script, "--settings", "graph fusion off")[0] == 0

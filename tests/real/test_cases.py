@@ -45,6 +45,7 @@ def test_the_demo(tool):
     assert (result["suspects"], result["recommended"]) == (["1.13.0", "1.13.1"], "1.12.1")
 
 
+@pytest.mark.full
 def test_a_fault_that_came_and_went(tool, dlls, tmp_path):
     loose = [word for v in ("1.10.1", "1.12.0", "1.12.1") for word in ("--dll", dlls[v])]
     assert brief(tool("run", *models.write(tmp_path, "conv_transpose").words, *loose)) == TRANSPOSE
@@ -57,6 +58,7 @@ def test_a_boundary_that_only_an_older_runtime_shows(tool, dlls, tmp_path):
     assert any("onnxruntime has to go back too" in note for note in result["notes"])
 
 
+@pytest.mark.full
 def test_an_error_that_was_fixed(tool, feed, tmp_path):
     result = answer_for(tool, feed, tmp_path, "trailing_identity", "--bad", "1.9.0")
     assert brief(result) == ANSWERS["trailing_identity"]

@@ -37,6 +37,7 @@ def operators(found):
     return [node["op_type"] for node in found["guilty_nodes"]]
 
 
+@pytest.mark.full
 def test_a_buried_fault_becomes_a_small_case_that_upstream_can_run(
     explained, space, dlls, tmp_path
 ):
@@ -58,6 +59,7 @@ def test_a_buried_fault_becomes_a_small_case_that_upstream_can_run(
     assert [theirs.run(script, "--dll", dlls[v])[0] for v in ("1.13.1", "1.12.1")] == [1, 0]
 
 
+@pytest.mark.full
 def test_a_workaround_works_from_the_printed_lines_alone(tool, feed, space, tmp_path):
     case = models.write(tmp_path, "glu")
     tool("run", *case.words, "--source", feed, *GATE, "--out", "run")

@@ -63,7 +63,7 @@ def test_the_loop_alone_cures_three_faults(tool, tmp_path):
     assert (len(result["changes"]), result["verdict"], result["session"]) == (3, "good", {})
 
 
-@pytest.mark.parametrize("runtime", ["1.30.0", *in_full(None)])
+@pytest.mark.parametrize("runtime", in_full("1.30.0", None))
 def test_a_node_goes_to_the_cpu_from_the_printed_lines_alone(tool, space, tmp_path, runtime):
     model, _ = models.build(PIXELS, ir=9, opset=19)
     feed = {"x": np.random.default_rng(0).integers(0, 256, (1, 3, 24, 24), "B")}
@@ -76,6 +76,11 @@ def test_a_node_goes_to_the_cpu_from_the_printed_lines_alone(tool, space, tmp_pa
     mine = Environment(space, tmp_path / "mine", "1.30.0")
     assert "Dml" in mine.run(tmp_path / "paste.py", case.inputs, tmp_path / "out.npy")[1]
     assert np.abs(np.load("out.npy") ** 2 - outputs_of(model, feed)[0] ** 2).max() < 1.5
+
+
+def test_onnxruntime_windowsml_is_tried_like_any_runtime(tool, tmp_path):
+    trial = tool("check", *models.write(tmp_path, "glu").words, "--ort", "1.30.0", code=1)
+    assert (trial["verdict"], trial["onnxruntime"]) == ("wrong", "1.30.0")
 
 
 def test_no_proof_needs_no_wine(tool, tmp_path, monkeypatch):

@@ -47,6 +47,7 @@ def test_the_tensor_that_overflows_fp16_is_named(tool, tmp_path):
     assert any("fp16 overflow: the tensor 'loud'" in note for note in trial["notes"])
 
 
+@pytest.mark.full
 def test_a_default_export_gets_its_boundary(tool, dlls, tmp_path):
     case = hard.write(tmp_path, "export_with_a_gate")
     result = tool("run", *case.words, *loose(dlls, "1.12.1", "1.13.1"))
@@ -70,6 +71,7 @@ def test_without_a_cpu_kernel_the_good_release_is_the_reference(tool, dlls, tmp_
     assert any("the reference is what DirectML 1.12.1 gives" in note for note in result["notes"])
 
 
+@pytest.mark.full
 def test_each_output_gets_its_own_boundary(tool, dlls, tmp_path):
     words = *hard.write(tmp_path, "two_faults").words, *loose(dlls, "1.12.1", "1.13.1")
     found = {each["output"]: brief(each) for each in tool("run", *words)["output_intervals"]}

@@ -60,7 +60,7 @@ def installed(way, wheel, folder):
     return [python.with_name("dmlbisect")]
 
 
-@pytest.mark.parametrize("way", ["wheel", *in_full("git", "pipx", "uvx")])
+@pytest.mark.parametrize("way", in_full("wheel", "git", "pipx", "uvx"))
 def test_the_demo_and_its_cure(wheel, tmp_path, way):
     tool, ends = installed(way, wheel, tmp_path), ("--good", "1.12.1", "--bad", "1.13.1")
     result = json.loads(call(*tool, "demo", *ends, "--json"))

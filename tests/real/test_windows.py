@@ -59,6 +59,7 @@ sys.exit(subprocess.call(sys.argv[2:]))
 """
 
 
+@pytest.mark.full
 def test_a_pin_in_a_venv_whose_dll_is_in_use(windows, feed):
     python = windows.venv_with("1.24.4")
     dll = windows.folder / "mine/Lib/site-packages/onnxruntime/capi/DirectML.dll"
@@ -85,6 +86,7 @@ print(psutil.pid_exists(pid) and psutil.wait_procs([psutil.Process(pid)], 10)[1]
 """  # noqa: E501
 
 
+@pytest.mark.full
 def test_a_time_out_ends_the_whole_job(windows):
     windows.launch("--version")
     python = windows.path(windows.clone / ".venv/Scripts/python.exe")
@@ -100,6 +102,7 @@ print(decrypt(base64.b64encode(ctypes.string_at(found.data, found.size)).decode(
 """
 
 
+@pytest.mark.full
 def test_a_password_that_windows_encrypted(windows):
     windows.launch("--version")
     python = windows.path(windows.clone / ".venv/Scripts/python.exe")
