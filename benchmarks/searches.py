@@ -35,7 +35,7 @@ from .rows import Row
 
 FIRST_RELEASE = "2fc8601"
 _RATE = 100e6 / 8
-_REPEATS = 5
+_REPEATS = 3
 _ENDS = ("--good", "1.9.0", "--bad", "1.15.4")
 _ANSWER = ("conclusion", "fault", "last_good", "first_bad", "fixed_in")
 _SMALL_MODELS = (
@@ -105,15 +105,15 @@ def first_release(folder: Path) -> Iterator[Row]:
     with tarfile.open(fileobj=io.BytesIO(archive)) as package:
         package.extractall(source := folder / "first", filter="data")
     compileall.compile_dir(source / "dmlbisect", quiet=1)
-    gate, conformer = models.write(folder, "glu").words, _conformer(folder)
+    gate, separator = models.write(folder, "glu").words, _separator(folder)
     searches = (
         ("Full cache", [*gate, *_ENDS], 0.6),
         ("The same, with no ends given", gate, None),
-        ("A Conformer, with no ends given", conformer, None),
+        ("A Demucs, with no ends given", separator, None),
     )
     with _bench(folder) as bench:
         for what, words, goal in searches:
-            turns = [(bench.run(*words), bench.run(*words, source=source)) for _ in range(6)]
+            turns = [(bench.run(*words), bench.run(*words, source=source)) for _ in range(1 + _REPEATS)]
             assert {each.result["first_bad"] for pair in turns for each in pair} == {"1.13.1"}
             now, then = zip(*turns[1:], strict=True)  # The first turn fills the caches.
             print(*(f"{len(m.result['trials'])} trials" for m in turns[0]), file=sys.stderr)
@@ -142,14 +142,14 @@ def several(folder: Path) -> Iterator[Row]:
     )
 
 
-def _conformer(folder: Path) -> list[str]:
+def _separator(folder: Path) -> list[str]:
     import torch
 
     from .fix import export
-    from .more_architectures import conformer
+    from .more_architectures import demucs
 
     torch.manual_seed(0)
-    export(conformer(), "TorchScript", "fixed", model := folder / "conformer.onnx")
+    export(demucs(), "TorchScript", "fixed", model := folder / "demucs.onnx")
     return [str(model), "--inputs", str(model.with_suffix(".npz"))]
 
 
