@@ -66,7 +66,7 @@ def measured(
             time.sleep(0.05)
         code, seconds = process.wait(), time.monotonic() - started
     said = (folder / "err").read_text()
-    assert code == 0, said
+    assert code in (0, 1), said  # With 1, a search has ended without a boundary.
     imports, *waits = [0] if source else json.loads(said.splitlines()[-1])
     result = json.loads((folder / "out").read_text())
     return Measurement(result, seconds, imports, waits, own, everyone)

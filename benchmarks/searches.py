@@ -129,7 +129,7 @@ def several(folder: Path) -> Iterator[Row]:
         for seed in (0, 1)
     ]
     with _bench(folder) as bench:
-        bench.run(together)  # fills the caches
+        bench.run(*cases[-1].words, "--all")  # makes the sandbox, and fetches every DLL
         one, each = bench.run(together), {case.model.stem: bench.run(*case.words) for case in cases}
     for found in one.result["models"]:
         ours, alone = ([r[key] for key in _ANSWER] for r in (found, each[found["name"]].result))

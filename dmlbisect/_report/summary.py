@@ -27,6 +27,8 @@ def sum_up(answer: Answer) -> AnswerRecord:
     folders |= {"<shared cache>": behind.root} if (behind := space.cache.behind) else {}
     folders |= {"<model>": model.path.parent} if model else {}
     dlls = sorted(search.runner.installations.dlls.values(), key=lambda dll: dll.version)
+    earlier = [each for each in case.folder.records if isinstance(each, AnswerRecord)]
+    known = earlier[-1].releases if earlier else ()
     record = AnswerRecord(
         result=result,
         asked=Asked(
@@ -50,7 +52,7 @@ def sum_up(answer: Answer) -> AnswerRecord:
         reference=search.reference or NO_REFERENCE,
         trials=tuple(outcome.record for outcome in search.outcomes),
         outputs=(),
-        releases=tuple(release_of(dll, space.store) for dll in dlls),
+        releases=tuple(release_of(dll, space.store, known) for dll in dlls),
         shared_notes=shared_notes,
     )
     if not isinstance(case, TestCase):

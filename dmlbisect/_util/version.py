@@ -49,8 +49,10 @@ class Version:
         return ".".join(map(str, self.numbers)) + (f"-{self.label}" if self.label else "")
 
     def __lt__(self, other: Version) -> bool:
-        return self._key() < other._key()
+        if self.numbers != other.numbers:
+            return self.numbers < other.numbers
+        return self._label_key() < other._label_key()
 
-    def _key(self) -> tuple[tuple[int, ...], bool, list[tuple[bool, int, str]]]:
+    def _label_key(self) -> tuple[bool, list[tuple[bool, int, str]]]:
         parts = [(not p.isdigit(), int(p) if p.isdigit() else 0, p) for p in self.label.split(".")]
-        return self.numbers, not self.label, parts
+        return not self.label, parts

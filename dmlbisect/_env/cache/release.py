@@ -1,5 +1,6 @@
 """Identify a DLL so that it can be recognised on any machine."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,14 +18,15 @@ class Release:
     check: str | None = None  # what its package was checked against
 
 
-def release_of(dll: Dll, store: DllStore) -> Release:
+def release_of(dll: Dll, store: DllStore, known: Sequence[Release] = ()) -> Release:
+    """A DLL that is among the `known` releases is not hashed again."""
     sources = [e.source.partition(" ")[0] for e in store.entries() if e.sha256 == dll.sha256]
     public = [source for source in sources if source in ("nuget", "pypi")]
     feeds = [source for source in sources if source.startswith(("http://", "https://"))]
     source = next(iter(public + feeds), None)
-    return Release(
-        str(dll.version), dll.sha256, code_digest(dll.path), source, store.check_of(dll.sha256)
-    )
+    code = next((each.code_sha256 for each in known if each.sha256 == dll.sha256), None)
+    code = code or code_digest(dll.path)
+    return Release(str(dll.version), dll.sha256, code, source, store.check_of(dll.sha256))
 
 
 def is_copy_of(file: Path, release: Release) -> bool:
