@@ -113,7 +113,9 @@ def first_release(folder: Path) -> Iterator[Row]:
     )
     with _bench(folder) as bench:
         for what, words, goal in searches:
-            turns = [(bench.run(*words), bench.run(*words, source=source)) for _ in range(1 + _REPEATS)]
+            turns = [
+                (bench.run(*words), bench.run(*words, source=source)) for _ in range(1 + _REPEATS)
+            ]
             assert {each.result["first_bad"] for pair in turns for each in pair} == {"1.13.1"}
             now, then = zip(*turns[1:], strict=True)  # The first turn fills the caches.
             print(*(f"{len(m.result['trials'])} trials" for m in turns[0]), file=sys.stderr)
