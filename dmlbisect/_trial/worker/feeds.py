@@ -40,8 +40,8 @@ def why_not_fed(session: Any) -> str:
 
     inputs = {each.type for each in session.get_inputs()}
     outputs = {each.type for each in session.get_outputs()}
-    typed = hasattr(onnxruntime.OrtValue, "ortvalue_from_numpy_with_onnx_type")
-    if BFLOAT16 in inputs and not typed:
+    typed = "ortvalue_from_numpy_with_onnx_type"
+    if BFLOAT16 in inputs and not hasattr(onnxruntime.OrtValue, typed):
         return "a bfloat16 input needs onnxruntime 1.20 or later.\nGive such an --ort."
     unbound = any("seq(" in each or "string" in each for each in inputs)
     if BFLOAT16 in outputs and (unbound or not all(each.startswith("tensor(") for each in outputs)):
