@@ -1,13 +1,12 @@
 """`dmlbisect scan` beside `check`, and its speed: ./launch bench scan [PART OF A NAME]..."""
 
 import json
-import logging
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from dmlbisect._util.progress import Progress
 
 from . import CACHE
 from .checker import Checker
+from .kept import kept_exports
 
 _LOAD = "import onnx, sys; onnx.load(sys.argv[1], load_external_data=False)"
 _ROUNDS = 3
@@ -28,24 +28,6 @@ _BLOCK = """m{n} = MatMul(x{n}, w)  l{n} = LayerNormalization(m{n}, g)
     a{n}, b{n} = Split <axis = 1> (l{n})  s{n} = Sigmoid(b{n})  p{n} = Mul(a{n}, s{n})
     c{n} = Concat <axis = 1> (p{n}, a{n})  r{n} = Reshape <allowzero = 1> (c{n}, rows)
     t{n} = Tanh(r{n})  u{n} = Add(t{n}, x{n})  x{m} = Softmax(u{n})"""
-
-
-def _exports(names: Sequence[str]) -> Iterator[Path]:
-    """Yield the exports of the `fix` benchmark. They are kept, since they take long to make."""
-    import torch
-
-    from .architectures import ARCHITECTURES
-    from .fix import KINDS, export
-    from .more_architectures import MORE_ARCHITECTURES
-
-    logging.disable(logging.WARNING)
-    (folder := CACHE / "exports").mkdir(parents=True, exist_ok=True)
-    for build, (exporter, shapes) in product((*MORE_ARCHITECTURES, *ARCHITECTURES), KINDS):
-        if not names or any(part in build.__name__ for part in names):
-            if not (file := folder / f"{build.__name__}-{exporter}-{shapes}.onnx").exists():
-                torch.manual_seed(0)
-                export(build(), exporter, shapes, file)
-            yield file
 
 
 def _scan(model: Path) -> list[str]:
@@ -109,7 +91,7 @@ def main(words: list[str]) -> None:
     """The words agreement, speed and growth choose parts, and any others choose exports."""
     parts = [word for word in words if word in ("agreement", "speed", "growth")]
     names = [word for word in words if word not in parts]
-    files = [] if parts == ["growth"] else list(_exports(names))
+    files = [] if parts == ["growth"] else list(kept_exports(names))
     if not parts or "agreement" in parts:
         _print_agreement(files)
     if not parts or "speed" in parts:

@@ -29,6 +29,7 @@ from tests.support.feed import serve
 from . import CACHE
 from .by_hand import ByHand
 from .checker import RUNTIME
+from .kept import kept_exports
 from .measured import Measurement, measured
 from .packages import padded
 from .rows import Row
@@ -105,7 +106,9 @@ def first_release(folder: Path) -> Iterator[Row]:
     with tarfile.open(fileobj=io.BytesIO(archive)) as package:
         package.extractall(source := folder / "first", filter="data")
     compileall.compile_dir(source / "dmlbisect", quiet=1)
-    gate, separator = models.write(folder, "glu").words, _separator(folder)
+    (demucs,) = kept_exports(["demucs-TorchScript-fixed"])
+    gate = models.write(folder, "glu").words
+    separator = [str(demucs), "--inputs", str(demucs.with_suffix(".npz"))]
     searches = (
         ("Full cache", [*gate, *_ENDS], 0.6),
         ("The same, with no ends given", gate, None),
@@ -142,17 +145,6 @@ def several(folder: Path) -> Iterator[Row]:
     yield Row(
         f"{len(cases)} models in one run", one.seconds, alone_seconds, "s", "one by one", 1 / 3
     )
-
-
-def _separator(folder: Path) -> list[str]:
-    import torch
-
-    from .fix import export
-    from .more_architectures import demucs
-
-    torch.manual_seed(0)
-    export(demucs(), "TorchScript", "fixed", model := folder / "demucs.onnx")
-    return [str(model), "--inputs", str(model.with_suffix(".npz"))]
 
 
 def _middle(what: str, runs: Sequence[Measurement]) -> float:

@@ -27,8 +27,7 @@ def sum_up(answer: Answer) -> AnswerRecord:
     folders |= {"<shared cache>": behind.root} if (behind := space.cache.behind) else {}
     folders |= {"<model>": model.path.parent} if model else {}
     dlls = sorted(search.runner.installations.dlls.values(), key=lambda dll: dll.version)
-    earlier = [each for each in case.folder.records if isinstance(each, AnswerRecord)]
-    known = earlier[-1].releases if earlier else ()
+    known = earlier.releases if (earlier := case.folder.last_answer()) else ()
     record = AnswerRecord(
         result=result,
         asked=Asked(

@@ -63,7 +63,8 @@ def test_the_loop_alone_cures_three_faults(tool, tmp_path):
     assert (len(result["changes"]), result["verdict"], result["session"]) == (3, "good", {})
 
 
-@pytest.mark.parametrize("runtime", in_full("1.30.0", None))
+@pytest.mark.full
+@pytest.mark.parametrize("runtime", ["1.30.0", None])
 def test_a_node_goes_to_the_cpu_from_the_printed_lines_alone(tool, space, tmp_path, runtime):
     model, _ = models.build(PIXELS, ir=9, opset=19)
     feed = {"x": np.random.default_rng(0).integers(0, 256, (1, 3, 24, 24), "B")}

@@ -12,7 +12,7 @@ from uv import find_uv_bin
 
 from dmlbisect._env.index import index_environment
 
-from .conftest import CACHE, CHECKOUT, in_full
+from .conftest import CACHE, CHECKOUT
 from .test_cases import GATE, brief
 
 SCRIPTS = "Scripts" if sys.platform == "win32" else "bin"
@@ -60,7 +60,8 @@ def installed(way, wheel, folder):
     return [python.with_name("dmlbisect")]
 
 
-@pytest.mark.parametrize("way", in_full("wheel", "git", "pipx", "uvx"))
+@pytest.mark.full
+@pytest.mark.parametrize("way", ["wheel", "git", "pipx", "uvx"])
 def test_the_demo_and_its_cure(wheel, tmp_path, way):
     tool, ends = installed(way, wheel, tmp_path), ("--good", "1.12.1", "--bad", "1.13.1")
     result = json.loads(call(*tool, "demo", *ends, "--json"))

@@ -86,11 +86,13 @@ class RunFolder:
         _require_format(path := usable(path, _DEEPEST))
         return cls(path.resolve(), progress or Progress())
 
+    def last_answer(self) -> AnswerRecord | None:
+        return next((r for r in reversed(self.records) if isinstance(r, AnswerRecord)), None)
+
     def answer(self) -> AnswerRecord:
         """Return the answer of the last run that finished here."""
-        for record in reversed(self.records):
-            if isinstance(record, AnswerRecord):
-                return record
+        if record := self.last_answer():
+            return record
         raise InputError(
             f"No run has finished in {self.path}.\nRun the same `dmlbisect run` again to finish it."
         )
