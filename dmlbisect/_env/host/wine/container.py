@@ -14,6 +14,9 @@ _ENVIRONMENT = {
     "XDG_RUNTIME_DIR": "/run",
     "VK_DRIVER_FILES": "/usr/share/vulkan/icd.d/lvp_icd.json",
     "VKD3D_DEBUG": "warn",  # names the shaders that vkd3d refuses
+    # Each session lists the adapters, which takes far longer through OpenGL. The ids are those
+    # that Wine gives there, so stored trials keep their adapter.
+    "WINE_D3D_CONFIG": "renderer=vulkan,VideoPciVendorID=0x10de,VideoPciDeviceID=0x06cd",
     "WINEDEBUG": "-all",
     "WINEDLLOVERRIDES": "mscoree,mshtml,winedbg.exe,winemenubuilder.exe=",
 }
