@@ -40,7 +40,7 @@ def faults_in_file(
 def faults_in(model: ModelProto, faults: Sequence[KnownFault], name: str = "") -> list[KnownMatch]:
     """Return the certain matches first."""
     places: dict[tuple[int, str], list[str]] = {}
-    about: dict[str, list[int]] = {}
+    about: dict[str, list[int]] = {"Constant": []}  # onnxruntime makes those initializers.
     unchanged = not model.functions and graph.is_sorted(model.graph)
     for node, scope in nodes_of(model if unchanged else editable(model)):
         if (op := node.op_type) not in about:

@@ -24,8 +24,9 @@ def all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
 def nested(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
     for node in nodes:
         yield node
-        for graph in subgraphs(node):
-            yield from nested(graph.node)
+        if may_have_subgraphs(node):
+            for graph in subgraphs(node):
+                yield from nested(graph.node)
 
 
 def all_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
@@ -38,9 +39,10 @@ def all_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
 
 def tensors_in(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:
     for node in nested(nodes):
-        for graph in subgraphs(node):
-            yield from _initializers(graph)
-        yield from _held_by(node.attribute)
+        if attributes := node.attribute:
+            for graph in subgraphs(node):
+                yield from _initializers(graph)
+            yield from _held_by(attributes)
 
 
 def _initializers(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
@@ -59,7 +61,8 @@ def _held_by(attributes: Iterable[onnx.AttributeProto]) -> Iterator[onnx.TensorP
 
 
 def nesting_depth(nodes: Iterable[onnx.NodeProto]) -> int:
-    return max((1 + nesting_depth(graph.node) for n in nodes for graph in subgraphs(n)), default=0)
+    bodies = (body for node in filter(may_have_subgraphs, nodes) for body in subgraphs(node))
+    return max((1 + nesting_depth(body.node) for body in bodies), default=0)
 
 
 def table_sizes(graph: onnx.GraphProto) -> dict[str, int]:

@@ -243,6 +243,7 @@ def scan(paths: tuple[Path, ...], dml: str | None, ort: str | None, as_json: boo
     Exits with 1 if a fault is certain, or else with 2 if a file could not be read.
     """
     gc.disable()  # Imports leave no garbage, and looking for it takes a tenth of a scan.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy would start a busy thread for each core.
     from ..scan import scan
     from . import show_faults
 
