@@ -11,6 +11,7 @@ from dmlbisect._faults.result import KnownMatch
 from dmlbisect._judge.verdict import Verdict
 from dmlbisect._search.cure.draft import Subject
 from dmlbisect._search.cure.known import observations_for, with_known_rewrites
+from dmlbisect._util.errors import DmlBisectError
 from dmlbisect._util.version import Version
 
 from .generate import Hunted, regenerate
@@ -45,8 +46,13 @@ def why_not_cured(sieve: Sieve, sample: Sample) -> str:
 
 
 def _uncured(names: Sequence[str]) -> dict[str, str]:
+    reasons = {}
     with open_sieve() as sieve:
-        reasons = {name: why_not_cured(sieve, regenerate(name).sample) for name in names}
+        for name in names:
+            try:
+                reasons[name] = why_not_cured(sieve, regenerate(name).sample)
+            except DmlBisectError as error:
+                reasons[name] = str(error).splitlines()[0]
     return {name: why for name, why in reasons.items() if why}
 
 

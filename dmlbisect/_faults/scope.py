@@ -207,6 +207,11 @@ class Scope:
         """Tell whether the node belongs to a branch that has nothing to do with any output."""
         return bool(self._cut_off) and not self._cut_off.isdisjoint(node.output)
 
+    @cached_property
+    def has_constant_output(self) -> bool:
+        """Tell whether an output of the model is computed from no data."""
+        return self.is_main and not all(map(self._is_data, self._outputs))
+
     def origin(self, name: str) -> Origin:
         if self._tensor(name) is not None:
             return Origin.CONSTANT

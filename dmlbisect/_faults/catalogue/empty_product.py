@@ -11,10 +11,13 @@ from ..scope import Scope
 
 
 def _matches(node: NodeProto, scope: Scope) -> object:
-    a = node.input[0]
-    if not (scope.is_empty(a) or scope.is_sized_by_data(a)) or scope.is_rewritten(node):
+    a, b = node.input[0], node.input[PRODUCTS.get(node.op_type, 1)]
+    empty = scope.is_empty(a) or scope.is_empty(b)
+    if not (empty or scope.is_sized_by_data(a)) or scope.is_rewritten(node):
         return False
-    inner = scope.sizes(a)[0 if node.op_type == "Gemm" and graph.attribute(node, "transA") else -1]
+    inner = scope.sizes(a)[0 if graph.attribute(node, "transA") else -1]
+    if inner is None and (sizes := scope.sizes(b, 0)):
+        inner = sizes[-1 if graph.attribute(node, "transB") or not sizes[1:] else -2]
     if inner is None:
         return Perhaps("the axis that it sums over is empty")
     if inner or scope.is_empty(node.output[0]):
@@ -45,4 +48,5 @@ FAULT = KnownFault(
         "(float[2, 0] x, float[0, 3] w, float[3] b) => (float[2, 3] y) { y = Gemm(x, w, b) }",
         values={"x": np.zeros((2, 0)), "w": np.zeros((0, 3))},
     ),
+    report="https://github.com/microsoft/onnxruntime/issues/21483",
 )

@@ -28,4 +28,5 @@ FAULT = KnownFault(
         a, b = Split <axis = 1> (x)  s = Sigmoid(b)  y = Mul(a, s) }"""),
     measured_on=(("1.13.1", "1.17.3"), ("1.15.4", "1.24.4")),
     last_good="1.12.1",
+    report="https://github.com/microsoft/onnxruntime/issues/32146",
 )

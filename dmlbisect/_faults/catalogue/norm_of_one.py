@@ -9,15 +9,24 @@ from ..rule import Rewrite
 from ..scope import Scope, require
 
 
+def _has_one_weight(division: NodeProto, scope: Scope) -> bool:
+    products = (each for each in readers_of(division.output[0], scope) if each.op_type == "Mul")
+    return any(scope.sizes(name, 0) == (1,) for each in products for name in each.input)
+
+
 def _is_over_one(node: NodeProto, scope: Scope) -> bool:
     x = node.input[0]
     if node.op_type == "Sub":  # onnxruntime fuses a normalisation that is written out.
         mean = maker_of(node.input[1], scope, "ReduceMean")
         if not (mean and mean.input[0] == x):
             return False
-        squared = any(each.op_type == "Pow" for each in readers_of(node.output[0], scope))
-        sizes = scope.sizes(x, 0)
-        return squared and sizes[-1:] == (1,) and sizes == scope.sizes(mean.output[0], 0)
+        readers = readers_of(node.output[0], scope)
+        sizes, means = scope.sizes(x, 0), scope.sizes(mean.output[0], 0)
+        wider = any(a and b and a != b for a, b in zip(sizes, means, strict=False))
+        if wider or not any(each.op_type == "Pow" for each in readers):
+            return False
+        by_weight = any(_has_one_weight(each, scope) for each in readers)
+        return means[-1:] == (1,) and (sizes[-1:] == (1,) or by_weight)
     if node.op_type == "InstanceNormalization":
         return {*scope.sizes(x, 0)[2:]} == {1}
     if {*scope.sizes(node.input[1], 1)} - {1} or any(node.output[1:]):
@@ -52,4 +61,5 @@ FAULT = KnownFault(
         opset=17,
         values={"x": [[1], [-1], [2], [-2]]},
     ),
+    report="https://github.com/web-platform-tests/wpt/issues/43893",
 )

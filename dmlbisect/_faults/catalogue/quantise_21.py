@@ -4,9 +4,27 @@ from onnx import NodeProto
 from ..._model import graph
 from ..._model.edit import Builder, drop_attribute
 from ..fault import KnownFault, Sample
+from ..neighbours import maker_of, readers_of
 from ..rewrites.parts import reshaped
 from ..rule import Rewrite
 from ..scope import Scope, require
+
+_PASSED = ("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
+
+
+def _is_moved_to_five_axes(node: NodeProto, scope: Scope) -> bool:
+    """onnxruntime repeats a node that has one constant scale beyond those that only move data."""
+    if any(name and scope.constant(name) is None for name in node.input[1:]):
+        return False
+    if node.op_type == "QuantizeLinear":
+        names = [node.input[0]]
+        while maker := maker_of(names[-1], scope, *_PASSED):
+            names.append(maker.input[0])
+    else:
+        names = [node.output[0]]
+        for name in names:
+            names += [each.output[0] for each in readers_of(name, scope) if each.op_type in _PASSED]
+    return any(len(scope.sizes(name, 0)) > 4 for name in names)
 
 
 def _matches(node: NodeProto, scope: Scope) -> bool:
@@ -14,6 +32,8 @@ def _matches(node: NodeProto, scope: Scope) -> bool:
         return False
     rank, scales = scope.rank(node.input[0]), scope.shape(node.input[1])
     by_axis = len(scales) == 1 and scales != (1,) and not graph.attribute(node, "block_size")
+    if scales in ((), (1,)) and _is_moved_to_five_axes(node, scope):
+        return True
     return rank > 4 or (by_axis and graph.attribute(node, "axis", 1) % rank != rank - 1)
 
 
@@ -39,8 +59,8 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 FAULT = KnownFault(
     id="quantise-in-opset-21",
-    sentence="In opset 21, QuantizeLinear and DequantizeLinear raise on five axes, and with scales "
-    "along an axis that is not the last.",
+    sentence="In opset 21, QuantizeLinear and DequantizeLinear raise on five axes, also beyond a "
+    "reshape, and with scales along an axis that is not the last.",
     effect="error",
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("DequantizeLinear", "QuantizeLinear"),
@@ -53,4 +73,5 @@ FAULT = KnownFault(
     ),
     first_runtime="1.20.0",
     fixed_in_runtime="1.30.0",
+    report="https://github.com/microsoft/onnxruntime/pull/27823",
 )

@@ -22,4 +22,5 @@ FAULT = KnownFault(
         opset=19,
     ),
     first_runtime="1.21.0",
+    report="https://github.com/microsoft/onnxruntime/issues/26528",
 )

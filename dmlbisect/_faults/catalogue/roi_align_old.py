@@ -13,4 +13,5 @@ FAULT = KnownFault(
         <float[1, 4] box = {1, 2, 6, 7}, int64[1] image = {0}> {
         y = RoiAlign <output_height = 2, output_width = 2, sampling_ratio = 2> (x, box, image) }"""
     ),
+    report="https://github.com/onnx/onnx/issues/3428",
 )

@@ -29,4 +29,5 @@ FAULT = KnownFault(
     measured_on=(("1.12.0", "1.15.1"),),
     last_good="1.10.1",
     fixed_in="1.12.1",
+    report="https://github.com/microsoft/DirectML/issues/483",
 )

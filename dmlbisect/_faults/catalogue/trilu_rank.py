@@ -12,4 +12,5 @@ FAULT = KnownFault(
     sample=Sample(
         "(float[2, 2, 2, 3, 3] x) => (float[2, 2, 2, 3, 3] y) { y = Trilu(x) }", opset=14
     ),
+    report="https://github.com/microsoft/onnxruntime/issues/26529",
 )

@@ -5,6 +5,7 @@ from ..rewrites.widening import INTEGERS_IN_FP64
 from ..scope import Scope
 
 _LOW = 2**31
+_COMPARING = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min")
 
 
 def _watches(node: NodeProto, scope: Scope) -> list[str]:
@@ -21,7 +22,7 @@ FAULT = KnownFault(
     id="int64-order",
     sentence="Two int64 numbers can be put in the wrong order if one needs more than 32 bits.",
     effect="wrong",
-    operators=("Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min"),
+    operators=(*_COMPARING, "ArgMax", "ArgMin", "ReduceMax", "ReduceMin", "TopK"),
     matches=_matches,
     watches=_watches,
     rewrite=INTEGERS_IN_FP64,

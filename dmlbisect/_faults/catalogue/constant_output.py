@@ -1,0 +1,44 @@
+from onnx import NodeProto
+
+from ..._model.edit import Builder
+from ..fault import KnownFault, Perhaps, Sample
+from ..flow import Origin
+from ..kernels import is_computed_on_the_cpu, is_registered
+from ..neighbours import source_of
+from ..rule import Rewrite
+from ..scope import Scope
+
+
+def _constant_outputs(node: NodeProto, scope: Scope) -> list[str]:
+    """onnxruntime also folds what follows from fixed shapes."""
+    most = Origin.SHAPE if scope.has_fixed_inputs else Origin.CONSTANT
+    folded = (name for name in node.input if scope.origin(name) <= most)
+    return [name for name in folded if scope.is_output(source_of(name, scope))]
+
+
+def _matches(node: NodeProto, scope: Scope) -> object:
+    if not (scope.has_constant_output and _constant_outputs(node, scope)):
+        return False
+    if is_computed_on_the_cpu(node, scope) or not is_registered(node, scope):
+        return False
+    return scope.is_fixed(node.output[0]) or Perhaps("the session fixes the free dimensions")
+
+
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    """onnxruntime would remove an Identity, but folds a Reshape into a constant of its own."""
+    copies = {x: new.op("Reshape", x, new.op("Shape", x)) for x in _constant_outputs(node, scope)}
+    node.input[:] = [copies.get(name, name) for name in node.input]
+    new.add(node)
+
+
+FAULT = KnownFault(
+    id="constant-output",
+    sentence="With fixed shapes, a model raises if a node reads a constant that is also an output.",
+    effect="error",
+    error="Failed to find node output or a constant initializer producing output",
+    operators=(),
+    matches=_matches,
+    rewrite=Rewrite("gave the node its own copy of the constant", _build),
+    sample=Sample("""(float[3, 2] x) => (float[3, 2] y, float[2] anchors) {
+        anchors = Constant <value = float[2] {1, 2}> ()  y = Add(x, anchors) }"""),
+)
