@@ -51,7 +51,7 @@ def scan(paths: Sequence[Path], dml: str | None = None, ort: str | None = None) 
 
 def releases_for(dml: Version | None, ort: str | None) -> tuple[Version, Version]:
     """Fill in the last onnxruntime-directml, and a runtime's own DLL, whatever is installed."""
-    runtime = Version.of_wheel(ort or "") or history.LAST_DIRECTML_WHEEL
+    runtime = (Version.of_wheel(ort) if ort else None) or history.LAST_DIRECTML_WHEEL
     return dml or history.series_of(runtime).directml, runtime
 
 

@@ -66,6 +66,7 @@ class KnownFault:
     effect: Literal["wrong", "error", "crash"]
     operators: tuple[str, ...]  # those of the node that `matches` is asked about; empty for any
     matches: Matcher
+    fits: Callable[[Scope], object] = bool  # whether any node of a graph can match
     rewrite: Rewrite | None
     sample: Sample
     error: str = ""  # the parts of the sample's error that stay the same, with " ... " between them
@@ -139,7 +140,7 @@ class KnownFault:
         """Return the matcher's answer, for any node."""
         if self.operators and not (self.is_about(node) and has_kernel(node, scope)):
             return False
-        return self.matches(node, scope)
+        return self.fits(scope) and self.matches(node, scope)
 
     def watched(self, node: NodeProto, scope: Scope) -> list[str]:
         if self.watches and self.is_about(node) and has_kernel(node, scope):

@@ -18,8 +18,8 @@ from .._util.paths import usable
 from .fault import KnownFault, Perhaps
 from .kernels import is_computed_on_the_cpu
 from .result import KnownMatch
-from .rule import name_of, nodes_of
-from .scope import NotApplicable, Scope, UnknownShape
+from .rule import name_of
+from .scope import Analysis, NotApplicable, Scope, UnknownShape
 
 _SMALL = 1024  # Shapes, axes and scalars are below this many bytes.
 # onnxruntime would refuse a model that makes a matcher raise one of these.
@@ -40,15 +40,17 @@ def faults_in_file(
 def faults_in(model: ModelProto, faults: Sequence[KnownFault], name: str = "") -> list[KnownMatch]:
     """Return the certain matches first."""
     places: dict[tuple[int, str], list[str]] = {}
-    about: dict[str, list[int]] = {"Constant": []}  # onnxruntime makes those initializers.
     unchanged = not model.functions and graph.is_sorted(model.graph)
-    for node, scope in nodes_of(model if unchanged else editable(model)):
-        if (op := node.op_type) not in about:
-            about[op] = [n for n, fault in enumerate(faults) if op in (fault.operators or [op])]
-        for number in about[op]:
-            if found := _foreseen(faults[number], node, scope):
-                condition = found.condition if isinstance(found, Perhaps) else ""
-                places.setdefault((number, condition), []).append(name_of(node))
+    for scope in Analysis(model if unchanged else editable(model)).scopes():
+        fitting = [(number, fault) for number, fault in enumerate(faults) if fault.fits(scope)]
+        about: dict[str, list[int]] = {"Constant": []}  # onnxruntime makes those initializers.
+        for node in scope.body.node:
+            if (op := node.op_type) not in about:
+                about[op] = [n for n, fault in fitting if op in (fault.operators or [op])]
+            for number in about[op]:
+                if found := _foreseen(faults[number], node, scope):
+                    condition = found.condition if isinstance(found, Perhaps) else ""
+                    places.setdefault((number, condition), []).append(name_of(node))
     matches = (_match(name, faults[n], nodes, only_if) for (n, only_if), nodes in places.items())
     return sorted(matches, key=lambda match: (not match.certain, match.fault))
 

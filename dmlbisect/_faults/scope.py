@@ -135,6 +135,7 @@ class Scope:
         self.has_fixed_inputs = all(isinstance(size, int) for size in analysis.input_sizes)
         self._makers = {name: node for node in body.node for name in node.output if name}
         self._constants: dict[str, Array | None] = {}
+        self._tensors: dict[str, TensorProto | None] = {}
         self._types: dict[str, tuple[int, Shape | None]] = {}
 
     def with_nested(self) -> Iterator["Scope"]:
@@ -203,9 +204,13 @@ class Scope:
         """Tell whether a value's size may follow from a count, such as that of detected boxes."""
         return name in self._sized_by_data and not is_whole(self._type(name)[1])
 
-    def is_cut_off(self, node: NodeProto) -> bool:
-        """Tell whether the node belongs to a branch that has nothing to do with any output."""
-        return bool(self._cut_off) and not self._cut_off.isdisjoint(node.output)
+    @cached_property
+    def cut_off(self) -> set[str]:
+        """Return the results of each branch that has nothing to do with any output."""
+        unread = self._makers.keys() - self._readers.keys() - self._outputs
+        if not any(self._makers[name].input for name in unread):
+            return set()
+        return flow.cut_off(self.body.node, self._outputs, self._is_data)
 
     @cached_property
     def has_constant_output(self) -> bool:
@@ -213,7 +218,7 @@ class Scope:
         return self.is_main and not all(map(self._is_data, self._outputs))
 
     def origin(self, name: str) -> Origin:
-        if self._tensor(name) is not None:
+        if name not in self._makers and self._tensor(name) is not None:
             return Origin.CONSTANT
         return self._origins.get(name, Origin.DATA)
 
@@ -274,11 +279,14 @@ class Scope:
         return self.origin(name) is Origin.DATA
 
     def _tensor(self, name: str) -> TensorProto | None:
-        if name in self._initializers:
-            return self._initializers[name]
-        if node := self.maker(name):
-            return graph.constant_of(node)
-        return self._outer._tensor(name) if self._outer else None
+        if name not in self._tensors:
+            tensor, node = self._initializers.get(name), self.maker(name)
+            if tensor is None and node:
+                tensor = graph.constant_of(node)
+            elif tensor is None and self._outer:
+                tensor = self._outer._tensor(name)
+            self._tensors[name] = tensor
+        return self._tensors[name]
 
     def _type(self, name: str) -> tuple[int, Shape | None]:
         if name not in self._types:
@@ -319,10 +327,6 @@ class Scope:
     def _sized_by_data(self) -> set[str]:
         """In a subgraph, even a loop's counter looks like data."""
         return flow.sized_by_data(self.body.node, lambda name: self.is_main and self._is_data(name))
-
-    @cached_property
-    def _cut_off(self) -> set[str]:
-        return flow.cut_off(self.body.node, self._outputs, self._is_data)
 
     @cached_property
     def _declared(self) -> dict[str, ValueInfoProto]:

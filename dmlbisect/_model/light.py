@@ -10,6 +10,7 @@ Descriptor = Any  # Each build of protobuf has its own descriptor class.
 LARGE = 1 << 16
 _DEEPEST = 100  # This is protobuf's own limit on nesting.
 _VARINT, _BYTES, _WIDTHS = 0, 2, {1: 8, 5: 4}
+_HEAD = 20  # A field starts with two numbers of up to ten bytes.
 _DATA = ("raw_data", "float_data", "double_data")  # Packed floats have the same bytes as raw data.
 _EXTERNAL = TensorProto(data_location=TensorProto.EXTERNAL).SerializeToString()
 
@@ -24,20 +25,22 @@ def load_light(path: Path) -> ModelProto:
 def _message(file: BinaryIO, end: int, kind: Descriptor, name: str, depth: int) -> bytes:
     if depth > _DEEPEST:
         raise DecodeError("it is nested too deeply: recursion depth")
-    parts, kept = [], file.tell()  # The bytes from `kept` onwards are not yet copied.
-    while (start := file.tell()) < end:
-        number, wire = divmod(_read_varint(file), 8)
-        if wire == _VARINT:
-            _read_varint(file)
-            continue
-        length = _read_varint(file) if wire == _BYTES else _WIDTHS.get(wire, end)
-        if not number or (stop := file.tell() + length) > end:
+    parts = []
+    stop = kept = file.tell()  # The bytes from `kept` onwards are not yet copied.
+    while (start := stop) < end:
+        file.seek(start)
+        key, at = _varint_at(head := file.read(_HEAD), 0)
+        number, wire = divmod(key, 8)
+        length, at = (_WIDTHS[wire], at) if wire in _WIDTHS else _varint_at(head, at)
+        stop = start + at + length * (wire != _VARINT)
+        if not number or stop > end or wire not in (_VARINT, _BYTES, *_WIDTHS):
             raise DecodeError("a field is cut short")
-        if length > LARGE and (lighter := _field(file, stop, kind, number, name, depth)):
-            file.seek(kept)
-            parts += [file.read(start - kept), lighter]
-            kept = stop
-        file.seek(stop)
+        if wire == _BYTES and length > LARGE:
+            file.seek(start + at)
+            if lighter := _field(file, stop, kind, number, name, depth):
+                file.seek(kept)
+                parts += [file.read(start - kept), lighter]
+                kept = stop
     file.seek(kept)
     # The flag goes last, since a once external tensor says "not external" after its data.
     moved = kind is TensorProto.DESCRIPTOR and parts
@@ -58,14 +61,13 @@ def _field(file: BinaryIO, end: int, kind: Descriptor, number: int, name: str, d
     return _varint(number * 8 + _BYTES) + _varint(len(inner)) + inner
 
 
-def _read_varint(file: BinaryIO) -> int:
+def _varint_at(data: bytes, at: int) -> tuple[int, int]:
+    """Return the number, and the position after it."""
     value = 0
-    for shift in range(0, 70, 7):
-        if not (byte := file.read(1)):
-            break
-        value |= (byte[0] & 0x7F) << shift
-        if byte[0] < 0x80:
-            return value
+    for count, byte in enumerate(data[at : at + 10]):
+        value |= (byte & 0x7F) << 7 * count
+        if byte < 0x80:
+            return value, at + count + 1
     raise DecodeError("a number is cut short")
 
 

@@ -6,8 +6,6 @@ import re
 from dataclasses import dataclass
 from functools import total_ordering
 
-import packaging.version
-
 _PATTERN = re.compile(
     r"v?(\d{1,10}(?:\.\d{1,10}){0,3})(?:-([0-9a-z-]+(?:\.[0-9a-z-]+)*))?(?:\+[0-9a-z.-]+)?",
     re.ASCII,
@@ -37,6 +35,8 @@ class Version:
     @classmethod
     def of_wheel(cls, text: str) -> Version | None:
         """Parse a PEP 440 version, taking a post-release or a dated build as its release."""
+        import packaging.version  # A scan seldom needs it.
+
         try:
             wheel = packaging.version.Version(text)
         except ValueError:

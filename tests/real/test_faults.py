@@ -6,6 +6,7 @@ import re
 import pytest
 
 from benchmarks.hunt.generate import generate
+from benchmarks.hunt.score import why_not_cured
 from benchmarks.hunt.sieve import Sieve
 from dmlbisect._env.releases import find_releases
 from dmlbisect._faults.catalogue import FAULTS, fault_named
@@ -13,6 +14,7 @@ from dmlbisect._faults.kernels import TABLE
 from dmlbisect._util.version import Version
 
 from ..support import models
+from ..support.edges import EDGES
 from . import kernels
 from .environment import Environment
 
@@ -87,3 +89,13 @@ def test_each_sample_raises_the_text_of_its_entry(space):
     for fault, outcome in zip(raising, outcomes, strict=True):
         pattern = ".*".join(map(re.escape, fault.error.split(" ... ")))
         assert re.search(pattern, outcome.why, re.DOTALL), (fault.id, outcome.why)
+
+
+@pytest.mark.full
+def test_directml_fails_on_the_same_side_of_each_edge_and_is_cured_there(space):
+    sieve, samples = Sieve(space), {name: sample.build() for name, (_, sample) in EDGES.items()}
+    outcomes = dict(zip(EDGES, sieve.outcomes([*samples.values()]), strict=True))
+    expected = {name: fault_named(f).effect if f else "good" for name, (f, _) in EDGES.items()}
+    assert {name: outcome.verdict for name, outcome in outcomes.items()} == expected
+    failing = [name for name in EDGES if expected[name] != "good"]
+    assert {why_not_cured(sieve, samples[name]) for name in failing} == {""}

@@ -174,7 +174,12 @@ def test_one_rewrite_may_need_another():
 @pytest.mark.parametrize("opset", [9, 14, 20])
 @pytest.mark.parametrize(
     ("op", "gates", "more"),
-    [("RNN", 1, ""), ("GRU", 3, ""), ("GRU", 3, ", linear_before_reset = 1")],
+    [
+        ("RNN", 1, ""),
+        ("RNN", 1, ', activations = ["Softsign", "Softplus"]'),
+        ("GRU", 3, ""),
+        ("GRU", 3, ", linear_before_reset = 1"),
+    ],
 )
 def test_a_clipped_recurrence_is_written_out_in_both_directions(opset, op, gates, more):
     text = f"""(float[5, N, 4] x, float[2, {3 * gates}, 4] w, float[2, {3 * gates}, 3] wr,
@@ -197,3 +202,10 @@ def test_a_rewrite_leaves_no_node_that_leads_nowhere():
     read = {"y", *(name for node in nodes for name in node.input)}
     assert len(nodes) > 1
     assert [node.op_type for node in nodes if read.isdisjoint(node.output)] == []
+
+
+def test_a_search_among_wide_integers_is_rewritten_once_they_are_observed():
+    model, _ = models.build("(int64[3] x) => (int64[1] y) { y = ArgMax(x) }")
+    wide = {"x": np.array([2**31 + 4, 1, 9])}
+    assert found_in(model, observations_of(model, wide)) == {"int64-order": ("y",)}
+    assert found_in(model, observations_of(model, {"x": np.arange(3)})) == {}

@@ -51,11 +51,16 @@ def main() -> None:
     for name in ("SIGTERM", "SIGBREAK"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.default_int_handler)
-    cli(
-        prog_name="dmlbisect",
-        color=False if os.environ.get("NO_COLOR") else None,
-        windows_expand_args=sys.argv[1:2] != ["capture"],  # A program's arguments are its own.
-    )
+    try:
+        cli(
+            prog_name="dmlbisect",
+            color=False if os.environ.get("NO_COLOR") else None,
+            windows_expand_args=sys.argv[1:2] != ["capture"],  # A program's arguments are its own.
+        )
+    except SystemExit as end:
+        if sys.argv[1:2] == ["scan"] and isinstance(end.code, int):
+            os._exit(end.code)  # click has flushed its output, and unloading onnx takes long.
+        raise
 
 
 def _places(given: dict[str, Any]) -> "Places":

@@ -17,7 +17,7 @@ def _constant_outputs(node: NodeProto, scope: Scope) -> list[str]:
 
 
 def _matches(node: NodeProto, scope: Scope) -> object:
-    if not (scope.has_constant_output and _constant_outputs(node, scope)):
+    if not _constant_outputs(node, scope):
         return False
     if is_computed_on_the_cpu(node, scope) or not is_registered(node, scope):
         return False
@@ -38,6 +38,7 @@ FAULT = KnownFault(
     error="Failed to find node output or a constant initializer producing output",
     operators=(),
     matches=_matches,
+    fits=lambda scope: scope.has_constant_output,
     rewrite=Rewrite("gave the node its own copy of the constant", _build),
     sample=Sample("""(float[3, 2] x) => (float[3, 2] y, float[2] anchors) {
         anchors = Constant <value = float[2] {1, 2}> ()  y = Add(x, anchors) }"""),

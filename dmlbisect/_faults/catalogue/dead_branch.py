@@ -8,7 +8,7 @@ from ..scope import Scope
 
 def _matches(node: NodeProto, scope: Scope) -> object:
     """Each node of the branch matches, so that all are removed together."""
-    if not (scope.is_main and scope.is_cut_off(node)):
+    if scope.cut_off.isdisjoint(node.output):
         return False
     fused = scope.is_fixed(node.output[0]) and is_registered(node, scope)
     return fused or Perhaps("it runs on DirectML, and the session fixes the free dimensions")
@@ -21,6 +21,7 @@ FAULT = KnownFault(
     error="DmlGraphFusionHelper.cpp(588) ... 80070057",
     operators=(),
     matches=_matches,
+    fits=lambda scope: scope.is_main and scope.cut_off,
     rewrite=Rewrite("removed the node", lambda node, scope, new: None),
     sample=Sample("(float[2, 4] x) => (float[2, 4] y) { unused = Tanh(x)  y = Relu(x) }"),
 )

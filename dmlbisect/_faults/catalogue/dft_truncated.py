@@ -9,9 +9,8 @@ from ..scope import Scope, require
 
 
 def _watches(node: NodeProto, scope: Scope) -> list[str]:
-    return [
-        name for name in node.input if name and input_at(node, 1) and not scope.is_rewritten(node)
-    ]
+    spared = scope.is_rewritten(node) or scope.element_type(node.input[0]) == TensorProto.FLOAT16
+    return [name for name in node.input if name and input_at(node, 1) and not spared]
 
 
 def _axis(node: NodeProto, scope: Scope) -> int:
@@ -40,7 +39,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 FAULT = KnownFault(
     id="dft-shorter-than-its-input",
-    sentence="A DFT is wrong if dft_length cuts its input short, to no power of two.",
+    sentence="An fp32 DFT is wrong if dft_length cuts its input short, to no power of two.",
     effect="wrong",
     operators=("DFT",),
     matches=_matches,

@@ -4,23 +4,38 @@ from onnx import NodeProto, TensorProto, helper
 from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
-from ..kernels import is_registered
+from ..kernels import is_computed_on_the_cpu, is_registered
 from ..neighbours import maker_of
 from ..rewrites.parts import input_at, sizes_of
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
-    own = [name for name in node.output if scope.is_output(name)]
-    if not (own and scope.is_main and is_registered(node, scope)):
+def _is_copied(name: str, scope: Scope) -> bool:
+    """Tell whether an output comes from the GPU."""
+    if not (maker := scope.maker(name)) or maker.op_type in ("Shape", "Size"):
         return False
-    outputs = [value.name for value in scope.analysis.model.graph.output]
-    copied = [n for n in outputs if (maker := scope.maker(n)) and is_registered(maker, scope)]
-    if len(copied) < 2:
+    return is_registered(maker, scope) and not is_computed_on_the_cpu(maker, scope)
+
+
+def _is_filled(name: str, scope: Scope) -> bool:
+    """A free size of an input counts as more than 0."""
+    given = scope.analysis.input_sizes
+    shapes = scope.shapes_met(name)
+    return any(all(n and (isinstance(n, int) or n in given) for n in shape) for shape in shapes)
+
+
+def _matches(node: NodeProto, scope: Scope) -> object:
+    own = [name for name in node.output if scope.is_output(name) and _is_copied(name, scope)]
+    if not own:
+        return False
+    outputs = (value.name for value in scope.analysis.model.graph.output)
+    if len(copied := [name for name in outputs if _is_copied(name, scope)]) < 2:
         return False
     if any(map(scope.is_empty, own)):
-        return not all(map(scope.is_empty, copied))
+        others = [name for name in copied if not scope.is_empty(name)]
+        sure = any(_is_filled(name, scope) for name in others)
+        return sure or (others and Perhaps("another output is not empty"))
     return any(_may_be_empty(name, scope) for name in own) and Perhaps("that output is empty")
 
 
@@ -54,6 +69,7 @@ FAULT = KnownFault(
     effect="wrong",
     operators=(),
     matches=_matches,
+    fits=lambda scope: scope.is_main and len(scope.analysis.model.graph.output) > 1,
     rewrite=Rewrite("passed the output through a Compress, which runs on the CPU", _build),
     sample=Sample(
         "(float[0, 4] a, float[3] b) => (float[0, 4] y, float[3] z) { y = Tanh(a)  z = Tanh(b) }",

@@ -10,6 +10,11 @@ from ..rule import Rewrite
 from ..scope import Scope
 
 
+def _watches(node: NodeProto, scope: Scope) -> list[str]:
+    """Only the model's inputs are watched, which takes no further run."""
+    return [name for name in scope.from_data(node.input[0]) if not scope.maker(name)]
+
+
 def _matches(node: NodeProto, scope: Scope) -> object:
     a, b = node.input[0], node.input[PRODUCTS.get(node.op_type, 1)]
     empty = scope.is_empty(a) or scope.is_empty(b)
@@ -43,6 +48,7 @@ FAULT = KnownFault(
     effect="wrong",
     operators=("Gemm", *PRODUCTS),
     matches=_matches,
+    watches=_watches,
     rewrite=Rewrite("gave the sum of no terms for an empty input", _build),
     sample=Sample(
         "(float[2, 0] x, float[0, 3] w, float[3] b) => (float[2, 3] y) { y = Gemm(x, w, b) }",

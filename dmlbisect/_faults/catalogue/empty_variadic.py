@@ -9,7 +9,9 @@ from ..scope import Scope, require
 
 
 def _matches(node: NodeProto, scope: Scope) -> bool:
-    return len(node.input) > 2 and any(map(scope.is_empty, node.input))
+    if len(node.input) < 3 or not any(map(scope.is_empty, node.input)):
+        return False
+    return not all(map(scope.is_empty, node.input))
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
@@ -25,7 +27,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 FAULT = KnownFault(
     id="empty-variadic",
-    sentence="Max, Mean, Min and Sum of three or more inputs raise if one is empty.",
+    sentence="Max, Mean, Min and Sum of three or more inputs raise if only some are empty.",
     effect="error",
     error="MLOperatorAuthorImpl.cpp(2412) ... 80070057",
     operators=("Max", "Mean", "Min", "Sum"),

@@ -1,12 +1,11 @@
-import numpy as np
 from onnx import NodeProto, TensorProto
 
 from ..._model import graph
-from ..._model.edit import Builder, set_attribute
+from ..._model.edit import Builder
 from ..fault import KnownFault, Sample
-from ..rewrites.parts import END, input_at, sliced, whole
+from ..rewrites.parts import END, input_at, whole
 from ..rule import Rewrite
-from ..scope import Scope
+from ..scope import Scope, require
 
 
 def _watches(node: NodeProto, scope: Scope) -> list[str]:
@@ -14,24 +13,14 @@ def _watches(node: NodeProto, scope: Scope) -> list[str]:
 
 
 def _matches(node: NodeProto, scope: Scope) -> bool:
-    given = scope.values_met(input_at(node, 1)) or [graph.attribute(node, "pads", [])]
+    """Before opset 11, where the pads are an attribute, such a node goes to the CPU."""
+    given = scope.values_met(input_at(node, 1))
     sides = 2 if graph.attribute(node, "mode") == b"wrap" else 1
     return any(min(pads[: sides * len(pads) // 2], default=0) < 0 for pads in given)
 
 
-def _with_attributes(node: NodeProto, scope: Scope, new: Builder) -> None:
-    pads = np.array(graph.attribute(node, "pads"))
-    starts, ends = np.split(np.minimum(pads, 0), 2)
-    bounds = (-starts).tolist(), np.where(ends, ends, END).tolist()
-    node.input[0] = sliced(new, scope, node.input[0], bounds, range(len(starts)))
-    set_attribute(node, "pads", np.maximum(pads, 0).tolist())
-    new.add(node)
-
-
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    if not (given := input_at(node, 1)):
-        _with_attributes(node, scope, new)
-        return
+    require(given := input_at(node, 1))
     below = new.op("Less", given, whole(new, 0))
     crops = new.op("Reshape", new.op("Where", below, given, whole(new, END)), whole(new, [2, -1]))
     starts, ends = (new.op("Gather", crops, whole(new, row)) for row in range(2))

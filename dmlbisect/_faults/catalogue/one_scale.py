@@ -11,7 +11,8 @@ from ..scope import Scope, require
 def _matches(node: NodeProto, scope: Scope) -> bool:
     if scope.opset >= 21 or scope.sizes(node.input[1], 0) != (1,):
         return False
-    return bool(scope.rank(node.input[0]) <= graph.attribute(node, "axis", 1))
+    has_axis = scope.opset >= 13 and graph.is_standard(node)
+    return bool(scope.rank(node.input[0]) <= graph.attribute(node, "axis", int(has_axis)))
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:

@@ -11,6 +11,7 @@ from ..scope import Scope, require
 from .parts import counting, input_at, joined, sizes_of, sliced, typed, whole
 
 _USUAL = {"RNN": [b"Tanh"], "GRU": [b"Sigmoid", b"Tanh"]}
+_PLAIN = {b"Relu", b"Sigmoid", b"Softplus", b"Softsign", b"Tanh"}  # They take no parameters.
 _Activation = Callable[[int, str], str]
 
 
@@ -20,7 +21,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     usual = _USUAL.get(node.op_type, [])
     names = graph.attribute(node, "activations") or usual * len(backwards)
     require(usual and scope.opset >= 9 and not graph.attribute(node, "layout"))
-    require({*names} <= {b"Relu", b"Sigmoid", b"Tanh"} and graph.attribute(node, "hidden_size"))
+    require({*names} <= _PLAIN and graph.attribute(node, "hidden_size"))
     running = _running(node, scope, new)
     passes = [
         _pass(node, scope, new, running, side, reverse, names[side * len(usual) :])

@@ -1,0 +1,83 @@
+"""Models at the edge of a known fault, each with the fault that it meets, if any."""
+
+import numpy as np
+
+from dmlbisect._faults.fault import Sample
+
+_EMPTY = dict.fromkeys("abc", np.zeros((0, 4)))
+_SCALE = "float s = {0.1}, int8 z = {1}, int64[1] first = {0}"
+_VECTOR = """(int8[4] x) => (float[4] y) <float[1] s = {0.1}, int8[1] z = {3}> {
+    y = DequantizeLinear(x, s, z) }"""
+_CONSTANT = """(float[2, 2] x) => (float[2, 2] y, float[2] c) <float[2] k = {{1, 2}}> {{
+    c = Neg(k)  i = Identity({})  y = Add(x, i) }}"""
+
+EDGES = {
+    "a folded output is read": ("constant-output", Sample(_CONSTANT.format("c"))),
+    "a folded output is not read": ("", Sample(_CONSTANT.format("k"))),
+    "a fixed shape is an output": (
+        "constant-output",
+        Sample("""(float[2, 2] x) => (float[2, 2] y, int64[2] s) {
+            s = Shape(x)  t = Tanh(x)  y = Expand(t, s) }"""),
+    ),
+    "five axes come after a DequantizeLinear": (
+        "quantise-in-opset-21",
+        Sample(
+            f"""(int8[2, 3, 2, 2] x) => (float[1, 2, 2, 3, 2] y) <{_SCALE}> {{
+            d = DequantizeLinear(x, s, z)  t = Transpose(d)  y = Unsqueeze(t, first) }}""",
+            opset=21,
+        ),
+    ),
+    "five axes come before a QuantizeLinear": (
+        "quantise-in-opset-21",
+        Sample(
+            f"""(float[1, 2, 3, 2, 2] x) => (int8[2, 3, 2, 2] y) <{_SCALE}> {{
+            t = Squeeze(x, first)  y = QuantizeLinear(t, s, z) }}""",
+            opset=21,
+        ),
+    ),
+    "only the weights are known to be empty": (
+        "empty-product",
+        Sample(
+            """(float[2, N] x, float[0, 3] w, float[3] b) => (float[2, 3] y) {
+            y = Gemm(x, w, b) }""",
+            values={"x": np.zeros((2, 0)), "w": np.zeros((0, 3))},
+        ),
+    ),
+    "only the weight shows a norm of one element": (
+        "norm-of-one-element",
+        Sample(
+            """(float[4, N] x) => (float[4, N] y)
+            <float two = {2}, float tiny = {0.00001}, float[1] w = {2}, float[1] b = {1}> {
+            m = ReduceMean <axes = [-1]> (x)  c = Sub(x, m)  p = Pow(c, two)
+            v = ReduceMean <axes = [-1]> (p)  e = Add(v, tiny)  r = Sqrt(e)  d = Div(c, r)
+            t = Mul(d, w)  y = Add(t, b) }""",
+            values={"x": [[1], [-1], [2], [-2]]},
+        ),
+    ),
+    "a scale is a vector in opset 13": ("quantise-scale-vector", Sample(_VECTOR)),
+    "a scale is a vector in opset 12": ("", Sample(_VECTOR, opset=12)),
+    "a Pad crops in opset 10": (
+        "",
+        Sample("(float[5, 8] x) => (float[7, 8] y) { y = Pad <pads = [2, -1, 0, 1]> (x) }", 10),
+    ),
+    "all terms of a Sum are empty": (
+        "",
+        Sample(
+            """(float[0, 4] a, float[0, 4] b, float[0, 4] c) => (float[0, 4] y) {
+            y = Sum(a, b, c) }""",
+            values=_EMPTY,
+        ),
+    ),
+    "the empty output is a shape": (
+        "",
+        Sample("(float x) => (float y, int64[0] s) { y = Tanh(x)  s = Shape(y) }"),
+    ),
+    "a short DFT is in fp16": (
+        "",
+        Sample(
+            """(float16[1, 16, 2] x) => (float16[1, 12, 2] y) <int64 length = {12}> {
+            y = DFT(x, length) }""",
+            opset=17,
+        ),
+    ),
+}
