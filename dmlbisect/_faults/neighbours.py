@@ -11,6 +11,9 @@ _NORMALISATIONS = ("BatchNormalization", "InstanceNormalization", "MeanVarianceN
 # For each operator: the activations that onnxruntime's provider fuses into it.
 _FUSED = dict.fromkeys(("Conv", "ConvTranspose", "Gemm", "MatMul", *_NORMALISATIONS), ACTIVATIONS)
 _FUSED |= dict.fromkeys(("Add", "Sum"), ACTIVATIONS[:2])
+_UNARY = "Abs Ceil Clip Cos CumSum Erf Exp Floor Log Neg Reciprocal Round Sign Sin Sqrt"
+_BINARY = "Add Div Max Min Mul Pow PRelu Sub Sum"
+_IN_PLACE = (*ACTIVATIONS, *_UNARY.split(), *_BINARY.split())
 
 
 def is_removed(node: NodeProto, scope: Scope) -> bool:
@@ -41,6 +44,19 @@ def readers_of(name: str, scope: Scope) -> list[NodeProto]:
             else:
                 found.append(node)
     return found
+
+
+def only_reader(name: str, scope: Scope) -> NodeProto | None:
+    """Return the one node that reads a value's contents, unless the value is an output too."""
+    readers = [each for each in readers_of(name, scope) if each.op_type != "Shape"]
+    return readers[0] if len(readers) == 1 and not scope.is_output(name) else None
+
+
+def overwriter_of(name: str, scope: Scope) -> NodeProto | None:
+    """Return the node whose result DirectML may put in the value's own memory."""
+    node = only_reader(name, scope)
+    once = node is not None and len({*node.input}) == len(node.input)
+    return node if node and once and node.op_type in _IN_PLACE else None
 
 
 def fused_into(activation: NodeProto, scope: Scope) -> NodeProto | None:

@@ -11,7 +11,20 @@ _VECTOR = """(int8[4] x) => (float[4] y) <float[1] s = {0.1}, int8[1] z = {3}> {
 _CONSTANT = """(float[2, 2] x) => (float[2, 2] y, float[2] c) <float[2] k = {{1, 2}}> {{
     c = Neg(k)  i = Identity({})  y = Add(x, i) }}"""
 
+_PART = """(float[{}, 8, 2] x) => (float[{}, 2, 2] y)
+    <int64[1] start = {{{}}}, int64[1] end = {{{}}}, int64[1] axis = {{1}}> {{
+    t = {}(x)  part = Slice(t, start, end, axis)  y = Tanh(part) }}"""
+
 EDGES = {
+    "a part is in one piece": ("slice-before-elementwise", Sample(_PART.format(1, 1, 2, 4, "Exp"))),
+    "a part is in two pieces": ("", Sample(_PART.format(2, 2, 2, 4, "Exp"))),
+    "a part is not aligned": ("", Sample(_PART.format(1, 1, 1, 3, "Exp"))),
+    "a part is of an input": ("", Sample(_PART.format(1, 1, 2, 4, "Identity"))),
+    "one part of a Split is read": (
+        "slice-before-elementwise",
+        Sample("""(float[1, 8, 2] x) => (float[1, 4, 2] y) {
+            t = Exp(x)  a, b = Split <axis = 1> (t)  y = Tanh(b) }"""),
+    ),
     "a folded output is read": ("constant-output", Sample(_CONSTANT.format("c"))),
     "a folded output is not read": ("", Sample(_CONSTANT.format("k"))),
     "a fixed shape is an output": (
@@ -53,6 +66,13 @@ EDGES = {
             t = Mul(d, w)  y = Add(t, b) }""",
             values={"x": [[1], [-1], [2], [-2]]},
         ),
+    ),
+    "an 8-bit pool has a surplus window": (
+        "pool-last-window",
+        Sample(f"""(int8[1, H, W, 2] x) => (int8[1, R, C, 2] y) <{_SCALE}> {{
+            y = com.microsoft.QLinearAveragePool <ceil_mode = 1, channels_last = 1,
+                kernel_shape = [2, 2], pads = [1, 1, 1, 1], strides = [2, 2]>
+                (x, s, z, s, z) }}"""),
     ),
     "a scale is a vector in opset 13": ("quantise-scale-vector", Sample(_VECTOR)),
     "a scale is a vector in opset 12": ("", Sample(_VECTOR, opset=12)),

@@ -10,10 +10,9 @@ from ..scope import Scope, require
 
 
 def _matches(node: NodeProto, scope: Scope) -> object:
-    require(not (scope.is_rewritten(node) or graph.attribute(node, "channels_last")))
-    require(not graph.attribute(node, "storage_order"))
-    geometry = geometry_of(node)
-    sizes, unsure = scope.sizes(node.input[0], len(geometry) + 2)[2:], False
+    require(not (scope.is_rewritten(node) or graph.attribute(node, "storage_order")))
+    geometry, first = geometry_of(node), 1 if graph.attribute(node, "channels_last") else 2
+    sizes, unsure = scope.sizes(node.input[0], len(geometry) + 2)[first:], False
     for size, (reach, stride, before, after) in zip(sizes, geometry, strict=False):
         if size is None:
             unsure |= reach < stride + after
@@ -22,7 +21,7 @@ def _matches(node: NodeProto, scope: Scope) -> object:
     return unsure and Perhaps("the size of its input leaves such a window")
 
 
-def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+def _cut(node: NodeProto, new: Builder) -> None:
     _, strides, before, _ = np.array(geometry := geometry_of(node)).T
     axes = new.constant(np.arange(len(geometry)) + 2, np.int64)
     sizes = new.op("Gather", new.op("Shape", node.input[0]), axes)
@@ -35,9 +34,27 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
             new.op("Slice", source, new.constant(0 * strides, np.int64), ends, axes, out=result)
 
 
+def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    """An 8-bit pool is computed in floats. The Max keeps onnxruntime from fusing it again."""
+    if graph.is_standard(node):
+        _cut(node, new)
+        return
+    require(scope.opset >= 10)
+    rank, last = len(geometry_of(node)) + 2, graph.attribute(node, "channels_last")
+    order = [0, rank - 1, *range(1, rank - 1)] if last else [*range(rank)]
+    x = new.op("DequantizeLinear", *node.input[:3])
+    x = new.op("Transpose", new.op("Max", x, x), perm=order)
+    pool = NodeProto(op_type="AveragePool", input=[x], output=[y := new.name()])
+    pool.attribute.extend(each for each in node.attribute if each.name != "channels_last")
+    _cut(pool, new)
+    y = new.op("Transpose", y, perm=np.argsort(order).tolist())
+    new.op("QuantizeLinear", new.op("Max", y, y), *node.input[3:], out=node.output[0])
+
+
 FAULT = KnownFault(
     id="pool-last-window",
-    sentence="With ceil_mode, a pool keeps a last window that starts past the end of its input.",
+    sentence="With ceil_mode, a pool keeps a last window that starts past the end of its input. "
+    "QLinearAveragePool may raise instead.",
     effect="wrong",
     operators=("AveragePool", "LpPool", "MaxPool", "QLinearAveragePool"),
     matches=_matches,

@@ -2,21 +2,16 @@ from onnx import NodeProto
 
 from ..._model.types import FLOATS
 from ..fault import KnownFault, Perhaps, Sample
-from ..neighbours import ACTIVATIONS, is_needed_for, readers_of, source_of
+from ..neighbours import is_needed_for, overwriter_of, readers_of, source_of
 from ..rewrites import barriers
 from ..scope import Scope
-
-_UNARY = "Abs Ceil Clip Cos Erf Exp Floor Log Neg Reciprocal Round Sign Sin Sqrt"
-_ELEMENTWISE = (*ACTIVATIONS, *_UNARY.split(), "Add", "Div", "Max", "Min", "Mul", "Pow", "Sub")
 
 
 def _matches(node: NodeProto, scope: Scope) -> object:
     """DirectML keeps the parts inside the whole, and then overwrites the whole."""
-    readers = readers_of(whole := node.output[0], scope)
-    if len(readers) != 1 or readers[0].op_type not in _ELEMENTWISE or scope.is_output(whole):
+    if not overwriter_of(whole := node.output[0], scope) or scope.is_rewritten(node):
         return False
-    twice = len({*readers[0].input}) < len(readers[0].input)
-    if twice or scope.is_rewritten(node) or scope.element_type(whole) not in FLOATS:
+    if scope.element_type(whole) not in FLOATS:
         return False
     for part in {source_of(name, scope) for name in scope.from_data(*node.input)}:
         others = [each for each in readers_of(part, scope) if each.output[0] != whole]

@@ -30,12 +30,13 @@ def _before(slot: int, kind: str, node: NodeProto, scope: Scope, new: Builder) -
 
 
 def _after(kind: str, node: NodeProto, scope: Scope, new: Builder) -> None:
-    results = list(node.output)
-    node.output[:] = [name and new.name() for name in results]
+    """A barrier after a result that nothing reads would be a dead branch."""
+    read = (name for name in node.output if scope.readers(name) or scope.is_output(name))
+    sources = {name: new.name() for name in (read if scope.is_main else node.output) if name}
+    node.output[:] = [sources.get(name, name) for name in node.output]
     new.add(node)
-    for source, result in zip(node.output, results, strict=True):
-        if result:
-            _barrier(kind, scope.element_type(result), source, result, new)
+    for result, source in sources.items():
+        _barrier(kind, scope.element_type(result), source, result, new)
 
 
 def _barrier(kind: str, element_type: int, source: str, result: str, new: Builder) -> str:
