@@ -16,6 +16,7 @@ from .kernels import has_kernel
 from .rule import NO_REWRITE, Matcher, Rewrite, Rule
 from .scope import Scope
 
+Effect = Literal["wrong", "error", "crash"]
 NEWEST = ("1.15.4", "1.24.4")
 REFERENCE = "onnx.reference"
 _WORDS = {  # as an English Windows has them
@@ -57,13 +58,14 @@ class Perhaps:
     """A matcher's answer for a node that has the pattern, and shows the fault only at times."""
 
     condition: str  # It follows the words "only if".
+    effect: Effect | None = None  # what happens then, if that is not the entry's effect
 
 
 @dataclass(frozen=True, kw_only=True)
 class KnownFault:
     id: str
     sentence: str
-    effect: Literal["wrong", "error", "crash"]
+    effect: Effect
     operators: tuple[str, ...]  # those of the node that `matches` is asked about; empty for any
     matches: Matcher
     fits: Callable[[Scope], object] = bool  # whether any node of a graph can match

@@ -21,6 +21,7 @@ from .result import KnownMatch
 from .rule import name_of
 from .scope import Analysis, NotApplicable, Scope, UnknownShape
 
+_CERTAIN = Perhaps("")
 _SMALL = 1024  # Shapes, axes and scalars are below this many bytes.
 # onnxruntime would refuse a model that makes a matcher raise one of these.
 _MALFORMED = (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError)
@@ -39,7 +40,7 @@ def faults_in_file(
 
 def faults_in(model: ModelProto, faults: Sequence[KnownFault], name: str = "") -> list[KnownMatch]:
     """Return the certain matches first."""
-    places: dict[tuple[int, str], list[str]] = {}
+    places: dict[tuple[int, Perhaps], list[str]] = {}
     unchanged = not model.functions and graph.is_sorted(model.graph)
     for scope in Analysis(model if unchanged else editable(model)).scopes():
         fitting = [(number, fault) for number, fault in enumerate(faults) if fault.fits(scope)]
@@ -49,9 +50,9 @@ def faults_in(model: ModelProto, faults: Sequence[KnownFault], name: str = "") -
                 about[op] = [n for n, fault in fitting if op in (fault.operators or [op])]
             for number in about[op]:
                 if found := _foreseen(faults[number], node, scope):
-                    condition = found.condition if isinstance(found, Perhaps) else ""
-                    places.setdefault((number, condition), []).append(name_of(node))
-    matches = (_match(name, faults[n], nodes, only_if) for (n, only_if), nodes in places.items())
+                    doubt = found if isinstance(found, Perhaps) else _CERTAIN
+                    places.setdefault((number, doubt), []).append(name_of(node))
+    matches = (_match(name, faults[n], nodes, doubt) for (n, doubt), nodes in places.items())
     return sorted(matches, key=lambda match: (not match.certain, match.fault))
 
 
@@ -69,16 +70,16 @@ def _foreseen(fault: KnownFault, node: NodeProto, scope: Scope) -> object:
     return found if scope.is_main or isinstance(found, Perhaps) else Perhaps("that subgraph runs")
 
 
-def _match(model: str, fault: KnownFault, nodes: Sequence[str], only_if: str) -> KnownMatch:
+def _match(model: str, fault: KnownFault, nodes: Sequence[str], doubt: Perhaps) -> KnownMatch:
     return KnownMatch(
         model=model,
         fault=fault.id,
         nodes=tuple(nodes),
-        effect=fault.effect,
-        certain=not only_if,
+        effect=doubt.effect or fault.effect,
+        certain=not doubt.condition,
         fixable=fault.rewrite is not None,
         why=fault.sentence,
-        only_if=only_if or None,
+        only_if=doubt.condition or None,
         releases=fault.releases,
     )
 

@@ -62,10 +62,27 @@ def overwriter_of(name: str, scope: Scope) -> NodeProto | None:
 def fused_into(activation: NodeProto, scope: Scope) -> NodeProto | None:
     """Return the node that an activation becomes a part of, if there is one."""
     node = scope.maker(source_of(activation.input[0], scope))
-    if not node or activation.op_type not in _FUSED.get(node.op_type, ()):
+    if not node or activation.op_type not in _FUSED.get(_operator_after_folding(node, scope), ()):
         return None
     plain = node.op_type != "Sum" or len(node.input) == 2
     return node if plain and len(readers_of(node.output[0], scope)) == 1 else None
+
+
+def _operator_after_folding(node: NodeProto, scope: Scope) -> str:
+    """onnxruntime folds a bias into a product of matrices, and a bias or a factor into a Conv."""
+    if node.op_type not in ("Add", "Mul"):
+        return node.op_type
+    a, b = node.input
+    if maker_of(a, scope, "Conv") and only_reader(a, scope) and not scope.from_data(b):
+        sizes = scope.sizes(b, 0)
+        by_channel = len(sizes) == len(scope.sizes(a, 0)) - 1 and {*sizes[1:]} == {1}
+        if by_channel or (node.op_type == "Mul" and not sizes):
+            return "Conv"
+    for name in node.input if node.op_type == "Add" else ():
+        product = maker_of(name, scope, "MatMul") if only_reader(name, scope) else None
+        if product and all(len(scope.sizes(each, 0)) == 2 for each in product.input):
+            return "Gemm"
+    return node.op_type
 
 
 def is_quantised_around(node: NodeProto, scope: Scope) -> bool:

@@ -121,6 +121,13 @@ def test_certain_means_that_directml_will_meet_the_fault(text, expected):
     assert brief(text) == [("matmul-vector", certain) for certain in expected]
 
 
+@pytest.mark.parametrize(("size", "effect"), [("7", "error"), ("N", "wrong")])
+def test_a_finding_has_the_effect_that_its_shapes_bring(size, effect):
+    text = f"""(float[1, 2, {size}, 8] x, float[2, 3, 3, 3] w) => (float[] y) {{
+        y = ConvTranspose <auto_pad = "SAME_UPPER", strides = [2, 2]> (x, w) }}"""
+    assert [each.effect for each in dmlbisect.scan(saved(text)).findings] == [effect]
+
+
 def test_a_shape_that_is_not_known_makes_a_finding_doubtful():
     text = "(float[3, 4] x) => (float[] y) { u = own.Unknown(x)  y = Trilu(u) }"
     assert brief(text) == [("trilu-rank-5", False)]

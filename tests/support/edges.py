@@ -11,6 +11,9 @@ _VECTOR = """(int8[4] x) => (float[4] y) <float[1] s = {0.1}, int8[1] z = {3}> {
 _CONSTANT = """(float[2, 2] x) => (float[2, 2] y, float[2] c) <float[2] k = {{1, 2}}> {{
     c = Neg(k)  i = Identity({})  y = Add(x, i) }}"""
 
+_BIAS = """(float[1, 2, 2, 2] x) => (float[1, 2, 2, 2] a, float[1, 2, 2, 2] y)
+    <float[2, 2, 1, 1] w = {{1, 2, 3, 4}}, float[{}] b = {{1, 2}}> {{
+    c = Conv(x, w)  a = Add(c, b)  y = Sigmoid(a) }}"""
 _PART = """(float[{}, 8, 2] x) => (float[{}, 2, 2] y)
     <int64[1] start = {{{}}}, int64[1] end = {{{}}}, int64[1] axis = {{1}}> {{
     t = {}(x)  part = Slice(t, start, end, axis)  y = Tanh(part) }}"""
@@ -74,6 +77,16 @@ EDGES = {
                 kernel_shape = [2, 2], pads = [1, 1, 1, 1], strides = [2, 2]>
                 (x, s, z, s, z) }}"""),
     ),
+    "an output is a product with a bias": (
+        "output-before-activation",
+        Sample("""(float[N, 2] x, float[2, 3] w, float[3] b) => (float[N, 3] a, float[N, 3] y) {
+            p = MatMul(x, w)  a = Add(p, b)  y = Sigmoid(a) }"""),
+    ),
+    "an output is a Conv with a bias": (
+        "output-before-activation",
+        Sample(_BIAS.format("2, 1, 1")),
+    ),
+    "an output is a Conv plus a column": ("", Sample(_BIAS.format("2, 1"))),
     "a scale is a vector in opset 13": ("quantise-scale-vector", Sample(_VECTOR)),
     "a scale is a vector in opset 12": ("", Sample(_VECTOR, opset=12)),
     "a Pad crops in opset 10": (

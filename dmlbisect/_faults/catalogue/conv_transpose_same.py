@@ -17,7 +17,7 @@ def _matches(node: NodeProto, scope: Scope) -> object:
         if each.extra or (each.size and max(each.reach - rest, 0) != each.surplus):
             return True
     unknown = any(each.size is None and each.stride > 1 for each in spreads)
-    return unknown and Perhaps("a size is no multiple of its stride")
+    return unknown and Perhaps("a size is no multiple of its stride", "wrong")
 
 
 FAULT = KnownFault(
