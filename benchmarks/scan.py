@@ -7,7 +7,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +22,7 @@ from .checker import Checker
 from .kept import kept_exports
 
 _LOAD = "import onnx, sys; onnx.load(sys.argv[1], load_external_data=False)"
-_ROUNDS = 3
+_ROUNDS, _MORE_ROUNDS, _SLOWEST = 3, 9, 8
 _BLOCK = """m{n} = MatMul(x{n}, w)  l{n} = LayerNormalization(m{n}, g)
     a{n}, b{n} = Split <axis = 1> (l{n})  s{n} = Sigmoid(b{n})  p{n} = Mul(a{n}, s{n})
     c{n} = Concat <axis = 1> (p{n}, a{n})  r{n} = Reshape <allowzero = 1> (c{n}, rows)
@@ -34,14 +33,18 @@ def _scan(model: Path) -> list[str]:
     return [sys.executable, "-m", "dmlbisect", "scan", str(model), "--json"]
 
 
-def _least_seconds(*commands: list[str]) -> list[float]:
-    """Time the commands in turns, so that a busy machine slows all alike."""
-    times: list[list[float]] = [[] for _ in commands]
-    for _, (command, own) in product(range(_ROUNDS), zip(commands, times, strict=True)):
-        started = time.monotonic()
-        subprocess.run(command, capture_output=True)
-        own.append(time.monotonic() - started)
-    return [min(own) for own in times]
+def _seconds(command: list[str]) -> float:
+    started = time.monotonic()
+    subprocess.run(command, capture_output=True)
+    return time.monotonic() - started
+
+
+def _ratio(file: Path, rounds: int) -> float:
+    """Time the two in pairs, so that a busy machine slows both alike, and take the median."""
+    load = [sys.executable, "-c", _LOAD, str(file)]
+    ratio = statistics.median(_seconds(_scan(file)) / _seconds(load) for _ in range(rounds))
+    print(f"{file.stem}: {ratio:.2f}", file=sys.stderr, flush=True)
+    return ratio
 
 
 def _print_agreement(files: Sequence[Path]) -> None:
@@ -64,15 +67,13 @@ def _print_agreement(files: Sequence[Path]) -> None:
 
 
 def _print_speed(files: Sequence[Path]) -> None:
-    ratios = {}
-    for file in files:
-        scan, load = _least_seconds(_scan(file), [sys.executable, "-c", _LOAD, str(file)])
-        ratios[file.stem] = scan / load
-        print(f"{file.stem}: {scan:.2f} s against {load:.2f} s", file=sys.stderr, flush=True)
-    print(
-        f"scan takes {statistics.median(ratios.values()):.2f} times as long as loading the graph "
-        f"in the median, and at most {max(ratios.values()):.2f} times."
-    )
+    """The worst of many short timings is mostly noise, so the slowest are timed again."""
+    ratios = {file: _ratio(file, _ROUNDS) for file in files}
+    middle = statistics.median(ratios.values())
+    slowest = sorted(files, key=ratios.__getitem__)[-_SLOWEST:]
+    again = sorted(_ratio(file, _MORE_ROUNDS) for file in slowest)
+    print(f"scan takes {middle:.2f} times as long as loading the graph in the median.")
+    print("The slowest exports:", *(f"{ratio:.2f}" for ratio in again))
 
 
 def _print_growth() -> None:
@@ -84,7 +85,8 @@ def _print_growth() -> None:
                 g (float[N, 8] x0, float[8, 8] w, float[8] g) => (float[N, 8] x{count})
                 <int64[2] rows = {{-1, 8}}> {{ {blocks} }}"""
             onnx.save(onnx.parser.parse_model(text), file := Path(scratch, "model.onnx"))
-            print(f"{10 * count} nodes: {_least_seconds(_scan(file))[0]:.2f} s")
+            seconds = statistics.median(_seconds(_scan(file)) for _ in range(_ROUNDS))
+            print(f"{10 * count} nodes: {seconds:.2f} s")
 
 
 def main(words: list[str]) -> None:

@@ -52,19 +52,22 @@ class Observation:
     least: float = 0  # of an integer value
     most: float = 0
     values: tuple[float, ...] | None = None  # of a small value
+    flattest_row: float = math.nan  # the least variance along the last axis
 
     @classmethod
     def of(cls, array: Array) -> "Observation":
-        loudest, below_one = 0.0, False
+        loudest, flattest, below_one = 0.0, math.nan, False
         if array.size and array.dtype.kind == "f":
             squares = np.square(np.atleast_1d(array), dtype=np.float64)
             loudest = float(np.sqrt(squares.mean(-1).max()))
+            with np.errstate(invalid="ignore"):
+                flattest = float(np.atleast_1d(array).var(-1, np.float64).min())
             below_one = bool(((array != 0) & (array < 1)).any())
         dtype = np.dtype(object) if array.dtype.kind == "U" else array.dtype
         ends = (int(array.min()), int(array.max())) if array.size and dtype.kind in "iu" else (0, 0)
         values = (*array.ravel().tolist(),) if array.size <= _FEW and dtype.kind in "fiu" else None
         kind = onnx.helper.np_dtype_to_tensor_dtype(dtype)
-        return cls(kind, array.shape, loudest, below_one, *ends, values)
+        return cls(kind, array.shape, loudest, below_one, *ends, values, flattest)
 
 
 Observations = Mapping[str, Sequence[Observation]]

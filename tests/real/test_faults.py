@@ -14,7 +14,7 @@ from dmlbisect._faults.kernels import TABLE
 from dmlbisect._util.version import Version
 
 from ..support import models
-from ..support.edges import EDGES
+from ..support.edges import EDGES, flat_norm
 from . import kernels
 from .environment import Environment
 
@@ -99,3 +99,9 @@ def test_directml_fails_on_the_same_side_of_each_edge_and_is_cured_there(space):
     assert {name: outcome.verdict for name, outcome in outcomes.items()} == expected
     failing = [name for name in EDGES if expected[name] != "good"]
     assert {why_not_cured(sieve, samples[name]) for name in failing} == {""}
+
+
+@pytest.mark.full
+def test_a_flat_fp16_normalisation_is_wrong_and_cured(space):
+    sieve, sample = Sieve(space), flat_norm(1e-12)
+    assert (sieve.outcomes([sample])[0].verdict, why_not_cured(sieve, sample)) == ("wrong", "")

@@ -87,6 +87,13 @@ EDGES = {
         Sample(_BIAS.format("2, 1, 1")),
     ),
     "an output is a Conv plus a column": ("", Sample(_BIAS.format("2, 1"))),
+    "a quantised pool has a surplus window": (
+        "pool-last-window",
+        Sample(f"""(int8[1, 1, 7] x) => (int8[1, 1, W] y) <{_SCALE}> {{
+            d = DequantizeLinear(x, s, z)
+            p = AveragePool <ceil_mode = 1, kernel_shape = [2], pads = [1, 1], strides = [4]> (d)
+            y = QuantizeLinear(p, s, z) }}"""),
+    ),
     "a scale is a vector in opset 13": ("quantise-scale-vector", Sample(_VECTOR)),
     "a scale is a vector in opset 12": ("", Sample(_VECTOR, opset=12)),
     "a Pad crops in opset 10": (
@@ -114,3 +121,10 @@ EDGES = {
         ),
     ),
 }
+
+
+def flat_norm(epsilon):
+    """An fp16 normalisation of rows whose variance is about 1e-8."""
+    text = f"""(float16[4, 64] x, float16[64] w) => (float16[4, 64] y) {{
+        y = LayerNormalization <epsilon = {epsilon:.12f}> (x, w) }}"""
+    return Sample(text, 17, {"x": 1e-4 * np.sin(np.arange(256).reshape(4, 64))}).build()

@@ -14,6 +14,7 @@ from scripts import faults_page
 
 from ..support import hard, models
 from ..support.cpu import assert_same_on_cpu, on_cpu
+from ..support.edges import flat_norm
 
 RULES = [fault.rule for fault in faults_of(*map(Version.parse, NEWEST))]
 SPLIT = "a, b = Split <axis = 1, num_outputs = 2> (x)"
@@ -102,6 +103,12 @@ def test_a_healthy_model_is_returned_as_it_is(name):
 def test_a_quiet_fp16_normalisation_is_left_alone():
     model, feed = hard.build("loud_norm")
     assert found_in(model, {"loud": [Observation.of(feed["loud"] / 100)]}) == {}
+
+
+@pytest.mark.parametrize(("epsilon", "found"), [(1e-12, ["fp16-norm-overflow"]), (1e-5, [])])
+def test_a_flat_fp16_normalisation_counts_if_its_epsilon_is_tiny(epsilon, found):
+    model, feed = flat_norm(epsilon)
+    assert [*found_in(model, observations_of(model, feed))] == found
 
 
 @pytest.mark.parametrize(("rows", "found"), [(0, {"empty-reduction": ("y",)}), (2, {})])

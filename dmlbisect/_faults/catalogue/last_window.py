@@ -4,6 +4,7 @@ from onnx import NodeProto
 from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
+from ..neighbours import is_quantised_around
 from ..pools import geometry_of
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -37,6 +38,8 @@ def _cut(node: NodeProto, new: Builder) -> None:
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     """An 8-bit pool is computed in floats. The Max keeps onnxruntime from fusing it again."""
     if graph.is_standard(node):
+        if is_quantised_around(node, scope):
+            node.input[0] = new.op("Max", node.input[0], node.input[0])
         _cut(node, new)
         return
     require(scope.opset >= 10)

@@ -1,12 +1,15 @@
 import numpy as np
 from onnx import NodeProto
 
+from ..._model import graph
 from ..fault import KnownFault, Sample
 from ..rewrites.widening import HALF, IN_FP32
 from ..scope import Scope
 
 # A variance overflows fp16 from an RMS of 256 on. Half of that leaves room for other inputs.
 _LOUD = 128
+_FLAT = 2.0**-14  # fp16 loses digits below this.
+_USUAL_EPSILON = float(np.float32(1e-5))  # This one hides that loss.
 
 
 def _watches(node: NodeProto, scope: Scope) -> list[str]:
@@ -15,13 +18,16 @@ def _watches(node: NodeProto, scope: Scope) -> list[str]:
 
 
 def _matches(node: NodeProto, scope: Scope) -> bool:
-    seen = (each for name in _watches(node, scope) for each in scope.observations(name))
-    return any(each.loudest_row > _LOUD for each in seen)
+    seen = [each for name in _watches(node, scope) for each in scope.observations(name)]
+    usual = 1e-12 if node.op_type.startswith("Skip") else _USUAL_EPSILON
+    bare = graph.attribute(node, "epsilon", usual) < _USUAL_EPSILON
+    return any(each.loudest_row > _LOUD or (bare and each.flattest_row < _FLAT) for each in seen)
 
 
 FAULT = KnownFault(
     id="fp16-norm-overflow",
-    sentence="An fp16 normalisation is wrong where the variance of its input overflows fp16.",
+    sentence="An fp16 normalisation is wrong where the variance of its input overflows fp16, "
+    "or where both that variance and epsilon are too small for fp16.",
     effect="wrong",
     operators=(
         "InstanceNormalization",
@@ -31,7 +37,7 @@ FAULT = KnownFault(
     ),
     matches=_matches,
     watches=_watches,
-    only_if="a row of its input has an RMS of 256 or more",
+    only_if="a row of its input has an RMS of 256 or more, or hardly varies",
     rewrite=IN_FP32,
     sample=Sample(
         """(float16[N, 64] x, float16[64] w) => (float16[N, 64] y) {
