@@ -27,7 +27,9 @@ def print_places(faults: Sequence[KnownFault], parts: Sequence[str]) -> None:
         last = {series_of(v).minor: v for v in WHEEL_RELEASES if not is_windowsml(v)}
         runtimes = [*(last[series.minor] for series in SERIES), WHEEL_RELEASES[-1]]
         setups = [replace(sieve.newest, onnxruntime=str(each)) for each in runtimes]
-        setups += [replace(sieve.newest, directml=str(each)) for each in sorted(catalog.versions)]
+        oldest = series_of(sieve.newest.runtime).oldest_directml
+        releases = sorted(each for each in catalog.versions if each >= oldest)
+        setups += [replace(sieve.newest, directml=str(each)) for each in releases]
         setups = [each for each in setups if not parts or any(p in str(each) for p in parts)]
         columns = [_column(sieve, setup, faults) for setup in setups]
     for number, setup in enumerate(setups):

@@ -33,7 +33,8 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 FAULT = KnownFault(
     id="constant-output",
-    sentence="With fixed shapes, a model raises if a node reads a constant that is also an output.",
+    sentence="With fixed shapes, a model raises if a node reads a constant that is also an output. "
+    "Before onnxruntime 1.24, it is wrong instead.",
     effect="error",
     error="Failed to find node output or a constant initializer producing output",
     operators=(),

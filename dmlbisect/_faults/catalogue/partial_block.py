@@ -27,7 +27,8 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 FAULT = KnownFault(
     id="quantise-partial-block",
-    sentence="QuantizeLinear and DequantizeLinear raise if their last block is not whole.",
+    sentence="QuantizeLinear and DequantizeLinear raise if their last block is not whole. With "
+    "onnxruntime 1.30, they are wrong instead.",
     effect="error",
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("DequantizeLinear", "QuantizeLinear"),
@@ -38,4 +39,5 @@ FAULT = KnownFault(
         y = DequantizeLinear <axis = 1, block_size = 2> (x, scale) }""",
         opset=21,
     ),
+    first_runtime="1.20.0",
 )

@@ -94,4 +94,6 @@ FAULT = KnownFault(
     sample=Sample("""(float[1, 8, 4] x) => (float[1, 3, 4] y)
         <int64[1] start = {0}, int64[1] end = {3}, int64[1] axis = {1}> {
         t = Softmax(x)  part = Slice(t, start, end, axis)  y = Sigmoid(part) }"""),
+    measured_on=(("1.13.1", "1.17.3"), ("1.15.4", "1.24.4")),
+    last_good="1.12.1",  # The sample also raises on 1.8, though not from 1.9.0 on.
 )
