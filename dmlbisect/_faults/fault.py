@@ -55,9 +55,9 @@ class Sample:
 
 @dataclass(frozen=True)
 class Perhaps:
-    """A matcher's answer for a node that has the pattern, and shows the fault only at times."""
+    """A matcher's answer for a node that has the pattern, but not the entry's effect each time."""
 
-    condition: str  # It follows the words "only if".
+    condition: str = ""  # It follows the words "only if". With none, the fault is certain.
     effect: Effect | None = None  # what happens then, if that is not the entry's effect
 
 

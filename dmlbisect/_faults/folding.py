@@ -1,7 +1,6 @@
 """Computes the small constants that exporters put together from several nodes, such as pads."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from onnx import NodeProto, helper, numpy_helper
@@ -10,6 +9,7 @@ from .._model import graph
 from .._model.inputs.arrays import Array
 
 _MOST_ELEMENTS = 1024
+_DEEPEST = 40  # This many nodes in a row are folded.
 
 
 def _axes(node: NodeProto, given: tuple[Array, ...]) -> tuple[int, ...] | None:
@@ -30,12 +30,13 @@ def _filled(node: NodeProto, shape: Array) -> Array | None:
     return np.full(shape, numpy_helper.to_array(value).flat[0]) if small else None
 
 
-FOLDS: dict[str, Callable[..., Array | None]] = {
+_FOLDS: dict[str, Callable[..., Array | None]] = {
     "Add": lambda node, a, b: a + b,
     "Cast": lambda node, x: x.astype(helper.tensor_dtype_to_np_dtype(graph.attribute(node, "to"))),
     "CastLike": lambda node, x, like: x.astype(like.dtype),
     "Concat": lambda node, *parts: np.concatenate(parts, graph.attribute(node, "axis")),
     "ConstantOfShape": _filled,
+    "Equal": lambda node, a, b: a == b,
     "Gather": lambda node, x, at: x.take(at, graph.attribute(node, "axis", 0)),
     "Identity": lambda node, x: x,
     "Mul": lambda node, a, b: a * b,
@@ -47,12 +48,21 @@ FOLDS: dict[str, Callable[..., Array | None]] = {
     "Sub": lambda node, a, b: a - b,
     "Transpose": lambda node, x: x.transpose(graph.attribute(node, "perm")),
     "Unsqueeze": lambda node, x, *axes: np.expand_dims(x, _axes(node, axes) or ()),
+    "Where": lambda node, condition, a, b: np.asarray(np.where(condition, a, b)),
 }
 
 
-def folded(node: NodeProto, inputs: list[Any]) -> Array | None:
-    if any(array.size > _MOST_ELEMENTS for array in inputs):
+def folded(
+    node: NodeProto, value_of: Callable[[str, int], Array | None], depth: int
+) -> Array | None:
+    """Return the node's result, if it is small and `value_of` knows each input."""
+    if not (fold := _FOLDS.get(node.op_type)) or depth >= _DEEPEST or not graph.is_standard(node):
         return None
+    inputs = []
+    for name in node.input:
+        if (value := value_of(name, depth + 1)) is None or value.size > _MOST_ELEMENTS:
+            return None
+        inputs.append(value)
     with np.errstate(all="ignore"):
-        result = FOLDS[node.op_type](node, *inputs)
+        result = fold(node, *inputs)
     return None if result is None or np.size(result) > _MOST_ELEMENTS else np.asarray(result)

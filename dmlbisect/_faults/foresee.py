@@ -21,7 +21,6 @@ from .result import KnownMatch
 from .rule import name_of
 from .scope import Analysis, NotApplicable, Scope, UnknownShape
 
-_CERTAIN = Perhaps("")
 _SMALL = 1024  # Shapes, axes and scalars are below this many bytes.
 # onnxruntime would refuse a model that makes a matcher raise one of these.
 _MALFORMED = (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError)
@@ -49,14 +48,13 @@ def faults_in(model: ModelProto, faults: Sequence[KnownFault], name: str = "") -
             if (op := node.op_type) not in about:
                 about[op] = [n for n, fault in fitting if op in (fault.operators or [op])]
             for number in about[op]:
-                if found := _foreseen(faults[number], node, scope):
-                    doubt = found if isinstance(found, Perhaps) else _CERTAIN
+                if doubt := _foreseen(faults[number], node, scope):
                     places.setdefault((number, doubt), []).append(name_of(node))
     matches = (_match(name, faults[n], nodes, doubt) for (n, doubt), nodes in places.items())
     return sorted(matches, key=lambda match: (not match.certain, match.fault))
 
 
-def _foreseen(fault: KnownFault, node: NodeProto, scope: Scope) -> object:
+def _foreseen(fault: KnownFault, node: NodeProto, scope: Scope) -> Perhaps | None:
     try:
         found = fault.is_at(node, scope)
         if not found and fault.only_if and fault.watched(node, scope):
@@ -64,10 +62,13 @@ def _foreseen(fault: KnownFault, node: NodeProto, scope: Scope) -> object:
     except UnknownShape:
         found = Perhaps("a shape that can't be inferred is of that kind")
     except NotApplicable:
-        return False
+        return None
     if not found or is_computed_on_the_cpu(node, scope):
-        return False
-    return found if scope.is_main or isinstance(found, Perhaps) else Perhaps("that subgraph runs")
+        return None
+    doubt = found if isinstance(found, Perhaps) else Perhaps()
+    if scope.is_main or doubt.condition:
+        return doubt
+    return Perhaps("that subgraph runs", doubt.effect)
 
 
 def _match(model: str, fault: KnownFault, nodes: Sequence[str], doubt: Perhaps) -> KnownMatch:

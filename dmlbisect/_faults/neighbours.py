@@ -23,10 +23,16 @@ def is_removed(node: NodeProto, scope: Scope) -> bool:
     return node.op_type in ("Identity", "Dropout")
 
 
+def names_of(name: str, scope: Scope) -> list[str]:
+    """Return the names that a value has on its way through removed nodes, the latest first."""
+    names = [name]
+    while (node := scope.maker(names[-1])) and is_removed(node, scope):
+        names.append(node.input[0])
+    return names
+
+
 def source_of(name: str, scope: Scope) -> str:
-    while (node := scope.maker(name)) and is_removed(node, scope):
-        name = node.input[0]
-    return name
+    return names_of(name, scope)[-1]
 
 
 def maker_of(name: str, scope: Scope, *operators: str) -> NodeProto | None:

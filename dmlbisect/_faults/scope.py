@@ -1,6 +1,5 @@
 """What a matcher or a rewrite can know of the values in a graph, a subgraph or a function."""
 
-import itertools
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,12 +19,11 @@ from .._model.inputs.arrays import Array
 from .._model.types import element_types
 from . import flow
 from .flow import Origin
-from .folding import FOLDS, folded
-from .shapes import Shape, is_whole, shape_of, with_shapes
+from .folding import folded
+from .shapes import Shape, fold_sizes, is_whole, shape_of, with_shapes
 
 Body = GraphProto | FunctionProto
 _FEW = 16
-_DEEPEST = 40  # This many nodes in a row are folded.
 
 
 class NotApplicable(Exception):
@@ -48,11 +46,12 @@ class Observation:
     element_type: int
     shape: tuple[int, ...]
     loudest_row: float = math.nan  # the largest RMS along the last axis
-    has_values_below_one: bool = False  # other than 0
+    has_values_below_one: bool = False  # other than 0, and NaN counts
     least: float = 0  # of an integer value
     most: float = 0
     values: tuple[float, ...] | None = None  # of a small value
     flattest_row: float = math.nan  # the least variance along the last axis
+    has_zeros: bool = False
 
     @classmethod
     def of(cls, array: Array) -> "Observation":
@@ -62,12 +61,13 @@ class Observation:
             loudest = float(np.sqrt(squares.mean(-1).max()))
             with np.errstate(invalid="ignore"):
                 flattest = float(np.atleast_1d(array).var(-1, np.float64).min())
-            below_one = bool(((array != 0) & (array < 1)).any())
+            below_one = bool(((array != 0) & ~(array >= 1)).any())
         dtype = np.dtype(object) if array.dtype.kind == "U" else array.dtype
         ends = (int(array.min()), int(array.max())) if array.size and dtype.kind in "iu" else (0, 0)
         values = (*array.ravel().tolist(),) if array.size <= _FEW and dtype.kind in "fiu" else None
         kind = onnx.helper.np_dtype_to_tensor_dtype(dtype)
-        return cls(kind, array.shape, loudest, below_one, *ends, values, flattest)
+        zeros = dtype.kind in "fiu" and not array.all()
+        return cls(kind, array.shape, loudest, below_one, *ends, values, flattest, zeros)
 
 
 Observations = Mapping[str, Sequence[Observation]]
@@ -102,6 +102,8 @@ class Analysis:
         for output in bare.graph.output:
             if output.type.HasField("tensor_type"):
                 output.type.tensor_type.ClearField("shape")
+        if self.main.has_fixed_inputs:
+            fold_sizes(bare.graph, self.main.constant)
         return with_shapes(bare)
 
     @cached_property
@@ -113,9 +115,13 @@ class Analysis:
         """Return the names of all nodes and results."""
         return {name for n in graph.all_nodes(self.model) for name in (n.name, *n.output)}
 
+    @cached_property
+    def main(self) -> "Scope":
+        return Scope(self, self.model.graph, lambda: self.inferred)
+
     def scopes(self) -> Iterator["Scope"]:
         """Yield the scope of each body in the model, with each subgraph before its parent."""
-        yield from Scope(self, self.model.graph, lambda: self.inferred).with_nested()
+        yield from self.main.with_nested()
         for function in self.model.functions:
             yield from Scope(self, function, None).with_nested()
 
@@ -138,6 +144,7 @@ class Scope:
         self.has_fixed_inputs = all(isinstance(size, int) for size in analysis.input_sizes)
         self._makers = {name: node for node in body.node for name in node.output if name}
         self._constants: dict[str, Array | None] = {}
+        self._by_shapes: dict[str, Array | None] = {}
         self._tensors: dict[str, TensorProto | None] = {}
         self._types: dict[str, tuple[int, Shape | None]] = {}
 
@@ -184,18 +191,16 @@ class Scope:
             tensor, node, value = self._tensor(name), self.maker(name), None
             if tensor is not None:
                 value = None if uses_external_data(tensor) else onnx.numpy_helper.to_array(tensor)
-            elif node and node.op_type in FOLDS and graph.is_standard(node) and depth < _DEEPEST:
-                inputs = (self.constant(each, depth + 1) for each in node.input)
-                known = [*itertools.takewhile(lambda array: array is not None, inputs)]
-                value = folded(node, known) if len(known) == len(node.input) else None
-            elif not node and self._outer:
+            elif node:
+                value = folded(node, self.constant, depth)
+            elif self._outer:
                 value = self._outer.constant(name)
             self._constants[name] = value
         return self._constants[name]
 
     def values_met(self, name: str) -> list[Array]:
-        """Return a small value as a flat array: the constant, or else each that was observed."""
-        if (value := self.constant(name)) is not None:
+        """Return a small value as a flat array: the only one, or else each that was observed."""
+        if (value := self._fixed(name)) is not None:
             return [value.ravel()]
         return [np.array(s.values) for s in self.observations(name) if s.values is not None]
 
@@ -280,6 +285,20 @@ class Scope:
 
     def _is_data(self, name: str) -> bool:
         return self.origin(name) is Origin.DATA
+
+    def _fixed(self, name: str, depth: int = 0) -> Array | None:
+        """Return a constant, or a value that follows from the shapes of fixed inputs."""
+        value, node = self.constant(name), self.maker(name)
+        if value is not None or not (node and self.has_fixed_inputs) or self._is_data(name):
+            return value
+        if name not in self._by_shapes:
+            if node.op_type != "Shape":
+                value = folded(node, self._fixed, depth)
+            elif (shape := self._type(node.input[0])[1]) is not None:
+                sizes = shape[graph.attribute(node, "start") : graph.attribute(node, "end")]
+                value = np.array(sizes, np.int64) if is_whole(sizes) else None
+            self._by_shapes[name] = value
+        return self._by_shapes[name]
 
     def _tensor(self, name: str) -> TensorProto | None:
         if name not in self._tensors:

@@ -1,13 +1,17 @@
 """Infers the shapes of a model's values."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 import onnx
 from onnx import GraphProto, ModelProto, ValueInfoProto
 
+from .._model.inputs.arrays import Array
+
 Shape = tuple[int | str | None, ...]  # for each axis: its size, its name, or None
 _ROUNDS = 3
 _MOST_AXES = 16
+_SIZED_BY_OPERANDS = ("Expand", "Pad", "Reshape", "Resize", "Slice", "Tile")
 
 
 def shape_of(value: ValueInfoProto) -> Shape | None:
@@ -21,6 +25,17 @@ def shape_of(value: ValueInfoProto) -> Shape | None:
 
 def is_whole(shape: Shape | None) -> bool:
     return shape is not None and all(isinstance(size, int) for size in shape)
+
+
+def fold_sizes(body: GraphProto, constant: Callable[[str], Array | None]) -> None:
+    """onnx infers nothing from pads or bounds that several nodes put together, so make them one."""
+    sized = (node for node in body.node if node.op_type in _SIZED_BY_OPERANDS)
+    operands = {name for node in sized for name in node.input[1:]}
+    for node in body.node:
+        wanted = node.op_type != "Constant" and not operands.isdisjoint(node.output)
+        if wanted and (value := constant(node.output[0])) is not None:
+            tensor = onnx.numpy_helper.from_array(value)
+            node.CopyFrom(onnx.helper.make_node("Constant", [], node.output[:1], value=tensor))
 
 
 def with_shapes(model: ModelProto) -> GraphProto:

@@ -6,15 +6,17 @@ import re
 import pytest
 
 from benchmarks.hunt.generate import generate
+from benchmarks.hunt.score import FAULTS as NEWEST_FAULTS
 from benchmarks.hunt.score import why_not_cured
 from benchmarks.hunt.sieve import Sieve
 from dmlbisect._env.releases import find_releases
 from dmlbisect._faults.catalogue import FAULTS, fault_named
+from dmlbisect._faults.foresee import faults_in
 from dmlbisect._faults.kernels import TABLE
 from dmlbisect._util.version import Version
 
 from ..support import models
-from ..support.edges import EDGES, flat_norm
+from ..support.edges import EDGES, flat_norm, linear_layer, zero_power
 from . import kernels
 from .environment import Environment
 
@@ -95,7 +97,8 @@ def test_each_sample_raises_the_text_of_its_entry(space):
 def test_directml_fails_on_the_same_side_of_each_edge_and_is_cured_there(space):
     sieve, samples = Sieve(space), {name: sample.build() for name, (_, sample) in EDGES.items()}
     outcomes = dict(zip(EDGES, sieve.outcomes([*samples.values()]), strict=True))
-    expected = {name: fault_named(f).effect if f else "good" for name, (f, _) in EDGES.items()}
+    found = {name: faults_in(model, NEWEST_FAULTS) for name, (model, _) in samples.items()}
+    expected = {name: found[name][0].effect if f else "good" for name, (f, _) in EDGES.items()}
     assert {name: outcome.verdict for name, outcome in outcomes.items()} == expected
     failing = [name for name in EDGES if expected[name] != "good"]
     assert {why_not_cured(sieve, samples[name]) for name in failing} == {""}
@@ -105,3 +108,16 @@ def test_directml_fails_on_the_same_side_of_each_edge_and_is_cured_there(space):
 def test_a_flat_fp16_normalisation_is_wrong_and_cured(space):
     sieve, sample = Sieve(space), flat_norm(1e-12)
     assert (sieve.outcomes([sample])[0].verdict, why_not_cured(sieve, sample)) == ("wrong", "")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("kind", ["float", "float16"])
+def test_each_power_of_zero_is_cured(space, kind):
+    sieve, sample = Sieve(space), zero_power(kind)
+    assert (sieve.outcomes([sample])[0].verdict, why_not_cured(sieve, sample)) == ("wrong", "")
+
+
+@pytest.mark.full
+def test_a_linear_layer_on_five_axes_raises_only_with_a_free_size(space):
+    outcomes = Sieve(space).outcomes([linear_layer(2), linear_layer("N")])
+    assert [outcome.verdict for outcome in outcomes] == ["good", "error"]

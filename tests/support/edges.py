@@ -17,8 +17,40 @@ _BIAS = """(float[1, 2, 2, 2] x) => (float[1, 2, 2, 2] a, float[1, 2, 2, 2] y)
 _PART = """(float[{}, 8, 2] x) => (float[{}, 2, 2] y)
     <int64[1] start = {{{}}}, int64[1] end = {{{}}}, int64[1] axis = {{1}}> {{
     t = {}(x)  part = Slice(t, start, end, axis)  y = Tanh(part) }}"""
+_CROP = """(float[2, 8] x) => (float[2, 9] y) <int64[4] pads = {{0, -1, 0, 2}}> {{
+    y = Pad <mode = "{}"> (x, pads) }}"""
+_ROTARY = """(float[2, 8] x) => (float[2, 8] y) <int64[1] turned = {{{}}}> {{
+    width = Shape <start = 1> (x)  rest = Sub(width, turned)
+    both = Concat <axis = 0> (turned, rest)
+    a, b = Split <axis = 1> (x, both)  t = Softmax(a)  y = {} }}"""
 
 EDGES = {
+    "a Pad crops and repeats the edge": ("negative-pads", Sample(_CROP.format("edge"))),
+    "a Pad crops and reflects": ("", Sample(_CROP.format("reflect"))),
+    "a fixed width leaves an empty part": (
+        "split-empty-part",
+        Sample(_ROTARY.format(8, "Neg(t)"), 15),
+    ),
+    "a fixed width leaves a part": ("", Sample(_ROTARY.format(6, "Concat <axis = 1> (t, b)"), 15)),
+    "a part has bounds from other nodes": (
+        "slice-before-elementwise",
+        Sample("""(float[8] x) => (float[4] y) <int64 four = {4}, int64[1] zero = {0}> {
+            end = Unsqueeze(four, zero)  t = Exp(x)
+            part = Slice(t, zero, end)  y = Tanh(part) }"""),
+    ),
+    "an output that is read is a copy of a constant": (
+        "constant-output",
+        Sample("""(float[2, 2] x) => (float[2, 2] y, float[2] c) <float[2] k = {1, 2}> {
+            c = Identity(k)  y = Add(x, c) }"""),
+    ),
+    "a power of a sum has an epsilon": (
+        "",
+        Sample(
+            """(float[2] x) => (float[2] y) <float epsilon = {0.00001}, float e = {-0.5}> {
+            s = Add(x, epsilon)  y = Pow(s, e) }""",
+            values={"x": [0, 2]},
+        ),
+    ),
     "a part is in one piece": ("slice-before-elementwise", Sample(_PART.format(1, 1, 2, 4, "Exp"))),
     "a part is in two pieces": ("", Sample(_PART.format(2, 2, 2, 4, "Exp"))),
     "a part is not aligned": ("", Sample(_PART.format(1, 1, 1, 3, "Exp"))),
@@ -128,3 +160,14 @@ def flat_norm(epsilon):
     text = f"""(float16[4, 64] x, float16[64] w) => (float16[4, 64] y) {{
         y = LayerNormalization <epsilon = {epsilon:.12f}> (x, w) }}"""
     return Sample(text, 17, {"x": 1e-4 * np.sin(np.arange(256).reshape(4, 64))}).build()
+
+
+def zero_power(kind, base=0):
+    text = f"({kind}[4] x, {kind}[4] e) => ({kind}[4] y) {{ y = Pow(x, e) }}"
+    return Sample(text, values={"x": [base] * 4, "e": [-2, -0.5, 0, 2]}).build()
+
+
+def linear_layer(batch):
+    text = f"""(float[{batch}, 3, 2, 4, 4] x, float[4, 2] w, float[2] b) => (float[] y) {{
+        m = MatMul(x, w)  y = Add(b, m) }}"""
+    return Sample(text).build()

@@ -7,6 +7,7 @@ import pytest
 
 from dmlbisect._faults.catalogue import FAULTS, faults_of
 from dmlbisect._faults.fault import NEWEST
+from dmlbisect._faults.foresee import faults_in
 from dmlbisect._faults.rule import matches_in, rewritten
 from dmlbisect._faults.scope import Observation
 from dmlbisect._util.version import Version
@@ -14,7 +15,7 @@ from scripts import faults_page
 
 from ..support import hard, models
 from ..support.cpu import assert_same_on_cpu, on_cpu
-from ..support.edges import flat_norm
+from ..support.edges import flat_norm, linear_layer, zero_power
 
 RULES = [fault.rule for fault in faults_of(*map(Version.parse, NEWEST))]
 SPLIT = "a, b = Split <axis = 1, num_outputs = 2> (x)"
@@ -216,3 +217,24 @@ def test_a_search_among_wide_integers_is_rewritten_once_they_are_observed():
     wide = {"x": np.array([2**31 + 4, 1, 9])}
     assert found_in(model, observations_of(model, wide)) == {"int64-order": ("y",)}
     assert found_in(model, observations_of(model, {"x": np.arange(3)})) == {}
+
+
+@pytest.mark.parametrize("kind", ["float", "float16"])
+@pytest.mark.parametrize(("base", "found"), [(0, ["power-of-zero"]), (2, [])])
+def test_a_power_is_rewritten_once_a_base_of_zero_is_observed(kind, base, found):
+    model, feed = zero_power(kind, base)
+    changed, done = rewritten(model, RULES, observations_of(model, feed))
+    assert [change.rule.fault for change in done] == found
+    np.testing.assert_array_equal(on_cpu(changed, feed), on_cpu(model, feed))
+
+
+def test_a_cast_of_nan_to_bool_counts():
+    model, _ = models.build("(float[2] x) => (bool[2] y) { y = Cast <to = 9> (x) }")
+    seen = observations_of(model, {"x": np.array([np.nan, 2], "f")})
+    assert found_in(model, seen) == {"cast-to-bool": ("y",)}
+
+
+@pytest.mark.parametrize(("batch", "certain"), [(2, False), ("N", True)])
+def test_a_linear_layer_on_five_axes_is_certain_only_with_a_free_size(batch, certain):
+    (found,) = faults_in(linear_layer(batch)[0], FAULTS)
+    assert (found.fault, found.certain) == ("matmul-rank-5", certain)

@@ -58,7 +58,8 @@ def division(s: Sketch, op: str) -> None:
 @OPERATORS.add("Pow", 4)
 def power(s: Sketch, op: str) -> None:
     exponent = s.dice.pick("exponent", 2, 2, 3, 0.5, -1, -0.5, 1, 0, 4, None)
-    x = s.data(op, like="normal" if isinstance(exponent, int) else "positive")
+    like = "halves" if exponent in (0, 2, 3) and s.dice.chance("zeros", 3) else "normal"
+    x = s.data(op, like=like if isinstance(exponent, int) else "positive")
     dtype = s.dice.pick("exponent's type", x.dtype, x.dtype, x.dtype, "float32", "int64")
     need(x.is_float or exponent in (0, 1, 2, 3, 4))
     if exponent is None:

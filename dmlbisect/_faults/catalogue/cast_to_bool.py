@@ -26,7 +26,8 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 FAULT = KnownFault(
     id="cast-to-bool",
-    sentence="A Cast from a float to bool gives false for a number below 1, such as 0.5 or -2.",
+    sentence="A Cast from a float to bool gives false for a number below 1, such as 0.5 or -2, "
+    "and for NaN.",
     effect="wrong",
     operators=("Cast",),
     matches=_matches,

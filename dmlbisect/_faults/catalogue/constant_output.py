@@ -4,7 +4,7 @@ from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
 from ..flow import Origin
 from ..kernels import is_computed_on_the_cpu, is_registered
-from ..neighbours import source_of
+from ..neighbours import names_of
 from ..rule import Rewrite
 from ..scope import Scope
 
@@ -13,7 +13,7 @@ def _constant_outputs(node: NodeProto, scope: Scope) -> list[str]:
     """onnxruntime also folds what follows from fixed shapes."""
     most = Origin.SHAPE if scope.has_fixed_inputs else Origin.CONSTANT
     folded = (name for name in node.input if scope.origin(name) <= most)
-    return [name for name in folded if scope.is_output(source_of(name, scope))]
+    return [name for name in folded if any(map(scope.is_output, names_of(name, scope)))]
 
 
 def _matches(node: NodeProto, scope: Scope) -> object:

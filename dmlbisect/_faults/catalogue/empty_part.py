@@ -3,7 +3,7 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..._model.edit import Builder
-from ..fault import KnownFault, Sample
+from ..fault import KnownFault, Perhaps, Sample
 from ..rewrites.parts import input_at, sliced, whole
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -13,9 +13,12 @@ def _watches(node: NodeProto, scope: Scope) -> list[str]:
     return scope.from_data(input_at(node, 1))
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: Scope) -> object:
     given = scope.values_met(input_at(node, 1)) or [graph.attribute(node, "split", [])]
-    return any(0 in sizes and any(sizes) for sizes in given) and not scope.is_empty(node.input[0])
+    if not any(0 in sizes and any(sizes) for sizes in given) or scope.is_empty(node.input[0]):
+        return False
+    raises = scope.is_fixed(node.input[0]) and any(0 in sizes[1:] for sizes in given)
+    return Perhaps(effect="error") if raises else True
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
@@ -38,7 +41,8 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 FAULT = KnownFault(
     id="split-empty-part",
-    sentence="A Split with an empty part leaves its other parts unwritten, or raises.",
+    sentence="A Split with an empty part leaves its other parts unwritten. With fixed shapes it "
+    'raises "invalid unordered_map<K, T> key" instead, unless that part is the first.',
     effect="wrong",
     operators=("Split",),
     matches=_matches,

@@ -9,13 +9,15 @@ from ..scope import Scope, require
 
 
 def _watches(node: NodeProto, scope: Scope) -> list[str]:
-    return [] if scope.is_rewritten(node) else scope.from_data(input_at(node, 1))
+    safe = scope.is_rewritten(node) or graph.attribute(node, "mode") == b"reflect"
+    return [] if safe else scope.from_data(input_at(node, 1))
 
 
 def _matches(node: NodeProto, scope: Scope) -> bool:
     """Before opset 11, where the pads are an attribute, such a node goes to the CPU."""
-    given = scope.values_met(input_at(node, 1))
-    sides = 2 if graph.attribute(node, "mode") == b"wrap" else 1
+    if (mode := graph.attribute(node, "mode")) == b"reflect":
+        return False
+    given, sides = scope.values_met(input_at(node, 1)), 2 if mode == b"wrap" else 1
     return any(min(pads[: sides * len(pads) // 2], default=0) < 0 for pads in given)
 
 
@@ -37,7 +39,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 FAULT = KnownFault(
     id="negative-pads",
     sentence="A Pad is wrong if it crops the start of an axis with a negative number, or either "
-    "end where it wraps.",
+    "end where it wraps. One that reflects is right.",
     effect="wrong",
     operators=("Pad",),
     matches=_matches,
