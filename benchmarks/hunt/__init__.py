@@ -4,6 +4,8 @@
 ./launch bench hunt score SEED [COUNT]    measure `scan` and the rewrites
 ./launch bench hunt place [SETUP]...      try each sample on the setups that hold those words
 ./launch bench hunt show SEED/NUMBER      print a model
+
+A seed is a number. One such as nnsmith1 takes its models from NNSmith.
 """
 
 import sys
@@ -11,6 +13,7 @@ from collections import Counter
 
 from dmlbisect._faults.catalogue import FAULTS
 
+from .foreign import PREFIX
 from .generate import regenerate
 from .kinds import print_kinds
 from .log import outcomes
@@ -22,11 +25,12 @@ _COUNT = 5000
 
 def main(words: list[str]) -> None:
     job, *rest = words or [""]
+    numbers = [word.removeprefix(PREFIX) for word in rest[:1]] + rest[1:]
     if job == "place":
         print_places(FAULTS, rest)
     elif job == "show" and rest:
         print(regenerate(rest[0]))
-    elif job in ("find", "score") and rest and all(map(str.isdecimal, rest)):
+    elif job in ("find", "score") and rest and all(map(str.isdecimal, numbers)):
         seed, count = rest[0], int(rest[1]) if rest[1:] else _COUNT
         found = outcomes(seed, count)
         print(file=sys.stderr)

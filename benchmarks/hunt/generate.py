@@ -8,6 +8,7 @@ from onnx import ModelProto
 
 from dmlbisect._model.inputs.arrays import Arrays
 
+from . import foreign
 from .dice import Dice
 from .recipes import (  # noqa: F401
     elementwise,
@@ -55,6 +56,9 @@ class Hunted:
 
 def generate(name: str, plain: Collection[str] = ()) -> Hunted | None:
     """Return None if the choices make no valid model. The choices in `plain` are undone."""
+    if name.startswith(foreign.PREFIX):
+        sample = foreign.kept_sample(name)
+        return Hunted("chain", *sample, {}) if sample else None
     dice = Dice(name, plain)
     kind = Dice(name).pick("generator", *["operator"] * 6, "pattern", "pattern", "chain", "chain")
     book = PATTERNS if kind == "pattern" else OPERATORS
