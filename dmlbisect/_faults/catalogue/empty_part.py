@@ -41,8 +41,8 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 FAULT = KnownFault(
     id="split-empty-part",
-    sentence="A Split with an empty part leaves its other parts unwritten. With fixed shapes it "
-    'raises "invalid unordered_map<K, T> key" instead, unless that part is the first.',
+    sentence="A Split with an empty part leaves its other parts unwritten. With fixed shapes, "
+    "unless that part is the first, it raises `invalid unordered_map<K, T> key` instead.",
     effect="wrong",
     operators=("Split",),
     matches=_matches,
