@@ -1,13 +1,19 @@
 """Follows what each value of a graph is computed from, and what it is needed for."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import IntEnum
 
-from onnx import NodeProto
+from onnx import NodeProto, TensorProto
 
 from .._model import graph
 
 _NEVER_FOLDED = (*graph.WITH_SUBGRAPHS, "DequantizeLinear")
+# Folding needs a kernel of the CPU, which has one in fp16 for these operators alone.
+_MOVING = "Compress Concat Dropout Expand Flatten Identity Reshape Slice Split Squeeze Transpose"
+_INDEXING = "Gather GatherElements GatherND Scatter ScatterElements ScatterND Shape Size Unsqueeze"
+_COMPUTING = "Cast CastLike Clip LayerNormalization Max Min Mod Round Sign"
+_LEAVING_HALF = ("IsInf", "IsNaN", "QuantizeLinear")
+_FOLDED_IN_HALF = {*f"{_MOVING} {_INDEXING} {_COMPUTING}".split(), *_LEAVING_HALF}
 _COUNTING = ("Compress", "NonMaxSuppression", "NonZero", "Unique")
 
 
@@ -17,9 +23,10 @@ class Origin(IntEnum):
     CONSTANT, SHAPE, DATA = range(3)
 
 
-def origins(nodes: Iterable[NodeProto], constants: Iterable[str]) -> dict[str, Origin]:
-    """A value that is not in the answer is data."""
+def origins(nodes: Iterable[NodeProto], constants: Mapping[str, TensorProto]) -> dict[str, Origin]:
+    """A value that is not in the answer is data, and so is one that onnxruntime can't fold."""
     found = dict.fromkeys(("", *constants), Origin.CONSTANT)
+    halves = {name for name, tensor in constants.items() if tensor.data_type == TensorProto.FLOAT16}
     for node in nodes:
         sources = [found.get(name, Origin.DATA) for name in node.input]
         origin, op = max(sources, default=Origin.CONSTANT), node.op_type
@@ -27,9 +34,23 @@ def origins(nodes: Iterable[NodeProto], constants: Iterable[str]) -> dict[str, O
             origin = min(origin, Origin.SHAPE)
         elif op in _NEVER_FOLDED or op.startswith("Random"):
             origin = Origin.DATA
+        elif origin is not Origin.DATA:
+            reads_half = bool(halves) and not halves.isdisjoint(node.input)
+            if reads_half and op not in _FOLDED_IN_HALF:
+                origin = Origin.DATA
+            elif _gives_half(node, reads_half):
+                halves.update(filter(None, node.output))
         for name in filter(None, node.output):
             found[name] = origin
     return found
+
+
+def _gives_half(node: NodeProto, reads_half: bool) -> bool:
+    if node.op_type == "Cast":
+        return bool(graph.attribute(node, "to") == TensorProto.FLOAT16)
+    if node.op_type in ("Constant", "ConstantOfShape"):
+        return any(each.t.data_type == TensorProto.FLOAT16 for each in node.attribute)
+    return reads_half and node.op_type not in _LEAVING_HALF
 
 
 def sized_by_data(nodes: Iterable[NodeProto], is_data: Callable[[str], bool]) -> set[str]:

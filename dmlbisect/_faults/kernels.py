@@ -36,11 +36,11 @@ def is_registered(node: NodeProto, scope: Scope) -> bool:
 def is_computed_on_the_cpu(node: NodeProto, scope: Scope) -> bool:
     """onnxruntime folds constants, and keeps arithmetic on shapes on the CPU."""
     origin = max(map(scope.origin, graph.reads(node)), default=Origin.DATA)
+    if origin is Origin.DATA or (scope.is_main and scope.from_data(*node.output)):
+        return False
     if origin is Origin.CONSTANT:
         return node.op_type != "DequantizeLinear"
-    if origin is Origin.SHAPE:
-        return scope.has_fixed_inputs or scope.element_type(node.input[0]) not in FLOATS
-    return False
+    return scope.has_fixed_inputs or scope.element_type(node.input[0]) not in FLOATS
 
 
 @cache

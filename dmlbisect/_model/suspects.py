@@ -8,9 +8,9 @@ from functools import partial
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from . import graph
-from .edit import Builder, editable
+from .edit import Builder, editable, replace_nodes
 from .precision import widen
-from .types import HALVES, element_types
+from .types import FLOATS, HALVES, element_types
 
 _LARGEST_HALF = 65504
 _SQUARING = ("Norm", "ReduceL2", "ReduceSumSquare")  # Operators named so square their input.
@@ -52,6 +52,26 @@ def misleads_the_evaluator(model: ModelProto) -> bool:
         or (node.op_type in ("GRU", "LSTM", "RNN") and graph.attribute(node, "clip"))
         for node in graph.all_nodes(model)
     )
+
+
+def with_nan_cast_to_zero(model: ModelProto) -> ModelProto | None:
+    """Return a copy whose casts make 0 of a NaN, as GPUs do, or None if none casts a float.
+
+    ONNX does not define that integer, and an x64 CPU gives the lowest one.
+    """
+    whole = (TensorProto.INT32, TensorProto.INT64)
+    types, new = element_types(copy := editable(model)), Builder("dmlbisect/nan")
+
+    def guarded(node: NodeProto) -> list[NodeProto] | None:
+        to = graph.attribute(node, "to") if node.op_type == "Cast" else None
+        if to not in whole or types.get(node.input[0]) not in FLOATS:
+            return None
+        is_nan = new.op("IsNaN", new.op("Cast", node.input[0], to=TensorProto.FLOAT))
+        zero, plain = (new.op("Cast", name, to=to) for name in (new.constant(0), node.input[0]))
+        new.op("Where", is_nan, zero, plain, out=node.output[0])
+        return new.take()
+
+    return copy if graph.opset_of(copy) >= 9 and replace_nodes(copy.graph, guarded) else None
 
 
 def _is_vector(value: ValueInfoProto) -> bool:

@@ -14,7 +14,12 @@ from .._model.edit import editable
 from .._model.inputs.arrays import npz_bytes
 from .._model.model import Model
 from .._model.precision import widen
-from .._model.suspects import OverflowProbe, known_cpu_faults, misleads_the_evaluator
+from .._model.suspects import (
+    OverflowProbe,
+    known_cpu_faults,
+    misleads_the_evaluator,
+    with_nan_cast_to_zero,
+)
 from .._model.types import HALVES
 from .._model.weights import make_whole
 from .._util.process import run_logged
@@ -27,6 +32,8 @@ from .runner import Runner
 
 Outputs = list[dict[str, str]]  # for each set of inputs: output names, and their tensors
 _SMALL_BYTES, _SMALL_NODES, _EVALUATOR_SECONDS = 20_000_000, 1000, 20
+_PLAIN = "the CPU without optimisations"
+_ZEROED = "the CPU with 0 for a NaN that is cast to an integer, which ONNX leaves undefined"
 
 
 def opinions_on(
@@ -46,7 +53,9 @@ def opinions_on(
             widen(wide, HALVES, TensorProto.FLOAT)
         else:
             widen(wide, [TensorProto.FLOAT], TensorProto.DOUBLE)
-        ways = {"the CPU without optimisations": variants.file_of(exact, "reference")}
+        ways = {_PLAIN: variants.file_of(exact, "reference")}
+        if zeroed := with_nan_cast_to_zero(exact):
+            ways[_ZEROED] = variants.file_of(zeroed, "zeroed")
         if model.arithmetic.epsilon:
             ways[f"the CPU in {'fp32' if half else 'fp64'}"] = variants.file_of(wide, "wide")
         probes = [variants.file_of(probe.model, "probe")] if probe else []
@@ -60,6 +69,8 @@ def opinions_on(
                 way: _kept(folder, reference, runs, at)
                 for way, runs in zip(ways, done, strict=False)
             }
+            if opinions.get(_ZEROED) == opinions.get(_PLAIN):
+                opinions.pop(_ZEROED, None)
             probed = [run for runs in done[len(ways) :] for run in runs]
             overflows = dict(_overflows(probe, probed, at, reference)) if probe else {}
         if outputs := _evaluated(

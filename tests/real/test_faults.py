@@ -11,6 +11,7 @@ from benchmarks.hunt.score import why_not_cured
 from benchmarks.hunt.sieve import Sieve
 from dmlbisect._env.releases import find_releases
 from dmlbisect._faults.catalogue import FAULTS, fault_named
+from dmlbisect._faults.fault import Sample
 from dmlbisect._faults.foresee import faults_in
 from dmlbisect._faults.kernels import TABLE
 from dmlbisect._util.version import Version
@@ -27,6 +28,14 @@ SPECTRUM = """(float[2, 50, 1] x) => (float[2, 8, 11, 2] y) <int64 step = {4}, i
 HALF_SUM = """(float16[999] a, float16[999] b, float16[999] c, float16[999] d) => (float16[999] y) {
     y = Sum(a, b, c, d) }"""
 SQUARES = "(int64[8] x) => (int64[1] y) { y = ReduceSumSquare(x) }"
+
+
+def test_a_nan_that_is_cast_to_an_integer_is_not_blamed_on_directml(space):
+    text = "(float[3] x) => (int32[3] y) { r = Sqrt(x)  y = Cast <to = 6> (r) }"
+    samples = [Sample(text, values={"x": [first, 5, 10]}).build() for first in (-1, 2)]
+    with_nan, without = Sieve(space).outcomes(samples, doubting=True)
+    assert (with_nan.verdict, without.verdict) == ("untestable", "good")
+    assert "which ONNX leaves undefined" in with_nan.why
 
 
 def test_a_scanned_fault_is_real_and_the_printed_command_cures_it(tool, tmp_path):

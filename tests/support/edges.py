@@ -24,7 +24,24 @@ _ROTARY = """(float[2, 8] x) => (float[2, 8] y) <int64[1] turned = {{{}}}> {{
     both = Concat <axis = 0> (turned, rest)
     a, b = Split <axis = 1> (x, both)  t = Softmax(a)  y = {} }}"""
 
+_BY_VECTOR = """(float[{0}, 8] x, float[8] v) => (float[{0}] y) {{
+    t = Tanh(v)  y = MatMul(x, t) }}"""
+_WINDOW = """(float[1, 2, 2, 2] x, float[3, 2, 2, 2] w) => (float[1, 3, 1, 1] y) {{
+    y = Conv <pads = [{}, 1, 0, 0], strides = [4, 4]> (x, w) }}"""
+CONSTANTS = """({0}[3, 2] x) => ({0}[3] y) <float[2] k = {{1, 2}}> {{
+    c = Cast <to = {1}> (k)  w = Sqrt(c)  s = MatMul(w, w)
+    t = ReduceMax <axes = [1], keepdims = 0> (x)  y = Add(t, s) }}"""
+
 EDGES = {
+    "fp16 constants are not folded": ("matmul-vector", Sample(CONSTANTS.format("float16", 10))),
+    "a computed vector raises in a fused graph": ("matmul-vector", Sample(_BY_VECTOR.format(3))),
+    "a computed vector is wrong on its own": ("matmul-vector", Sample(_BY_VECTOR.format("N"))),
+    "a window is partly padding": ("conv-as-large-as-its-input", Sample(_WINDOW.format(1))),
+    "a window is all padding": ("", Sample(_WINDOW.format(2))),
+    "a part goes into an inverse sine": (
+        "slice-before-elementwise",
+        Sample(_PART.format(1, 1, 2, 4, "Sigmoid").replace("Tanh", "Asin")),
+    ),
     "a Pad crops and repeats the edge": ("negative-pads", Sample(_CROP.format("edge"))),
     "a Pad crops and reflects": ("", Sample(_CROP.format("reflect"))),
     "a fixed width leaves an empty part": (

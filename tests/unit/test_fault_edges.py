@@ -3,15 +3,20 @@
 import pytest
 
 from dmlbisect._faults.catalogue import faults_of
-from dmlbisect._faults.fault import NEWEST
+from dmlbisect._faults.fault import NEWEST, Sample
 from dmlbisect._faults.foresee import faults_in
 from dmlbisect._faults.rule import matches_in, rewritten
 from dmlbisect._util.version import Version
 
 from ..support.cpu import assert_same_on_cpu
-from ..support.edges import EDGES
+from ..support.edges import CONSTANTS, EDGES
 
 FAULTS = faults_of(*map(Version.parse, NEWEST))
+
+
+def test_fp32_constants_are_folded_and_give_no_finding():
+    model, _ = Sample(CONSTANTS.format("float", 1)).build()
+    assert faults_in(model, FAULTS) == []
 
 
 @pytest.mark.parametrize("name", EDGES)

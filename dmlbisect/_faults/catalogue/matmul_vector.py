@@ -1,22 +1,34 @@
 from onnx import NodeProto
 
-from ..fault import KnownFault, Perhaps, Sample
-from ..neighbours import is_fused_product
+from ..fault import Effect, KnownFault, Perhaps, Sample
+from ..kernels import is_registered
+from ..neighbours import is_fused_product, source_of
 from ..rewrites.ranks import PRODUCTS, WITH_A_COLUMN, matrices_of
 from ..scope import Scope
+
+
+def _raises(node: NodeProto, scope: Scope) -> bool:
+    """A fused graph notices that the vector's maker and its reader disagree on its size."""
+    first, vector = (source_of(name, scope) for name in matrices_of(node))
+    if first == vector or not scope.from_data(vector) or not (maker := scope.maker(vector)):
+        return False
+    fixed = all(map(scope.is_fixed, (first, vector, *filter(None, maker.input))))
+    return fixed and is_registered(maker, scope)
 
 
 def _matches(node: NodeProto, scope: Scope) -> object:
     if len(sizes := scope.sizes(matrices_of(node)[1])) != 1 or sizes[0] in (0, 1):
         return False
+    effect: Effect | None = "error" if _raises(node, scope) else None
     if is_fused_product(node, scope):
-        return Perhaps("the session does not fuse it with its neighbour")
-    return bool(sizes[0]) or Perhaps("the vector has more than one element")
+        return Perhaps("the session does not fuse it with its neighbour", effect)
+    return Perhaps("" if sizes[0] else "the vector has more than one element", effect)
 
 
 FAULT = KnownFault(
     id="matmul-vector",
-    sentence="A matrix product whose second input is 1-D is wrong.",
+    sentence="A matrix product whose second input is 1-D is wrong. With fixed shapes it raises "
+    "instead, if DirectML computes that vector too.",
     effect="wrong",
     operators=tuple(op for op in PRODUCTS if op != "FusedMatMul"),
     matches=_matches,

@@ -12,7 +12,9 @@ def _matches(node: NodeProto, scope: Scope) -> bool:
         return False
     steps = graph.attribute(node, "dilations", [1] * len(kernel))
     spread = any(step > 1 and size != 1 for step, size in zip(steps, kernel, strict=True))
-    return spread or any(pads_of(node, scope)[: len(kernel)])
+    before = pads_of(node, scope)[: len(kernel)]
+    only_padding = any(size and pad >= size for pad, size in zip(before, kernel, strict=True))
+    return spread or (any(before) and not only_padding)
 
 
 FAULT = KnownFault(
