@@ -43,6 +43,16 @@ EDGES = {
         Sample(_PART.format(1, 1, 2, 4, "Sigmoid").replace("Tanh", "Asin")),
     ),
     "a Pad crops and repeats the edge": ("negative-pads", Sample(_CROP.format("edge"))),
+    "a Pad crops all but the edge": (
+        "",
+        Sample("""(float[2, 8] x) => (float[2, 3] y) <int64[4] pads = {0, -7, 0, 2}> {
+            y = Pad <mode = "edge"> (x, pads) }"""),
+    ),
+    "integers are a shared part": (
+        "concat-shared-part",
+        Sample("""(int32[2, 4] x, int32[1, 4] k) => (int32[3, 4] y, int32[2, 4] z) {
+            t = Sub(x, k)  c = Concat <axis = 0> (t, k)  y = Abs(c)  z = Add(t, k) }"""),
+    ),
     "a Pad crops and reflects": ("", Sample(_CROP.format("reflect"))),
     "a fixed width leaves an empty part": (
         "split-empty-part",

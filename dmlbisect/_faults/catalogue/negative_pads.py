@@ -2,6 +2,7 @@ from onnx import NodeProto, TensorProto
 
 from ..._model import graph
 from ..._model.edit import Builder
+from ..._model.inputs.arrays import Array
 from ..fault import KnownFault, Sample
 from ..rewrites.parts import END, input_at, whole
 from ..rule import Rewrite
@@ -13,12 +14,21 @@ def _watches(node: NodeProto, scope: Scope) -> list[str]:
     return [] if safe else scope.from_data(input_at(node, 1))
 
 
+def _keeps_the_last(node: NodeProto, pads: Array, scope: Scope) -> bool:
+    """Where only the last element is left of each cropped axis, repeating the edge is right."""
+    if graph.attribute(node, "mode") != b"edge" or input_at(node, 3):
+        return False
+    axes = zip(scope.sizes(node.input[0], len(pads) // 2), pads, strict=False)
+    return all(start >= 0 or size == 1 - start for size, start in axes)
+
+
 def _matches(node: NodeProto, scope: Scope) -> bool:
     """Before opset 11, where the pads are an attribute, such a node goes to the CPU."""
     if (mode := graph.attribute(node, "mode")) == b"reflect":
         return False
     given, sides = scope.values_met(input_at(node, 1)), 2 if mode == b"wrap" else 1
-    return any(min(pads[: sides * len(pads) // 2], default=0) < 0 for pads in given)
+    cropping = (pads for pads in given if min(pads[: sides * len(pads) // 2], default=0) < 0)
+    return not all(_keeps_the_last(node, pads, scope) for pads in cropping)
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:

@@ -1,4 +1,4 @@
-from onnx import NodeProto
+from onnx import NodeProto, TensorProto
 
 from ..._model.types import FLOATS
 from ..fault import KnownFault, Perhaps, Sample
@@ -11,7 +11,7 @@ def _matches(node: NodeProto, scope: Scope) -> object:
     """DirectML keeps the parts inside the whole, and then overwrites the whole."""
     if not overwriter_of(whole := node.output[0], scope) or scope.is_rewritten(node):
         return False
-    if scope.element_type(whole) not in FLOATS:
+    if scope.element_type(whole) not in (*FLOATS, TensorProto.INT32, TensorProto.INT64):
         return False
     for part in {source_of(name, scope) for name in scope.from_data(*node.input)}:
         others = [each for each in readers_of(part, scope) if each.output[0] != whole]
