@@ -40,6 +40,7 @@ _SUMS = _ops("Add Sub Sum")
 _KEEP_WHOLE = _SUMS | _ops("Cast CastLike CumSum Mod Mul ReduceProd ReduceSum")
 # These operators also compute sizes, where any error would be a real one.
 _ARITHMETIC = _KEEP_WHOLE | _ops("DequantizeLinear Div Pow Reciprocal Sqrt")
+_STEADY = _EXACT | _TO_WHOLE | _RESIZES | _ARITHMETIC  # These add no noise to constants.
 # These operators first subtract the largest value exactly, so a large operand does no harm.
 _SOFTMAX = _ops("LogSoftmax Softmax")
 _CONVOLUTIONS = _ops("Conv ConvTranspose DeformConv FusedConv NhwcConv")
@@ -120,6 +121,10 @@ class _Perturber:
             names.update(filter(None, node.output))
             if names is not self._noisy:
                 names.update(value.name for body in bodies for value in body.input)
+        if node.input and op not in _STEADY and self._types.get(node.output[0]) in HALVES:
+            # onnxruntime can't fold such a node, so even on constants the GPU rounds in it.
+            self._varying.update(filter(None, node.output))
+            self._data_dependent.update(filter(None, node.output))
         operands = [name for name in node.input if name and self._types.get(name) in FLOATS]
         operands = operands[:1] if op == "CastLike" else operands
         keeps_whole = op in _EXACT | _KEEP_WHOLE and op != "Constant" and not bodies

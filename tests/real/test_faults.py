@@ -38,6 +38,13 @@ def test_a_nan_that_is_cast_to_an_integer_is_not_blamed_on_directml(space):
     assert "which ONNX leaves undefined" in with_nan.why
 
 
+def test_rounding_in_fp16_constants_is_not_blamed_on_directml(space):
+    angles = ", ".join(str(3 + n / 16) for n in range(64))
+    sample = Sample(f"""(float16[64] x) => (float16[64] y) <float[64] k = {{{angles}}}> {{
+        c = Cast <to = 10> (k)  t = Tan(c)  s = Sin(t)  y = Mul(x, s) }}""")
+    assert Sieve(space).outcomes([sample.build()], doubting=True)[0].verdict == "good"
+
+
 def test_a_scanned_fault_is_real_and_the_printed_command_cures_it(tool, tmp_path):
     case = models.save(tmp_path, "sample", *fault_named("gemm-without-bias").sample.build())
     (command,) = tool("scan", "sample.onnx", code=1, cwd=tmp_path)["next_commands"]

@@ -93,7 +93,8 @@ def slice_(s: Sketch, op: str) -> None:
         s.dice.pick("end", *((_END, -1, 2, 3, 2**31 - 1) if n > 0 else (-_END, 0, -_END - 1, -9)))
         for n in steps
     ]
-    s.op(op, x, starts=starts, ends=ends, axes=axes, steps=steps if {*steps} != {1} else None)
+    named = None if s.dice.chance("no axes", 8) else axes
+    s.op(op, x, starts=starts, ends=ends, axes=named, steps=steps if {*steps} != {1} else None)
 
 
 @OPERATORS.add("Pad", 8)
