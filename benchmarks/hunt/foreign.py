@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from dmlbisect._model.inputs.arrays import Arrays
+from dmlbisect._model.inputs.arrays import Arrays, npz_bytes
 
 from .. import CACHE
 
@@ -26,7 +26,7 @@ def kept_sample(name: str) -> tuple[onnx.ModelProto, Arrays] | None:
     if not file.exists():
         file.parent.mkdir(parents=True, exist_ok=True)
         exported, feed = _drawn(name)
-        np.savez(file.with_suffix(".npz"), allow_pickle=False, **feed)
+        file.with_suffix(".npz").write_bytes(npz_bytes(feed))
         file.write_bytes(exported)
     if not file.stat().st_size:
         return None

@@ -41,6 +41,11 @@ class Builder:
         self.add(node)
         return result
 
+    def add_marked(self, node: NodeProto) -> None:
+        """Add `node` with an Identity behind it, by which a matcher knows that it is rewritten."""
+        result = self.redirect(node)
+        self.op("Identity", node.output[0], out=result)
+
     def take(self) -> list[NodeProto]:
         """Return the nodes that were added since the last call."""
         nodes, self._nodes = self._nodes, []

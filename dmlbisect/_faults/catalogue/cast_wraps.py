@@ -37,8 +37,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     start, span = (new.constant(each, np.int32) for each in (low, high - low + 1))
     shifted = new.op("Sub", new.op("Cast", node.input[0], to=TensorProto.INT32), start)
     node.input[0] = new.op("Add", new.op("Mod", shifted, span), start)
-    result = new.redirect(node)
-    new.op("Identity", node.output[0], out=result)
+    new.add_marked(node)
 
 
 FAULT = KnownFault(

@@ -33,8 +33,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     length = new.op("Cast", node.input[1], to=TensorProto.INT64)
     end, axis = new.op("Reshape", length, whole(new, [1])), whole(new, [_axis(node, scope)])
     node.input[0] = new.op("Slice", node.input[0], whole(new, [0]), end, axis)
-    result = new.redirect(node)
-    new.op("Identity", node.output[0], out=result)
+    new.add_marked(node)
 
 
 FAULT = KnownFault(

@@ -42,8 +42,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     axes = [new.op("Cast", name, to=TensorProto.INT64) for name in node.input[3:] if name]
     node.input[0] = new.op("Slice", node.input[0], starts, ends, *axes)
     node.input[1] = new.op("Where", below, whole(new, 0), given)
-    result = new.redirect(node)
-    new.op("Identity", node.output[0], out=result)
+    new.add_marked(node)
 
 
 FAULT = KnownFault(

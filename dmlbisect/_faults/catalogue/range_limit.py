@@ -29,8 +29,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     backwards = new.op("Less", step, typed(new, scope, 0, start))
     passed = new.op("Xor", new.op("Less", limit, start), backwards)
     node.input[1] = new.op("Where", passed, start, limit)
-    result = new.redirect(node)
-    new.op("Identity", node.output[0], out=result)
+    new.add_marked(node)
 
 
 FAULT = KnownFault(

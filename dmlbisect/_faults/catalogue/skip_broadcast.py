@@ -30,8 +30,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
         rows, count = counting(new, scope, sizes_of(new, x, [0])), sizes_of(new, skip, [0])
         turns = new.op("Mul", new.op("Div", rows, count), count)
         node.input[1] = new.op("Gather", skip, new.op("Sub", rows, turns))
-    result = new.redirect(node)
-    new.op("Identity", node.output[0], out=result)
+    new.add_marked(node)
 
 
 FAULT = KnownFault(

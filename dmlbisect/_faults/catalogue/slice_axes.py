@@ -2,15 +2,15 @@ from onnx import NodeProto
 
 from ..._model.edit import Builder
 from ..fault import KnownFault, Sample
-from ..rewrites.parts import input_at, set_input
+from ..rewrites.parts import input_at, set_input, typed
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    (count,), kind = scope.sizes(node.input[1], 1), scope.element_type(node.input[1])
-    require(count and kind)
-    set_input(node, 3, new.op("Cast", new.constant(range(count or 0)), to=kind))
+    (count,) = scope.sizes(starts := node.input[1], 1)
+    require(count)
+    set_input(node, 3, typed(new, scope, range(count or 0), starts))
     new.add(node)
 
 
