@@ -34,12 +34,13 @@ class Export:
     feed: Arrays
 
 
-def exports(build: Callable[[], Built]) -> Iterator[Export]:
+def exports(build: Callable[[], Built], seed: int = 0) -> Iterator[Export]:
     for precision in PRECISIONS:
-        path = _FOLDER / f"{build.__name__}-{precision}.onnx"
+        path = _FOLDER / f"{build.__name__}{seed or ''}-{precision}.onnx"
         if not path.with_suffix(".npz").exists():
             _FOLDER.mkdir(parents=True, exist_ok=True)
             logging.disable(logging.WARNING)
+            torch.manual_seed(seed)
             with warnings.catch_warnings(), torch.no_grad():
                 warnings.simplefilter("ignore")
                 feed = _quantise(path) if precision == "8-bit" else _export(build, path, precision)
@@ -49,7 +50,6 @@ def exports(build: Callable[[], Built]) -> Iterator[Export]:
 
 def _export(build: Callable[[], Built], path: Path, precision: str) -> dict[str, Any]:
     """Use PyTorch's default exporter, and drop the two idle attributes on which DirectML raises."""
-    torch.manual_seed(0)
     network, inputs = build()
     if precision == "fp16":
         network = network.half()

@@ -1,12 +1,20 @@
-"""The judge beside numpy.allclose and Polygraphy: ./launch bench judge [PART OF A NAME]..."""
+"""The judge beside numpy.allclose and Polygraphy: ./launch bench judge [SEED] [PART OF A NAME]...
 
+Seed 0 has the cases that the judge was developed against. Any other draws new ones.
+"""
+
+import multiprocessing
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx
@@ -17,6 +25,7 @@ from dmlbisect._env.places import Places
 from dmlbisect._env.workspace import open_workspace
 from dmlbisect._model.inputs.arrays import Arrays
 from dmlbisect._util.progress import Progress
+from tests.support import amplifiers, models
 
 from . import CACHE
 from .architectures import ARCHITECTURES
@@ -24,11 +33,16 @@ from .checker import Checked, Checker
 from .exports import Export, exports, with_gate
 from .half_arithmetic import in_half_arithmetic
 from .healthy import Healthy, everything
+from .more_architectures import UNSEEN
 from .planted import Array, faults_in
 from .true_differences import TRUE_DIFFERENCES
 
 COLUMNS = ("Count", "dmlbisect", "undecided", "`numpy.allclose`", "Polygraphy")
-_DEPTHS = (0.5, 1.0)
+T = TypeVar("T")
+_SHARDS, _DRAWS, _DEPTHS = 2, 2, (0.5, 1.0)
+_KINDS = ("architecture", "amplifier")
+_GROSS = "a row, an axis, a 5% scale or a NaN"
+_VANISHING = "Vanishing: those planted in architectures, gone once inner values are outputs"
 # A change is a fault if it is this many times what a healthy run is off by in the same elements.
 _VISIBLE = 4
 _TOO_SMALL = "a change of under four times the healthy error"
@@ -44,35 +58,43 @@ def others_pass(actual: Array, expected: Array) -> tuple[bool, bool]:
 @dataclass
 class Tally:
     checker: Checker
-    counts: Counter[tuple[str, str]]
-    left_out: Counter[str]
+    seed: int
+    scratch: Path
+    counts: Counter[tuple[str, str]] = field(default_factory=Counter)
+    left_out: Counter[str] = field(default_factory=Counter)
 
     def of_model(self, case: Healthy) -> None:
         with self._checked(case.model, case.feed) as found:
             if found:
-                differs = case.name in TRUE_DIFFERENCES
-                group = (
-                    "Faulty: operator tests that really differ"
-                    if differs
-                    else f"Healthy: {case.group}"
-                )
-                self._count(group, case.name, found, found.outputs)
-                self._simulate(case.name, case.model, case.feed, found, case.simulated)
+                group = f"Healthy: {case.group}"
+                if case.name in TRUE_DIFFERENCES:
+                    group = "Faulty: operator tests that really differ"
+                self._count(group, case.name, found, found.verdict)
+                if case.simulated:
+                    self._simulate(case.name, found)
                 self._plant("Planted in small models", case.name, found)
 
-    def of_export(self, export: Export, scratch: Path) -> None:
+    def of_amplifier(self, name: str, kind: str, seed: int) -> None:
+        what = "a large offset" if name in amplifiers.OFFSETS else "an amplifier"
+        groups = f"Healthy: {what}", f"Faulty: the real gate before {what}"
+        for gate, group in enumerate(groups):
+            model, feed = amplifiers.build(name, kind, seed, gate=bool(gate))
+            with self._checked(models.save(self.scratch, name, model, feed).model, feed) as found:
+                if found:
+                    self._count(group, f"{name} in {kind}, seed {seed}", found, found.verdict)
+
+    def of_export(self, export: Export) -> None:
         group = f"Healthy: architectures in {export.precision}"
         with self._checked(export.model, export.feed) as found:
             if found:
-                self._count(group, export.name, found, found.outputs)
-                self._simulate(
-                    export.name, export.model, export.feed, found, export.precision == "fp16"
-                )
+                self._count(group, export.name, found, found.verdict)
+                if export.precision == "fp16":
+                    self._simulate(export.name, found)
                 self._plant("Planted in architectures", export.name, found)
         for depth in _DEPTHS:
             name, paths = f"{export.name} with a gate at {depth}", []
             for cured in (True, False):
-                paths.append(scratch / f"gate-{cured}.onnx")
+                paths.append(self.scratch / f"gate-{cured}.onnx")
                 onnx.save(with_gate(export.model, depth, cured=cured), paths[-1])
             with (
                 self._checked(paths[0], export.feed) as healthy,
@@ -80,14 +102,13 @@ class Tally:
             ):
                 if not (healthy and gated):
                     continue
-                self._count(group, f"{name}, cured", healthy, healthy.outputs)
+                self._count(group, f"{name}, cured", healthy, healthy.verdict)
                 if any(
                     _is_fault(gated.outputs[n], healthy.outputs[n], e)
                     for n, e in gated.expected.items()
                 ):
-                    self._count(
-                        f"Faulty: the real gate in {export.precision}", name, gated, gated.outputs
-                    )
+                    row = f"Faulty: the real gate in {export.precision}"
+                    self._count(row, name, gated, gated.verdict)
                 else:
                     self.left_out[f"the gate, as {_TOO_SMALL}"] += 1
 
@@ -98,29 +119,35 @@ class Tally:
                 self.left_out[found] += 1
             yield None if isinstance(found, str) else found
 
-    def _simulate(self, name: str, model: Path, feed: Arrays, found: Checked, half: bool) -> None:
-        if half:
-            outputs = in_half_arithmetic(model, feed)
-            self._count("Healthy: simulated fp16 arithmetic", f"{name}, simulated", found, outputs)
+    def _simulate(self, name: str, found: Checked) -> None:
+        outputs, verdict = self.checker.simulated(found, in_half_arithmetic)
+        group = "Healthy: simulated fp16 arithmetic"
+        self._count(group, f"{name}, simulated", replace(found, outputs=outputs), verdict)
 
     def _plant(self, group: str, name: str, found: Checked) -> None:
-        if found.verdict_for(found.outputs) != "good":
+        """Plant each fault as one that lasts, and in architectures also as one that vanishes."""
+        if found.verdict != "good":
             return
-        random = np.random.default_rng(0)
+        random = np.random.default_rng(self.seed)
         for output, array in found.outputs.items():
             for kind, wrong in faults_in(array, random):
-                if _is_fault(wrong, array, found.expected[output]):
-                    quiet = "lowest" in kind or "integer" in kind
-                    row = f"{group}: {kind if quiet else 'a row, an axis, a 5% scale or a NaN'}"
-                    self._count(row, f"{name} with {kind}", found, {**found.outputs, output: wrong})
-                else:
+                if not _is_fault(wrong, array, found.expected[output]):
                     self.left_out[f"a planted fault, as {_TOO_SMALL}"] += 1
+                    continue
+                quiet = "lowest" in kind or "integer" in kind
+                rows = {f"{group}: {kind if quiet else _GROSS}": True}
+                if "architectures" in group:
+                    rows[_VANISHING] = False
+                changed = replace(found, outputs={**found.outputs, output: wrong})
+                for row, lasting in rows.items():
+                    verdict = found.verdict_for(changed.outputs, lasting=lasting)
+                    self._count(row, f"{name} with {kind}", changed, verdict)
 
-    def _count(self, group: str, name: str, found: Checked, outputs: Arrays) -> None:
-        faulty, verdict = not group.startswith("Healthy"), found.verdict_for(outputs)
+    def _count(self, group: str, name: str, found: Checked, verdict: str) -> None:
+        faulty = not group.startswith("Healthy")
         if verdict != ("wrong" if faulty else "good"):
             print(f"{name}: {verdict} ({group})", file=sys.stderr, flush=True)
-        each = [others_pass(outputs[name], array) for name, array in found.expected.items()]
+        each = [others_pass(found.outputs[name], array) for name, array in found.expected.items()]
         others = [all(passes) == faulty for passes in zip(*each, strict=True)]
         row = [1, verdict == ("good" if faulty else "wrong"), verdict == "untestable", *others]
         self.counts.update({(group, key): int(n) for key, n in zip(COLUMNS, row, strict=True)})
@@ -140,9 +167,12 @@ def _is_fault(changed: Array, healthy: Array, expected: Array) -> bool:
     return bool(np.linalg.norm(change[at]) > _VISIBLE * np.linalg.norm(error[at]))
 
 
-def main(names: list[str]) -> None:
-    def wanted(name: str) -> bool:
-        return not names or any(part in name for part in names)
+def _shard(number: int, seed: int, names: list[str]) -> tuple[Counter[Any], Counter[str]]:
+    """Judge one process's share of the cases. Return the counts, and what was left out."""
+
+    def own(cases: Iterable[T], name_of: Callable[[T], str]) -> Iterator[T]:
+        wanted = (c for c in cases if not names or any(part in name_of(c) for part in names))
+        return islice(wanted, number, None, _SHARDS)
 
     G_LOGGER.module_severity = G_LOGGER.CRITICAL + 1
     with (
@@ -150,16 +180,28 @@ def main(names: list[str]) -> None:
         open_workspace(Places(cache=CACHE), Progress()) as space,
         np.errstate(all="ignore"),
     ):
-        tally = Tally(Checker(space), Counter(), Counter())
-        for build in (build for build in ARCHITECTURES if wanted(f"architecture {build.__name__}")):
-            for export in exports(build):
-                tally.of_export(export, Path(scratch))
-        for case in everything(Path(scratch)) if names != ["architecture"] else ():
-            if wanted(case.name):
-                tally.of_model(case)
+        tally = Tally(Checker(space), seed, Path(scratch))
+        for build in own(UNSEEN if seed else ARCHITECTURES, lambda b: f"architecture {b.__name__}"):
+            for export in exports(build, seed):
+                tally.of_export(export)
+        draws = [(*kind, _DRAWS * seed + n) for kind in amplifiers.KINDS for n in range(_DRAWS)]
+        for draw in own(draws, lambda draw: f"amplifier {draw[0]}"):
+            tally.of_amplifier(*draw)
+        is_wanted = not seed and not all(name.startswith(_KINDS) for name in names or [""])
+        for case in own(everything(Path(scratch)) if is_wanted else (), lambda case: case.name):
+            tally.of_model(case)
+    return tally.counts, tally.left_out
+
+
+def main(words: list[str]) -> None:
+    seed = next((int(word) for word in words if word.isdecimal()), 0)
+    work = partial(_shard, seed=seed, names=[word for word in words if not word.isdecimal()])
+    with ProcessPoolExecutor(_SHARDS, multiprocessing.get_context("spawn")) as pool:
+        shards = list(pool.map(work, range(_SHARDS)))
+    counts, left_out = (sum(parts, Counter()) for parts in zip(*shards, strict=True))
     print(f"| Cases | {' | '.join(COLUMNS)} |\n|{' --- |' * (len(COLUMNS) + 1)}")
-    groups = sorted({group for group, _ in tally.counts}, key=lambda name: (name[0] != "H", name))
+    groups = sorted({group for group, _ in counts}, key=lambda name: (name[0] != "H", name))
     for group in groups:
-        print(f"| {group} | {' | '.join(str(tally.counts[group, key]) for key in COLUMNS)} |")
-    totals = (sum(tally.counts[group, key] for group in groups) for key in COLUMNS)
-    print(f"| All | {' | '.join(map(str, totals))} |\nLeft out: {dict(tally.left_out)}")
+        print(f"| {group} | {' | '.join(str(counts[group, key]) for key in COLUMNS)} |")
+    totals = (sum(counts[group, key] for group in groups) for key in COLUMNS)
+    print(f"| All | {' | '.join(map(str, totals))} |\nLeft out: {dict(left_out)}")

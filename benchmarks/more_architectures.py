@@ -1,4 +1,4 @@
-"""Four architectures that only the benchmark of `fix` exports.
+"""Four architectures that the judge was not developed against, and which `fix` is measured on.
 
 Two of them hold a gated unit, so they can't serve as healthy models for the judge.
 """
@@ -7,6 +7,7 @@ import torch
 import transformers as hf
 from torch import Tensor, nn
 
+from . import architectures as known
 from .architectures import Built, picture, with_random_weights
 
 
@@ -61,3 +62,8 @@ def convnext() -> Built:
 
 
 MORE_ARCHITECTURES = (conformer, demucs, swin, convnext)
+# A new seed gives each of these other weights and inputs.
+UNSEEN = (
+    *(swin, convnext, known.yolo, known.yolos, known.detr, known.yolo_pose, known.vitpose),
+    *(known.segformer, known.deeplab, known.unet, known.whisper, known.hifigan, known.llama),
+)

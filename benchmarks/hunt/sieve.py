@@ -16,7 +16,8 @@ from dmlbisect._model.inputs.arrays import Array, Arrays
 from dmlbisect._model.model import Arithmetic, read_model
 from dmlbisect._search.doubts import doubting_all
 from dmlbisect._trial.case import TestCase
-from dmlbisect._trial.compute import for_reference, keep_inputs, save_feed
+from dmlbisect._trial.compute import keep_inputs
+from dmlbisect._trial.draws import for_reference, save_feed
 from dmlbisect._trial.evidence import Ending
 from dmlbisect._trial.log.folder import RunFolder
 from dmlbisect._trial.make_case import make_case

@@ -13,7 +13,6 @@ from .._trial.log.result import Check
 from .._trial.setup import Setup
 from .._util.errors import InputError
 from .._util.progress import Progress
-from .._util.text import listed_briefly
 from .._util.version import Version
 from .capture.session_file import as_captured
 from .start import open_search
@@ -38,11 +37,7 @@ def checked(search: Search) -> Check:
         search = search.restarted(shares=False)  # A failure counts only in a fresh process.
         search.settle(setup)
     search.require_fetched()
-    trial, reference = search.trials()[-1], search.reference
-    if trial.verdict == Verdict.GOOD.value and reference and reference.refused:
-        names = listed_briefly([*map(repr, reference.refused)])
-        reason = f"the output {names} could not be judged, and the others agree"
-        trial = replace(trial, verdict=Verdict.UNTESTABLE.value, reason=reason, undecided=True)
+    trial = search.trials()[-1]
     verdict = Verdict(trial.verdict)
     excuses = list(_excuses(verdict, options.fault, setup))
     code = 0 if verdict is Verdict.GOOD else 1 if verdict.is_failure and not excuses else 125

@@ -23,6 +23,12 @@ _CEILING_SHARE = 0.02
 # A GPU may use fewer bits than fp32 has. The floor of fp16 is already that of the worst GPU.
 _MOST_FLOORS, _MOST_HALF_FLOORS = 64, 4
 _TAIL_FLOORS = 4
+# One node that rounds gives a float this share of its size as noise. A float with less noise is
+# mostly an offset that was added exactly, and only the rest of it counts for its floor.
+_USUAL_NOISE = 2.0**-17
+_BASIC_STEPS, _LEAST_STEPS = 2, 8  # the noise of basic arithmetic, and the lowest floor
+# Many floats sit on one offset if they spread by less than this share of their size.
+_NARROW, _FEWEST_ON_OFFSET, _LEAST_SPREAD_STEPS = 2.0**-8, 16, 64
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,8 @@ class _Table:
 
     usual_noise: Labels  # the class of the median noise
     high_noise: Floats
+    rms_noise: Floats
+    spreads: Floats  # how far the values lie from a common offset, or Inf if they have none
     responses: Floats  # how much changed inputs affect values that are zero but for rounding
     scales: Floats  # the RMS size of the elements in each noise class
 
@@ -90,16 +98,24 @@ class OutputReference:
         if not self.is_float:
             return self._integer_bounds(known, noise)
         classes, table = size_class(size), self._table
-        base = self.relative * size + _smallest_step(expected.dtype)
+        varying = self._without_offset(size, np.where(noise > 0, noise, table.rms_noise[classes]))
+        base = self.relative * varying + _smallest_step(expected.dtype)
         floor = base + _FLOAT_MARGIN * noise
         wide = np.maximum(floor, base + _FLOAT_MARGIN * table.high_noise[classes])
         # A zero that was cut off, as by Relu, shows less noise than the values around it have.
         own = np.where(size > 0, size_class(noise), 0)
         usual = table.scales[np.where(own > 0, own, table.usual_noise[classes])]
         responses = table.responses[classes]
-        scale = np.maximum(size, np.maximum(usual, responses))
+        scale = np.minimum(np.maximum(size, np.maximum(usual, responses)), table.spreads[classes])
         ceilings = self._ceiling(floor, scale, 1), self._ceiling(wide, scale, 2)
         return Bounds(*known, classes, floor, wide, scale, responses > 0, *ceilings)
+
+    def _without_offset(self, size: Floats, noise: Floats) -> Floats:
+        """Return the part of each size that nodes have computed. With no noise, that is unknown."""
+        step = size * float(np.finfo(self.reference.dtype).eps)
+        computed = np.minimum(noise - _BASIC_STEPS * step, _USUAL_NOISE * size) / _USUAL_NOISE
+        least = np.minimum(_LEAST_STEPS * step, self.relative * size) / self.relative
+        return np.where(noise > 0, np.maximum(computed, least), size)
 
     def _integer_bounds(self, known: tuple[Floats, Marks, Marks], noise: Floats) -> Bounds:
         """Put all elements in one size class, since a label's or index's size means nothing."""
@@ -124,10 +140,16 @@ class OutputReference:
     @cached_property
     def _table(self) -> _Table:
         counts = np.zeros((CLASSES, CLASSES))  # Rows are size classes, and columns noise classes.
+        moments = np.zeros((2, CLASSES))  # of the sizes in each class, as shares of its centre
         for expected, amplitudes in pieces(self.reference, self.noise.amplitude):
-            pairs = size_class(sizes_of(expected)) * CLASSES
-            pairs += size_class(self.noise.gain * sizes_of(amplitudes))
+            classes = size_class(sizes := sizes_of(expected))
+            pairs = classes * CLASSES + size_class(self.noise.gain * sizes_of(amplitudes))
             counts += np.bincount(pairs, minlength=counts.size).reshape(counts.shape)
+            shares = np.minimum(sizes, 2 * CENTRES[-1]) / np.maximum(CENTRES[classes], CENTRES[1])
+            moments += [np.bincount(classes, shares**power, CLASSES) for power in (1, 2)]
+        members = np.maximum(counts.sum(axis=1), 1)
+        rms_noise = np.sqrt(counts @ np.square(CENTRES) / members)
+        spreads = self._spreads(members, moments / members)
         counts[:, 0] = 0
         # Elements with like noise were computed alike, whatever their place in the output.
         squares, number = (
@@ -139,7 +161,14 @@ class OutputReference:
         usual, high = ((below >= q * below[:, -1:]).argmax(axis=1) for q in (0.5, _HIGH_QUANTILE))
         responses = np.array([self.noise.responses.get(row, 0) for row in range(CLASSES)])
         noise_alone = scales[usual] < np.minimum(2 * _FLOAT_MARGIN * CENTRES[high], responses)
-        return _Table(usual, CENTRES[high], responses * noise_alone, scales)
+        return _Table(usual, CENTRES[high], rms_noise, spreads, responses * noise_alone, scales)
+
+    def _spreads(self, members: Floats, moments: Floats) -> Floats:
+        """Return the standard deviation of each size class that sits on an offset, or else Inf."""
+        spread = np.sqrt(np.maximum(moments[1] - np.square(moments[0]), 0))
+        least = _LEAST_SPREAD_STEPS * float(np.finfo(self.reference.dtype).eps)
+        narrow = (members >= _FEWEST_ON_OFFSET) & (spread < _NARROW) & (4 * spread > least)
+        return np.where(narrow, np.maximum(spread, least) * CENTRES, np.inf)
 
 
 def _smallest_step(dtype: np.dtype[Any]) -> float:

@@ -51,6 +51,9 @@ class Difference:
     max_abs_error: float | None = None
     relative_error: float | None = None
     doubt: str = ""  # why the output is not judged, worded to follow `words`
+    misfits: int = 0  # how many elements are over their floors
+    cuts: tuple[str, ...] = ()  # the values at which the model was cut, if stages decided the zone
+    origins: tuple[str, ...] = ()  # the values that those stages got wrong
 
     @property
     def weight(self) -> tuple[Zone, float]:
@@ -70,7 +73,7 @@ def compare(
     if not is_comparable(actual, tensor):
         return Difference(Zone.BEYOND, np.inf, f"has type {actual.dtype}, not {tensor.dtype}")
     tolerance = tolerance if tensor.dtype.kind in "fiub" else None
-    elements, close = _Elements(reference), True
+    elements, close = _Elements(reference, tolerance), True
     with np.errstate(all="ignore"):
         for given, expected, noise, gap in _gaps(actual, reference, dissent):
             elements.add(given, expected, noise, gap)
@@ -85,7 +88,14 @@ def compare(
             found = _by_parts(found, reference, _gaps(actual, reference, dissent))
     # The words end up in reports, so they leave out the values, which may be private.
     worst = list(index_of(elements.worst, tensor.shape))
-    return replace(found, words=found.words + (f" (worst at {worst})" if worst else ""))
+    words = found.words + (f" (worst at {worst})" if worst else "")
+    if (
+        math.isfinite(quoted := elements.worst_gap[1])
+        and f"{quoted:.2g}" != f"{elements.largest:.2g}"
+    ):
+        limit = "the tolerance" if tolerance else "its noise"
+        words += f", and by up to {elements.largest:.2g} where that is within {limit}"
+    return replace(found, words=words, misfits=elements.misfits)
 
 
 def _gaps(actual: Tensor, reference: OutputReference, dissent: Sequence[Tensor]) -> Gaps:
@@ -117,9 +127,11 @@ class _Elements:
     """Judges each element of an output on its own."""
 
     reference: OutputReference
+    tolerance: Tolerance | None  # If it is given, it says which elements are too far off.
     seen: int = 0
     differing: int = 0
     over_floor: int = 0
+    misfits: int = 0  # those over their floors, with the NaN and Inf that don't match
     lone_nans: int = 0  # NaN or Inf where the reference has a number or another Inf
     lacking_infs: int = 0  # a number where the reference has Inf
     lacking_nans: int = 0  # anything else where the reference has NaN
@@ -143,7 +155,8 @@ class _Elements:
             return
         self.differing += int(np.count_nonzero(gap))
         bounds = self.reference.bounds(expected, noise)
-        over = gap > bounds.floor
+        over = self.tolerance.misfits(given, expected) if self.tolerance else gap > bounds.floor
+        self.misfits += int(np.count_nonzero(over))
         at = int((np.where(over, gap, 0) if over.any() else gap).argmax())
         if (key := (bool(over.any()), float(gap[at]))) > self.worst_gap:
             self.worst, self.worst_gap = start + at, key
@@ -157,7 +170,7 @@ class _Elements:
         if self.reference.is_float and (size := self.reference.rms_size) > _NEGLIGIBLE:
             along = np.sign(given - expected) * gap / size * (expected / np.float64(size))
             self.gain += float(along.sum(where=np.isfinite(along))) / self.reference.reference.size
-        self.over_floor += int(np.count_nonzero(gap > bounds.floor))
+        self.over_floor += int(np.count_nonzero(over & (gap > 0)))
         self.score = max(self.score, float((gap / bounds.wide_floor).max()))
         far = (gap / bounds.scale).max(initial=0, where=gap > _NEGLIGIBLE)
         self.far = max(self.far, float(far))

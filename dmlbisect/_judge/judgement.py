@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from .._util.text import listed_briefly
 from .compare import Difference, Tolerance, Zone
 from .timing import Timing, judge_timing
 from .verdict import Verdict
@@ -22,6 +23,7 @@ class Measurement:
     differences: Mapping[str, Difference] = field(default_factory=dict)  # by the output's label
     timing: Timing | None = None
     vouched: bool = False  # whether a good trial on other inputs stands in for a good release
+    unjudged: Sequence[str] = ()  # the names of the outputs that have no reference
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Judgement:
     reason: str = ""
     close: CloseCall | None = None
     outputs: Mapping[str, Verdict] = field(default_factory=dict)  # by the output's label
+    is_partial: bool = False  # whether it falls short of good only by outputs with no reference
 
     @property
     def undecided(self) -> bool:
@@ -46,7 +49,16 @@ class Judgement:
 
 
 def judge(trials: Sequence[Measurement]) -> list[Judgement]:
-    return [_judge(trial, trials) for trial in trials]
+    """Return each trial's verdict. No other function may call the outputs of a trial good."""
+    return [_with_unjudged(_judge(trial, trials), trial.unjudged) for trial in trials]
+
+
+def _with_unjudged(judgement: Judgement, names: Sequence[str]) -> Judgement:
+    if judgement.verdict is not Verdict.GOOD or not names:
+        return judgement
+    which = listed_briefly([*map(repr, names)])
+    reason = f"the output {which} could not be judged, and the others agree"
+    return replace(judgement, verdict=Verdict.UNTESTABLE, reason=reason, is_partial=True)
 
 
 def _judge(trial: Measurement, everyone: Sequence[Measurement]) -> Judgement:
@@ -65,8 +77,14 @@ def _judge(trial: Measurement, everyone: Sequence[Measurement]) -> Judgement:
     if trial.timing and worst.verdict is Verdict.GOOD:
         return Judgement(*judge_timing(trial.timing))
     outputs = {label: each.verdict for label, each in found.items()}
-    more = [*outputs.values()].count(Verdict.WRONG) - 1
-    reason = worst.reason + f"; {more + 1} outputs are wrong in all" * (more > 0)
+    reason = worst.reason
+    if (count := [*outputs.values()].count(Verdict.WRONG)) > 1:
+        reason += f"; {count} outputs are wrong in all"
+    errors = {label: d.max_abs_error or 0 for label, d in trial.differences.items()}
+    quoted = next((errors[label] for label, each in found.items() if each is worst), 0)
+    if reason and errors and errors[label := max(errors, key=errors.__getitem__)] > quoted:
+        reason += f"; the largest error, {errors[label]:.2g}, is in {label}"
+        reason += ", which is good" if outputs[label] is Verdict.GOOD else ""
     return replace(worst, reason=reason, outputs=outputs)
 
 

@@ -27,9 +27,14 @@ def disputed(
     comparable = all(is_comparable(tensor, reference.reference) for tensor in tensors)
     if comparable and compare(actual, reference, dissent=tensors).zone is Zone.BEYOND:
         return found
-    if backers := [name for name, tensor in dissent.items() if _agree(actual, tensor, reference)]:
-        return unjudged(found, f"a second opinion sides with the provider ({listed(backers)})")
+    if names := backers(actual, reference, dissent):
+        return unjudged(found, f"a second opinion sides with the provider ({listed(names)})")
     return unjudged(found, f"a second opinion agrees with neither side ({listed(dissent)})")
+
+
+def backers(actual: Tensor | None, reference: OutputReference, dissent: Opinions) -> list[str]:
+    """Return the names of the opinions that side with the provider."""
+    return [name for name, tensor in dissent.items() if _agree(actual, tensor, reference)]
 
 
 def unjudged(found: Difference, why: str) -> Difference:

@@ -1,7 +1,7 @@
 """Tools for the passes that make a changed copy of a model."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -109,6 +109,21 @@ def renamed(node: NodeProto, names: Mapping[str, str]) -> NodeProto:
                 value.name = names.get(value.name, value.name)
             for tensor in body.initializer:
                 tensor.name = names.get(tensor.name, tensor.name)
+    return copy
+
+
+def reading(node: NodeProto, names: Mapping[str, str]) -> NodeProto:
+    """Return a copy of the node that reads other values, and has the same results."""
+    copy = renamed(node, names)
+    copy.output[:] = node.output
+    return copy
+
+
+def with_outputs(model: ModelProto, names: Iterable[str]) -> ModelProto:
+    """Return a copy that also outputs these values."""
+    copy = copied(model)
+    for name in sorted({*names} - {value.name for value in copy.graph.output}):
+        copy.graph.output.add(name=name)
     return copy
 
 

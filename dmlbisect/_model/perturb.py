@@ -17,6 +17,9 @@ from .types import FLOATS, HALVES, element_types, is_quantised_op
 # These relative errors are about twice a healthy GPU's, which may be off by many fp32 steps.
 _RELATIVE: dict[int, float] = {TensorProto.FLOAT16: 2.0**-10, TensorProto.BFLOAT16: 2.0**-7}
 _RELATIVE_SINGLE = 2.0**-16
+# Direct3D holds the basic arithmetic of fp32 to a step or two.
+_RELATIVE_BASIC = dict.fromkeys(("Add", "Mul", "Sub", "Sum"), 2.0**-22) | {"Div": 2.0**-21}
+_RELATIVE_ANGLE = 2.0**-21  # This is lost where an fp32 angle is reduced to one turn.
 _QUANTISED_INSIDE = 2.0**-6
 _FLIPPED_SHARE = 1 / 8  # This share of quantised values is flipped by one step.
 
@@ -43,8 +46,9 @@ _ARITHMETIC = _KEEP_WHOLE | _ops("DequantizeLinear Div Pow Reciprocal Sqrt")
 _STEADY = _EXACT | _TO_WHOLE | _RESIZES | _ARITHMETIC  # These add no noise to constants.
 # These operators first subtract the largest value exactly, so a large operand does no harm.
 _SOFTMAX = _ops("LogSoftmax Softmax")
+PERIODIC = _ops("Cos Sin Tan")
 _CONVOLUTIONS = _ops("Conv ConvTranspose DeformConv FusedConv NhwcConv")
-_PRODUCTS = _CONVOLUTIONS | _ops("""
+PRODUCTS = _CONVOLUTIONS | _ops("""
     Attention Einsum FusedGemm FusedMatMul Gemm GRU LSTM MatMul MatMulNBits RNN""")
 _QUANTISE_INSIDE = _ops("DynamicQuantizeLSTM DynamicQuantizeMatMul")
 # These operators have a fixed absolute error, so a result near 0 has a large relative error.
@@ -52,7 +56,7 @@ _CANCELLING = _ops("""
     Acosh Asinh Atanh BiasGelu Celu Elu Erf FastGelu Gelu GRU Log LogSoftmax LSTM Mish
     ReduceLogSum ReduceLogSumExp RNN Selu Sinh SoftmaxCrossEntropyLoss Softplus Tanh""")
 _ABSOLUTE = dict.fromkeys(_CANCELLING | _ops("QuickGelu Sigmoid Swish"), 2.0**-20)
-_ABSOLUTE |= dict.fromkeys(_ops("Acos Asin Atan Cos Sin Tan"), 2.0**-13)
+_ABSOLUTE |= dict.fromkeys(PERIODIC | _ops("Acos Asin Atan"), 2.0**-13)
 
 
 def perturbed_model(model: ModelProto, feeds: Sequence[Mapping[str, Array]]) -> ModelProto:
@@ -101,6 +105,7 @@ class _Perturber:
         self._data_dependent = set(inputs)  # values that depend on the inputs' contents
         self._whole = whole  # values that hold whole numbers, which every device computes exactly
         self._noisy: set[str] = set()
+        self._rough: set[str] = set()  # values with more noise than basic arithmetic makes
         self._new = Builder("dmlbisect/noise")
         self._seeds = random.Random(0)
 
@@ -115,11 +120,13 @@ class _Perturber:
     def _follow(self, node: NodeProto) -> None:
         read, op = graph.reads(node), node.op_type
         reads_data = op not in ("Shape", "Size")
-        known = [self._varying] + [self._data_dependent, self._noisy] * reads_data
+        known = [self._varying]
+        if reads_data:
+            known += [self._data_dependent, self._noisy, self._rough]
         bodies = list(graph.subgraphs(node))
         for names in (names for names in known if names.intersection(read)):
             names.update(filter(None, node.output))
-            if names is not self._noisy:
+            if names is self._varying or names is self._data_dependent:
                 names.update(value.name for body in bodies for value in body.input)
         if node.input and op not in _STEADY and self._types.get(node.output[0]) in HALVES:
             # onnxruntime can't fold such a node, so even on constants the GPU rounds in it.
@@ -146,13 +153,17 @@ class _Perturber:
         if not (results and self._rounds(node, results[0])):
             return self._new.add(node)
         kind, reach = self._types[results[0]], None
-        if op in _PRODUCTS and kind in HALVES:
+        if op in PRODUCTS and kind in HALVES:
             reach = self._error_of_sum(node, kind)
         elif op in _QUANTISE_INSIDE:
             reach = self._new.constant(_QUANTISED_INSIDE)
+        elif op in _RELATIVE_BASIC and kind not in HALVES:
+            reach = self._new.constant(_RELATIVE_BASIC[op])
         at = next((n for n, name in enumerate(node.input[:2]) if name in self._varying), 0)
         operand = node.input[at] if self._types.get(node.input[at]) in FLOATS else None
-        if operand and op not in _ARITHMETIC | _SOFTMAX and (reach or operand not in self._noisy):
+        if operand and op in PERIODIC and kind not in HALVES:
+            node.input[at] = self._scaled(operand, kind, self._new.constant(_RELATIVE_ANGLE))
+        elif operand and op not in _ARITHMETIC | _SOFTMAX and (reach or operand not in self._rough):
             # Errors in the terms of a sum show how much of it cancels.
             node.input[at] = self._scaled(operand, self._types[operand], reach)
         if op in ("Mean", "Sum") and kind in HALVES and node.input[2:]:  # Each partial sum rounds.
@@ -162,6 +173,8 @@ class _Perturber:
         self._new.add(node)
         for name in results:
             self._scaled(self._shifted(raw[name], op, kind), self._types[name], reach, name)
+        if op not in _RELATIVE_BASIC or kind in HALVES:
+            self._rough.update(results)
         return self._noisy.update(results)
 
     def _rounds(self, node: NodeProto, result: str) -> bool:
@@ -238,6 +251,7 @@ class _Perturber:
         steps, spill = new.op("Cast", node.output[0], to=TensorProto.FLOAT), _FLIPPED_SHARE / 2
         steps = new.op("Floor", new.op("Add", steps, self._uniform(steps, -spill, 1 + spill)))
         new.op("Cast", self._clipped(steps, dtype), out=name, to=self._types[name])
+        self._rough.add(name)
         return self._noisy.add(name)
 
     def _keep_in_range(self, cast: NodeProto) -> None:

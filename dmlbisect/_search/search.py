@@ -116,9 +116,11 @@ class Search:
         return judge([replace(o.measurement, subject=value(o.record.setup)) for o in self.outcomes])
 
     def verdicts(self, output: str | None = None) -> dict[Setup, list[Verdict]]:
+        """Return the verdicts that a search goes by, which leave out outputs with no reference."""
         found: dict[Setup, list[Verdict]] = {}
         for outcome, judgement in zip(self.outcomes, self.judgements(), strict=True):
-            verdict = judgement.outputs.get(output or "", judgement.verdict)
+            verdict = Verdict.GOOD if judgement.is_partial else judgement.verdict
+            verdict = judgement.outputs.get(output or "", verdict)
             verdict = Verdict.OTHER_ERROR if self._raised_another(outcome) else verdict
             found.setdefault(outcome.record.setup, []).append(verdict)
         return found

@@ -1,6 +1,7 @@
 """Checks and saves a converted model, for a runtime that is too old to load the user's."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from .._env.runtime import limits_of, too_new
@@ -13,7 +14,7 @@ from .._model.edit import copied
 from .._util import files
 from .._util.version import Version
 from .case import TestCase
-from .compute import for_reference
+from .draws import for_reference
 from .evidence import how_it_failed
 from .log.folder import CONVERTED
 from .runner import ReferenceSource, Runner
@@ -47,6 +48,11 @@ def judge_on_cpu(runner: Runner, case: TestCase, file: Path, source: ReferenceSo
     with runner.run_reference(source, tasks, case.model.arithmetic, level) as result:
         if result.ending.report.stage != "done":
             return Judgement(Verdict.ERROR, f"it {how_it_failed(result.ending)}")
+        if case.reference.lacks_stages(result.ending, result.folder):
+            runtime = Version.parse(case.reference.record.onnxruntime)
+            with runner.stages(replace(case, file=file), runtime) as stages:
+                found = case.reference.stages_record(result.ending, result.folder, stages.evidence)
+            case.folder.records.append(found)
         return case.reference.judge_on_cpu(result)
 
 

@@ -25,7 +25,7 @@ from .._model.weights import make_whole
 from .._util.process import run_logged
 from .._util.version import Version
 from .case import feeds_of
-from .compute import for_reference
+from .draws import for_reference
 from .log.folder import RunFolder
 from .log.records import Expected, OpinionsRecord, ReferenceRecord
 from .runner import Runner

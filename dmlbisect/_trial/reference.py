@@ -1,7 +1,7 @@
 """Compares a trial's outputs with the reference."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,12 +10,14 @@ from .._judge.bounds import OutputReference
 from .._judge.compare import Difference, Tolerance, Zone, compare
 from .._judge.judgement import Judgement, Measurement, judge
 from .._judge.noise import Noise
-from .._judge.opinions import disputed, dissenting, unjudged
+from .._judge.opinions import backers, disputed, dissenting, unjudged
+from .._judge.stages import Staged, StageEvidence, judged_in_stages
 from .._judge.tensor import Tensor, open_tensor
 from .._judge.verdict import Verdict
+from .._util import files
 from .evidence import Ending, examine
 from .log.folder import RunFolder
-from .log.records import METHOD, Expected, OpinionsRecord, ReferenceRecord, TrialRecord
+from .log.records import Expected, OpinionsRecord, ReferenceRecord, StagesRecord, TrialRecord
 from .pool import JobResult
 
 RUNS = 2  # Some faults show only when a session runs again.
@@ -46,7 +48,7 @@ class Reference:
     doubted: frozenset[str] = frozenset()  # the outputs on which second opinions count, by label
     vouched: bool = False  # whether a trial on other inputs showed the noise to be the right size
     _loaded: dict[Output, OutputReference] = field(default_factory=dict, init=False)
-    _known: dict[tuple[Output, str | None], Difference] = field(default_factory=dict, init=False)
+    _known: dict[tuple[Output, Path | None], Difference] = field(default_factory=dict, init=False)
 
     def outputs(self) -> Iterator[Output]:
         for number, outputs in enumerate(self.record.outputs):
@@ -58,7 +60,7 @@ class Reference:
         if output not in self._loaded:
             expected, load = output.expected, self.folder.tensor
             size_move = math.inf if expected.shape_moves else expected.size_move
-            gain = 1 if self.record.method == METHOD else _OLD_GAIN
+            gain = _OLD_GAIN if self.record.method == 2 else 1
             others = [*map(load, expected.alternatives)]
             noise = Noise(load(expected.move), size_move, dict(expected.responses), gain, others)
             self._loaded[output] = OutputReference(load(expected.tensor), noise)
@@ -80,22 +82,14 @@ class Reference:
         }
         return dissenting(self.of(output), given)
 
-    def _compare(self, output: Output, actual: Tensor | None) -> Difference:
-        found = compare(actual, self.of(output), self.tolerance)
-        if found.zone is Zone.WITHIN or output.label not in self.doubted:
-            return found
-        if fault := self.opinions.cpu_faults.get(output.name):
-            return unjudged(found, fault)
-        return disputed(found, actual, self.of(output), self._dissent(output))
-
     def difference(self, output: Output, tensor: str | None, at: Path | None = None) -> Difference:
-        """Compare a tensor of the run folder, or else a file in the folder `at`."""
-        if at and tensor:
-            return self._compare(output, open_tensor(at / tensor))
-        if (output, tensor) not in self._known:
-            actual = self.folder.tensor(tensor) if tensor else None
-            self._known[output, tensor] = self._compare(output, actual)
-        return self._known[output, tensor]
+        """Compare a tensor of the run folder, or else a file in the folder `at`, as a whole."""
+        if (key := (output, self._file(tensor, at))) not in self._known:
+            self._known[key] = compare(self.load(tensor, at), self.of(output), self.tolerance)
+        return self._known[key]
+
+    def load(self, tensor: str | None, at: Path | None) -> Tensor | None:
+        return open_tensor(file) if (file := self._file(tensor, at)) else None
 
     def measure(self, record: TrialRecord, at: Path | None = None) -> Measurement:
         """Measure a trial. The folder `at` holds its outputs, if the run folder does not."""
@@ -104,10 +98,30 @@ class Reference:
             return Measurement(subject, (Verdict.UNTESTABLE, record.not_run))
         if failure := examine(ending, record.setup, record.dll_sha256):
             return Measurement(subject, failure)
-        return Measurement(subject, None, self.differences(ending, at), record.timing, self.vouched)
+        found, refused = self.differences(ending, at), [*self.record.refused]
+        return Measurement(subject, None, found, record.timing, self.vouched, refused)
 
     def differences(self, ending: Ending, at: Path | None) -> dict[str, Difference]:
-        return {output.label: self._of_runs(output, ending, at) for output in self.outputs()}
+        staged = self._logged_stages().get(self._stages_key(ending, at), {})
+        return {o.label: self._of_runs(o, ending, at, staged.get(o.label)) for o in self.outputs()}
+
+    def lacks_stages(self, ending: Ending, at: Path | None) -> bool:
+        """Tell whether an output is not plainly good, and has yet to be judged in stages."""
+        return self._stages_key(ending, at) not in ("", *self._logged_stages())
+
+    def stages_record(
+        self,
+        ending: Ending,
+        at: Path | None,
+        evidence: Callable[[Output], Iterable[StageEvidence | None]],
+    ) -> StagesRecord:
+        """Judge each output that is not plainly good by the `evidence` of its stages."""
+        findings = {}
+        for output in self._in_doubt(ending, at):
+            runs = [self.load(tensor, at) for tensor in output.tensors(ending)]
+            if staged := judged_in_stages(output.name, runs, self.of(output), evidence(output)):
+                findings[output.label] = staged
+        return StagesRecord(self._stages_key(ending, at), findings)
 
     def judge_on_cpu(self, result: JobResult) -> Judgement:
         """Judge the outputs of a job on the CPU, which needs no evidence of a DLL."""
@@ -121,9 +135,49 @@ class Reference:
             return alone
         return judge([*map(self.measure, others), measured])[-1]
 
-    def _of_runs(self, output: Output, ending: Ending, at: Path | None) -> Difference:
-        first, *later = (self.difference(output, tensor, at) for tensor in output.tensors(ending))
+    def _file(self, tensor: str | None, at: Path | None) -> Path | None:
+        return (at / tensor if at else self.folder.tensor_path(tensor)) if tensor else None
+
+    def _in_doubt(self, ending: Ending, at: Path | None) -> Iterator[Output]:
+        """Yield the outputs that need stages, which take the CPU and its noise as the measure."""
+        for output in () if self.tolerance or self.record.directml else self.outputs():
+            found = (self.difference(output, tensor, at) for tensor in output.tensors(ending))
+            if any(each.zone is not Zone.WITHIN for each in found):
+                yield output
+
+    def _stages_key(self, ending: Ending, at: Path | None) -> str:
+        """Return a key that is the same for trials with the very same outputs, or an empty one."""
+        parts = [
+            (output.label, files.digest(at / tensor) if at and tensor else tensor)
+            for output in self._in_doubt(ending, at)
+            for tensor in output.tensors(ending)
+        ]
+        return files.text_digest(self.record.key, *dict.fromkeys(parts)) if parts else ""
+
+    def _logged_stages(self) -> dict[str, Mapping[str, Staged]]:
+        return {r.key: r.findings for r in self.folder.records if isinstance(r, StagesRecord)}
+
+    def _of_runs(
+        self, output: Output, ending: Ending, at: Path | None, staged: Staged | None
+    ) -> Difference:
+        first, *later = (self._of_run(output, t, at, staged) for t in output.tensors(ending))
         worst = max([first, *later], key=lambda found: found.weight)
         if worst.zone > first.zone:
             return replace(worst, words=f"{worst.words} on the second run")
         return worst
+
+    def _of_run(
+        self, output: Output, tensor: str | None, at: Path | None, staged: Staged | None
+    ) -> Difference:
+        """Let the stages, and then the second opinions, change the zone of a plain difference."""
+        plain = self.difference(output, tensor, at)
+        found = staged.applied_to(plain) if staged and plain.zone > Zone.WITHIN else plain
+        if found.zone is Zone.WITHIN or output.label not in self.doubted:
+            return found
+        if fault := self.opinions.cpu_faults.get(output.name):
+            return unjudged(found, fault)
+        actual, expected, dissent = self.load(tensor, at), self.of(output), self._dissent(output)
+        # Where rounding hides a fault from the whole output, it also scatters the opinions.
+        if found.zone > plain.zone and not backers(actual, expected, dissent):
+            return found
+        return disputed(found, actual, expected, dissent)

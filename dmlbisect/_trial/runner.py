@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Literal, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -33,6 +34,7 @@ from .pool import SESSION_SECONDS, JobRequest, JobResult, Python, Tasks, WorkerP
 from .program import ProgramCase
 from .raised import Raised
 from .setup import Setup
+from .stages.measure import Stages
 from .worker.protocol import Adapter, Settings
 
 T = TypeVar("T")
@@ -110,7 +112,7 @@ class Runner:
 
         def attempt() -> Outcome:
             if log == "replay" and (record := next(logged[key, setup], None)):
-                return Outcome(record, case.measure(record), replayed=True)
+                return replace(self._outcome(case, record, reuse, is_logged=True), replayed=True)
             self.installations.prefetch(upcoming)
             alike = any(each.onnxruntime == setup.onnxruntime for each in upcoming)
             if alike and isinstance(case, TestCase):
@@ -140,6 +142,22 @@ class Runner:
             record := TrialRecord("", setup, self.space.host_facts.build, None, None, why)
         )
         return Outcome(record, Measurement("", (Verdict.UNTESTABLE, why)))
+
+    def stages(self, case: TestCase, tried: ReferenceSource, reuse: Setup | None = None) -> Stages:
+        """Return the means to judge in stages what a setup gave, or else the CPU of a runtime."""
+        record, variants = case.reference.record, self.space.variants(case.model)
+        runtime, level = Version.parse(record.onnxruntime), record.optimisation
+
+        def on_cpu(tasks: Tasks) -> AbstractContextManager[JobResult]:
+            return self.run_reference(runtime, tasks, case.model.arithmetic, level)
+
+        if not isinstance(tried, Setup):
+            return Stages(case, variants, case.file or case.model.path, on_cpu, on_cpu)
+
+        def on_tried(tasks: Tasks) -> AbstractContextManager[JobResult]:
+            return self._run(self._request(tried, tasks, case.timeout), reuse)
+
+        return Stages(case, variants, case.tasks(self.space, tried)[0][0], on_tried, on_cpu)
 
     def rewind(self, folder: RunFolder) -> None:
         """Have the next trials come from the start of the folder's log again."""
@@ -273,11 +291,33 @@ class Runner:
                 timing = self.time_against(setup, request.tasks, baseline, others, case.timeout)
                 record = replace(record, timing=timing)
                 self.retire(*[setup, baseline] * (not reuse))
-            if result.suspect or not key:
-                return Outcome(record, case.measure(record, result.folder), suspect=result.suspect)
+            if result.suspect:
+                return Outcome(record, case.measure(record, result.folder), suspect=True)
+            if not key:
+                return self._outcome(case, record, reuse, at=result.folder)
             record = replace(record, ending=case.folder.keep_outputs(result.ending, result.folder))
         case.folder.append(record)
-        return Outcome(record, case.measure(record))
+        return self._outcome(case, record, reuse, is_logged=True)
+
+    def _outcome(
+        self,
+        case: "TestCase | ProgramCase",
+        record: TrialRecord,
+        reuse: Setup | None,
+        *,
+        at: Path | None = None,
+        is_logged: bool = False,
+    ) -> Outcome:
+        """Measure a trial, in stages if its outputs are not plainly good."""
+        ending, setup = record.ending, record.setup
+        if not (ending and isinstance(case, TestCase)) or self.failure(ending, setup):
+            return Outcome(record, case.measure(record, at))
+        if case.reference.lacks_stages(ending, at):
+            working = self.space.progress.working("Judging the outputs in stages")
+            with working, self.stages(case, setup, reuse) as stages:
+                found = case.reference.stages_record(ending, at, stages.evidence)
+            (case.folder.append if is_logged else case.folder.records.append)(found)
+        return Outcome(record, case.measure(record, at))
 
     def _request(
         self, setup: Setup, tasks: Tasks, timeout: float, timed: bool = False

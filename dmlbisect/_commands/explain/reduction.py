@@ -2,8 +2,11 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
 
+from ..._judge.compare import Difference
 from ..._model import weights
+from ..._search.reduce import cuts
 from ..._search.reduce.anonymise import with_plain_names
 from ..._search.reduce.case import Case, Node
 from ..._search.reduce.cause import Cause, Tracer
@@ -71,7 +74,8 @@ class Reduction:
         self._improved(whole)
         for setup in self._fault.setups:
             self._problem.runner.warm_up(setup, spare=True)
-        wrong = [o.name for o in self._wrong_outputs() if o.number == number]
+        wrong = [name for found in self._differences for name in found.origins]
+        wrong += [o.name for o in self._wrong_outputs() if o.number == number]
         wrong = [name for name in wrong if name in whole.outputs]
         ending: Stop = "minimal"
         try:
@@ -84,6 +88,12 @@ class Reduction:
             self._improved(plain)
         return ending
 
+    @cached_property
+    def _differences(self) -> list[Difference]:
+        """Return how far each output is off on the user's setup."""
+        assert self._answer.theirs
+        return [*self._problem.case.measure(self._answer.theirs).differences.values()]
+
     def _wrong_outputs(self) -> list[OutputRecord]:
         """Return the outputs that are wrong on the user's setup."""
         at = next(n for n, t in enumerate(self._answer.trials) if t is self._answer.theirs)
@@ -93,14 +103,16 @@ class Reduction:
         """Return the number of the first set of inputs that shows the fault, and its case."""
         wrong = {output.number for output in self._wrong_outputs()}
         refusal, load = "", self._problem.case.folder.array
+        values_of = partial(self._predicate.values, in_any_case=True)
         for again in (False, True):
             for number, tensors in enumerate(self._answer.reference.inputs):
                 if number in wrong or not wrong:
                     feed = {name: load(tensor) for name, tensor in tensors.items()}
-                    case = self._fault.case_of(self._proto, feed)
-                    refusal = self._predicate.examined(case, in_any_case=True, again=again).refusal
-                    if not refusal:
-                        return number, case
+                    whole = self._fault.case_of(self._proto, feed)
+                    for case in cuts.in_stages(whole, self._differences, values_of):
+                        found = self._predicate.examined(case, in_any_case=True, again=again)
+                        if not (refusal := found.refusal):
+                            return number, case
         raise NoAnswer(
             f"The run's fault does not show here: with the whole model, {refusal}.\n"
             "Explain it on the machine of the run, or make a new run on this one."

@@ -12,15 +12,14 @@ from ..._judge.judgement import Judgement
 from ..._judge.verdict import Verdict
 from ..._model import weights
 from ..._model.convert import converted
-from ..._model.edit import copied
+from ..._model.edit import with_outputs
 from ..._model.randomness import with_fixed_randomness
 from ..._model.variants import Variants
 from ..._trial.case import TestCase, feeds_of
-from ..._trial.compute import for_reference
+from ..._trial.draws import for_reference
 from ..._trial.log.records import TrialRecord
 from ..._trial.runner import Outcome, ReferenceSource, Runner
 from ..._trial.setup import Setup
-from ..._util.text import listed_briefly
 from ..doubts import doubting_all
 
 
@@ -96,9 +95,6 @@ class Subject:
         case = replace(doubting_all(case) if doubting else case, file=tried, timed=timed)
         outcome = self.runner.trial(case, setup, log="none")
         judgement = case.reference.judge_beside(self.others, outcome.measurement)
-        if judgement.verdict is Verdict.GOOD and (refused := case.reference.record.refused):
-            reason = f"the output {listed_briefly([*map(repr, refused)])} could not be judged"
-            judgement = replace(judgement, verdict=Verdict.UNTESTABLE, reason=reason)
         return Attempt(draft, setup, outcome, judgement)
 
     def observe(self, model: ModelProto, names: Collection[str]) -> Observations:
@@ -119,9 +115,7 @@ class Subject:
         return found
 
     def _computed(self, model: ModelProto, names: Sequence[str]) -> dict[str, list[Observation]]:
-        case, exposed = self.case, copied(model)
-        for name in sorted({*names} - {value.name for value in exposed.graph.output}):
-            exposed.graph.output.add(name=name)
+        case, exposed = self.case, with_outputs(model, names)
         record = case.reference.record
         file = self.variants.file_of(for_reference(exposed), "observed")
         tasks = [(file, feeds_of(case.folder, record.inputs, 1))]

@@ -14,8 +14,9 @@ from ..._model.inputs.arrays import Array, Arrays
 from ..._model.inputs.generate import generate
 from ..._model.inputs.resize import resized
 from ..._model.model import Model
-from ..._trial.compute import for_reference, keep_inputs, save_feed
+from ..._trial.compute import keep_inputs
 from ..._trial.conversion import judge_on_cpu
+from ..._trial.draws import for_reference, save_feed
 from ..._trial.evidence import how_it_failed
 from ..._trial.log.folder import RunFolder
 from ..._trial.make_case import make_case

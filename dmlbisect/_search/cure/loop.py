@@ -55,7 +55,7 @@ class RewriteLoop:
                     raise OutOfTime
                 predicate = self._predicate(attempt)
                 model = editable(attempt.draft.model)
-                if not (small := self._shrunk(model, predicate, attempt.setup)):
+                if not (small := self._shrunk(model, predicate, attempt)):
                     break
                 attempt = replace(attempt, culprits=(*(name_of(n.proto) for n in small.own_nodes),))
                 if not (draft := self._remedied(attempt, model, small, predicate)):
@@ -73,17 +73,20 @@ class RewriteLoop:
         problem = Problem(subject.runner, subject.case, fault, subject.source, self.deadline)
         return FaultPredicate(problem, subject.variants.folder)
 
-    def _shrunk(self, model: ModelProto, predicate: FaultPredicate, setup: Setup) -> Case | None:
-        folder = self.subject.case.folder
-        self._say(f"Looking for the nodes that go wrong with {setup}.")
+    def _shrunk(
+        self, model: ModelProto, predicate: FaultPredicate, attempt: Attempt
+    ) -> Case | None:
+        folder, found = self.subject.case.folder, attempt.outcome.measurement.differences.values()
+        self._say(f"Looking for the nodes that go wrong with {attempt.setup}.")
         for again in (False, True):
             for tensors in self.subject.case.reference.record.inputs:
                 feed = {name: folder.array(tensor) for name, tensor in tensors.items()}
                 whole = predicate.fault.case_of(model, feed)
-                if not predicate.examined(whole, again=again).refusal:
-                    shrinker = Shrinker(whole, predicate, lambda case: None)
-                    shrinker.remove_nodes()
-                    return shrinker.best
+                for case in cuts.in_stages(whole, found, predicate.values):
+                    if not predicate.examined(case, again=again).refusal:
+                        shrinker = Shrinker(case, predicate, lambda case: None)
+                        shrinker.remove_nodes()
+                        return shrinker.best
         return None
 
     def _remedied(

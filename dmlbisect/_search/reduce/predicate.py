@@ -15,7 +15,7 @@ from ..._model import weights
 from ..._model.inputs.arrays import Arrays
 from ..._model.model import arithmetic_of
 from ..._trial.case import TestCase
-from ..._trial.compute import for_reference, reference_tasks, references_of, save_feed
+from ..._trial.draws import for_reference, reference_tasks, references_of, save_feed
 from ..._trial.evidence import Ending
 from ..._trial.log import keys
 from ..._trial.log.explanation import CandidateRecord
@@ -73,8 +73,8 @@ class FaultPredicate:
     def read(self, tensor: TensorProto) -> Array:
         return weights.read(tensor, self._folder)
 
-    def values(self, case: Case) -> Arrays:
-        if self._problem.is_out_of_time:
+    def values(self, case: Case, *, in_any_case: bool = False) -> Arrays:
+        if self._problem.is_out_of_time and not in_any_case:
             raise OutOfTime
         proto = for_reference(case.model())
         with self._files(case.feed) as feed:

@@ -26,11 +26,12 @@ from ..evidence import Ending
 from .answer import AnswerRecord
 from .cure import CureRecord
 from .explanation import CandidateRecord, ExplanationRecord, subject_of
-from .records import FORMAT, OpinionsRecord, ReferenceRecord, TrialRecord
+from .records import FORMAT, OpinionsRecord, ReferenceRecord, StagesRecord, TrialRecord
 
 Record = Annotated[
     ReferenceRecord
     | OpinionsRecord
+    | StagesRecord
     | TrialRecord
     | AnswerRecord
     | CandidateRecord

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ..._judge.stages import Staged
 from ..._judge.timing import Timing
 from ..evidence import Ending
 from ..setup import Setup
 
 InputTensors = list[dict[str, str]]  # for each set of inputs: their names, and their tensors
 FORMAT = 1
-METHOD = 3  # This is part of a reference's key. Raise it when the noise is measured differently.
+METHOD = 4  # This is part of a reference's key. Raise it when the noise is measured differently.
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,16 @@ class OpinionsRecord:
     cpu_faults: dict[str, str]  # by output: a known fault of the CPU that reaches it
     overflows: dict[str, str]  # by output: the first fp16 overflow that it depends on
     kind: Literal["opinions"] = "opinions"
+    format: int = FORMAT
+
+
+@dataclass(frozen=True)
+class StagesRecord:
+    """What judging in stages showed of a trial's outputs."""
+
+    key: str  # a digest of the reference's key and of those outputs
+    findings: dict[str, Staged]  # by the output's label
+    kind: Literal["stages"] = "stages"
     format: int = FORMAT
 
 

@@ -1,0 +1,121 @@
+"""Decides an output from its stages, each of which starts from the same values on both sides.
+
+A threshold or a phase can turn one rounding step into a large difference. It can't do so across a
+cut, where the CPU goes on from the provider's own values.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from .bounds import OutputReference
+from .compare import Difference, Zone, compare
+from .tensor import Tensor, is_comparable
+
+# Other rounding explains no difference that is in this many elements and this share of them, and
+# in this many times more than a healthy run has.
+_FEW, _SHARE, _TIMES = 16, 0.05, 4
+
+
+@dataclass(frozen=True)
+class StageEvidence:
+    """What a second run, with the values at the cuts as more outputs, shows of one output."""
+
+    inner: Mapping[str, Difference]  # of each such value that the output depends on, in order
+    makers: Mapping[str, str]  # the node that computes each of them, in words
+    last: OutputReference  # the output as the CPU computes it from those values
+    exposed: Tensor | None  # the output as that run gave it
+
+
+@dataclass(frozen=True)
+class Staged:
+    """The zone that the stages give an output."""
+
+    zone: Zone
+    cuts: tuple[str, ...]
+    words: str = ""  # They follow those of the output's own difference.
+    origins: tuple[str, ...] = ()  # the values that are wrong in their own stages
+
+    def applied_to(self, found: Difference) -> Difference:
+        """Return the output's difference in the new zone. An undecided one keeps its own doubt."""
+        if self.zone is Zone.UNJUDGED:
+            doubted = replace(found, zone=self.zone, score=float("inf"), doubt=self.words)
+            return doubted if found.zone is Zone.BEYOND else found
+        words = found.words + self.words
+        return replace(
+            found, zone=self.zone, words=words, doubt="", cuts=self.cuts, origins=self.origins
+        )
+
+
+def judged_in_stages(
+    name: str,
+    runs: Sequence[Tensor | None],
+    whole: OutputReference,
+    ways: Iterable[StageEvidence | None],
+) -> Staged | None:
+    """Judge the uncut model's `runs` by one way of cutting after another, until one decides.
+
+    An output that is plainly wrong as a whole is in doubt only if the first way makes it so.
+    """
+    staged = None
+    for number, evidence in enumerate(ways):
+        staged = (evidence and _judged(name, runs, whole, evidence)) or staged
+        if staged and staged.zone is not Zone.UNJUDGED:
+            break
+        if not (staged or number) and any(d.zone is Zone.BEYOND for d in _compared(runs, whole)):
+            break
+    return staged
+
+
+def _judged(
+    name: str, runs: Sequence[Tensor | None], whole: OutputReference, evidence: StageEvidence
+) -> Staged | None:
+    """Return the zone by one way of cutting, or None if that shows nothing of the uncut model.
+
+    An output is good if healthy values at the cuts account for it, whatever they did to fusion.
+    """
+    cuts, last = (*evidence.inner,), max(_compared(runs, evidence.last), key=lambda d: d.weight)
+    off = {value: found for value, found in evidence.inner.items() if found.zone > Zone.WITHIN}
+    if last.zone > Zone.WITHIN and not _is_repeated(runs, evidence):
+        healthy = not off and compare(evidence.exposed, evidence.last).zone is Zone.WITHIN
+        if not healthy or _is_far_worse(runs, whole, evidence.exposed):
+            return None
+        return Staged(Zone.UNJUDGED, cuts, _UNREPEATED)
+    off |= {name: last} if last.zone > Zone.WITHIN else {}
+    if not off:
+        return Staged(Zone.WITHIN, cuts)
+    wrong = [value for value, found in off.items() if found.zone is Zone.BEYOND]
+    first = (wrong or [*off])[0]
+    where = f"the result of the {evidence.makers[first]}" if first != name else "it"
+    words = f"from the same values on both sides, {where} {off[first].words}"
+    if wrong:
+        return Staged(Zone.BEYOND, cuts, f"; {words}", (*wrong,))
+    return Staged(Zone.UNJUDGED, cuts, f", but the model may amplify rounding, and {words}")
+
+
+_UNREPEATED = (
+    ", but the model may amplify rounding, and it is right in each stage once its inner values are "
+    "outputs too, which changes how it rounds"
+)
+
+
+def _compared(runs: Sequence[Tensor | None], reference: OutputReference) -> list[Difference]:
+    return [compare(run, reference) for run in runs]
+
+
+def _is_repeated(runs: Sequence[Tensor | None], evidence: StageEvidence) -> bool:
+    """Tell whether the model gave the same output with its inner values exposed."""
+    exposed, last = evidence.exposed, evidence.last
+    if exposed is None or not is_comparable(exposed, last.reference):
+        return False
+    return all(d.zone is Zone.WITHIN for d in _compared(runs, replace(last, reference=exposed)))
+
+
+def _is_far_worse(
+    runs: Sequence[Tensor | None], whole: OutputReference, healthy: Tensor | None
+) -> bool:
+    """Tell whether a run is further from the CPU than other rounding could have taken it."""
+    usual, found = compare(healthy, whole), _compared(runs, whole)
+    if any(each.max_abs_error is None for each in found):  # It has another shape or type.
+        return usual.max_abs_error is not None and any(e.zone is Zone.BEYOND for e in found)
+    most = max(_FEW, _SHARE * whole.reference.size, _TIMES * usual.misfits)
+    return any(each.misfits > most for each in found)
