@@ -81,7 +81,7 @@ def timed(command: str, model: Path) -> tuple[dict[str, Any], float]:
 def measure(checker: Checker, kind: tuple[str, str], model: Path) -> Row:
     def verdict_of(file: Path) -> str:
         with checker.checked(file, dict(np.load(model.with_suffix(".npz")))) as found:
-            return found if isinstance(found, str) else found.verdict_for(found.outputs)
+            return found if isinstance(found, str) else found.verdict
 
     def simplified(tool: str) -> str:
         command = [sys.executable, "-m", tool, str(model), str(file := model.with_stem(tool))]

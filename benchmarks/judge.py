@@ -184,9 +184,9 @@ def _shard(number: int, seed: int, names: list[str]) -> tuple[Counter[Any], Coun
         for build in own(UNSEEN if seed else ARCHITECTURES, lambda b: f"architecture {b.__name__}"):
             for export in exports(build, seed):
                 tally.of_export(export)
-        draws = [(*kind, _DRAWS * seed + n) for kind in amplifiers.KINDS for n in range(_DRAWS)]
-        for draw in own(draws, lambda draw: f"amplifier {draw[0]}"):
-            tally.of_amplifier(*draw)
+        for name, kind in own(amplifiers.KINDS, lambda each: f"amplifier {each[0]}"):
+            for draw in range(_DRAWS * seed, _DRAWS * (seed + 1)):
+                tally.of_amplifier(name, kind, draw)
         is_wanted = not seed and not all(name.startswith(_KINDS) for name in names or [""])
         for case in own(everything(Path(scratch)) if is_wanted else (), lambda case: case.name):
             tally.of_model(case)
@@ -198,7 +198,7 @@ def main(words: list[str]) -> None:
     work = partial(_shard, seed=seed, names=[word for word in words if not word.isdecimal()])
     with ProcessPoolExecutor(_SHARDS, multiprocessing.get_context("spawn")) as pool:
         shards = list(pool.map(work, range(_SHARDS)))
-    counts, left_out = (sum(parts, Counter()) for parts in zip(*shards, strict=True))
+    counts, left_out = (sum(parts, Counter[Any]()) for parts in zip(*shards, strict=True))
     print(f"| Cases | {' | '.join(COLUMNS)} |\n|{' --- |' * (len(COLUMNS) + 1)}")
     groups = sorted({group for group, _ in counts}, key=lambda name: (name[0] != "H", name))
     for group in groups:

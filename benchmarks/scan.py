@@ -53,7 +53,7 @@ def _print_agreement(files: Sequence[Path]) -> None:
         checker = Checker(space)
         for file in files:
             with checker.checked(file, dict(np.load(file.with_suffix(".npz")))) as found:
-                verdict = found if isinstance(found, str) else found.verdict_for(found.outputs)
+                verdict = found if isinstance(found, str) else found.verdict
             findings = json.loads(subprocess.run(_scan(file), capture_output=True).stdout)[
                 "findings"
             ]

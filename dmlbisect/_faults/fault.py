@@ -11,10 +11,11 @@ from onnx import ModelProto, NodeProto, helper
 
 from .._model import graph
 from .._model.inputs.arrays import Arrays
+from .._util.text import listed
 from .._util.version import Version
 from .kernels import has_kernel
+from .observed import ObservedScope
 from .rule import NO_REWRITE, Matcher, Rewrite, Rule
-from .scope import Scope
 
 Effect = Literal["wrong", "error", "crash"]
 NEWEST = ("1.15.4", "1.24.4")
@@ -68,8 +69,10 @@ class KnownFault:
     effect: Effect
     operators: tuple[str, ...]  # those of the node that `matches` is asked about; empty for any
     matches: Matcher
-    fits: Callable[[Scope], object] = bool  # whether any node of a graph can match
+    fits: Callable[[ObservedScope], object] = bool  # whether any node of a graph can match
     rewrite: Rewrite | None
+    # Whether the rewritten node would match again, so that it has to be known by the rewrite's mark.
+    keeps_pattern: bool = False
     sample: Sample
     error: str = ""  # the parts of the sample's error that stay the same, with " ... " between them
     second_opinion: str = REFERENCE  # what gives the CPU's result for the sample too
@@ -82,7 +85,7 @@ class KnownFault:
     report: str | None = None  # a public one, from a real GPU
     # If the fault depends on the data: the values whose contents on the CPU `matches` looks at,
     # and what those must hold. A scan warns of a fault with `only_if` wherever it has to look.
-    watches: Callable[[NodeProto, Scope], list[str]] | None = None
+    watches: Callable[[NodeProto, ObservedScope], list[str]] | None = None
     only_if: str = ""
 
     @property
@@ -117,7 +120,8 @@ class KnownFault:
         if not (rewrite := self.rewrite):
             yield "Cure", "no rewrite is known, so fix tries other setups."
         else:
-            equal = rewrite.condition and f", which is equal where {rewrite.condition}"
+            conditions = [condition.of("the node") for condition in rewrite.conditions]
+            equal = f", which is equal where {listed(conditions)}" if conditions else ""
             yield "Cure, as fix reports it", f"{rewrite.words}{equal}."
         yield "Second opinion", f"{self.second_opinion}."
         yield "On a real GPU", self.report or "we know of no public report."
@@ -138,16 +142,19 @@ class KnownFault:
         known = graph.is_standard(node) or node.domain == "com.microsoft"
         return known and node.op_type in self.operators
 
-    def is_at(self, node: NodeProto, scope: Scope) -> object:
+    def is_at(self, node: NodeProto, scope: ObservedScope) -> object:
         """Return the matcher's answer, for any node."""
         if self.operators and not (self.is_about(node) and has_kernel(node, scope)):
             return False
-        return self.fits(scope) and self.matches(node, scope)
+        return self.fits(scope) and not self._is_cured(node, scope) and self.matches(node, scope)
 
-    def watched(self, node: NodeProto, scope: Scope) -> list[str]:
+    def watched(self, node: NodeProto, scope: ObservedScope) -> list[str]:
         if self.watches and self.is_about(node) and has_kernel(node, scope):
-            return self.watches(node, scope)
+            return [] if self._is_cured(node, scope) else self.watches(node, scope)
         return []
+
+    def _is_cured(self, node: NodeProto, scope: ObservedScope) -> bool:
+        return self.keeps_pattern and scope.is_rewritten(node, self.id)
 
     def affects(self, directml: Version, onnxruntime: Version) -> bool:
         return not (

@@ -15,6 +15,7 @@ _COMPUTING = "Cast CastLike Clip LayerNormalization Max Min Mod Round Sign"
 _LEAVING_HALF = ("IsInf", "IsNaN", "QuantizeLinear")
 _FOLDED_IN_HALF = {*f"{_MOVING} {_INDEXING} {_COMPUTING}".split(), *_LEAVING_HALF}
 _COUNTING = ("Compress", "NonMaxSuppression", "NonZero", "Unique")
+_RANKED_BY_A_LIST = ("Col2Im", "ConstantOfShape", "Expand", "Reshape", "Squeeze", "Unsqueeze")
 
 
 class Origin(IntEnum):
@@ -61,6 +62,28 @@ def sized_by_data(nodes: Iterable[NodeProto], is_data: Callable[[str], bool]) ->
         counts |= node.op_type == "Slice" and any(map(is_data, filter(None, node.input[1:])))
         if counts or (found and not found.isdisjoint(node.input)):
             found.update(filter(None, node.output))
+    return found
+
+
+def of_varying_rank(
+    nodes: Iterable[NodeProto],
+    has_rank: Callable[[str], bool],
+    has_fixed_length: Callable[[str], bool],
+) -> set[str]:
+    """Return the values whose rank may differ between runs, given those whose rank is inferred."""
+    found: set[str] = set()
+    made: set[str] = set()
+    for node in nodes:
+        op, given = node.op_type, [name for name in node.input if name]
+        varies = op in graph.WITH_SUBGRAPHS or "Sequence" in op or op.startswith("Optional")
+        varies |= op == "Squeeze" and not (given[1:] or node.attribute)
+        if op in _RANKED_BY_A_LIST or op.startswith("Reduce"):
+            varies |= not all(
+                map(has_fixed_length, given if op == "ConstantOfShape" else given[1:])
+            )
+        varies |= any(name in found or not (name in made or has_rank(name)) for name in given)
+        made.update(node.output)
+        found.update(name for name in node.output if varies and name and not has_rank(name))
     return found
 
 

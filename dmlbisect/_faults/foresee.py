@@ -17,9 +17,10 @@ from .._util.errors import InputError
 from .._util.paths import usable
 from .fault import KnownFault, Perhaps
 from .kernels import is_computed_on_the_cpu
+from .observed import ObservedScope, scopes_of
 from .result import KnownMatch
 from .rule import name_of
-from .scope import Analysis, NotApplicable, Scope, UnknownShape
+from .scope import NotApplicable, UnknownShape
 
 _SMALL = 1024  # Shapes, axes and scalars are below this many bytes.
 # onnxruntime would refuse a model that makes a matcher raise one of these.
@@ -41,7 +42,7 @@ def faults_in(model: ModelProto, faults: Sequence[KnownFault], name: str = "") -
     """Return the certain matches first."""
     places: dict[tuple[int, Perhaps], list[str]] = {}
     unchanged = not model.functions and graph.is_sorted(model.graph)
-    for scope in Analysis(model if unchanged else editable(model)).scopes():
+    for scope in scopes_of(model if unchanged else editable(model)):
         fitting = [(number, fault) for number, fault in enumerate(faults) if fault.fits(scope)]
         about: dict[str, list[int]] = {"Constant": []}  # onnxruntime makes those initializers.
         for node in scope.body.node:
@@ -54,7 +55,7 @@ def faults_in(model: ModelProto, faults: Sequence[KnownFault], name: str = "") -
     return sorted(matches, key=lambda match: (not match.certain, match.fault))
 
 
-def _foreseen(fault: KnownFault, node: NodeProto, scope: Scope) -> Perhaps | None:
+def _foreseen(fault: KnownFault, node: NodeProto, scope: ObservedScope) -> Perhaps | None:
     try:
         found = fault.is_at(node, scope)
         if not found and fault.only_if and fault.watched(node, scope):

@@ -8,13 +8,14 @@ from functools import partial
 from onnx import AttributeProto, NodeProto
 
 from .._model import graph
+from .observed import ObservedScope
 from .rewrites import barriers, ranks
 from .rewrites.attributes import without
 from .rewrites.declarations import FREED, false_dimensions
 from .rewrites.definition import BY_DEFINITION
 from .rewrites.widening import IN_FP32, INTEGERS_IN_FP32
 from .rule import Rewrite, Rule
-from .scope import NotApplicable, Scope
+from .scope import NotApplicable
 
 UNCATALOGUED = "uncatalogued"
 _PLAIN = (AttributeProto.INT, AttributeProto.INTS, AttributeProto.FLOAT, AttributeProto.STRING)
@@ -25,18 +26,20 @@ class Remedy:
     """A rewrite, and the trait that a node of the same operator must share to be a like place."""
 
     rewrite: Rewrite
-    trait: Callable[[NodeProto, Scope], Hashable]
+    trait: Callable[[NodeProto, ObservedScope], Hashable]
 
-    def kind_of(self, node: NodeProto, scope: Scope) -> Hashable:
+    def kind_of(self, node: NodeProto, scope: ObservedScope) -> Hashable:
         with suppress(NotApplicable):
             return self.rewrite.words, node.domain, node.op_type, self.trait(node, scope)
         return self.rewrite.words, node.domain, node.op_type, tuple(node.output)
 
-    def rule(self, example: NodeProto, scope: Scope, why: str, *, alone: bool = False) -> Rule:
+    def rule(
+        self, example: NodeProto, scope: ObservedScope, why: str, *, alone: bool = False
+    ) -> Rule:
         """Return the rule for every place like `example`, or for that place `alone`."""
         kind, op, outputs = self.kind_of(example, scope), example.op_type, list(example.output)
 
-        def matches(node: NodeProto, there: Scope) -> bool:
+        def matches(node: NodeProto, there: ObservedScope) -> bool:
             if node.op_type != op or (alone and list(node.output) != outputs):
                 return False
             return self.kind_of(node, there) == kind
@@ -44,12 +47,11 @@ class Remedy:
         return Rule(UNCATALOGUED, why, matches, self.rewrite)
 
 
-def remedies_for(node: NodeProto, scope: Scope) -> Iterator[tuple[int, Remedy]]:
+def remedies_for(node: NodeProto, scope: ObservedScope) -> Iterator[tuple[int, Remedy]]:
     """Yield each remedy that may fit the node, with its place in the order of trying."""
     yield 0, Remedy(FREED, lambda node, scope: any(false_dimensions(node, scope)))
     for name in (attribute.name for attribute in node.attribute if attribute.type in _PLAIN):
-        condition = f"{name} has no effect on the {node.op_type}, as on the inputs that were tried"
-        yield 1, Remedy(without(name, condition), partial(_attribute, name))
+        yield 1, Remedy(without(name), partial(_attribute, name))
     for rewrite in (ranks.WITH_A_COLUMN, ranks.WITH_ONE_BATCH_AXIS, ranks.IN_TWO_DIMENSIONS):
         yield 3, Remedy(rewrite, _ranks)
     yield 4, Remedy(ranks.AT_RANK_THREE, traits_of)
@@ -64,23 +66,23 @@ def remedies_for(node: NodeProto, scope: Scope) -> Iterator[tuple[int, Remedy]]:
             yield (6, 8)[order], Remedy(barriers.after(kind), _makers)
 
 
-def types_of(node: NodeProto, scope: Scope) -> Hashable:
+def types_of(node: NodeProto, scope: ObservedScope) -> Hashable:
     return tuple(map(scope.element_type, node.input))
 
 
-def traits_of(node: NodeProto, scope: Scope) -> Hashable:
+def traits_of(node: NodeProto, scope: ObservedScope) -> Hashable:
     """Return all that a kernel is chosen by: the attributes, and the inputs' types and ranks."""
     attributes = sorted(a.SerializeToString() for a in node.attribute)
     return (*attributes, types_of(node, scope), _ranks(node, scope))
 
 
-def _attribute(name: str, node: NodeProto, scope: Scope) -> Hashable:
+def _attribute(name: str, node: NodeProto, scope: ObservedScope) -> Hashable:
     return repr(graph.attribute(node, name))
 
 
-def _ranks(node: NodeProto, scope: Scope) -> Hashable:
+def _ranks(node: NodeProto, scope: ObservedScope) -> Hashable:
     return tuple(scope.rank(name) for name in node.input[:2] if name)
 
 
-def _makers(node: NodeProto, scope: Scope) -> Hashable:
+def _makers(node: NodeProto, scope: ObservedScope) -> Hashable:
     return tuple(maker.op_type if (maker := scope.maker(name)) else None for name in node.input)

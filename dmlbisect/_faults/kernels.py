@@ -40,7 +40,7 @@ def is_computed_on_the_cpu(node: NodeProto, scope: Scope) -> bool:
         return False
     if origin is Origin.CONSTANT:
         return node.op_type != "DequantizeLinear"
-    return scope.has_fixed_inputs or scope.element_type(node.input[0]) not in FLOATS
+    return scope.analysis.has_fixed_inputs or scope.element_type(node.input[0]) not in FLOATS
 
 
 @cache

@@ -11,10 +11,11 @@ _NORMALISATIONS = ("BatchNormalization", "InstanceNormalization", "MeanVarianceN
 # For each operator: the activations that onnxruntime's provider fuses into it.
 _FUSED = dict.fromkeys(("Conv", "ConvTranspose", "Gemm", "MatMul", *_NORMALISATIONS), ACTIVATIONS)
 _FUSED |= dict.fromkeys(("Add", "Sum"), ACTIVATIONS[:2])
-_UNARY = "Abs Ceil Celu Clip CumSum Erf Exp Floor Log Neg Reciprocal Round Shrink Sign Sqrt"
+_UNARY = "Abs Ceil Celu Clip Erf Exp Floor Log Neg Reciprocal Round Shrink Sign Sqrt"
 _ANGLES = "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Sin Sinh Tan"
 _BINARY = "Add Div Max Min Mul Pow PRelu Sub Sum"
-_IN_PLACE = (*ACTIVATIONS, *_UNARY.split(), *_ANGLES.split(), *_BINARY.split())
+UNARY = (*ACTIVATIONS, *_UNARY.split(), *_ANGLES.split())  # They take each element on its own.
+_IN_PLACE = (*UNARY, *_BINARY.split(), "CumSum")
 
 
 def is_removed(node: NodeProto, scope: Scope) -> bool:

@@ -2,29 +2,37 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from onnx import GraphProto, ModelProto, NodeProto
+from onnx import ModelProto, NodeProto
 
 from .._model import graph
-from .._model.edit import Builder, copied, editable, renamed
+from .._model.edit import Builder, copied, editable, renamed, set_nodes
+from .conditions import Condition
 from .flow import needed_among
-from .scope import Analysis, NotApplicable, Observations, Scope, require
+from .observed import Observations, ObservedScope, scopes_of
+from .place import Place, place_of
+from .scope import NotApplicable, Scope, require
 
-Matcher = Callable[[NodeProto, Scope], object]
+Matcher = Callable[[NodeProto, ObservedScope], object]
 PASSES = 4  # One rewrite may leave a node that another matches.
+_UNFIT = "it can't be shown equal there for every input"
 
 
 @dataclass(frozen=True)
 class Rewrite:
-    """`build` adds the nodes that take the place of a node, of which it gets a copy to change."""
+    """`build` adds the nodes that take the place of a node, of which it gets a copy to change.
+
+    They are equal to it for every input that meets the `conditions`. It may be given any node of
+    its operators, and raises `NotApplicable` where it can't keep to that.
+    """
 
     words: str
     build: Callable[[NodeProto, Scope, Builder], object]
-    condition: str = ""  # when the result is equal to the original, if it is not always
+    conditions: tuple[Condition, ...] = ()
 
 
-NO_REWRITE = Rewrite("", lambda node, scope, new: require(False))
+NO_REWRITE = Rewrite("", lambda node, scope, new: require(False, "no rewrite is known"))
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,16 @@ class Rule:
 class Applied:
     rule: Rule
     nodes: tuple[str, ...]
+    places: tuple[Place, ...] = ()
+
+    @property
+    def conditions(self) -> list[str]:
+        operators = dict.fromkeys(place.node.op_type for place in self.places)
+        each = self.rule.rewrite.conditions
+        return [condition.of(f"a rewritten {op}") for op in operators for condition in each]
+
+
+Refused = Callable[[Rule, str, str], object]  # It is told the rule, the node and the reason.
 
 
 def rewritten(
@@ -46,22 +64,30 @@ def rewritten(
     rules: Sequence[Rule],
     observed: Observations | None = None,
     passes: int = PASSES,
+    refused: Refused | None = None,
 ) -> tuple[ModelProto, list[Applied]]:
     """Return a changed copy and its changes, or `model` itself if no rule applies.
 
     Functions are inlined only if that brings a match to light, such as one that needs a shape.
+    `refused` learns of each match that is left in the end.
     """
-    names: dict[Rule, list[str]] = {}
+    places: dict[Rule, list[Place]] = {}
     for _ in range(passes):
-        copy, done = _one_pass(copied(model), rules, observed or {})
-        if not done and model.functions:
-            copy, done = _one_pass(editable(model), rules, observed or {})
-        if not done:
+        current = _Pass(copied(model), rules).run(observed)
+        if not current.done and model.functions:
+            current = _Pass(editable(model), rules).run(observed)
+        if not current.done:
+            if refused:
+                for each in current.refusals:
+                    refused(*each)
             break
-        model = copy
-        for rule, name in done:
-            names.setdefault(rule, []).append(name)
-    return model, [Applied(rule, tuple(dict.fromkeys(each))) for rule, each in names.items()]
+        model = current.model
+        for rule, place in current.done:
+            places.setdefault(rule, []).append(place)
+    return model, [
+        Applied(rule, (*dict.fromkeys(name_of(place.node) for place in each),), (*each,))
+        for rule, each in places.items()
+    ]
 
 
 def matches_in(
@@ -77,12 +103,12 @@ def matches_in(
 
 def nodes_of(
     model: ModelProto, observed: Observations | None = None
-) -> Iterator[tuple[NodeProto, Scope]]:
-    for scope in Analysis(model, observed or {}).scopes():
+) -> Iterator[tuple[NodeProto, ObservedScope]]:
+    for scope in scopes_of(model, observed):
         yield from ((node, scope) for node in scope.body.node)
 
 
-def holds(matches: Matcher, node: NodeProto, scope: Scope) -> bool:
+def holds(matches: Matcher, node: NodeProto, scope: ObservedScope) -> bool:
     with suppress(NotApplicable):
         return bool(matches(node, scope))
     return False
@@ -92,33 +118,37 @@ def name_of(node: NodeProto) -> str:
     return node.name or next(filter(None, node.output), node.op_type)
 
 
-def _one_pass(
-    model: ModelProto, rules: Sequence[Rule], observed: Observations
-) -> tuple[ModelProto, list[tuple[Rule, str]]]:
-    """Change `model` in place, by at most one rule for each node."""
-    done: list[tuple[Rule, str]] = []
-    for scope in list(Analysis(model, observed).scopes()):
-        nodes, count = list[NodeProto](), len(done)
-        for node in scope.body.node:
-            rule, replacement = next(_replacements(node, scope, rules), (None, [node]))
-            nodes += replacement
-            done += [(rule, name_of(node))] if rule else []
-        if len(done) > count:
-            held = GraphProto(node=nodes)
-            del scope.body.node[:]
-            scope.body.node.extend(held.node)
-    return model, done
+@dataclass
+class _Pass:
+    """Changes a model in place, by at most one rule for each node."""
 
+    model: ModelProto
+    rules: Sequence[Rule]
+    done: list[tuple[Rule, Place]] = field(default_factory=list)
+    refusals: list[tuple[Rule, str, str]] = field(default_factory=list)
 
-def _replacements(
-    node: NodeProto, scope: Scope, rules: Sequence[Rule]
-) -> Iterator[tuple[Rule, list[NodeProto]]]:
-    # An attribute that a function's caller sets has no value here.
-    if any(a.ref_attr_name for each in graph.nested([node]) for a in each.attribute):
-        return
-    for rule in rules:
-        with suppress(NotApplicable):
-            if rule.matches(node, scope):
-                rule.rewrite.build(renamed(node, {}), scope, new := scope.builder(node))
-                # A node that leads nowhere can make a fused graph raise.
-                yield rule, needed_among(new.take(), node.output)
+    def run(self, observed: Observations | None) -> "_Pass":
+        for scope in list(scopes_of(self.model, observed)):
+            nodes, count = list[NodeProto](), len(self.done)
+            for node in scope.body.node:
+                nodes += self._replacement(node, scope)
+            if len(self.done) > count:
+                set_nodes(scope.body, nodes)
+        return self
+
+    def _replacement(self, node: NodeProto, scope: ObservedScope) -> list[NodeProto]:
+        # An attribute that a function's caller sets has no value here.
+        if any(a.ref_attr_name for each in graph.nested([node]) for a in each.attribute):
+            return [node]
+        for rule in (rule for rule in self.rules if holds(rule.matches, node, scope)):
+            new = scope.builder(node, rule.fault)
+            try:
+                rule.rewrite.build(renamed(node, {}), scope.proved, new)
+            except NotApplicable as reason:
+                self.refusals.append((rule, name_of(node), str(reason) or _UNFIT))
+                continue
+            # A node that leads nowhere can make a fused graph raise.
+            nodes = needed_among(new.take(), node.output)
+            self.done.append((rule, place_of(node, nodes, scope)))
+            return nodes
+        return [node]

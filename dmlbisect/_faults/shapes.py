@@ -6,6 +6,8 @@ from contextlib import suppress
 import onnx
 from onnx import GraphProto, ModelProto, ValueInfoProto
 
+from .._model import graph
+from .._model.edit import copied
 from .._model.inputs.arrays import Array
 
 Shape = tuple[int | str | None, ...]  # for each axis: its size, its name, or None
@@ -25,6 +27,28 @@ def shape_of(value: ValueInfoProto) -> Shape | None:
 
 def is_whole(shape: Shape | None) -> bool:
     return shape is not None and all(isinstance(size, int) for size in shape)
+
+
+def without_claims(model: ModelProto) -> ModelProto:
+    """Return a copy without the shapes that onnxruntime does not hold a run to.
+
+    It checks only the fixed sizes of inputs. Two dimensions of one name may differ, an inner value
+    may have any shape, and a caller may override an initializer that is also an input.
+    """
+    body = (bare := copied(model)).graph
+    inner = [each for node in graph.nested(body.node) for each in graph.subgraphs(node)]
+    for each in (body, *inner):
+        for value in (*each.value_info, *each.output):
+            if value.type.HasField("tensor_type"):
+                value.type.tensor_type.ClearField("shape")
+        for value in each.input:
+            for axis, dim in enumerate(value.type.tensor_type.shape.dim):
+                if each is not body or not dim.HasField("dim_value") or dim.dim_value < 0:
+                    dim.dim_param = f"{value.name}[{axis}]"
+    inputs = {value.name for value in body.input if model.ir_version >= 4}
+    for tensor in [tensor for tensor in body.initializer if tensor.name in inputs]:
+        body.initializer.remove(tensor)
+    return bare
 
 
 def fold_sizes(body: GraphProto, constant: Callable[[str], Array | None]) -> None:

@@ -4,6 +4,7 @@ A threshold or a phase can turn one rounding step into a large difference. It ca
 cut, where the CPU goes on from the provider's own values.
 """
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -24,6 +25,7 @@ class StageEvidence:
     makers: Mapping[str, str]  # the node that computes each of them, in words
     last: OutputReference  # the output as the CPU computes it from those values
     exposed: Tensor | None  # the output as that run gave it
+    can_jump: bool  # whether an amplifier other than a quantiser lies before the output
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Staged:
     def applied_to(self, found: Difference) -> Difference:
         """Return the output's difference in the new zone. An undecided one keeps its own doubt."""
         if self.zone is Zone.UNJUDGED:
-            doubted = replace(found, zone=self.zone, score=float("inf"), doubt=self.words)
+            doubted = replace(found, zone=self.zone, score=math.inf, doubt=self.words)
             return doubted if found.zone is Zone.BEYOND else found
         words = found.words + self.words
         return replace(
@@ -54,32 +56,27 @@ def judged_in_stages(
 ) -> Staged | None:
     """Judge the uncut model's `runs` by one way of cutting after another, until one decides.
 
-    An output that is plainly wrong as a whole is in doubt only if the first way makes it so.
+    An output is good if healthy values at the cuts account for it, whatever they did to fusion.
+    One that is plainly wrong as a whole is in doubt only if the first way has a cut before it.
     """
     staged = None
     for number, evidence in enumerate(ways):
-        staged = (evidence and _judged(name, runs, whole, evidence)) or staged
-        if staged and staged.zone is not Zone.UNJUDGED:
-            break
-        if not (staged or number) and any(d.zone is Zone.BEYOND for d in _compared(runs, whole)):
+        if evidence is None:
+            if not number and any(each.zone is Zone.BEYOND for each in _compared(runs, whole)):
+                break
+            continue
+        last = max(_compared(runs, evidence.last), key=lambda each: each.weight)
+        if last.zone > Zone.WITHIN and not _is_repeated(runs, evidence):
+            return staged or _unrepeated(runs, whole, evidence)  # More cuts would change it too.
+        if (staged := _judged(name, last, evidence)).zone is not Zone.UNJUDGED:
             break
     return staged
 
 
-def _judged(
-    name: str, runs: Sequence[Tensor | None], whole: OutputReference, evidence: StageEvidence
-) -> Staged | None:
-    """Return the zone by one way of cutting, or None if that shows nothing of the uncut model.
-
-    An output is good if healthy values at the cuts account for it, whatever they did to fusion.
-    """
-    cuts, last = (*evidence.inner,), max(_compared(runs, evidence.last), key=lambda d: d.weight)
+def _judged(name: str, last: Difference, evidence: StageEvidence) -> Staged:
+    """Return the zone of the worst stage. `last` is the difference of the output in its own."""
+    cuts = (*evidence.inner,)
     off = {value: found for value, found in evidence.inner.items() if found.zone > Zone.WITHIN}
-    if last.zone > Zone.WITHIN and not _is_repeated(runs, evidence):
-        healthy = not off and compare(evidence.exposed, evidence.last).zone is Zone.WITHIN
-        if not healthy or _is_far_worse(runs, whole, evidence.exposed):
-            return None
-        return Staged(Zone.UNJUDGED, cuts, _UNREPEATED)
     off |= {name: last} if last.zone > Zone.WITHIN else {}
     if not off:
         return Staged(Zone.WITHIN, cuts)
@@ -92,10 +89,19 @@ def _judged(
     return Staged(Zone.UNJUDGED, cuts, f", but the model may amplify rounding, and {words}")
 
 
-_UNREPEATED = (
-    ", but the model may amplify rounding, and it is right in each stage once its inner values are "
-    "outputs too, which changes how it rounds"
-)
+def _unrepeated(
+    runs: Sequence[Tensor | None], whole: OutputReference, evidence: StageEvidence
+) -> Staged | None:
+    """Leave an output undecided if the exposed model is healthy, and may only round otherwise."""
+    stages = [*evidence.inner.values(), compare(evidence.exposed, evidence.last)]
+    is_healthy = all(found.zone is Zone.WITHIN for found in stages)
+    if not (is_healthy and evidence.can_jump) or _is_far_worse(runs, whole, evidence.exposed):
+        return None
+    words = (
+        ", but the model amplifies rounding, and is right in each stage once its inner values are "
+        "outputs too, which may change how it rounds"
+    )
+    return Staged(Zone.UNJUDGED, (*evidence.inner,), words)
 
 
 def _compared(runs: Sequence[Tensor | None], reference: OutputReference) -> list[Difference]:
@@ -117,5 +123,7 @@ def _is_far_worse(
     usual, found = compare(healthy, whole), _compared(runs, whole)
     if any(each.max_abs_error is None for each in found):  # It has another shape or type.
         return usual.max_abs_error is not None and any(e.zone is Zone.BEYOND for e in found)
+    if any(each.zone is Zone.BEYOND and math.isinf(each.score) for each in found):  # It has a NaN.
+        return True
     most = max(_FEW, _SHARE * whole.reference.size, _TIMES * usual.misfits)
     return any(each.misfits > most for each in found)

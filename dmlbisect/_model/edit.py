@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import onnx.inliner
-from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, helper, numpy_helper
 
 from . import graph
 
@@ -81,7 +81,7 @@ def replace_nodes(body: GraphProto, rewrite: Rewrite) -> bool:
     return changed
 
 
-def set_nodes(body: GraphProto, nodes: Sequence[NodeProto]) -> None:
+def set_nodes(body: GraphProto | FunctionProto, nodes: Sequence[NodeProto]) -> None:
     held = GraphProto(node=nodes)  # Copy the nodes first, since some of them belong to `body`.
     del body.node[:]
     body.node.extend(held.node)

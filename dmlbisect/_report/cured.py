@@ -15,10 +15,10 @@ from .._search.search import Search
 from .._trial.log.cure import Change, FixResult, Remaining
 from .._trial.setup import DEFAULT_SETTINGS
 from .._trial.worker.protocol import Report
-from .._util.text import command_line, counted, flag_words, listed, without_secrets
+from .._util.text import command_line, counted, flag_words, listed, listed_briefly, without_secrets
 from .._util.version import Version
 from .lines import lines_for
-from .notes import session_notes
+from .notes import session_notes, stage_notes
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,7 @@ def result_of(
         dll_sha256=after.outcome.record.dll_sha256,
         cpu_nodes_before=len(first.cpu_ops) if first.stage == "done" else None,
         cpu_nodes_after=len(last.cpu_ops) if last.stage == "done" else None,
+        second_size=after.also_good_at or None,
         seconds_before=before.seconds,
         seconds_after=after.seconds,
         headline=_headline(treatment),
@@ -116,7 +117,7 @@ def unproved_result(
         onnxruntime=runtime,
         directml=directml,
         headline=f"{headline} With --no-proof it ran on the CPU alone, and not on DirectML.",
-        notes=(*notes,),
+        notes=(*notes, *_untried(draft)),
         next_command=proof.command_line("fix" if left or is_run else "check"),
         **_of_draft(draft),
     )
@@ -129,9 +130,22 @@ def _of_draft(draft: Draft) -> dict[str, Any]:
         Change(fault=c.rule.fault, nodes=c.nodes, rewrite=c.rule.rewrite.words, why=c.rule.why)
         for c in draft.changes
     )
-    conditions = [*(c.rule.rewrite.condition for c in draft.changes), *draft.equality.conditions]
-    conditions = list(dict.fromkeys(filter(None, conditions)))
-    return {"changes": changes, "equal_on": draft.equality.inputs, "conditions": (*conditions,)}
+    proof = draft.equality
+    conditions = [*(each for c in draft.changes for each in c.conditions), *proof.conditions]
+    alone = [f"{counted(proof.drawn, 'input')} to the rewritten nodes alone"] if proof.drawn else []
+    return {
+        "changes": changes,
+        "equal_on": (*proof.inputs, *alone),
+        "conditions": (*dict.fromkeys(conditions),),
+    }
+
+
+def _untried(draft: Draft) -> Iterator[str]:
+    if nodes := [*map(repr, draft.equality.untried)]:
+        yield (
+            f"No valid input could be drawn for the node {listed_briefly(nodes)} alone, so its "
+            "rewrite was compared only as a part of the whole model."
+        )
 
 
 def _report_of(attempt: Attempt) -> Report:
@@ -163,6 +177,9 @@ def _headline(treatment: Treatment) -> str:
 
 def _left_out(treatment: Treatment) -> Iterator[str]:
     after = treatment.after
+    if treatment.written:
+        yield from _untried(after.draft)
+    yield from stage_notes([after.outcome.measurement])
     if after.draft.changes and not after.is_good:
         tried = listed(dict.fromkeys(change.rule.rewrite.words for change in after.draft.changes))
         yield f"No model was written, since it is not shown good. The rewrites were: {tried}."

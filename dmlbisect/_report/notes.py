@@ -1,13 +1,15 @@
 """Notes on trials and on the reference, which hold on every axis."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from .._judge.compare import Zone
+from .._judge.judgement import Measurement
 from .._search.axis import Axis
 from .._search.search import Search
 from .._trial.log.records import ReferenceRecord
 from .._trial.log.result import Trial
 from .._trial.session_options import SessionOptions
-from .._util.text import counted, listed
+from .._util.text import counted, listed, listed_briefly
 
 _PROGRAM = (
     "The verdicts are the command's. Whether DirectML did its work can't be seen from outside, "
@@ -18,9 +20,27 @@ _PROGRAM = (
 def general_notes(search: Search, trials: Sequence[Trial]) -> Iterator[str]:
     yield from search.inputs.notes
     yield from session_notes(search.options.session)
+    yield from stage_notes(outcome.measurement for outcome in search.outcomes)
     yield from _of_trials(trials, search.axis)
     yield from _of_reference(search.reference) if search.reference else _of_program(trials)
     yield from filter(None, [search.space.host_facts.caveat])
+
+
+def stage_notes(trials: Iterable[Measurement]) -> Iterator[str]:
+    """Say why an output is good although it may be far from the CPU's."""
+    staged = {
+        label: found
+        for trial in trials
+        for label, found in trial.differences.items()
+        if found.cuts and found.zone is Zone.WITHIN
+    }
+    if staged:
+        cuts = counted(max(len(found.cuts) for found in staged.values()), "inner value")
+        yield (
+            f"The model amplifies rounding, so {listed_briefly([*staged])} was judged in stages, "
+            f"cut at {cuts}. Each stage agrees with the CPU when both start from the same values, "
+            "though the outputs themselves may differ by much more than a rounding step."
+        )
 
 
 def session_notes(options: SessionOptions) -> Iterator[str]:

@@ -80,7 +80,9 @@ class Answer:
 
     @property
     def undecided(self) -> list[Trial]:
-        return [trial for trial in self.all_trials if trial.undecided]
+        """Return the undecided trials, less those that only lack a reference for an output."""
+        pairs = zip(self.all_trials, self.search.judgements(), strict=True)
+        return [trial for trial, judgement in pairs if trial.undecided and not judgement.is_partial]
 
     def trials_at(self, value: object) -> list[Trial]:
         return [trial for trial in self.trials if trial.value == str(value)]

@@ -69,6 +69,7 @@ def answer_among_releases(
     if verdict is Verdict.GOOD:
         theirs, reproduced = f"{search.axis.title} {anchor}", False
         sentence = f"not reproduced on your setup ({theirs} is good): {sentence}"
+    good = [] if search.is_partial else finding.good
     return replace(
         answer,
         sentence=sentence,
@@ -76,7 +77,7 @@ def answer_among_releases(
         next_step=_next_step(answer, question),
         fields={
             "suspects": tuple(map(str, suspects(stretch, question.existing))) if stretch else (),
-            "recommended": str(max(finding.good)) if finding.good else None,
+            "recommended": str(max(good)) if good else None,
             "reproduced": reproduced,
         },
     )

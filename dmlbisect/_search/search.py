@@ -136,6 +136,11 @@ class Search:
         return [replace(each, adapter=UNSEEN_GPU, vendor=None, driver="unknown") for each in found]
 
     @property
+    def is_partial(self) -> bool:
+        """Tell whether a trial that the search takes for good has an output that was not judged."""
+        return any(judgement.is_partial for judgement in self.judgements())
+
+    @property
     def is_native(self) -> bool:
         return bool(self.installed and self.installed.is_native)
 

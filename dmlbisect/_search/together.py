@@ -63,7 +63,7 @@ def good_for_all(answers: Sequence[Answer]) -> Setup | None:
     The user's runtime is the newest, and goes before those that a search stepped back to.
     """
     searches = [answer.search for answer in answers]
-    if not searches or any(s.axis.name != DEFAULT_AXIS or _is_partial(s) for s in searches):
+    if not searches or any(s.axis.name != DEFAULT_AXIS or s.is_partial for s in searches):
         return None
     shown = [setup for search in searches for setup, good in _known(search).items() if good]
     candidates = {(setup.runtime, Version.parse(str(setup.directml))) for setup in shown}
@@ -84,7 +84,3 @@ def good_for_all(answers: Sequence[Answer]) -> Setup | None:
 def _known(search: Search) -> dict[Setup, bool]:
     """Tell of each setup that was tried whether all its trials are good."""
     return {s: {*believed(each)} == {Verdict.GOOD} for s, each in search.verdicts().items()}
-
-
-def _is_partial(search: Search) -> bool:
-    return bool(search.model_case.reference.record.refused)

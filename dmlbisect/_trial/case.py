@@ -1,6 +1,6 @@
 """A model with its inputs and its reference, ready for trials."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -29,6 +29,9 @@ class TestCase:
     file: Path | None = None  # a changed model that is loaded in place of `model`
     timed: bool = False  # whether a trial also measures the time of one run
     expects_errors: bool = False  # whether a reused worker is kept after an error
+    warm_up: Sequence[
+        Feed
+    ] = ()  # inputs that a trial's session runs first, and that are not judged
 
     @property
     def folder(self) -> RunFolder:
@@ -41,7 +44,7 @@ class TestCase:
 
     @property
     def feeds(self) -> list[Feed]:
-        return feeds_of(self.folder, self.reference.record.inputs, RUNS)
+        return [*self.warm_up, *feeds_of(self.folder, self.reference.record.inputs, RUNS)]
 
     def doubting(self, outputs: Iterable[Output]) -> "TestCase":
         """Return the case in which second opinions count for `outputs`."""
@@ -84,6 +87,11 @@ class TestCase:
             if isinstance(record, TrialRecord) and record.key == key
             if record.ending and holds(record, record.ending)
         ]
+
+    def judged_part(self, ending: Ending) -> Ending:
+        """Return a trial's ending without the outputs of the warm-up."""
+        outputs = [runs[len(self.warm_up) :] for runs in ending.report.outputs]
+        return replace(ending, report=replace(ending.report, outputs=outputs))
 
     def require_valid(self, record: TrialRecord) -> None:
         self.model.require_unchanged()

@@ -13,10 +13,11 @@ from .._model.convert import NotConvertible, converted
 from .._model.edit import copied
 from .._util import files
 from .._util.version import Version
-from .case import TestCase
+from .case import TestCase, feeds_of
 from .draws import for_reference
 from .evidence import how_it_failed
 from .log.folder import CONVERTED
+from .reference import RUNS
 from .runner import ReferenceSource, Runner
 
 _LARGEST_WHOLE = 1 << 26  # bytes of weights that go into the model's own file
@@ -44,12 +45,13 @@ def obstacle_to(runner: Runner, case: TestCase, runtime: Version) -> str:
 
 def judge_on_cpu(runner: Runner, case: TestCase, file: Path, source: ReferenceSource) -> Judgement:
     """Judge the changed model in `file`, on the CPU, against the case's reference."""
-    level, tasks = case.reference.record.optimisation, [(file, case.feeds)]
+    record = case.reference.record
+    level, tasks = record.optimisation, [(file, feeds_of(case.folder, record.inputs, RUNS))]
     with runner.run_reference(source, tasks, case.model.arithmetic, level) as result:
         if result.ending.report.stage != "done":
             return Judgement(Verdict.ERROR, f"it {how_it_failed(result.ending)}")
         if case.reference.lacks_stages(result.ending, result.folder):
-            runtime = Version.parse(case.reference.record.onnxruntime)
+            runtime = Version.parse(record.onnxruntime)
             with runner.stages(replace(case, file=file), runtime) as stages:
                 found = case.reference.stages_record(result.ending, result.folder, stages.evidence)
             case.folder.records.append(found)

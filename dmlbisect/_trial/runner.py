@@ -284,7 +284,10 @@ class Runner:
             if not reuse:
                 self._pool.retire(spare)
             host, sha256 = space.host_facts.build, self.installations.sha256(setup)
-            record = TrialRecord(key, setup, host, sha256, result.ending)
+            ending = (
+                case.judged_part(result.ending) if isinstance(case, TestCase) else result.ending
+            )
+            record = TrialRecord(key, setup, host, sha256, ending)
             case.require_valid(record)
             if baseline and isinstance(case, TestCase) and not self.failure(result.ending, setup):
                 others = replace(case, file=None).tasks(space, baseline)
@@ -295,7 +298,7 @@ class Runner:
                 return Outcome(record, case.measure(record, result.folder), suspect=True)
             if not key:
                 return self._outcome(case, record, reuse, at=result.folder)
-            record = replace(record, ending=case.folder.keep_outputs(result.ending, result.folder))
+            record = replace(record, ending=case.folder.keep_outputs(ending, result.folder))
         case.folder.append(record)
         return self._outcome(case, record, reuse, is_logged=True)
 

@@ -8,13 +8,13 @@ import pytest
 from dmlbisect._faults.catalogue import FAULTS, faults_of
 from dmlbisect._faults.fault import NEWEST
 from dmlbisect._faults.foresee import faults_in
+from dmlbisect._faults.observed import Observation
 from dmlbisect._faults.rule import matches_in, rewritten
-from dmlbisect._faults.scope import Observation
 from dmlbisect._util.version import Version
 from scripts import faults_page
 
 from ..support import hard, models
-from ..support.cpu import assert_same_on_cpu, on_cpu
+from ..support.cpu import assert_same_on_cpu, observations_of, on_cpu
 from ..support.edges import flat_norm, linear_layer, zero_power
 
 RULES = [fault.rule for fault in faults_of(*map(Version.parse, NEWEST))]
@@ -27,12 +27,6 @@ def found_in(model, observed=None):
 
 def built(nodes, inputs="float[N, 8, 4] x", constants="int64[1] one = {1}"):
     return models.build(f"({inputs}) => (float[] y) <{constants}> {{ {nodes} }}", opset=18)[0]
-
-
-def observations_of(model, feed):
-    names, results = (v.name for v in model.graph.output), on_cpu(model, feed, optimised=False)
-    values = feed | dict(zip(names, results, strict=True))
-    return {name: [Observation.of(array)] for name, array in values.items()}
 
 
 @pytest.mark.parametrize("fault", [f for f in FAULTS if f.rewrite], ids=lambda fault: fault.id)

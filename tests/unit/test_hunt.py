@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 
+import numpy as np
 import pytest
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
@@ -41,7 +42,7 @@ def test_the_rewrites_keep_what_random_models_compute(seed):
     met = Counter()
     for hunted in filter(None, (generate(f"{seed}/{number}") for number in range(1200))):
         changed, done = rewritten(hunted.model, [fault.rule for fault in FAULTS])
-        if not done or any(change.rule.rewrite.condition for change in done):
+        if not done or not all(np.isfinite(a).all() and a.size for a in hunted.feed.values()):
             continue
         runs = False
         with suppress(*REFUSALS):

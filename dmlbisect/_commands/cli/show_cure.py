@@ -30,6 +30,8 @@ def cure(found: FixResult, as_json: bool) -> None:
     if found.cured and found.verdict and (found.changes or found.session):
         loaded = f"DirectML {found.directml}, SHA-256 {found.dll_sha256}" if found.directml else ""
         click.echo(f"Good in a fresh process{loaded and ', with '}{loaded}.")
+        if found.second_size:
+            click.echo(f"Good at a second size too, {found.second_size}.")
         click.echo(f"Nodes on the CPU: {_pair(found.cpu_nodes_before, found.cpu_nodes_after)}.")
         if found.seconds_after is not None:
             times = (

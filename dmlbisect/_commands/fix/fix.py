@@ -20,6 +20,7 @@ from ..._search.axes import axis_named
 from ..._search.cure.draft import Subject
 from ..._search.cure.known import faults_under, left_in, observations_for, with_known_rewrites
 from ..._search.cure.loop import RewriteLoop
+from ..._search.cure.second_size import at_second_size
 from ..._search.cure.setups import OtherSetups
 from ..._search.options import RunOptions
 from ..._search.search import Search
@@ -108,10 +109,15 @@ def _with_proof(
         kept = "the newer ones are tried only as Python packages" * search.is_native
         kept = "--ort was given" if given.ort else kept
         after = OtherSetups(loop, after, kept, notes.append).cheapest() or after
+    if after.is_good and after.draft.changes:
+        after = at_second_size(loop, after, notes.append)
+        if before.is_good and not after.is_good:
+            notes.append(f"With its known patterns rewritten, it is {cured.verdict_words(after)}.")
+            after = before
     if after.is_good and runs and after is not before and before.seconds is None:
         before = subject.attempt(subject.unchanged, setup, timed=True, doubting=False)
     if written := after.is_good and after.draft.changes:
-        publish(subject, after.draft, target)
+        notes += publish(subject, after.draft, target)
     treatment = cured.Treatment(before, after, target if written else None, loop.ran_out_of_time)
     result = cured.result_of(treatment, search, given, notes)
     if after.is_good and not before.is_good:
@@ -144,7 +150,7 @@ def _without_proof(
         observed = observations_for(subject, faults)
         draft = with_known_rewrites(subject, faults, observed, notes.append)
         if draft.changes:
-            publish(subject, draft, target)
+            notes += publish(subject, draft, target)
         left = left_in(draft.model, faults, observed)
     return cured.unproved_result(draft, left, target, (directml, runtime), given, notes)
 

@@ -1,9 +1,7 @@
 """Chooses the file for the cured model, and writes it."""
 
-import glob
 import io
 import os
-import shutil
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,9 +9,9 @@ from typing import BinaryIO
 
 from ..._model import weights
 from ..._search.cure.draft import Draft, Subject
-from ..._util import files
 from ..._util.errors import InputError
 from ..._util.paths import usable
+from .overwrite import write_together
 
 
 def target_for(model: Path, asked: Path | None, precious: Iterable[Path]) -> Path:
@@ -31,22 +29,12 @@ def target_for(model: Path, asked: Path | None, precious: Iterable[Path]) -> Pat
     return target
 
 
-def publish(subject: Subject, draft: Draft, target: Path) -> None:
-    """Write the model and its weights. Neither gets its name until both are whole."""
-    data = weights.file_beside(target)
+def publish(subject: Subject, draft: Draft, target: Path) -> list[str]:
+    """Write the model and its weights, and return a note on each file that had to make way."""
+    data, cache = weights.file_beside(target), subject.runner.space.cache
     content, has_data = subject.serialised(draft, data.name)
-    with ExitStack() as stack:  # It ends in reverse order, so the model gets its name last.
-        _write(io.BytesIO(content), target, stack)
+    with ExitStack() as stack:
+        sources: dict[Path, BinaryIO] = {target: io.BytesIO(content)}
         if has_data:
-            with (subject.variants.folder / weights.NAME).open("rb") as source:
-                _write(source, data, stack)
-            files.remove(target)  # An earlier model must never meet the new weights.
-
-
-def _write(source: BinaryIO, path: Path, stack: ExitStack) -> None:
-    for leftover in path.parent.glob(f"{glob.escape(path.name)}.??????.part"):
-        files.remove(leftover)
-    with stack.enter_context(files.replacing(path)).open("wb") as copy:
-        shutil.copyfileobj(source, copy)
-        copy.flush()
-        os.fsync(copy.fileno())
+            sources[data] = stack.enter_context((subject.variants.folder / weights.NAME).open("rb"))
+        return write_together(sources, cache, subject.runner.space.progress)

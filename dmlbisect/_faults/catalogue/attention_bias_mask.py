@@ -2,12 +2,12 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..fault import KnownFault, Perhaps, Sample
+from ..observed import ObservedScope
 from ..rewrites.attention import BIAS, MASK, MASKS_AS_BIAS
 from ..rewrites.parts import input_at
-from ..scope import Scope
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     mask = input_at(node, MASK[node.op_type])
     if not (mask and input_at(node, BIAS)) or graph.attribute(node, "unidirectional"):
         return False

@@ -1,12 +1,12 @@
 from onnx import NodeProto
 
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rewrites.attention import MASK, MASKS_AS_BIAS, PAST
 from ..rewrites.parts import input_at
-from ..scope import Scope
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     mask = input_at(node, MASK[node.op_type])
     return bool(mask and input_at(node, PAST) and scope.rank(mask) == 2)
 

@@ -4,6 +4,7 @@ from ..._model import graph
 from ..._model.edit import Builder
 from ..._model.types import FLOATS
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rule import Rewrite
 from ..scope import Scope, require
 
@@ -13,7 +14,7 @@ def _watches(node: NodeProto, scope: Scope) -> list[str]:
     return [name for name in node.input if to_bool and scope.element_type(name) in FLOATS]
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     seen = (each for name in _watches(node, scope) for each in scope.observations(name))
     return any(each.has_values_below_one for each in seen)
 

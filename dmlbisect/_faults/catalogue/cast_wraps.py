@@ -4,6 +4,7 @@ from onnx import NodeProto, TensorProto, helper
 from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rule import Rewrite
 from ..scope import Scope, require
 
@@ -16,7 +17,7 @@ def _limits(kind: int) -> tuple[int, int]:
 
 
 def _watches(node: NodeProto, scope: Scope) -> list[str]:
-    if (to := graph.attribute(node, "to")) not in _NARROW or scope.is_rewritten(node):
+    if (to := graph.attribute(node, "to")) not in _NARROW:
         return []
     kind = scope.element_type(node.input[0])
     if not kind or helper.tensor_dtype_to_np_dtype(kind).kind not in "iu":
@@ -25,7 +26,7 @@ def _watches(node: NodeProto, scope: Scope) -> list[str]:
     return [node.input[0]] if least < low or most > high else []
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     seen = [each for name in _watches(node, scope) for each in scope.observations(name)]
     low, high = _limits(graph.attribute(node, "to")) if seen else (0, 0)
     return any(each.least < low or each.most > high for each in seen)
@@ -49,6 +50,7 @@ FAULT = KnownFault(
     watches=_watches,
     only_if="a number does not fit into the new type",
     rewrite=Rewrite("wrapped the numbers around with a Mod", _build),
+    keeps_pattern=True,
     sample=Sample(
         "(uint8[3] x) => (int8[3] y) { y = Cast <to = 3> (x) }", values={"x": [3, 200, 255]}
     ),

@@ -4,16 +4,18 @@ from onnx import NodeProto, TensorProto
 
 from ..._model import graph
 from ..._model.edit import Builder
+from ..conditions import FINITE
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rule import Rewrite
-from ..scope import Scope
+from ..scope import Scope, require
 
 
-def _watches(node: NodeProto, scope: Scope) -> list[str]:
+def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
     return scope.from_data(*node.input[1:]) if node.input[2:] and all(node.input) else []
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     if node.input[2:]:
         lows, highs = map(scope.values_met, node.input[1:])
         return any((low > high).any() for low in lows for high in highs)
@@ -22,6 +24,7 @@ def _matches(node: NodeProto, scope: Scope) -> bool:
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     x, *bounds = node.input
+    require(len(node.attribute) == 2 or (len(bounds) == 2 and all(bounds)))
     kind = scope.element_type(x) or TensorProto.FLOAT
     low, high = bounds or (
         new.op("Cast", new.constant(graph.attribute(node, name)), to=kind)
@@ -38,7 +41,7 @@ FAULT = KnownFault(
     matches=_matches,
     watches=_watches,
     only_if="the bounds that it is fed are that way round",
-    rewrite=Rewrite("wrote the Clip as Max and Min", _build),
+    rewrite=Rewrite("wrote the Clip as Max and Min", _build, (FINITE,)),
     sample=Sample("""(float[2, 4] x) => (float[2, 4] y) <float low = {1}, float high = {0.5}> {
         y = Clip(x, low, high) }"""),
 )

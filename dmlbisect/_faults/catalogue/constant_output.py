@@ -5,18 +5,19 @@ from ..fault import KnownFault, Perhaps, Sample
 from ..flow import Origin
 from ..kernels import is_computed_on_the_cpu, is_registered
 from ..neighbours import names_of
+from ..observed import ObservedScope
 from ..rule import Rewrite
 from ..scope import Scope
 
 
 def _constant_outputs(node: NodeProto, scope: Scope) -> list[str]:
     """onnxruntime also folds what follows from fixed shapes."""
-    most = Origin.SHAPE if scope.has_fixed_inputs else Origin.CONSTANT
+    most = Origin.SHAPE if scope.analysis.has_fixed_inputs else Origin.CONSTANT
     folded = (name for name in node.input if scope.origin(name) <= most)
     return [name for name in folded if any(map(scope.is_output, names_of(name, scope)))]
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     if not _constant_outputs(node, scope):
         return False
     if is_computed_on_the_cpu(node, scope) or not is_registered(node, scope):

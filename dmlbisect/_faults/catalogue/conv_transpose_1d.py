@@ -10,7 +10,7 @@ from ..scope import Scope
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    pads = any(graph.attribute(node, "output_padding"))
+    pads = any(graph.attribute(node, "output_padding", ()))
     (IN_TWO_DIMENSIONS if pads else without("output_padding")).build(node, scope, new)
 
 

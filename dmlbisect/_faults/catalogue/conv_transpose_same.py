@@ -2,11 +2,11 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..fault import KnownFault, Perhaps, Sample
+from ..observed import ObservedScope
 from ..rewrites.transposed import WITH_PADS, spreads_of
-from ..scope import Scope
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     """onnxruntime works the padding out as for a Conv, from the rest of the size by the stride."""
     same = b"SAME" in graph.attribute(node, "auto_pad", b"")
     if not same or graph.attribute(node, "output_shape"):

@@ -2,15 +2,15 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rewrites.transposed import WITH_PADS, spreads_of
-from ..scope import Scope
 
 
-def _watches(node: NodeProto, scope: Scope) -> list[str]:
+def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
     return [node.input[0]] if graph.attribute(node, "output_shape") else []
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     if not _watches(node, scope):
         return False
     spreads, upper = spreads_of(node, scope), graph.attribute(node, "auto_pad") == b"SAME_UPPER"

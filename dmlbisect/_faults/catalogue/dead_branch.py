@@ -2,11 +2,11 @@ from onnx import NodeProto
 
 from ..fault import KnownFault, Perhaps, Sample
 from ..kernels import is_registered
+from ..observed import ObservedScope
 from ..rule import Rewrite
-from ..scope import Scope
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     """Each node of the branch matches, so that all are removed together."""
     if scope.cut_off.isdisjoint(node.output):
         return False

@@ -9,6 +9,7 @@ FAULT = KnownFault(
     operators=("Conv",),
     matches=lambda node, scope: graph.attribute(node, "group", 1) > 1 and is_one_pixel(node, scope),
     rewrite=TWO_PIXELS,
+    keeps_pattern=True,
     sample=Sample("""(float[1, 4, 2, 2] x, float[4, 1, 2, 2] w) => (float[1, 4, 1, 1] y) {
         y = Conv <group = 4> (x, w) }"""),
     measured_on=(("1.8.0", "1.24.4"),),

@@ -1,26 +1,34 @@
-from onnx import NodeProto
+from onnx import NodeProto, TensorProto
 
 from ..._model import graph
 from ..._model.edit import Builder
+from ..conditions import FINITE, NOT_EMPTY
 from ..fault import KnownFault, Sample
-from ..rewrites.parts import input_at, typed
+from ..observed import ObservedScope
+from ..rewrites.parts import input_at, joined, sizes_of, whole
+from ..rewrites.spectra import axes_met, dft_axis
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     if length := input_at(node, 1):
         return any((each == 1).all() for each in scope.values_met(length))
-    usual = [[graph.attribute(node, "axis", 1 if scope.opset < 20 else -2)]]
-    axes = scope.values_met(node.input[2]) if input_at(node, 2) else usual
-    return any(scope.shape(node.input[0])[axis[0]] == 1 for axis in axes)
+    return any(scope.shape(node.input[0])[axis] == 1 for axis in axes_met(node, scope))
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    """A real signal gets an imaginary part of 0."""
-    x = node.input[0]
-    require(not input_at(node, 1) and (parts := scope.shape(x)[-1]) in (1, 2))
-    new.op("Mul", x, typed(new, scope, [1, parts == 2], x), out=node.output[0])
+    """The transform of one sample is that sample. A real one gets an imaginary part of 0."""
+    x, length, rank = node.input[0], input_at(node, 1), scope.rank(node.input[0])
+    require(not (graph.attribute(node, "inverse") and graph.attribute(node, "onesided")))
+    axis, one = dft_axis(node, scope, new), whole(new, [1])
+    first = new.op("Slice", x, whole(new, [0]), one, axis)
+    lacking = new.op("Sub", whole(new, [2]), sizes_of(new, x, [rank - 1]))
+    first = new.op("Pad", first, joined(new, whole(new, [0] * (2 * rank - 1)), lacking))
+    count = new.op("Gather", new.op("Shape", x), axis)
+    count = new.op("Cast", length, to=TensorProto.INT64) if length else count
+    result = new.redirect(node)
+    new.op("Where", new.op("Equal", count, one), first, node.output[0], out=result)
 
 
 FAULT = KnownFault(
@@ -29,7 +37,8 @@ FAULT = KnownFault(
     effect="wrong",
     operators=("DFT",),
     matches=_matches,
-    rewrite=Rewrite("replaced the DFT with its input", _build),
+    rewrite=Rewrite("took the DFT's input where its length is 1", _build, (FINITE, NOT_EMPTY)),
+    keeps_pattern=True,
     sample=Sample("(float[3, 1, 2] x) => (float[3, 1, 2] y) { y = DFT(x) }", opset=17),
     first_runtime="1.13.0",
 )

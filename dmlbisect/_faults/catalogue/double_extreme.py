@@ -3,6 +3,7 @@ from onnx import NodeProto, TensorProto, helper
 
 from ..._model import graph
 from ..._model.edit import Builder
+from ..conditions import FINITE, NOT_EMPTY
 from ..fault import KnownFault, Sample
 from ..rewrites.parts import input_at, whole
 from ..rule import Rewrite
@@ -12,7 +13,8 @@ from ..scope import Scope, require
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     """DirectML has no TopK for fp64, so the CPU takes each axis in turn."""
     x, axes = node.input[0], scope.constant(input_at(node, 1))
-    require(axes is not None or not input_at(node, 1))
+    require(scope.opset >= 18)
+    require(axes is not None or not input_at(node, 1), "its axes are fed")
     if axes is None or not axes.size:
         axes = np.arange(0 if graph.attribute(node, "noop_with_empty_axes") else scope.rank(x))
     for axis in axes.tolist():
@@ -32,7 +34,7 @@ FAULT = KnownFault(
     operators=("ReduceMax", "ReduceMin"),
     matches=lambda node, scope: scope.element_type(node.input[0]) == TensorProto.DOUBLE,
     rewrite=Rewrite(
-        "wrote the reduction as TopK, which runs on the CPU", _build, "no axis is empty"
+        "wrote the reduction as TopK, which runs on the CPU", _build, (FINITE, NOT_EMPTY)
     ),
     sample=Sample(
         """(float[2, 4] x) => (double[2, 1] y) <int64[1] axes = {1}> {

@@ -1,3 +1,4 @@
+from ..conditions import NOT_EMPTY
 from ..fault import KnownFault, Sample
 from ..rewrites.products import with_integer_product
 from ..rule import Rewrite
@@ -9,7 +10,7 @@ FAULT = KnownFault(
     error="DmlGraphFusionHelper.cpp(365) ... 80070057",
     operators=("DynamicQuantizeMatMul",),
     matches=lambda node, scope: 2 < scope.rank(node.input[1]) > scope.rank(node.input[0]),
-    rewrite=Rewrite("wrote the node out with MatMulInteger", with_integer_product),
+    rewrite=Rewrite("wrote the node out with MatMulInteger", with_integer_product, (NOT_EMPTY,)),
     sample=Sample("""(float[3, 4] x, uint8[2, 4, 5] w) => (float[2, 3, 5] y) <float s = {0.1}> {
         y = com.microsoft.DynamicQuantizeMatMul(x, w, s) }"""),
     second_opinion="NumPy",

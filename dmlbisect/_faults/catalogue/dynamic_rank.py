@@ -1,6 +1,7 @@
 from onnx import NodeProto
 
 from ..._model.edit import Builder
+from ..conditions import NOT_EMPTY
 from ..fault import KnownFault, Sample
 from ..rewrites.parts import reshaped
 from ..rule import Rewrite
@@ -21,7 +22,7 @@ FAULT = KnownFault(
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("DynamicQuantizeLinear",),
     matches=lambda node, scope: scope.rank(node.input[0]) > 4,
-    rewrite=Rewrite("quantised the input as one row", _build),
+    rewrite=Rewrite("quantised the input as one row", _build, (NOT_EMPTY,)),
     sample=Sample("""(float[2, 2, 2, 2, 2] x) => (uint8[2, 2, 2, 2, 2] y) {
         y, scale, zero = DynamicQuantizeLinear(x) }"""),
 )

@@ -2,7 +2,9 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..._model.edit import Builder
+from ..conditions import NO_OVERFLOW, NOT_EMPTY
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rewrites.parts import joined, reshaped, sizes_of, whole
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -18,7 +20,7 @@ def _terms(node: NodeProto) -> tuple[str, str, str]:
     return a, b, result if arrow else "".join(sorted(c for c in a + b if (a + b).count(c) == 1))
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     a, b, result = _terms(node)
     summed = {*a, *b} - {*result}
     plain = len(summed) == 1 and len({*a, *b}) <= 5 and {*a} != {*b}
@@ -65,7 +67,7 @@ FAULT = KnownFault(
     operators=("Einsum",),
     matches=_matches,
     report="https://github.com/microsoft/onnxruntime/issues/26842",
-    rewrite=Rewrite("wrote the Einsum as a MatMul", _build),
+    rewrite=Rewrite("wrote the Einsum as a MatMul", _build, (NO_OVERFLOW, NOT_EMPTY)),
     sample=Sample("""(float[N, 4] a, float[N, 4] b) => (float[N] y) {
         y = Einsum <equation = "ij,ij->i"> (a, b) }"""),
     first_runtime="1.19.0",

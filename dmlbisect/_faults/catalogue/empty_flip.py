@@ -4,6 +4,7 @@ from onnx import NodeProto
 from ..._model.edit import Builder
 from ..._model.inputs.arrays import Array
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rewrites.parts import input_at
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -13,7 +14,7 @@ from ..shapes import shape_of
 def _forward_steps(node: NodeProto, scope: Scope) -> Array | None:
     """Return the steps with 1 on each axis of size 0, if one of those runs backwards."""
     steps = scope.constant(input_at(node, 4))
-    if steps is None or steps.min(initial=0) >= 0 or not scope.is_empty(node.input[0]):
+    if steps is None or steps.min(initial=0) >= 0 or 0 not in scope.sizes(node.input[0], 0):
         return None
     if (axes := scope.constant(input_at(node, 3))) is None:
         return None
@@ -21,14 +22,16 @@ def _forward_steps(node: NodeProto, scope: Scope) -> Array | None:
     return np.where(empty, 1, steps) if (steps[empty] < 0).any() else None
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     if _forward_steps(node, scope) is None:
         return False
     return not any(0 in (shape_of(each) or ()) for each in scope.declarations(node.output[0]))
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    require((steps := _forward_steps(node, scope)) is not None)
+    require(
+        (steps := _forward_steps(node, scope)) is not None, "the graph does not fix that size at 0"
+    )
     node.input[4] = new.constant(steps, np.asarray(steps).dtype)
     new.add(node)
 

@@ -3,15 +3,14 @@ from onnx import NodeProto, TensorProto
 
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
+from ..observed import ObservedScope
 from ..rewrites.parts import sliced, whole
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     grid = node.input[1]
-    if scope.is_rewritten(node):
-        return False
     return scope.is_empty(grid) or (
         scope.is_sized_by_data(grid) and Perhaps("there is no point to sample")
     )
@@ -33,6 +32,7 @@ FAULT = KnownFault(
     operators=("GridSample",),
     matches=_matches,
     rewrite=Rewrite("sampled one more row and column, and cut them off", _build),
+    keeps_pattern=True,
     sample=Sample(
         """(float[1, 2, 4, 4] x, float[1, 0, 3, 2] g) => (float[1, 2, 0, 3] y) {
         y = GridSample(x, g) }""",

@@ -6,26 +6,27 @@ from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
 from ..kernels import is_computed_on_the_cpu, is_registered
 from ..neighbours import maker_of
+from ..observed import ObservedScope
 from ..rewrites.parts import input_at, sizes_of
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
-def _is_copied(name: str, scope: Scope) -> bool:
+def _is_copied(name: str, scope: ObservedScope) -> bool:
     """Tell whether an output comes from the GPU."""
     if not (maker := scope.maker(name)) or maker.op_type in ("Shape", "Size"):
         return False
     return is_registered(maker, scope) and not is_computed_on_the_cpu(maker, scope)
 
 
-def _is_filled(name: str, scope: Scope) -> bool:
+def _is_filled(name: str, scope: ObservedScope) -> bool:
     """A free size of an input counts as more than 0."""
     given = scope.analysis.input_sizes
     shapes = scope.shapes_met(name)
     return any(all(n and (isinstance(n, int) or n in given) for n in shape) for shape in shapes)
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     own = [name for name in node.output if scope.is_output(name) and _is_copied(name, scope)]
     if not own:
         return False
@@ -39,7 +40,7 @@ def _matches(node: NodeProto, scope: Scope) -> object:
     return any(_may_be_empty(name, scope) for name in own) and Perhaps("that output is empty")
 
 
-def _may_be_empty(name: str, scope: Scope) -> bool:
+def _may_be_empty(name: str, scope: ObservedScope) -> bool:
     """An input of size 0 could empty nearly any output, and does not count."""
     if scope.is_sized_by_data(name):
         return True
@@ -53,8 +54,8 @@ def _may_be_empty(name: str, scope: Scope) -> bool:
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     """Only the CPU has Compress, so its result is not among those that are copied together."""
     require(scope.opset >= 9)
-    risky = [n for n in node.output if scope.is_empty(n) or _may_be_empty(n, scope)]
-    names = {name: new.name() for name in risky if scope.is_output(name)}
+    shapes = {name: scope.sizes(name) for name in node.output if scope.is_output(name)}
+    require(names := {name: new.name() for name, sizes in shapes.items() if not all(sizes)})
     node.output[:] = [names.get(name, name) for name in node.output]
     new.add(node)
     true = helper.make_tensor("true", TensorProto.BOOL, [1], [True])

@@ -4,16 +4,17 @@ from onnx import NodeProto
 from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
+from ..observed import ObservedScope
 from ..rewrites.parts import input_at, sliced, whole
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
-def _watches(node: NodeProto, scope: Scope) -> list[str]:
+def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
     return scope.from_data(input_at(node, 1))
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     given = scope.values_met(input_at(node, 1)) or [graph.attribute(node, "split", [])]
     if not any(0 in sizes and any(sizes) for sizes in given) or scope.is_empty(node.input[0]):
         return False

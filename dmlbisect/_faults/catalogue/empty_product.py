@@ -4,21 +4,22 @@ from onnx import NodeProto, TensorProto
 from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
+from ..observed import ObservedScope
 from ..rewrites.parts import input_at, typed
 from ..rewrites.ranks import PRODUCTS
 from ..rule import Rewrite
 from ..scope import Scope
 
 
-def _watches(node: NodeProto, scope: Scope) -> list[str]:
+def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
     """Only the model's inputs are watched, which takes no further run."""
     return [name for name in scope.from_data(node.input[0]) if not scope.maker(name)]
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     a, b = node.input[0], node.input[PRODUCTS.get(node.op_type, 1)]
     empty = scope.is_empty(a) or scope.is_empty(b)
-    if not (empty or scope.is_sized_by_data(a)) or scope.is_rewritten(node):
+    if not (empty or scope.is_sized_by_data(a)):
         return False
     inner = scope.sizes(a)[0 if graph.attribute(node, "transA") else -1]
     if inner is None and (sizes := scope.sizes(b, 0)):
@@ -50,6 +51,7 @@ FAULT = KnownFault(
     matches=_matches,
     watches=_watches,
     rewrite=Rewrite("gave the sum of no terms for an empty input", _build),
+    keeps_pattern=True,
     sample=Sample(
         "(float[2, 0] x, float[0, 3] w, float[3] b) => (float[2, 3] y) { y = Gemm(x, w, b) }",
         values={"x": np.zeros((2, 0)), "w": np.zeros((0, 3))},

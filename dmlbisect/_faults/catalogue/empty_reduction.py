@@ -4,6 +4,7 @@ from onnx import NodeProto, TensorProto, helper
 from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
+from ..observed import ObservedScope
 from ..rewrites.parts import input_at
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -14,16 +15,16 @@ _IDENTITIES |= dict.fromkeys(("ReduceLogSum", "ReduceLogSumExp"), -np.inf)
 _SUMS = ("ReduceL1", "ReduceL2", "ReduceMean", "ReduceSum", "ReduceSumSquare")
 
 
-def _watches(node: NodeProto, scope: Scope) -> list[str]:
+def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
     """Return the input, unless each axis that is reduced has a fixed size."""
     axes = scope.constant(input_at(node, 1)) if node.input[1:] else graph.attribute(node, "axes")
     shape = scope.shape(node.input[0])
     reduced = shape if axes is None or not len(axes) else [shape[axis] for axis in axes]
     fixed = all(isinstance(size, int) and size for size in reduced)
-    return [] if fixed or scope.is_rewritten(node) else [node.input[0]]
+    return [] if fixed else [node.input[0]]
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     x = node.input[0]
     if not (scope.is_empty(x) or scope.is_sized_by_data(x)) or not _watches(node, scope):
         return False
@@ -52,6 +53,7 @@ FAULT = KnownFault(
     matches=_matches,
     watches=_watches,
     rewrite=Rewrite("gave the operator's identity for an empty input", _build),
+    keeps_pattern=True,
     sample=Sample(
         "(float[2, 0] x) => (float[2, 1] y) { y = ReduceProd <axes = [1]> (x) }",
         values={"x": np.zeros((2, 0))},

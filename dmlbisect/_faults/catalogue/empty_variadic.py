@@ -2,13 +2,15 @@ import numpy as np
 from onnx import NodeProto
 
 from ..._model.edit import Builder
+from ..conditions import NO_OVERFLOW
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rewrites.parts import typed
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     if len(node.input) < 3 or not any(map(scope.is_empty, node.input)):
         return False
     return not all(map(scope.is_empty, node.input))
@@ -32,7 +34,7 @@ FAULT = KnownFault(
     error="MLOperatorAuthorImpl.cpp(2412) ... 80070057",
     operators=("Max", "Mean", "Min", "Sum"),
     matches=_matches,
-    rewrite=Rewrite("took the inputs two at a time", _build),
+    rewrite=Rewrite("took the inputs two at a time", _build, (NO_OVERFLOW,)),
     sample=Sample(
         "(float[0, 4] a, float[4] b, float[1] c) => (float[0, 4] y) { y = Min(a, b, c) }",
         values={"a": np.zeros((0, 4))},

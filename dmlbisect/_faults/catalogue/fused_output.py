@@ -3,11 +3,11 @@ from onnx import NodeProto
 from ..fault import KnownFault, Sample
 from ..kernels import has_kernel
 from ..neighbours import ACTIVATIONS, fused_into, source_of
+from ..observed import ObservedScope
 from ..rewrites import barriers
-from ..scope import Scope
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     if not scope.is_output(source_of(node.input[0], scope)):
         return False
     return bool((maker := fused_into(node, scope)) and has_kernel(maker, scope))

@@ -2,11 +2,11 @@ from onnx import NodeProto
 
 from ..fault import KnownFault, Perhaps, Sample
 from ..neighbours import maker_of, readers_of, source_of
+from ..observed import ObservedScope
 from ..rewrites import barriers
-from ..scope import Scope
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     switch = source_of(node.input[0], scope)
     if not (split := maker_of(switch, scope, "Split")):
         return False

@@ -11,6 +11,7 @@ FAULT = KnownFault(
     watches=undecided,
     only_if="the sizes differ",
     rewrite=CROPPED,
+    keeps_pattern=True,
     sample=Sample(
         """(float[3, 4] x, int64[2, 2] i) => (float[2, 2] y) {
         y = GatherElements <axis = 1> (x, i) }""",

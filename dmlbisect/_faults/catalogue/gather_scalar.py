@@ -2,11 +2,12 @@ from onnx import NodeProto
 
 from ..._model.edit import Builder
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     indices = scope.sizes(node.input[1], 0)
     return len(indices) == 1 and indices[0] == scope.rank(node.input[0])
 

@@ -2,12 +2,12 @@ from onnx import NodeProto
 
 from ..fault import KnownFault, Sample
 from ..neighbours import readers_of
+from ..observed import ObservedScope
 from ..rewrites import barriers
 from ..rewrites.widening import HALF
-from ..scope import Scope
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     """onnxruntime fuses the tanh form of GELU. On the CPU, Casts keep it from that in fp16."""
     if not scope.is_output(cube := node.output[0]) or scope.element_type(cube) != HALF:
         return False

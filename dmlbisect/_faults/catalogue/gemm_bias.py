@@ -3,17 +3,19 @@ from onnx import NodeProto
 from ..._model.edit import Builder
 from ..fault import KnownFault, Sample
 from ..neighbours import ACTIVATIONS, fused_into, readers_of
+from ..observed import ObservedScope
 from ..rewrites.parts import set_input, typed
 from ..rule import Rewrite
-from ..scope import Scope
+from ..scope import Scope, require
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     readers = [] if node.input[2:] else readers_of(node.output[0], scope)
     return any(each.op_type in ACTIVATIONS and fused_into(each, scope) for each in readers)
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    require(not any(node.input[2:]))
     set_input(node, 2, typed(new, scope, [0], node.input[0]))
     new.add(node)
 

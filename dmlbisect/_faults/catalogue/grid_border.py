@@ -3,18 +3,19 @@ from onnx import NodeProto, TensorProto
 from ..._model import graph
 from ..._model.edit import Builder, drop_attribute, set_attribute
 from ..._model.suspects import is_cubic_at_the_border
-from ..._model.types import FLOATS
+from ..conditions import FINITE, NO_OVERFLOW, NOT_EMPTY
 from ..fault import KnownFault, Perhaps, Sample
 from ..rewrites.parts import sizes_of, whole
 from ..rule import Rewrite
 from ..scope import Scope, require
 
+_FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16)
 _RIM = 3  # No tap lies further outside, once a place is within a pixel of the image.
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     """Repeat the edge of the image, and sample that larger image."""
-    require(is_cubic_at_the_border(node) and (kind := scope.element_type(node.input[0])) in FLOATS)
+    require(is_cubic_at_the_border(node) and (kind := scope.element_type(node.input[0])) in _FLOATS)
     x, grid = (new.op("Cast", name, to=TensorProto.FLOAT) for name in node.input)
     sizes, one = new.op("Cast", sizes_of(new, x, [3, 2]), to=TensorProto.FLOAT), new.constant(1)
     last, half = new.op("Sub", sizes, one), new.constant(0.5)
@@ -39,7 +40,9 @@ FAULT = KnownFault(
     matches=lambda node, scope: (
         is_cubic_at_the_border(node) and Perhaps("a place lies beyond the outermost pixels")
     ),
-    rewrite=Rewrite("padded the image with its edge first", _build),
+    rewrite=Rewrite(
+        "padded the image with its edge first", _build, (FINITE, NO_OVERFLOW, NOT_EMPTY)
+    ),
     sample=Sample(
         """(float[1, 2, 4, 4] x, float[1, 3, 3, 2] grid) => (float[1, 2, 3, 3] y) {
         y = GridSample <mode = "bicubic", padding_mode = "border"> (x, grid) }""",

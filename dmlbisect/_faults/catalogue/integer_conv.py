@@ -1,15 +1,17 @@
 from onnx import NodeProto, TensorProto
 
 from ..._model.edit import Builder
+from ..conditions import FINITE, NOT_EMPTY, within_bits
 from ..fault import KnownFault, Sample
 from ..neighbours import is_quantised_around, maker_of
+from ..observed import ObservedScope
 from ..rewrites import barriers
 from ..rewrites.parts import input_at, whole
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     if node.op_type == "Conv":  # onnxruntime leaves it in floats if its input is signed.
         source = maker_of(node.input[0], scope, "DequantizeLinear")
         unsigned = source and scope.element_type(source.input[0]) == TensorProto.UINT8
@@ -35,6 +37,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     if node.op_type == "Conv":
         barriers.before(0).build(node, scope, new)
         return
+    require(scope.rank(node.input[0]) == 5)
     given, scaled = [input_at(node, slot) for slot in range(9)], node.op_type == "QLinearConv"
     x, w, x_zero, w_zero = (given[slot] for slot in ((0, 3, 2, 5) if scaled else range(4)))
     node.op_type = "Conv"
@@ -58,7 +61,7 @@ FAULT = KnownFault(
     operators=("Conv", "ConvInteger", "QLinearConv"),
     matches=_matches,
     rewrite=Rewrite(
-        "computed the convolution in fp32", _build, "its sums stay below 2 to the power of 24"
+        "computed the convolution in fp32", _build, (within_bits(24), FINITE, NOT_EMPTY)
     ),
     sample=Sample("""(uint8[1, 2, 3, 3, 3] x, uint8[2, 2, 2, 2, 2] w) => (int32[1, 2, 2, 2, 2] y) {
         y = ConvInteger(x, w) }"""),

@@ -1,11 +1,11 @@
 from onnx import NodeProto, TensorProto
 
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rewrites.widening import INTEGERS_IN_FP64
-from ..scope import Scope
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     exponent = scope.constant(node.input[1])
     lone = exponent is not None and exponent.size == 1
     return lone and scope.element_type(node.input[0]) == TensorProto.INT32

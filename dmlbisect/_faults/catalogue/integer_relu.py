@@ -3,11 +3,11 @@ from onnx import NodeProto
 from ..._model.types import FLOATS
 from ..fault import KnownFault, Sample
 from ..neighbours import only_reader
+from ..observed import ObservedScope
 from ..rewrites import barriers
-from ..scope import Scope
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     reader = only_reader(node.output[0], scope)
     if not reader or reader.op_type != "Relu":
         return False

@@ -4,16 +4,21 @@ from onnx import NodeProto
 from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
+from ..observed import ObservedScope
 from ..rule import Rewrite
-from ..scope import Scope
+from ..scope import Scope, require
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
-    signs = (graph.attribute(node, f"detect_{sign}", 1) for sign in ("negative", "positive"))
-    return not any(signs) and Perhaps("its input holds an Inf")
+def _detects(node: NodeProto) -> bool:
+    return any(graph.attribute(node, f"detect_{sign}", 1) for sign in ("negative", "positive"))
+
+
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
+    return not _detects(node) and Perhaps("its input holds an Inf")
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    require(not _detects(node))
     new.op("Less", node.input[0], node.input[0], out=node.output[0])
 
 

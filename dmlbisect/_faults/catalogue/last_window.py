@@ -5,13 +5,14 @@ from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
 from ..neighbours import is_quantised_around
-from ..pools import geometry_of
+from ..observed import ObservedScope
+from ..pools import add_without_surplus, geometry_of
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
-    require(not (scope.is_rewritten(node) or graph.attribute(node, "storage_order")))
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
+    require(not graph.attribute(node, "storage_order"))
     geometry, first = geometry_of(node), 1 if graph.attribute(node, "channels_last") else 2
     sizes, unsure = scope.sizes(node.input[0], len(geometry) + 2)[first:], False
     for size, (reach, stride, before, after) in zip(sizes, geometry, strict=False):
@@ -22,25 +23,12 @@ def _matches(node: NodeProto, scope: Scope) -> object:
     return unsure and Perhaps("the size of its input leaves such a window")
 
 
-def _cut(node: NodeProto, new: Builder) -> None:
-    _, strides, before, _ = np.array(geometry := geometry_of(node)).T
-    axes = new.constant(np.arange(len(geometry)) + 2, np.int64)
-    sizes = new.op("Gather", new.op("Shape", node.input[0]), axes)
-    padded = new.op("Add", sizes, new.constant(before + strides - 1, np.int64))
-    ends, results = new.op("Div", padded, new.constant(strides, np.int64)), [*node.output]
-    node.output[:] = [name and new.name() for name in results]
-    new.add(node)
-    for source, result in zip(node.output, results, strict=True):
-        if result:
-            new.op("Slice", source, new.constant(0 * strides, np.int64), ends, axes, out=result)
-
-
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     """An 8-bit pool is computed in floats. The Max keeps onnxruntime from fusing it again."""
     if graph.is_standard(node):
         if is_quantised_around(node, scope):
             node.input[0] = new.op("Max", node.input[0], node.input[0])
-        _cut(node, new)
+        add_without_surplus(node, node, new)
         return
     require(scope.opset >= 10)
     rank, last = len(geometry_of(node)) + 2, graph.attribute(node, "channels_last")
@@ -49,7 +37,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     x = new.op("Transpose", new.op("Max", x, x), perm=order)
     pool = NodeProto(op_type="AveragePool", input=[x], output=[y := new.name()])
     pool.attribute.extend(each for each in node.attribute if each.name != "channels_last")
-    _cut(pool, new)
+    add_without_surplus(pool, pool, new)
     y = new.op("Transpose", y, perm=np.argsort(order).tolist())
     new.op("QuantizeLinear", new.op("Max", y, y), *node.input[3:], out=node.output[0])
 
@@ -62,6 +50,7 @@ FAULT = KnownFault(
     operators=("AveragePool", "LpPool", "MaxPool", "QLinearAveragePool"),
     matches=_matches,
     rewrite=Rewrite("cut the surplus window off the result", _build),
+    keeps_pattern=True,
     sample=Sample("""(float[1, 2, 5, 5] x) => (float[1, 2, H, W] y) {
         y = AveragePool <kernel_shape = [2, 2], strides = [2, 2], pads = [1, 1, 1, 1],
             ceil_mode = 1> (x) }"""),

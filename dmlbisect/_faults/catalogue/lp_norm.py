@@ -3,6 +3,7 @@ from onnx import NodeProto, TensorProto
 
 from ..._model import graph
 from ..._model.edit import Builder
+from ..conditions import FINITE, NO_OVERFLOW, NO_UNDERFLOW
 from ..fault import KnownFault, Perhaps, Sample
 from ..rewrites.parts import whole
 from ..rule import Rewrite
@@ -13,10 +14,10 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     """The CPU gives 0 for a vector of zeros."""
     x, axes = node.input[0], [graph.attribute(node, "axis", -1) % scope.rank(node.input[0])]
     op = "ReduceL1" if graph.attribute(node, "p", 2) == 1 else "ReduceL2"
+    require((kind := scope.element_type(x)) in (TensorProto.FLOAT, TensorProto.FLOAT16))
     wide = new.op("Cast", x, to=TensorProto.FLOAT)
     norm = new.op(op, wide, axes=axes) if scope.opset < 18 else new.op(op, wide, whole(new, axes))
     y = new.op("Div", wide, new.op("Max", norm, new.constant(np.finfo("f").tiny)))
-    require(kind := scope.element_type(x))
     new.op("Cast", y, out=node.output[0], to=kind)
 
 
@@ -26,7 +27,9 @@ FAULT = KnownFault(
     effect="wrong",
     operators=("LpNormalization",),
     matches=lambda node, scope: Perhaps("a vector's length is below about 0.1"),
-    rewrite=Rewrite("wrote the node as a division by the norm", _build),
+    rewrite=Rewrite(
+        "wrote the node as a division by the norm", _build, (FINITE, NO_OVERFLOW, NO_UNDERFLOW)
+    ),
     sample=Sample(
         "(float[2, 2] x) => (float[2, 2] y) { y = LpNormalization(x) }",
         values={"x": [[0.001, 0.002], [3.0, 4.0]]},

@@ -2,19 +2,20 @@ from onnx import NodeProto, TensorProto, helper
 
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
+from ..observed import ObservedScope
 from ..rewrites.parts import input_at, sizes_of
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     index = "".join(node.output[1:2])
     used = index and (scope.is_output(index) or scope.readers(index))
     return used and not input_at(node, 7) and Perhaps("its memory was used before")
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    require(node.output[1:] and not input_at(node, 7))
+    require(any(node.output[1:2]) and not input_at(node, 7))
     index, node.output[1] = node.output[1], new.name()
     new.add(node)
     zero = helper.make_tensor("zero", TensorProto.INT32, [1], [0])

@@ -2,11 +2,11 @@ from onnx import NodeProto
 
 from ..fault import KnownFault, Perhaps, Sample
 from ..neighbours import only_reader
+from ..observed import ObservedScope
 from ..rewrites.ranks import PRODUCTS, WITH_ONE_BATCH_AXIS, matrices_of
-from ..scope import Scope
 
 
-def _becomes_a_gemm(node: NodeProto, scope: Scope) -> bool:
+def _becomes_a_gemm(node: NodeProto, scope: ObservedScope) -> bool:
     """Newer runtimes flatten a linear layer of fixed shape, if it has a bias for each column."""
     add, weights = only_reader(node.output[0], scope), scope.sizes(node.input[1], 0)
     if not (node.op_type == "MatMul" and add and add.op_type == "Add" and len(weights) == 2):
@@ -15,7 +15,7 @@ def _becomes_a_gemm(node: NodeProto, scope: Scope) -> bool:
     return biased and scope.is_fixed(node.input[0])
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     high = any(scope.rank(name) > 4 for name in matrices_of(node))
     if not high or any(map(scope.is_empty, matrices_of(node))):
         return False

@@ -3,11 +3,11 @@ from onnx import NodeProto
 from ..fault import Effect, KnownFault, Perhaps, Sample
 from ..kernels import is_registered
 from ..neighbours import is_fused_product, source_of
+from ..observed import ObservedScope
 from ..rewrites.ranks import PRODUCTS, WITH_A_COLUMN, matrices_of
-from ..scope import Scope
 
 
-def _raises(node: NodeProto, scope: Scope) -> bool:
+def _raises(node: NodeProto, scope: ObservedScope) -> bool:
     """A fused graph notices that the vector's maker and its reader disagree on its size."""
     first, vector = (source_of(name, scope) for name in matrices_of(node))
     if first == vector or not scope.from_data(vector) or not (maker := scope.maker(vector)):
@@ -16,7 +16,7 @@ def _raises(node: NodeProto, scope: Scope) -> bool:
     return fixed and is_registered(maker, scope)
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     if len(sizes := scope.sizes(matrices_of(node)[1])) != 1 or sizes[0] in (0, 1):
         return False
     effect: Effect | None = "error" if _raises(node, scope) else None

@@ -2,13 +2,20 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..._model.edit import Builder
+from ..._model.inputs.vary import Extreme
+from ..conditions import FINITE, NO_OVERFLOW, Condition
 from ..fault import KnownFault, Perhaps, Sample
 from ..rewrites.parts import typed, whole
 from ..rule import Rewrite
-from ..scope import Scope
+from ..scope import Scope, require
+
+_SOME_VARIANCE = Condition(
+    Extreme.SMALL, "no variance in {node} underflows, or is lost in rounding"
+)
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    require(scope.opset >= 9)
     x, axes = node.input[0], graph.attribute(node, "axes", [0, 2, 3])
 
     def mean(value: str) -> str:
@@ -28,7 +35,7 @@ FAULT = KnownFault(
     effect="wrong",
     operators=("MeanVarianceNormalization",),
     matches=lambda node, scope: scope.opset >= 9 and Perhaps("a variance is below about 0.001"),
-    rewrite=Rewrite("wrote the normalisation out", _build, "the values are not all the same"),
+    rewrite=Rewrite("wrote the normalisation out", _build, (FINITE, NO_OVERFLOW, _SOME_VARIANCE)),
     sample=Sample(
         """(float[1, 4] x) => (float[1, 4] y) { y = MeanVarianceNormalization <axes = [1]> (x) }""",
         values={"x": [[0.001, -0.002, 0.003, 0]]},

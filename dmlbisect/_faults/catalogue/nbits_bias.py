@@ -3,12 +3,13 @@ from onnx import NodeProto
 from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rewrites.parts import input_at, set_input
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     """onnxruntime leaves the node to the CPU if its last block is not whole."""
     in_blocks = graph.attribute(node, "K") % graph.attribute(node, "block_size") == 0
     return bool(input_at(node, 5) and in_blocks)

@@ -2,6 +2,7 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..._model.edit import Builder, set_attribute
+from ..conditions import FINITE, NOT_EMPTY
 from ..fault import KnownFault, Sample
 from ..rewrites.parts import input_at, sliced, whole
 from ..rule import Rewrite
@@ -35,7 +36,7 @@ FAULT = KnownFault(
     effect="wrong",
     operators=("MatMulNBits",),
     matches=lambda node, scope: _blocks(node) % 2 and graph.attribute(node, "N") > 1,
-    rewrite=Rewrite("added a block that has no effect", _build, "its input holds no NaN or Inf"),
+    rewrite=Rewrite("added a block that has no effect", _build, (FINITE, NOT_EMPTY)),
     sample=Sample("""(float[3, 32] x, uint8[4, 1, 32] w, float[4] s, uint8[4] z)
         => (float[3, 4] y) {
         y = com.microsoft.MatMulNBits <K = 32, N = 4, bits = 8, block_size = 32> (x, w, s, z) }"""),

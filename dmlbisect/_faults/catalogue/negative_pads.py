@@ -4,13 +4,14 @@ from ..._model import graph
 from ..._model.edit import Builder
 from ..._model.inputs.arrays import Array
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rewrites.parts import END, input_at, whole
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
-def _watches(node: NodeProto, scope: Scope) -> list[str]:
-    safe = scope.is_rewritten(node) or graph.attribute(node, "mode") == b"reflect"
+def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
+    safe = graph.attribute(node, "mode") == b"reflect"
     return [] if safe else scope.from_data(input_at(node, 1))
 
 
@@ -22,7 +23,7 @@ def _keeps_the_last(node: NodeProto, pads: Array, scope: Scope) -> bool:
     return all(start >= 0 or size == 1 - start for size, start in axes)
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     """Before opset 11, where the pads are an attribute, such a node goes to the CPU."""
     if (mode := graph.attribute(node, "mode")) == b"reflect":
         return False
@@ -32,6 +33,7 @@ def _matches(node: NodeProto, scope: Scope) -> bool:
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    """Pad first where the order does not matter, since DirectML does not pad an empty slice."""
     require(given := input_at(node, 1))
     below = new.op("Less", given, whole(new, 0))
     crops = new.op("Reshape", new.op("Where", below, given, whole(new, END)), whole(new, [2, -1]))
@@ -40,9 +42,13 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
         "Where", new.op("Less", starts, whole(new, 0)), new.op("Neg", starts), whole(new, 0)
     )
     axes = [new.op("Cast", name, to=TensorProto.INT64) for name in node.input[3:] if name]
-    node.input[0] = new.op("Slice", node.input[0], starts, ends, *axes)
     node.input[1] = new.op("Where", below, whole(new, 0), given)
-    new.add_marked(node)
+    if graph.attribute(node, "mode") in (b"reflect", b"wrap"):
+        node.input[0] = new.op("Slice", node.input[0], starts, ends, *axes)
+        new.add_marked(node)
+    else:
+        result = new.redirect(node)
+        new.op("Slice", node.output[0], starts, ends, *axes, out=result)
 
 
 FAULT = KnownFault(
@@ -54,7 +60,8 @@ FAULT = KnownFault(
     matches=_matches,
     watches=_watches,
     only_if="a pad is negative",
-    rewrite=Rewrite("cropped with a Slice before the Pad", _build),
+    rewrite=Rewrite("cropped with a Slice in place of the negative pads", _build),
+    keeps_pattern=True,
     sample=Sample("""(float[5, 8] x) => (float[7, 8] y) <int64[4] pads = {2, -1, 0, 1}> {
         y = Pad(x, pads) }"""),
 )

@@ -4,7 +4,9 @@ from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
 from ..neighbours import maker_of, readers_of
+from ..observed import ObservedScope
 from ..rewrites import barriers
+from ..rewrites.parts import END, sliced, whole
 from ..rule import Rewrite
 from ..scope import Scope, require
 
@@ -34,7 +36,7 @@ def _is_over_one(node: NodeProto, scope: Scope) -> bool:
     return {*scope.sizes(x)[graph.attribute(node, "axis", -1) :]} <= {1, None}
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     signed = _is_over_one(node, scope) and not maker_of(node.input[0], scope, "Abs")
     return signed and Perhaps("an element is negative")
 
@@ -44,9 +46,13 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     if node.op_type == "Sub":
         barriers.before(1).build(node, scope, new)
         return
-    require(_is_over_one(node, scope))
-    node.input[0] = new.op("Abs", node.input[0])
-    new.add(node)
+    require(not any(node.output[1:]))
+    x, is_instance = node.input[0], node.op_type == "InstanceNormalization"
+    axis = 2 if is_instance else graph.attribute(node, "axis", -1)
+    sizes = sliced(new, scope, new.op("Shape", x), ([axis], [END]), [0])
+    is_one = new.op("Equal", new.op("ReduceProd", sizes), whole(new, 1))
+    node.input[0] = new.op("Where", is_one, new.op("Abs", x), x)
+    new.add_marked(node)
 
 
 FAULT = KnownFault(
@@ -55,7 +61,10 @@ FAULT = KnownFault(
     effect="wrong",
     operators=("InstanceNormalization", "LayerNormalization", "Sub"),
     matches=_matches,
-    rewrite=Rewrite("dropped the sign of the input, or kept the nodes from being fused", _build),
+    rewrite=Rewrite(
+        "dropped the sign of a single element, or kept the nodes from being fused", _build
+    ),
+    keeps_pattern=True,
     sample=Sample(
         "(float[4, 1] x, float[1] w) => (float[4, 1] y) { y = LayerNormalization(x, w) }",
         opset=17,

@@ -3,8 +3,8 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rewrites.widening import HALF, IN_FP32
-from ..scope import Scope
 
 # A variance overflows fp16 from an RMS of 256 on. Half of that leaves room for other inputs.
 _LOUD = 128
@@ -12,12 +12,12 @@ _FLAT = 2.0**-14  # fp16 loses digits below this.
 _USUAL_EPSILON = float(np.float32(1e-5))  # This one hides that loss.
 
 
-def _watches(node: NodeProto, scope: Scope) -> list[str]:
+def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
     summed = node.input[: 2 if node.op_type.startswith("Skip") else 1]
     return [name for name in summed if scope.element_type(name) == HALF]
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     seen = [each for name in _watches(node, scope) for each in scope.observations(name)]
     usual = 1e-12 if node.op_type.startswith("Skip") else _USUAL_EPSILON
     bare = graph.attribute(node, "epsilon", usual) < _USUAL_EPSILON

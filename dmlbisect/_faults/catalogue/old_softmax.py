@@ -3,6 +3,7 @@ from onnx import NodeProto
 from ..._model import graph
 from ..fault import KnownFault, Sample
 from ..neighbours import is_fused_product, is_scaling, maker_of, readers_of
+from ..observed import ObservedScope
 from ..rewrites import barriers
 from ..scope import Scope
 
@@ -14,7 +15,7 @@ def _is_a_fused_product(name: str, scope: Scope) -> bool:
     return any(is_fused_product(product, scope) for product in products if product)
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     x, axis = node.input[0], graph.attribute(node, "axis", 1)
     if scope.opset >= 13 or axis == -1 or not _is_a_fused_product(x, scope):
         return False

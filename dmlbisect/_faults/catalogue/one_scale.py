@@ -3,12 +3,13 @@ from onnx import NodeProto
 from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rewrites.parts import whole
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     if scope.opset >= 21 or scope.sizes(node.input[1], 0) != (1,):
         return False
     has_axis = scope.opset >= 13 and graph.is_standard(node)
@@ -16,8 +17,9 @@ def _matches(node: NodeProto, scope: Scope) -> bool:
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    require(scope.shape(node.input[1]) == (1,))
-    node.input[1:] = [name and new.op("Gather", name, whole(new, 0)) for name in node.input[1:]]
+    require(scope.shape(node.input[1]) == (1,), "the graph does not fix the number of its scales")
+    require(not graph.attribute(node, "block_size"))
+    node.input[1:] = [name and new.op("Reshape", name, whole(new, [])) for name in node.input[1:]]
     new.add(node)
 
 

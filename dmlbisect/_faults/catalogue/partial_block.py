@@ -3,12 +3,13 @@ from onnx import NodeProto
 from ..._model import graph
 from ..._model.edit import Builder, set_attribute
 from ..fault import KnownFault, Perhaps, Sample
+from ..observed import ObservedScope
 from ..rewrites.parts import counting, sizes_of, whole
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     if (block := graph.attribute(node, "block_size", 0)) < 2:
         return False
     size = scope.sizes(node.input[0])[graph.attribute(node, "axis", 1)]

@@ -2,16 +2,18 @@ import numpy as np
 from onnx import NodeProto
 
 from ..._model import graph
-from ..._model.edit import Builder, drop_attribute
+from ..._model.edit import Builder, drop_attribute, renamed
 from ..._model.suspects import has_disputed_divisor
+from ..conditions import NOT_EMPTY
 from ..fault import KnownFault, Perhaps, Sample
-from ..pools import geometry_of
+from ..observed import ObservedScope
+from ..pools import add_without_surplus, geometry_of
 from ..rewrites.parts import whole
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     """Before opset 19, the CPU counts the overhang too."""
     if scope.opset < 19 or not has_disputed_divisor(node):
         return False
@@ -29,15 +31,16 @@ def _matches(node: NodeProto, scope: Scope) -> object:
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     """The Max keeps onnxruntime from folding the Pad into the pool again."""
-    require(scope.opset >= 11 and has_disputed_divisor(node))
+    require(scope.opset >= 19 and has_disputed_divisor(node))
     require(b"SAME" not in graph.attribute(node, "auto_pad", b""))
+    original = renamed(node, {})
     _, _, before, after = np.array(geometry_of(node)).T
     if before.any() or after.any():
         padded = new.op("Pad", node.input[0], whole(new, [0, 0, *before, 0, 0, *after]))
         node.input[0] = new.op("Max", padded, padded)
     drop_attribute(node, "pads")
     drop_attribute(node, "count_include_pad")
-    new.add(node)
+    add_without_surplus(node, original, new)
 
 
 FAULT = KnownFault(
@@ -47,7 +50,7 @@ FAULT = KnownFault(
     effect="wrong",
     operators=("AveragePool",),
     matches=_matches,
-    rewrite=Rewrite("padded the input first, and dropped count_include_pad", _build),
+    rewrite=Rewrite("padded the input first, and dropped count_include_pad", _build, (NOT_EMPTY,)),
     sample=Sample(
         """(float[1, 2, 5, 5] x) => (float[1, 2, 3, 3] y) {
         y = AveragePool <kernel_shape = [2, 2], strides = [2, 2], ceil_mode = 1,

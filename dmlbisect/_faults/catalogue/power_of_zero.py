@@ -5,6 +5,7 @@ from onnx import NodeProto, TensorProto
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
 from ..neighbours import maker_of
+from ..observed import ObservedScope
 from ..rewrites.parts import typed
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -21,22 +22,31 @@ def _may_be_zero(name: str, scope: Scope) -> bool:
     return not any(t is not None and ((t > 0) & (t < _LARGEST_EPSILON)).all() for t in terms)
 
 
-def _watches(node: NodeProto, scope: Scope) -> list[str]:
+def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
     base, exponent = node.input
     if (value := scope.constant(exponent)) is not None and (value > 0).all():
         return []
-    if scope.is_rewritten(node) or not _may_be_zero(base, scope):
+    if not _may_be_zero(base, scope):
         return []
     types = {*map(scope.element_type, node.input)} - {TensorProto.INT32}
     return [base] if types and types <= _FLOATS else []
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     for base in _watches(node, scope):
         if scope.constant(base) is not None:
             return Perhaps("an exponent is not positive")
         return any(each.has_zeros for each in scope.observations(base))
     return False
+
+
+def _infinity(new: Builder, scope: Scope, base: str, exponent: str) -> str:
+    """Add the nodes that give the power of a base of 0, which has its sign for an odd exponent."""
+    half = new.op("Mul", new.op("Cast", exponent, to=TensorProto.FLOAT), new.constant(0.5))
+    rest = new.op("Sub", half, new.op("Floor", half))
+    signed = new.op("Reciprocal", base)
+    is_odd = new.op("Equal", rest, new.constant(0.5))
+    return new.op("Where", is_odd, signed, typed(new, scope, math.inf, base))
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
@@ -46,7 +56,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     if scope.element_type(base) in _FLOATS:
         at_zero = new.op("Equal", base, typed(new, scope, 0, base))
         pole = new.op("And", at_zero, new.op("Less", exponent, zero))
-        power = new.op("Where", pole, typed(new, scope, math.inf, base), power)
+        power = new.op("Where", pole, _infinity(new, scope, base, exponent), power)
     one = typed(new, scope, 1, base)
     new.op("Where", new.op("Equal", exponent, zero), one, power, out=result)
 
@@ -63,8 +73,8 @@ FAULT = KnownFault(
     rewrite=Rewrite(
         "put in the results for those bases and exponents",
         _build,
-        "no base of -0 has an odd negative exponent",
     ),
+    keeps_pattern=True,
     sample=Sample(
         """(float[3, 1] x) => (float[3, 4] y) <float[4] degrees = {0, 1, 2, 3}> {
         y = Pow(x, degrees) }""",

@@ -3,8 +3,10 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..._model.edit import Builder, drop_attribute
+from ..conditions import NOT_EMPTY
 from ..fault import KnownFault, Sample
 from ..neighbours import maker_of, readers_of
+from ..observed import ObservedScope
 from ..rewrites.parts import reshaped
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -27,7 +29,7 @@ def _is_moved_to_five_axes(node: NodeProto, scope: Scope) -> bool:
     return any(len(scope.sizes(name, 0)) > 4 for name in names)
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     if scope.opset < 21 or not graph.is_standard(node):
         return False
     rank, scales = scope.rank(node.input[0]), scope.shape(node.input[1])
@@ -65,7 +67,9 @@ FAULT = KnownFault(
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("DequantizeLinear", "QuantizeLinear"),
     matches=_matches,
-    rewrite=Rewrite("computed the node on a matrix, with the scales along its last axis", _build),
+    rewrite=Rewrite(
+        "computed the node on a matrix, with the scales along its last axis", _build, (NOT_EMPTY,)
+    ),
     sample=Sample(
         """(int8[3, 4] x) => (float[3, 4] y) <float[3] scale = {0.1, 0.2, 0.3}> {
         y = DequantizeLinear <axis = 0> (x, scale) }""",

@@ -2,19 +2,21 @@ import numpy as np
 from onnx import NodeProto
 
 from ..._model.edit import Builder
+from ..conditions import NO_UNDERFLOW
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rule import Rewrite
 from ..scope import Scope
 
 
-def _watches(node: NodeProto, scope: Scope) -> list[str]:
+def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
     """A scale that only multiplies the product of those zeros does no harm."""
     readers = scope.readers(node.output[1])
     harmless = not scope.is_output(node.output[1]) and all(r.op_type == "Mul" for r in readers)
-    return [] if harmless or scope.is_rewritten(node) else [node.input[0]]
+    return [] if harmless else [node.input[0]]
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     seen = (each for name in _watches(node, scope) for each in scope.observations(name))
     return any(each.loudest_row == 0 for each in seen)
 
@@ -22,8 +24,8 @@ def _matches(node: NodeProto, scope: Scope) -> bool:
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     scale, node.output[1] = node.output[1], new.name()
     new.add(node)
-    positive = new.op("Greater", node.output[1], new.constant(0))
-    new.op("Where", positive, node.output[1], new.constant(1), out=scale)
+    is_zero = new.op("Equal", node.output[1], new.constant(0))
+    new.op("Where", is_zero, new.constant(1), node.output[1], out=scale)
 
 
 FAULT = KnownFault(
@@ -34,7 +36,8 @@ FAULT = KnownFault(
     matches=_matches,
     watches=_watches,
     only_if="its input is all 0",
-    rewrite=Rewrite("replaced a scale of 0 with 1", _build),
+    rewrite=Rewrite("replaced a scale of 0 with 1", _build, (NO_UNDERFLOW,)),
+    keeps_pattern=True,
     sample=Sample(
         """(float[4] x) => (uint8[4] y, float scale, uint8 zero) {
         y, scale, zero = DynamicQuantizeLinear(x) }""",

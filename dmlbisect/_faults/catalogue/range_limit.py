@@ -3,20 +3,21 @@ from onnx import NodeProto
 from ..._model.edit import Builder
 from ..._model.types import FLOATS
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rewrites.parts import typed
 from ..rule import Rewrite
 from ..scope import Scope
 
 
-def _watches(node: NodeProto, scope: Scope) -> list[str]:
+def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
     step = scope.constant(node.input[2])
-    if (step is not None and abs(step) == 1) or scope.is_rewritten(node):
+    if step is not None and abs(step) == 1:
         return []
     counted = scope.from_data(*node.input) and scope.element_type(node.input[0]) not in FLOATS
     return [name for name in node.input if counted and scope.constant(name) is None]
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     if not _watches(node, scope):
         return False
     starts, limits, steps = map(scope.values_met, node.input)
@@ -42,6 +43,7 @@ FAULT = KnownFault(
     watches=_watches,
     only_if="the start is past the limit by less than a step",
     rewrite=Rewrite("moved a limit that is passed to the start", _build),
+    keeps_pattern=True,
     sample=Sample(
         """(int64 start) => (int64[N] y) <int64 limit = {4}, int64 step = {2}> {
         y = Range(start, limit, step) }""",

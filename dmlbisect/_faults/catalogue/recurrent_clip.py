@@ -2,11 +2,11 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..fault import KnownFault, Perhaps, Sample
+from ..observed import ObservedScope
 from ..rewrites.recurrence import AS_A_SCAN
-from ..scope import Scope
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     return graph.attribute(node, "clip") and Perhaps("a gate reaches the threshold")
 
 

@@ -1,16 +1,18 @@
 from onnx import NodeProto
 
 from ..._model import graph
-from ..._model.edit import Builder
+from ..._model.edit import Builder, drop_attribute
 from ..fault import KnownFault, Sample
-from ..rewrites.attributes import without
+from ..observed import ObservedScope
+from ..rewrites.parts import whole
 from ..rule import Rewrite
 from ..scope import Scope, require
 
-_PICKS = ("Cast", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze")
+_KEEPS = ("Identity", "Reshape", "Squeeze", "Unsqueeze")
+_PICKS = (*_KEEPS, "Cast", "Gather", "Slice")
 
 
-def _holds_minus_one(name: str, scope: Scope) -> bool:
+def _holds_minus_one(name: str, scope: ObservedScope) -> bool:
     """Tell whether a shape is put together from a constant with a -1 in it."""
     if given := scope.values_met(name):
         return any(-1 in sizes for sizes in given)
@@ -20,18 +22,36 @@ def _holds_minus_one(name: str, scope: Scope) -> bool:
     return any(_holds_minus_one(part, scope) for part in parts)
 
 
-def _watches(node: NodeProto, scope: Scope) -> list[str]:
+def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
     return scope.from_data(node.input[1]) if graph.attribute(node, "allowzero") else []
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     return bool(graph.attribute(node, "allowzero")) and _holds_minus_one(node.input[1], scope)
 
 
+def _always_holds_minus_one(name: str, scope: Scope) -> bool:
+    if (sizes := scope.constant(name)) is not None:
+        return -1 in sizes
+    if not (node := scope.maker(name)) or node.op_type not in ("Concat", *_KEEPS):
+        return False
+    parts = node.input if node.op_type == "Concat" else node.input[:1]
+    return any(_always_holds_minus_one(part, scope) for part in parts)
+
+
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    """ONNX forbids a 0 beside the -1 under allowzero, so the attribute has no effect."""
-    require((sizes := scope.constant(node.input[1])) is None or sizes.all())
-    without("allowzero").build(node, scope, new)
+    """ONNX forbids a 0 beside the -1 under allowzero, so there the attribute has no effect."""
+    require(graph.attribute(node, "allowzero"))
+    x, shape = node.input
+    if _always_holds_minus_one(shape, scope):
+        require((sizes := scope.constant(shape)) is None or sizes.all())
+        drop_attribute(node, "allowzero")
+        new.add(node)
+        return
+    rest, one = new.op("Abs", new.op("ReduceProd", shape)), whole(new, 1)
+    lacking = new.op("Div", new.op("Size", x), new.op("Max", rest, one))
+    node.input[1] = new.op("Where", new.op("Equal", shape, whole(new, -1)), lacking, shape)
+    new.add_marked(node)
 
 
 FAULT = KnownFault(
@@ -43,7 +63,10 @@ FAULT = KnownFault(
     matches=_matches,
     watches=_watches,
     only_if="the shape that it is fed holds a -1",
-    rewrite=Rewrite("dropped the attribute allowzero", _build),
+    rewrite=Rewrite(
+        "dropped the attribute allowzero, or worked out the -1 of a shape that is fed", _build
+    ),
+    keeps_pattern=True,
     sample=Sample(
         """(float[3, 4, 6] x) => (float[12, 6] y) <int64[2] rows = {-1, 6}> {
         t = Tanh(x)  y = Reshape <allowzero = 1> (t, rows) }""",

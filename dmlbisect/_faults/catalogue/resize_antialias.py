@@ -2,11 +2,11 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..fault import KnownFault, Perhaps, Sample
+from ..observed import ObservedScope
 from ..rewrites.resampling import WRITTEN_OUT, inputs_of, runs_on_directml
-from ..scope import Scope
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     if not (graph.attribute(node, "antialias") and runs_on_directml(node)):
         return False
     if (scales := scope.constant(inputs_of(node)[2])) is not None and scales.size:

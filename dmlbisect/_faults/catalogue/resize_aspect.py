@@ -2,11 +2,11 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..fault import KnownFault, Perhaps, Sample
+from ..observed import ObservedScope
 from ..rewrites.resampling import WRITTEN_OUT, inputs_of, runs_on_directml
-from ..scope import Scope
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     policy = graph.attribute(node, "keep_aspect_ratio_policy", b"stretch")
     if policy == b"stretch" or not runs_on_directml(node):
         return False

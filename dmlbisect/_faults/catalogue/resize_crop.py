@@ -2,11 +2,11 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..fault import KnownFault, Perhaps, Sample
+from ..observed import ObservedScope
 from ..rewrites.resampling import CROP, WRITTEN_OUT, coordinate_mode, runs_on_directml
-from ..scope import Scope
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     if coordinate_mode(node) != CROP or graph.attribute(node, "axes") or not runs_on_directml(node):
         return False
     if 1 in scope.sizes(node.output[0], 0)[2:] and 1 not in scope.sizes(node.input[0], 0)[2:]:

@@ -3,18 +3,18 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rewrites.resampling import WRITTEN_OUT, inputs_of, is_of_the_old_kind
-from ..scope import Scope
 
 _PIXELS = 16  # This many pixels of the result are worked out both ways.
 
 
-def _watches(node: NodeProto, scope: Scope) -> list[str]:
+def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
     known = scope.constant(scales := inputs_of(node)[2]) is not None
     return [scales] if scales and is_of_the_old_kind(node) and not known else []
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     if not is_of_the_old_kind(node):
         return False
     given = scope.values_met(inputs_of(node)[2]) or [graph.attribute(node, "scales", [])]

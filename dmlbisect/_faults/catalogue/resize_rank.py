@@ -3,15 +3,15 @@ from onnx import NodeProto
 from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
+from ..observed import ObservedScope
 from ..rewrites.parts import joined, reshaped, sizes_of, whole
-from ..rewrites.resampling import WRITTEN_OUT, inputs_of, runs_on_directml
+from ..rewrites.resampling import WRITTEN_OUT, inputs_of, keeps_axes, runs_on_directml
 from ..rule import Rewrite
-from ..scope import Scope
-from ..shapes import is_whole
+from ..scope import Scope, require
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
-    if not runs_on_directml(node) or scope.is_rewritten(node) or scope.rank(node.input[0]) != 5:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
+    if not runs_on_directml(node) or scope.rank(node.input[0]) != 5:
         return False
     old, new = scope.sizes(node.input[0]), scope.sizes(node.output[0], 5)
     if 1 in old[:2] or (1, 1) in zip(old, new, strict=True):
@@ -21,14 +21,17 @@ def _matches(node: NodeProto, scope: Scope) -> object:
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     x, _, _, sizes = inputs_of(node)
-    if scope.constant(sizes) is not None and not is_whole(scope.shape(x)[:2]):
-        WRITTEN_OUT.build(node, scope, new)  # With another batch, it resizes that too.
+    require(scope.rank(x) == 5)
+    if not keeps_axes(node, scope, (0, 1)):
+        WRITTEN_OUT.build(node, scope, new)
         return
     outer = sizes_of(new, x, [0, 1])
     folded = joined(new, whole(new, [1]), new.op("ReduceProd", outer))
     node.input[0] = reshaped(new, scope, x, joined(new, folded, sizes_of(new, x, [2, 3, 4])))
-    if sizes and len(graph.attribute(node, "axes", range(5))) == 5:
-        node.input[3] = joined(new, folded, new.op("Gather", sizes, whole(new, [2, 3, 4])))
+    if sizes:  # Those of the batch and of the channels are taken from the end.
+        named = [axis % 5 for axis in graph.attribute(node, "axes", range(5))]
+        places = [axis - 2 if axis < 2 else at for at, axis in enumerate(named)]
+        node.input[3] = new.op("Gather", joined(new, sizes, folded), whole(new, places))
     result = new.redirect(node)
     shape = joined(new, outer, sizes_of(new, node.output[0], [2, 3, 4]))
     reshaped(new, scope, node.output[0], shape, result)
@@ -44,8 +47,9 @@ FAULT = KnownFault(
     rewrite=Rewrite(
         "folded the batch into the channels, or wrote the Resize out",
         _build,
-        "the batch and the channels are not resized, and hold no NaN or Inf",
+        WRITTEN_OUT.conditions,
     ),
+    keeps_pattern=True,
     sample=Sample("""(float[2, 3, 2, 2, 2] x) => (float[2, 3, 4, 4, 4] y)
         <float[5] scales = {1, 1, 2, 2, 2}> { y = Resize(x, , scales) }"""),
 )

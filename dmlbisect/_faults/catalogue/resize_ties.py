@@ -6,8 +6,8 @@ from onnx import NodeProto
 from ..._model import graph
 from ..._model.inputs.arrays import Array
 from ..fault import KnownFault, Perhaps, Sample
+from ..observed import ObservedScope
 from ..rewrites.resampling import WRITTEN_OUT, coordinate_mode, inputs_of, is_of_the_old_kind
-from ..scope import Scope
 
 _ROUNDINGS: dict[bytes, Callable[[Array], Array]] = {
     b"floor": np.floor,
@@ -32,7 +32,7 @@ def _tips(node: NodeProto, old: int, new: int, factor: float | None) -> bool:
     return not np.array_equal(ours, theirs)
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     nearest = graph.attribute(node, "mode", b"nearest") == b"nearest"
     if not nearest or is_of_the_old_kind(node) or coordinate_mode(node) not in _OFFSETS:
         return False

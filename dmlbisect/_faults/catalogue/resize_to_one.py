@@ -1,11 +1,11 @@
 from onnx import NodeProto
 
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rewrites.resampling import WRITTEN_OUT, coordinate_mode, runs_on_directml
-from ..scope import Scope
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     if coordinate_mode(node) != b"pytorch_half_pixel" or not runs_on_directml(node):
         return False
     sizes = [*zip(scope.shape(node.input[0]), scope.shape(node.output[0]), strict=False)]

@@ -2,13 +2,15 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..._model.edit import Builder
+from ..conditions import NOT_EMPTY
 from ..fault import KnownFault, Perhaps, Sample
+from ..observed import ObservedScope
 from ..rewrites.parts import reshaped, sizes_of, whole
 from ..rule import Rewrite
-from ..scope import Scope
+from ..scope import Scope, require
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     features = scope.sizes(node.input[0])[2:]
     if any(size is not None and size > 1 for size in features):
         return True
@@ -17,6 +19,7 @@ def _matches(node: NodeProto, scope: Scope) -> object:
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     x, lengths, rank = *node.input, scope.rank(node.input[0])
+    require(rank > 2)
     order = [1, 0, *range(2, rank)] if graph.attribute(node, "time_axis") else [*range(rank)]
     x = new.op("Transpose", x, perm=order)
     column = scope.with_axes(new, "Unsqueeze", lengths, range(1, rank - 1))
@@ -33,7 +36,7 @@ FAULT = KnownFault(
     effect="wrong",
     operators=("ReverseSequence",),
     matches=_matches,
-    rewrite=Rewrite("folded the numbers of a step into the batch", _build),
+    rewrite=Rewrite("folded the numbers of a step into the batch", _build, (NOT_EMPTY,)),
     sample=Sample(
         """(float[3, 2, 4] x, int64[2] lengths) => (float[3, 2, 4] y) {
         y = ReverseSequence <batch_axis = 1, time_axis = 0> (x, lengths) }""",

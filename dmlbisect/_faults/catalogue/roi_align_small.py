@@ -1,17 +1,19 @@
-from onnx import NodeProto
+import numpy as np
+from onnx import NodeProto, helper
 
 from ..._model import graph
 from ..._model.edit import Builder
+from ..conditions import FINITE, NO_OVERFLOW
 from ..fault import KnownFault, Perhaps, Sample
-from ..neighbours import maker_of
+from ..observed import ObservedScope
 from ..rewrites.parts import typed, whole
 from ..rule import Rewrite
-from ..scope import Scope
+from ..scope import Scope, require
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     mode = graph.attribute(node, "coordinate_transformation_mode")
-    if mode != b"output_half_pixel" or maker_of(node.input[1], scope, "Max"):
+    if mode != b"output_half_pixel":
         return False
     if (boxes := scope.constant(node.input[1])) is None:
         return Perhaps("a box is that small")
@@ -21,11 +23,16 @@ def _matches(node: NodeProto, scope: Scope) -> object:
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     """Rounding must not make a box any wider, which could add a sample to each of its bins."""
-    boxes, pixel = node.input[1], (1 - 1e-5) / graph.attribute(node, "spatial_scale", 1)
+    usual = b"output_half_pixel" if scope.opset < 16 else b"half_pixel"
+    require(graph.attribute(node, "coordinate_transformation_mode", usual) == b"output_half_pixel")
+    require(kind := scope.element_type(boxes := node.input[1]))
+    pixel = (1 - 1e-5) / graph.attribute(node, "spatial_scale", 1)
+    step = float(np.finfo(helper.tensor_dtype_to_np_dtype(kind)).eps)
     corners = new.op("Gather", boxes, whole(new, [0, 1, 0, 1]), axis=1)
     least = new.op("Add", corners, typed(new, scope, [0, 0, pixel, pixel], boxes))
-    node.input[1] = new.op("Max", boxes, least)
-    new.add(node)
+    margin = new.op("Mul", new.op("Abs", least), typed(new, scope, 2 * step, boxes))
+    node.input[1] = new.op("Max", boxes, new.op("Sub", least, margin))
+    new.add_marked(node)
 
 
 FAULT = KnownFault(
@@ -34,7 +41,8 @@ FAULT = KnownFault(
     effect="wrong",
     operators=("RoiAlign",),
     matches=_matches,
-    rewrite=Rewrite("widened each box to one pixel", _build),
+    rewrite=Rewrite("widened each box to one pixel", _build, (FINITE, NO_OVERFLOW)),
+    keeps_pattern=True,
     sample=Sample(
         """(float[1, 2, 9, 9] x) => (float[1, 2, 2, 2] y)
         <float[1, 4] box = {1, 2, 1.2, 7}, int64[1] image = {0}> {

@@ -1,6 +1,7 @@
 from onnx import NodeProto
 
 from ..._model.edit import Builder
+from ..conditions import NOT_EMPTY
 from ..fault import KnownFault, Sample
 from ..rewrites.parts import joined, reshaped, sizes_of
 from ..rule import Rewrite
@@ -24,7 +25,7 @@ FAULT = KnownFault(
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("ScatterND",),
     matches=lambda node, scope: len(scope.sizes(node.input[2], 0)) > 8,
-    rewrite=Rewrite("folded the axes of the indices into one", _build),
+    rewrite=Rewrite("folded the axes of the indices into one", _build, (NOT_EMPTY,)),
     sample=Sample(
         """(float[3, 2, 2, 2, 2, 2] x) => (float[3, 2, 2, 2, 2, 2] y)
         <int64[1, 1, 2, 1, 1] at = {2, 0}, int64[9] shape = {1, 1, 2, 1, 2, 2, 2, 2, 2}> {

@@ -3,13 +3,13 @@ from onnx import NodeProto, TensorProto
 from ..._model.types import FLOATS
 from ..fault import KnownFault, Perhaps, Sample
 from ..neighbours import is_needed_for, overwriter_of, readers_of, source_of
+from ..observed import ObservedScope
 from ..rewrites import barriers
-from ..scope import Scope
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     """DirectML keeps the parts inside the whole, and then overwrites the whole."""
-    if not overwriter_of(whole := node.output[0], scope) or scope.is_rewritten(node):
+    if not overwriter_of(whole := node.output[0], scope):
         return False
     if scope.element_type(whole) not in (*FLOATS, TensorProto.INT32, TensorProto.INT64):
         return False
@@ -29,6 +29,7 @@ FAULT = KnownFault(
     operators=("Concat",),
     matches=_matches,
     rewrite=barriers.after(barriers.MAXIMUM),
+    keeps_pattern=True,
     sample=Sample("""(float[1, 2, 4] x, float[1, 1, 4] k) => (float[1, 3, 4] y, float[1, 2, 4] z) {
         t = Tanh(x)  c = Concat <axis = 1> (t, k)  y = Relu(c)  z = Sigmoid(t) }"""),
 )

@@ -3,11 +3,11 @@ from onnx import NodeProto
 from ..._model import graph
 from ..._model.types import FLOATS
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rewrites.widening import INTEGERS_IN_FP32
-from ..scope import Scope
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     fraction = graph.attribute(node, "bias", 0) % 1
     return bool(fraction) and scope.element_type(node.input[0]) not in (0, *FLOATS)
 

@@ -1,6 +1,7 @@
 from onnx import NodeProto
 
 from ..._model.edit import Builder
+from ..conditions import NO_OVERFLOW
 from ..fault import KnownFault, Sample
 from ..rewrites.parts import input_at, set_input
 from ..rule import Rewrite
@@ -20,7 +21,7 @@ FAULT = KnownFault(
     effect="wrong",
     operators=("SkipSimplifiedLayerNormalization",),
     matches=lambda node, scope: input_at(node, 3),
-    rewrite=Rewrite("added the bias in a node of its own", _build),
+    rewrite=Rewrite("added the bias in a node of its own", _build, (NO_OVERFLOW,)),
     sample=Sample("""(float[1, 3, 8] x, float[1, 3, 8] skip, float[8] w, float[8] b)
         => (float[1, 3, 8] y) {
         y = com.microsoft.SkipSimplifiedLayerNormalization(x, skip, w, b) }"""),

@@ -2,21 +2,22 @@ from onnx import NodeProto
 
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
+from ..observed import ObservedScope
 from ..rewrites.parts import counting, sizes_of
 from ..rule import Rewrite
 from ..scope import Scope
 
 
-def _watches(node: NodeProto, scope: Scope) -> list[str]:
+def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
     """Return the two inputs if the model lets their batches differ."""
     batches = {scope.shape(name)[0] for name in node.input[:2] if scope.is_typed(name)}
     free = len(batches) > 1 and batches <= scope.analysis.input_sizes
-    return [*node.input[:2]] if free and not scope.is_rewritten(node) else []
+    return [*node.input[:2]] if free else []
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     x, skip = (scope.sizes(name, 3) for name in node.input[:2])
-    if len(x) != 3 or (len(skip) == 3 and skip[0] != 1) or scope.is_rewritten(node):
+    if len(x) != 3 or (len(skip) == 3 and skip[0] != 1):
         return False
     return x[0] > 1 if x[0] is not None else Perhaps("the batch is above 1")
 
@@ -42,6 +43,7 @@ FAULT = KnownFault(
     watches=_watches,
     only_if="the batches differ",
     rewrite=Rewrite("expanded the skip input to the batch", _build),
+    keeps_pattern=True,
     sample=Sample("""(float[2, 3, 8] x, float[1, 3, 8] skip, float[8] w) => (float[2, 3, 8] y) {
         y = com.microsoft.SkipLayerNormalization(x, skip, w) }"""),
     second_opinion="NumPy",

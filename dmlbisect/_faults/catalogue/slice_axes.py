@@ -2,15 +2,17 @@ from onnx import NodeProto
 
 from ..._model.edit import Builder
 from ..fault import KnownFault, Sample
-from ..rewrites.parts import input_at, set_input, typed
+from ..rewrites.parts import counting, input_at, set_input, whole
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    require(input_at(node, 1) and not input_at(node, 3))
     (count,) = scope.sizes(starts := node.input[1], 1)
-    require(count)
-    set_input(node, 3, typed(new, scope, range(count or 0), starts))
+    axes = whole(new, range(count)) if count else counting(new, scope, new.op("Shape", starts))
+    require(kind := scope.element_type(starts))
+    set_input(node, 3, new.op("Cast", axes, to=kind))
     new.add(node)
 
 

@@ -7,6 +7,7 @@ from ..._model import graph
 from ..fault import KnownFault, Perhaps, Sample
 from ..kernels import is_registered
 from ..neighbours import is_removed, maker_of, only_reader, overwriter_of, source_of
+from ..observed import ObservedScope
 from ..rewrites import barriers
 from ..scope import NotApplicable, Scope, require
 
@@ -59,7 +60,7 @@ def _is_one_piece(node: NodeProto, part: str, scope: Scope) -> bool:
     return bool(in_order and last - first + 1 == count and first * width % _ALIGNMENT == 0)
 
 
-def _matches(node: NodeProto, scope: Scope) -> object:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     used = [name for name in node.output if scope.readers(name) or scope.is_output(name)]
     if len(used) != 1 or not _is_spare(node.input[0], scope):
         return False

@@ -1,11 +1,11 @@
 from onnx import NodeProto
 
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rewrites.widening import HALF, IN_FP32
-from ..scope import Scope
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     return scope.element_type(node.input[0]) == HALF
 
 

@@ -1,13 +1,13 @@
 from onnx import NodeProto
 
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rewrites import barriers
-from ..scope import Scope
 
 _RESHAPES = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     maker = scope.maker(node.input[0])
     return bool(maker and maker.op_type in _RESHAPES and scope.is_output(node.output[0]))
 

@@ -1,13 +1,13 @@
 from onnx import NodeProto
 
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rewrites import barriers
-from ..scope import Scope
 
 _RECURRENT = ("GRU", "LSTM", "RNN")
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     maker = scope.maker(node.input[0])
     if maker and maker.op_type == "Squeeze":
         maker = scope.maker(maker.input[0])

@@ -12,6 +12,7 @@ from ..scope import Scope, require
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     """The indices count through the whole result, so this is a scatter into a vector of zeros."""
     require(kind := scope.element_type(node.input[0]))
+    require(len(graph.attribute(node, "kernel_shape")) == 3)
     x, indices, shape = (input_at(node, slot) for slot in range(3))
     if not shape:
         kernel = np.array([1, 1, *graph.attribute(node, "kernel_shape")])

@@ -2,11 +2,11 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rewrites.two_pixels import TWO_PIXELS, is_one_pixel, pads_of
-from ..scope import Scope
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     sizes, kernel = (scope.sizes(name, 0)[2:] for name in node.input[:2])
     if sizes != kernel or graph.attribute(node, "group", 1) > 1 or not is_one_pixel(node, scope):
         return False
@@ -25,6 +25,7 @@ FAULT = KnownFault(
     operators=("Conv",),
     matches=_matches,
     rewrite=TWO_PIXELS,
+    keeps_pattern=True,
     sample=Sample("""(float[1, 4, 3, 3] x, float[2, 4, 3, 3] w) => (float[1, 2, 1, 1] y) {
         y = Conv <pads = [1, 1, 1, 1], strides = [3, 3]> (x, w) }"""),
 )

@@ -1,19 +1,19 @@
 from onnx import NodeProto, TensorProto
 
 from ..fault import KnownFault, Sample
+from ..observed import ObservedScope
 from ..rewrites.widening import INTEGERS_IN_FP64
-from ..scope import Scope
 
 _LOW = 2**31
 _COMPARING = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min")
 
 
-def _watches(node: NodeProto, scope: Scope) -> list[str]:
+def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
     wide = scope.element_type(node.input[0]) == TensorProto.INT64
     return scope.from_data(*node.input) if wide else []
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     seen = (each for name in _watches(node, scope) for each in scope.observations(name))
     return any(each.least < -_LOW or each.most >= _LOW for each in seen)
 

@@ -4,12 +4,13 @@ from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Sample
 from ..flow import Origin
+from ..observed import ObservedScope
 from ..rewrites.parts import input_at, set_input
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
-def _matches(node: NodeProto, scope: Scope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
     if input_at(node, 2) or (scope.opset >= 21 and graph.is_standard(node)):
         return False
     x = node.input[0]
@@ -17,6 +18,7 @@ def _matches(node: NodeProto, scope: Scope) -> bool:
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
+    require(not input_at(node, 2) and not graph.attribute(node, "output_dtype"))
     dequantises = node.op_type == "DequantizeLinear"
     require(kind := scope.element_type(node.input[0]) if dequantises else TensorProto.UINT8)
     zero = helper.make_tensor("zero", kind, [1], [0])

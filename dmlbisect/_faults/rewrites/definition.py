@@ -7,6 +7,7 @@ from onnx import ModelProto, NodeProto, defs, helper
 
 from ..._model import graph
 from ..._model.edit import Builder, renamed
+from ..conditions import FINITE, NO_OVERFLOW, NO_UNDERFLOW, NOT_EMPTY
 from ..rule import Rewrite
 from ..scope import NotApplicable, Scope, require
 
@@ -45,4 +46,8 @@ def _alone(node: NodeProto, scope: Scope) -> ModelProto:
     return model
 
 
-BY_DEFINITION = Rewrite("replaced the operator with its ONNX function body", _build)
+BY_DEFINITION = Rewrite(
+    "replaced the operator with its ONNX function body",
+    _build,
+    (FINITE, NO_OVERFLOW, NO_UNDERFLOW, NOT_EMPTY),
+)

@@ -27,7 +27,7 @@ def _other_axes(node: NodeProto, scope: Scope) -> list[int]:
     data, indices = map(scope.shape, node.input[:2])
     own = graph.attribute(node, "axis", 0) % len(data)
     differing = [n for n, size in enumerate(data) if size is None or size != indices[n]]
-    return [] if scope.is_rewritten(node) else [axis for axis in differing if axis != own]
+    return [axis for axis in differing if axis != own]
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:

@@ -40,7 +40,10 @@ def joined(new: Builder, *parts: str) -> str:
 
 
 def reshaped(new: Builder, scope: Scope, x: str, shape: str, out: str = "") -> str:
-    """A size of 0 has to be taken as it is. DirectML allows that where no size is -1."""
+    """Add a Reshape that takes a size of 0 as it is. DirectML allows that where no size is -1.
+
+    Before opset 14 it can't, so a rewrite that calls this has the condition `NOT_EMPTY`.
+    """
     if scope.opset < 14:
         return new.op("Reshape", x, shape, out=out)
     return new.op("Reshape", x, shape, out=out, allowzero=1)

@@ -7,6 +7,8 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..._model.edit import Builder, set_attribute
+from ..conditions import NO_OVERFLOW, NOT_EMPTY
+from ..neighbours import UNARY
 from ..rule import Rewrite
 from ..scope import Scope, require
 from .parts import joined, reshaped, sizes_of
@@ -21,6 +23,7 @@ PRODUCTS |= dict.fromkeys(_FUSED_PRODUCTS, 1)
 _SPATIAL_INPUTS = {"Conv": (0, 1), "ConvTranspose": (0, 1), "ConvInteger": (0, 1)}
 _SPATIAL_INPUTS |= {"QLinearConv": (0, 3)}
 _POOLS = ("AveragePool", "LpPool", "MaxPool")
+_ALONG_AN_AXIS = ("Hardmax", "LayerNormalization", "LogSoftmax", "LpNormalization", "Softmax")
 _NEUTRAL = {"dilations": 1, "kernel_shape": 1, "output_padding": 0, "output_shape": 1, "strides": 1}
 
 
@@ -66,6 +69,8 @@ def _with_one_batch_axis(node: NodeProto, scope: Scope, new: Builder) -> None:
     if rank_b == 1:
         _with_a_column(node, scope, new)
         return
+    others = (name for name in node.input if name not in ("", a, b))
+    require(all(scope.rank(name) <= 1 for name in others), "its zero points have batch axes")
     slot, columns = PRODUCTS[node.op_type], sizes_of(new, b, [rank_b - 1])
     if rank_b == 2:
         leading = [sizes_of(new, a, range(rank_a - 1))]
@@ -86,10 +91,13 @@ def _with_one_batch_axis(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 def _at_rank_three(node: NodeProto, scope: Scope, new: Builder) -> None:
-    """This fits an operator that keeps its input's shape, and works on the last two axes."""
-    require(node.input and len(node.output) == 1 and node.op_type not in PRODUCTS)
-    require((rank := scope.rank(x := node.input[0])) > 3)
-    if (axis := graph.attribute(node, "axis")) is not None:
+    """Fold the leading axes of an operator that treats all their elements alike."""
+    op = node.op_type
+    require(graph.is_standard(node) and op in (*_ALONG_AN_AXIS, *UNARY, "Trilu"))
+    require((rank := scope.rank(x := node.input[0])) > 3 and len(node.output) == 1)
+    require(all(scope.rank(name) <= 2 for name in node.input[1:] if name))
+    if op in _ALONG_AN_AXIS:
+        axis = graph.attribute(node, "axis", 1 if op.endswith("max") and scope.opset < 13 else -1)
         require(axis % rank >= rank - 2)
         set_attribute(node, "axis", axis % rank - rank + 3)
     leading = new.op("ReduceProd", sizes_of(new, x, range(rank - 2)))
@@ -113,10 +121,14 @@ def _batch_of(new: Builder, ranks: dict[str, int]) -> str:
 
 def _on_a_plain_product(words: str, build: Callable[[NodeProto, Scope, Builder], None]) -> Rewrite:
     """A fused product is taken apart first, and the next pass finds the plain one."""
-    return Rewrite(words, lambda node, *rest: _FUSED_PRODUCTS.get(node.op_type, build)(node, *rest))
+
+    def either(node: NodeProto, scope: Scope, new: Builder) -> None:
+        _FUSED_PRODUCTS.get(node.op_type, build)(node, scope, new)
+
+    return Rewrite(words, either, (NO_OVERFLOW, NOT_EMPTY))
 
 
-AT_RANK_THREE = Rewrite("computed the node at rank 3", _at_rank_three)
+AT_RANK_THREE = Rewrite("computed the node at rank 3", _at_rank_three, (NOT_EMPTY,))
 IN_TWO_DIMENSIONS = Rewrite("computed the node in two spatial dimensions", _in_two_dimensions)
 WITH_A_COLUMN = _on_a_plain_product("made the vector a matrix of one column", _with_a_column)
 WITH_ONE_BATCH_AXIS = _on_a_plain_product("folded the batch axes into one", _with_one_batch_axis)

@@ -6,6 +6,7 @@ from onnx import GraphProto, NodeProto, TensorProto, helper
 
 from ..._model import graph
 from ..._model.edit import Builder
+from ..conditions import FINITE, NO_OVERFLOW, NOT_EMPTY
 from ..rule import Rewrite
 from ..scope import Scope, require
 from .parts import counting, input_at, joined, sizes_of, sliced, typed, whole
@@ -84,6 +85,13 @@ def _pass(
     attributes = {"body": body, "num_scan_inputs": 2, **directions}
     scan.attribute.extend(helper.make_attribute(*each) for each in attributes.items())
     new.add(scan)
+    if lengths := input_at(
+        node, 4
+    ):  # A sequence of no steps ends in zeros, whatever it began with.
+        column = scope.with_axes(
+            new, "Unsqueeze", new.op("Cast", lengths, to=TensorProto.BOOL), [1]
+        )
+        last = new.op("Where", column, last, zero)
     return states, last
 
 
@@ -111,4 +119,4 @@ def _cell(
     return step.op("Add", fresh, step.op("Mul", update, step.op("Sub", state, fresh)))
 
 
-AS_A_SCAN = Rewrite("wrote the steps out as a Scan", _build)
+AS_A_SCAN = Rewrite("wrote the steps out as a Scan", _build, (FINITE, NO_OVERFLOW, NOT_EMPTY))

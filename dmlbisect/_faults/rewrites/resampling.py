@@ -4,8 +4,10 @@ The weights are computed in the graph, so shapes may be free. Where the shapes a
 onnxruntime folds the weights into constants.
 """
 
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from onnx import NodeProto, TensorProto
@@ -13,6 +15,7 @@ from onnx import NodeProto, TensorProto
 from ..._model import graph
 from ..._model.edit import Builder
 from ..._model.types import FLOATS
+from ..conditions import FINITE, NO_OVERFLOW, NOT_EMPTY
 from ..rule import Rewrite
 from ..scope import NotApplicable, Scope, require
 from .parts import counting, input_at
@@ -93,10 +96,12 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
         # Under antialias, the CPU rounds integers in a way of its own.
         require(kind in _BYTES and not graph.attribute(node, "antialias"))
         x, kind = new.op("Cast", x, to=_FLOAT), _FLOAT
-    for axis, stretch in _stretches(node, scope, new).items():
-        place = _places(node, scope, stretch)
+    stretches = _stretches(node, scope, new)
+    for axis, stretch in stretches.items():
+        kept = _kept(stretch, [*stretches.values()])
+        place = kept.op("Where", _each_place(scope, stretch), _places(node, scope, stretch))
         if linear:
-            x = _blended(node, scope, x, axis, stretch, place)
+            x = _blended(node, scope, x, axis, stretch, place, kept)
         else:
             nearest = _rounded(node, place, stretch.scale).op("Max", 0).op("Min", stretch.old - 1)
             x = new.op("Gather", x, nearest.cast(_INDEX).name, axis=axis)
@@ -114,16 +119,17 @@ def _stretches(node: NodeProto, scope: Scope, new: Builder) -> dict[int, _Stretc
     before, cropped = scope.shape(x), coordinate_mode(node) == CROP
     axes = [axis % len(before) for axis in graph.attribute(node, "axes", range(len(before)))]
     shape = _Value(new, new.op("Shape", x)).cast(_FLOAT)
-    given = _Value(new, sizes or scales).cast(_FLOAT)
+    given = _Value(new, sizes or scales or new.constant(graph.attribute(node, "scales"))).cast(
+        _FLOAT
+    )
     olds, asked = [shape.at(axis) for axis in axes], [given.at(n) for n in range(len(axes))]
     policy = graph.attribute(node, "keep_aspect_ratio_policy", b"stretch") if sizes else None
     factors = [size / old for size, old in zip(asked, olds, strict=True)] if sizes else asked
     if policy in (b"not_larger", b"not_smaller"):
         factors = [factors[0].op("Min" if policy == b"not_larger" else "Max", *factors)] * len(axes)
-    found, corners = {}, scope.constant(roi)
+    found = {}
     for n, (axis, old, scale) in enumerate(zip(axes, olds, factors, strict=True)):
-        whole = not cropped or (corners is not None and (*corners[n :: len(axes)],) == (0, 1))
-        if whole and policy in (None, b"stretch") and _keeps_size(node, scope, axis, n):
+        if keeps_axes(node, scope, [axis]):
             continue
         size = asked[n] if policy == b"stretch" else (old * scale + 0.5 * bool(sizes)).op("Floor")
         box = _Value(new, roi).cast(_FLOAT) if cropped else None
@@ -133,13 +139,21 @@ def _stretches(node: NodeProto, scope: Scope, new: Builder) -> dict[int, _Stretc
     return found
 
 
-def _keeps_size(node: NodeProto, scope: Scope, axis: int, position: int) -> bool:
+def keeps_axes(node: NodeProto, scope: Scope, axes: Collection[int]) -> bool:
+    """Tell whether the graph proves that a Resize leaves these axes as they are."""
     x, _, scales, sizes = inputs_of(node)
+    rank = scope.rank(x)
+    named = [axis % rank for axis in graph.attribute(node, "axes", range(rank))]
+    if not (axes := [axis for axis in axes if axis in named]):
+        return True
     if not sizes:
-        return (factors := scope.constant(scales)) is not None and bool(factors[position] == 1)
+        factors = scope.constant(scales) if scales else graph.attribute(node, "scales")
+        return factors is not None and all(factors[named.index(axis)] == 1 for axis in axes)
+    if graph.attribute(node, "keep_aspect_ratio_policy", b"stretch") != b"stretch":
+        return False
     with suppress(NotApplicable):
-        old = scope.shape(x)[axis]
-        return old is not None and scope.shape(node.output[0])[axis] == old
+        old, new = scope.shape(x), scope.shape(node.output[0])
+        return all(old[axis] is not None and new[axis] == old[axis] for axis in axes)
     return False
 
 
@@ -151,10 +165,20 @@ def _range(scope: Scope, start: _Value, stop: _Value) -> _Value:
     return _Value(new, numbers).cast(_FLOAT) + start
 
 
+def _each_place(scope: Scope, stretch: _Stretch) -> _Value:
+    return _range(scope, stretch.size * 0, stretch.size)
+
+
+def _kept(stretch: _Stretch, every: Sequence[_Stretch]) -> _Value:
+    """Add the nodes that tell whether the CPU copies an axis: if its scale is 1, or no size moves."""
+    moves = reduce(_Value.__add__, ((each.size - each.old).op("Abs") for each in every))
+    return (stretch.scale - 1).op("Abs").op("Min", moves).op("Greater", 0).op("Not")
+
+
 def _places(node: NodeProto, scope: Scope, stretch: _Stretch) -> _Value:
     """Add the nodes that compute where in the input each element of the output lies."""
     old, size, scale, mode = stretch.old, stretch.size, stretch.scale, coordinate_mode(node)
-    at, steps = _range(scope, size * 0, size), (size - 1).op("Max", 1)
+    at, steps = _each_place(scope, stretch), (size - 1).op("Max", 1)
     several = (size - 1).op("Min", 1)
     if stretch.window:
         start, end = stretch.window
@@ -181,12 +205,16 @@ def _rounded(node: NodeProto, place: _Value, scale: _Value) -> _Value:
 
 
 def _blended(
-    node: NodeProto, scope: Scope, x: str, axis: int, stretch: _Stretch, place: _Value
+    node: NodeProto, scope: Scope, x: str, axis: int, stretch: _Stretch, place: _Value, kept: _Value
 ) -> str:
     """Weigh the inputs by a triangle around each place. Taps beyond an edge repeat that edge."""
     new, old, rank = place.new, stretch.old, scope.rank(node.input[0])
     one = _Value(new, new.constant(1))
-    slope = stretch.scale.op("Min", 1) if graph.attribute(node, "antialias") else one
+    slope = (
+        kept.op("Where", one, stretch.scale.op("Min", 1))
+        if graph.attribute(node, "antialias")
+        else one
+    )
     reach = (one / slope).op("Ceil") * (0 if graph.attribute(node, "exclude_outside") else 1)
     taps = _range(scope, reach * -1, old + reach)
     column = _Value(new, scope.with_axes(new, "Unsqueeze", taps.name, [1]))
@@ -206,5 +234,5 @@ def _blended(
 WRITTEN_OUT = Rewrite(
     "wrote the Resize out as Gather and MatMul nodes",
     _build,
-    "the input of the Resize holds no NaN or Inf",
+    (FINITE, NO_OVERFLOW, NOT_EMPTY),
 )

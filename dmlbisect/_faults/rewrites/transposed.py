@@ -7,7 +7,8 @@ from onnx import NodeProto
 from ..._model import graph
 from ..._model.edit import Builder, drop_attribute, set_attribute
 from ..rule import Rewrite
-from ..scope import NotApplicable, Scope
+from ..scope import NotApplicable, Scope, require
+from .parts import input_at, joined, set_input, sizes_of, whole
 
 
 @dataclass(frozen=True)
@@ -49,16 +50,42 @@ def spreads_of(node: NodeProto, scope: Scope) -> list[Spread]:
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    """With output_shape, the input can have only a few sizes, and so its own is taken as fixed."""
-    spreads, upper = spreads_of(node, scope), graph.attribute(node, "auto_pad") == b"SAME_UPPER"
+    mode, wanted = graph.attribute(node, "auto_pad", b""), graph.attribute(node, "output_shape")
+    require(wanted or b"SAME" in mode)
+    spreads, upper = spreads_of(node, scope), mode == b"SAME_UPPER"
+    drop_attribute(node, "auto_pad")
+    drop_attribute(node, "output_shape")
+    if wanted and any(each.size is None for each in spreads):
+        _cropped(node, spreads, upper, scope, new)
+        return
     totals = [max(each.surplus, 0) for each in spreads]
     heads = [(total + (not upper)) // 2 for total in totals]
     set_attribute(node, "pads", heads + [a - b for a, b in zip(totals, heads, strict=True)])
     if any(extras := [each.extra + max(-each.surplus, 0) for each in spreads]):
         set_attribute(node, "output_padding", extras)
-    drop_attribute(node, "auto_pad")
-    drop_attribute(node, "output_shape")
     new.add(node)
 
 
-WITH_PADS = Rewrite("wrote the padding out as pads", _build)
+def _cropped(
+    node: NodeProto, spreads: list[Spread], upper: bool, scope: Scope, new: Builder
+) -> None:
+    """Compute the node with no padding, and work out in the graph which part of that is wanted."""
+    require(scope.opset >= 11)
+    axes, bias = range(2, 2 + len(spreads)), input_at(node, 2)
+    drop_attribute(node, "pads")
+    set_input(node, 2, "")
+    result, y = new.redirect(node), node.output[0]
+    wanted = whole(new, [each.wanted for each in spreads])
+    surplus = new.op("Sub", sizes_of(new, y, axes), wanted)
+    lacks = new.op("Less", surplus, none := whole(new, 0))
+    heads = new.op("Add", new.op("Where", lacks, none, surplus), whole(new, int(not upper)))
+    heads = new.op("Div", heads, whole(new, 2))
+    tails = new.op("Where", lacks, new.op("Neg", surplus), none)
+    y = new.op("Pad", y, joined(new, whole(new, [0] * (len(axes) + 4)), tails))
+    y = new.op("Slice", y, heads, new.op("Add", heads, wanted), whole(new, axes))
+    if bias:
+        y = new.op("Add", y, scope.with_axes(new, "Unsqueeze", bias, range(1, len(axes) + 1)))
+    new.op("Identity", y, out=result)
+
+
+WITH_PADS = Rewrite("wrote the padding out as pads, or as a Slice", _build)

@@ -7,11 +7,20 @@ from onnx import NodeProto, TensorProto, defs
 from ..._model import graph
 from ..._model.edit import Builder
 from ..._model.precision import retype
+from ..conditions import NO_OVERFLOW, NO_UNDERFLOW, NOT_EMPTY, within_bits
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 HALF, SINGLE, DOUBLE = TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE
 _WHOLE = (TensorProto.INT8, TensorProto.INT32, TensorProto.INT64, TensorProto.UINT8)
+# These operators give a whole number in floats, or one that a Cast cuts off as integers do.
+_EXACT_IN_FLOATS = {
+    *("Abs", "Add", "Clip", "CumSum", "Div", "Max", "Min", "Mul", "Neg", "Relu", "Shrink", "Sub"),
+    *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Sign", "MatMul", "MaxPool"),
+    *("ArgMax", "ArgMin", "ReduceL1", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "TopK"),
+    *("Concat", "Expand", "Gather", "GatherElements", "GatherND", "Pad", "ReduceSum", "Slice"),
+    *("ReduceSumSquare", "ScatterElements", "ScatterND", "Split", "Tile", "Transpose", "Trilu"),
+}
 
 
 def _from_halves(node: NodeProto, scope: Scope, new: Builder) -> None:
@@ -20,6 +29,7 @@ def _from_halves(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 def _from_integers(node: NodeProto, scope: Scope, new: Builder) -> None:
     require(node.input and (kind := scope.element_type(node.input[0])) in _WHOLE)
+    require(node.op_type in _EXACT_IN_FLOATS)
     _widen(node, scope, new, kind, _data_slots(node, scope))
 
 
@@ -55,9 +65,11 @@ IN_FP32 = Rewrite("computed the node in fp32", _from_halves)
 INTEGERS_IN_FP32 = Rewrite(
     "computed the node's integers in fp32",
     _from_integers,
-    "the node's integers, and their sums and products, stay below 2 to the power of 24",
+    (within_bits(24),),
 )
-IN_FP64 = Rewrite("computed the node in fp64, which onnxruntime leaves to the CPU", _in_fp64)
-INTEGERS_IN_FP64 = Rewrite(
-    IN_FP64.words, _in_fp64, "the node's integers stay below 2 to the power of 53"
+IN_FP64 = Rewrite(
+    "computed the node in fp64, which onnxruntime leaves to the CPU",
+    _in_fp64,
+    (NO_OVERFLOW, NO_UNDERFLOW, NOT_EMPTY),
 )
+INTEGERS_IN_FP64 = Rewrite(IN_FP64.words, _in_fp64, (within_bits(53),))

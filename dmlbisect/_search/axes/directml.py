@@ -156,7 +156,9 @@ def _in_words(
     answer = answer.with_fields(
         output_intervals=(*intervals.values(),), converted_model=file and str(file)
     )
-    return _with_recommendation(answer, question, converted=bool(file)) if finding.good else answer
+    if not answer.fields.get("recommended"):
+        return answer
+    return _with_recommendation(answer, question, converted=bool(file))
 
 
 def _with_recommendation(answer: Answer, question: Question, *, converted: bool) -> Answer:

@@ -1,18 +1,19 @@
 """A changed model on its way to being a cure, and the files in which it is tried."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from onnx import ModelProto
 
 from ..._env.runtime import limits_of
+from ..._faults.observed import Observation, Observations
 from ..._faults.rule import Applied
-from ..._faults.scope import Observation, Observations
 from ..._judge.judgement import Judgement
 from ..._judge.verdict import Verdict
 from ..._model import weights
 from ..._model.convert import converted
 from ..._model.edit import with_outputs
+from ..._model.inputs.arrays import Array, Arrays
 from ..._model.randomness import with_fixed_randomness
 from ..._model.variants import Variants
 from ..._trial.case import TestCase, feeds_of
@@ -30,6 +31,9 @@ class Equality:
     difference: str = ""  # how they differ; empty if they are equal
     inputs: tuple[str, ...] = ()  # the inputs on which they are equal, in words
     conditions: tuple[str, ...] = ()
+    drawn: int = 0  # on how many inputs of their own the rewritten nodes are equal
+    untried: tuple[str, ...] = ()  # the rewritten nodes for which no valid input could be drawn
+    second_size: tuple[str, Arrays] | None = None  # inputs of other sizes that the model takes
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class Attempt:
     outcome: Outcome
     judgement: Judgement
     culprits: tuple[str, ...] = ()  # the nodes that still show a fault, if they were found
+    also_good_at: str = ""  # a second size, in words
 
     @property
     def is_good(self) -> bool:
@@ -99,31 +104,26 @@ class Subject:
 
     def observe(self, model: ModelProto, names: Collection[str]) -> Observations:
         """Return what the CPU computes for the outputs, and for the values `names` of `model`."""
-        record, found = self.case.reference.record, dict[str, list[Observation]]()
+        found: dict[str, list[Observation]] = {}
         for output in self.case.reference.outputs():
             if output.name not in names:
                 shape = self.case.folder.tensor(output.expected.tensor).shape
                 found.setdefault(output.name, []).append(Observation(0, shape))
-        for each in record.inputs:
-            for name in each.keys() & names:
-                found.setdefault(name, []).append(
-                    Observation.of(self.case.folder.array(each[name]))
-                )
-        made = {name for node in model.graph.node for name in node.output}
-        if inner := [name for name in names if name in made]:
-            found |= self._computed(model, inner)
+        for name, array in self.values(model, names):
+            found.setdefault(name, []).append(Observation.of(array))
         return found
 
-    def _computed(self, model: ModelProto, names: Sequence[str]) -> dict[str, list[Observation]]:
-        case, exposed = self.case, with_outputs(model, names)
-        record = case.reference.record
-        file = self.variants.file_of(for_reference(exposed), "observed")
+    def values(self, model: ModelProto, names: Collection[str]) -> Iterator[tuple[str, Array]]:
+        """Yield each of the values `names` that the main graph has, once for each set of inputs."""
+        case, record = self.case, self.case.reference.record
+        for each in record.inputs:
+            yield from ((name, case.folder.array(each[name])) for name in each.keys() & names)
+        if not (inner := {name for node in model.graph.node for name in node.output} & {*names}):
+            return
+        file = self.variants.file_of(for_reference(with_outputs(model, inner)), "observed")
         tasks = [(file, feeds_of(case.folder, record.inputs, 1))]
         with self.runner.run_reference(
             self.source, tasks, case.model.arithmetic, record.optimisation
         ) as result:
-            runs = [run for task in result.ending.report.outputs for run in task]
-            return {
-                name: [Observation.of(result.array(run[name])) for run in runs if name in run]
-                for name in names
-            }
+            for run in (run for task in result.ending.report.outputs for run in task):
+                yield from ((name, result.array(run[name])) for name in inner & run.keys())

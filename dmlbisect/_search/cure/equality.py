@@ -1,4 +1,4 @@
-"""Proves a changed model equal to the original on the CPU."""
+"""Proves a changed model equal to the original on the CPU, as a whole."""
 
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,24 +10,21 @@ import numpy as np
 from onnx import ModelProto
 
 from ..._judge.verdict import Verdict
-from ..._model.inputs.arrays import Array, Arrays
+from ..._model.inputs.arrays import Arrays
 from ..._model.inputs.generate import generate
 from ..._model.inputs.resize import resized
 from ..._model.model import Model
-from ..._trial.compute import keep_inputs
 from ..._trial.conversion import judge_on_cpu
 from ..._trial.draws import for_reference, save_feed
 from ..._trial.evidence import how_it_failed
-from ..._trial.log.folder import RunFolder
-from ..._trial.make_case import make_case
 from ..._trial.pool import JobResult
-from ..._util.errors import DmlBisectError, InputError
-from ..._util.progress import Progress
+from ..._util.errors import InputError
 from .draft import Equality, Subject
+from .sameness import is_close, within_noise
 
 _MOST_DIMENSIONS = 6
 _SEED = 14  # Any seed does that users are unlikely to give as --seed.
-_STEPS = {2: 1, 4: 16, 8: 16}  # By the bytes of a float: how many of its steps count as equal.
+_DRAWN_SIZES = 2
 
 
 @dataclass(frozen=True)
@@ -36,10 +33,11 @@ class _Variation:
     arrays: Arrays
     empty: str = ""  # the dimension that is 0 in it, if it was made so
     own: bool = False
+    is_resized: bool = False
 
 
 def prove_equal(subject: Subject, changed: ModelProto) -> Equality:
-    """Compare on the user's inputs, on generated ones, and at other sizes of each free dimension.
+    """Compare on the user's inputs, on generated ones, and at other sizes of the free dimensions.
 
     Inputs that the original refuses do not count. A difference at size 0 becomes a condition.
     """
@@ -73,56 +71,33 @@ def prove_equal(subject: Subject, changed: ModelProto) -> Equality:
 def _compared(
     subject: Subject, file: Path, variations: Sequence[_Variation], result: JobResult
 ) -> Equality:
-    equal, conditions = list[str](), list[str]()
+    equal, conditions, case = list[_Variation](), list[str](), subject.case
     for variation, old, new in zip(variations, *result.ending.report.outputs, strict=True):
         if not (old or variation.own):
             continue
-        verdict = Verdict.GOOD
         if old.keys() != new.keys() or not old:
             verdict = Verdict.ERROR
-        elif not _are_all_close(result, old, new):
-            verdict = _within_noise(subject, file, variation)
+        elif all(is_close(result.array(old[name]), result.array(new[name])) for name in old):
+            verdict = Verdict.GOOD
+        elif variation.own:
+            verdict = judge_on_cpu(subject.runner, case, file, subject.source).verdict
+        else:
+            verdict = within_noise(subject, case.model, file, variation.arrays)
         if verdict is Verdict.GOOD:
-            equal.append(variation.words)
+            equal.append(variation)
         elif variation.empty:
             conditions.append(f"{variation.empty} is not 0")
         elif variation.own or verdict.is_failure:
             return Equality(f"on the CPU it is not equal to the original with {variation.words}")
-    return Equality("", (*dict.fromkeys(equal),), (*conditions,))
-
-
-def _are_all_close(result: JobResult, old: Mapping[str, str], new: Mapping[str, str]) -> bool:
-    return all(is_close(result.array(file), result.array(new[name])) for name, file in old.items())
-
-
-def is_close(old: Array, new: Array) -> bool:
-    """Tell whether each element is within a few steps of its own size, which needs no noise."""
-    if (old.shape, old.dtype) != (new.shape, new.dtype) or old.dtype.kind != "f":
-        return old.dtype == new.dtype and np.array_equal(old, new)
-    steps = _STEPS[old.dtype.itemsize] * float(np.finfo(old.dtype).eps)
-    return np.array_equal(old, new) or np.allclose(old, new, rtol=steps, atol=0, equal_nan=True)
-
-
-def _within_noise(subject: Subject, file: Path, variation: _Variation) -> Verdict:
-    """Judge the changed model as a trial is judged, against the original and its noise."""
-    runner, case = subject.runner, subject.case
-    if variation.own:
-        return judge_on_cpu(runner, case, file, subject.source).verdict
-    with (
-        tempfile.TemporaryDirectory(dir=runner.space.scratch) as scratch,
-        RunFolder.open(Path(scratch), Progress()) as folder,
-        suppress(DmlBisectError),
-    ):
-        inputs, tolerance = keep_inputs(folder, [variation.arrays]), case.reference.tolerance
-        other = make_case(runner, folder, case.model, inputs, subject.source, tolerance)
-        return judge_on_cpu(runner, other, file, subject.source).verdict
-    return Verdict.UNTESTABLE
+    others = ((each.words, each.arrays) for each in equal if each.is_resized)
+    words = dict.fromkeys(each.words for each in equal)
+    return Equality("", (*words,), (*conditions,), second_size=next(others, None))
 
 
 def _others(model: Model, arrays: Arrays) -> Iterator[_Variation]:
-    """Yield inputs of the same shapes, and then of other sizes along one dimension at a time."""
+    """Yield inputs of the same shapes, then with one dimension changed, and then with all."""
     with suppress(InputError):
-        yield _Variation("generated inputs", _generated(model, arrays))
+        yield _Variation("generated inputs", _generated(model, arrays, {}))
     sizes = {
         name: size
         for wanted in model.inputs
@@ -130,22 +105,38 @@ def _others(model: Model, arrays: Arrays) -> Iterator[_Variation]:
         for name, size in zip(wanted.shape or (), arrays[wanted.name].shape, strict=False)
         if isinstance(name, str)
     }
-    for name, size in list(sizes.items())[:_MOST_DIMENSIONS]:
-        label = "each unnamed dimension" if name == "?" else name
-        for other in sorted({size // 2 or 3, size + 1, 0} - {size}, reverse=True):
+    # The largest goes first, since its half is the second size on which a cure is tried.
+    for name, size in sorted(sizes.items(), key=lambda each: -each[1])[:_MOST_DIMENSIONS]:
+        for other in dict.fromkeys(n for n in (size // 2 or 3, size + 1, 0) if n != size):
             with suppress(InputError):
                 some = resized(model, arrays, name, other) if size else None
-                some = some or _generated(model, arrays, name, other)
-                yield _Variation(f"{label} = {other}", some, label * (other == 0))
+                some = some or _generated(model, arrays, {name: other})
+                empty = "" if other else _label(name)
+                yield _Variation(_words({name: other}), some, empty, is_resized=other > 0)
+    random = np.random.default_rng(_SEED)
+    for _ in range(_DRAWN_SIZES if sizes else 0):
+        drawn = {name: int(random.integers(1, size + 5)) for name, size in sizes.items()}
+        with suppress(InputError):
+            some = _generated(model, arrays, drawn)
+            yield _Variation(_words(drawn), some, is_resized=drawn != sizes)
 
 
-def _generated(model: Model, like: Arrays, dimension: str = "", size: int = 0) -> Arrays:
+def _label(dimension: str) -> str:
+    return "each unnamed dimension" if dimension == "?" else dimension
+
+
+def _words(sizes: Mapping[str, int]) -> str:
+    each = [f"{_label(name)} = {size}" for name, size in sizes.items()]
+    return " beside ".join(each[:3]) + (" and others" if each[3:] else "")
+
+
+def _generated(model: Model, like: Arrays, other_sizes: Mapping[str, int]) -> Arrays:
     specs, kept = [], dict(like)
     for wanted in model.inputs:
         if wanted.name in like and like[wanted.name].ndim and not wanted.optional:
             shape = kept.pop(wanted.name).shape
             names = wanted.shape or (None,) * len(shape)
-            sizes = (size if name == dimension else n for name, n in zip(names, shape, strict=True))
+            sizes = (other_sizes.get(str(name), n) for name, n in zip(names, shape, strict=True))
             specs.append(f"{wanted.name}={'x'.join(map(str, sizes))}")
     if not specs:
         raise InputError("The model has no input that can be generated.")

@@ -1,19 +1,23 @@
 """Applies the catalogue to a model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from onnx import ModelProto
 
 from ..._faults.catalogue import faults_of
 from ..._faults.fault import KnownFault
-from ..._faults.rule import PASSES, Applied, Rule, matches_in, nodes_of, rewritten
-from ..._faults.scope import NotApplicable, Observations
+from ..._faults.observed import Observations
+from ..._faults.rule import PASSES, Applied, Refused, Rule, matches_in, nodes_of, rewritten
+from ..._faults.scope import NotApplicable
 from ..._model.edit import editable
 from ..._trial.runner import Runner
 from ..._trial.setup import Setup
+from ..._util.text import listed_briefly
 from .draft import Draft, Subject
 from .equality import prove_equal
+from .places import with_places_proved
 
 
 def faults_under(runner: Runner, setup: Setup) -> list[KnownFault]:
@@ -22,9 +26,11 @@ def faults_under(runner: Runner, setup: Setup) -> list[KnownFault]:
     return faults_of(dll.version, setup.runtime) if dll else []
 
 
-def observations_for(subject: Subject, faults: Sequence[KnownFault]) -> Observations:
+def observations_for(
+    subject: Subject, faults: Sequence[KnownFault], draft: Draft | None = None
+) -> Observations:
     """Run the CPU for the values on whose contents a matcher depends, if there are any."""
-    model, names = editable(subject.unchanged.model), set[str]()
+    model, names = editable((draft or subject.unchanged).model), set[str]()
     for node, scope in nodes_of(model):
         for fault in faults:
             if fault.watches and scope.is_main:
@@ -39,17 +45,35 @@ def with_known_rewrites(
     observed: Observations,
     note: Callable[[str], object],
 ) -> Draft:
-    """Rewrite every match. A rewrite that the CPU shows to change the model is left out."""
-    draft, rules = subject.unchanged, [fault.rule for fault in faults]
-    together = applying(subject, draft, rules, observed)
+    """Rewrite every match, and note why any is left as it is."""
+    draft, rules, left = subject.unchanged, [fault.rule for fault in faults], _Refusals()
+    together = applying(subject, draft, rules, observed, refused=left.add)
+    for line in left.lines():
+        note(line)
     if not together.equality.difference:
         return together
     for rule in (change.rule for change in together.changes):
-        if difference := (alone := applying(subject, draft, [rule], observed)).equality.difference:
+        alone = applying(subject, draft, [rule], observed) if together.changes[1:] else together
+        if difference := alone.equality.difference:
             note(f"The rewrite for {rule.fault} was left out, since {difference}.")
         else:
             draft = alone
     return draft
+
+
+class _Refusals:
+    """Collects the matches that a rewrite refuses, with the first reason for each fault."""
+
+    def __init__(self) -> None:
+        self._found: dict[str, list[tuple[str, str]]] = {}
+
+    def add(self, rule: Rule, node: str, reason: str) -> None:
+        self._found.setdefault(rule.fault, []).append((node, reason))
+
+    def lines(self) -> Iterator[str]:
+        for fault, found in self._found.items():
+            nodes = listed_briefly([repr(node) for node, _ in found])
+            yield f"The rewrite for {fault} was left out at {nodes}, since {found[0][1]}."
 
 
 def applying(
@@ -58,12 +82,20 @@ def applying(
     rules: Sequence[Rule],
     observed: Observations,
     passes: int = PASSES,
+    refused: Refused | None = None,
 ) -> Draft:
     """Return the draft with more changes and its proof on the CPU, or `draft` if none applies."""
-    model, changes = rewritten(draft.model, rules, observed, passes)
+    model, changes = rewritten(draft.model, rules, observed, passes, refused)
     if not changes:
         return draft
-    return Draft(model, (*draft.changes, *changes), prove_equal(subject, model))
+    equality, earlier = prove_equal(subject, model), draft.equality
+    if not equality.difference:
+        conditions = (*earlier.conditions, *equality.conditions)
+        so_far = replace(
+            equality, conditions=conditions, drawn=earlier.drawn, untried=earlier.untried
+        )
+        equality = with_places_proved(subject, model, changes, so_far)
+    return Draft(model, (*draft.changes, *changes), equality)
 
 
 def left_in(

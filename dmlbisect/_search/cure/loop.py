@@ -13,9 +13,9 @@ from onnx import ModelProto, NodeProto
 from ..._env.runtime import limits_of
 from ..._faults.fault import KnownFault
 from ..._faults.general import Remedy, remedies_for, traits_of, types_of
+from ..._faults.observed import Observation, Observations, ObservedScope
 from ..._faults.rewrites.placement import ON_THE_CPU, SESSION_ENTRY
 from ..._faults.rule import name_of, nodes_of, rewritten
-from ..._faults.scope import Observation, Observations, Scope
 from ..._judge.verdict import Verdict
 from ..._model.edit import editable
 from ..._model.inputs.arrays import Arrays
@@ -33,7 +33,7 @@ from .known import applying
 _MOST_ROUNDS = 12
 _MOST_CANDIDATES = 60  # for one small model, which may hold a whole subgraph
 _ROUGHLY = 0.02  # A candidate has to be this near on the CPU. The whole model is then proved.
-Place = tuple[NodeProto, Scope]
+ScopedNode = tuple[NodeProto, ObservedScope]
 
 
 @dataclass
@@ -121,7 +121,7 @@ class RewriteLoop:
 
     def _places(
         self, model: ModelProto, small: Case
-    ) -> tuple[dict[tuple[str, ...], Place], Observations]:
+    ) -> tuple[dict[tuple[str, ...], ScopedNode], Observations]:
         """Return the nodes of `model` by their results, and what the CPU shows of the like ones."""
         operators = {node.proto.op_type for node in small.nodes}
         names = {name for node in small.nodes for name in node.proto.output}
@@ -133,9 +133,9 @@ class RewriteLoop:
 
     def _candidates(
         self, small: ModelProto, seen: Observations, setup: Setup
-    ) -> list[tuple[Remedy, Place]]:
+    ) -> list[tuple[Remedy, ScopedNode]]:
         """List each distinct remedy with a node that it may fit, the least invasive first."""
-        ranked: dict[Hashable, tuple[int, Remedy, Place]] = {}
+        ranked: dict[Hashable, tuple[int, Remedy, ScopedNode]] = {}
         for node, scope in nodes_of(small, seen):
             for order, remedy in chain(remedies_for(node, scope), self._known(node)):
                 ranked.setdefault(remedy.kind_of(node, scope), (order, remedy, (node, scope)))

@@ -53,6 +53,7 @@ class FixResult:
     headline: str
     notes: tuple[str, ...] = ()
     next_command: str | None = None
+    second_size: str | None = None
 
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self), indent=2, allow_nan=False)

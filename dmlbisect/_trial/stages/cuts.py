@@ -79,6 +79,11 @@ class Cuts:
         read = {name for node in nodes for name in graph.reads(node)}
         return [name for name in cuts if name in read]
 
+    def can_jump(self, name: str) -> bool:
+        """Tell whether rounding in a value can change a result by more than a quantiser's step."""
+        readers = (node for node in self._readers[name] if "Quantize" not in node.op_type)
+        return any(map(self._amplifies, readers))
+
     def is_idle(self, name: str, sizes: Iterable[float]) -> bool:
         """Tell whether a value is amplified only as an angle, and is too small for that."""
         readers = [node for node in self._readers.get(name, ()) if self._amplifies(node)]

@@ -69,7 +69,8 @@ class Stages(ExitStack):
         inner = {name: found.inner[name] for name in self._cuts.upstream(output.name, found.cuts)}
         makers = {name: graph.label(self._cuts.makers[name]) for name in inner}
         exposed = open_tensor(found.given[output.name]) if output.name in found.given else None
-        return StageEvidence(inner, makers, last, exposed) if inner else None
+        can_jump = any(map(self._cuts.can_jump, inner))
+        return StageEvidence(inner, makers, last, exposed, can_jump) if inner else None
 
     @cached_property
     def _cuts(self) -> Cuts:

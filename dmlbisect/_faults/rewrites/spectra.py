@@ -1,0 +1,27 @@
+"""Finds the axis of a DFT, which is an attribute before opset 20 and an input from then on."""
+
+from onnx import NodeProto
+
+from ..._model import graph
+from ..._model.edit import Builder
+from ..observed import ObservedScope
+from ..scope import Scope
+from .parts import input_at, whole
+
+
+def axes_met(node: NodeProto, scope: ObservedScope) -> list[int]:
+    """Return the axis, or each that was observed if it is fed."""
+    if given := input_at(node, 2):
+        return [int(each[0]) for each in scope.values_met(given)]
+    return [_usual_axis(node, scope)]
+
+
+def dft_axis(node: NodeProto, scope: Scope, new: Builder) -> str:
+    """Add the nodes that give the axis as a vector of one number."""
+    if given := input_at(node, 2):
+        return new.op("Reshape", given, whole(new, [1]))
+    return whole(new, [_usual_axis(node, scope)])
+
+
+def _usual_axis(node: NodeProto, scope: Scope) -> int:
+    return int(graph.attribute(node, "axis", 1 if scope.opset < 20 else -2))

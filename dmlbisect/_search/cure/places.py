@@ -1,0 +1,142 @@
+"""Proves each rewritten place equal to the original on its own.
+
+That is cheaper than the whole model, and reaches sizes, values and branches that its inputs don't.
+"""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from onnx import ModelProto
+
+from ..._faults.conditions import BY_EXTREME
+from ..._faults.place import Place
+from ..._faults.rule import Applied, name_of
+from ..._model.edit import editable
+from ..._model.inputs.arrays import Array, Arrays
+from ..._model.inputs.vary import Extreme
+from ..._model.model import read_model
+from ..._trial.draws import for_reference, save_feed
+from ..._trial.pool import Feed
+from ..._util.errors import InputError
+from .draft import Equality, Subject
+from .place_inputs import Draw, drawn_for, needs_example
+from .sameness import is_close, within_noise
+
+_MOST_JUDGED = 2  # So many small differences at one place are held against its noise.
+_LEAST_SECONDS = 20  # Some empty inputs hang the CPU.
+_EXTREME_ROOM = 64  # Extreme values may differ by this many times more.
+
+
+@dataclass
+class _Tally:
+    """What the places have shown so far."""
+
+    drawn: int = 0
+    conditions: list[str] = field(default_factory=list)
+    untried: list[str] = field(default_factory=list)
+
+
+def with_places_proved(
+    subject: Subject, changed: ModelProto, changes: Sequence[Applied], whole: Equality
+) -> Equality:
+    """Add to the proof of the `whole`. One place stands for all that are just like it."""
+    kinds = {(each.rule, place.kind): (each, place) for each in changes for place in each.places}
+    needed = {n for _, p in kinds.values() for n, each in p.operands.items() if needs_example(each)}
+    tally, model = _Tally(), editable(changed)
+    with subject.runner.space.progress.working("Comparing each rewritten place on the CPU"):
+        met = dict(subject.values(model, needed))
+        for change, place in kinds.values():
+            if difference := _difference(subject, changed, change, place, met, tally):
+                return Equality(f"on the CPU the node {name_of(place.node)!r} {difference}")
+    return replace(
+        whole,
+        conditions=(*dict.fromkeys([*whole.conditions, *tally.conditions]),),
+        drawn=whole.drawn + tally.drawn,
+        untried=(*whole.untried, *tally.untried),
+    )
+
+
+def _difference(
+    subject: Subject, like: ModelProto, change: Applied, place: Place, met: Arrays, tally: _Tally
+) -> str:
+    """Return how a rewritten place differs on ordinary inputs, or else add to the `tally`."""
+    if not place.results:
+        return ""
+    declared = {condition.extreme for condition in change.rule.rewrite.conditions}
+    place, draws = drawn_for(place, met, [each for each in Extreme if each not in declared])
+    models = zip(("before", "after"), place.models(like), strict=True)
+    before, after = (subject.variants.file_of(for_reference(m), f"place-{n}") for n, m in models)
+    extremes, count, judged = set[Extreme](), 0, 0
+    for draw, old, new in _results(subject, before, after, draws):
+        room = _EXTREME_ROOM if draw.extreme else 1
+        if old.keys() == new.keys() and all(_is_near(old[name], new[name], room) for name in old):
+            count += 1
+        elif draw.extreme:
+            extremes.add(draw.extreme)
+        elif not _has_shapes_of(old, new) or (
+            (judged := judged + 1) <= _MOST_JUDGED
+            and _is_beyond_noise(subject, before, after, draw)
+        ):
+            shapes = ", ".join(str([*array.shape]) for array in draw.arrays.values())
+            return f"is not equal to the original with inputs of shape {shapes}"
+    found = (
+        condition for extreme, condition in BY_EXTREME.items() if extreme in extremes - declared
+    )
+    tally.conditions += [condition.of(f"a rewritten {place.node.op_type}") for condition in found]
+    tally.drawn += count
+    if not count:
+        tally.untried.append(name_of(place.node))
+    return ""
+
+
+def _results(
+    subject: Subject, before: Path, after: Path, draws: Sequence[Draw]
+) -> Iterator[tuple[Draw, Arrays, Arrays]]:
+    """Yield each draw that the original takes, with its results before and after the rewrite."""
+    with tempfile.TemporaryDirectory(dir=subject.runner.space.scratch) as scratch:
+        feeds = [save_feed(draw.arrays, Path(scratch), str(n)) for n, draw in enumerate(draws)]
+        olds = _outputs(subject, before, feeds)
+        taken = [n for n, old in enumerate(olds) if old]
+        news = _outputs(subject, after, [feeds[n] for n in taken])
+    return ((draws[n], olds[n], new) for n, new in zip(taken, news, strict=True))
+
+
+def _outputs(subject: Subject, model: Path, feeds: Sequence[Feed]) -> list[Arrays]:
+    """Return no outputs for a feed that is refused, or on which the CPU crashes or hangs."""
+    if not feeds:
+        return []
+    case = subject.case
+    with subject.runner.run_reference(
+        subject.source,
+        [(model, feeds)],
+        case.model.arithmetic,
+        "ORT_DISABLE_ALL",
+        _LEAST_SECONDS + 10 * case.reference.record.seconds,
+        lenient=True,
+    ) as result:
+        if (report := result.ending.report).stage == "done":
+            return result.arrays()
+    if report.stage != "run" or len(feeds) == 1:
+        return [{} for _ in feeds]
+    half = len(feeds) // 2
+    return _outputs(subject, model, feeds[:half]) + _outputs(subject, model, feeds[half:])
+
+
+def _has_shapes_of(old: Arrays, new: Arrays) -> bool:
+    return all(name in new and new[name].shape == array.shape for name, array in old.items())
+
+
+def _is_near(old: Array, new: Array, room: float) -> bool:
+    """One node may lose a few steps of its largest result, where a sum cancels."""
+    finite = old[np.isfinite(old)] if old.dtype.kind == "f" else np.zeros(0)
+    return is_close(old, new, room * float(np.abs(finite).max(initial=0)))
+
+
+def _is_beyond_noise(subject: Subject, before: Path, after: Path, draw: Draw) -> bool:
+    try:
+        return within_noise(subject, read_model(before), after, draw.arrays).is_failure
+    except InputError:
+        return True

@@ -1,0 +1,43 @@
+"""Tells whether a changed model gives the original's outputs on the CPU, for one set of inputs."""
+
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from ..._judge.verdict import Verdict
+from ..._model.inputs.arrays import Array, Arrays
+from ..._model.model import Model
+from ..._trial.compute import keep_inputs
+from ..._trial.conversion import judge_on_cpu
+from ..._trial.log.folder import RunFolder
+from ..._trial.make_case import make_case
+from ..._util.errors import DmlBisectError
+from ..._util.progress import Progress
+from .draft import Subject
+
+_STEPS = {2: 1, 4: 16, 8: 16}  # By the bytes of a float: how many of its steps count as equal.
+
+
+def is_close(old: Array, new: Array, usual: float = 0) -> bool:
+    """Tell whether each element is within a few steps of its size, plus a `usual` one."""
+    if (old.shape, old.dtype) != (new.shape, new.dtype) or old.dtype.kind != "f":
+        return old.dtype == new.dtype and np.array_equal(old, new)
+    steps = _STEPS[old.dtype.itemsize] * float(np.finfo(old.dtype).eps)
+    with np.errstate(all="ignore"):
+        return np.array_equal(old, new) or np.allclose(old, new, steps, steps * usual, True)
+
+
+def within_noise(subject: Subject, original: Model, changed: Path, arrays: Arrays) -> Verdict:
+    """Judge the changed model as a trial is judged, against the original and its noise."""
+    runner, tolerance = subject.runner, subject.case.reference.tolerance
+    with (
+        tempfile.TemporaryDirectory(dir=runner.space.scratch) as scratch,
+        RunFolder.open(Path(scratch), Progress()) as folder,
+        suppress(DmlBisectError),
+    ):
+        inputs = keep_inputs(folder, [arrays])
+        case = make_case(runner, folder, original, inputs, subject.source, tolerance)
+        return judge_on_cpu(runner, case, changed, subject.source).verdict
+    return Verdict.UNTESTABLE

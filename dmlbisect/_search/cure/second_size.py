@@ -1,0 +1,67 @@
+"""Tries a cure at a second size, in a session that has run the user's own inputs."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ..._model.inputs.resize import free_sizes
+from ..._trial.compute import keep_inputs
+from ..._trial.make_case import make_case
+from ..._util.errors import DmlBisectError
+from .draft import Attempt, Subject
+from .known import applying, observations_for
+from .loop import RewriteLoop
+
+
+def at_second_size(loop: RewriteLoop, cure: Attempt, note: Callable[[str], object]) -> Attempt:
+    """Return the cure, with more rewrites if it needs them there.
+
+    If it fails there and the original does not, it is no cure, and that trial is returned.
+    """
+    subject, setup, other = loop.subject, cure.setup, cure.draft.equality.second_size
+    if not (other and (second := _second_subject(subject, cure))):
+        return cure
+    words, say = other[0], subject.runner.space.progress.say
+    say(f"Trying the cure at a second size, {words}.")
+    there = second.attempt(cure.draft, setup)
+    if there.judgement.verdict.is_failure:
+        rules = [fault.rule for fault in loop.faults]
+        more = applying(
+            second, cure.draft, rules, observations_for(second, loop.faults, cure.draft)
+        )
+        is_new = more is not cure.draft and not more.equality.difference
+        later = replace(loop, subject=second).cure(second.attempt(more, setup) if is_new else there)
+        if (
+            later.is_good
+            and (again := subject.attempt(later.draft, setup, timed=loop.timed)).is_good
+        ):
+            cure, there = again, later
+    if there.is_good:
+        return replace(cure, also_good_at=words)
+    verdict, reason = there.judgement.verdict, there.judgement.reason
+    if not verdict.is_failure:
+        note(f"At a second size, {words}, the cure could not be judged: {reason}.")
+    elif second.attempt(subject.unchanged, setup).is_good:
+        reason = f"at {words}, where the original is good, {reason}"
+        return replace(there, judgement=replace(there.judgement, reason=reason))
+    else:
+        note(
+            f"At {words} the original is not good either, and the cure is {verdict.value}: {reason}."
+        )
+    return cure
+
+
+def _second_subject(subject: Subject, cure: Attempt) -> Subject | None:
+    """Return the subject whose trials run the user's first inputs, and judge the other ones."""
+    case, runner = subject.case, subject.runner
+    assert cure.draft.equality.second_size
+    arrays, fixed = cure.draft.equality.second_size[1], dict(cure.setup.own.free_dims)
+    if any(fixed.get(name, size) != size for name, size in free_sizes(case.model, arrays).items()):
+        return None
+    inputs, tolerance = keep_inputs(case.folder, [arrays]), case.reference.tolerance
+    try:
+        other = make_case(runner, case.folder, case.model, inputs, subject.source, tolerance)
+    except DmlBisectError:
+        return None
+    return replace(
+        subject, case=replace(other, time_limit=case.time_limit, warm_up=case.feeds[:1]), others=()
+    )
