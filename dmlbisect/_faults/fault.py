@@ -71,7 +71,7 @@ class KnownFault:
     matches: Matcher
     fits: Callable[[ObservedScope], object] = bool  # whether any node of a graph can match
     rewrite: Rewrite | None
-    # Whether the rewritten node would match again, so that it has to be known by the rewrite's mark.
+    # Whether the rewritten node would match again, and is known by the rewrite's mark instead.
     keeps_pattern: bool = False
     sample: Sample
     error: str = ""  # the parts of the sample's error that stay the same, with " ... " between them

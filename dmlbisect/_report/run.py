@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from .._env.places import Places
@@ -18,6 +19,7 @@ from .._trial.log.result import Result
 from .._util.errors import InputError
 from .._util.version import Version
 from .privacy import Scrubber, private_here
+from .sounds import sounds_of
 
 MODEL_NAME = "model.onnx"
 
@@ -45,6 +47,13 @@ class ReportedRun:
     def name_of(self, output: OutputRecord) -> str:
         which = f" with inputs {output.number + 1}" if len(self.answer.reference.inputs) > 1 else ""
         return self.scrub(output.name) + which
+
+    @cached_property
+    def sounds(self) -> dict[str, bytes]:
+        """Return the WAV files of the bad trial, or else of the first that gave outputs."""
+        trials = (self.answer.shown, *self.answer.trials)
+        ran = (each for each in trials if each and each.ending and each.ending.report.outputs)
+        return sounds_of(self.folder, self.answer.reference, next(ran, None))
 
     @property
     def wrong_outputs(self) -> list[OutputRecord]:

@@ -30,6 +30,7 @@ class Written:
     includes_values: bool
     link: str
     choices: dict[str, str]  # for the form's dropdowns, which a link may not fill
+    sounds: list[str]  # the WAV files of an output that is sound
 
 
 class _TooLarge(Exception):
@@ -51,6 +52,7 @@ def write_reports(folders: Sequence[RunFolder], out: Path, *, include_model: boo
         "report.md": markdown.render(issue).encode(),
         "report.html": page.render(runs, issue, link, with_values=True).encode(),
         "report.zip": archive,
+        **runs[0].sounds,
     }
     for name, content in contents.items():
         files.write(out / name, content)
@@ -63,6 +65,7 @@ def write_reports(folders: Sequence[RunFolder], out: Path, *, include_model: boo
         includes_values=include_model,
         link=link,
         choices={f.label: markdown.text_of(f) for f in issue.fields if f.dropdown},
+        sounds=[str(out / name) for name in runs[0].sounds],
     )
 
 
@@ -78,6 +81,7 @@ def _zip(runs: Sequence[ReportedRun], sharing: Sharing) -> bytes:
         ("result.json", lead.result.to_json().encode()),
         *([] if lead.answer.asked.command else [("repro.py", case.script(lead, small))]),
         *((path.name, path) for path in small),
+        *(() if sharing is Sharing.NOTHING else lead.sounds.items()),
     ]
     for run in runs[1:]:
         name = f"result-{run.label.lower().replace(' ', '-')}.json"

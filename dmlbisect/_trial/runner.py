@@ -296,11 +296,12 @@ class Runner:
                 self.retire(*[setup, baseline] * (not reuse))
             if result.suspect:
                 return Outcome(record, case.measure(record, result.folder), suspect=True)
-            if not key:
+            if not (key or (isinstance(case, TestCase) and case.keeps_outputs)):
                 return self._outcome(case, record, reuse, at=result.folder)
             record = replace(record, ending=case.folder.keep_outputs(ending, result.folder))
-        case.folder.append(record)
-        return self._outcome(case, record, reuse, is_logged=True)
+        if key:
+            case.folder.append(record)
+        return self._outcome(case, record, reuse, is_logged=bool(key))
 
     def _outcome(
         self,

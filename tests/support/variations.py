@@ -109,7 +109,7 @@ def drawn(model, feed, random, extreme=None):
 
 
 def _is_valid(model, arrays):
-    """The CPU takes some empty inputs whose shapes don't fit, and gives whatever its memory held."""
+    """The CPU takes some empty inputs that don't fit, and gives whatever its memory held."""
     model = freed(model)
     for value in model.graph.input:
         for dim, size in zip(

@@ -80,6 +80,8 @@ def report(written: Written, as_json: bool) -> None:
         shared += "give --include-model."
     click.echo(f"To paste:  {written.markdown}")
     click.echo(f"To attach: {written.zip} ({shortened(', '.join(written.contents), 2000)})")
+    if written.sounds:
+        click.echo(f"To hear:   {', '.join(written.sounds)}")
     click.echo(f"For you:   {written.html}, which shows your outputs\n\n{shared}")
     click.echo(f"\nA filled-in issue form, to paste report.md into:\n{written.link}")
     click.echo("In its dropdowns, pick: " + "; ".join(map(": ".join, written.choices.items())))

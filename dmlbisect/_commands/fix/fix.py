@@ -35,7 +35,7 @@ from ..._util.version import Version
 from ..capture.session_file import as_captured, session_file_of
 from ..start import open_search
 from .from_run import options_of_run
-from .target import publish, target_for
+from .target import publish, publish_sounds, target_for
 
 
 @dataclass(frozen=True)
@@ -118,6 +118,7 @@ def _with_proof(
         before = subject.attempt(subject.unchanged, setup, timed=True, doubting=False)
     if written := after.is_good and after.draft.changes:
         notes += publish(subject, after.draft, target)
+    notes += publish_sounds(subject, after, target)
     treatment = cured.Treatment(before, after, target if written else None, loop.ran_out_of_time)
     result = cured.result_of(treatment, search, given, notes)
     if after.is_good and not before.is_good:

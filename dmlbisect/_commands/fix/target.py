@@ -7,10 +7,14 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
+from ..._judge.compare import Zone
+from ..._judge.sound import HOW
 from ..._model import weights
-from ..._search.cure.draft import Draft, Subject
+from ..._report.sounds import sounds_of
+from ..._search.cure.draft import Attempt, Draft, Subject
 from ..._util.errors import InputError
 from ..._util.paths import usable
+from ..._util.text import listed
 from .overwrite import write_together
 
 
@@ -38,3 +42,16 @@ def publish(subject: Subject, draft: Draft, target: Path) -> list[str]:
         if has_data:
             sources[data] = stack.enter_context((subject.variants.folder / weights.NAME).open("rb"))
         return write_together(sources, cache, subject.runner.space.progress)
+
+
+def publish_sounds(subject: Subject, last: Attempt, target: Path) -> list[str]:
+    """Write both sides of a sound that is not plainly the CPU's, and return the notes on that."""
+    case, differences = subject.case, last.outcome.measurement.differences.values()
+    if last.other_size or all(d.zone is Zone.WITHIN and not d.cuts for d in differences):
+        return []
+    sounds = sounds_of(case.folder, case.reference.record, last.outcome.record, target.stem)
+    if not (sources := {target.with_name(n): io.BytesIO(each) for n, each in sounds.items()}):
+        return []
+    space = subject.runner.space
+    kept = write_together(sources, space.cache, space.progress)
+    return [f"To hear both sides, play {listed(sources)}. {HOW}", *kept]

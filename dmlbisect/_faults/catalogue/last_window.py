@@ -30,7 +30,8 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
             node.input[0] = new.op("Max", node.input[0], node.input[0])
         add_without_surplus(node, node, new)
         return
-    require(scope.opset >= 10)
+    counts_more = graph.attribute(node, "count_include_pad") and scope.opset >= 19
+    require(scope.opset >= 10 and not counts_more, "this opset has no pool that counts as it does")
     rank, last = len(geometry_of(node)) + 2, graph.attribute(node, "channels_last")
     order = [0, rank - 1, *range(1, rank - 1)] if last else [*range(rank)]
     x = new.op("DequantizeLinear", *node.input[:3])

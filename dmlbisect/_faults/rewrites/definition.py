@@ -7,13 +7,18 @@ from onnx import ModelProto, NodeProto, defs, helper
 
 from ..._model import graph
 from ..._model.edit import Builder, renamed
-from ..conditions import FINITE, NO_OVERFLOW, NO_UNDERFLOW, NOT_EMPTY
+from ..._model.types import FLOATS
+from ..conditions import BY_EXTREME
 from ..rule import Rewrite
 from ..scope import NotApplicable, Scope, require
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     require(graph.is_standard(node) and defs.has(node.op_type, scope.opset))
+    require(scope.element_type("".join(node.input[:1])) in FLOATS)  # Integers round otherwise.
+    if node.op_type.endswith("LayerNormalization"):  # Its body does not broadcast the weights.
+        sizes = scope.sizes(node.input[0])[graph.attribute(node, "axis", -1) :]
+        require(None not in sizes and all(scope.sizes(n) == sizes for n in node.input[1:] if n))
     schema = defs.get_schema(node.op_type, scope.opset)
     require(schema.has_function or schema.has_context_dependent_function)  # type: ignore[attr-defined]
     try:
@@ -49,5 +54,5 @@ def _alone(node: NodeProto, scope: Scope) -> ModelProto:
 BY_DEFINITION = Rewrite(
     "replaced the operator with its ONNX function body",
     _build,
-    (FINITE, NO_OVERFLOW, NO_UNDERFLOW, NOT_EMPTY),
+    (*BY_EXTREME.values(),),
 )

@@ -7,7 +7,7 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..._model.edit import Builder, set_attribute
-from ..conditions import NO_OVERFLOW, NOT_EMPTY
+from ..conditions import FINITE, NO_OVERFLOW, NOT_EMPTY
 from ..neighbours import UNARY
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -129,6 +129,8 @@ def _on_a_plain_product(words: str, build: Callable[[NodeProto, Scope, Builder],
 
 
 AT_RANK_THREE = Rewrite("computed the node at rank 3", _at_rank_three, (NOT_EMPTY,))
-IN_TWO_DIMENSIONS = Rewrite("computed the node in two spatial dimensions", _in_two_dimensions)
+IN_TWO_DIMENSIONS = Rewrite(
+    "computed the node in two spatial dimensions", _in_two_dimensions, (FINITE, NO_OVERFLOW)
+)
 WITH_A_COLUMN = _on_a_plain_product("made the vector a matrix of one column", _with_a_column)
 WITH_ONE_BATCH_AXIS = _on_a_plain_product("folded the batch axes into one", _with_one_batch_axis)

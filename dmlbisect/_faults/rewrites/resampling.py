@@ -170,7 +170,7 @@ def _each_place(scope: Scope, stretch: _Stretch) -> _Value:
 
 
 def _kept(stretch: _Stretch, every: Sequence[_Stretch]) -> _Value:
-    """Add the nodes that tell whether the CPU copies an axis: if its scale is 1, or no size moves."""
+    """Add the nodes that tell whether the CPU copies an axis: at scale 1, or if no size moves."""
     moves = reduce(_Value.__add__, ((each.size - each.old).op("Abs") for each in every))
     return (stretch.scale - 1).op("Abs").op("Min", moves).op("Greater", 0).op("Not")
 

@@ -7,7 +7,7 @@ from onnx import NodeProto, TensorProto, defs
 from ..._model import graph
 from ..._model.edit import Builder
 from ..._model.precision import retype
-from ..conditions import NO_OVERFLOW, NO_UNDERFLOW, NOT_EMPTY, within_bits
+from ..conditions import BY_EXTREME, within_bits
 from ..rule import Rewrite
 from ..scope import Scope, require
 
@@ -70,6 +70,6 @@ INTEGERS_IN_FP32 = Rewrite(
 IN_FP64 = Rewrite(
     "computed the node in fp64, which onnxruntime leaves to the CPU",
     _in_fp64,
-    (NO_OVERFLOW, NO_UNDERFLOW, NOT_EMPTY),
+    (*BY_EXTREME.values(),),
 )
 INTEGERS_IN_FP64 = Rewrite(IN_FP64.words, _in_fp64, (within_bits(53),))

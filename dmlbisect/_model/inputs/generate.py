@@ -94,8 +94,11 @@ def _values(
         return np.ones(shape)
     if kind == "f":
         # An input of only a few floats is usually a scale, which has to be positive.
-        small = math.prod(shape) <= 4
-        return random.uniform(0.5, 1, shape) if small else random.normal(size=shape)
+        if math.prod(shape) <= 4:
+            return random.uniform(0.5, 1, shape)
+        # A voice is a vector of about unit length. A long one draws a few words out to minutes.
+        is_voice = re.search("style|speaker|spk|voice", name) and math.prod(shape) == shape[-1]
+        return random.normal(size=shape) / (math.sqrt(shape[-1]) if is_voice else 1)
     if kind == "b":
         return random.integers(0, 2, shape) * (math.prod(shape) > 1)
     if re.search("token_type|segment", name):

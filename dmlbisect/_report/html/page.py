@@ -6,6 +6,7 @@ from functools import cache
 
 import jinja2
 
+from ..._judge.sound import HOW
 from ..._trial.log.answer import OutputRecord
 from ..._util.text import shortened
 from ..issue.blocks import Issue
@@ -45,6 +46,8 @@ def render(runs: Sequence[ReportedRun], issue: Issue, link: str, *, with_values:
         provider=runs[0].provider.name if runs else "",
         figures=[_figure(run, output, with_values) for run, output in shown[:_MOST_PICTURES]],
         more=len(shown) - _MOST_PICTURES,
+        sounds=[*runs[0].sounds] if runs and with_values else [],
+        how_written=HOW,
         layout=chart,
         sizes=pictures,
     )

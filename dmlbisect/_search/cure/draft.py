@@ -9,6 +9,7 @@ from ..._env.runtime import limits_of
 from ..._faults.observed import Observation, Observations
 from ..._faults.rule import Applied
 from ..._judge.judgement import Judgement
+from ..._judge.sound import is_sound
 from ..._judge.verdict import Verdict
 from ..._model import weights
 from ..._model.convert import converted
@@ -52,6 +53,7 @@ class Attempt:
     outcome: Outcome
     judgement: Judgement
     culprits: tuple[str, ...] = ()  # the nodes that still show a fault, if they were found
+    other_size: str = ""  # the second size, if the trial is of that in place of the user's inputs
     also_good_at: str = ""  # a second size, in words
 
     @property
@@ -98,6 +100,10 @@ class Subject:
         elif draft.changes:
             tried.write_bytes(self.serialised(draft, weights.NAME)[0])
         case = replace(doubting_all(case) if doubting else case, file=tried, timed=timed)
+        sounds = (
+            is_sound(o.name, case.reference.of(o).reference) for o in case.reference.outputs()
+        )
+        case = replace(case, keeps_outputs=any(sounds))
         outcome = self.runner.trial(case, setup, log="none")
         judgement = case.reference.judge_beside(self.others, outcome.measurement)
         return Attempt(draft, setup, outcome, judgement)

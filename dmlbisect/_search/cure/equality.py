@@ -1,5 +1,6 @@
 """Proves a changed model equal to the original on the CPU, as a whole."""
 
+import math
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -20,14 +21,14 @@ from ..._trial.evidence import how_it_failed
 from ..._trial.pool import JobResult
 from ..._util.errors import InputError
 from .draft import Equality, Subject
-from .sameness import is_close, within_noise
+from .sameness import relative_gap, within_noise
 
 _MOST_DIMENSIONS = 6
 _SEED = 14  # Any seed does that users are unlikely to give as --seed.
-_DRAWN_SIZES = 2
+_DRAWN_SIZES, _MOST_JUDGED = 2, 2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Variation:
     words: str
     arrays: Arrays
@@ -71,27 +72,39 @@ def prove_equal(subject: Subject, changed: ModelProto) -> Equality:
 def _compared(
     subject: Subject, file: Path, variations: Sequence[_Variation], result: JobResult
 ) -> Equality:
-    equal, conditions, case = list[_Variation](), list[str](), subject.case
-    for variation, old, new in zip(variations, *result.ending.report.outputs, strict=True):
-        if not (old or variation.own):
-            continue
-        if old.keys() != new.keys() or not old:
-            verdict = Verdict.ERROR
-        elif all(is_close(result.array(old[name]), result.array(new[name])) for name in old):
+    """Only the largest differences are held against the noise, which takes many runs to measure."""
+    runs, case = zip(variations, *result.ending.report.outputs, strict=True), subject.case
+    gaps = [(each, _gap(result, old, new)) for each, old, new in runs if old or each.own]
+    others = [(each, gap) for each, gap in gaps if 0 < gap < math.inf and not each.own]
+    judged = [each for each, _ in sorted(others, key=lambda pair: -pair[1])[:_MOST_JUDGED]]
+    equal, conditions = list[_Variation](), list[str]()
+    for variation, gap in gaps:
+        if not gap:
             verdict = Verdict.GOOD
         elif variation.own:
             verdict = judge_on_cpu(subject.runner, case, file, subject.source).verdict
-        else:
+        elif variation.empty:
+            verdict = Verdict.WRONG
+        elif math.isinf(gap) or variation in judged:
             verdict = within_noise(subject, case.model, file, variation.arrays)
+        else:
+            continue
         if verdict is Verdict.GOOD:
             equal.append(variation)
         elif variation.empty:
             conditions.append(f"{variation.empty} is not 0")
         elif variation.own or verdict.is_failure:
             return Equality(f"on the CPU it is not equal to the original with {variation.words}")
-    others = ((each.words, each.arrays) for each in equal if each.is_resized)
+    second = ((each.words, each.arrays) for each, _ in gaps if each.is_resized)
     words = dict.fromkeys(each.words for each in equal)
-    return Equality("", (*words,), (*conditions,), second_size=next(others, None))
+    return Equality("", (*words,), (*conditions,), second_size=next(second, None))
+
+
+def _gap(result: JobResult, old: Mapping[str, str], new: Mapping[str, str]) -> float:
+    """Return the largest relative difference of the outputs, or 0 if all are close."""
+    if old.keys() != new.keys() or not old:
+        return math.inf
+    return max(relative_gap(result.array(old[name]), result.array(new[name])) for name in old)
 
 
 def _others(model: Model, arrays: Arrays) -> Iterator[_Variation]:

@@ -1,11 +1,13 @@
 """Tells whether a changed model gives the original's outputs on the CPU, for one set of inputs."""
 
+import math
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
+from ..._judge.noise import distance, length, sizes_of
 from ..._judge.verdict import Verdict
 from ..._model.inputs.arrays import Array, Arrays
 from ..._model.model import Model
@@ -27,6 +29,16 @@ def is_close(old: Array, new: Array, usual: float = 0) -> bool:
     steps = _STEPS[old.dtype.itemsize] * float(np.finfo(old.dtype).eps)
     with np.errstate(all="ignore"):
         return np.array_equal(old, new) or np.allclose(old, new, steps, steps * usual, True)
+
+
+def relative_gap(old: Array, new: Array) -> float:
+    """Return the length of the difference by that of `old`: 0 if close, and Inf if unlike."""
+    if is_close(old, new):
+        return 0
+    if (old.shape, old.dtype) != (new.shape, new.dtype):
+        return math.inf
+    gaps, size = distance(old.ravel(), new.ravel()), length(sizes_of(old.ravel()))
+    return length(gaps) / (size or 1) if np.isfinite(gaps).all() else math.inf
 
 
 def within_noise(subject: Subject, original: Model, changed: Path, arrays: Arrays) -> Verdict:

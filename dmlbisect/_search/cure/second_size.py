@@ -37,16 +37,14 @@ def at_second_size(loop: RewriteLoop, cure: Attempt, note: Callable[[str], objec
             cure, there = again, later
     if there.is_good:
         return replace(cure, also_good_at=words)
-    verdict, reason = there.judgement.verdict, there.judgement.reason
-    if not verdict.is_failure:
+    reason = there.judgement.reason
+    if not there.judgement.verdict.is_failure:
         note(f"At a second size, {words}, the cure could not be judged: {reason}.")
     elif second.attempt(subject.unchanged, setup).is_good:
         reason = f"at {words}, where the original is good, {reason}"
-        return replace(there, judgement=replace(there.judgement, reason=reason))
+        return replace(there, judgement=replace(there.judgement, reason=reason), other_size=words)
     else:
-        note(
-            f"At {words} the original is not good either, and the cure is {verdict.value}: {reason}."
-        )
+        note(f"At {words} neither the original nor the cure is good: {reason}.")
     return cure
 
 
