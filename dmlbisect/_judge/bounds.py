@@ -23,9 +23,9 @@ _CEILING_SHARE = 0.02
 # A GPU may use fewer bits than fp32 has. The floor of fp16 is already that of the worst GPU.
 _MOST_FLOORS, _MOST_HALF_FLOORS = 64, 4
 _TAIL_FLOORS = 4
-# One node that rounds gives a float this share of its size as noise. A float with less noise is
+# A node that rounds gives a float over this share of its size as noise. One with less noise is
 # mostly an offset that was added exactly, and only the rest of it counts for its floor.
-_USUAL_NOISE = 2.0**-17
+_USUAL_NOISE = 2.0**-19
 _BASIC_STEPS, _LEAST_STEPS = 2, 8  # the noise of basic arithmetic, and the lowest floor
 # Many floats sit on one offset if they spread by less than this share of their size.
 _NARROW, _FEWEST_ON_OFFSET, _LEAST_SPREAD_STEPS = 2.0**-8, 16, 64

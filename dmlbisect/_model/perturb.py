@@ -66,7 +66,7 @@ def perturbed_model(model: ModelProto, feeds: Sequence[Mapping[str, Array]]) -> 
     whole = {name for name, value in graph.small_constants(copy).items() if _is_whole(value)}
     whole |= {name for name in feeds[0] if all(_is_whole(f[name]) for f in feeds if name in f)}
     sequences = [v.name for v in copy.graph.input if v.type.HasField("sequence_type")]
-    _Perturber(element_types(copy), [*feeds[0], *sequences], whole).add_errors(copy.graph)
+    _Perturber(copy, [*feeds[0], *sequences], whole).add_errors(copy.graph)
     widen(copy, HALVES, TensorProto.FLOAT)
     return copy
 
@@ -99,8 +99,8 @@ def _blends(node: NodeProto) -> bool:
 class _Perturber:
     """Adds errors to the nodes in topological order, and tracks what is known of each value."""
 
-    def __init__(self, types: dict[str, int], inputs: Collection[str], whole: set[str]) -> None:
-        self._types = types
+    def __init__(self, model: ModelProto, inputs: Collection[str], whole: set[str]) -> None:
+        self._types, self._opset = element_types(model), graph.opset_of(model)
         self._varying = set(inputs)  # values that depend on the inputs or on their shapes
         self._data_dependent = set(inputs)  # values that depend on the inputs' contents
         self._whole = whole  # values that hold whole numbers, which every device computes exactly
@@ -172,7 +172,7 @@ class _Perturber:
         node.output[:] = [raw.get(name, name) for name in node.output]
         self._new.add(node)
         for name in results:
-            self._scaled(self._shifted(raw[name], op, kind), self._types[name], reach, name)
+            self._scaled(self._shifted(raw[name], node, kind), self._types[name], reach, name)
         if op not in _RELATIVE_BASIC or kind in HALVES:
             self._rough.update(results)
         return self._noisy.update(results)
@@ -221,24 +221,29 @@ class _Perturber:
             factor = self._uniform(value, 1 - usual, 1 + usual)
         return new.op("Mul", value, factor, out=out)
 
-    def _shifted(self, value: str, op: str, kind: int) -> str:
+    def _shifted(self, value: str, node: NodeProto, kind: int) -> str:
         """Add the operator's absolute error, which is positive so that a sigmoid stays above 0."""
-        if op in ("DFT", "STFT"):
-            return self._spread(value, kind)
+        if (op := node.op_type) in ("DFT", "STFT"):
+            return self._spread(value, node, kind)
         if op not in _ABSOLUTE:
             return value
         largest = max(_ABSOLUTE[op], _RELATIVE.get(kind, 0) if op in _CANCELLING else 0)
         return self._new.op("Add", value, self._uniform(value, 0, largest))
 
-    def _spread(self, spectrum: str, kind: int) -> str:
-        """Give each part of a bin an error by the whole bin, as one part is often exactly 0."""
-        new = self._new
-        start, end, axis = (new.constant([n], np.int64) for n in (-1, -3, -1))
-        swapped = new.op("Slice", spectrum, start, end, axis, axis)
-        usual = _RELATIVE.get(kind, _RELATIVE_SINGLE)
-        return new.op(
-            "Add", spectrum, new.op("Mul", swapped, self._uniform(swapped, -usual, usual))
-        )
+    def _spread(self, spectrum: str, node: NodeProto, kind: int) -> str:
+        """Add an error by the RMS of the whole spectrum, since a quiet bin sums the same terms."""
+        new, usual = self._new, _RELATIVE.get(kind, _RELATIVE_SINGLE)
+        axis = new.constant([graph.attribute(node, "axis", self._usual_axis(node))], np.int64)
+        if node.op_type == "DFT" and any(node.input[2:]):
+            axis = new.op("Reshape", node.input[2], new.constant([1], np.int64))
+        axes = new.op("Concat", axis, new.constant([-1], np.int64), axis=0)
+        power = new.op("ReduceSum", new.op("Mul", spectrum, spectrum), axes)
+        bins = new.op("Gather", new.op("Shape", spectrum), axis)
+        rms = new.op("Sqrt", new.op("Div", power, new.op("CastLike", bins, power)))
+        return new.op("Add", spectrum, new.op("Mul", rms, self._uniform(spectrum, -usual, usual)))
+
+    def _usual_axis(self, node: NodeProto) -> int:
+        return 1 if node.op_type == "DFT" and self._opset < 20 else -2
 
     def _add_flipping(self, node: NodeProto) -> None:
         """Flip some quantised values by one step, as rounding at the edge of a step does."""

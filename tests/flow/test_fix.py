@@ -1,8 +1,11 @@
 """fix, on a fake machine whose faults are chosen by each test."""
 
 import errno
+import io
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +13,12 @@ import onnx
 import pytest
 
 import dmlbisect
+from dmlbisect._commands.fix.overwrite import write_together
+from dmlbisect._env.cache.cache import Cache
+from dmlbisect._faults.catalogue import fault_named
+from dmlbisect._faults.rule import Rewrite
 from dmlbisect._model.graph import all_nodes, attribute
+from dmlbisect._util.progress import Progress
 
 from ..support import models
 from ..support.evaluator import outputs_of
@@ -141,8 +149,13 @@ def test_two_unknown_faults_are_cured_at_every_like_place_and_no_other(fix, mach
         ("uncatalogued", ["first", "second"]),
         ("uncatalogued", ["fused"]),
     ]
-    assert result["equal_on"] == ["the given inputs", "generated inputs", "N = 4", "N = 1", "N = 0"]
-    assert "axis has no effect on the Softmax" in result["conditions"][0]
+    assert {"the given inputs", "generated inputs", "N = 4", "N = 1", "N = 0"} < {
+        *result["equal_on"]
+    }
+    assert (result["equal_on"][-1].endswith("rewritten nodes alone"), result["conditions"]) == (
+        True,
+        [],
+    )
 
 
 def test_an_attribute_is_kept_where_other_sizes_show_its_effect(fix, machine):
@@ -274,3 +287,85 @@ def test_windowsml_is_found_named_and_searched(call, run, own, machine, case):
     assert [runtime(), runtime("--offline")] == ["1.24.4"] * 2
     result = run("--axis", "ort")
     assert (result["trials"][0]["value"], result["fixed_in"]) == ("1.24.4", "1.30.0")
+
+
+def test_a_file_that_fix_did_not_leave_so_is_kept(fix, glu):
+    def kept():
+        return {path.name: path.read_bytes() for path in Path().glob("*.bak")}
+
+    (target := Path("glu.dml.onnx")).write_bytes(b"unrelated")
+    assert "It is kept as" in " ".join(fix(*glu.words)["notes"])
+    assert "It is kept as" not in " ".join(fix(*glu.words, "--no-catalogue")["notes"])
+    target.write_bytes(edited := target.read_bytes() + b"edited")
+    fix(*glu.words)
+    assert kept() == {"glu.dml.onnx.1.bak": b"unrelated", "glu.dml.onnx.2.bak": edited}
+
+
+def test_two_at_once_leave_a_model_with_its_own_weights(tmp_path):
+    model, data = tmp_path / "m.onnx", tmp_path / "m.onnx.data"
+
+    def write(letter):
+        for _ in range(20):
+            sources = {path: io.BytesIO(letter * 9999) for path in (model, data)}
+            assert write_together(sources, Cache.at(), Progress()) == []
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(write, (b"a", b"b")))
+    assert model.read_bytes() == data.read_bytes()
+    assert sorted(tmp_path.glob("m.*")) == [model, data]
+
+
+IN_A_BRANCH = """(float[N, 4] x, bool go) => (float[N, 4] y) { y = If(go) <
+    then_branch = yes () => (float[N, 4] t) { t = Tanh(x) },
+    else_branch = no () => (float[N, 4] e) { e = Softmax <axis = 0> (x) }> }"""
+
+
+def with_only_fault(monkeypatch, op, build):
+    fault = replace(
+        fault_named("trilu-rank-5"),
+        operators=(op,),
+        matches=lambda node, scope: True,
+        rewrite=Rewrite("broke it", build),
+        keeps_pattern=True,
+    )
+    monkeypatch.setattr("dmlbisect._commands.fix.fix.faults_under", lambda *_: [fault])
+
+
+def test_a_rewrite_that_differs_in_an_untaken_branch_is_left_out(fix, monkeypatch):
+    def build(node, scope, new):
+        """This is right for one row alone."""
+        new.op("Div", *[new.op("Exp", node.input[0])] * 2, out=node.output[0])
+
+    with_only_fault(monkeypatch, "Softmax", build)
+    feed = {"x": np.ones((1, 4), "f"), "go": np.array(True)}
+    result = fix(*models.save(Path.cwd(), "m", models.build(IN_A_BRANCH)[0], feed).words)
+    assert (result["model"], "the node 'e' is not equal" in result["notes"][0]) == (None, True)
+
+
+def test_a_difference_on_nan_is_printed_though_the_rewrite_does_not_declare_it(fix, monkeypatch):
+    def build(node, scope, new):
+        x = node.input[0]
+        node.input[0] = new.op("Where", new.op("IsNaN", x), new.constant(0), x)
+        new.add_marked(node)
+
+    with_only_fault(monkeypatch, "Tanh", build)
+    result = fix(*saved(models.TEXTS["batched"]).words)
+    assert result["conditions"] == ["no input of a rewritten Tanh holds NaN or Inf"]
+
+
+def test_a_refused_rewrite_is_named_with_its_reason(fix):
+    text = "(double[3, 4] x, int64[1] axes) => (double[] y) { y = ReduceMax(x, axes) }"
+    notes = fix(*saved(text, opset=20, ir=10).words)["notes"]
+    assert notes == ["The rewrite for fp64-extreme was left out at 'y', since its axes are fed."]
+
+
+def test_a_cure_that_fails_at_a_second_size_where_the_original_is_good_is_none(fix, machine):
+    def faulty(model, job):
+        is_short = np.load([*job["tasks"][0]["feeds"][-1].values()][0]).shape[-1] != 3
+        return has(model, "Neg") if is_short else feeds(model, "Split", "Sigmoid")
+
+    case = saved(models.TEXTS["free_gate"])
+    assert fix(*case.words, "--output", "good.onnx")["second_size"] == "N = 1"
+    machine.faulty = faulty
+    result = fix(*case.words, "--budget", "600", code=1)
+    assert (result["model"], "where the original is good" in result["headline"]) == (None, True)

@@ -104,3 +104,20 @@ def test_given_and_generated_inputs_are_mixed(call, run, tmp_path):
         "conflicts with the size 5 in --inputs"
         in call("check", *case.words, "--shape", "N=2").stderr
     )
+
+
+def test_no_command_calls_a_model_good_that_has_an_unjudged_output(
+    call, machine, run, own, tmp_path
+):
+    machine.picture("G G G G W W")
+    machine.faulty = lambda model, job: not job["settings"]["config"]
+    result = run("--out", "run", *own("1.24.4"), case=models.write(tmp_path, "random", opset=9))
+    assert (result["first_bad"], result["recommended"], result["good_values"]) == (
+        "1.13.1",
+        None,
+        [],
+    )
+    assert {trial["verdict"] for trial in result["trials"]} == {"untestable", "wrong"}
+    assert call("pin", "run", "--dir", "mine").exit_code == 2
+    workarounds = json.loads(call("explain", "run", "--json").stdout)["workarounds"]
+    assert True not in [each["works"] for each in workarounds]

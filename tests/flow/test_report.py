@@ -6,6 +6,7 @@ import json
 import platform
 import shlex
 import shutil
+import wave
 import zipfile
 from dataclasses import replace
 from html.parser import HTMLParser
@@ -266,3 +267,24 @@ def test_what_cannot_be_reported_is_refused(machine, call, run, case, tmp_path):
     ):
         done = call("report", *words)
         assert (done.exit_code, said in done.stderr) == (2, True)
+
+
+def test_both_sides_of_a_sound_are_wav_files_and_stay_private(machine, call, run, tmp_path):
+    machine.picture("G G G G W W")
+    model, _ = models.build("(float[1, 2, 4000] x) => (float[1, 2, 4000] y) { y = Tanh(x) }")
+    tone = 0.5 * np.sin(np.arange(8000, dtype="f") / 9).reshape(1, 2, -1)
+    run("--out", "run", case=models.save(tmp_path, "voice", model, {"x": tone}))
+    for side, expected in (("cpu", np.tanh(tone)), ("directml", np.flip(np.tanh(tone)))):
+        with wave.open(f"run/sound-{side}.wav") as file:
+            samples = np.frombuffer(file.readframes(9999), "<i2").reshape(-1, file.getnchannels())
+        np.testing.assert_allclose(samples.T / 2**15, expected[0], atol=1e-4)
+    assert 'href="sound-cpu.wav"' in Path("run/report.html").read_text("utf-8")
+    for flags, count in (((), 0), (("--include-model",), 2)):
+        written = json.loads(call("report", "run", "--json", *flags).stdout)
+        assert sum(name.endswith(".wav") for name in written["contents"]) == count
+
+
+def test_scores_are_no_sound(machine, run, tmp_path):
+    text = "(float[1, 4000] x) => (float[1, 4000] y) { y = Tanh(x) }"
+    run("--out", "run", case=models.save(tmp_path, "scores", *models.build(text)))
+    assert [*Path("run").glob("*.wav")] == []

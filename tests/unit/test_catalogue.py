@@ -9,7 +9,7 @@ from dmlbisect._faults.catalogue import FAULTS, faults_of
 from dmlbisect._faults.fault import NEWEST
 from dmlbisect._faults.foresee import faults_in
 from dmlbisect._faults.observed import Observation
-from dmlbisect._faults.rule import matches_in, rewritten
+from dmlbisect._faults.rule import Rewrite, Rule, matches_in, name_of, rewritten
 from dmlbisect._util.version import Version
 from scripts import faults_page
 
@@ -232,3 +232,20 @@ def test_a_cast_of_nan_to_bool_counts():
 def test_a_linear_layer_on_five_axes_is_certain_only_with_a_free_size(batch, certain):
     (found,) = faults_in(linear_layer(batch)[0], FAULTS)
     assert (found.fault, found.certain) == ("matmul-rank-5", certain)
+
+
+def test_a_model_that_clamps_its_boxes_is_not_taken_for_a_rewritten_one():
+    text = """(float[1, 2, 9, 9] x, float[1, 4] raw) => (float[] y)
+        <float zero = {0}, int64[1] image = {0}> { boxes = Max(raw, zero)
+        y = RoiAlign <coordinate_transformation_mode = "output_half_pixel"> (x, boxes, image) }"""
+    assert found_in(models.build(text, opset=16)[0]) == {"roi-align-small-box": ("y",)}
+
+
+@pytest.mark.parametrize("fault", [f for f in FAULTS if f.keeps_pattern], ids=lambda f: f.id)
+def test_another_rewrite_of_the_node_does_not_hide_a_fault(fault):
+    model, feed = fault.sample.build()
+    ((name,),) = (m.nodes for m in matches_in(model, [fault.rule], observations_of(model, feed)))
+    mark = Rewrite("", lambda node, scope, new: new.add_marked(node))
+    other = Rule("other", "", lambda node, scope: name_of(node) == name, mark)
+    marked = rewritten(model, [other], passes=1)[0]
+    assert matches_in(marked, [fault.rule], observations_of(marked, feed))

@@ -253,3 +253,24 @@ def test_an_error_keeps_its_code_stage_node_and_location():
 )
 def test_errors_are_the_same_only_by_code_stage_and_location(change, same):
     assert raised().is_same(raised(**change)) is same
+
+
+def test_a_message_quotes_the_deciding_error_and_accounts_for_the_largest():
+    right = np.array([1e6, 1], "f")
+    draws = [right * np.float32(1 + n * 1e-5) for n in range(-6, 6)]
+    found = difference(right + np.array([16, 0.5], "f"), right, draws)
+    assert (found.max_abs_error, found.words) == (
+        16,
+        "is off by up to 0.5 in 1 of 2 elements (worst at [1]), and by up to 16 where that is "
+        "within its noise",
+    )
+    other = difference(right + np.array([32, 0], "f"), right, draws)
+    (judgement,) = judge([Measurement("a", None, {"y": found, "z": other})])
+    assert judgement.reason.endswith("the largest error, 32, is in z, which is good")
+
+
+def test_a_trial_with_an_output_that_has_no_reference_is_never_good():
+    def verdict(actual):
+        return judge([Measurement("a", None, {"y": difference(actual)}, unjudged=["z"])])[0].verdict
+
+    assert (verdict(Y), verdict(-Y)) == (Verdict.UNTESTABLE, Verdict.WRONG)

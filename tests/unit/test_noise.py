@@ -10,7 +10,7 @@ from dmlbisect._judge.compare import Zone, compare
 from dmlbisect._judge.noise import measure_noise
 from dmlbisect._model.perturb import nudged, perturbed_model
 
-from ..support import hard, models
+from ..support import amplifiers, hard, models
 from ..support.evaluator import evaluator, outputs_of
 
 
@@ -117,3 +117,21 @@ def test_samples_at_full_scale_do_not_wrap_around_and_are_no_indices():
     (reference,) = references(*models.build(text))
     assert (reference.reference.max(), reference.noise.amplitude.max() < 200) == (32767, True)
     assert compare((reference.reference * 0.9995).astype(np.int16), reference).zone is Zone.WITHIN
+
+
+@pytest.mark.parametrize("name", amplifiers.OFFSETS)
+def test_a_large_offset_hides_no_fault_and_allows_a_few_steps(name):
+    model, feed = amplifiers.build(name, "float")
+    (reference,) = references(model, feed)
+    right = reference.reference
+    steps = np.random.default_rng(0).integers(-2, 3, right.shape) * np.spacing(right)
+    assert compare((right + steps).astype("f"), reference).zone is Zone.WITHIN
+    assert compare((right + 100 * steps).astype("f"), reference).zone is not Zone.WITHIN
+
+
+def test_a_quiet_bin_of_a_spectrum_may_be_off_by_a_step_of_the_loud_ones():
+    text = "(float[1, 64, 1] x) => (float[1, 64, 2] y) { t = Tanh(x)  y = DFT(t) }"
+    model, _ = models.build(text, ir=8, opset=17)
+    (reference,) = references(model, {"x": np.full((1, 64, 1), 0.5, "f")})
+    assert compare(reference.reference + np.float32(3e-5), reference).zone is Zone.WITHIN
+    assert compare(reference.reference + np.float32(0.1), reference).zone is not Zone.WITHIN

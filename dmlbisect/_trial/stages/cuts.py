@@ -25,7 +25,7 @@ _QUANTISED = (TensorProto.INT8, TensorProto.UINT8, TensorProto.INT16, TensorProt
 # onnxruntime fuses these into a product that follows, so a cut goes before them.
 _FUSED_IN = ("Cast", "Pad", "Reshape", "Transpose")
 _LARGE_ANGLE = 32
-_MOST_LAYERS, _MOST_TERMS, _MOST_LAST = 32, 16, 48
+_MOST_LAYERS, _MOST_TERMS, _MOST_LAST = 128, 16, 48
 
 
 class Cuts:
