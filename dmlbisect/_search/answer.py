@@ -81,7 +81,8 @@ class Answer:
     @property
     def undecided(self) -> list[Trial]:
         """Return the undecided trials, less those that only lack a reference for an output."""
-        pairs = zip(self.all_trials, self.search.judgements(), strict=True)
+        # The search may have gone on since this answer took its trials.
+        pairs = zip(self.all_trials, self.search.judgements(), strict=False)
         return [trial for trial, judgement in pairs if trial.undecided and not judgement.is_partial]
 
     def trials_at(self, value: object) -> list[Trial]:

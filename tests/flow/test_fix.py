@@ -361,7 +361,7 @@ def test_a_refused_rewrite_is_named_with_its_reason(fix):
 
 def test_a_cure_that_fails_at_a_second_size_where_the_original_is_good_is_none(fix, machine):
     def faulty(model, job):
-        is_short = np.load([*job["tasks"][0]["feeds"][-1].values()][0]).shape[-1] != 3
+        is_short = np.load(next(iter(job["tasks"][0]["feeds"][-1].values()))).shape[-1] != 3
         return has(model, "Neg") if is_short else feeds(model, "Split", "Sigmoid")
 
     case = saved(models.TEXTS["free_gate"])

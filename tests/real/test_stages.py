@@ -45,5 +45,5 @@ def test_a_run_finds_the_boundary_and_explain_the_gate(tool, feed, tmp_path, nam
     ends = "--good", "1.12.1", "--bad", "1.13.1", "--source", feed
     result = tool("run", *case.words, *ends, "--out", "run")
     assert (result["last_good"], result["first_bad"]) == ("1.12.1", "1.13.1")
-    guilty = json.loads(tool.text("explain", "run", "--json"))["guilty"]
+    guilty = json.loads(tool.text("explain", "run", "--json"))["guilty_nodes"]
     assert {"Split", "Sigmoid", "Mul"} == {node["op_type"] for node in guilty}
