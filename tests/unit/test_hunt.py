@@ -37,6 +37,10 @@ def test_each_kernel_has_a_recipe():
     assert kernels - {*OPERATORS} == {"SequenceConstruct"}
 
 
+def has_nan(output):
+    return isinstance(output, np.ndarray) and output.dtype.kind == "f" and np.isnan(output).any()
+
+
 @pytest.mark.parametrize("seed", ["5", "6"])
 def test_the_rewrites_keep_what_random_models_compute(seed):
     met = Counter()
@@ -44,10 +48,11 @@ def test_the_rewrites_keep_what_random_models_compute(seed):
         changed, done = rewritten(hunted.model, [fault.rule for fault in FAULTS])
         if not done or not all(np.isfinite(a).all() and a.size for a in hunted.feed.values()):
             continue
-        runs = False
+        outputs = []
         with suppress(*REFUSALS):
-            runs = on_cpu(*hunted.sample, optimised=False) and not known_cpu_faults(hunted.model)
-        if runs:
+            outputs = on_cpu(*hunted.sample, optimised=False)
+        is_excused = any(change.conditions for change in done) and any(map(has_nan, outputs))
+        if outputs and not (is_excused or known_cpu_faults(hunted.model)):
             assert_same_on_cpu(hunted.model, changed, hunted.feed)
             met.update(change.rule.fault for change in done)
     assert len(met) >= 15

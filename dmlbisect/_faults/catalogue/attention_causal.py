@@ -13,6 +13,8 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
     if input_at(node, MASK[node.op_type]):
         return Perhaps("its mask lets a later token through")
     length = scope.sizes(node.input[0], 3)[1]
+    if length == 1 and scope.observations(node.input[0]):  # The next call may have more.
+        length = scope.proved.sizes(node.input[0], 3)[1]
     return length > 1 if length is not None else Perhaps("there is more than one query")
 
 

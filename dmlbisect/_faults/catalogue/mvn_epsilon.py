@@ -9,9 +9,8 @@ from ..rewrites.parts import typed, whole
 from ..rule import Rewrite
 from ..scope import Scope, require
 
-_SOME_VARIANCE = Condition(
-    Extreme.SMALL, "no variance in {node} underflows, or is lost in rounding"
-)
+# For such a variance the rewrite gives 0, as ONNX defines it, and the CPU's own kernel gives NaN.
+_SOME_VARIANCE = Condition(Extreme.SMALL, "no variance in {node} is 0, or is lost in rounding")
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
