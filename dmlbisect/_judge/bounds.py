@@ -77,6 +77,11 @@ class OutputReference:
         """Return the share of a float's size that is added to its floor."""
         return max(_LEAST_RELATIVE, 2 * float(np.finfo(self.reference.dtype).eps))
 
+    @property
+    def has_slack(self) -> bool:
+        """Tell whether the floor allows far more than a few steps of the output's type."""
+        return self.is_float and self.relative == _LEAST_RELATIVE
+
     @cached_property
     def rms_size(self) -> float:
         return rms_size(self.reference)

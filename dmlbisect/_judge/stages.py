@@ -57,20 +57,23 @@ def judged_in_stages(
     """Judge the uncut model's `runs` by one way of cutting after another, until one decides.
 
     An output is good if healthy values at the cuts account for it, whatever they did to fusion.
-    One that is plainly wrong as a whole is in doubt only if the first way has a cut before it.
+    One that is plainly wrong as a whole is in doubt only if the first way has a cut before it. With
+    no such cut, the slack in the floors of many stages excuses no output that is over its own.
     """
-    staged = None
+    staged, can_be_good = None, True
     for number, evidence in enumerate(ways):
         if evidence is None:
-            if not number and any(each.zone is Zone.BEYOND for each in _compared(runs, whole)):
-                break
+            if not number:  # With no amplifier, the whole model's noise is a fair measure.
+                if (zone := max(each.zone for each in _compared(runs, whole))) is Zone.BEYOND:
+                    break
+                can_be_good = zone is not Zone.BETWEEN or not whole.has_slack
             continue
         last = max(_compared(runs, evidence.last), key=lambda each: each.weight)
         if last.zone > Zone.WITHIN and not _is_repeated(runs, evidence):
             return staged or _unrepeated(runs, whole, evidence)  # More cuts would change it too.
         if (staged := _judged(name, last, evidence)).zone is not Zone.UNJUDGED:
             break
-    return staged
+    return staged if can_be_good or (staged and staged.zone is not Zone.WITHIN) else None
 
 
 def _judged(name: str, last: Difference, evidence: StageEvidence) -> Staged:

@@ -1,10 +1,12 @@
 """The verdict that the stages of a model give its output, and where a model is cut."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from dmlbisect._judge.bounds import OutputReference
-from dmlbisect._judge.compare import Difference, Zone
+from dmlbisect._judge.compare import Difference, Zone, compare
 from dmlbisect._judge.noise import measure_noise
 from dmlbisect._judge.stages import StageEvidence, judged_in_stages
 from dmlbisect._trial.stages.cuts import Cuts, given_name, thinned
@@ -66,6 +68,17 @@ def test_more_cuts_are_tried_only_while_the_output_is_undecided():
     assert zone(TIPPED, evidence(Zone.BETWEEN), None, evidence()) is Zone.WITHIN
     assert zone(TIPPED, evidence(Zone.BEYOND), evidence()) is Zone.BEYOND
     assert zone(TIPPED, None, evidence()) is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "factor", "expected"), [("f", 1.0002, None), ("e", 1.003, Zone.WITHIN)]
+)
+def test_the_slack_of_many_fp32_stages_does_not_add_up(kind, factor, expected):
+    whole, actual = exact(CPU.astype(kind)), (CPU * factor).astype(kind)
+    assert compare(actual, whole).zone is Zone.BETWEEN
+    healthy = replace(evidence(exposed=actual, can_jump=False), last=exact(actual))
+    staged = judged_in_stages("y", [actual], whole, [None, healthy])
+    assert (staged and staged.zone) is expected
 
 
 def test_a_wrong_stage_is_named():
