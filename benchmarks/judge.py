@@ -79,7 +79,8 @@ class Tally:
         groups = f"Healthy: {what}", f"Faulty: the real gate before {what}"
         for gate, group in enumerate(groups):
             model, feed = amplifiers.build(name, kind, seed, gate=bool(gate))
-            with self._checked(models.save(self.scratch, name, model, feed).model, feed) as found:
+            file = models.save(self.scratch, f"{name}-{kind}-{seed}", model, feed).model
+            with self._checked(file, feed) as found:
                 if found:
                     self._count(group, f"{name} in {kind}, seed {seed}", found, found.verdict)
 
