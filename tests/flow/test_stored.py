@@ -15,11 +15,16 @@ from dmlbisect._util import files
 
 from ..support.dlls import stand_in
 
+STORED = Path(__file__).parents[1] / "stored"
 
-@pytest.fixture(
-    params=sorted((Path(__file__).parents[1] / "stored").iterdir()), ids=lambda p: p.name
-)
+
+@pytest.fixture(params=sorted(STORED.glob("[0-9]*")), ids=lambda p: p.name)
 def stored(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "stored")
+
+
+@pytest.fixture(params=sorted(STORED.glob("several-*")), ids=lambda p: p.name)
+def application(request, tmp_path):
     return shutil.copytree(request.param, tmp_path / "stored")
 
 
@@ -49,3 +54,31 @@ def test_a_stored_run_replays_its_trials_and_keeps_its_explanation(stored, call,
     result = json.loads(call("run", *case.words, "--source", machine.feed, *words).stdout)
     assert (result["last_good"], result["first_bad"], machine.trials) == ("1.12.1", "1.13.1", [])
     assert "Guilty nodes" in (stored / "run" / "report.md").read_text("utf-8")
+
+
+def test_a_capture_keeps_its_feeds_and_options(application, call, machine):
+    jobs = []
+    machine.rule = jobs.append
+    assert call("check", application / "capture").exit_code == 0
+    assert [len(job["tasks"][0]["feeds"]) for job in jobs] == [4, 2, 2]
+    settings = [job["settings"] for job in jobs]
+    assert [(s["config"], s["free_dims"], s["io_binding"]) for s in settings] == [
+        ({}, {}, False),
+        ({"session.disable_prepacking": "1"}, {"N": 16}, False),
+        ({}, {}, True),
+    ]
+
+
+def test_a_run_of_several_is_reported_pinned_and_replayed(application, call, machine, own):
+    run, source = application / "several", ("--source", machine.feed)
+    written = json.loads(call("report", run, "--json").stdout)
+    assert [issue["models"] for issue in written["issues"]] == [["from-bytes"]]
+    pinned = call("pin", run, *source, "--no-proof", *own("1.17.3"), "--json")
+    assert json.loads(pinned.stdout)["version"] == "1.12.1"
+    before = json.loads((run / "result.json").read_text())
+    machine.picture("E E E E E E")  # a new trial would change the answer
+    words = "--good", "1.12.1", "--bad", "1.13.1", "--out", run, "--json"
+    after = json.loads(call("run", application / "capture", *source, *words).stdout)
+    assert (after["headline"], machine.trials) == (before["headline"], [])
+    assert after.keys() >= before.keys()
+    assert all(a.keys() >= b.keys() for a, b in zip(after["models"], before["models"], strict=True))
