@@ -9,7 +9,7 @@ from dmlbisect._faults.fault import NEWEST
 from dmlbisect._faults.foresee import faults_in
 from dmlbisect._faults.result import KnownMatch
 from dmlbisect._judge.verdict import Verdict
-from dmlbisect._search.cure.draft import Subject
+from dmlbisect._search.cure.draft import ModelToCure
 from dmlbisect._search.cure.known import observations_for, with_known_rewrites
 from dmlbisect._util.errors import DmlBisectError
 from dmlbisect._util.version import Version
@@ -35,7 +35,7 @@ def why_not_cured(sieve: Sieve, sample: Sample) -> str:
     setup, notes = sieve.newest, list[str]()
     sieve.runner.reuse_for_references(setup.runtime)
     with sieve.case(*sample, setup) as case:
-        subject = Subject(sieve.runner, case, setup.runtime)
+        subject = ModelToCure(sieve.runner, case, setup.runtime)
         observed = observations_for(subject, FAULTS)
         draft = with_known_rewrites(subject, FAULTS, observed, notes.append)
         if not draft.changes:

@@ -101,7 +101,7 @@ def _dll_words(installed: Installed, release: Version | None) -> tuple[State, st
     if series and release < series.directml:
         lack = f"Its onnxruntime was made for {series.directml}, and may raise on newer features."
         return "ok", f"{words} {lack}"
-    return "ok", words + " Its onnxruntime can drive that." * bool(series)
+    return "ok", f"{words} Its onnxruntime can drive that." if series else words
 
 
 def _releases(space: Workspace) -> tuple[State, str]:

@@ -73,7 +73,7 @@ class StepResult:
 
 
 def steps_named(names: Sequence[str]) -> list[str]:
-    """A step is one of `STEPS`, or the id of a known fault. "faults" stands for all of those."""
+    """Return the steps, each in `STEPS` or a fault's id. "faults" stands for all the ids."""
     ids = [fault.id for fault in FAULTS]
     if unknown := {*names} - {*STEPS, _ALL_FAULTS, *ids}:
         raise InputError(
@@ -87,7 +87,7 @@ def steps_named(names: Sequence[str]) -> list[str]:
 def selftest(
     names: Sequence[str], places: Places, adapter: str | None, progress: Progress
 ) -> list[StepResult]:
-    """The file is written after each step, so that even a crash of Windows leaves something."""
+    """Take the steps, and save the result after each, so that a crash of Windows leaves some."""
     outcomes: list[StepResult] = []
     about = {"format": FORMAT, "tool": importlib.metadata.version("dmlbisect")}
     about |= {"system": platform.platform(), "python": platform.python_version()}

@@ -33,7 +33,7 @@ class Series:
 
     @property
     def oldest_directml(self) -> Version:
-        """From 1.14 on, onnxruntime asks for feature level 5_0, which came with DirectML 1.8."""
+        """Return the oldest DLL that makes a device. From 1.14 on, that takes feature level 5_0."""
         return _V("1.8.0" if self.minor >= 14 else "1.0.0")
 
 

@@ -28,7 +28,7 @@ class Provider:
         series = onnxruntime.numbers[:2]
         cuda, cudnn = (11, 8) if series < (1, 19) else (12, 9) if series < (1, 27) else (13, 9)
         parts = ["cuda-runtime", "cuda-nvrtc", "cublas", "cufft", "curand"]
-        parts += ["nvjitlink"] * (cuda > 11)
+        parts += ["nvjitlink"] if cuda > 11 else []
         # From CUDA 13 on the names have no suffix, and two libraries are numbered on their own.
         names = [
             f"nvidia-{p}-cu{cuda}"
@@ -73,5 +73,5 @@ def how_to_move(wheel: Version, *, native: bool) -> str:
 def move_lines(old: Version, new: Version, provider: Provider = DIRECTML) -> list[str]:
     """Return the lines that replace one release with another. Two packages share their files."""
     package = provider.at(old).package
-    removal = [f"pip uninstall -y {package}"] * (package != provider.at(new).package)
+    removal = [f"pip uninstall -y {package}"] if package != provider.at(new).package else []
     return [*removal, install_line(new, provider)]

@@ -113,7 +113,7 @@ class Uv:
     def _target(self, python: int) -> list[str]:
         """Return uv's options to select Windows wheels for DirectML, and native ones otherwise."""
         for_directml = self.provider.key == DIRECTML.key
-        windows = ["--python-platform", "x86_64-pc-windows-msvc"] * for_directml
+        windows = ["--python-platform", "x86_64-pc-windows-msvc"] if for_directml else []
         return ["--python", sys.executable, "--python-version", f"3.{python}", *windows]
 
     def _widened(self, requirement: str, operator: str) -> str:
@@ -125,6 +125,7 @@ class Uv:
         def widen(clause: re.Match[str]) -> str:
             numbers = (*Version.parse(clause[1]).numbers, 0)
             *first, last = numbers[: 3 if self.provider is WINDOWSML else 4]
-            return f">={clause[1]}," * (operator == "==") + f"<{Version((*first, last + 1))}"
+            top = f"<{Version((*first, last + 1))}"
+            return f">={clause[1]},{top}" if operator == "==" else top
 
         return re.sub(rf"{operator}([\d.]+)(?=,|$)", widen, requirement)

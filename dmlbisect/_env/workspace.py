@@ -86,7 +86,7 @@ def open_workspace(
 
 @contextmanager
 def file_errors_explained(usual: Path | None = None) -> Iterator[None]:
-    """A write that names no file is taken to be one into the `usual` folder."""
+    """Turn an OSError into a message. A full disk that names no file is that of `usual`."""
     try:
         yield
     except OSError as error:

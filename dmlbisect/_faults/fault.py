@@ -36,7 +36,8 @@ class Sample:
 
     @property
     def whole_text(self) -> str:
-        domains = f'"" : {self.opset}' + ', "com.microsoft" : 1' * ("com.microsoft" in self.text)
+        contrib = ', "com.microsoft" : 1' if "com.microsoft" in self.text else ""
+        domains = f'"" : {self.opset}{contrib}'
         header = f"<ir_version: {8 if self.opset < 19 else 10}, opset_import: [{domains}]>"
         return f"{header}\ng {self.text}"
 

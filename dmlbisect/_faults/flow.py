@@ -25,7 +25,7 @@ class Origin(IntEnum):
 
 
 def origins(nodes: Iterable[NodeProto], constants: Mapping[str, TensorProto]) -> dict[str, Origin]:
-    """A value that is not in the answer is data, and so is one that onnxruntime can't fold."""
+    """Return the origin of each result. What onnxruntime can't fold counts as data."""
     found = dict.fromkeys(("", *constants), Origin.CONSTANT)
     halves = {name for name, tensor in constants.items() if tensor.data_type == TensorProto.FLOAT16}
     for node in nodes:

@@ -87,7 +87,7 @@ def _match(model: str, fault: KnownFault, nodes: Sequence[str], doubt: Perhaps) 
 
 
 def _bring_in_small_tensors(model: ModelProto, path: Path) -> None:
-    """A scan does without a file of weights that is missing, as in a checkout without Git LFS."""
+    """Load the small external tensors, unless their file is missing, as without Git LFS."""
     with suppress(InputError, OSError):
         if small := list(_small_external_tensors(model)):
             weight_files(path, small)

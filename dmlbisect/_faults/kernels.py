@@ -18,7 +18,7 @@ TABLE = Path(__file__).with_name("kernels.txt")
 
 
 def has_kernel(node: NodeProto, scope: Scope) -> bool:
-    """An operator that is not in the table may be split into some that are."""
+    """Tell whether DirectML may run the node. An unlisted one may be split into listed ones."""
     if not (graph.is_standard(node) and (kernels := _kernels().get(node.op_type))):
         return True
     if not (version := _version(node.op_type, scope.opset)):
@@ -34,7 +34,7 @@ def is_registered(node: NodeProto, scope: Scope) -> bool:
 
 
 def is_computed_on_the_cpu(node: NodeProto, scope: Scope) -> bool:
-    """onnxruntime folds constants, and keeps arithmetic on shapes on the CPU."""
+    """Tell whether onnxruntime folds the node, or keeps it on the CPU as arithmetic on shapes."""
     origin = max(map(scope.origin, graph.reads(node)), default=Origin.DATA)
     if origin is Origin.DATA or (scope.is_main and scope.from_data(*node.output)):
         return False

@@ -77,7 +77,7 @@ def fused_into(activation: NodeProto, scope: Scope) -> NodeProto | None:
 
 
 def _operator_after_folding(node: NodeProto, scope: Scope) -> str:
-    """onnxruntime folds a bias into a product of matrices, and a bias or a factor into a Conv."""
+    """Return Gemm or Conv for a bias or a factor that is folded into one, or else the operator."""
     if node.op_type not in ("Add", "Mul"):
         return node.op_type
     a, b = node.input
@@ -102,7 +102,7 @@ def is_quantised_around(node: NodeProto, scope: Scope) -> bool:
 
 
 def is_fused_product(node: NodeProto, scope: Scope) -> bool:
-    """onnxruntime fuses a MatMul with a factor on either side, and with a Transpose before it."""
+    """Tell whether onnxruntime fuses a MatMul with a factor beside it, or a Transpose before it."""
     if node.op_type != "MatMul":
         return node.op_type == "FusedMatMul"
     readers = [] if scope.is_output(node.output[0]) else readers_of(node.output[0], scope)

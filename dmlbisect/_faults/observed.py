@@ -19,7 +19,7 @@ from .._model.inputs.arrays import Array
 from . import flow
 from .folding import folded
 from .scope import Analysis, NotApplicable, Scope, type_of
-from .shapes import Shape, is_whole
+from .shapes import Shape, is_static
 
 _FEW = 16
 
@@ -113,7 +113,7 @@ class ObservedScope(Scope):
     def sizes(self, name: str, rank: int | None = None) -> tuple[int | None, ...]:
         """Return the sizes that are fixed, or else those that every run showed."""
         seen = {each.shape for each in self.observations(name)}
-        if len(seen) == 1 and not is_whole(self._type(name)[1]):
+        if len(seen) == 1 and not is_static(self._type(name)[1]):
             return seen.pop()
         return super().sizes(name, rank)
 
@@ -128,7 +128,7 @@ class ObservedScope(Scope):
 
     def is_sized_by_data(self, name: str) -> bool:
         """Tell whether a value's size may follow from a count, such as that of detected boxes."""
-        return name in self._sized_by_data and not is_whole(self._type(name)[1])
+        return name in self._sized_by_data and not is_static(self._type(name)[1])
 
     @cached_property
     def cut_off(self) -> set[str]:
@@ -149,7 +149,7 @@ class ObservedScope(Scope):
 
     def is_fixed(self, name: str) -> bool:
         """Tell whether onnxruntime knows the value's shape before a run. Only then does it fuse."""
-        return self.has_fixed_inputs or is_whole(self._type(name)[1])
+        return self.has_fixed_inputs or is_static(self._type(name)[1])
 
     def is_typed(self, name: str) -> bool:
         """Tell whether both the element type and the rank of a value are known."""
@@ -173,12 +173,12 @@ class ObservedScope(Scope):
                 value = folded(node, self._fixed, depth)
             elif (shape := self._type(node.input[0])[1]) is not None:
                 sizes = shape[graph.attribute(node, "start") : graph.attribute(node, "end")]
-                value = np.array(sizes, np.int64) if is_whole(sizes) else None
+                value = np.array(sizes, np.int64) if is_static(sizes) else None
             self._by_shapes[name] = value
         return self._by_shapes[name]
 
     def _find_type(self, name: str) -> tuple[int, Shape | None]:
-        """Inference takes long, so it waits for a value that the model does not declare in full."""
+        """Return a value's type and shape. Slow inference is asked only for what is lacking."""
         if (tensor := self.tensor(name)) is not None:
             return tensor.data_type, tuple(tensor.dims)
         kind, shape = type_of(self._declared.get(name))
@@ -193,11 +193,11 @@ class ObservedScope(Scope):
         return kind, shape
 
     def _is_enough(self, shape: Shape | None) -> bool:
-        return is_whole(shape) or not (shape is None or None in shape or self.has_fixed_inputs)
+        return is_static(shape) or not (shape is None or None in shape or self.has_fixed_inputs)
 
     @cached_property
     def _sized_by_data(self) -> set[str]:
-        """In a subgraph, even a loop's counter looks like data."""
+        """Return the values whose size follows from data. A loop's counter is not data."""
         return flow.sized_by_data(self.body.node, lambda name: self.is_main and self._is_data(name))
 
 

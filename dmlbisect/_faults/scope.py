@@ -17,7 +17,7 @@ from .._model.types import element_types
 from . import flow
 from .flow import Origin
 from .folding import folded
-from .shapes import Shape, fold_sizes, is_whole, shape_of, with_shapes, without_claims
+from .shapes import Shape, fold_sizes, is_static, shape_of, with_shapes, without_claims
 
 Body = GraphProto | FunctionProto
 _FEW = 16
@@ -223,7 +223,7 @@ class Scope:
     @cached_property
     def _of_varying_rank(self) -> set[str]:
         def has_fixed_length(name: str) -> bool:
-            return not self._is_data(name) or is_whole(self._inferred_type(name)[1])
+            return not self._is_data(name) or is_static(self._inferred_type(name)[1])
 
         def has_rank(name: str) -> bool:
             return self._inferred_type(name)[1] is not None
@@ -253,7 +253,7 @@ class Scope:
 
     @cached_property
     def _initializers(self) -> dict[str, TensorProto]:
-        """From IR version 4 on, a caller may override an initializer that is also an input."""
+        """Return the initializers, less those that a caller may override from IR version 4 on."""
         if isinstance(self.body, FunctionProto):
             return {}
         inputs = {value.name for value in self.body.input if self.analysis.model.ir_version >= 4}

@@ -25,7 +25,7 @@ def shape_of(value: ValueInfoProto) -> Shape | None:
     return tuple(sizes) if tensor.HasField("shape") else None
 
 
-def is_whole(shape: Shape | None) -> bool:
+def is_static(shape: Shape | None) -> bool:
     return shape is not None and all(isinstance(size, int) for size in shape)
 
 
@@ -52,7 +52,7 @@ def without_claims(model: ModelProto) -> ModelProto:
 
 
 def fold_sizes(body: GraphProto, constant: Callable[[str], Array | None]) -> None:
-    """onnx infers nothing from pads or bounds that several nodes put together, so make them one."""
+    """Make a Constant of pads or bounds that several nodes put together, so that onnx sees them."""
     sized = (node for node in body.node if node.op_type in _SIZED_BY_OPERANDS)
     operands = {name for node in sized for name in node.input[1:]}
     for node in body.node:

@@ -177,6 +177,6 @@ class OutputReference:
 
 
 def _smallest_step(dtype: np.dtype[Any]) -> float:
-    """Direct3D keeps the subnormal numbers of fp16, and may flush those of fp32 to zero."""
+    """Return the least error that counts. Direct3D may flush fp32's subnormals, but not fp16's."""
     kind = np.finfo(dtype)
     return 2 * float(kind.smallest_subnormal) if kind.bits == 16 else float(kind.smallest_normal)

@@ -208,7 +208,7 @@ class _Elements:
         zone = Zone.BEYOND if self.over_ceiling else Zone.BETWEEN if self.score > 1 else Zone.WITHIN
         if not self.reference.is_float:
             words = f"differs {among(self.differing)}"
-            words += f", by up to {self.worst_gap[1]:.3g}" * (tensor.dtype.kind in "iu")
+            words += f", by up to {self.worst_gap[1]:.3g}" if tensor.dtype.kind in "iu" else ""
             return Difference(zone, self.score, words, self.largest)
         words = f"is off by up to {self.worst_gap[1]:.2g}"
         words += f" {among(self.over_floor)}" if self.over_floor else ""
@@ -261,7 +261,7 @@ def _by_parts(found: Difference, reference: OutputReference, gaps: Gaps) -> Diff
 
 
 def _is_lost(found: Difference, reference: OutputReference) -> bool:
-    """In a very noisy model, even an output of zeros may stay under its ceilings."""
+    """Tell whether an output is far beyond its noise, as zeros under high ceilings may be."""
     error, noise = found.relative_error or 0, reference.noise
     return error > _NEVER_GOOD_ELEMENT and (
         error * reference.rms_size > _LOST_MARGIN * noise.gain * rms_size(noise.amplitude)

@@ -32,7 +32,7 @@ def _message(file: BinaryIO, end: int, kind: Descriptor, name: str, depth: int) 
         key, at = _varint_at(head := file.read(_HEAD), 0)
         number, wire = divmod(key, 8)
         length, at = (_WIDTHS[wire], at) if wire in _WIDTHS else _varint_at(head, at)
-        stop = start + at + length * (wire != _VARINT)
+        stop = start + at + (length if wire != _VARINT else 0)
         if not number or stop > end or wire not in (_VARINT, _BYTES, *_WIDTHS):
             raise DecodeError("a field is cut short")
         if wire == _BYTES and length > LARGE:

@@ -29,7 +29,8 @@ class Input:
 
     def __str__(self) -> str:
         shape = "" if self.shape is None else f"[{', '.join(map(str, self.shape))}]"
-        return f"{self.name!r} {'sequence of ' * self.sequence}{self.dtype or 'non-tensor'}{shape}"
+        kind = f"sequence of {self.dtype}" if self.sequence else self.dtype or "non-tensor"
+        return f"{self.name!r} {kind}{shape}"
 
 
 @dataclass(frozen=True)

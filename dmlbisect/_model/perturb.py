@@ -63,8 +63,12 @@ def perturbed_model(model: ModelProto, feeds: Sequence[Mapping[str, Array]]) -> 
     """Return a copy that makes new rounding errors on each run, and computes halves in fp32."""
     copy = editable(model)
     vary_gelu(copy)
-    whole = {name for name, value in graph.small_constants(copy).items() if _is_whole(value)}
-    whole |= {name for name in feeds[0] if all(_is_whole(f[name]) for f in feeds if name in f)}
+    whole = {
+        name for name, value in graph.small_constants(copy).items() if _holds_whole_numbers(value)
+    }
+    whole |= {
+        name for name in feeds[0] if all(_holds_whole_numbers(f[name]) for f in feeds if name in f)
+    }
     sequences = [v.name for v in copy.graph.input if v.type.HasField("sequence_type")]
     _Perturber(copy, [*feeds[0], *sequences], whole).add_errors(copy.graph)
     widen(copy, HALVES, TensorProto.FLOAT)
@@ -73,7 +77,7 @@ def perturbed_model(model: ModelProto, feeds: Sequence[Mapping[str, Array]]) -> 
 
 def perturbed(array: Array, reach: float, seed: int) -> Array:
     """Scale floats at random by up to `reach`, unless all are whole numbers, as in a mask."""
-    return array if _is_whole(array) else nudged(array, reach, seed)
+    return array if _holds_whole_numbers(array) else nudged(array, reach, seed)
 
 
 def nudged(array: Array, reach: float, seed: int) -> Array:
@@ -88,7 +92,7 @@ def nudged(array: Array, reach: float, seed: int) -> Array:
         return np.where(np.isfinite(scaled), scaled, array)
 
 
-def _is_whole(array: Array) -> bool:
+def _holds_whole_numbers(array: Array) -> bool:
     return array.dtype.kind != "f" or bool((array == np.rint(array)).all())
 
 

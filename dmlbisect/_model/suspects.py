@@ -79,7 +79,7 @@ def _is_vector(value: ValueInfoProto) -> bool:
 
 
 def _is_turned(vectors: Collection[str], node: NodeProto) -> bool:
-    """The CPU does not transpose the matrix."""
+    """Match a FusedMatMul with transA and a vector, whose matrix the CPU does not transpose."""
     turned = node.op_type == "FusedMatMul" and graph.attribute(node, "transA")
     return bool(turned) and node.input[0] not in vectors and node.input[1] in vectors
 
@@ -89,7 +89,7 @@ def _is_max_roi(node: NodeProto) -> bool:
 
 
 def _is_badly_padded_pool(node: NodeProto) -> bool:
-    """The CPU works the padding out as if there were no dilations, and lets it fall below 0."""
+    """Match a pool for which the CPU ignores dilations in auto_pad, or pads by less than 0."""
     if not (node.op_type.endswith("Pool") and b"SAME" in graph.attribute(node, "auto_pad", b"")):
         return False
     kernel, strides = (graph.attribute(node, name, []) for name in ("kernel_shape", "strides"))
@@ -98,7 +98,7 @@ def _is_badly_padded_pool(node: NodeProto) -> bool:
 
 
 def _is_shifted_resize(node: NodeProto) -> bool:
-    """The CPU leaves that mode's half pixel out on an axis that keeps its size."""
+    """Match a Resize whose half pixel the CPU leaves out on an axis that keeps its size."""
     mode = node.op_type == "Resize" and graph.attribute(node, "coordinate_transformation_mode")
     if mode != b"tf_half_pixel_for_nn":
         return False

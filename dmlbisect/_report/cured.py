@@ -22,7 +22,7 @@ from .notes import session_notes, stage_notes
 
 
 @dataclass(frozen=True)
-class Treatment:
+class BeforeAndAfter:
     """The first trial of `fix`, and the last."""
 
     before: Attempt
@@ -46,12 +46,13 @@ def edits_of(draft: Draft) -> str:
     return "; ".join(each)
 
 
-def cure_words(treatment: Treatment) -> str:
+def cure_words(both: BeforeAndAfter) -> str:
     """Say what the cure is, with none of the user's names."""
-    before, after = treatment.before.setup, treatment.after.setup
-    edits = edits_of(treatment.after.draft)
-    parts = [f"a changed model ({edits})"] * bool(edits)
-    parts += [f"the session setting {after.settings!r}"] * (after.settings != DEFAULT_SETTINGS)
+    before, after = both.before.setup, both.after.setup
+    edits = edits_of(both.after.draft)
+    parts = [f"a changed model ({edits})"] if edits else []
+    if after.settings != DEFAULT_SETTINGS:
+        parts.append(f"the session setting {after.settings!r}")
     parts += [f"the session entry {key}={value}" for key, value in after.config]
     if after.runtime != before.runtime:
         parts.append(after.runtime_name)
@@ -61,25 +62,25 @@ def cure_words(treatment: Treatment) -> str:
 
 
 def result_of(
-    treatment: Treatment, search: Search, given: RunOptions, notes: Sequence[str]
+    both: BeforeAndAfter, search: Search, given: RunOptions, notes: Sequence[str]
 ) -> FixResult:
-    before, after = treatment.before, treatment.after
+    before, after = both.before, both.after
     setup, cured = after.setup, after.is_good
     first, last = _report_of(before), _report_of(after)
-    file = treatment.written or search.model_case.model.path
+    file = both.written or search.model_case.model.path
     file = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
-    needs_session = cured and not treatment.is_file_enough
+    needs_session = cured and not both.is_file_enough
     left = Remaining(fault=UNCATALOGUED, nodes=after.culprits, why=after.judgement.reason)
     lines = lines_for(setup.session, setup.adapter.index, str(file), setup.onnxruntime)
     caveat = search.space.host_facts.caveat
     return FixResult(
         cured=cured,
-        model=str(treatment.written) if treatment.written else None,
+        model=str(both.written) if both.written else None,
         verdict=after.judgement.verdict.value,
         verdict_before=before.judgement.verdict.value,
         remaining=(left,) if after.judgement.verdict.is_failure else (),
-        session=_session(treatment) if needs_session else {},
-        install=tuple(_install(treatment, given)) if needs_session else (),
+        session=_session(both) if needs_session else {},
+        install=tuple(_install(both, given)) if needs_session else (),
         lines=lines if needs_session else {},
         onnxruntime=setup.onnxruntime,
         directml=next((dll.version for dll in last.dlls), setup.directml),
@@ -89,9 +90,9 @@ def result_of(
         second_size=after.also_good_at or None,
         seconds_before=before.seconds,
         seconds_after=after.seconds,
-        headline=_headline(treatment),
-        notes=(*notes, *_left_out(treatment), *session_notes(setup.own), *filter(None, [caveat])),
-        next_command=None if cured else _next_command(treatment, given),
+        headline=_headline(both),
+        notes=(*notes, *_left_out(both), *session_notes(setup.own), *filter(None, [caveat])),
+        next_command=None if cured else _next_command(both, given),
         **_of_draft(after.draft if cured else replace(after.draft, changes=())),
     )
 
@@ -153,18 +154,18 @@ def _report_of(attempt: Attempt) -> Report:
     return ending.report if ending else Report()
 
 
-def _headline(treatment: Treatment) -> str:
-    before, after, written = treatment.before, treatment.after, treatment.written
+def _headline(both: BeforeAndAfter) -> str:
+    before, after, written = both.before, both.after, both.written
     own = before.setup.software
     if not after.is_good:
-        still = "with the rewrites that were found, " * bool(after.draft.changes)
-        opening = "The time budget ran out" if treatment.ran_out_of_time else "No cure is shown"
+        still = "with the rewrites that were found, " if after.draft.changes else ""
+        opening = "The time budget ran out" if both.ran_out_of_time else "No cure is shown"
         return f"{opening}: {still}the verdict on {own} is {verdict_words(after)}."
-    if not treatment.is_file_enough:
+    if not both.is_file_enough:
         moved = [c for c in after.draft.changes if c.rule.rewrite is ON_THE_CPU]
         count = counted(sum(len(change.nodes) for change in moved), "node")
-        where = f" The session entry puts {count} on the CPU." * bool(moved)
-        return f"No rewrite alone cures the model on {own}. {cure_words(treatment)}{where}"
+        where = f" The session entry puts {count} on the CPU." if moved else ""
+        return f"No rewrite alone cures the model on {own}. {cure_words(both)}{where}"
     if not written:
         return f"The model is good on {own} as it is, so nothing was written."
     if before.is_good:
@@ -175,9 +176,9 @@ def _headline(treatment: Treatment) -> str:
     return f"Cured: {written} is good on {own}."
 
 
-def _left_out(treatment: Treatment) -> Iterator[str]:
-    after = treatment.after
-    if treatment.written:
+def _left_out(both: BeforeAndAfter) -> Iterator[str]:
+    after = both.after
+    if both.written:
         yield from _untried(after.draft)
     yield from stage_notes([after.outcome.measurement])
     if after.draft.changes and not after.is_good:
@@ -185,9 +186,9 @@ def _left_out(treatment: Treatment) -> Iterator[str]:
         yield f"No model was written, since it is not shown good. The rewrites were: {tried}."
 
 
-def _session(treatment: Treatment) -> dict[str, str]:
+def _session(both: BeforeAndAfter) -> dict[str, str]:
     """Return all that the cure needs beside the file."""
-    before, after = treatment.before.setup, treatment.after.setup
+    before, after = both.before.setup, both.after.setup
     had, needs = (
         {**each.config, **each.provider, "graph_optimization_level": each.optimisation}
         for each in (before.session, after.session)
@@ -198,8 +199,8 @@ def _session(treatment: Treatment) -> dict[str, str]:
     return needed | ({"directml": str(after.directml)} if after.directml != before.directml else {})
 
 
-def _install(treatment: Treatment, given: RunOptions) -> list[str]:
-    before, after, places = treatment.before.setup, treatment.after.setup, given.places
+def _install(both: BeforeAndAfter, given: RunOptions) -> list[str]:
+    before, after, places = both.before.setup, both.after.setup, given.places
     if after.runtime != before.runtime:
         return move_lines(before.runtime, after.runtime)
     if after.directml == before.directml:
@@ -208,11 +209,11 @@ def _install(treatment: Treatment, given: RunOptions) -> list[str]:
     return [command_line(["dmlbisect", "pin", str(after.directml), *sources, *places.own_setup()])]
 
 
-def _next_command(treatment: Treatment, given: RunOptions) -> str | None:
-    """`given` holds the options as they were typed, so its model may be a run folder."""
+def _next_command(both: BeforeAndAfter, given: RunOptions) -> str | None:
+    """Return the command to try after no cure. `given` is as typed, and may name a run folder."""
     assert given.model
-    after = treatment.after
-    if treatment.ran_out_of_time:
+    after = both.after
+    if both.ran_out_of_time:
         return given.command_line("fix")
     if after.judgement.undecided:
         known = [change for change in after.draft.changes if change.rule.fault != UNCATALOGUED]

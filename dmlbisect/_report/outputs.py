@@ -25,7 +25,7 @@ Trials = Sequence[tuple[Outcome, Judgement]]
 def describe_outputs(
     reference: Reference, trials: Trials, bad: Setup, value_of: Callable[[Setup], str] = str
 ) -> tuple[OutputRecord, ...]:
-    """Wrong outputs are shown as the setup `bad` gave them, which has the reference's size."""
+    """Describe each output, and a wrong one as the setup `bad` gave it."""
     return tuple(_output(reference, each, trials, bad, value_of) for each in reference.outputs())
 
 

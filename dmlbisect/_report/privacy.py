@@ -54,5 +54,5 @@ class Scrubber:
 
 
 def is_a_path(name: str) -> bool:
-    """Some converters name a graph after the file that it came from."""
+    """Tell whether a graph is named after a file, as some converters name it."""
     return bool(re.search(r"[\\/]", name))

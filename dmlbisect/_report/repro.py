@@ -270,7 +270,7 @@ def main() -> int:
         there = with_dll(package, given.good_dll, folder / "good") + path
         # Without x64quantprecision, CPUs may overflow in 8-bit products. With it, models may abort.
         quantised = RUN["quantised"] and not given.good_dll
-        for config in [{"session.x64quantprecision": "1"}] * quantised + [{}]:
+        for config in [{"session.x64quantprecision": "1"}, {}] if quantised else [{}]:
             shutil.rmtree(folder / "cpu", ignore_errors=True)
             settings = {"config": config, "provider": {}, "optimisation": RUN["cpu_level"]}
             plain = {"backend": backend, "settings": settings}

@@ -52,7 +52,7 @@ class Answer:
 
     @property
     def conclusion(self) -> Conclusion:
-        """A model is not cleared while any part of it could not be judged."""
+        """Return the finding's conclusion, but never no-fault while anything is unjudged."""
         found = self.finding.conclusion
         return Conclusion.INCONCLUSIVE if found is Conclusion.NO_FAULT and self._unjudged else found
 

@@ -153,7 +153,7 @@ class _Bisection:
             raise _Need(untried[len(untried) // 2])
 
     def _confirmed(self, stretch: Stretch[Version]) -> bool:
-        """Both sides of each boundary have to give their verdict twice."""
+        """Tell whether both sides of each boundary give their verdict twice."""
         sides = [stretch.first_bad, stretch.last_good]
         sides += [stretch.last_bad, stretch.fixed_in] if stretch.fixed_in else []
         for release in filter(None, sides):

@@ -15,7 +15,7 @@ class Blame:
 
 
 def blame(fault: Verdict, new_dll_alone: Verdict, new_runtime_alone: Verdict) -> Blame | None:
-    """The two verdicts are those of the good wheel with one part of the bad one."""
+    """Name the part at fault, from the good wheel's verdicts with each part of the bad one."""
     dll, runtime = (
         True if verdict is fault else False if verdict is Verdict.GOOD else None
         for verdict in (new_dll_alone, new_runtime_alone)

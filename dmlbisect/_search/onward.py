@@ -37,7 +37,7 @@ def full_answer(search: Search) -> Answer:
 
 
 def _with_other_gpus(answer: Answer) -> Answer:
-    """If the setup that was good goes wrong on another GPU, make that the answer."""
+    """Try the good setup on the other GPUs, and make a failure there the answer."""
     search, axis = answer.search, AdapterAxis("adapter")
     if not search.reference or search.axis.varies_gpu or search.options.fault is Verdict.SLOW:
         return answer
@@ -99,7 +99,7 @@ def _with_next_axes(answer: Answer) -> Answer:
     leads = [] if search.reference.directml else leads
     notes: list[str | PrivateNote] = [
         PrivateNote(
-            f"The next axis to try{', after that,' * bool(n)} is {what}: {run.command_line()}"
+            f"The next axis to try{', after that,' if n else ''} is {what}: {run.command_line()}"
         )
         for n, (what, run) in enumerate(leads)
     ]

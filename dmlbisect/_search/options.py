@@ -102,7 +102,7 @@ class RunOptions:
         if tolerance:
             flags += [("--rtol", f"{tolerance.rtol:.15g}"), ("--atol", f"{tolerance.atol:.15g}")]
         flags += [("--fault", self.fault and self.fault.value)]
-        words += ["--offline"] * places.offline + flag_words(flags)
+        words += (["--offline"] if places.offline else []) + flag_words(flags)
         return command_line(["dmlbisect", name, *words])
 
     def usual_folder(self, model: Model | None, inputs: Inputs) -> Path:

@@ -92,7 +92,7 @@ def mismatch_notes(answer: Answer, question: Question, cause: str) -> Iterator[s
         if finding.obstacle:
             yield f"{text} Going further back did not help: {finding.obstacle}."
         else:
-            yield text + " To search for such errors, give --fault error." * (not finding.fault)
+            yield text if finding.fault else f"{text} To search for them, give --fault error."
     elif finding.obstacle:
         yield f"The oldest releases need an older onnxruntime, but {finding.obstacle}."
 

@@ -145,7 +145,7 @@ class Search:
         return bool(self.installed and self.installed.is_native)
 
     def with_baseline(self, setups: Iterable[Setup], good: Setup | None = None) -> "Search":
-        """If slowness is sought, time against `good`, or else the fastest right one of `setups`."""
+        """Return the search with a baseline if slowness is sought: `good`, or the fastest setup."""
         if self.options.fault is not Verdict.SLOW or self.baseline:
             return self
         fastest = good
@@ -177,7 +177,7 @@ class Search:
         return _offer_dll_of(self.space, self.releases, wheel)
 
     def _raised_another(self, outcome: Outcome) -> bool:
-        """The error sought is the first that was met, since a search starts on the user's setup."""
+        """Tell whether a trial raised another error than the first, on the user's setup."""
         if not (own := outcome.error):
             return False
         good = str(self.options.good)
@@ -185,7 +185,7 @@ class Search:
         return not own.is_same(next(filter(None, errors), own))
 
     def _add(self, outcome: Outcome) -> None:
-        """A failure in a worker that had run other models does not count."""
+        """Record a trial and show it, unless it failed in a worker that had run other models."""
         for each in (o for o in (outcome.earlier, outcome) if o and not o.suspect):
             self.outcomes.append(each)
             if self.prefix is not None and not (self.repeats and each.replayed):

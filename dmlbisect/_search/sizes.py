@@ -23,7 +23,7 @@ def search_sizes(
     sought: Verdict | None,
     declared: Iterable[int] = (),
 ) -> Finding[int]:
-    """`own` is the size of the user's inputs. The model's outputs have the `declared` sizes."""
+    """Find the smallest bad size, starting from the inputs' `own` and the outputs' `declared`."""
     first = _inside(sizes, [*([] if own is None else [own]), sizes[-1], sizes[-1] - 1, sizes[0]])
     fault = None
     for size in [*first, *_spread(sizes)]:

@@ -24,7 +24,7 @@ def solve_with_step_back(
     probe_under: Callable[[Version], Probe[Version]],
     runtime_for: Callable[[Version], Version] | None,
 ) -> Finding[Version]:
-    """`runtime_for` gives the newest runtime that fits a DLL. Without it, `runtime` is held."""
+    """Search under `runtime`, and then under the older ones that `runtime_for` fits to a DLL."""
     found = first = solve(question, probe_under(runtime))
     # If the user's own DLL raises, that is their fault, and another runtime says nothing of it.
     if runtime_for and (first.stretch or first.doubt is not Doubt.ANCHOR_UNTESTED):
@@ -56,7 +56,7 @@ def _step_back(
             bad = anchor if anchor and inside else end
             if (there := probe.verdict(bad)) is not stretch.fault:
                 why = f"onnxruntime {older} does not show the fault on DirectML {bad}"
-                why += ", which is good with it" * (there is Verdict.GOOD)
+                why += ", which is good with it" if there is Verdict.GOOD else ""
                 return replace(present, obstacle=why)
             found = solve(replace(asked, start=bad, fault=stretch.fault), probe)
             unanswered = present.conclusion is Conclusion.INCONCLUSIVE

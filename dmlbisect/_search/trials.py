@@ -68,8 +68,8 @@ def reason_after(trial: Trial, earlier: Iterable[Trial], axis: "Axis") -> str:
 
 
 def progress_line(trial: Trial, axis: "Axis", times: int) -> str:
-    """The reason is left to the result."""
-    return f"{axis.named(trial)}{', once more' * (times > 1)}: {trial.verdict}"
+    """Return a trial's line of progress, which leaves the reason to the result."""
+    return f"{axis.named(trial)}{', once more' if times > 1 else ''}: {trial.verdict}"
 
 
 def error_size(error: float | None) -> str:

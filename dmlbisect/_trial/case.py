@@ -40,7 +40,7 @@ class TestCase:
 
     @property
     def timeout(self) -> float:
-        """A first run on a GPU compiles its shaders, and may well be slower than the CPU."""
+        """Return a trial's limit, with room for a first run on a GPU to compile its shaders."""
         return self.time_limit or round(120 + 30 * self.reference.record.seconds)
 
     @property
@@ -63,7 +63,7 @@ class TestCase:
         return [(self.file or space.variants(self.model).for_trial(limits), self.feeds)]
 
     def key_parts(self, setup: str | None, baseline: str | None, host: str) -> list[object]:
-        fixed = ["fixed random values"] * bool(self.model.random_nodes)
+        fixed = ["fixed random values"] if self.model.random_nodes else []
         return [self.model.sha256, self.reference.record.inputs, setup, baseline, host, *fixed]
 
     def replayable(self, key: str, setup: Setup, session_timeout: float) -> list[TrialRecord]:

@@ -83,7 +83,7 @@ def opinions_on(
 
 
 def _kept(folder: RunFolder, reference: ReferenceRecord, runs: Outputs, at: Path) -> Outputs:
-    """A widened model gives the items of a sequence in the wide type, so those are cast back."""
+    """Keep the outputs in the folder, with the items of a widened sequence cast back."""
 
     def kept(file: Path, expected: Expected) -> str:
         given, wanted = open_tensor(file).dtype, folder.tensor(expected.tensor).dtype

@@ -178,7 +178,7 @@ class WorkerPool:
     def _run_persistent(self, request: JobRequest, name: Hashable) -> JobResult:
         self.submit(request, name)
         worker = self._workers[name]
-        ending = self._await(request, worker, _START_SECONDS * (worker.log_read is None))
+        ending = self._await(request, worker, _START_SECONDS if worker.log_read is None else 0)
         folder, error = self._last_job(worker), ending.report.error
         lost = not (folder / DONE).exists() or hresult(error) in GPU_RESETS
         failed = lost or bool(error and not request.expects_errors)
@@ -189,7 +189,7 @@ class WorkerPool:
         return JobResult(ending, folder, suspect)
 
     def _end_early_job(self, request: JobRequest) -> None:
-        """Only one process uses the GPU at a time."""
+        """End the early job if the request needs the GPU, which only one process uses at a time."""
         if self._early and request.adapter is not None:
             self._early[1].process.end()
             self._early = None
@@ -227,7 +227,7 @@ class WorkerPool:
             with suppress(OSError):
                 if (now := (folder / REPORT).stat().st_mtime_ns) != stamp and code is None:
                     stage, stamp, spent = _report_in(folder).stage, now, 0
-                    limit = request.limit_for(stage) + grace * (stage == "start")
+                    limit = request.limit_for(stage) + (grace if stage == "start" else 0)
         ending = self._ending(folder, code, request, read_log(log, worker.log_read or 0))
         worker.log_read = log.stat().st_size if log.exists() else 0
         return ending

@@ -43,7 +43,7 @@ class Raised:
         """Compare code, stage and source location, since one HRESULT covers dozens of faults."""
         # Line numbers change between onnxruntime releases, so they count only within one.
         places = [(self.file, other.file)]
-        places += [(self.line, other.line)] * (self.onnxruntime == other.onnxruntime)
+        places += [(self.line, other.line)] if self.onnxruntime == other.onnxruntime else []
         same_place = all(ours == theirs for ours, theirs in places if ours and theirs)
         return same_place and (self.code, self.stage) == (other.code, other.stage)
 

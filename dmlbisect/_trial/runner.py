@@ -125,7 +125,7 @@ class Runner:
 
     @contextmanager
     def beside_reference(self, first: Callable[[], Setup], tasks: Tasks) -> Iterator[None]:
-        """If the block starts a job, begin the `first` setup's trial of `tasks` beside it."""
+        """Begin the `first` setup's trial of `tasks` beside the first job that the block starts."""
 
         def start() -> None:
             with suppress(Unavailable):  # The trial itself will say why.
@@ -293,7 +293,8 @@ class Runner:
                 others = replace(case, file=None).tasks(space, baseline)
                 timing = self.time_against(setup, request.tasks, baseline, others, case.timeout)
                 record = replace(record, timing=timing)
-                self.retire(*[setup, baseline] * (not reuse))
+                if not reuse:
+                    self.retire(setup, baseline)
             if result.suspect:
                 return Outcome(record, case.measure(record, result.folder), suspect=True)
             if not (key or (isinstance(case, TestCase) and case.keeps_outputs)):

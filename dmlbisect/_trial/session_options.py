@@ -74,7 +74,7 @@ class SessionOptions:
         )
         pairs = [(flag, f"{key}={value}") for flag, each in named for key, value in each]
         level = "--optimisation", _LEVEL_NAMES.get(self.optimisation or "")
-        return flag_words([*pairs, level]) + ["--io-binding"] * self.io_binding
+        return flag_words([*pairs, level]) + (["--io-binding"] if self.io_binding else [])
 
     def __bool__(self) -> bool:
         return bool(self.flags)
@@ -111,7 +111,7 @@ class SessionOptions:
         yield from (f"{name!r} fixed at {size}" for name, size in self.free_dims)
         yield from (f"the entry {key}={value}" for key, value in self.config)
         yield from (f"the provider option {key}={value}" for key, value in self.provider)
-        yield from filter(None, [self.optimisation, "IO binding" * self.io_binding])
+        yield from filter(None, [self.optimisation, ("IO binding" if self.io_binding else "")])
 
 
 def _pairs(flag: str, texts: Iterable[str], example: str) -> tuple[tuple[str, str], ...]:

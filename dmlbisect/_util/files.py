@@ -113,12 +113,12 @@ def build_once(
     target: Path,
     build: Callable[[Path], object],
     progress: Progress,
-    whole: Callable[[Path], bool] = Path.is_dir,
+    is_complete: Callable[[Path], bool] = Path.is_dir,
 ) -> Path:
-    """Build the folder `target` unless it is `whole`, once among all concurrent processes."""
-    if not whole(target):
+    """Build the folder `target` unless it `is_complete`, once among all concurrent processes."""
+    if not is_complete(target):
         with locked(target.with_name(f"{target.name}.lock"), str(target), progress):
-            if not whole(target):
+            if not is_complete(target):
                 for stale in [target, *target.parent.glob(f"{target.name}.??????.part")]:
                     remove(stale)
                 with replacing(target) as partial:

@@ -31,7 +31,7 @@ def listed_briefly(items: Sequence[object], most: int = 5) -> str:
 def unique_name(wanted: str, taken: set[str]) -> str:
     """Return a name for a file on any system that is not yet in `taken`, and add it there."""
     stem = re.sub(r"[^\w.-]+", "_", wanted).strip(".")[:60] or "model"
-    stem += "_" * bool(re.fullmatch(r"con|prn|aux|nul|(com|lpt)\d", stem, re.IGNORECASE))
+    stem += "_" if re.fullmatch(r"con|prn|aux|nul|(com|lpt)\d", stem, re.IGNORECASE) else ""
     names = (f"{stem}-{number}" if number > 1 else stem for number in range(1, len(taken) + 2))
     name = next(name for name in names if name.lower() not in taken)
     taken.add(name.lower())

@@ -41,7 +41,8 @@ class Version:
             wheel = packaging.version.Version(text)
         except ValueError:
             return None
-        label = "".join(map(str, wheel.pre or ())) + f"dev{wheel.dev}" * wheel.is_devrelease
+        label = "".join(map(str, wheel.pre or ()))
+        label += f"dev{wheel.dev}" if wheel.is_devrelease else ""
         numbers = (*wheel.release, 0, 0, 0)
         return cls(numbers[:4] if 0 < numbers[3] < _LEAST_DATE else numbers[:3], label)
 

@@ -52,7 +52,8 @@ def capture(
         files.write(hooks / "recorder.py", standalone(Path(recorder.__file__)).encode())
         shutil.copyfile(hook.__file__, start := hooks / "sitecustomize.py")
         host, is_embedded = python.host, any(python.program.parent.glob("python*._pth"))
-        arguments = [host.path(start)] * is_embedded + [spelled_for(host, word) for word in words]
+        arguments = [host.path(start)] if is_embedded else []
+        arguments += [spelled_for(host, word) for word in words]
         variables = {"DMLBISECT_RECORDING": host.path(recordings)}
         code = host.call(python.program, arguments, variables, [hooks, *python.packages])
         try:
@@ -93,7 +94,7 @@ def _split(words: Sequence[str]) -> tuple[Path | None, list[str]]:
 
 def _new_folder(out: Path | None) -> Path:
     if out is None:
-        names = (DEFAULT_FOLDER + f"-{n}" * (n > 1) for n in itertools.count(1))
+        names = (f"{DEFAULT_FOLDER}-{n}" if n > 1 else DEFAULT_FOLDER for n in itertools.count(1))
         return Path(next(name for name in names if not os.path.lexists(name)))
     if os.path.lexists(out) and not (os.path.isdir(out) and not os.listdir(out)):
         raise InputError(f"--out {out} is not empty.\nName a new or empty folder.")

@@ -46,7 +46,7 @@ def collect(recordings: Path, out: Path, environment: Path | None) -> Collected:
             files.rename(weights, home := out / name)
         files.rename(folder / recorder.MODEL, model := home / f"{name}.onnx")
         feeds = sorted(folder.glob("*.npz"))
-        inputs = [f"{name}{f'.{n}' * (n > 1)}.npz" for n in range(1, len(feeds) + 1)]
+        inputs = [f"{name}.{n}.npz" if n > 1 else f"{name}.npz" for n in range(1, len(feeds) + 1)]
         for feed, target in zip(feeds, inputs, strict=True):
             files.rename(feed, home / target)
         denoted = {dim.denotation.lower(): dim.dim_param for dim in dims if dim.denotation}

@@ -107,7 +107,8 @@ class Recording:
                 return None
         self._store.require_room(sum(array.nbytes for array in arrays.values()))
         start = blank.name.partition("-")[0] if blank else time.time_ns()
-        file = self.folder / f"{start}-{kind}{'-blank' * is_blank}{'-bound' * bound}.npz"
+        marks = ("-blank" if is_blank else "") + ("-bound" if bound else "")
+        file = self.folder / f"{start}-{kind}{marks}.npz"
         partial = file.with_suffix(f".{os.getpid()}.part")
         with zipfile.ZipFile(partial, "w") as archive:
             for name, array in arrays.items():
@@ -171,7 +172,7 @@ class Recorder:
         self._owners: Any = weakref.WeakValueDictionary()  # the OrtValue at each address
 
     def observe(self, owner: Any, name: str, observer: Callable[..., Any]) -> None:
-        """An observer may return a function that takes its work back if the call is refused."""
+        """Call `observer` before the method. What it returns undoes its work if the call fails."""
         if not (original := getattr(owner, name, None)):
             return
 
@@ -283,7 +284,7 @@ class Recorder:
             self._store.note(f"{what} was not recorded: {error}.", folder)
 
     def renew_lock(self) -> None:
-        """A forked child must not wait for a thread that only its parent has."""
+        """Give a forked child a new lock, since a thread of its parent may hold the old one."""
         self._lock = threading.RLock()
 
 

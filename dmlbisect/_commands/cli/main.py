@@ -34,7 +34,8 @@ class _Commands(click.Group):
             )
         except KeyboardInterrupt:
             resumes = ctx.invoked_subcommand in ("run", "demo", "explain")
-            click.echo("\nStopped." + " The same command goes on from here." * resumes, err=True)
+            more = " The same command goes on from here." if resumes else ""
+            click.echo(f"\nStopped.{more}", err=True)
             ctx.exit(130)
 
 
@@ -255,7 +256,7 @@ def scan(paths: tuple[Path, ...], dml: str | None, ort: str | None, as_json: boo
     gc.freeze()
     gc.enable()
     show_faults.scan(found := scan(paths, dml, ort), as_json)
-    sys.exit(1 if any(each.certain for each in found.findings) else 2 * bool(found.unreadable))
+    sys.exit(1 if any(each.certain for each in found.findings) else (2 if found.unreadable else 0))
 
 
 @cli.command()

@@ -86,7 +86,7 @@ def fix(found: Fixed, as_json: bool) -> None:
         state = "not run" if not result else "good" if result.cured else "not cured"
         state = "not proved" if result and result.cured and not result.verdict else state
         load = (result.model or str(member.path)) if result and result.cured else member.error
-        more = ", with the settings above" * bool(result and result.session)
+        more = ", with the settings above" if result and result.session else ""
         rows.append((member.name, state, load + more))
     click.echo()
     table(("Model", "Now", "To load"), rows)

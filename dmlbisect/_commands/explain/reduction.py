@@ -148,7 +148,7 @@ class Reduction:
         )
 
     def _guilty(self, case: Case, site: Sequence[Node]) -> tuple[GuiltyNode, ...]:
-        """`site` holds a node of the user's model for each such node of `case`."""
+        """Describe the user's nodes in `site`, one for each of the case's own nodes."""
         origins = {node: there.origin for node, there in zip(case.own_nodes, site, strict=True)}
         return tuple(
             self._named(

@@ -109,10 +109,11 @@ def describe(
     """Describe the small model. `named` says whether the user's names are still in it."""
     path = run_dir / SMALL_MODEL
     text = onnx.printer.to_text(load(path)) if path.stat().st_size < _LONGEST_TEXT else ""
+    names = ["the names of nodes and values"] if named else []
     return SmallCase(
         model_sha256=files.digest(path),
         inputs_sha256=files.digest(run_dir / SMALL_INPUTS),
         text=text if len(text) < _LONGEST_TEXT else "",
-        user_data=(*anonymise.remaining(case), *["the names of nodes and values"] * named),
+        user_data=(*anonymise.remaining(case), *names),
         outputs=outputs,
     )

@@ -10,7 +10,7 @@ from ..._env.providers import DIRECTML
 from ..._judge.judgement import Judgement
 from ..._judge.verdict import Verdict
 from ..._report.cured import edits_of
-from ..._search.cure.draft import Subject
+from ..._search.cure.draft import ModelToCure
 from ..._search.cure.known import faults_under, observations_for, with_known_rewrites
 from ..._search.cure.loop import RewriteLoop
 from ..._search.reduce.predicate import Problem
@@ -86,22 +86,22 @@ def _rewritten(
 ) -> Workaround:
     """Rewrite the model as `fix` does."""
     case, bad = problem.case, problem.fault.bad
-    subject = Subject(problem.runner, case, problem.source, others)
+    to_cure = ModelToCure(problem.runner, case, problem.source, others)
     found = Workaround(_REWRITTEN, None, _NO_TIME, bad.session, bad.adapter.index)
     if problem.fault.verdict is Verdict.SLOW:
         return replace(found, reason="rewrites are sought only for a model that fails")
     if problem.is_out_of_time:
         return found
     faults = faults_under(problem.runner, bad)
-    draft = with_known_rewrites(subject, faults, observations_for(subject, faults), lambda _: None)
-    loop = RewriteLoop(subject, faults, problem.deadline, timed=True)
-    cure = loop.cure(subject.attempt(draft, bad, timed=True))
+    draft = with_known_rewrites(to_cure, faults, observations_for(to_cure, faults), lambda _: None)
+    loop = RewriteLoop(to_cure, faults, problem.deadline, timed=True)
+    cure = loop.cure(to_cure.attempt(draft, bad, timed=True))
     if loop.ran_out_of_time:
         return found
     if not (cure.is_good and cure.draft.changes):
         works = False if cure.judgement.verdict.is_failure else None
         return replace(found, works=works, reason="no rewrite is shown to make it good")
-    publish(subject, cure.draft, case.folder.path / REWRITTEN)
+    publish(to_cure, cure.draft, case.folder.path / REWRITTEN)
     name = f"{_REWRITTEN}: {edits_of(cure.draft)}"
     slowdown = cure.seconds / plain_seconds if cure.seconds and plain_seconds else None
     model = REWRITTEN.as_posix()

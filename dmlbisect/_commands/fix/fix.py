@@ -17,7 +17,7 @@ from ..._model.model import read_model
 from ..._report import cured
 from ..._report.write import write_reports
 from ..._search.axes import axis_named
-from ..._search.cure.draft import Subject
+from ..._search.cure.draft import ModelToCure
 from ..._search.cure.known import faults_under, left_in, observations_for, with_known_rewrites
 from ..._search.cure.loop import RewriteLoop
 from ..._search.cure.second_size import at_second_size
@@ -87,26 +87,26 @@ def _with_proof(
     search: Search, given: RunOptions, asked: FixOptions, target: Path, deadline: float
 ) -> FixResult:
     setup, notes = _setup_of(search), list[str]()
-    runner, subject = search.runner, _subject_of(search)
+    runner, to_cure = search.runner, _model_to_cure(search)
     faults = faults_under(runner, setup) if asked.catalogue else []
     runner.warm_up(setup, spare=True)
-    draft = with_known_rewrites(subject, faults, observations_for(subject, faults), notes.append)
+    draft = with_known_rewrites(to_cure, faults, observations_for(to_cure, faults), notes.append)
     changed = bool(draft.changes)
-    before = subject.attempt(subject.unchanged, setup, timed=changed, doubting=not changed)
+    before = to_cure.attempt(to_cure.unchanged, setup, timed=changed, doubting=not changed)
     search.require_fetched()
     search.space.progress.say(f"The model as it is: {cured.verdict_words(before)}")
     runs = not before.outcome.measurement.failure
-    after = subject.attempt(draft, setup, timed=runs) if changed else before
+    after = to_cure.attempt(draft, setup, timed=runs) if changed else before
     if changed:
         search.space.progress.say(f"With its known faults rewritten: {cured.verdict_words(after)}")
-    loop = RewriteLoop(subject, faults, deadline, timed=runs)
+    loop = RewriteLoop(to_cure, faults, deadline, timed=runs)
     if before.is_good and not after.is_good:
         notes.append(f"With its known patterns rewritten, it is {cured.verdict_words(after)}.")
         after = before
     after = loop.cure(after)
     if after.judgement.verdict.is_failure and not loop.ran_out_of_time:
         loop.timed = True
-        kept = "the newer ones are tried only as Python packages" * search.is_native
+        kept = "the newer ones are tried only as Python packages" if search.is_native else ""
         kept = "--ort was given" if given.ort else kept
         after = OtherSetups(loop, after, kept, notes.append).cheapest() or after
     if after.is_good and after.draft.changes:
@@ -115,16 +115,14 @@ def _with_proof(
             notes.append(f"With its known patterns rewritten, it is {cured.verdict_words(after)}.")
             after = before
     if after.is_good and runs and after is not before and before.seconds is None:
-        before = subject.attempt(subject.unchanged, setup, timed=True, doubting=False)
+        before = to_cure.attempt(to_cure.unchanged, setup, timed=True, doubting=False)
     if written := after.is_good and after.draft.changes:
-        notes += publish(subject, after.draft, target)
-    notes += publish_sounds(subject, after, target)
-    treatment = cured.Treatment(before, after, target if written else None, loop.ran_out_of_time)
-    result = cured.result_of(treatment, search, given, notes)
+        notes += publish(to_cure, after.draft, target)
+    notes += publish_sounds(to_cure, after, target)
+    both = cured.BeforeAndAfter(before, after, target if written else None, loop.ran_out_of_time)
+    result = cured.result_of(both, search, given, notes)
     if after.is_good and not before.is_good:
-        _report(
-            search.case.folder, CureRecord(subject.case.model.sha256, cured.cure_words(treatment))
-        )
+        _report(search.case.folder, CureRecord(to_cure.case.model.sha256, cured.cure_words(both)))
     return result
 
 
@@ -147,11 +145,11 @@ def _without_proof(
         session=SessionOptions(free_dims=options.session.free_dims),
     )
     with open_search(on_cpu, progress, lone=True, reusing=True) as search:
-        subject = _subject_of(search)
-        observed = observations_for(subject, faults)
-        draft = with_known_rewrites(subject, faults, observed, notes.append)
+        to_cure = _model_to_cure(search)
+        observed = observations_for(to_cure, faults)
+        draft = with_known_rewrites(to_cure, faults, observed, notes.append)
         if draft.changes:
-            notes += publish(subject, draft, target)
+            notes += publish(to_cure, draft, target)
         left = left_in(draft.model, faults, observed)
     return cured.unproved_result(draft, left, target, (directml, runtime), given, notes)
 
@@ -184,14 +182,14 @@ def _setup_of(search: Search) -> Setup:
     return setup
 
 
-def _subject_of(search: Search) -> Subject:
+def _model_to_cure(search: Search) -> ModelToCure:
     record = search.model_case.reference.record
     good = replace(search.home, onnxruntime=record.onnxruntime, directml=record.directml)
     good = replace(good, own=SessionOptions())
     source, case = good if record.directml else good.runtime, search.model_case
     answers = [each for each in case.folder.records if isinstance(each, AnswerRecord)]
     others = [t for a in answers[-1:] if a.reference.key == record.key for t in a.trials]
-    return Subject(search.runner, case, source, others)
+    return ModelToCure(search.runner, case, source, others)
 
 
 def _report(folder: RunFolder, record: CureRecord) -> None:

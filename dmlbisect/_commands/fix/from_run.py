@@ -19,7 +19,7 @@ from ..._util.version import Version
 def options_of_run(
     given: RunOptions, scratch: Path, progress: Progress, *, needs_dll: bool
 ) -> RunOptions:
-    """`given.model` is the run folder. A flag that names a setup wins over the run's own."""
+    """Return the options that repeat the bad trial of the run folder `given.model`."""
     assert given.model
     answer = (folder := RunFolder.read(given.model)).answer()
     if answer.asked.command or answer.result.fault == "slow":

@@ -11,7 +11,7 @@ from ..._judge.compare import Zone
 from ..._judge.sound import HOW
 from ..._model import weights
 from ..._report.sounds import sounds_of
-from ..._search.cure.draft import Attempt, Draft, Subject
+from ..._search.cure.draft import Attempt, Draft, ModelToCure
 from ..._util.errors import InputError
 from ..._util.paths import usable
 from ..._util.text import listed
@@ -33,25 +33,25 @@ def target_for(model: Path, asked: Path | None, precious: Iterable[Path]) -> Pat
     return target
 
 
-def publish(subject: Subject, draft: Draft, target: Path) -> list[str]:
+def publish(to_cure: ModelToCure, draft: Draft, target: Path) -> list[str]:
     """Write the model and its weights, and return a note on each file that had to make way."""
-    data, cache = weights.file_beside(target), subject.runner.space.cache
-    content, has_data = subject.serialised(draft, data.name)
+    data, cache = weights.file_beside(target), to_cure.runner.space.cache
+    content, has_data = to_cure.serialised(draft, data.name)
     with ExitStack() as stack:
         sources: dict[Path, BinaryIO] = {target: io.BytesIO(content)}
         if has_data:
-            sources[data] = stack.enter_context((subject.variants.folder / weights.NAME).open("rb"))
-        return write_together(sources, cache, subject.runner.space.progress)
+            sources[data] = stack.enter_context((to_cure.variants.folder / weights.NAME).open("rb"))
+        return write_together(sources, cache, to_cure.runner.space.progress)
 
 
-def publish_sounds(subject: Subject, last: Attempt, target: Path) -> list[str]:
+def publish_sounds(to_cure: ModelToCure, last: Attempt, target: Path) -> list[str]:
     """Write both sides of a sound that is not plainly the CPU's, and return the notes on that."""
-    case, differences = subject.case, last.outcome.measurement.differences.values()
+    case, differences = to_cure.case, last.outcome.measurement.differences.values()
     if last.other_size or all(d.zone is Zone.WITHIN and not d.cuts for d in differences):
         return []
     sounds = sounds_of(case.folder, case.reference.record, last.outcome.record, target.stem)
     if not (sources := {target.with_name(n): io.BytesIO(each) for n, each in sounds.items()}):
         return []
-    space = subject.runner.space
+    space = to_cure.runner.space
     kept = write_together(sources, space.cache, space.progress)
     return [f"To hear both sides, play {listed(sources)}. {HOW}", *kept]

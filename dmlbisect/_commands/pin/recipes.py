@@ -8,7 +8,7 @@ _PACKAGE = "Microsoft.AI.DirectML"
 
 
 def recipes(release: str, again: str, wheel: tuple[Version, Version] | None) -> dict[str, str]:
-    """`again` repeats the pin. `wheel` is one that passed a trial, and the DLL that it ships."""
+    """Return the lines for each kind of build. `wheel` is a good one, with the DLL in it."""
     found = {
         "C#": (
             "<!-- NU1605 is the warning that this is older than onnxruntime asks for. -->\n"

@@ -135,10 +135,10 @@ def _headline(members: Sequence[Member], answers: Mapping[str, Answer], best: Se
         return "No model could be run."
     failed, faulty = len(members) - len(answers), [a for a in answers.values() if a.finding.fault]
     every = f"all {len(answers)} models" if len(answers) > 1 else "the model"
-    every += " that ran" * bool(failed)
+    every += " that ran" if failed else ""
     words = f"A fault was found in {len(faulty)} of {counted(len(answers), 'model')}."
     words = words if faulty else f"No fault was found in {counted(len(answers), 'model')}."
-    words += f" {counted(failed, 'other')} could not be run." * bool(failed)
+    words += f" {counted(failed, 'other')} could not be run." if failed else ""
     if fused := [n for n, a in answers.items() if a.fields.get("fixed_dims_verdict") in _FAILURES]:
         words += f" With fixed dimensions, there is one in {listed_briefly(fused)}."
     if best:

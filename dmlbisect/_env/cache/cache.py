@@ -26,7 +26,7 @@ def default_root() -> Path:
 
 
 def is_store_python() -> bool:
-    """Its new files in AppData go to a private folder, where uv and the workers don't look."""
+    """Tell whether this is the Store's Python, whose new files in AppData no other program sees."""
     return "\\windowsapps\\" in sys.base_prefix.lower()
 
 

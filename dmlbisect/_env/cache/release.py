@@ -19,7 +19,7 @@ class Release:
 
 
 def release_of(dll: Dll, store: DllStore, known: Sequence[Release] = ()) -> Release:
-    """A DLL that is among the `known` releases is not hashed again."""
+    """Describe a DLL, and hash its code unless it is among the `known` releases."""
     sources = [e.source.partition(" ")[0] for e in store.entries() if e.sha256 == dll.sha256]
     public = [source for source in sources if source in ("nuget", "pypi")]
     feeds = [source for source in sources if source.startswith(("http://", "https://"))]

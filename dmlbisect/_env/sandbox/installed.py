@@ -103,7 +103,7 @@ def _likely_pythons(scratch: Path) -> Iterator[tuple[Path, str]]:
 
 
 def _known_to_py(scratch: Path) -> Iterator[tuple[str, str]]:
-    """python.org's installer puts only its launcher on PATH. That marks its default with a star."""
+    """Yield the Pythons that the launcher `py` lists, its starred default first."""
     if launcher := shutil.which("py"):
         with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
             with suppress(OSError):

@@ -58,7 +58,7 @@ class Sandboxes:
         ours, *others = (_folder_of(h, provider) / str(onnxruntime) for h in self._cache.homes)
         own = self._host.own_python(history.series_of(onnxruntime).pythons)
 
-        def whole(target: Path) -> bool:
+        def is_complete(target: Path) -> bool:
             if not (_site_in(target) / _DLL.parent).is_dir() or not (own or _has_python(target)):
                 return False
             if not own and not self._uv.offline and _is_unfit(target, onnxruntime):
@@ -71,8 +71,8 @@ class Sandboxes:
             return True
 
         build = partial(self._build, onnxruntime, own[0] if own else None)
-        folder = next(filter(whole, others), None)
-        folder = folder or files.build_once(ours, build, self._progress, whole)
+        folder = next(filter(is_complete, others), None)
+        folder = folder or files.build_once(ours, build, self._progress, is_complete)
         sandbox = Sandbox(onnxruntime, folder, own[1] if own else folder / _VENV_PYTHON)
         return self._checked.setdefault(onnxruntime, sandbox)
 
@@ -124,7 +124,8 @@ class Sandboxes:
             )
         on_windows = sys.platform == "win32"
         fits = not on_windows or sysconfig.get_platform() == "win-amd64"
-        request = f"cpython->=3.{minors[0]},<3.{minors[-1] + 1}" + "-windows-x86_64" * on_windows
+        system = "-windows-x86_64" if on_windows else ""
+        request = f"cpython->=3.{minors[0]},<3.{minors[-1] + 1}{system}"
         return sys.executable if sys.version_info.minor in minors and fits else None, request
 
     def swapped(self, sandbox: Sandbox, dll: Dll) -> Path:
@@ -144,14 +145,14 @@ class Sandboxes:
             files.link_or_copy(dll.path, target / _DLL)
             seal(target)
 
-        def whole(target: Path) -> bool:
+        def is_complete(target: Path) -> bool:
             return is_sealed(target) and files.holds(target / _DLL, dll.sha256)
 
         # A rebuilt sandbox may hold another wheel of the release, such as another Python's.
         records = sorted(sandbox.site.glob("onnxruntime*.dist-info/RECORD"))
         content = files.text_digest(dll.sha256, *map(files.digest, records))
         target = self._cache.home / "swaps" / f"{sandbox.onnxruntime}-{content[:16]}"
-        return files.build_once(target, build, self._progress, whole)
+        return files.build_once(target, build, self._progress, is_complete)
 
 
 def built_sandboxes(cache: Cache, provider: Provider = DIRECTML) -> list[Version]:

@@ -11,7 +11,7 @@ from ..scope import Scope
 
 
 def _constant_outputs(node: NodeProto, scope: Scope) -> list[str]:
-    """onnxruntime also folds what follows from fixed shapes."""
+    """Return the node's inputs that are outputs too, and that onnxruntime folds to constants."""
     most = Origin.SHAPE if scope.analysis.has_fixed_inputs else Origin.CONSTANT
     folded = (name for name in node.input if scope.origin(name) <= most)
     return [name for name in folded if any(map(scope.is_output, names_of(name, scope)))]
@@ -26,7 +26,7 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    """onnxruntime would remove an Identity, but folds a Reshape into a constant of its own."""
+    """Copy each constant with a Reshape, since onnxruntime would remove an Identity."""
     copies = {x: new.op("Reshape", x, new.op("Shape", x)) for x in _constant_outputs(node, scope)}
     node.input[:] = [copies.get(name, name) for name in node.input]
     new.add(node)

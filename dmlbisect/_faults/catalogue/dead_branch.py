@@ -7,7 +7,7 @@ from ..rule import Rewrite
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> object:
-    """Each node of the branch matches, so that all are removed together."""
+    """Match each node of the branch, so that all are removed together."""
     if scope.cut_off.isdisjoint(node.output):
         return False
     fused = scope.is_fixed(node.output[0]) and is_registered(node, scope)

@@ -20,7 +20,7 @@ def _is_copied(name: str, scope: ObservedScope) -> bool:
 
 
 def _is_filled(name: str, scope: ObservedScope) -> bool:
-    """A free size of an input counts as more than 0."""
+    """Tell whether a value has elements. A free size of an input counts as more than 0."""
     given = scope.analysis.input_sizes
     shapes = scope.shapes_met(name)
     return any(all(n and (isinstance(n, int) or n in given) for n in shape) for shape in shapes)
@@ -41,7 +41,7 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 def _may_be_empty(name: str, scope: ObservedScope) -> bool:
-    """An input of size 0 could empty nearly any output, and does not count."""
+    """Tell whether a value may be empty although no input of the model is."""
     if scope.is_sized_by_data(name):
         return True
     if not (cut := maker_of(name, scope, "Slice")):
@@ -52,7 +52,7 @@ def _may_be_empty(name: str, scope: ObservedScope) -> bool:
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    """Only the CPU has Compress, so its result is not among those that are copied together."""
+    """Pass each output that may be empty through a Compress, which only the CPU has."""
     require(scope.opset >= 9)
     shapes = {name: scope.sizes(name) for name in node.output if scope.is_output(name)}
     require(names := {name: new.name() for name, sizes in shapes.items() if not all(sizes)})

@@ -12,7 +12,7 @@ from ..scope import Scope
 
 
 def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
-    """Only the model's inputs are watched, which takes no further run."""
+    """Return the first operand if it is an input of the model, which takes no run to look at."""
     return [name for name in scope.from_data(node.input[0]) if not scope.maker(name)]
 
 
@@ -32,7 +32,7 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    """A sum of no terms is 0."""
+    """Give 0, or the bias, where the first operand is empty."""
     nothing = typed(new, scope, 0, node.output[0])
     if node.op_type == "QLinearMatMul":
         nothing = node.input[7]

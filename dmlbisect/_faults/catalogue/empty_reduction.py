@@ -35,7 +35,7 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    """If the input is empty and the result is not, each element of the result reduces nothing."""
+    """Fill the result with the operator's identity where the input is empty."""
     require((kind := scope.element_type(node.input[0])) not in (0, TensorProto.BOOL))
     dtype, identity = helper.tensor_dtype_to_np_dtype(kind), _IDENTITIES.get(node.op_type, 0)
     if dtype.kind in "iu" and np.isinf(identity):

@@ -8,7 +8,7 @@ from ..rewrites.ranks import PRODUCTS, WITH_A_COLUMN, matrices_of
 
 
 def _raises(node: NodeProto, scope: ObservedScope) -> bool:
-    """A fused graph notices that the vector's maker and its reader disagree on its size."""
+    """Tell whether a fused graph computes the vector too, and so notices the false size."""
     first, vector = (source_of(name, scope) for name in matrices_of(node))
     if first == vector or not scope.from_data(vector) or not (maker := scope.maker(vector)):
         return False

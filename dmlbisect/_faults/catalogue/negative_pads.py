@@ -5,7 +5,7 @@ from ..._model.edit import Builder
 from ..._model.inputs.arrays import Array
 from ..fault import KnownFault, Sample
 from ..observed import ObservedScope
-from ..rewrites.parts import END, input_at, whole
+from ..rewrites.parts import END, input_at, int64
 from ..rule import Rewrite
 from ..scope import Scope, require
 
@@ -16,7 +16,7 @@ def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
 
 
 def _keeps_the_last(node: NodeProto, pads: Array, scope: Scope) -> bool:
-    """Where only the last element is left of each cropped axis, repeating the edge is right."""
+    """Tell whether only the last element is left of each cropped axis, as DirectML needs."""
     if graph.attribute(node, "mode") != b"edge" or input_at(node, 3):
         return False
     axes = zip(scope.sizes(node.input[0], len(pads) // 2), pads, strict=False)
@@ -24,7 +24,7 @@ def _keeps_the_last(node: NodeProto, pads: Array, scope: Scope) -> bool:
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> bool:
-    """Before opset 11, where the pads are an attribute, such a node goes to the CPU."""
+    """Match a Pad that crops. Before opset 11 such a node runs on the CPU."""
     if (mode := graph.attribute(node, "mode")) == b"reflect":
         return False
     given, sides = scope.values_met(input_at(node, 1)), 2 if mode == b"wrap" else 1
@@ -35,14 +35,14 @@ def _matches(node: NodeProto, scope: ObservedScope) -> bool:
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     """Pad first where the order does not matter, since DirectML does not pad an empty slice."""
     require(given := input_at(node, 1))
-    below = new.op("Less", given, whole(new, 0))
-    crops = new.op("Reshape", new.op("Where", below, given, whole(new, END)), whole(new, [2, -1]))
-    starts, ends = (new.op("Gather", crops, whole(new, row)) for row in range(2))
+    below = new.op("Less", given, int64(new, 0))
+    crops = new.op("Reshape", new.op("Where", below, given, int64(new, END)), int64(new, [2, -1]))
+    starts, ends = (new.op("Gather", crops, int64(new, row)) for row in range(2))
     starts = new.op(
-        "Where", new.op("Less", starts, whole(new, 0)), new.op("Neg", starts), whole(new, 0)
+        "Where", new.op("Less", starts, int64(new, 0)), new.op("Neg", starts), int64(new, 0)
     )
     axes = [new.op("Cast", name, to=TensorProto.INT64) for name in node.input[3:] if name]
-    node.input[1] = new.op("Where", below, whole(new, 0), given)
+    node.input[1] = new.op("Where", below, int64(new, 0), given)
     if graph.attribute(node, "mode") in (b"reflect", b"wrap"):
         node.input[0] = new.op("Slice", node.input[0], starts, ends, *axes)
         new.add_marked(node)

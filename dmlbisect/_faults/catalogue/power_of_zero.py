@@ -15,7 +15,7 @@ _LARGEST_EPSILON = 0.01
 
 
 def _may_be_zero(name: str, scope: Scope) -> bool:
-    """An epsilon is added to a value that is not negative, to keep it from 0."""
+    """Tell whether a value may hold a 0. One that has had an epsilon added is taken not to."""
     if (value := scope.constant(name)) is not None:
         return not value.all()
     terms = map(scope.constant, add.input if (add := maker_of(name, scope, "Add")) else ())

@@ -10,7 +10,7 @@ from ..scope import Scope
 
 
 def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
-    """A scale that only multiplies the product of those zeros does no harm."""
+    """Return the input, unless the scale only multiplies the product of its zeros."""
     readers = scope.readers(node.output[1])
     harmless = not scope.is_output(node.output[1]) and all(r.op_type == "Mul" for r in readers)
     return [] if harmless else [node.input[0]]

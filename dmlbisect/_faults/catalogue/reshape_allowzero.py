@@ -4,7 +4,7 @@ from ..._model import graph
 from ..._model.edit import Builder, drop_attribute
 from ..fault import KnownFault, Sample
 from ..observed import ObservedScope
-from ..rewrites.parts import whole
+from ..rewrites.parts import int64
 from ..rule import Rewrite
 from ..scope import Scope, require
 
@@ -40,7 +40,7 @@ def _always_holds_minus_one(name: str, scope: Scope) -> bool:
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    """ONNX forbids a 0 beside the -1 under allowzero, so there the attribute has no effect."""
+    """Drop allowzero if the shape always holds a -1, and so no 0. Otherwise work the -1 out."""
     require(graph.attribute(node, "allowzero"))
     x, shape = node.input
     if _always_holds_minus_one(shape, scope):
@@ -48,9 +48,9 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
         drop_attribute(node, "allowzero")
         new.add(node)
         return
-    rest, one = new.op("Abs", new.op("ReduceProd", shape)), whole(new, 1)
+    rest, one = new.op("Abs", new.op("ReduceProd", shape)), int64(new, 1)
     lacking = new.op("Div", new.op("Size", x), new.op("Max", rest, one))
-    node.input[1] = new.op("Where", new.op("Equal", shape, whole(new, -1)), lacking, shape)
+    node.input[1] = new.op("Where", new.op("Equal", shape, int64(new, -1)), lacking, shape)
     new.add_marked(node)
 
 

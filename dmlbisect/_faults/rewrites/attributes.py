@@ -15,7 +15,7 @@ _FILLERS = {"dilations": 1, "output_padding": 0, "pads": 0, "strides": 1}
 
 
 def without(name: str) -> Rewrite:
-    """Without allowzero, only a shape with a 0 in it means another, and that is of no elements."""
+    """Return the rewrite that drops an attribute. allowzero matters only for an empty result."""
     conditions = (NOT_EMPTY,) if name == "allowzero" else ()
     return Rewrite(f"dropped the attribute {name}", partial(_build, name), conditions)
 

@@ -30,7 +30,7 @@ def _before(slot: int, kind: str, node: NodeProto, scope: Scope, new: Builder) -
 
 
 def _after(kind: str, node: NodeProto, scope: Scope, new: Builder) -> None:
-    """A barrier after a result that nothing reads would be a dead branch."""
+    """Put a barrier after each result that is read. One after another would be a dead branch."""
     read = (name for name in node.output if scope.readers(name) or scope.is_output(name))
     sources = {name: new.name() for name in (read if scope.is_main else node.output) if name}
     node.output[:] = [sources.get(name, name) for name in node.output]

@@ -6,7 +6,7 @@ from ..._model import graph
 from ..._model.edit import Builder
 from ..rule import Rewrite
 from ..scope import Scope, require
-from .parts import END, sizes_of, whole
+from .parts import END, int64, sizes_of
 
 
 def is_smaller(node: NodeProto, scope: Scope) -> bool:
@@ -34,10 +34,10 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     require((others := _other_axes(node, scope)) and scope.opset >= 10)
     x, rests = node.input[0], []
     for axis in others:
-        size, along = sizes_of(new, node.input[1], [axis]), whole(new, [axis])
+        size, along = sizes_of(new, node.input[1], [axis]), int64(new, [axis])
         if node.op_type != "GatherElements":
-            rests.append((axis, new.op("Slice", x, size, whole(new, [END]), along)))
-        x = new.op("Slice", x, whole(new, [0]), size, along)
+            rests.append((axis, new.op("Slice", x, size, int64(new, [END]), along)))
+        x = new.op("Slice", x, int64(new, [0]), size, along)
     node.input[0] = x
     result, y = new.redirect(node), node.output[0]
     for axis, rest in reversed(rests):

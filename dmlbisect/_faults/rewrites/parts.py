@@ -11,7 +11,7 @@ from ..scope import Scope, require
 END = 2**31 - 1
 
 
-def whole(new: Builder, value: object) -> str:
+def int64(new: Builder, value: object) -> str:
     return new.constant(value, np.int64)
 
 
@@ -32,7 +32,7 @@ def set_input(node: NodeProto, slot: int, name: str) -> None:
 
 
 def sizes_of(new: Builder, name: str, axes: Sequence[int]) -> str:
-    return new.op("Gather", new.op("Shape", name), whole(new, axes))
+    return new.op("Gather", new.op("Shape", name), int64(new, axes))
 
 
 def joined(new: Builder, *parts: str) -> str:
@@ -60,13 +60,13 @@ def sliced(
     starts, ends, axes = ([*map(int, each)] for each in (*bounds, axes))
     if scope.opset < 10:
         return new.op("Slice", x, out=out, starts=starts, ends=ends, axes=axes)
-    return new.op("Slice", x, *(whole(new, each) for each in (starts, ends, axes)), out=out)
+    return new.op("Slice", x, *(int64(new, each) for each in (starts, ends, axes)), out=out)
 
 
 def counting(new: Builder, scope: Scope, count: str) -> str:
     """Add the nodes that give 0, 1 and so on. `count` is a vector of one int64."""
     if scope.opset >= 11:
-        return new.op("Range", whole(new, 0), new.op("Gather", count, whole(new, 0)), whole(new, 1))
+        return new.op("Range", int64(new, 0), new.op("Gather", count, int64(new, 0)), int64(new, 1))
     require(scope.opset >= 9)
     ones = new.op("Not", new.op("Cast", new.op("ConstantOfShape", count), to=TensorProto.BOOL))
-    return new.op("Gather", new.op("NonZero", ones), whole(new, 0))
+    return new.op("Gather", new.op("NonZero", ones), int64(new, 0))

@@ -20,7 +20,7 @@ def unfuse(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 def with_integer_product(node: NodeProto, scope: Scope, new: Builder) -> None:
-    """The barrier keeps onnxruntime from fusing the nodes again."""
+    """Write a fused product out with MatMulInteger, and a barrier that keeps it unfused."""
     require(scope.opset >= 11)
     if node.op_type == "DynamicQuantizeMatMul":
         x, b, b_scale, b_zero, bias = (input_at(node, slot) for slot in range(5))

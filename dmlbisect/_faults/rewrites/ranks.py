@@ -120,7 +120,7 @@ def _batch_of(new: Builder, ranks: dict[str, int]) -> str:
 
 
 def _on_a_plain_product(words: str, build: Callable[[NodeProto, Scope, Builder], None]) -> Rewrite:
-    """A fused product is taken apart first, and the next pass finds the plain one."""
+    """Return a rewrite that first takes a fused product apart, for the next pass to find."""
 
     def either(node: NodeProto, scope: Scope, new: Builder) -> None:
         _FUSED_PRODUCTS.get(node.op_type, build)(node, scope, new)

@@ -9,7 +9,7 @@ from ..._model.edit import Builder
 from ..conditions import FINITE, NO_OVERFLOW, NOT_EMPTY
 from ..rule import Rewrite
 from ..scope import Scope, require
-from .parts import counting, input_at, joined, sizes_of, sliced, typed, whole
+from .parts import counting, input_at, int64, joined, sizes_of, sliced, typed
 
 _USUAL = {"RNN": [b"Tanh"], "GRU": [b"Sigmoid", b"Tanh"]}
 _PLAIN = {b"Relu", b"Sigmoid", b"Softplus", b"Softsign", b"Tanh"}  # They take no parameters.
@@ -55,12 +55,12 @@ def _pass(
     """Return all states of one direction, and its last."""
     x, size = node.input[0], graph.attribute(node, "hidden_size")
     w, r, bias, first = (
-        name and new.op("Gather", name, whole(new, side))
+        name and new.op("Gather", name, int64(new, side))
         for name in (input_at(node, slot) for slot in (1, 2, 3, 5))
     )
     zero, width = typed(new, scope, 0, x), size * (3 if node.op_type == "GRU" else 1)
-    first = first or new.op("Expand", zero, joined(new, sizes_of(new, x, [1]), whole(new, [size])))
-    bias = bias or new.op("Expand", zero, whole(new, [2 * width]))
+    first = first or new.op("Expand", zero, joined(new, sizes_of(new, x, [1]), int64(new, [size])))
+    bias = bias or new.op("Expand", zero, int64(new, [2 * width]))
     w_bias, r_bias = (sliced(new, scope, bias, ([n], [n + width]), [0]) for n in (0, width))
     inputs = new.op("Add", new.op("MatMul", x, new.op("Transpose", w)), w_bias)
     limit, r = graph.attribute(node, "clip"), new.op("Transpose", r)

@@ -31,7 +31,7 @@ def coordinate_mode(node: NodeProto) -> bytes:
 
 
 def is_of_the_old_kind(node: NodeProto) -> bool:
-    """Before opset 11, a Resize or an Upsample has only its data and its scales."""
+    """Tell whether the node has only its data and its scales, as before opset 11."""
     return len(node.input) <= 2
 
 
@@ -42,7 +42,7 @@ def inputs_of(node: NodeProto) -> tuple[str, str, str, str]:
 
 
 def runs_on_directml(node: NodeProto) -> bool:
-    """onnxruntime leaves a cubic Resize, and one with an extrapolation value, to the CPU."""
+    """Tell whether a Resize runs on DirectML: it is not cubic, and has no extrapolation value."""
     cubic = graph.attribute(node, "mode") == b"cubic"
     return not (cubic or graph.attribute(node, "extrapolation_value"))
 
@@ -131,7 +131,8 @@ def _stretches(node: NodeProto, scope: Scope, new: Builder) -> dict[int, _Stretc
     for n, (axis, old, scale) in enumerate(zip(axes, olds, factors, strict=True)):
         if keeps_axes(node, scope, [axis]):
             continue
-        size = asked[n] if policy == b"stretch" else (old * scale + 0.5 * bool(sizes)).op("Floor")
+        half = 0.5 if sizes else 0.0
+        size = asked[n] if policy == b"stretch" else (old * scale + half).op("Floor")
         box = _Value(new, roi).cast(_FLOAT) if cropped else None
         found[axis] = _Stretch(
             old, size, scale, (box.at(n), box.at(n + len(axes))) if box else None

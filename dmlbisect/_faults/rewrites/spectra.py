@@ -6,7 +6,7 @@ from ..._model import graph
 from ..._model.edit import Builder
 from ..observed import ObservedScope
 from ..scope import Scope
-from .parts import input_at, whole
+from .parts import input_at, int64
 
 
 def axes_met(node: NodeProto, scope: ObservedScope) -> list[int]:
@@ -19,8 +19,8 @@ def axes_met(node: NodeProto, scope: ObservedScope) -> list[int]:
 def dft_axis(node: NodeProto, scope: Scope, new: Builder) -> str:
     """Add the nodes that give the axis as a vector of one number."""
     if given := input_at(node, 2):
-        return new.op("Reshape", given, whole(new, [1]))
-    return whole(new, [_usual_axis(node, scope)])
+        return new.op("Reshape", given, int64(new, [1]))
+    return int64(new, [_usual_axis(node, scope)])
 
 
 def _usual_axis(node: NodeProto, scope: Scope) -> int:

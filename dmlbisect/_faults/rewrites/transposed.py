@@ -8,7 +8,7 @@ from ..._model import graph
 from ..._model.edit import Builder, drop_attribute, set_attribute
 from ..rule import Rewrite
 from ..scope import NotApplicable, Scope, require
-from .parts import input_at, joined, set_input, sizes_of, whole
+from .parts import input_at, int64, joined, set_input, sizes_of
 
 
 @dataclass(frozen=True)
@@ -75,14 +75,14 @@ def _cropped(
     drop_attribute(node, "pads")
     set_input(node, 2, "")
     result, y = new.redirect(node), node.output[0]
-    wanted = whole(new, [each.wanted for each in spreads])
+    wanted = int64(new, [each.wanted for each in spreads])
     surplus = new.op("Sub", sizes_of(new, y, axes), wanted)
-    lacks = new.op("Less", surplus, none := whole(new, 0))
-    heads = new.op("Add", new.op("Where", lacks, none, surplus), whole(new, int(not upper)))
-    heads = new.op("Div", heads, whole(new, 2))
+    lacks = new.op("Less", surplus, none := int64(new, 0))
+    heads = new.op("Add", new.op("Where", lacks, none, surplus), int64(new, int(not upper)))
+    heads = new.op("Div", heads, int64(new, 2))
     tails = new.op("Where", lacks, new.op("Neg", surplus), none)
-    y = new.op("Pad", y, joined(new, whole(new, [0] * (len(axes) + 4)), tails))
-    y = new.op("Slice", y, heads, new.op("Add", heads, wanted), whole(new, axes))
+    y = new.op("Pad", y, joined(new, int64(new, [0] * (len(axes) + 4)), tails))
+    y = new.op("Slice", y, heads, new.op("Add", heads, wanted), int64(new, axes))
     if bias:
         y = new.op("Add", y, scope.with_axes(new, "Unsqueeze", bias, range(1, len(axes) + 1)))
     new.op("Identity", y, out=result)

@@ -7,7 +7,7 @@ from ..._model.edit import Builder, drop_attribute, set_attribute
 from ..conditions import NO_OVERFLOW, NOT_EMPTY
 from ..rule import Rewrite
 from ..scope import Scope, require
-from .parts import sliced, whole
+from .parts import int64, sliced
 
 _FREE_PADDING = "its auto_pad depends on a size that the graph does not fix"
 
@@ -38,7 +38,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     drop_attribute(node, "auto_pad")
     result, last = new.redirect(node), scope.rank(node.input[0]) - 1
     if is_known:  # A part that lies in one piece can meet another fault, and a Gather copies it.
-        new.op("Gather", node.output[0], whole(new, [0]), axis=last, out=result)
+        new.op("Gather", node.output[0], int64(new, [0]), axis=last, out=result)
     else:
         sliced(new, scope, node.output[0], ([0], [-1]), [last], result)
 

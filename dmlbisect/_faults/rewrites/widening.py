@@ -39,7 +39,7 @@ def _in_fp64(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 def _data_slots(node: NodeProto, scope: Scope) -> list[int]:
-    """Only the inputs that the operator types like its first are data. Others are axes or sizes."""
+    """Return the inputs that the operator types like its first. The others are axes or sizes."""
     require(graph.is_standard(node) and defs.has(node.op_type, scope.opset))
     types = [formal.type_str for formal in defs.get_schema(node.op_type, scope.opset).inputs]
     types += types[-1:] * len(node.input)

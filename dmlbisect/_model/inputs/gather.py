@@ -72,7 +72,7 @@ class Gathering:
         return None
 
     def _add_folder(self, folder: Path) -> None:
-        """A folder has ONNX's layout for test data, or holds one set of raw dumps."""
+        """Read a folder that has ONNX's layout for test data, or holds one set of raw dumps."""
         for each in _numbered(folder, "test_data_set_", "") or [folder]:
             files = _numbered(each, "input_", ".pb") or sorted(filter(raw.is_raw, each.iterdir()))
             if not files:
@@ -88,7 +88,7 @@ class Gathering:
             self._close()
 
     def _sequence_in(self, path: Path, name: str | None) -> tuple[str, list[Array]] | None:
-        """A .pb file does not say what it holds, so the input that it is for decides."""
+        """Read a .pb file as a sequence if its input is one, since the file itself does not say."""
         sequences = [wanted.name for wanted in self.model.inputs if wanted.sequence]
         if sequences and path.suffix.lower() == ".pb":
             name = name or next(iter(_likely_names("", path, self.model)), None)
@@ -139,7 +139,7 @@ def _split(spec: str, names: Sequence[str]) -> tuple[str | None, Path]:
 
 
 def _likely_names(own: str, path: Path, model: Model) -> list[str]:
-    """An array goes by its own name, its file's name, its file's number, or to the only input."""
+    """List the inputs that an array may be for: by its name, its file, or as the only input."""
     names = [wanted.name for wanted in model.inputs]
     required = [wanted.name for wanted in model.inputs if not wanted.optional]
     numbered = re.fullmatch(r"input_(\d{1,6})\.(pb|bin|raw)", path.name)

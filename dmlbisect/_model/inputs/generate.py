@@ -54,8 +54,8 @@ def generate(
         arrays |= as_sequence(wanted.name, items) if wanted.sequence else {wanted.name: items[0]}
     made = listed(f"{name!r} {list(shape)}" for name, shape in list(shapes.items())[:8])
     return arrays, (
-        f"The inputs {'that --inputs lacks ' * bool(given)}were generated from seed {seed}: "
-        f"{made}{', and more' * (len(shapes) > 8)}. "
+        f"The inputs {'that --inputs lacks ' if given else ''}were generated from seed {seed}: "
+        f"{made}{', and more' if len(shapes) > 8 else ''}. "
         "A fault that takes real data will not show on them."
     )
 
@@ -100,7 +100,8 @@ def _values(
         is_voice = re.search("style|speaker|spk|voice", name) and math.prod(shape) == shape[-1]
         return random.normal(size=shape) / (math.sqrt(shape[-1]) if is_voice else 1)
     if kind == "b":
-        return random.integers(0, 2, shape) * (math.prod(shape) > 1)
+        bits = random.integers(0, 2, shape)
+        return bits if math.prod(shape) > 1 else np.zeros_like(bits)
     if re.search("token_type|segment", name):
         return np.zeros(shape)
     if "position" in name and shape:

@@ -22,7 +22,7 @@ SUFFIXES = (".bin", ".raw")
 
 
 def is_raw(path: Path) -> bool:
-    """A dump may start with any bytes, so only a sure sign or a whole file makes it another."""
+    """Tell whether a file is a raw dump: it has such a suffix, and is not surely another format."""
     if path.suffix.lower() not in SUFFIXES or not path.is_file():
         return False
     with path.open("rb") as file:
@@ -36,7 +36,7 @@ def is_raw(path: Path) -> bool:
 
 
 def read_raw(path: Path, wanted: Input, asked: Shapes, sizes: Mapping[str, int]) -> Array:
-    """The size of the file gives one dimension that neither --shape nor `sizes` does."""
+    """Read a dump. Its size gives one dimension that neither --shape nor `sizes` does."""
     if wanted.sequence or (name := require_feedable(wanted)) == "str":
         raise InputError(f"A raw dump can't hold the input {wanted}.\nGive it as JSON.")
     dtype, length = np.dtype(BFLOAT16 if name == "bfloat16" else name), path.stat().st_size
@@ -52,7 +52,7 @@ def read_raw(path: Path, wanted: Input, asked: Shapes, sizes: Mapping[str, int])
     if (length % step if free and step else length - step) or (free and not length):
         raise InputError(
             f"{path} has {length} bytes, and {wanted.name!r} as {name}{list(dims)} takes "
-            f"{'a multiple of ' * bool(free)}{step}.\n"
+            f"{'a multiple of ' if free else ''}{step}.\n"
             f"Write the tensor's own {name} elements and nothing else, or correct --shape."
         )
     data = np.fromfile(path, np.uint8)

@@ -33,7 +33,7 @@ def read_inputs(
     seed: int | None = None,
     fixed: Mapping[str, int] | None = None,
 ) -> Inputs:
-    """`fixed` holds the sizes that the session fixes, which raw and generated inputs take."""
+    """Read the given inputs, and generate the rest. `fixed` has the session's fixed sizes."""
     if seed is not None and seed < 0:
         raise InputError(f"--seed {seed} is out of range.\nGive a number from 0 up.")
     sets, notes, generated = [], [], False

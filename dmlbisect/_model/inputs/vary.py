@@ -51,7 +51,7 @@ def other_shapes(
 
 
 def _other_size(size: int, random: np.random.Generator) -> int:
-    """Small sizes have the most special cases, and those near `size` are likeliest to be valid."""
+    """Draw a size: often a small one, for its special cases, or a near one, as likely valid."""
     top = 4 * max(size, 3)
     small, any_size, step = random.integers([1, 1, -3], [min(top, _SMALL) + 1, top + 1, 4])
     return max(1, int(random.choice([1, small, any_size, size + step, size * 2])))

@@ -65,7 +65,7 @@ def blocks(run: ReportedRun, *, with_user_data: bool) -> Iterator[Block]:
 
 
 def _drawing(found: ExplanationRecord) -> Drawing:
-    """Each node goes one row below the lowest that it reads from."""
+    """Lay the guilty nodes out, each one row below the lowest that it reads from."""
     position = {node.index: n for n, node in enumerate(found.guilty)}
     boxes: list[Box] = []
     for node in found.guilty:

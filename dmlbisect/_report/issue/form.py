@@ -83,7 +83,8 @@ def _cure(run: ReportedRun) -> str:
 
 
 def _title(result: Result, axis: Axis, operators: Sequence[str]) -> str:
-    fault = _FAULTS.get(result.fault or "", "") + f" from {listed(operators)}" * bool(operators)
+    fault = _FAULTS.get(result.fault or "", "")
+    fault += f" from {listed(operators)}" if operators else ""
     fix = f", good again in {result.fixed_in}" if result.fixed_in else ""
     name = "" if axis.name == DEFAULT_AXIS else f"{axis.title} "
     noun = "release" if axis.has_releases else "setup"
@@ -122,7 +123,7 @@ def _description(runs: Sequence[ReportedRun], sharing: Sharing) -> Iterator[Bloc
     if sharing is not Sharing.NOTHING:
         yield from _section("Values of the worst elements", tables.values(lead, lead.wrong_outputs))
     yield from _section("What changed at the boundary", tables.suspects(lead))
-    labelled = [f"{run.label}: " * bool(run.label) + n for run in runs for n in run.result.notes]
+    labelled = [f"{r.label}: {n}" if r.label else n for r in runs for n in r.result.notes]
     if labelled:
         yield from (Heading("Notes"), Points(labelled))
     if not lead.answer.asked.command:

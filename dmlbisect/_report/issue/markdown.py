@@ -109,7 +109,7 @@ def _inline(text: str, limit: int) -> str:
 
 
 def _span(text: str) -> str:
-    ticks, pad = "`" * (_longest_backticks(text) + 1), " " * ("`" in text)
+    ticks, pad = "`" * (_longest_backticks(text) + 1), (" " if "`" in text else "")
     return f"{ticks}{pad}{text}{pad}{ticks}"
 
 

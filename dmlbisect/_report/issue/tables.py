@@ -87,7 +87,7 @@ def place_of(output: OutputRecord) -> tuple[str, str]:
         f"{list(spot.index)} {'NaN or Inf' if spot.error is None else error_size(spot.error)}"
         for spot in location.worst
     ]
-    return where + "; on the second run" * output.wrong.second_run, "; ".join(worst)
+    return where + ("; on the second run" if output.wrong.second_run else ""), "; ".join(worst)
 
 
 def values(run: ReportedRun, outputs: Sequence[OutputRecord]) -> Table:
@@ -117,7 +117,7 @@ def suspects(run: ReportedRun) -> Table:
 def environments(runs: Sequence[ReportedRun]) -> Table:
     def column(run: ReportedRun) -> list[str]:
         result, around = run.result, run.answer.surroundings
-        index = f" (index {run.answer.setup.adapter.index})" * (not run.answer.asked.command)
+        index = "" if run.answer.asked.command else f" (index {run.answer.setup.adapter.index})"
         adapter = result.adapter + index
         runtimes = result.onnxruntime or "unknown", result.reference_onnxruntime or "none"
         return [around.system, around.host, adapter, result.driver, *runtimes, around.tool]

@@ -64,7 +64,7 @@ class DimensionAxis(Axis):
             size_of(model, each, self.title)
 
     def search(self, search: Search) -> Answer:
-        """The answer has the inputs and the reference of the first bad size."""
+        """Search the sizes. The answer has the inputs and the reference of the first bad one."""
         case, home, span = search.model_case, search.held(), search.options.span
         own = size_of(case.model, search.inputs.sets[0], self.title)
         sizes = range(int(span.low), int(span.high) + 1) if span else range(1, own + 1)
@@ -95,7 +95,7 @@ class DimensionAxis(Axis):
         return replace(options, span=Span(good, bad)) if good and bad else options
 
     def _at(self, home: Setup, size: int) -> Setup:
-        """A session that fixes this dimension fixes it at each size."""
+        """Return the setup for a size. A session that fixes this dimension follows the size."""
         fixed = self.title in dict(home.own.free_dims)
         return replace(home, size=size, own=home.own.fixing({self.title: size} if fixed else {}))
 

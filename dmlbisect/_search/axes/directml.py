@@ -132,23 +132,22 @@ def _in_words(
     file = save_converted(search.space, search.model_case, older) if older else None
     intervals, more = dict(_output_intervals(outputs, home)), ""
     if older and finding.fault and first.fault is finding.fault:
-        more = (
-            f" The fault is there with {home.runtime_name}{' and your own model' * bool(file)} too."
-        )
+        model = " and your own model" if file else ""
+        more = f" The fault is there with {home.runtime_name}{model} too."
     answer = answer_among_releases(
         search,
         setup,
         question,
         finding,
         oldest=oldest_dll(setup),
-        addition=" and a converted model" * bool(file),
+        addition=" and a converted model" if file else "",
         more=more + "".join(_output_words(intervals, setup)),
     )
     cause = "features that such old DLLs lack."
     if home.onnxruntime:
         shipped = history.series_of(home.runtime).directml
         cause = f"{cause[:-1]}: {home.runtime_name} was made for {shipped}."
-        cause += f" So the answer comes from {answer.under}." * bool(older)
+        cause += f" So the answer comes from {answer.under}." if older else ""
     notes = [
         _conversion_note(runtime, file if runtime == older else None) for runtime in converted_for
     ]
@@ -218,6 +217,7 @@ def _output_words(intervals: Mapping[str, OutputInterval], setup: Setup) -> Iter
         elif each.fixed_in:
             words = f"{each.first_bad} is bad"
         words += f", and {each.fixed_in} is good" if each.fixed_in else ""
-        words += f" (with onnxruntime {each.onnxruntime})" * (each.onnxruntime != setup.onnxruntime)
+        if each.onnxruntime != setup.onnxruntime:
+            words += f" (with onnxruntime {each.onnxruntime})"
         groups.setdefault(words, []).append(label)
     return (f" For {listed_briefly(labels)}, {words}." for words, labels in groups.items())

@@ -73,7 +73,7 @@ class WheelAxis(Axis):
         return answer.with_fields(blamed=found.culprit)
 
     def repeat(self, record: AnswerRecord, options: RunOptions) -> RunOptions:
-        """The first release did not store the ends. The good wheel is then the reference's."""
+        """Name both wheels again. A good one that was not stored is the reference's."""
         good = record.asked.good or record.reference.onnxruntime
         bad = record.asked.bad or record.trials[0].setup.onnxruntime
         return replace(options, good=Version.parse(good), bad=Version.parse(bad), ort=None)

@@ -67,7 +67,7 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Subject:
+class ModelToCure:
     """The model that is to be cured, with the means to run changed copies of it."""
 
     runner: Runner

@@ -20,7 +20,7 @@ from ..._trial.draws import for_reference, save_feed
 from ..._trial.evidence import how_it_failed
 from ..._trial.pool import JobResult
 from ..._util.errors import InputError
-from .draft import Equality, Subject
+from .draft import Equality, ModelToCure
 from .sameness import relative_gap, within_noise
 
 _MOST_DIMENSIONS = 6
@@ -37,25 +37,25 @@ class _Variation:
     is_resized: bool = False
 
 
-def prove_equal(subject: Subject, changed: ModelProto) -> Equality:
+def prove_equal(to_cure: ModelToCure, changed: ModelProto) -> Equality:
     """Compare on the user's inputs, on generated ones, and at other sizes of the free dimensions.
 
     Inputs that the original refuses do not count. A difference at size 0 becomes a condition.
     """
-    case = subject.case
+    case = to_cure.case
     sets = [{n: case.folder.array(t) for n, t in s.items()} for s in case.reference.record.inputs]
     variations = [_Variation("the given inputs", arrays, own=True) for arrays in sets]
     variations += _others(case.model, sets[0])
-    with subject.runner.space.progress.working("Comparing the changed model on the CPU"):
-        models = {"reference": subject.variants.original, "changed": changed}
-        files = [subject.variants.file_of(for_reference(m), name) for name, m in models.items()]
+    with to_cure.runner.space.progress.working("Comparing the changed model on the CPU"):
+        models = {"reference": to_cure.variants.original, "changed": changed}
+        files = [to_cure.variants.file_of(for_reference(m), name) for name, m in models.items()]
         # The CPU itself may crash on inputs that the model was not made for.
         filled = [each for each in variations if not each.empty]
         for some in (variations, filled, variations[: len(sets)]):
-            with tempfile.TemporaryDirectory(dir=subject.runner.space.scratch) as scratch:
+            with tempfile.TemporaryDirectory(dir=to_cure.runner.space.scratch) as scratch:
                 feeds = [save_feed(v.arrays, Path(scratch), str(n)) for n, v in enumerate(some)]
-                with subject.runner.run_reference(
-                    subject.source,
+                with to_cure.runner.run_reference(
+                    to_cure.source,
                     [(file, feeds) for file in files],
                     case.model.arithmetic,
                     case.reference.record.optimisation,
@@ -63,17 +63,17 @@ def prove_equal(subject: Subject, changed: ModelProto) -> Equality:
                     lenient=True,
                 ) as result:
                     if (report := result.ending.report).stage == "done":
-                        return _compared(subject, files[1], some, result)
+                        return _compared(to_cure, files[1], some, result)
             if report.error:
                 break
     return Equality(f"on the CPU it {how_it_failed(result.ending)}")
 
 
 def _compared(
-    subject: Subject, file: Path, variations: Sequence[_Variation], result: JobResult
+    to_cure: ModelToCure, file: Path, variations: Sequence[_Variation], result: JobResult
 ) -> Equality:
-    """Only the largest differences are held against the noise, which takes many runs to measure."""
-    runs, case = zip(variations, *result.ending.report.outputs, strict=True), subject.case
+    """Compare both models' outputs. Only the largest gaps are held against the costly noise."""
+    runs, case = zip(variations, *result.ending.report.outputs, strict=True), to_cure.case
     gaps = [(each, _gap(result, old, new)) for each, old, new in runs if old or each.own]
     others = [(each, gap) for each, gap in gaps if 0 < gap < math.inf and not each.own]
     judged = [each for each, _ in sorted(others, key=lambda pair: -pair[1])[:_MOST_JUDGED]]
@@ -82,11 +82,11 @@ def _compared(
         if not gap:
             verdict = Verdict.GOOD
         elif variation.own:
-            verdict = judge_on_cpu(subject.runner, case, file, subject.source).verdict
+            verdict = judge_on_cpu(to_cure.runner, case, file, to_cure.source).verdict
         elif variation.empty:
             verdict = Verdict.WRONG
         elif math.isinf(gap) or variation in judged:
-            verdict = within_noise(subject, case.model, file, variation.arrays)
+            verdict = within_noise(to_cure, case.model, file, variation.arrays)
         else:
             continue
         if verdict is Verdict.GOOD:

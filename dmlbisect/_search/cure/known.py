@@ -15,7 +15,7 @@ from ..._model.edit import editable
 from ..._trial.runner import Runner
 from ..._trial.setup import Setup
 from ..._util.text import listed_briefly
-from .draft import Draft, Subject
+from .draft import Draft, ModelToCure
 from .equality import prove_equal
 from .places import with_places_proved
 
@@ -27,33 +27,33 @@ def faults_under(runner: Runner, setup: Setup) -> list[KnownFault]:
 
 
 def observations_for(
-    subject: Subject, faults: Sequence[KnownFault], draft: Draft | None = None
+    to_cure: ModelToCure, faults: Sequence[KnownFault], draft: Draft | None = None
 ) -> Observations:
     """Run the CPU for the values on whose contents a matcher depends, if there are any."""
-    model, names = editable((draft or subject.unchanged).model), set[str]()
+    model, names = editable((draft or to_cure.unchanged).model), set[str]()
     for node, scope in nodes_of(model):
         for fault in faults:
             if fault.watches and scope.is_main:
                 with suppress(NotApplicable):
                     names.update(fault.watched(node, scope))
-    return subject.observe(model, names)
+    return to_cure.observe(model, names)
 
 
 def with_known_rewrites(
-    subject: Subject,
+    to_cure: ModelToCure,
     faults: Sequence[KnownFault],
     observed: Observations,
     note: Callable[[str], object],
 ) -> Draft:
     """Rewrite every match, and note why any is left as it is."""
-    draft, rules, left = subject.unchanged, [fault.rule for fault in faults], _Refusals()
-    together = applying(subject, draft, rules, observed, refused=left.add)
+    draft, rules, left = to_cure.unchanged, [fault.rule for fault in faults], _Refusals()
+    together = applying(to_cure, draft, rules, observed, refused=left.add)
     for line in left.lines():
         note(line)
     if not together.equality.difference:
         return together
     for rule in (change.rule for change in together.changes):
-        alone = applying(subject, draft, [rule], observed) if together.changes[1:] else together
+        alone = applying(to_cure, draft, [rule], observed) if together.changes[1:] else together
         if difference := alone.equality.difference:
             note(f"The rewrite for {rule.fault} was left out, since {difference}.")
         else:
@@ -77,7 +77,7 @@ class _Refusals:
 
 
 def applying(
-    subject: Subject,
+    to_cure: ModelToCure,
     draft: Draft,
     rules: Sequence[Rule],
     observed: Observations,
@@ -88,13 +88,13 @@ def applying(
     model, changes = rewritten(draft.model, rules, observed, passes, refused)
     if not changes:
         return draft
-    equality, earlier = prove_equal(subject, model), draft.equality
+    equality, earlier = prove_equal(to_cure, model), draft.equality
     if not equality.difference:
         conditions = (*earlier.conditions, *equality.conditions)
         so_far = replace(
             equality, conditions=conditions, drawn=earlier.drawn, untried=earlier.untried
         )
-        equality = with_places_proved(subject, model, changes, so_far)
+        equality = with_places_proved(to_cure, model, changes, so_far)
     return Draft(model, (*draft.changes, *changes), equality)
 
 

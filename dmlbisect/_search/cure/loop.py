@@ -27,7 +27,7 @@ from ..reduce.case import Case, case_of
 from ..reduce.fault import Fault
 from ..reduce.predicate import FaultPredicate, OutOfTime, Problem
 from ..reduce.shrinker import Shrinker
-from .draft import Attempt, Draft, Subject
+from .draft import Attempt, Draft, ModelToCure
 from .known import applying
 
 _MOST_ROUNDS = 12
@@ -38,7 +38,7 @@ ScopedNode = tuple[NodeProto, ObservedScope]
 
 @dataclass
 class RewriteLoop:
-    subject: Subject
+    to_cure: ModelToCure
     faults: Sequence[KnownFault]  # whose rewrites are tried too, whatever their matchers say
     deadline: float = math.inf
     timed: bool = False
@@ -60,26 +60,26 @@ class RewriteLoop:
                 attempt = replace(attempt, culprits=(*(name_of(n.proto) for n in small.own_nodes),))
                 if not (draft := self._remedied(attempt, model, small, predicate)):
                     break
-                self.subject.runner.warm_up(attempt.setup, spare=True)
-                attempt = self.subject.attempt(draft, attempt.setup, timed=self.timed)
+                self.to_cure.runner.warm_up(attempt.setup, spare=True)
+                attempt = self.to_cure.attempt(draft, attempt.setup, timed=self.timed)
         except OutOfTime:
             self.ran_out_of_time = True
         return attempt
 
     def _predicate(self, attempt: Attempt) -> FaultPredicate:
-        subject, setup = self.subject, attempt.setup
-        limits = limits_of(subject.case.model, setup.runtime)
+        to_cure, setup = self.to_cure, attempt.setup
+        limits = limits_of(to_cure.case.model, setup.runtime)
         fault = Fault(attempt.judgement.verdict, attempt.outcome.error, setup, None, None, limits)
-        problem = Problem(subject.runner, subject.case, fault, subject.source, self.deadline)
-        return FaultPredicate(problem, subject.variants.folder)
+        problem = Problem(to_cure.runner, to_cure.case, fault, to_cure.source, self.deadline)
+        return FaultPredicate(problem, to_cure.variants.folder)
 
     def _shrunk(
         self, model: ModelProto, predicate: FaultPredicate, attempt: Attempt
     ) -> Case | None:
-        folder, found = self.subject.case.folder, attempt.outcome.measurement.differences.values()
+        folder, found = self.to_cure.case.folder, attempt.outcome.measurement.differences.values()
         self._say(f"Looking for the nodes that go wrong with {attempt.setup}.")
         for again in (False, True):
-            for tensors in self.subject.case.reference.record.inputs:
+            for tensors in self.to_cure.case.reference.record.inputs:
                 feed = {name: folder.array(tensor) for name, tensor in tensors.items()}
                 whole = predicate.fault.case_of(model, feed)
                 for case in cuts.in_stages(whole, found, predicate.values):
@@ -112,7 +112,7 @@ class RewriteLoop:
             for alone in (False, True):
                 rule = remedy.rule(*example, why, alone=alone)
                 before = replace(attempt.draft, model=model)
-                draft = applying(self.subject, before, [rule], observed, passes=1)
+                draft = applying(self.to_cure, before, [rule], observed, passes=1)
                 if draft is not before and not draft.equality.difference:
                     count = counted(len(draft.changes[-1].nodes), f"{node.op_type} node")
                     self._say(f"{why[0].upper()}{why[1:]} At {count}: {remedy.rewrite.words}.")
@@ -128,7 +128,7 @@ class RewriteLoop:
         for node, scope in nodes_of(model):
             if scope.is_main and node.op_type in operators:
                 names.update(name for name in node.input if name and not scope.is_typed(name))
-        observed = self.subject.observe(model, names)
+        observed = self.to_cure.observe(model, names)
         return {tuple(n.output): (n, scope) for n, scope in nodes_of(model, observed)}, observed
 
     def _candidates(
@@ -151,11 +151,11 @@ class RewriteLoop:
         return ((5, Remedy(fault.rewrite, types_of)) for fault in about if fault.rewrite)
 
     def _say(self, text: str) -> None:
-        self.subject.runner.space.progress.say(text)
+        self.to_cure.runner.space.progress.say(text)
 
 
 def _cures(changed: Case, expected: Arrays, predicate: FaultPredicate, remedy: Remedy) -> bool:
-    """The CPU goes first, since it is quicker, and refuses most candidates."""
+    """Tell whether a changed small model is near on the CPU, and then good on the provider."""
     values = predicate.values(changed)
     if not all(_is_near(array, values.get(name)) for name, array in expected.items()):
         return False

@@ -8,7 +8,7 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from ..._faults.place import FEW, Operand, Place
-from ..._faults.shapes import is_whole
+from ..._faults.shapes import is_static
 from ..._model.inputs.arrays import Array, Arrays
 from ..._model.inputs.vary import Extreme, other_shapes, values_like, with_extremes
 
@@ -30,7 +30,7 @@ def needs_example(operand: Operand) -> bool:
     """Tell whether it takes a real value of an operand to draw others that are likely to fit."""
     is_float = operand.element_type in (TensorProto.FLOAT, TensorProto.FLOAT16)
     sizes = [size for size in operand.shape or () if isinstance(size, int)]
-    return not (is_float and is_whole(operand.shape) and math.prod(sizes) > FEW)
+    return not (is_float and is_static(operand.shape) and math.prod(sizes) > FEW)
 
 
 def drawn_for(

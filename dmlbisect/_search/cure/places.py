@@ -21,7 +21,7 @@ from ..._model.model import read_model
 from ..._trial.draws import for_reference, save_feed
 from ..._trial.pool import Feed
 from ..._util.errors import InputError
-from .draft import Equality, Subject
+from .draft import Equality, ModelToCure
 from .place_inputs import Draw, drawn_for, needs_example
 from .sameness import is_close, within_noise
 
@@ -40,16 +40,16 @@ class _Tally:
 
 
 def with_places_proved(
-    subject: Subject, changed: ModelProto, changes: Sequence[Applied], whole: Equality
+    to_cure: ModelToCure, changed: ModelProto, changes: Sequence[Applied], whole: Equality
 ) -> Equality:
     """Add to the proof of the `whole`. One place stands for all that are just like it."""
     kinds = {(each.rule, place.kind): (each, place) for each in changes for place in each.places}
     needed = {n for _, p in kinds.values() for n, each in p.operands.items() if needs_example(each)}
     tally, model = _Tally(), editable(changed)
-    with subject.runner.space.progress.working("Comparing each rewritten place on the CPU"):
-        met = dict(subject.values(model, needed))
+    with to_cure.runner.space.progress.working("Comparing each rewritten place on the CPU"):
+        met = dict(to_cure.values(model, needed))
         for change, place in kinds.values():
-            if difference := _difference(subject, changed, change, place, met, tally):
+            if difference := _difference(to_cure, changed, change, place, met, tally):
                 return Equality(f"on the CPU the node {name_of(place.node)!r} {difference}")
     return replace(
         whole,
@@ -60,7 +60,12 @@ def with_places_proved(
 
 
 def _difference(
-    subject: Subject, like: ModelProto, change: Applied, place: Place, met: Arrays, tally: _Tally
+    to_cure: ModelToCure,
+    like: ModelProto,
+    change: Applied,
+    place: Place,
+    met: Arrays,
+    tally: _Tally,
 ) -> str:
     """Return how a rewritten place differs on ordinary inputs, or else add to the `tally`."""
     if not place.results:
@@ -68,9 +73,9 @@ def _difference(
     declared = {condition.extreme for condition in change.rule.rewrite.conditions}
     place, draws = drawn_for(place, met, [each for each in Extreme if each not in declared])
     models = zip(("before", "after"), place.models(like), strict=True)
-    before, after = (subject.variants.file_of(for_reference(m), f"place-{n}") for n, m in models)
+    before, after = (to_cure.variants.file_of(for_reference(m), f"place-{n}") for n, m in models)
     extremes, count, judged = set[Extreme](), 0, 0
-    for draw, old, new in _results(subject, before, after, draws):
+    for draw, old, new in _results(to_cure, before, after, draws):
         room = _EXTREME_ROOM if draw.extreme else 1
         if old.keys() == new.keys() and all(_is_near(old[name], new[name], room) for name in old):
             count += 1
@@ -78,7 +83,7 @@ def _difference(
             extremes.add(draw.extreme)
         elif not _has_shapes_of(old, new) or (
             (judged := judged + 1) <= _MOST_JUDGED
-            and _is_beyond_noise(subject, before, after, draw)
+            and _is_beyond_noise(to_cure, before, after, draw)
         ):
             shapes = ", ".join(str([*array.shape]) for array in draw.arrays.values())
             return f"is not equal to the original with inputs of shape {shapes}"
@@ -93,24 +98,24 @@ def _difference(
 
 
 def _results(
-    subject: Subject, before: Path, after: Path, draws: Sequence[Draw]
+    to_cure: ModelToCure, before: Path, after: Path, draws: Sequence[Draw]
 ) -> Iterator[tuple[Draw, Arrays, Arrays]]:
     """Yield each draw that the original takes, with its results before and after the rewrite."""
-    with tempfile.TemporaryDirectory(dir=subject.runner.space.scratch) as scratch:
+    with tempfile.TemporaryDirectory(dir=to_cure.runner.space.scratch) as scratch:
         feeds = [save_feed(draw.arrays, Path(scratch), str(n)) for n, draw in enumerate(draws)]
-        olds = _outputs(subject, before, feeds)
+        olds = _outputs(to_cure, before, feeds)
         taken = [n for n, old in enumerate(olds) if old]
-        news = _outputs(subject, after, [feeds[n] for n in taken])
+        news = _outputs(to_cure, after, [feeds[n] for n in taken])
     return ((draws[n], olds[n], new) for n, new in zip(taken, news, strict=True))
 
 
-def _outputs(subject: Subject, model: Path, feeds: Sequence[Feed]) -> list[Arrays]:
+def _outputs(to_cure: ModelToCure, model: Path, feeds: Sequence[Feed]) -> list[Arrays]:
     """Return no outputs for a feed that is refused, or on which the CPU crashes or hangs."""
     if not feeds:
         return []
-    case = subject.case
-    with subject.runner.run_reference(
-        subject.source,
+    case = to_cure.case
+    with to_cure.runner.run_reference(
+        to_cure.source,
         [(model, feeds)],
         case.model.arithmetic,
         "ORT_DISABLE_ALL",
@@ -122,7 +127,7 @@ def _outputs(subject: Subject, model: Path, feeds: Sequence[Feed]) -> list[Array
     if report.stage != "run" or len(feeds) == 1:
         return [{} for _ in feeds]
     half = len(feeds) // 2
-    return _outputs(subject, model, feeds[:half]) + _outputs(subject, model, feeds[half:])
+    return _outputs(to_cure, model, feeds[:half]) + _outputs(to_cure, model, feeds[half:])
 
 
 def _has_shapes_of(old: Arrays, new: Arrays) -> bool:
@@ -130,13 +135,13 @@ def _has_shapes_of(old: Arrays, new: Arrays) -> bool:
 
 
 def _is_near(old: Array, new: Array, room: float) -> bool:
-    """One node may lose a few steps of its largest result, where a sum cancels."""
+    """Compare one node's results. They may lose a few steps of the largest, where a sum cancels."""
     finite = old[np.isfinite(old)] if old.dtype.kind == "f" else np.zeros(0)
     return is_close(old, new, room * float(np.abs(finite).max(initial=0)))
 
 
-def _is_beyond_noise(subject: Subject, before: Path, after: Path, draw: Draw) -> bool:
+def _is_beyond_noise(to_cure: ModelToCure, before: Path, after: Path, draw: Draw) -> bool:
     try:
-        return within_noise(subject, read_model(before), after, draw.arrays).is_failure
+        return within_noise(to_cure, read_model(before), after, draw.arrays).is_failure
     except InputError:
         return True

@@ -17,7 +17,7 @@ from ..._trial.log.folder import RunFolder
 from ..._trial.make_case import make_case
 from ..._util.errors import DmlBisectError
 from ..._util.progress import Progress
-from .draft import Subject
+from .draft import ModelToCure
 
 _STEPS = {2: 1, 4: 16, 8: 16}  # By the bytes of a float: how many of its steps count as equal.
 
@@ -41,15 +41,15 @@ def relative_gap(old: Array, new: Array) -> float:
     return length(gaps) / (size or 1) if np.isfinite(gaps).all() else math.inf
 
 
-def within_noise(subject: Subject, original: Model, changed: Path, arrays: Arrays) -> Verdict:
+def within_noise(to_cure: ModelToCure, original: Model, changed: Path, arrays: Arrays) -> Verdict:
     """Judge the changed model as a trial is judged, against the original and its noise."""
-    runner, tolerance = subject.runner, subject.case.reference.tolerance
+    runner, tolerance = to_cure.runner, to_cure.case.reference.tolerance
     with (
         tempfile.TemporaryDirectory(dir=runner.space.scratch) as scratch,
         RunFolder.open(Path(scratch), Progress()) as folder,
         suppress(DmlBisectError),
     ):
         inputs = keep_inputs(folder, [arrays])
-        case = make_case(runner, folder, original, inputs, subject.source, tolerance)
-        return judge_on_cpu(runner, case, changed, subject.source).verdict
+        case = make_case(runner, folder, original, inputs, to_cure.source, tolerance)
+        return judge_on_cpu(runner, case, changed, to_cure.source).verdict
     return Verdict.UNTESTABLE

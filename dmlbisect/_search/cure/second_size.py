@@ -7,7 +7,7 @@ from ..._model.inputs.resize import free_sizes
 from ..._trial.compute import keep_inputs
 from ..._trial.make_case import make_case
 from ..._util.errors import DmlBisectError
-from .draft import Attempt, Subject
+from .draft import Attempt, ModelToCure
 from .known import applying, observations_for
 from .loop import RewriteLoop
 
@@ -17,10 +17,10 @@ def at_second_size(loop: RewriteLoop, cure: Attempt, note: Callable[[str], objec
 
     If it fails there and the original does not, it is no cure, and that trial is returned.
     """
-    subject, setup, other = loop.subject, cure.setup, cure.draft.equality.second_size
-    if not (other and (second := _second_subject(subject, cure))):
+    to_cure, setup, other = loop.to_cure, cure.setup, cure.draft.equality.second_size
+    if not (other and (second := _at_other_size(to_cure, cure))):
         return cure
-    words, say = other[0], subject.runner.space.progress.say
+    words, say = other[0], to_cure.runner.space.progress.say
     say(f"Trying the cure at a second size, {words}.")
     there = second.attempt(cure.draft, setup)
     if there.judgement.verdict.is_failure:
@@ -29,10 +29,10 @@ def at_second_size(loop: RewriteLoop, cure: Attempt, note: Callable[[str], objec
             second, cure.draft, rules, observations_for(second, loop.faults, cure.draft)
         )
         is_new = more is not cure.draft and not more.equality.difference
-        later = replace(loop, subject=second).cure(second.attempt(more, setup) if is_new else there)
+        later = replace(loop, to_cure=second).cure(second.attempt(more, setup) if is_new else there)
         if (
             later.is_good
-            and (again := subject.attempt(later.draft, setup, timed=loop.timed)).is_good
+            and (again := to_cure.attempt(later.draft, setup, timed=loop.timed)).is_good
         ):
             cure, there = again, later
     if there.is_good:
@@ -40,7 +40,7 @@ def at_second_size(loop: RewriteLoop, cure: Attempt, note: Callable[[str], objec
     reason = there.judgement.reason
     if not there.judgement.verdict.is_failure:
         note(f"At a second size, {words}, the cure could not be judged: {reason}.")
-    elif second.attempt(subject.unchanged, setup).is_good:
+    elif second.attempt(to_cure.unchanged, setup).is_good:
         reason = f"at {words}, where the original is good, {reason}"
         return replace(there, judgement=replace(there.judgement, reason=reason), other_size=words)
     else:
@@ -48,18 +48,18 @@ def at_second_size(loop: RewriteLoop, cure: Attempt, note: Callable[[str], objec
     return cure
 
 
-def _second_subject(subject: Subject, cure: Attempt) -> Subject | None:
-    """Return the subject whose trials run the user's first inputs, and judge the other ones."""
-    case, runner = subject.case, subject.runner
+def _at_other_size(to_cure: ModelToCure, cure: Attempt) -> ModelToCure | None:
+    """Return the model with trials that run the user's first inputs, and judge the other ones."""
+    case, runner = to_cure.case, to_cure.runner
     assert cure.draft.equality.second_size
     arrays, fixed = cure.draft.equality.second_size[1], dict(cure.setup.own.free_dims)
     if any(fixed.get(name, size) != size for name, size in free_sizes(case.model, arrays).items()):
         return None
     inputs, tolerance = keep_inputs(case.folder, [arrays]), case.reference.tolerance
     try:
-        other = make_case(runner, case.folder, case.model, inputs, subject.source, tolerance)
+        other = make_case(runner, case.folder, case.model, inputs, to_cure.source, tolerance)
     except DmlBisectError:
         return None
     return replace(
-        subject, case=replace(other, time_limit=case.time_limit, warm_up=case.feeds[:1]), others=()
+        to_cure, case=replace(other, time_limit=case.time_limit, warm_up=case.feeds[:1]), others=()
     )

@@ -61,7 +61,7 @@ class OtherSetups:
         if self.keeps_runtime:
             self.note(f"No other onnxruntime was tried, since {self.keeps_runtime}.")
             return
-        newest = newest_windowsml(self.loop.subject.runner.space)
+        newest = newest_windowsml(self.loop.to_cure.runner.space)
         if newest and newest > own.runtime:
             yield (plain := self._attempt(replace(own, onnxruntime=str(newest), directml=None)))
             if plain.judgement.verdict.is_failure:
@@ -69,7 +69,7 @@ class OtherSetups:
 
     def _other_dlls(self) -> Iterator[Attempt]:
         """Try the DLLs under the user's own runtime, newest first, until one is good."""
-        runner, own = self.loop.subject.runner, self.bad.setup
+        runner, own = self.loop.to_cure.runner, self.bad.setup
         catalog = find_releases(runner.space, None).catalog
         oldest = max(oldest_dll(own), Version.parse(runner.space.host_facts.oldest_directml or "0"))
         for release in sorted(catalog.versions, reverse=True):
@@ -91,7 +91,7 @@ class OtherSetups:
     def _attempt(self, setup: Setup) -> Attempt:
         if time.monotonic() > self.loop.deadline:
             raise OutOfTime
-        subject = self.loop.subject
-        attempt = subject.attempt(self.bad.draft, setup, timed=True)
-        subject.runner.space.progress.say(f"With {setup}: {attempt.judgement.verdict.value}")
+        to_cure = self.loop.to_cure
+        attempt = to_cure.attempt(self.bad.draft, setup, timed=True)
+        to_cure.runner.space.progress.say(f"With {setup}: {attempt.judgement.verdict.value}")
         return attempt

@@ -104,7 +104,7 @@ class Tracer:
         return self.predicate.examined(case).verdict == Verdict.GOOD.value
 
     def _shows(self, place: Case) -> bool:
-        """Out of its surroundings, a node often raises its error from another line."""
+        """Tell whether a place fails alone. Any error counts, as its source line may move."""
         found = self.predicate.examined(place)
         raises = self.fault.verdict is Verdict.ERROR and found.verdict == Verdict.OTHER_ERROR.value
         return raises or not found.refusal

@@ -63,7 +63,7 @@ class Fault:
         return with_fixed_randomness(model)
 
     def case_of(self, model: ModelProto, feed: Arrays) -> Case:
-        """A candidate has the session's fixed sizes in its graph, since a cut loses their names."""
+        """Make a case with the session's fixed sizes in its graph, as a cut loses their names."""
         return case_of(with_fixed_dims(model, dict(self.bad.own.free_dims)), feed)
 
     def on(self, adapter: Adapter, adapters: Sequence[Adapter]) -> "Fault":

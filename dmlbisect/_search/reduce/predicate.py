@@ -93,7 +93,8 @@ class FaultPredicate:
         if (key := self._key(proto, case.feed)) not in self._logged or again:
             if self._problem.is_out_of_time and not in_any_case:
                 raise OutOfTime
-            self._runner.retire(*self.fault.setups * again)
+            if again:
+                self._runner.retire(*self.fault.setups)
             self.replaying = False
             what = f"Candidate {len(self.seen) + 1}, of {len(case.nodes)} nodes"
             with (
@@ -137,7 +138,7 @@ class FaultPredicate:
                 yield _Candidate(self._write(proto, "trial"), feed, expected, *nudged)
 
     def _examine(self, key: str, candidate: _Candidate) -> CandidateRecord:
-        """The user's setup goes first, since most candidates are refused there."""
+        """Try a candidate on each setup, first the user's, which refuses most of them."""
         fault, trials = self.fault, list[tuple[Measurement, Ending]]()
         for setup in fault.setups:
             measured, ending, stale = self._trial(setup, candidate)
@@ -159,7 +160,7 @@ class FaultPredicate:
         return CandidateRecord(key, "".join(misfits[-1:]), verdicts[0].value, node)
 
     def _trial(self, setup: Setup, candidate: _Candidate) -> tuple[Measurement, Ending, bool]:
-        """Also return whether the outputs may be right only because the worker was reused.
+        """Run a candidate, and tell whether it may be right only because the worker was reused.
 
         Some faults leave part of an output unwritten, where a reused worker may still have the
         right values of an earlier candidate. Inputs that no other candidate had show that up.

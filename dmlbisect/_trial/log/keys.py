@@ -17,7 +17,10 @@ def conditions_text(setup: Setup, dll_sha256: str | None) -> str:
     return (
         f"({parts}, Settings(config={session.config!r}, provider={session.provider!r}, "
         f"optimisation={session.optimisation!r}, timed=False, backend={session.backend!r}))"
-    ) + (repr(session.free_dims) * bool(session.free_dims) + " bound" * session.io_binding)
+    ) + (
+        (repr(session.free_dims) if session.free_dims else "")
+        + (" bound" if session.io_binding else "")
+    )
 
 
 def setup_text(setup: Setup) -> str:
@@ -34,7 +37,7 @@ def setup_text(setup: Setup) -> str:
 def environment_text() -> list[str]:
     """Spell out the environment variables that change a trial's outputs, where they are set."""
     tf32 = os.environ.get("NVIDIA_TF32_OVERRIDE", "0")
-    return [f"NVIDIA_TF32_OVERRIDE={tf32}"] * (tf32 != "0")
+    return [f"NVIDIA_TF32_OVERRIDE={tf32}"] if tf32 != "0" else []
 
 
 def tolerance_text(tolerance: Tolerance | None) -> str | None:

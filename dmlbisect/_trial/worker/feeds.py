@@ -28,7 +28,7 @@ def outputs_of(session: Any, arrays: dict[str, Any], device: str | None) -> dict
 
 
 def binding_device(backend: str, version: str) -> str:
-    """Python can name DirectML's memory from onnxruntime 1.16 on."""
+    """Return where bound outputs go. Python can name DirectML's memory from onnxruntime 1.16 on."""
     if backend == "DmlExecutionProvider" and int(version.split(".")[1]) >= 16:
         return "dml"
     return "cpu"

@@ -39,7 +39,7 @@ def onnxruntime_version() -> str:
 
 
 def open_empty(adapter: int, settings: Settings) -> None:
-    """An option that onnxruntime refuses fails here, and so is not blamed on the model."""
+    """Open a session of one node, so that a refused option is not blamed on the model."""
     options = (tuple(each.items()) for each in (settings.config, settings.provider))
     _open_empty_once(adapter, settings.backend, *options)
 

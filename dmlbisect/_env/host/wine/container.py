@@ -38,4 +38,5 @@ def enter(
         command += ["--bind", os.fspath(outside), inside]
     command += ["--unshare-pid", "--unshare-net", "--unshare-ipc", "--die-with-parent"]
     settings = [f"{name}={value}" for name, value in _ENVIRONMENT.items()]
-    return [*command, "/usr/bin/env", *["-i"] * (not inherit), *settings, "/bin/sh", "-c", script]
+    env = ["/usr/bin/env"] if inherit else ["/usr/bin/env", "-i"]
+    return [*command, *env, *settings, "/bin/sh", "-c", script]

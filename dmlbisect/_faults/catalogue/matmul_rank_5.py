@@ -7,7 +7,7 @@ from ..rewrites.ranks import PRODUCTS, WITH_ONE_BATCH_AXIS, matrices_of
 
 
 def _becomes_a_gemm(node: NodeProto, scope: ObservedScope) -> bool:
-    """Newer runtimes flatten a linear layer of fixed shape, if it has a bias for each column."""
+    """Tell whether this is a linear layer of fixed shape, which newer runtimes flatten."""
     add, weights = only_reader(node.output[0], scope), scope.sizes(node.input[1], 0)
     if not (node.op_type == "MatMul" and add and add.op_type == "Add" and len(weights) == 2):
         return False

@@ -20,7 +20,7 @@ _LONGEST = 1 << 16
 
 
 def _tips(node: NodeProto, old: int, new: int, factor: float | None) -> bool:
-    """DirectML multiplies by the inverse of the scale in fp32, where the CPU divides."""
+    """Tell whether multiplying by the inverse scale, as DirectML does, picks another pixel."""
     corners, offset = coordinate_mode(node) == b"align_corners", _OFFSETS[coordinate_mode(node)]
     if old == new or min(old, new) < 2 or new > _LONGEST:
         return False

@@ -4,7 +4,7 @@ from onnx import NodeProto
 from ..._model import graph
 from ..._model.edit import Builder, drop_attribute
 from ..fault import KnownFault, Sample
-from ..rewrites.parts import END, sliced, whole
+from ..rewrites.parts import END, int64, sliced
 from ..rule import Rewrite
 from ..scope import Scope, require
 
@@ -17,7 +17,7 @@ def _pads(node: NodeProto) -> tuple[list[int], list[int]]:
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     before, after = _pads(node)
     require(before)
-    node.input[1] = new.op("Add", node.input[1], whole(new, np.add(before, after)))
+    node.input[1] = new.op("Add", node.input[1], int64(new, np.add(before, after)))
     drop_attribute(node, "pads")
     result, bounds = new.redirect(node), (before, [-each or END for each in after])
     sliced(new, scope, node.output[0], bounds, range(2, 2 + len(before)), result)

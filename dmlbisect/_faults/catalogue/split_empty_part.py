@@ -5,7 +5,7 @@ from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
 from ..observed import ObservedScope
-from ..rewrites.parts import input_at, sliced, whole
+from ..rewrites.parts import input_at, int64, sliced
 from ..rule import Rewrite
 from ..scope import Scope, require
 
@@ -23,7 +23,7 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    """A part that nothing reads is left out, since its Slice would be a dead branch."""
+    """Write a Slice for each part that is read. One for another part would be a dead branch."""
     used = (name for name in node.output if scope.readers(name) or scope.is_output(name))
     read = [*used] if scope.is_main else node.output
     x, axis, sizes = node.input[0], [graph.attribute(node, "axis", 0)], input_at(node, 1)
@@ -33,11 +33,11 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
                 sliced(new, scope, x, ([end - size], [end]), axis, result)
         return
     require(sizes)
-    end = whole(new, [0])
+    end = int64(new, [0])
     for number, result in enumerate(node.output):
-        start, end = end, new.op("Add", end, new.op("Gather", sizes, whole(new, [number])))
+        start, end = end, new.op("Add", end, new.op("Gather", sizes, int64(new, [number])))
         if result in read:
-            new.op("Slice", x, start, end, whole(new, axis), out=result)
+            new.op("Slice", x, start, end, int64(new, axis), out=result)
 
 
 FAULT = KnownFault(

@@ -6,7 +6,7 @@ from ..fault import KnownFault, Sample
 from ..neighbours import is_quantised_around, maker_of
 from ..observed import ObservedScope
 from ..rewrites import barriers
-from ..rewrites.parts import input_at, whole
+from ..rewrites.parts import input_at, int64
 from ..rule import Rewrite
 from ..scope import Scope, require
 
@@ -30,7 +30,7 @@ def _centred(new: Builder, x: str, zero: str, axis: int) -> str:
 
 
 def _along(new: Builder, vector: str, axis: int) -> str:
-    return new.op("Reshape", vector, whole(new, [-1, *[1] * (4 - axis)]))
+    return new.op("Reshape", vector, int64(new, [-1, *[1] * (4 - axis)]))
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:

@@ -4,7 +4,7 @@ from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
 from ..observed import ObservedScope
-from ..rewrites.parts import joined, reshaped, sizes_of, whole
+from ..rewrites.parts import int64, joined, reshaped, sizes_of
 from ..rewrites.resampling import WRITTEN_OUT, inputs_of, keeps_axes, runs_on_directml
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -26,12 +26,12 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
         WRITTEN_OUT.build(node, scope, new)
         return
     outer = sizes_of(new, x, [0, 1])
-    folded = joined(new, whole(new, [1]), new.op("ReduceProd", outer))
+    folded = joined(new, int64(new, [1]), new.op("ReduceProd", outer))
     node.input[0] = reshaped(new, scope, x, joined(new, folded, sizes_of(new, x, [2, 3, 4])))
     if sizes:  # Those of the batch and of the channels are taken from the end.
         named = [axis % 5 for axis in graph.attribute(node, "axes", range(5))]
         places = [axis - 2 if axis < 2 else at for at, axis in enumerate(named)]
-        node.input[3] = new.op("Gather", joined(new, sizes, folded), whole(new, places))
+        node.input[3] = new.op("Gather", joined(new, sizes, folded), int64(new, places))
     result = new.redirect(node)
     shape = joined(new, outer, sizes_of(new, node.output[0], [2, 3, 4]))
     reshaped(new, scope, node.output[0], shape, result)

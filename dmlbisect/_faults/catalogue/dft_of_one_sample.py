@@ -5,7 +5,7 @@ from ..._model.edit import Builder
 from ..conditions import FINITE, NOT_EMPTY
 from ..fault import KnownFault, Sample
 from ..observed import ObservedScope
-from ..rewrites.parts import input_at, joined, sizes_of, whole
+from ..rewrites.parts import input_at, int64, joined, sizes_of
 from ..rewrites.spectra import axes_met, dft_axis
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -18,13 +18,13 @@ def _matches(node: NodeProto, scope: ObservedScope) -> bool:
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    """The transform of one sample is that sample. A real one gets an imaginary part of 0."""
+    """Give the sample itself where the length is 1. A real one gets an imaginary part of 0."""
     x, length, rank = node.input[0], input_at(node, 1), scope.rank(node.input[0])
     require(not (graph.attribute(node, "inverse") and graph.attribute(node, "onesided")))
-    axis, one = dft_axis(node, scope, new), whole(new, [1])
-    first = new.op("Slice", x, whole(new, [0]), one, axis)
-    lacking = new.op("Sub", whole(new, [2]), sizes_of(new, x, [rank - 1]))
-    first = new.op("Pad", first, joined(new, whole(new, [0] * (2 * rank - 1)), lacking))
+    axis, one = dft_axis(node, scope, new), int64(new, [1])
+    first = new.op("Slice", x, int64(new, [0]), one, axis)
+    lacking = new.op("Sub", int64(new, [2]), sizes_of(new, x, [rank - 1]))
+    first = new.op("Pad", first, joined(new, int64(new, [0] * (2 * rank - 1)), lacking))
     count = new.op("Gather", new.op("Shape", x), axis)
     count = new.op("Cast", length, to=TensorProto.INT64) if length else count
     result = new.redirect(node)

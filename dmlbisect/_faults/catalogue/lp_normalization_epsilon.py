@@ -5,18 +5,18 @@ from ..._model import graph
 from ..._model.edit import Builder
 from ..conditions import FINITE, NO_OVERFLOW, NO_UNDERFLOW
 from ..fault import KnownFault, Perhaps, Sample
-from ..rewrites.parts import whole
+from ..rewrites.parts import int64
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    """The CPU gives 0 for a vector of zeros."""
+    """Divide by the norm in fp32, and give 0 for a vector of zeros, as the CPU does."""
     x, axes = node.input[0], [graph.attribute(node, "axis", -1) % scope.rank(node.input[0])]
     op = "ReduceL1" if graph.attribute(node, "p", 2) == 1 else "ReduceL2"
     require((kind := scope.element_type(x)) in (TensorProto.FLOAT, TensorProto.FLOAT16))
     wide = new.op("Cast", x, to=TensorProto.FLOAT)
-    norm = new.op(op, wide, axes=axes) if scope.opset < 18 else new.op(op, wide, whole(new, axes))
+    norm = new.op(op, wide, axes=axes) if scope.opset < 18 else new.op(op, wide, int64(new, axes))
     y = new.op("Div", wide, new.op("Max", norm, new.constant(np.finfo("f").tiny)))
     new.op("Cast", y, out=node.output[0], to=kind)
 

@@ -10,7 +10,7 @@ from ..scope import Scope, require
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> bool:
-    """onnxruntime leaves the node to the CPU if its last block is not whole."""
+    """Match a node with a bias. One whose last block is partial runs on the CPU."""
     in_blocks = graph.attribute(node, "K") % graph.attribute(node, "block_size") == 0
     return bool(input_at(node, 5) and in_blocks)
 

@@ -4,13 +4,13 @@ from onnx import NodeProto, helper
 from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Sample
-from ..rewrites.parts import input_at, whole
+from ..rewrites.parts import input_at, int64
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    """The indices count through the whole result, so this is a scatter into a vector of zeros."""
+    """Scatter into a vector of zeros, since the indices count through the whole result."""
     require(kind := scope.element_type(node.input[0]))
     require(len(graph.attribute(node, "kernel_shape")) == 3)
     x, indices, shape = (input_at(node, slot) for slot in range(3))
@@ -18,9 +18,9 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
         kernel = np.array([1, 1, *graph.attribute(node, "kernel_shape")])
         strides = np.array([1, 1, *graph.attribute(node, "strides", [1] * 3)])
         pads = [0, 0, *np.reshape(graph.attribute(node, "pads", [0] * 6), (2, 3)).sum(0)]
-        shape = new.op("Mul", new.op("Shape", x), whole(new, strides))
-        shape = new.op("Add", shape, whole(new, kernel - strides - pads))
-    zero, flat = helper.make_tensor("zero", kind, [1], [0]), whole(new, [-1])
+        shape = new.op("Mul", new.op("Shape", x), int64(new, strides))
+        shape = new.op("Add", shape, int64(new, kernel - strides - pads))
+    zero, flat = helper.make_tensor("zero", kind, [1], [0]), int64(new, [-1])
     zeros = new.op("ConstantOfShape", shape, value=zero)
     vectors = (new.op("Reshape", each, flat) for each in (zeros, indices, x))
     scattered = new.op("ScatterElements" if scope.opset >= 11 else "Scatter", *vectors)

@@ -5,13 +5,13 @@ from ..._model.edit import Builder
 from ..conditions import NO_OVERFLOW, NOT_EMPTY
 from ..fault import KnownFault, Sample
 from ..observed import ObservedScope
-from ..rewrites.parts import joined, reshaped, sizes_of, whole
+from ..rewrites.parts import int64, joined, reshaped, sizes_of
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
 def _terms(node: NodeProto) -> tuple[str, str, str]:
-    """onnxruntime leaves an equation with an ellipsis, or with three operands, to the CPU."""
+    """Return the equation's terms. One with an ellipsis or three operands runs on the CPU."""
     given, arrow, result = (
         graph.attribute(node, "equation").decode().replace(" ", "").partition("->")
     )
@@ -35,8 +35,8 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
     def broadcast(slot: int) -> str:
         own, other = (a, b)[slot], (b, a)[slot]
-        shape = joined(new, new.op("Shape", node.input[1 - slot]), whole(new, [1]))
-        wanted = new.op("Gather", shape, whole(new, [(other + c).index(c) for c in own]))
+        shape = joined(new, new.op("Shape", node.input[1 - slot]), int64(new, [1]))
+        wanted = new.op("Gather", shape, int64(new, [(other + c).index(c) for c in own]))
         return new.op("Expand", node.input[slot], wanted)
 
     operands = broadcast(0), broadcast(1)
@@ -46,7 +46,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
     def matrices(slot: int, *groups: list[str]) -> str:
         order = [(a, b)[slot].index(c) for group in groups for c in group]
-        counts = (new.op("ReduceProd", sizes(slot, g)) if g else whole(new, [1]) for g in groups)
+        counts = (new.op("ReduceProd", sizes(slot, g)) if g else int64(new, [1]) for g in groups)
         moved = new.op("Transpose", operands[slot], perm=order)
         return reshaped(new, scope, moved, joined(new, *counts))
 

@@ -8,7 +8,7 @@ from ..rewrites import barriers
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> object:
-    """DirectML keeps the parts inside the whole, and then overwrites the whole."""
+    """Match a Concat that is overwritten in place while another node may need one of its parts."""
     if not overwriter_of(whole := node.output[0], scope):
         return False
     if scope.element_type(whole) not in (*FLOATS, TensorProto.INT32, TensorProto.INT64):

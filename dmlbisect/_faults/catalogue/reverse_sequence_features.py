@@ -5,7 +5,7 @@ from ..._model.edit import Builder
 from ..conditions import NOT_EMPTY
 from ..fault import KnownFault, Perhaps, Sample
 from ..observed import ObservedScope
-from ..rewrites.parts import reshaped, sizes_of, whole
+from ..rewrites.parts import int64, reshaped, sizes_of
 from ..rule import Rewrite
 from ..scope import Scope, require
 
@@ -24,7 +24,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     x = new.op("Transpose", x, perm=order)
     column = scope.with_axes(new, "Unsqueeze", lengths, range(1, rank - 1))
     every = new.op("Expand", column, sizes_of(new, x, range(1, rank)))
-    flat = new.op("Flatten", x, axis=1), new.op("Reshape", every, whole(new, [-1]))
+    flat = new.op("Flatten", x, axis=1), new.op("Reshape", every, int64(new, [-1]))
     turned = new.op("ReverseSequence", *flat, batch_axis=1, time_axis=0)
     y = reshaped(new, scope, turned, new.op("Shape", x))
     new.op("Transpose", y, out=node.output[0], perm=order)

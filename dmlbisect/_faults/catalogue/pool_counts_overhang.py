@@ -8,13 +8,13 @@ from ..conditions import NOT_EMPTY
 from ..fault import KnownFault, Perhaps, Sample
 from ..observed import ObservedScope
 from ..pools import add_without_surplus, geometry_of
-from ..rewrites.parts import whole
+from ..rewrites.parts import int64
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> object:
-    """Before opset 19, the CPU counts the overhang too."""
+    """Match a last window with an overhang. Before opset 19, the CPU counts that too."""
     if scope.opset < 19 or not has_disputed_divisor(node):
         return False
     geometry, unsure = geometry_of(node), False
@@ -30,13 +30,13 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    """The Max keeps onnxruntime from folding the Pad into the pool again."""
+    """Pad before the pool, with a Max that keeps onnxruntime from folding the Pad in again."""
     require(scope.opset >= 19 and has_disputed_divisor(node))
     require(b"SAME" not in graph.attribute(node, "auto_pad", b""))
     original = renamed(node, {})
     _, _, before, after = np.array(geometry_of(node)).T
     if before.any() or after.any():
-        padded = new.op("Pad", node.input[0], whole(new, [0, 0, *before, 0, 0, *after]))
+        padded = new.op("Pad", node.input[0], int64(new, [0, 0, *before, 0, 0, *after]))
         node.input[0] = new.op("Max", padded, padded)
     drop_attribute(node, "pads")
     drop_attribute(node, "count_include_pad")

@@ -5,20 +5,20 @@ from ..._model import graph
 from ..._model.edit import Builder
 from ..conditions import FINITE, NOT_EMPTY
 from ..fault import KnownFault, Sample
-from ..rewrites.parts import input_at, whole
+from ..rewrites.parts import input_at, int64
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    """DirectML has no TopK for fp64, so the CPU takes each axis in turn."""
+    """Reduce each axis in turn with a TopK, which DirectML lacks for fp64."""
     x, axes = node.input[0], scope.constant(input_at(node, 1))
     require(scope.opset >= 18)
     require(axes is not None or not input_at(node, 1), "its axes are fed")
     if axes is None or not axes.size:
         axes = np.arange(0 if graph.attribute(node, "noop_with_empty_axes") else scope.rank(x))
     for axis in axes.tolist():
-        inputs, x = [x, whole(new, [1])], new.name()
+        inputs, x = [x, int64(new, [1])], new.name()
         largest = node.op_type == "ReduceMax"
         new.add(helper.make_node("TopK", inputs, [x, new.name()], axis=axis, largest=largest))
     if axes.size and not graph.attribute(node, "keepdims", 1):

@@ -4,7 +4,7 @@ from ..._model import graph
 from ..._model.edit import Builder
 from ..fault import KnownFault, Sample
 from ..observed import ObservedScope
-from ..rewrites.parts import whole
+from ..rewrites.parts import int64
 from ..rule import Rewrite
 from ..scope import Scope, require
 
@@ -19,7 +19,7 @@ def _matches(node: NodeProto, scope: ObservedScope) -> bool:
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     require(scope.shape(node.input[1]) == (1,), "the graph does not fix the number of its scales")
     require(not graph.attribute(node, "block_size"))
-    node.input[1:] = [name and new.op("Reshape", name, whole(new, [])) for name in node.input[1:]]
+    node.input[1:] = [name and new.op("Reshape", name, int64(new, [])) for name in node.input[1:]]
     new.add(node)
 
 

@@ -4,7 +4,7 @@ from onnx import NodeProto, TensorProto
 from ..._model.edit import Builder
 from ..fault import KnownFault, Perhaps, Sample
 from ..observed import ObservedScope
-from ..rewrites.parts import sliced, whole
+from ..rewrites.parts import int64, sliced
 from ..rule import Rewrite
 from ..scope import Scope, require
 
@@ -17,10 +17,10 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    """The CPU pads, since DirectML leaves a result unwritten if its input is empty."""
+    """Pad the grid in fp64, and so on the CPU, since DirectML skips a node with an empty input."""
     require(scope.rank(grid := node.input[1]) == 4 and (kind := scope.element_type(grid)))
     wide = new.op("Cast", grid, to=TensorProto.DOUBLE)
-    node.input[1] = new.op("Cast", new.op("Pad", wide, whole(new, [0] * 5 + [1, 1, 0])), to=kind)
+    node.input[1] = new.op("Cast", new.op("Pad", wide, int64(new, [0] * 5 + [1, 1, 0])), to=kind)
     result = new.redirect(node)
     sliced(new, scope, node.output[0], ([0, 0], [-1, -1]), [2, 3], result)
 

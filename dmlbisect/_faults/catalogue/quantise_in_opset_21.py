@@ -15,7 +15,7 @@ _PASSED = ("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
 
 
 def _is_moved_to_five_axes(node: NodeProto, scope: Scope) -> bool:
-    """onnxruntime repeats a node that has one constant scale beyond those that only move data."""
+    """Tell whether onnxruntime repeats the node on five axes, beyond nodes that only move data."""
     if any(name and scope.constant(name) is None for name in node.input[1:]):
         return False
     if node.op_type == "QuantizeLinear":

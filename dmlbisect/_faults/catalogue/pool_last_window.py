@@ -24,7 +24,7 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    """An 8-bit pool is computed in floats. The Max keeps onnxruntime from fusing it again."""
+    """Cut the surplus window off. An 8-bit pool is done in floats, and a Max keeps it unfused."""
     if graph.is_standard(node):
         if is_quantised_around(node, scope):
             node.input[0] = new.op("Max", node.input[0], node.input[0])

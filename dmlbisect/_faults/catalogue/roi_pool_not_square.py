@@ -5,7 +5,7 @@ from ..._model import graph
 from ..._model.edit import Builder, drop_attribute, set_attribute
 from ..conditions import FINITE, NO_OVERFLOW, NOT_EMPTY
 from ..fault import KnownFault, Sample
-from ..rewrites.parts import joined, sizes_of, whole
+from ..rewrites.parts import int64, joined, sizes_of
 from ..rule import Rewrite
 from ..scope import Scope, require
 
@@ -14,7 +14,7 @@ _COLUMNS, _ROWS = 1, 2  # where a box has its first of each
 
 def _bins(new: Builder, corners: str, side: int, count: int) -> tuple[str, str]:
     """Add the nodes that give each bin's first and last pixel along one side, as the CPU does."""
-    first, last = (new.op("Gather", corners, whole(new, [[n]]), axis=1) for n in (side, side + 2))
+    first, last = (new.op("Gather", corners, int64(new, [[n]]), axis=1) for n in (side, side + 2))
     one, places = new.constant(1), np.arange(count).reshape((-1, 1) if side == _ROWS else -1)
     size = new.op("Max", new.op("Add", new.op("Sub", last, first), one), one)
     step = new.op("Div", size, new.constant(count))
@@ -31,7 +31,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     corners = new.op("Mul", new.op("Sign", scaled), rounded)
     left, right = _bins(new, corners, _COLUMNS, wide)
     top, bottom = _bins(new, corners, _ROWS, high)
-    image, grid = new.op("Gather", boxes, whole(new, [[0]]), axis=1), whole(new, [1, high, wide])
+    image, grid = new.op("Gather", boxes, int64(new, [[0]]), axis=1), int64(new, [1, high, wide])
     columns = (
         scope.with_axes(new, "Unsqueeze", new.op("Expand", each, grid), [3])
         for each in (image, left, top, right, bottom)
@@ -40,7 +40,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     set_attribute(node, "pooled_shape", [1, 1])
     drop_attribute(node, "spatial_scale")
     result = new.redirect(node)
-    shape = joined(new, whole(new, [-1, high, wide]), sizes_of(new, node.input[0], [1]))
+    shape = joined(new, int64(new, [-1, high, wide]), sizes_of(new, node.input[0], [1]))
     new.op("Transpose", new.op("Reshape", node.output[0], shape), out=result, perm=[0, 3, 1, 2])
 
 

@@ -5,7 +5,7 @@ from ..._model.edit import Builder
 from ..._model.inputs.vary import Extreme
 from ..conditions import FINITE, NO_OVERFLOW, Condition
 from ..fault import KnownFault, Perhaps, Sample
-from ..rewrites.parts import typed, whole
+from ..rewrites.parts import int64, typed
 from ..rule import Rewrite
 from ..scope import Scope, require
 
@@ -20,7 +20,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     def mean(value: str) -> str:
         if scope.opset < 18:
             return new.op("ReduceMean", value, axes=axes)
-        return new.op("ReduceMean", value, whole(new, axes))
+        return new.op("ReduceMean", value, int64(new, axes))
 
     centred = new.op("Sub", x, mean(x))
     spread = new.op("Sqrt", mean(new.op("Mul", centred, centred)))

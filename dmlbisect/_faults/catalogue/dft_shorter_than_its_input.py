@@ -3,7 +3,7 @@ from onnx import NodeProto, TensorProto
 from ..._model.edit import Builder
 from ..fault import KnownFault, Sample
 from ..observed import ObservedScope
-from ..rewrites.parts import input_at, whole
+from ..rewrites.parts import input_at, int64
 from ..rewrites.spectra import axes_met, dft_axis
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -15,7 +15,7 @@ def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> bool:
-    """A length that is a power of two takes another shader."""
+    """Match a length that cuts the input short. A power of two takes another shader."""
     lengths = [
         int(each[0]) for each in scope.values_met(input_at(node, 1)) if _watches(node, scope)
     ]
@@ -27,8 +27,8 @@ def _matches(node: NodeProto, scope: ObservedScope) -> bool:
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     require(input_at(node, 1))
     length = new.op("Cast", node.input[1], to=TensorProto.INT64)
-    end, axis = new.op("Reshape", length, whole(new, [1])), dft_axis(node, scope, new)
-    node.input[0] = new.op("Slice", node.input[0], whole(new, [0]), end, axis)
+    end, axis = new.op("Reshape", length, int64(new, [1])), dft_axis(node, scope, new)
+    node.input[0] = new.op("Slice", node.input[0], int64(new, [0]), end, axis)
     new.add_marked(node)
 
 

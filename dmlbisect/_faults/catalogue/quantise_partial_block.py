@@ -4,7 +4,7 @@ from ..._model import graph
 from ..._model.edit import Builder, set_attribute
 from ..fault import KnownFault, Perhaps, Sample
 from ..observed import ObservedScope
-from ..rewrites.parts import counting, sizes_of, whole
+from ..rewrites.parts import counting, int64, sizes_of
 from ..rule import Rewrite
 from ..scope import Scope, require
 
@@ -20,7 +20,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     require(block := graph.attribute(node, "block_size"))
     axis = graph.attribute(node, "axis", 1)
     places = counting(new, scope, sizes_of(new, node.input[0], [axis]))
-    blocks = new.op("Div", places, whole(new, block))
+    blocks = new.op("Div", places, int64(new, block))
     node.input[1:] = [name and new.op("Gather", name, blocks, axis=axis) for name in node.input[1:]]
     set_attribute(node, "block_size", 1)
     new.add(node)

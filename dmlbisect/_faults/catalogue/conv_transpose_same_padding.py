@@ -7,7 +7,7 @@ from ..rewrites.transposed import WITH_PADS, spreads_of
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> object:
-    """onnxruntime works the padding out as for a Conv, from the rest of the size by the stride."""
+    """Tell whether a Conv's formula for the padding, which onnxruntime uses, gives another one."""
     same = b"SAME" in graph.attribute(node, "auto_pad", b"")
     if not same or graph.attribute(node, "output_shape"):
         return False

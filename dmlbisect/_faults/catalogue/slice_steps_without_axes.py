@@ -2,7 +2,7 @@ from onnx import NodeProto
 
 from ..._model.edit import Builder
 from ..fault import KnownFault, Sample
-from ..rewrites.parts import counting, input_at, set_input, whole
+from ..rewrites.parts import counting, input_at, int64, set_input
 from ..rule import Rewrite
 from ..scope import Scope, require
 
@@ -10,7 +10,7 @@ from ..scope import Scope, require
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     require(input_at(node, 1) and not input_at(node, 3))
     (count,) = scope.sizes(starts := node.input[1], 1)
-    axes = whole(new, range(count)) if count else counting(new, scope, new.op("Shape", starts))
+    axes = int64(new, range(count)) if count else counting(new, scope, new.op("Shape", starts))
     require(kind := scope.element_type(starts))
     set_input(node, 3, new.op("Cast", axes, to=kind))
     new.add(node)

@@ -8,7 +8,7 @@ from ..rewrites.widening import HALF
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> bool:
-    """onnxruntime fuses the tanh form of GELU. On the CPU, Casts keep it from that in fp16."""
+    """Match the cube of an fp16 GELU. In that type, Casts keep the CPU from fusing the GELU."""
     if not scope.is_output(cube := node.output[0]) or scope.element_type(cube) != HALF:
         return False
     for op in ("Mul", "Add", "Mul", "Tanh"):

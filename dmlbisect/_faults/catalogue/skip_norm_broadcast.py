@@ -23,7 +23,7 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    """The CPU goes round and round the skip input, whatever its batch."""
+    """Repeat the skip input's rows until they fill the batch, as the CPU does."""
     x, skip = node.input[:2]
     if scope.rank(skip) == 2:
         node.input[1] = new.op("Expand", skip, new.op("Shape", x))

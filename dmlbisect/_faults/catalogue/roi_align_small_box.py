@@ -6,7 +6,7 @@ from ..._model.edit import Builder
 from ..conditions import FINITE, NO_OVERFLOW
 from ..fault import KnownFault, Perhaps, Sample
 from ..observed import ObservedScope
-from ..rewrites.parts import typed, whole
+from ..rewrites.parts import int64, typed
 from ..rule import Rewrite
 from ..scope import Scope, require
 
@@ -22,13 +22,13 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    """Rounding must not make a box any wider, which could add a sample to each of its bins."""
+    """Widen each box to just under one pixel, since any more could add a sample to its bins."""
     usual = b"output_half_pixel" if scope.opset < 16 else b"half_pixel"
     require(graph.attribute(node, "coordinate_transformation_mode", usual) == b"output_half_pixel")
     require(kind := scope.element_type(boxes := node.input[1]))
     pixel = (1 - 1e-5) / graph.attribute(node, "spatial_scale", 1)
     step = float(np.finfo(helper.tensor_dtype_to_np_dtype(kind)).eps)
-    corners = new.op("Gather", boxes, whole(new, [0, 1, 0, 1]), axis=1)
+    corners = new.op("Gather", boxes, int64(new, [0, 1, 0, 1]), axis=1)
     least = new.op("Add", corners, typed(new, scope, [0, 0, pixel, pixel], boxes))
     margin = new.op("Mul", new.op("Abs", least), typed(new, scope, 2 * step, boxes))
     node.input[1] = new.op("Max", boxes, new.op("Sub", least, margin))

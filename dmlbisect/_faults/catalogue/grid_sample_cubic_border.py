@@ -5,7 +5,7 @@ from ..._model.edit import Builder, drop_attribute, set_attribute
 from ..._model.suspects import is_cubic_at_the_border
 from ..conditions import FINITE, NO_OVERFLOW, NOT_EMPTY
 from ..fault import KnownFault, Perhaps, Sample
-from ..rewrites.parts import sizes_of, whole
+from ..rewrites.parts import int64, sizes_of
 from ..rule import Rewrite
 from ..scope import Scope, require
 
@@ -24,7 +24,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     near = new.op("Min", new.op("Max", place, new.constant(-1)), sizes)
     middle = new.op("Mul", last, half)
     reach = new.op("Add", middle, new.constant(_RIM))
-    node.input[0] = new.op("Pad", x, whole(new, [0, 0, _RIM, _RIM] * 2), mode="edge")
+    node.input[0] = new.op("Pad", x, int64(new, [0, 0, _RIM, _RIM] * 2), mode="edge")
     node.input[1] = new.op("Div", new.op("Sub", near, middle), reach)
     drop_attribute(node, "padding_mode")
     set_attribute(node, "align_corners", 1)

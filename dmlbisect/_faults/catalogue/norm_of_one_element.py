@@ -6,7 +6,7 @@ from ..fault import KnownFault, Perhaps, Sample
 from ..neighbours import maker_of, readers_of
 from ..observed import ObservedScope
 from ..rewrites import barriers
-from ..rewrites.parts import END, sliced, whole
+from ..rewrites.parts import END, int64, sliced
 from ..rule import Rewrite
 from ..scope import Scope, require
 
@@ -42,7 +42,7 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    """One number less its own mean is 0, whatever its sign."""
+    """Drop the sign of a single element, which is 0 either way once its mean is taken off."""
     if node.op_type == "Sub":
         barriers.before(1).build(node, scope, new)
         return
@@ -50,7 +50,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     x, is_instance = node.input[0], node.op_type == "InstanceNormalization"
     axis = 2 if is_instance else graph.attribute(node, "axis", -1)
     sizes = sliced(new, scope, new.op("Shape", x), ([axis], [END]), [0])
-    is_one = new.op("Equal", new.op("ReduceProd", sizes), whole(new, 1))
+    is_one = new.op("Equal", new.op("ReduceProd", sizes), int64(new, 1))
     node.input[0] = new.op("Where", is_one, new.op("Abs", x), x)
     new.add_marked(node)
 

@@ -4,26 +4,26 @@ from ..._model import graph
 from ..._model.edit import Builder, set_attribute
 from ..conditions import FINITE, NOT_EMPTY
 from ..fault import KnownFault, Sample
-from ..rewrites.parts import input_at, sliced, whole
+from ..rewrites.parts import input_at, int64, sliced
 from ..rule import Rewrite
 from ..scope import Scope, require
 
 
 def _blocks(node: NodeProto) -> int:
-    """onnxruntime leaves the node to the CPU if its last block is not whole."""
+    """Count the blocks. A node whose last block is partial runs on the CPU, and does not apply."""
     blocks, rest = divmod(graph.attribute(node, "K"), graph.attribute(node, "block_size"))
     require(graph.attribute(node, "bits") == 8 and input_at(node, 3) and not rest)
     return int(blocks)
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    """The new block repeats the first, and meets zeros. onnxruntime folds the new weights."""
+    """Add a block that repeats the first, and meets zeros. onnxruntime folds the new weights."""
     require(not input_at(node, 4))
     blocks, size, x = _blocks(node), graph.attribute(node, "block_size"), node.input[0]
     for slot in (1, 2, 3):
-        shape = [graph.attribute(node, "N"), blocks, *[size] * (slot == 1)]
-        rows = new.op("Reshape", node.input[slot], whole(new, shape))
-        node.input[slot] = new.op("Gather", rows, whole(new, [*range(blocks), 0]), axis=1)
+        shape = [graph.attribute(node, "N"), blocks, *([size] if slot == 1 else [])]
+        rows = new.op("Reshape", node.input[slot], int64(new, shape))
+        node.input[slot] = new.op("Gather", rows, int64(new, [*range(blocks), 0]), axis=1)
     some = sliced(new, scope, x, ([0], [size]), [axis := scope.rank(x) - 1])
     node.input[0] = new.op("Concat", x, new.op("Sub", some, some), axis=axis)
     set_attribute(node, "K", (blocks + 1) * size)
