@@ -24,6 +24,34 @@ _WORDS = {  # as an English Windows has them
     "80070057": "The parameter is incorrect",
     "887A0005": "The GPU device instance has been suspended",
 }
+_PROVIDER = "onnxruntime/core/providers/dml"
+_FOLDERS = {
+    "core": "onnxruntime/core",
+    "helper": f"{_PROVIDER}/OperatorAuthorHelper",
+    "src": f"{_PROVIDER}/DmlExecutionProvider/src",
+}
+OWNERS = {
+    "onnxruntime": "The cause is in onnxruntime, so no DLL is likely to help.",
+    "directml": "The cause seems to be in DirectML.dll.",
+    "shader": "The cause is a shader's arithmetic. That may be the doing of the software device "
+    "on which it was measured, so a GPU may be right.",
+    "model": "The model is not valid ONNX, which the CPU lets pass.",
+    "unspecified": "ONNX leaves this open, so DirectML differs from the CPU and neither is wrong.",
+}
+
+
+@dataclass(frozen=True)
+class InRuntime:
+    """The place of a cause in onnxruntime's source."""
+
+    file: str  # It starts with a key of `_FOLDERS`, or else lies among the provider's operators.
+    function: str
+    inferred: bool = False  # whether the source shows the place, and not quite how it fails
+
+    def __str__(self) -> str:
+        is_operator = self.file.partition("/")[0] not in _FOLDERS
+        top, rest = (f"src/Operators/{self.file}" if is_operator else self.file).split("/", 1)
+        return f"{_FOLDERS[top]}/{rest}, {self.function}{' (probably)' if self.inferred else ''}"
 
 
 @dataclass(frozen=True)
@@ -68,6 +96,7 @@ class KnownFault:
     id: str
     sentence: str
     effect: Effect
+    owner: InRuntime | Literal["directml", "shader", "model", "unspecified"]
     operators: tuple[str, ...]  # those of the node that `matches` is asked about; empty for any
     matches: Matcher
     fits: Callable[[ObservedScope], object] = bool  # whether any node of a graph can match
@@ -94,6 +123,12 @@ class KnownFault:
         return Rule(self.id, self.sentence, self.is_at, self.rewrite or NO_REWRITE)
 
     @property
+    def ownership(self) -> tuple[str, str | None]:
+        """Return a key of `OWNERS`, and for onnxruntime the file and the function."""
+        owner = self.owner
+        return ("onnxruntime", str(owner)) if isinstance(owner, InRuntime) else (owner, None)
+
+    @property
     def releases(self) -> str:
         limits = {
             "DirectML": {"after": self.last_good, "before": self.fixed_in},
@@ -117,6 +152,10 @@ class KnownFault:
             yield "Error", f"{quote}{self.error_text}{quote}"
         if self.only_if:
             yield "Only if", f"{self.only_if}."
+        owner, source = self.ownership
+        yield "Whose fault", OWNERS[owner]
+        if source:
+            yield "Source", f"{quote}{source}{quote}"
         yield "Releases", f"{self.releases}."
         if not (rewrite := self.rewrite):
             yield "Cure", "no rewrite is known, so fix tries other setups."
@@ -131,6 +170,7 @@ class KnownFault:
         names = ("id", "sentence", "effect", "operators", "releases", "last_good", "fixed_in")
         more = ("first_runtime", "fixed_in_runtime", "error_text", "second_opinion", "report")
         return {name: getattr(self, name) for name in (*names, *more)} | {
+            **dict(zip(("owner", "source"), self.ownership, strict=True)),
             "only_if": self.only_if or None,
             "fixable": self.rewrite is not None,
             "rewrite": self.rewrite.words if self.rewrite else None,

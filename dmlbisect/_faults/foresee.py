@@ -83,6 +83,7 @@ def _match(model: str, fault: KnownFault, nodes: Sequence[str], doubt: Perhaps) 
         why=fault.sentence,
         only_if=doubt.condition or None,
         releases=fault.releases,
+        owner=fault.ownership[0],
     )
 
 

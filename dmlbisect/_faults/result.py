@@ -18,6 +18,7 @@ class KnownMatch:
     why: str
     only_if: str | None
     releases: str
+    owner: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,7 +24,8 @@ class Rewrite:
     """`build` adds the nodes that take the place of a node, of which it gets a copy to change.
 
     They are equal to it for every input that meets the `conditions`. It may be given any node of
-    its operators, and raises `NotApplicable` where it can't keep to that.
+    its operators, and raises `NotApplicable` where it can't keep to that. If `words` offers
+    several ways, it puts the one that it took into the builder's `words`.
     """
 
     words: str
@@ -48,6 +49,7 @@ class Applied:
     rule: Rule
     nodes: tuple[str, ...]
     places: tuple[Place, ...] = ()
+    words: str = ""  # what was done there
 
     @property
     def conditions(self) -> list[str]:
@@ -71,7 +73,7 @@ def rewritten(
     Functions are inlined only if that brings a match to light, such as one that needs a shape.
     `refused` learns of each match that is left in the end.
     """
-    places: dict[Rule, list[Place]] = {}
+    places: dict[tuple[Rule, str], list[Place]] = {}
     for _ in range(passes):
         current = _Pass(copied(model), rules).run(observed)
         if not current.done and model.functions:
@@ -82,11 +84,11 @@ def rewritten(
                     refused(*each)
             break
         model = current.model
-        for rule, place in current.done:
-            places.setdefault(rule, []).append(place)
+        for rule, words, place in current.done:
+            places.setdefault((rule, words), []).append(place)
     return model, [
-        Applied(rule, (*dict.fromkeys(name_of(place.node) for place in each),), (*each,))
-        for rule, each in places.items()
+        Applied(rule, (*dict.fromkeys(name_of(place.node) for place in each),), (*each,), words)
+        for (rule, words), each in places.items()
     ]
 
 
@@ -124,7 +126,7 @@ class _Pass:
 
     model: ModelProto
     rules: Sequence[Rule]
-    done: list[tuple[Rule, Place]] = field(default_factory=list)
+    done: list[tuple[Rule, str, Place]] = field(default_factory=list)
     refusals: list[tuple[Rule, str, str]] = field(default_factory=list)
 
     def run(self, observed: Observations | None) -> "_Pass":
@@ -149,6 +151,6 @@ class _Pass:
                 continue
             # A node that leads nowhere can make a fused graph raise.
             nodes = needed_among(new.take(), node.output)
-            self.done.append((rule, place_of(node, nodes, scope)))
+            self.done.append((rule, new.words or rule.rewrite.words, place_of(node, nodes, scope)))
             return nodes
         return [node]

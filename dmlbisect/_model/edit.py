@@ -19,6 +19,7 @@ class Builder:
     def __init__(self, prefix: str) -> None:
         self._names: Iterator[str] = (f"{prefix}/{number}" for number in itertools.count())
         self._nodes: list[NodeProto] = []
+        self.words = ""  # what a rewrite did, if it has several ways
 
     def name(self) -> str:
         return next(self._names)

@@ -61,14 +61,9 @@ def script(run: ReportedRun, small: Sequence[Path]) -> bytes:
     return standalone(Path(repro.__file__)).replace(_PLACEHOLDER, filled, 1).encode()
 
 
-def _described(settings: Settings, scrub: Scrubber) -> dict[str, Any]:
-    return {
-        "config": {key: scrub(value) for key, value in settings.config.items()},
-        "provider": {key: scrub(value) for key, value in settings.provider.items()},
-        "optimisation": settings.optimisation,
-        "free_dims": settings.free_dims,
-        "io_binding": settings.io_binding,
-    }
+def _described(settings: Settings, scrub: Scrubber) -> Settings:
+    texts = {name: settings[name].items() for name in ("config", "provider")}
+    return settings | {name: {k: scrub(v) for k, v in each} for name, each in texts.items()}
 
 
 def private_members(run: ReportedRun, largest: int) -> Iterator[Member]:

@@ -42,7 +42,7 @@ def verdict_words(attempt: Attempt) -> str:
 
 
 def edits_of(draft: Draft) -> str:
-    each = (f"{c.rule.rewrite.words} at {counted(len(c.nodes), 'node')}" for c in draft.changes)
+    each = (f"{c.words} at {counted(len(c.nodes), 'node')}" for c in draft.changes)
     return "; ".join(each)
 
 
@@ -128,7 +128,7 @@ def _of_draft(draft: Draft) -> dict[str, Any]:
     if not draft.changes:
         return {}
     changes = tuple(
-        Change(fault=c.rule.fault, nodes=c.nodes, rewrite=c.rule.rewrite.words, why=c.rule.why)
+        Change(fault=c.rule.fault, nodes=c.nodes, rewrite=c.words, why=c.rule.why)
         for c in draft.changes
     )
     proof = draft.equality
@@ -182,7 +182,7 @@ def _left_out(both: BeforeAndAfter) -> Iterator[str]:
         yield from _untried(after.draft)
     yield from stage_notes([after.outcome.measurement])
     if after.draft.changes and not after.is_good:
-        tried = listed(dict.fromkeys(change.rule.rewrite.words for change in after.draft.changes))
+        tried = listed(dict.fromkeys(change.words for change in after.draft.changes))
         yield f"No model was written, since it is not shown good. The rewrites were: {tried}."
 
 
@@ -190,7 +190,7 @@ def _session(both: BeforeAndAfter) -> dict[str, str]:
     """Return all that the cure needs beside the file."""
     before, after = both.before.setup, both.after.setup
     had, needs = (
-        {**each.config, **each.provider, "graph_optimization_level": each.optimisation}
+        {**each["config"], **each["provider"], "graph_optimization_level": each["optimisation"]}
         for each in (before.session, after.session)
     )
     needed = {key: value for key, value in needs.items() if value and value != had.get(key)}

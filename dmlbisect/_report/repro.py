@@ -10,7 +10,6 @@ installed one is never changed. Exits with 1 on the fault, 0 without it, 2 for a
 from __future__ import annotations
 
 import argparse
-import contextlib
 import ctypes
 import hashlib
 import importlib.util
@@ -28,12 +27,13 @@ from pathlib import Path
 from typing import Any
 
 from .._trial.worker.feeds import binding_device, outputs_of
+from .._trial.worker.nvidia import load_libraries
+from .._trial.worker.opening import CUDA, DIRECTML, FellBack, describe, open_session
 
 # RUN holds the fault and the measured limits. An output is wrong if more than "allowed" of
 # its elements fail numpy.isclose with "rtol" and "atol". "id" starts the SHA-256 of its name.
 RUN: dict[str, Any] = {}
 
-DIRECTML, CUDA = "DmlExecutionProvider", "CUDAExecutionProvider"
 GOOD, FAULT, UNTESTABLE = 0, 1, 125
 
 
@@ -81,19 +81,6 @@ def describe_dll(path: str | Path) -> str:
     return f"DirectML {major}.{minor}.{patch}, SHA-256 {hashlib.sha256(data).hexdigest()}"
 
 
-def load_cuda(site: Path) -> None:
-    os.environ["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # number the GPUs as nvidia-smi does
-    os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # TF32's rounding would look like a fault
-    if sys.platform == "win32":
-        for folder in site.glob("nvidia/*/bin"):
-            os.add_dll_directory(str(folder))
-            os.environ["PATH"] = f"{folder};{os.environ['PATH']}"
-    for name in ("nvJitLink", "cudart", "nvrtc", "cublasLt", "cublas", "cufft", "curand", "cudnn"):
-        for file in site.glob(f"nvidia/*/lib/lib{name}.so.*"):
-            with contextlib.suppress(OSError):
-                ctypes.CDLL(str(file))
-
-
 def infer(job: dict[str, Any]) -> None:
     """Run the model in this child process, and save the results in the current folder."""
     state: dict[str, Any] = {}
@@ -108,45 +95,16 @@ def infer(job: dict[str, Any]) -> None:
     import numpy as np
     import onnxruntime
 
-    class NoFallbackSession(onnxruntime.InferenceSession):  # type: ignore[misc]
-        def _create_inference_session(self, *args: Any, **kwargs: Any) -> None:
-            try:
-                super()._create_inference_session(*args, **kwargs)
-            except (ValueError, RuntimeError) as error:
-                raise OSError(error) from error  # on these two, onnxruntime falls back to the CPU
-
-    def open_session(model: str | bytes, config: Any, provider: Any, **more: Any) -> Any:
-        options = onnxruntime.SessionOptions()
-        options.enable_mem_pattern, options.enable_profiling = backend != DIRECTML, True
-        # From 1.21 on, onnxruntime for Windows refuses a file name outside the ANSI code page.
-        ansi_only = sys.platform == "win32" and int(onnxruntime.__version__.split(".")[1]) >= 21
-        if ansi_only and isinstance(model, str) and not Path(model).name.isascii():
-            key = "session.model_external_initializers_file_folder_path"
-            config, model = {key: str(Path(model).parent), **config}, Path(model).read_bytes()
-        for key, value in config.items():
-            options.add_session_config_entry(key, value)
-        for name, size in more.get("free_dims", {}).items():
-            options.add_free_dimension_override_by_name(name, size)
-        if level := more.get("optimisation"):
-            options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
-        device = {"device_id": str(job["adapter"])} if backend in (DIRECTML, CUDA) else {}
-        session = NoFallbackSession(model, options, providers=[(backend, {**device, **provider})])
-        session.disable_fallback()
-        note(started=backend in session.get_providers())
-        if not state["started"]:
-            raise OSError(f"the session has only {', '.join(session.get_providers())}")
-        return session
-
     if (backend := job["backend"]) == CUDA:
-        load_cuda(Path(onnxruntime.__file__).parents[1])
+        load_libraries(Path(onnxruntime.__file__).parents[1])
     try:
         note(version=onnxruntime.__version__)
-        settings = job["settings"]
-        # This loads the DLL, and makes the device.
-        open_session(bytes.fromhex(job["probe"]), settings["config"], settings["provider"])
-        session, device = open_session(job["model"], **settings), None
-        if settings.get("io_binding"):
-            device = binding_device(backend, onnxruntime.__version__)
+        settings = {**job["settings"], "backend": backend}
+        plain = {name: settings[name] for name in ("config", "provider", "backend")}
+        open_session(bytes.fromhex(job["probe"]), job["adapter"], plain)
+        note(started=True)  # The DLL is loaded, and has made its device.
+        session = open_session(job["model"], job["adapter"], settings, profile=True)
+        device = binding_device(settings)
         for number, file in enumerate(job["inputs"] or [None]):
             # On Windows, zipfile turns each backslash in a name into a slash.
             names = {each.name.replace("\\", "/"): each.name for each in session.get_inputs()}
@@ -160,8 +118,10 @@ def infer(job: dict[str, Any]) -> None:
             times = timeit.repeat(lambda: outputs_of(session, feed, device), number=1, repeat=9)
             note(seconds=min(times))
         note(done=True, used=any(re.search(f'"provider" ?: ?"{backend}"', e) for e in events))
+    except FellBack as error:
+        note(error=str(error), started=False)
     except Exception as error:
-        note(error=str(error))
+        note(error=describe(error))
     os._exit(0)
 
 

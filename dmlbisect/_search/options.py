@@ -13,7 +13,7 @@ from .._judge.compare import Tolerance
 from .._judge.verdict import Verdict
 from .._model.inputs.read import Inputs
 from .._model.model import Model
-from .._trial.session_options import SessionOptions
+from .._trial.session_options import OPTIONS, SessionOptions
 from .._util import files
 from .._util.errors import InputError
 from .._util.text import command_line, flag_words, without_secrets
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from .axis import Axis
 
 RUN_FOLDERS = Path("dmlbisect-runs")
-_SESSION_FLAGS = ("session", "provider_options", "free_dims", "optimisation", "io_binding")
 Rule = tuple[object, str, str]  # whether it is broken, the cause, and the advice
 
 
@@ -69,7 +68,7 @@ class RunOptions:
         flags["fault"] = _fault(flags.get("fault"))
         flags["tolerance"] = _tolerance(flags.pop("rtol", None), flags.pop("atol", None))
         flags["span"] = None if flags.get("span") is None else axis.parse_range(flags["span"])
-        session = SessionOptions.parse(**{n: flags.pop(n) for n in _SESSION_FLAGS if n in flags})
+        session = SessionOptions.parse({o.name: flags.pop(o.name, None) for o in OPTIONS.values()})
         return cls(model, inputs, places, axis, provider=provider, session=session, **flags)
 
     def problem(self, *, lone: bool = False) -> str:

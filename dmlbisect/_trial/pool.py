@@ -61,7 +61,7 @@ class JobRequest:
     tasks: Tasks = ()
     timeout: float = 120
     adapter: int | None = None  # None runs the tasks on the CPU.
-    settings: Settings = field(default_factory=Settings)
+    settings: Settings = field(default_factory=dict)
     program: Program | None = None
     expects_errors: bool = False  # whether a persistent worker is kept after an error
     lenient: bool = False  # whether a run that raises only gives no outputs

@@ -35,7 +35,7 @@ from .program import ProgramCase
 from .raised import Raised
 from .setup import Setup
 from .stages.measure import Stages
-from .worker.protocol import Adapter, Settings
+from .worker.protocol import Adapter
 
 T = TypeVar("T")
 # A reference is computed by the CPU of a runtime, or by a setup that the user gave as good.
@@ -193,7 +193,8 @@ class Runner:
         if isinstance(source, Setup):
             request, worker = self._request(source, tasks, limit), source if worker else None
         else:
-            settings = Settings(SESSION_CONFIG if arithmetic.quantised else {}, optimisation=level)
+            config = SESSION_CONFIG if arithmetic.quantised else {}
+            settings = {"config": config, "optimisation": level}
             python = self.installations.python(worker or source)
             request = JobRequest(python, tasks, limit, None, settings)
         return self._run(replace(request, expects_errors=True, lenient=lenient), worker)
@@ -327,7 +328,7 @@ class Runner:
     def _request(
         self, setup: Setup, tasks: Tasks, timeout: float, timed: bool = False
     ) -> JobRequest:
-        python, settings = self.installations.python(setup), replace(setup.session, timed=timed)
+        python, settings = self.installations.python(setup), setup.session | {"timed": timed}
         request = JobRequest(python, tasks, timeout, setup.adapter.index, settings)
         return replace(request, session_timeout=self.session_timeout)
 

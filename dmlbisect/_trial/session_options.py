@@ -1,136 +1,237 @@
-"""The options with which the user's application makes its session."""
+"""The options with which the user's application makes its session.
+
+Each is declared once, as a field of `SessionOptions`. Its flag, its field in the session file, its
+argument in the API, its part of a key and its printed lines follow from that. It takes effect in
+worker/opening.py.
+"""
 
 import difflib
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Annotated, Any
 
-from .._model.inputs.arrays import Arrays
-from .._model.model import Model
 from .._util.errors import InputError
-from .._util.text import flag_words, listed
+from .._util.text import listed, origin_of
+
+if TYPE_CHECKING:  # --help loads this module, and has to stay quick.
+    from .._model.inputs.arrays import Arrays
+    from .._model.model import Model
 
 LEVELS = {
     "off": "ORT_DISABLE_ALL",
     "basic": "ORT_ENABLE_BASIC",
     "extended": "ORT_ENABLE_EXTENDED",
+    "layout": "ORT_ENABLE_LAYOUT",
     "all": "ORT_ENABLE_ALL",
 }
 _LEVEL_NAMES = {level: name for name, level in LEVELS.items()}
 _LONGEST_KEY, _LONGEST_VALUE = 128, 1024  # Older runtimes refuse more.
+Pairs = tuple[tuple[str, str], ...]
 
 
-@dataclass(frozen=True)
-class SessionOptions:
-    config: tuple[tuple[str, str], ...] = ()
-    provider: tuple[tuple[str, str], ...] = ()
-    free_dims: tuple[tuple[str, int], ...] = ()
-    optimisation: str | None = None  # a name in GraphOptimizationLevel
-    io_binding: bool = False
+@dataclass(frozen=True, kw_only=True)
+class Option:
+    """How an option is given and shown. `words` and `lines` take its {key} and its {value}."""
 
-    @classmethod
-    def parse(
-        cls,
-        session: Iterable[str] = (),
-        provider_options: Iterable[str] = (),
-        free_dims: Iterable[str] = (),
-        optimisation: str | None = None,
-        io_binding: bool = False,
-    ) -> "SessionOptions":
-        provider = _pairs("--provider-option", provider_options, "disable_metacommands=true")
-        if "device_id" in dict(provider):
-            raise InputError("--provider-option device_id names a GPU.\nGive it as --adapter.")
-        level = optimisation and LEVELS.get(optimisation.lower(), optimisation.upper())
-        if optimisation is not None and level not in _LEVEL_NAMES:
-            raise InputError(
-                f"--optimisation {optimisation!r} is unknown.\nChoose {listed(LEVELS, 'or')}."
-            )
-        config = _pairs("--session", session, "ep.dml.disable_graph_fusion=1")
-        return cls(config, provider, _sizes(free_dims), level, io_binding)
-
-    def over(self, others: "SessionOptions") -> "SessionOptions":
-        """Return `others`, with these options added or in their place."""
-        return SessionOptions(
-            tuple(sorted(dict(others.config + self.config).items())),
-            tuple(sorted(dict(others.provider + self.provider).items())),
-            tuple(sorted(dict(others.free_dims + self.free_dims).items())),
-            self.optimisation or others.optimisation,
-            self.io_binding or others.io_binding,
-        )
-
-    def fixing(self, sizes: Mapping[str, int]) -> "SessionOptions":
-        return SessionOptions(free_dims=tuple(sizes.items())).over(self)
-
-    def within(self, model: Model) -> "SessionOptions":
-        """Leave out the dimensions that the model does not have."""
-        return replace(self, free_dims=tuple(d for d in self.free_dims if d[0] in model.free_dims))
+    name: str  # in the API and in the session file
+    flags: tuple[str, ...]
+    metavar: str = ""  # It has an "=" if the option is a mapping, and is empty for a switch.
+    help: str
+    kind: Any  # its type in the session file
+    read: Callable[[str, Any], object] = lambda flag, given: given  # checks what was given
+    spell: Callable[[Any], str] = str  # gives a value as its flag takes it
+    words: str
+    lines: tuple[str, ...] = ()  # in Python, C# and C++; {bare} is the value with no quotes
 
     @property
-    def flags(self) -> list[str]:
-        named = (
-            ("--session", self.config),
-            ("--provider-option", self.provider),
-            ("--free-dim", self.free_dims),
-        )
-        pairs = [(flag, f"{key}={value}") for flag, each in named for key, value in each]
-        level = "--optimisation", _LEVEL_NAMES.get(self.optimisation or "")
-        return flag_words([*pairs, level]) + (["--io-binding"] if self.io_binding else [])
+    def is_mapping(self) -> bool:
+        return "=" in self.metavar
 
-    def __bool__(self) -> bool:
-        return bool(self.flags)
-
-    def __str__(self) -> str:
-        return listed(self._words())
-
-    def require_fit(self, model: Model) -> None:
-        for name, size in self.free_dims:
-            if name not in model.free_dims:
-                near = difflib.get_close_matches(name, model.free_dims, 1, 0)
-                advice = f"Is it {near[0]!r}?" if near else "Leave it out: the model names none."
-                raise InputError(
-                    f"--free-dim {name}={size}: no input of {model.path.name} has a free "
-                    f"dimension of that name.\n{advice}"
-                )
-        unbound = [w for w in model.inputs if not w.optional and (w.sequence or w.dtype == "str")]
-        if self.io_binding and unbound:
-            raise InputError(f"IO binding can't take the input {unbound[0]}.\nLeave it out.")
-
-    def require_sizes(self, model: Model, sets: Sequence[Arrays]) -> None:
-        fixed = dict(self.free_dims)
-        given = ((w, each[w.name]) for each in sets for w in model.inputs if w.name in each)
-        for wanted, array in given:
-            for name, size in zip(wanted.shape or (), array.shape, strict=False):
-                if isinstance(name, str) and fixed.get(name, size) != size:
-                    raise InputError(
-                        f"--free-dim fixes {name!r} at {fixed[name]}, and the input "
-                        f"{wanted.name!r} has {size} there.\nGive inputs of that size, or change "
-                        "the flag."
-                    )
-
-    def _words(self) -> Iterator[str]:
-        yield from (f"{name!r} fixed at {size}" for name, size in self.free_dims)
-        yield from (f"the entry {key}={value}" for key, value in self.config)
-        yield from (f"the provider option {key}={value}" for key, value in self.provider)
-        yield from filter(None, [self.optimisation, ("IO binding" if self.io_binding else "")])
+    def items(self, value: Any) -> list[tuple[str, Any]]:
+        """Return the pairs of a mapping, or else the value with no key, if it is set."""
+        return list(dict(value or ()).items()) if self.is_mapping or not value else [("", value)]
 
 
-def _pairs(flag: str, texts: Iterable[str], example: str) -> tuple[tuple[str, str], ...]:
+def _pairs(flag: str, texts: Iterable[str]) -> Pairs:
     found: dict[str, str] = {}
     for text in texts:
         key, equals, value = text.partition("=")
         fits = len(key) <= _LONGEST_KEY and len(value) <= _LONGEST_VALUE and text.isprintable()
         if not ((key := key.strip()) and equals and fits):
-            raise InputError(f"{flag} {text[:200]!r} is not understood.\nWrite it as {example}.")
+            raise InputError(f"{flag} {text[:200]!r} is not understood.\nWrite it as KEY=VALUE.")
         if found.setdefault(key, value.strip()) != value.strip():
             raise InputError(f"{flag} gives {key} two values.\nGive one of them.")
+    if flag == "--provider-option" and "device_id" in found:
+        raise InputError(f"{flag} device_id names a GPU.\nGive it as --adapter.")
     return tuple(sorted(found.items()))
 
 
-def _sizes(texts: Iterable[str]) -> tuple[tuple[str, int], ...]:
+def _sizes(flag: str, texts: Iterable[str]) -> tuple[tuple[str, int], ...]:
     found: dict[str, int] = {}
     for text in texts:
         if not (match := re.fullmatch(r"(.+)=\s*([0-9]{1,10})\s*", text, re.DOTALL)):
-            raise InputError(f"--free-dim {text!r} is not understood.\nWrite it as length=1024.")
+            raise InputError(f"{flag} {text!r} is not understood.\nWrite it as length=1024.")
         if found.setdefault(name := match[1].strip(), int(match[2])) != int(match[2]):
-            raise InputError(f"--free-dim gives {name} two sizes.\nGive one of them.")
+            raise InputError(f"{flag} gives {name} two sizes.\nGive one of them.")
     return tuple(sorted(found.items()))
+
+
+def _level(flag: str, text: str) -> str:
+    if (level := LEVELS.get(text.lower(), text.upper())) not in _LEVEL_NAMES:
+        raise InputError(f"{flag} {text!r} is unknown.\nChoose {listed(LEVELS, 'or')}.")
+    return level
+
+
+_CONFIG = Option(
+    name="session",
+    flags=("--session",),
+    metavar="KEY=VALUE",
+    help="A session entry that your application sets. May be repeated.",
+    kind=dict[str, str],
+    read=_pairs,
+    words="the entry {key}={value}",
+    lines=(
+        "options.add_session_config_entry({key}, {value})",
+        "options.AddSessionConfigEntry({key}, {value});",
+        "options.AddConfigEntry({key}, {value});",
+    ),
+)
+_PROVIDER = Option(
+    name="provider_options",
+    flags=("--provider-option",),
+    metavar="KEY=VALUE",
+    help="An option that it gives the provider. May be repeated.",
+    kind=dict[str, str],
+    read=_pairs,
+    words="the provider option {key}={value}",
+)
+_FREE_DIMS = Option(
+    name="free_dims",
+    flags=("--free-dim",),
+    metavar="NAME=N",
+    help="A free dimension that its session fixes. May be repeated.",
+    kind=dict[str, int],
+    read=_sizes,
+    words="{key!r} fixed at {value}",
+    lines=(
+        "options.add_free_dimension_override_by_name({key}, {value})",
+        "options.AddFreeDimensionOverrideByName({key}, {value});",
+        "Ort::ThrowOnError(Ort::GetApi().AddFreeDimensionOverrideByName(options, {key}, {value}));",
+    ),
+)
+_OPTIMISATION = Option(
+    name="optimisation",
+    flags=("--optimisation", "--optimization"),
+    metavar="LEVEL",
+    help=f"Its optimisation level: {listed(LEVELS, 'or')}.",
+    kind=str,
+    read=_level,
+    spell=_LEVEL_NAMES.__getitem__,
+    words="{value}",
+    lines=(
+        "options.graph_optimization_level = ort.GraphOptimizationLevel.{bare}",
+        "options.GraphOptimizationLevel = GraphOptimizationLevel.{bare};",
+        "options.SetGraphOptimizationLevel({bare});",
+    ),
+)
+_IO_BINDING = Option(
+    name="io_binding",
+    flags=("--io-binding",),
+    help="Run through IO binding, as it does.",
+    kind=bool,
+    words="IO binding",
+    lines=tuple(f"{mark} Run it through IO binding, as before." for mark in ("#", "//", "//")),
+)
+
+
+@dataclass(frozen=True)
+class SessionOptions:
+    config: Annotated[Pairs, _CONFIG] = ()
+    provider: Annotated[Pairs, _PROVIDER] = ()
+    free_dims: Annotated[tuple[tuple[str, int], ...], _FREE_DIMS] = ()
+    optimisation: Annotated[str | None, _OPTIMISATION] = None
+    io_binding: Annotated[bool, _IO_BINDING] = False
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> "SessionOptions":
+        """Read the options by their public names. A mapping may be given as KEY=VALUE texts."""
+        values: dict[str, Any] = {}
+        for name, option in OPTIONS.items():
+            if isinstance(value := given.get(option.name), Mapping):
+                value = [f"{key}={each}" for key, each in value.items()]
+            if value is not None:
+                values[name] = option.read(option.flags[0], value)
+        return cls(**values)
+
+    def over(self, others: "SessionOptions") -> "SessionOptions":
+        """Return `others`, with these options added or in their place."""
+        values = {}
+        for name, option in OPTIONS.items():
+            own, other = getattr(self, name), getattr(others, name)
+            if option.is_mapping:
+                own = (*sorted([*own, *(pair for pair in other if pair[0] not in dict(own))]),)
+            values[name] = own or other
+        return SessionOptions(**values)
+
+    def fixing(self, sizes: Mapping[str, int]) -> "SessionOptions":
+        return SessionOptions(free_dims=tuple(sizes.items())).over(self)
+
+    def within(self, model: "Model") -> "SessionOptions":
+        """Leave out the dimensions that the model does not have."""
+        return replace(self, free_dims=tuple(d for d in self.free_dims if d[0] in model.free_dims))
+
+    def as_settings(self) -> dict[str, Any]:
+        """Return the options as a worker gets them, with a dict for each mapping."""
+        return {n: dict(v) if OPTIONS[n].is_mapping else v for n, v in vars(self).items()}
+
+    @property
+    def flags(self) -> list[str]:
+        words = []
+        for option, key, value in items_of(vars(self)):
+            text = f"{key}={value}" if option.is_mapping else option.spell(value)
+            words += [option.flags[0], text] if option.metavar else [option.flags[0]]
+        return words
+
+    def __bool__(self) -> bool:
+        return bool(self.flags)
+
+    def __str__(self) -> str:
+        return listed(o.words.format(key=k, value=v) for o, k, v in items_of(vars(self)))
+
+    def require_dimensions(self, models: Sequence["Model"]) -> None:
+        """Refuse a fixed dimension that none of the models has."""
+        names = [name for model in models for name in model.free_dims]
+        for name, size in (pair for pair in self.free_dims if pair[0] not in names):
+            near = difflib.get_close_matches(name, names, 1, 0)
+            whose = "no model" if models[1:] else f"no input of {models[0].path.name}"
+            raise InputError(
+                f"{origin_of(name, '--free-dim')} fixes {name!r} at {size}, and {whose} has a free "
+                f"dimension of that name.\n{f'Is it {near[0]!r}?' if near else 'Leave it out.'}"
+            )
+
+    def require_fit(self, model: "Model", sets: Sequence["Arrays"]) -> None:
+        """Refuse inputs that a session with these options would not take."""
+        unbound = [w for w in model.inputs if not w.optional and (w.sequence or w.dtype == "str")]
+        if self.io_binding and unbound:
+            raise InputError(f"IO binding can't take the input {unbound[0]}.\nLeave it out.")
+        given = [(w, each[w.name]) for each in sets for w in model.inputs if w.name in each]
+        for name, fixed in self.free_dims:
+            for wanted, array in given:
+                sizes = zip(wanted.shape or (), array.shape, strict=False)
+                if others := [size for dim, size in sizes if dim == name and size != fixed]:
+                    raise InputError(
+                        f"{origin_of(name, '--free-dim')} fixes {name!r} at {fixed}, and the input "
+                        f"{wanted.name!r} has {others[0]} there.\nGive inputs of that size, or "
+                        "another --free-dim."
+                    )
+
+
+_TYPES: dict[str, Any] = {field.name: field.type for field in fields(SessionOptions)}
+OPTIONS: dict[str, Option] = {name: kind.__metadata__[0] for name, kind in _TYPES.items()}
+
+
+def items_of(values: Mapping[str, Any]) -> Iterator[tuple[Option, str, Any]]:
+    """Yield the option, the key and the value of all that is set in `values`, by field name."""
+    for name, option in OPTIONS.items():
+        yield from ((option, *item) for item in option.items(values.get(name)))

@@ -3,23 +3,23 @@
 from collections.abc import Iterator
 
 from .._util.version import Version
-from .worker.protocol import Settings
+from .session_options import SessionOptions
 
 # Each is listed with the first onnxruntime that knows it. Run folders hold these names.
 _WAYS = {
-    "graph fusion off": (Settings({"ep.dml.disable_graph_fusion": "1"}), "1.15.1"),
-    "optimisations extended": (Settings(optimisation="ORT_ENABLE_EXTENDED"), "1"),
-    "optimisations basic": (Settings(optimisation="ORT_ENABLE_BASIC"), "1"),
-    "optimisations off": (Settings(optimisation="ORT_DISABLE_ALL"), "1"),
-    "metacommands off": (Settings(provider={"disable_metacommands": "true"}), "1.16.3"),
+    "graph fusion off": (SessionOptions((("ep.dml.disable_graph_fusion", "1"),)), "1.15.1"),
+    "optimisations extended": (SessionOptions(optimisation="ORT_ENABLE_EXTENDED"), "1"),
+    "optimisations basic": (SessionOptions(optimisation="ORT_ENABLE_BASIC"), "1"),
+    "optimisations off": (SessionOptions(optimisation="ORT_DISABLE_ALL"), "1"),
+    "metacommands off": (SessionOptions(provider=(("disable_metacommands", "true"),)), "1.16.3"),
 }
 
 
-def settings_named(name: str) -> Settings:
-    return _WAYS[name][0] if name in _WAYS else Settings()
+def settings_named(name: str) -> SessionOptions:
+    return _WAYS[name][0] if name in _WAYS else SessionOptions()
 
 
-def settings_for(runtime: Version) -> Iterator[tuple[str, Settings, str]]:
+def settings_for(runtime: Version) -> Iterator[tuple[str, SessionOptions, str]]:
     """Yield each name with its settings, and the reason if `runtime` lacks them."""
     for name, (settings, first) in _WAYS.items():
         known = runtime >= Version.parse(first)

@@ -38,14 +38,12 @@ class Setup:
     @property
     def session(self) -> Settings:
         own, named = self.own, settings_named(self.settings)
-        return Settings(
-            dict(own.config) | named.config | dict(self.config),
-            dict(own.provider) | named.provider,
-            named.optimisation or own.optimisation,
-            backend=PROVIDERS[self.provider].backend,
-            free_dims=dict(own.free_dims),
-            io_binding=own.io_binding,
-        )
+        return own.as_settings() | {
+            "config": dict(own.config + named.config + self.config),
+            "provider": dict(own.provider + named.provider),
+            "optimisation": named.optimisation or own.optimisation,
+            "backend": PROVIDERS[self.provider].backend,
+        }
 
     @property
     def session_name(self) -> str:

@@ -3,11 +3,15 @@
 import re
 from pathlib import Path
 
-from .worker import feeds
+_IMPORT = re.compile(r"^from \.+_trial\.worker\.(\w+) import .*\n", re.MULTILINE)
 
 
 def standalone(file: Path) -> str:
-    """Return the file's source, with the functions of feeds.py in place of their import."""
-    functions = Path(feeds.__file__).read_text("utf-8").partition("from typing import Any\n\n")[2]
-    line = re.compile(r"^from \.+_trial\.worker\.feeds import .*\n", re.MULTILINE)
-    return line.sub(lambda _: f"{functions}\n", file.read_text("utf-8"), count=1)
+    """Return the file's source, with each of the worker's modules in place of its import."""
+
+    def pasted(match: re.Match[str]) -> str:
+        source = (Path(__file__).with_name("worker") / f"{match[1]}.py").read_text("utf-8")
+        code = source.split('"""', 2)[2].replace("from __future__ import annotations\n", "")
+        return f"\n{code.strip()}\n\n"
+
+    return _IMPORT.sub(pasted, file.read_text("utf-8"))

@@ -7,6 +7,22 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 
+class Given(str):
+    """A value that stands in for a flag, and knows where it came from."""
+
+    origin = ""
+
+
+def given_by(origin: str, text: object) -> Given:
+    (value := Given(text)).origin = origin
+    return value
+
+
+def origin_of(value: object, flag: str) -> str:
+    """Return where a value came from, which is `flag` unless the value says otherwise."""
+    return value.origin if isinstance(value, Given) else flag
+
+
 def size(count: float) -> str:
     for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if count >= scale:

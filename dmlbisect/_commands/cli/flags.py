@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from ..._search.axes import AXES, DEFAULT_AXIS
+from ..._trial.session_options import OPTIONS
 from ..._util.text import listed
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -50,10 +51,10 @@ _inputs = _together(
     ),
     click.option("--provider", metavar="P", help="cuda, openvino or cpu, in place of DirectML."),
 )
-subject = _together(
+models = _together(
     click.argument("models", metavar="[MODEL|FOLDER]...", type=PATH, nargs=-1), _inputs
 )
-subject_to_fix = _together(
+models_to_fix = _together(
     click.argument("models", metavar="MODEL|FOLDER|RUN_DIR...", type=PATH, nargs=-1, required=True),
     _inputs,
 )
@@ -77,34 +78,17 @@ own_setup = _together(
     path("--dir", "app_dir", metavar="FOLDER", help="The application folder that holds them."),
 )
 session = _together(
-    click.option(
-        "--session",
-        metavar="KEY=VALUE",
-        multiple=True,
-        help="A session entry that your application sets. May be repeated.",
-    ),
-    click.option(
-        "--free-dim",
-        "free_dims",
-        metavar="NAME=N",
-        multiple=True,
-        help="A free dimension that its session fixes. May be repeated.",
-    ),
-    click.option(
-        "--optimisation",
-        "--optimization",
-        "optimisation",
-        metavar="LEVEL",
-        help="Its optimisation level: off, basic, extended or all.",
-    ),
-    click.option(
-        "--provider-option",
-        "provider_options",
-        metavar="KEY=VALUE",
-        multiple=True,
-        help="An option that it gives the provider. May be repeated.",
-    ),
-    click.option("--io-binding", is_flag=True, help="Run through IO binding, as it does."),
+    *(
+        click.option(
+            *each.flags,
+            each.name,
+            metavar=each.metavar or None,
+            help=each.help,
+            multiple=each.is_mapping,
+            is_flag=not each.metavar,
+        )
+        for each in OPTIONS.values()
+    )
 )
 adapter = click.option("--adapter", metavar="A", help="The GPU, by index or by part of its name.")
 trials = _together(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import click
 
-from ..._faults.fault import KnownFault
+from ..._faults.fault import OWNERS, KnownFault
 from ..._faults.result import KnownMatch, ScanResult
 from ..._util.text import counted, listed_briefly, shortened
 
@@ -35,7 +35,8 @@ def _finding(found: KnownMatch) -> None:
     cure = (
         "fix cures it." if found.fixable else "fix has no rewrite for it, and tries other setups."
     )
-    click.echo(f"    {found.why}\n    At {counted(len(found.nodes), 'node')}: {names}")
+    click.echo(f"    {found.why}\n    {OWNERS[found.owner]}")
+    click.echo(f"    At {counted(len(found.nodes), 'node')}: {names}")
     click.echo(f"    On {found.releases}. {cure}\n")
 
 
@@ -46,7 +47,8 @@ def catalogue(faults: Sequence[KnownFault], as_json: bool) -> None:
     elif faults[1:]:
         width = max(len(fault.id) for fault in faults)
         for fault in faults:
-            click.echo(f"{fault.id:{width}}  {fault.effect:5}  {fault.sentence}")
+            owner = fault.ownership[0]
+            click.echo(f"{fault.id:{width}}  {fault.effect:5}  {owner:11}  {fault.sentence}")
         click.echo(f"\n{len(faults)} faults. For all about one: dmlbisect faults {faults[0].id}")
     else:
         click.secho(f"{faults[0].id}: {faults[0].sentence}\n", bold=True)

@@ -1,7 +1,7 @@
 from onnx import NodeProto
 
 from ..._model import graph
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Sample
 from ..observed import ObservedScope
 from ..rewrites.attention import BIAS, MASKS_AS_BIAS
 from ..rewrites.parts import input_at
@@ -20,6 +20,7 @@ FAULT = KnownFault(
     id="attention-bias-broadcast",
     sentence="An attention operator raises if its attention bias has to be broadcast.",
     effect="error",
+    owner=InRuntime("DmlOperatorMultiHeadAttention.cpp", "DmlOperatorMultiHeadAttention"),
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("Attention", "MultiHeadAttention"),
     matches=_matches,

@@ -19,6 +19,7 @@ FAULT = KnownFault(
     sentence="An attention operator is wrong if it has both an attention bias and a mask for each "
     "key.",
     effect="wrong",
+    owner="directml",
     operators=("Attention", "MultiHeadAttention"),
     matches=_matches,
     rewrite=MASKS_AS_BIAS,

@@ -1,6 +1,6 @@
 from onnx import NodeProto
 
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..observed import ObservedScope
 from ..rewrites.attention import MASK, MASKS_AS_BIAS, PAST
 from ..rewrites.parts import input_at
@@ -15,6 +15,7 @@ FAULT = KnownFault(
     id="attention-mask-with-past",
     sentence="MultiHeadAttention raises if it has both past keys and a mask for each key.",
     effect="error",
+    owner=InRuntime("DmlOperatorMultiHeadAttention.cpp", "DmlOperatorMultiHeadAttention"),
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("MultiHeadAttention",),
     matches=_matches,

@@ -1,7 +1,7 @@
 from onnx import NodeProto
 
 from ..._model import graph
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Sample
 from ..observed import ObservedScope
 from ..rewrites.attention import MASK, MASKS_AS_BIAS
 from ..rewrites.parts import input_at
@@ -22,6 +22,7 @@ FAULT = KnownFault(
     id="attention-unidirectional",
     sentence="MultiHeadAttention ignores unidirectional=1, so each token sees the later ones.",
     effect="wrong",
+    owner=InRuntime("DmlOperatorMultiHeadAttention.cpp", "DmlOperatorMultiHeadAttention"),
     operators=("MultiHeadAttention",),
     matches=_matches,
     rewrite=MASKS_AS_BIAS,

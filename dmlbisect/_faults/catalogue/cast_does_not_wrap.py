@@ -45,6 +45,7 @@ FAULT = KnownFault(
     id="cast-does-not-wrap",
     sentence="A Cast of an integer to 8 or 16 bits saturates, where it should wrap around.",
     effect="wrong",
+    owner="shader",
     operators=("Cast",),
     matches=_matches,
     watches=_watches,

@@ -3,7 +3,7 @@ from onnx import NodeProto, TensorProto
 from ..._model import graph
 from ..._model.edit import Builder
 from ..._model.types import FLOATS
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..observed import ObservedScope
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -30,6 +30,7 @@ FAULT = KnownFault(
     sentence="A Cast from a float to bool gives false for a number below 1, such as 0.5 or -2, "
     "and for NaN.",
     effect="wrong",
+    owner=InRuntime("DmlOperatorCast.cpp", "DmlOperatorCast"),
     operators=("Cast",),
     matches=_matches,
     watches=_watches,

@@ -37,6 +37,7 @@ FAULT = KnownFault(
     id="clip-min-above-max",
     sentence="A Clip whose min is above its max gives the min, and not the max.",
     effect="wrong",
+    owner="directml",
     operators=("Clip",),
     matches=_matches,
     watches=_watches,

@@ -3,7 +3,7 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..._model.edit import Builder, drop_attribute
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..rewrites.parts import END, int64, sliced
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -27,6 +27,7 @@ FAULT = KnownFault(
     id="col2im-uneven-pads",
     sentence="Col2Im raises if its pads at the start differ from those at the end.",
     effect="error",
+    owner=InRuntime("DmlOperatorCol2Im.cpp", "DmlOperatorCol2Im"),
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("Col2Im",),
     matches=lambda node, scope: _pads(node)[0] != _pads(node)[1],

@@ -26,6 +26,7 @@ FAULT = KnownFault(
     sentence="In a fused graph, an elementwise node after a Concat overwrites a part that another "
     "node still has to read.",
     effect="wrong",
+    owner="directml",
     operators=("Concat",),
     matches=_matches,
     rewrite=barriers.after(barriers.MAXIMUM),

@@ -1,7 +1,7 @@
 from onnx import NodeProto
 
 from ..._model.edit import Builder
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Sample
 from ..flow import Origin
 from ..kernels import is_computed_on_the_cpu, is_registered
 from ..neighbours import names_of
@@ -37,6 +37,9 @@ FAULT = KnownFault(
     sentence="With fixed shapes, a model raises if a node reads a constant that is also an output. "
     "Before onnxruntime 1.24, it is wrong instead.",
     effect="error",
+    owner=InRuntime(
+        "src/DmlGraphFusionTransformer.cpp", "DmlGraphFusionTransformer::ApplyImplHelper"
+    ),
     error="Failed to find node output or a constant initializer producing output",
     operators=(),
     matches=_matches,

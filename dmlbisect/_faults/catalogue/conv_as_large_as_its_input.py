@@ -22,6 +22,7 @@ FAULT = KnownFault(
     sentence="A Conv ignores its pads and dilations if its kernel is as large as its input and its "
     "result is a single pixel.",
     effect="wrong",
+    owner="directml",
     operators=("Conv",),
     matches=_matches,
     rewrite=TWO_PIXELS,

@@ -2,7 +2,7 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..._model.edit import Builder
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..rewrites.attributes import without
 from ..rewrites.ranks import IN_TWO_DIMENSIONS
 from ..rule import Rewrite
@@ -11,13 +11,16 @@ from ..scope import Scope
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     pads = any(graph.attribute(node, "output_padding", ()))
-    (IN_TWO_DIMENSIONS if pads else without("output_padding")).build(node, scope, new)
+    rewrite = IN_TWO_DIMENSIONS if pads else without("output_padding")
+    new.words = rewrite.words
+    rewrite.build(node, scope, new)
 
 
 FAULT = KnownFault(
     id="conv-transpose-1d-output-padding",
     sentence="A 1-D ConvTranspose raises if it has output_padding, even of 0.",
     effect="error",
+    owner=InRuntime("helper/OperatorHelper.cpp", "InitializeKernel"),
     error="MLOperatorAuthorImpl.cpp(2818) ... 80070057",
     operators=("ConvTranspose",),
     # onnxruntime's InitializeKernel demands at least two numbers in that attribute.

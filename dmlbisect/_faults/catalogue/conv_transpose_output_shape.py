@@ -1,7 +1,7 @@
 from onnx import NodeProto
 
 from ..._model import graph
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..observed import ObservedScope
 from ..rewrites.transposed import WITH_PADS, spreads_of
 
@@ -29,6 +29,9 @@ FAULT = KnownFault(
     sentence="A ConvTranspose with output_shape is shifted if it has dilations or output_padding, "
     "and raises in three dimensions.",
     effect="wrong",
+    owner=InRuntime(
+        "helper/OperatorHelper.cpp", "ConvolutionHelperBase::InitializeKernelAndShapesTransposed"
+    ),
     operators=("ConvTranspose",),
     matches=_matches,
     watches=_watches,

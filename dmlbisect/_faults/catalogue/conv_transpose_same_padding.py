@@ -1,7 +1,7 @@
 from onnx import NodeProto
 
 from ..._model import graph
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Sample
 from ..observed import ObservedScope
 from ..rewrites.transposed import WITH_PADS, spreads_of
 
@@ -25,6 +25,9 @@ FAULT = KnownFault(
     sentence="A ConvTranspose with auto_pad raises, or gives too small a result, if a size is no "
     "multiple of its stride.",
     effect="error",
+    owner=InRuntime(
+        "helper/OperatorHelper.cpp", "ConvolutionHelperBase::InitializeKernelAndShapesTransposed"
+    ),
     error="MLOperatorAuthorImpl.cpp(2853) ... 80070057",
     operators=("ConvTranspose",),
     matches=_matches,

@@ -1,6 +1,6 @@
 from onnx import NodeProto
 
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Sample
 from ..kernels import is_registered
 from ..observed import ObservedScope
 from ..rule import Rewrite
@@ -18,6 +18,9 @@ FAULT = KnownFault(
     id="dead-branch",
     sentence="With fixed shapes, a model raises if a branch from its inputs leads to no output.",
     effect="error",
+    owner=InRuntime(
+        "src/DmlGraphFusionTransformer.cpp", "DmlGraphFusionTransformer::ApplyImplHelper"
+    ),
     error="DmlGraphFusionHelper.cpp(588) ... 80070057",
     operators=(),
     matches=_matches,

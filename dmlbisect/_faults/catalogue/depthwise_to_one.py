@@ -6,6 +6,7 @@ FAULT = KnownFault(
     id="depthwise-to-one",
     sentence="A depthwise Conv is wrong if its result is a single pixel.",
     effect="wrong",
+    owner="directml",
     operators=("Conv",),
     matches=lambda node, scope: graph.attribute(node, "group", 1) > 1 and is_one_pixel(node, scope),
     rewrite=TWO_PIXELS,

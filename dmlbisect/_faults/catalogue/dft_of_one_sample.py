@@ -3,7 +3,7 @@ from onnx import NodeProto, TensorProto
 from ..._model import graph
 from ..._model.edit import Builder
 from ..conditions import FINITE, NOT_EMPTY
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..observed import ObservedScope
 from ..rewrites.parts import input_at, int64, joined, sizes_of
 from ..rewrites.spectra import axes_met, dft_axis
@@ -35,6 +35,7 @@ FAULT = KnownFault(
     id="dft-of-one-sample",
     sentence="A DFT of length 1 leaves its result unwritten.",
     effect="wrong",
+    owner=InRuntime("DmlDFT.h", "GpuDFTOperator::PrepareStockhamFFTParams"),
     operators=("DFT",),
     matches=_matches,
     rewrite=Rewrite("took the DFT's input where its length is 1", _build, (FINITE, NOT_EMPTY)),

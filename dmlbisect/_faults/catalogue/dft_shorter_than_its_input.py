@@ -1,7 +1,7 @@
 from onnx import NodeProto, TensorProto
 
 from ..._model.edit import Builder
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..observed import ObservedScope
 from ..rewrites.parts import input_at, int64
 from ..rewrites.spectra import axes_met, dft_axis
@@ -36,6 +36,7 @@ FAULT = KnownFault(
     id="dft-shorter-than-its-input",
     sentence="An fp32 DFT is wrong if dft_length cuts its input short, to no power of two.",
     effect="wrong",
+    owner=InRuntime("DmlDFT.h", "GpuDFTOperator::PrepareDFT"),
     operators=("DFT",),
     matches=_matches,
     watches=_watches,

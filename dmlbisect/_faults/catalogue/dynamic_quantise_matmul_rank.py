@@ -1,5 +1,5 @@
 from ..conditions import NOT_EMPTY
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..rewrites.products import with_integer_product
 from ..rule import Rewrite
 
@@ -7,6 +7,9 @@ FAULT = KnownFault(
     id="dynamic-quantise-matmul-rank",
     sentence="DynamicQuantizeMatMul raises if its second input has more axes than its first.",
     effect="error",
+    owner=InRuntime(
+        "DmlOperatorDynamicQuantizeMatMul.cpp", "DmlOperatorDynamicQuantizeMatMul", inferred=True
+    ),
     error="DmlGraphFusionHelper.cpp(365) ... 80070057",
     operators=("DynamicQuantizeMatMul",),
     matches=lambda node, scope: 2 < scope.rank(node.input[1]) > scope.rank(node.input[0]),

@@ -2,7 +2,7 @@ from onnx import NodeProto
 
 from ..._model.edit import Builder
 from ..conditions import NOT_EMPTY
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..rewrites.parts import reshaped
 from ..rule import Rewrite
 from ..scope import Scope
@@ -19,6 +19,7 @@ FAULT = KnownFault(
     id="dynamic-quantise-rank-5",
     sentence="DynamicQuantizeLinear raises if its input has five or more axes.",
     effect="error",
+    owner=InRuntime("DmlOperatorDynamicQuantizeLinear.cpp", "DmlOperatorDynamicQuantizeLinear"),
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("DynamicQuantizeLinear",),
     matches=lambda node, scope: scope.rank(node.input[0]) > 4,

@@ -3,7 +3,7 @@ from onnx import NodeProto
 from ..._model import graph
 from ..._model.edit import Builder
 from ..conditions import NO_OVERFLOW, NOT_EMPTY
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..observed import ObservedScope
 from ..rewrites.parts import int64, joined, reshaped, sizes_of
 from ..rule import Rewrite
@@ -64,6 +64,7 @@ FAULT = KnownFault(
     sentence="With free shapes, an Einsum crashes if it is a dot product of rows, sums over "
     "several axes, or has six or more.",
     effect="crash",
+    owner=InRuntime("DmlOperatorEinSum.cpp", "DmlOperatorEinSum", inferred=True),
     operators=("Einsum",),
     matches=_matches,
     report="https://github.com/microsoft/onnxruntime/issues/26842",

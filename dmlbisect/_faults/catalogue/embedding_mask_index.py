@@ -1,7 +1,7 @@
 from onnx import NodeProto, TensorProto, helper
 
 from ..._model.edit import Builder
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Sample
 from ..observed import ObservedScope
 from ..rewrites.parts import input_at, sizes_of
 from ..rule import Rewrite
@@ -26,6 +26,7 @@ FAULT = KnownFault(
     id="embedding-mask-index",
     sentence="EmbedLayerNormalization with no mask leaves its mask index unwritten.",
     effect="wrong",
+    owner=InRuntime("DmlOperatorEmbedLayerNormalization.cpp", "DmlOperatorEmbedLayerNormalization"),
     operators=("EmbedLayerNormalization",),
     matches=_matches,
     rewrite=Rewrite("replaced the mask index with zeros", _build),

@@ -3,7 +3,7 @@ from onnx import NodeProto, TensorProto, helper
 
 from ..._model import graph
 from ..._model.edit import Builder
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Sample
 from ..kernels import is_computed_on_the_cpu, is_registered
 from ..neighbours import maker_of
 from ..observed import ObservedScope
@@ -68,6 +68,7 @@ FAULT = KnownFault(
     id="empty-output",
     sentence="If one output of a model is empty, the others are left unwritten.",
     effect="wrong",
+    owner=InRuntime("src/ExecutionProvider.cpp", "ExecutionProviderImpl::CopyTensors"),
     operators=(),
     matches=_matches,
     fits=lambda scope: scope.is_main and len(scope.analysis.model.graph.output) > 1,

@@ -3,7 +3,7 @@ from onnx import NodeProto, TensorProto
 
 from ..._model import graph
 from ..._model.edit import Builder
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Sample
 from ..observed import ObservedScope
 from ..rewrites.parts import input_at, typed
 from ..rewrites.ranks import PRODUCTS
@@ -47,6 +47,7 @@ FAULT = KnownFault(
     id="empty-product",
     sentence="A matrix product over an empty axis leaves its result unwritten.",
     effect="wrong",
+    owner=InRuntime("DmlOperator.cpp", "DmlOperator::SetDmlOperatorDesc"),
     operators=("Gemm", *PRODUCTS),
     matches=_matches,
     watches=_watches,

@@ -3,7 +3,7 @@ from onnx import NodeProto, TensorProto, helper
 
 from ..._model import graph
 from ..._model.edit import Builder
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Sample
 from ..observed import ObservedScope
 from ..rewrites.parts import input_at
 from ..rule import Rewrite
@@ -49,6 +49,7 @@ FAULT = KnownFault(
     id="empty-reduction",
     sentence="A reduction of an empty set leaves its result unwritten.",
     effect="wrong",
+    owner=InRuntime("DmlOperator.cpp", "DmlOperator::SetDmlOperatorDesc"),
     operators=(*_IDENTITIES, *_SUMS),
     matches=_matches,
     watches=_watches,

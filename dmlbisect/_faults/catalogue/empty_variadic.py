@@ -3,7 +3,7 @@ from onnx import NodeProto
 
 from ..._model.edit import Builder
 from ..conditions import NO_OVERFLOW
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..observed import ObservedScope
 from ..rewrites.parts import typed
 from ..rule import Rewrite
@@ -31,6 +31,7 @@ FAULT = KnownFault(
     id="empty-variadic",
     sentence="Max, Mean, Min and Sum of three or more inputs raise if only some are empty.",
     effect="error",
+    owner=InRuntime("DmlOperatorElementWise.cpp", "CreateSecondaryOperator"),
     error="MLOperatorAuthorImpl.cpp(2412) ... 80070057",
     operators=("Max", "Mean", "Min", "Sum"),
     matches=_matches,

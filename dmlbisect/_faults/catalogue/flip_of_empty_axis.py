@@ -3,7 +3,7 @@ from onnx import NodeProto
 
 from ..._model.edit import Builder
 from ..._model.inputs.arrays import Array
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..observed import ObservedScope
 from ..rewrites.parts import input_at
 from ..rule import Rewrite
@@ -41,6 +41,7 @@ FAULT = KnownFault(
     sentence="A Slice raises if it runs backwards along an axis whose size is fixed at 0, unless "
     "the model declares that the result is empty.",
     effect="error",
+    owner=InRuntime("src/MLOperatorAuthorImpl.cpp", "InferAndVerifyOutputSizes"),
     error="MLOperatorAuthorImpl.cpp(2853) ... 80070057",
     operators=("Slice",),
     matches=_matches,

@@ -2,7 +2,7 @@ import numpy as np
 from onnx import NodeProto
 
 from ..._model import graph
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..observed import ObservedScope
 from ..rewrites.widening import HALF, IN_FP32
 
@@ -29,6 +29,7 @@ FAULT = KnownFault(
     sentence="An fp16 normalisation is wrong where the variance of its input overflows fp16, "
     "or where both that variance and epsilon are too small for fp16.",
     effect="wrong",
+    owner=InRuntime("DmlOperatorLayerNormalization.cpp", "DmlOperatorLayerNormalization"),
     operators=(
         "InstanceNormalization",
         "LayerNormalization",

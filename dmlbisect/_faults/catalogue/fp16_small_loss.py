@@ -13,6 +13,7 @@ FAULT = KnownFault(
     id="fp16-small-loss",
     sentence="SoftmaxCrossEntropyLoss in fp16 rounds a small loss to 0.",
     effect="wrong",
+    owner="shader",
     operators=("SoftmaxCrossEntropyLoss",),
     matches=_matches,
     rewrite=IN_FP32,

@@ -4,7 +4,7 @@ from onnx import NodeProto, TensorProto, helper
 from ..._model import graph
 from ..._model.edit import Builder
 from ..conditions import FINITE, NOT_EMPTY
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..rewrites.parts import input_at, int64
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -30,6 +30,7 @@ FAULT = KnownFault(
     id="fp64-extreme",
     sentence="From opset 20, ReduceMax and ReduceMin raise on fp64.",
     effect="error",
+    owner=InRuntime("OperatorRegistration.cpp", "operatorRegistrationInformationTable"),
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("ReduceMax", "ReduceMin"),
     matches=lambda node, scope: scope.element_type(node.input[0]) == TensorProto.DOUBLE,

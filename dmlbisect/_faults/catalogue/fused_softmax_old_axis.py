@@ -1,7 +1,7 @@
 from onnx import NodeProto
 
 from ..._model import graph
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..neighbours import is_fused_product, is_scaling, maker_of, readers_of
 from ..observed import ObservedScope
 from ..rewrites import barriers
@@ -28,6 +28,7 @@ FAULT = KnownFault(
     sentence="Before opset 13, a Softmax after a scaled MatMul covers one axis, and not all from "
     "that one on.",
     effect="wrong",
+    owner=InRuntime("core/optimizer/matmul_activation_fusion.cc", "IsFusableActivation"),
     operators=("Softmax",),
     matches=_matches,
     rewrite=barriers.before(0),

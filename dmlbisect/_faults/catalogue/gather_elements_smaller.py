@@ -5,6 +5,7 @@ FAULT = KnownFault(
     id="gather-elements-smaller",
     sentence="GatherElements raises if its indices are smaller than its data along another axis.",
     effect="error",
+    owner="directml",
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("GatherElements",),
     matches=is_smaller,

@@ -1,7 +1,7 @@
 from onnx import NodeProto
 
 from ..._model.edit import Builder
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..observed import ObservedScope
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -23,6 +23,7 @@ FAULT = KnownFault(
     id="gather-nd-scalar",
     sentence="GatherND raises if its result is a scalar.",
     effect="error",
+    owner=InRuntime("helper/OperatorHelper.cpp", "GatherNdHelper::GetOutputShapes"),
     error="MLOperatorAuthorImpl.cpp(2818) ... 80070057",
     operators=("GatherND",),
     matches=_matches,

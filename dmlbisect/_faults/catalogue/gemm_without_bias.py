@@ -1,7 +1,7 @@
 from onnx import NodeProto
 
 from ..._model.edit import Builder
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..neighbours import ACTIVATIONS, fused_into, readers_of
 from ..observed import ObservedScope
 from ..rewrites.parts import set_input, typed
@@ -24,6 +24,7 @@ FAULT = KnownFault(
     id="gemm-without-bias",
     sentence="A Gemm with no bias raises if an activation follows it.",
     effect="error",
+    owner=InRuntime("core/graph/dml_ops/dml_defs.cc", "DmlFusedGemm"),
     error="with schema(com.microsoft.dml::DmlFusedGemm:1) has input size 2 not in range",
     operators=("Gemm",),
     matches=_matches,

@@ -4,7 +4,7 @@ from ..._model import graph
 from ..._model.edit import Builder, drop_attribute, set_attribute
 from ..._model.suspects import is_cubic_at_the_border
 from ..conditions import FINITE, NO_OVERFLOW, NOT_EMPTY
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Sample
 from ..rewrites.parts import int64, sizes_of
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -36,6 +36,7 @@ FAULT = KnownFault(
     id="grid-sample-cubic-border",
     sentence="A cubic GridSample with border padding is wrong near the edge of the image.",
     effect="wrong",
+    owner=InRuntime("Shaders/grid_sample.hlsl", "DenormalizeInput"),
     operators=("GridSample",),
     matches=lambda node, scope: (
         is_cubic_at_the_border(node) and Perhaps("a place lies beyond the outermost pixels")

@@ -2,7 +2,7 @@ import numpy as np
 from onnx import NodeProto, TensorProto
 
 from ..._model.edit import Builder
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Sample
 from ..observed import ObservedScope
 from ..rewrites.parts import int64, sliced
 from ..rule import Rewrite
@@ -29,6 +29,7 @@ FAULT = KnownFault(
     id="grid-sample-empty",
     sentence="GridSample crashes if its grid is empty.",
     effect="crash",
+    owner=InRuntime("DmlGridSample.h", "DmlGridSampleOperator::Compute"),
     operators=("GridSample",),
     matches=_matches,
     rewrite=Rewrite("sampled one more row and column, and cut them off", _build),

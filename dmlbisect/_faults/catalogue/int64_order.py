@@ -22,6 +22,7 @@ FAULT = KnownFault(
     id="int64-order",
     sentence="Two int64 numbers can be put in the wrong order if one needs more than 32 bits.",
     effect="wrong",
+    owner="shader",
     operators=(*_COMPARING, "ArgMax", "ArgMin", "ReduceMax", "ReduceMin", "TopK"),
     matches=_matches,
     watches=_watches,

@@ -1,7 +1,7 @@
 from onnx import NodeProto
 
 from ..._model.types import FLOATS
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..neighbours import only_reader
 from ..observed import ObservedScope
 from ..rewrites import barriers
@@ -18,6 +18,7 @@ FAULT = KnownFault(
     id="integer-add-relu",
     sentence="An Add of int32 numbers crashes if a Relu follows it. With int8, it raises.",
     effect="crash",
+    owner=InRuntime("OperatorUtility.cpp", "TryGetFusedOp"),
     operators=("Add",),
     matches=_matches,
     rewrite=barriers.after(),

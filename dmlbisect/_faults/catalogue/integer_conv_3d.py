@@ -2,7 +2,7 @@ from onnx import NodeProto, TensorProto
 
 from ..._model.edit import Builder
 from ..conditions import FINITE, NOT_EMPTY, within_bits
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..neighbours import is_quantised_around, maker_of
 from ..observed import ObservedScope
 from ..rewrites import barriers
@@ -57,6 +57,7 @@ FAULT = KnownFault(
     sentence="An 8-bit convolution raises in three dimensions, also where it is written with "
     "QuantizeLinear and DequantizeLinear.",
     effect="error",
+    owner=InRuntime("DmlOperatorQLinearConv.cpp", "DmlOperatorQLinearConv"),
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("Conv", "ConvInteger", "QLinearConv"),
     matches=_matches,

@@ -1,6 +1,6 @@
 from onnx import NodeProto, TensorProto
 
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..observed import ObservedScope
 from ..rewrites.widening import INTEGERS_IN_FP64
 
@@ -15,6 +15,7 @@ FAULT = KnownFault(
     id="integer-power",
     sentence="Pow of int32 numbers raises if its exponent is one constant.",
     effect="error",
+    owner=InRuntime("DmlOperatorElementWise.cpp", "DmlOperatorElementwisePow"),
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("Pow",),
     matches=_matches,

@@ -1,5 +1,5 @@
 from ..._model.types import FLOATS
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..rewrites.widening import INTEGERS_IN_FP64
 
 FAULT = KnownFault(
@@ -7,6 +7,7 @@ FAULT = KnownFault(
     sentence="From opset 18, ReduceMean, ReduceL2, ReduceLogSum and ReduceLogSumExp raise on "
     "integers.",
     effect="error",
+    owner=InRuntime("OperatorRegistration.cpp", "operatorRegistrationInformationTable"),
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMean"),
     matches=lambda node, scope: scope.element_type(node.input[0]) not in (0, *FLOATS),

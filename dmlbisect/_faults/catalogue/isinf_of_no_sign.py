@@ -3,7 +3,7 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..._model.edit import Builder
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Sample
 from ..observed import ObservedScope
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -26,6 +26,7 @@ FAULT = KnownFault(
     id="isinf-of-no-sign",
     sentence="An IsInf that is to detect neither sign detects both.",
     effect="wrong",
+    owner=InRuntime("DmlOperatorElementWise.cpp", "DmlOperatorElementwiseIsInf"),
     operators=("IsInf",),
     matches=_matches,
     rewrite=Rewrite("replaced the node with a comparison that is never true", _build),

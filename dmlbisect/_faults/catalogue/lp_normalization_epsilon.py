@@ -4,7 +4,7 @@ from onnx import NodeProto, TensorProto
 from ..._model import graph
 from ..._model.edit import Builder
 from ..conditions import FINITE, NO_OVERFLOW, NO_UNDERFLOW
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Sample
 from ..rewrites.parts import int64
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -25,6 +25,7 @@ FAULT = KnownFault(
     id="lp-normalization-epsilon",
     sentence="LpNormalization adds an epsilon of its own, so a short vector comes out too short.",
     effect="wrong",
+    owner=InRuntime("DmlOperatorLpNormalization.cpp", "DmlOperatorLpNormalization"),
     operators=("LpNormalization",),
     matches=lambda node, scope: Perhaps("a vector's length is below about 0.1"),
     rewrite=Rewrite(

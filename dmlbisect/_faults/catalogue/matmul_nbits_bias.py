@@ -2,7 +2,7 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..._model.edit import Builder
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..observed import ObservedScope
 from ..rewrites.parts import input_at, set_input
 from ..rule import Rewrite
@@ -27,6 +27,7 @@ FAULT = KnownFault(
     id="matmul-nbits-bias",
     sentence="MatMulNBits raises if it has a bias.",
     effect="error",
+    owner=InRuntime("DmlOperatorMatMulNBits.cpp", "QueryMatMulNBits"),
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("MatMulNBits",),
     matches=_matches,

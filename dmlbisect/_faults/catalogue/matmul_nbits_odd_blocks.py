@@ -3,7 +3,7 @@ from onnx import NodeProto
 from ..._model import graph
 from ..._model.edit import Builder, set_attribute
 from ..conditions import FINITE, NOT_EMPTY
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..rewrites.parts import input_at, int64, sliced
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -34,6 +34,7 @@ FAULT = KnownFault(
     id="matmul-nbits-odd-blocks",
     sentence="An 8-bit MatMulNBits with zero points is wrong if it has an odd number of blocks.",
     effect="wrong",
+    owner=InRuntime("DmlOperatorMatMulNBits.cpp", "DmlOperatorMatMulNBits"),
     operators=("MatMulNBits",),
     matches=lambda node, scope: _blocks(node) % 2 and graph.attribute(node, "N") > 1,
     rewrite=Rewrite("added a block that has no effect", _build, (FINITE, NOT_EMPTY)),

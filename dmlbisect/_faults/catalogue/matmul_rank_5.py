@@ -30,6 +30,7 @@ FAULT = KnownFault(
     id="matmul-rank-5",
     sentence="A matrix product raises if an input has five or more axes.",
     effect="error",
+    owner="directml",
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=(*PRODUCTS,),
     matches=_matches,

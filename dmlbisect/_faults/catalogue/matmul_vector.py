@@ -1,6 +1,6 @@
 from onnx import NodeProto
 
-from ..fault import Effect, KnownFault, Perhaps, Sample
+from ..fault import Effect, InRuntime, KnownFault, Perhaps, Sample
 from ..kernels import is_registered
 from ..neighbours import is_fused_product, source_of
 from ..observed import ObservedScope
@@ -30,6 +30,7 @@ FAULT = KnownFault(
     sentence="A matrix product whose second input is 1-D is wrong. With fixed shapes it raises "
     "instead, if DirectML computes that vector too.",
     effect="wrong",
+    owner=InRuntime("DmlOperatorMatMul.cpp", "DmlOperatorMatMul"),
     operators=tuple(op for op in PRODUCTS if op != "FusedMatMul"),
     matches=_matches,
     rewrite=WITH_A_COLUMN,

@@ -31,6 +31,7 @@ FAULT = KnownFault(
     id="max-unpool-3d",
     sentence="MaxUnpool raises in three dimensions.",
     effect="error",
+    owner="directml",
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("MaxUnpool",),
     matches=lambda node, scope: len(graph.attribute(node, "kernel_shape")) == 3,

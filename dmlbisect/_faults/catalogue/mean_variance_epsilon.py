@@ -4,7 +4,7 @@ from ..._model import graph
 from ..._model.edit import Builder
 from ..._model.inputs.vary import Extreme
 from ..conditions import FINITE, NO_OVERFLOW, Condition
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Sample
 from ..rewrites.parts import int64, typed
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -32,6 +32,7 @@ FAULT = KnownFault(
     sentence="MeanVarianceNormalization adds too much to the variance, so it is wrong for values "
     "that hardly vary.",
     effect="wrong",
+    owner=InRuntime("DmlOperatorMeanVarianceNormalization.cpp", "DmlOperatorMeanVarNormalization"),
     operators=("MeanVarianceNormalization",),
     matches=lambda node, scope: scope.opset >= 9 and Perhaps("a variance is below about 0.001"),
     rewrite=Rewrite("wrote the normalisation out", _build, (FINITE, NO_OVERFLOW, _SOME_VARIANCE)),

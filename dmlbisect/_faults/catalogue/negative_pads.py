@@ -3,7 +3,7 @@ from onnx import NodeProto, TensorProto
 from ..._model import graph
 from ..._model.edit import Builder
 from ..._model.inputs.arrays import Array
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..observed import ObservedScope
 from ..rewrites.parts import END, input_at, int64
 from ..rule import Rewrite
@@ -56,6 +56,7 @@ FAULT = KnownFault(
     sentence="A Pad is wrong if it crops the start of an axis with a negative number, or either "
     "end where it wraps. One that reflects is right.",
     effect="wrong",
+    owner=InRuntime("DmlOperatorPadding.cpp", "DmlOperatorPadding"),
     operators=("Pad",),
     matches=_matches,
     watches=_watches,

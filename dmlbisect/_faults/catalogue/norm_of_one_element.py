@@ -44,9 +44,11 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     """Drop the sign of a single element, which is 0 either way once its mean is taken off."""
     if node.op_type == "Sub":
+        new.words = "put Neg(Neg(x)) after the mean, so that the nodes are not fused"
         barriers.before(1).build(node, scope, new)
         return
     require(not any(node.output[1:]))
+    new.words = "dropped the sign of a single element"
     x, is_instance = node.input[0], node.op_type == "InstanceNormalization"
     axis = 2 if is_instance else graph.attribute(node, "axis", -1)
     sizes = sliced(new, scope, new.op("Shape", x), ([axis], [END]), [0])
@@ -59,6 +61,7 @@ FAULT = KnownFault(
     id="norm-of-one-element",
     sentence="A normalisation over a single element gives NaN where that element is negative.",
     effect="wrong",
+    owner="directml",
     operators=("InstanceNormalization", "LayerNormalization", "Sub"),
     matches=_matches,
     rewrite=Rewrite(

@@ -1,6 +1,6 @@
 from onnx import NodeProto
 
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..kernels import has_kernel
 from ..neighbours import ACTIVATIONS, fused_into, source_of
 from ..observed import ObservedScope
@@ -18,6 +18,7 @@ FAULT = KnownFault(
     sentence="A model raises if an output from a Conv, a product, a sum or a normalisation also "
     "goes into an activation. Before onnxruntime 1.24, it is wrong instead.",
     effect="error",
+    owner=InRuntime("src/GraphTransformer.cpp", "GraphTransformer::PerformOperatorFusion"),
     error="Failed to find node output or a constant initializer producing output",
     operators=ACTIVATIONS,
     matches=_matches,

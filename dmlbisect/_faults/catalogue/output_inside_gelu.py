@@ -1,6 +1,6 @@
 from onnx import NodeProto
 
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..neighbours import readers_of
 from ..observed import ObservedScope
 from ..rewrites import barriers
@@ -22,6 +22,7 @@ FAULT = KnownFault(
     id="output-inside-gelu",
     sentence="An fp16 model raises if the cube in the tanh form of GELU is also an output.",
     effect="error",
+    owner=InRuntime("core/optimizer/fast_gelu_fusion.cc", "FastGeluFusion::CheckSecondFormula"),
     error="Failed to find node output or a constant initializer producing output",
     operators=("Pow",),
     matches=_matches,

@@ -48,6 +48,7 @@ FAULT = KnownFault(
     sentence="With ceil_mode and count_include_pad, AveragePool also counts the part of its last "
     "window that is beyond the padding.",
     effect="wrong",
+    owner="unspecified",
     operators=("AveragePool",),
     matches=_matches,
     rewrite=Rewrite("padded the input first, and dropped count_include_pad", _build, (NOT_EMPTY,)),

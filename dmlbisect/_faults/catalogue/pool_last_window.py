@@ -48,6 +48,7 @@ FAULT = KnownFault(
     sentence="With ceil_mode, a pool keeps a last window that starts past the end of its input. "
     "QLinearAveragePool may raise instead.",
     effect="wrong",
+    owner="unspecified",
     operators=("AveragePool", "LpPool", "MaxPool", "QLinearAveragePool"),
     matches=_matches,
     rewrite=Rewrite("cut the surplus window off the result", _build),

@@ -66,6 +66,7 @@ FAULT = KnownFault(
     sentence="Pow gives 0 for 0 to the power of 0, and not 1, and for 0 to a negative power, and "
     "not infinity.",
     effect="wrong",
+    owner="shader",
     operators=("Pow",),
     matches=_matches,
     watches=_watches,

@@ -1,10 +1,11 @@
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..rewrites.widening import HALF, IN_FP32
 
 FAULT = KnownFault(
     id="qlinear-matmul-fp16-scales",
     sentence="QLinearMatMul raises if its scales are fp16.",
     effect="error",
+    owner=InRuntime("OperatorRegistration.cpp", "operatorRegistrationInformationTable"),
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("QLinearMatMul",),
     matches=lambda node, scope: scope.element_type(node.input[1]) == HALF,

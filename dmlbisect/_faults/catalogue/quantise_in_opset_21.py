@@ -4,7 +4,7 @@ from onnx import NodeProto
 from ..._model import graph
 from ..._model.edit import Builder, drop_attribute
 from ..conditions import NOT_EMPTY
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..neighbours import maker_of, readers_of
 from ..observed import ObservedScope
 from ..rewrites.parts import reshaped
@@ -64,6 +64,7 @@ FAULT = KnownFault(
     sentence="In opset 21, QuantizeLinear and DequantizeLinear raise on five axes, also beyond a "
     "reshape, and with scales along an axis that is not the last.",
     effect="error",
+    owner=InRuntime("DmlOperatorElementWise.cpp", "DmlOperatorQuantization21"),
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("DequantizeLinear", "QuantizeLinear"),
     matches=_matches,

@@ -2,7 +2,7 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..._model.edit import Builder, set_attribute
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Sample
 from ..observed import ObservedScope
 from ..rewrites.parts import counting, int64, sizes_of
 from ..rule import Rewrite
@@ -31,6 +31,7 @@ FAULT = KnownFault(
     sentence="QuantizeLinear and DequantizeLinear raise if their last block is not whole. With "
     "onnxruntime 1.30, they are wrong instead.",
     effect="error",
+    owner=InRuntime("DmlOperatorElementWise.cpp", "DmlOperatorQuantization21"),
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("DequantizeLinear", "QuantizeLinear"),
     matches=_matches,

@@ -2,7 +2,7 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..._model.edit import Builder
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..observed import ObservedScope
 from ..rewrites.parts import int64
 from ..rule import Rewrite
@@ -28,6 +28,7 @@ FAULT = KnownFault(
     sentence="QuantizeLinear and DequantizeLinear raise on a vector or a scalar if their one scale "
     "is a vector.",
     effect="error",
+    owner=InRuntime("DmlOperatorElementWise.cpp", "DmlOperatorElementwiseQLinear"),
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("DequantizeLinear", "QuantizeLinear"),
     matches=_matches,

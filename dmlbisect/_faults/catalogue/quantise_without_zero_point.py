@@ -2,7 +2,7 @@ from onnx import NodeProto, TensorProto, helper
 
 from ..._model import graph
 from ..._model.edit import Builder
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..flow import Origin
 from ..observed import ObservedScope
 from ..rewrites.parts import input_at, set_input
@@ -31,6 +31,7 @@ FAULT = KnownFault(
     sentence="With free shapes, a QuantizeLinear or DequantizeLinear with no zero point removes "
     "the device.",
     effect="error",
+    owner=InRuntime("DmlOperatorElementWise.cpp", "DmlOperatorElementwiseQLinear", inferred=True),
     error="DmlCommandRecorder.cpp(371) ... 887A0005",
     operators=("DequantizeLinear", "QuantizeLinear"),
     matches=_matches,

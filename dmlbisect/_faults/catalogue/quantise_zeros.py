@@ -32,6 +32,7 @@ FAULT = KnownFault(
     id="quantise-zeros",
     sentence="DynamicQuantizeLinear of only zeros gives a scale of 0, and not 1.",
     effect="wrong",
+    owner="directml",
     operators=("DynamicQuantizeLinear",),
     matches=_matches,
     watches=_watches,

@@ -1,5 +1,5 @@
 from ..._model import graph
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..neighbours import is_quantised_around
 from ..rewrites import barriers
 
@@ -8,6 +8,10 @@ FAULT = KnownFault(
     sentence="An AveragePool between DequantizeLinear and QuantizeLinear raises if it has "
     "dilations, even of 1. So it does on the CPU, unless session.disable_quant_qdq is set.",
     effect="error",
+    owner=InRuntime(
+        "core/optimizer/qdq_transformer/selectors_actions/qdq_selectors.cc",
+        "UnaryNodeGroupSelector::Check",
+    ),
     error="Unrecognized attribute: dilations for operator QLinearAveragePool",
     operators=("AveragePool",),
     matches=lambda node, scope: (

@@ -2,7 +2,7 @@ from onnx import NodeProto
 
 from ..._model.edit import Builder
 from ..._model.types import FLOATS
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..observed import ObservedScope
 from ..rewrites.parts import typed
 from ..rule import Rewrite
@@ -38,6 +38,7 @@ FAULT = KnownFault(
     sentence="A Range of integers gives one number, and not none, if its start is past its limit "
     "by less than a step.",
     effect="wrong",
+    owner=InRuntime("helper/OperatorHelper.cpp", "RangeHelper::Initialize"),
     operators=("Range",),
     matches=_matches,
     watches=_watches,

@@ -1,7 +1,7 @@
 from onnx import NodeProto
 
 from ..._model import graph
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Sample
 from ..observed import ObservedScope
 from ..rewrites.recurrence import AS_A_SCAN
 
@@ -14,6 +14,7 @@ FAULT = KnownFault(
     id="recurrent-clip",
     sentence="A GRU or an RNN ignores clip.",
     effect="wrong",
+    owner=InRuntime("DmlOperatorRecurrentNeuralNetwork.cpp", "QueryRecurrentNeuralNetwork"),
     operators=("GRU", "RNN"),
     matches=_matches,
     rewrite=AS_A_SCAN,

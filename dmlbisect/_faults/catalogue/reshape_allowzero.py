@@ -2,7 +2,7 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..._model.edit import Builder, drop_attribute
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..observed import ObservedScope
 from ..rewrites.parts import int64
 from ..rule import Rewrite
@@ -45,9 +45,11 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     x, shape = node.input
     if _always_holds_minus_one(shape, scope):
         require((sizes := scope.constant(shape)) is None or sizes.all())
+        new.words = "dropped the attribute allowzero"
         drop_attribute(node, "allowzero")
         new.add(node)
         return
+    new.words = "worked out the -1 of the shape in the graph"
     rest, one = new.op("Abs", new.op("ReduceProd", shape)), int64(new, 1)
     lacking = new.op("Div", new.op("Size", x), new.op("Max", rest, one))
     node.input[1] = new.op("Where", new.op("Equal", shape, int64(new, -1)), lacking, shape)
@@ -58,6 +60,7 @@ FAULT = KnownFault(
     id="reshape-allowzero",
     sentence="A Reshape with allowzero=1 raises if its shape holds a -1.",
     effect="error",
+    owner=InRuntime("helper/OperatorHelper.cpp", "ReshapeHelper::GetOutputShapes"),
     error="MLOperatorAuthorImpl.cpp(2853) ... 80070057",
     operators=("Reshape",),
     matches=_matches,

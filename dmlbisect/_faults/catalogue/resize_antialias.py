@@ -22,6 +22,7 @@ FAULT = KnownFault(
     id="resize-antialias",
     sentence="A linear Resize to a smaller size ignores antialias=1.",
     effect="wrong",
+    owner="directml",
     operators=("Resize",),
     matches=_matches,
     rewrite=WRITTEN_OUT,

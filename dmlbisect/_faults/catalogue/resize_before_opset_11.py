@@ -2,7 +2,7 @@ import numpy as np
 from onnx import NodeProto
 
 from ..._model import graph
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..observed import ObservedScope
 from ..rewrites.resampling import WRITTEN_OUT, inputs_of, is_of_the_old_kind
 
@@ -34,6 +34,7 @@ FAULT = KnownFault(
     sentence="Before opset 11, a Resize or an Upsample is shifted by up to half a pixel, unless it "
     "is nearest and by a whole factor.",
     effect="wrong",
+    owner=InRuntime("DmlOperatorResize.cpp", "ComputePixelOffsetsAndScales"),
     operators=("Resize", "Upsample"),
     matches=_matches,
     watches=_watches,

@@ -1,7 +1,7 @@
 from onnx import NodeProto
 
 from ..._model import graph
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Sample
 from ..observed import ObservedScope
 from ..rewrites.resampling import CROP, WRITTEN_OUT, coordinate_mode, runs_on_directml
 
@@ -18,6 +18,7 @@ FAULT = KnownFault(
     id="resize-crop",
     sentence="A Resize with tf_crop_and_resize is wrong, and raises if it takes an axis down to 1.",
     effect="wrong",
+    owner=InRuntime("DmlOperatorResize.cpp", "ComputePixelOffsetsAndScales", inferred=True),
     operators=("Resize",),
     matches=_matches,
     rewrite=WRITTEN_OUT,

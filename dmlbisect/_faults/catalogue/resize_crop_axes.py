@@ -1,11 +1,12 @@
 from ..._model import graph
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..rewrites.resampling import CROP, WRITTEN_OUT, coordinate_mode, runs_on_directml
 
 FAULT = KnownFault(
     id="resize-crop-axes",
     sentence="A Resize with both axes and tf_crop_and_resize crashes.",
     effect="crash",
+    owner=InRuntime("helper/OperatorHelper.cpp", "ResizeHelper::Initialize"),
     operators=("Resize",),
     matches=lambda node, scope: (
         graph.attribute(node, "axes") and coordinate_mode(node) == CROP and runs_on_directml(node)

@@ -1,7 +1,7 @@
 from onnx import NodeProto
 
 from ..._model import graph
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Sample
 from ..observed import ObservedScope
 from ..rewrites.resampling import WRITTEN_OUT, inputs_of, runs_on_directml
 
@@ -21,6 +21,7 @@ FAULT = KnownFault(
     id="resize-keep-aspect-ratio",
     sentence="A Resize raises where keep_aspect_ratio_policy changes the size that is asked for.",
     effect="error",
+    owner=InRuntime("helper/OperatorHelper.cpp", "ResizeHelper::Initialize"),
     error="MLOperatorAuthorImpl.cpp(2853) ... 80070057",
     operators=("Resize",),
     matches=_matches,

@@ -55,6 +55,7 @@ FAULT = KnownFault(
     id="resize-nearest-ties",
     sentence="A nearest Resize takes the other pixel for some places that lie right between two.",
     effect="wrong",
+    owner="shader",
     operators=("Resize",),
     matches=_matches,
     rewrite=WRITTEN_OUT,

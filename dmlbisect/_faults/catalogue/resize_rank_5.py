@@ -23,8 +23,10 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     x, _, _, sizes = inputs_of(node)
     require(scope.rank(x) == 5)
     if not keeps_axes(node, scope, (0, 1)):
+        new.words = WRITTEN_OUT.words
         WRITTEN_OUT.build(node, scope, new)
         return
+    new.words = "folded the batch into the channels"
     outer = sizes_of(new, x, [0, 1])
     folded = joined(new, int64(new, [1]), new.op("ReduceProd", outer))
     node.input[0] = reshaped(new, scope, x, joined(new, folded, sizes_of(new, x, [2, 3, 4])))
@@ -41,6 +43,7 @@ FAULT = KnownFault(
     id="resize-rank-5",
     sentence="A Resize of five axes raises, unless one of them has size 1.",
     effect="error",
+    owner="directml",
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("Resize", "Upsample"),
     matches=_matches,

@@ -1,6 +1,6 @@
 from onnx import NodeProto
 
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..observed import ObservedScope
 from ..rewrites.resampling import WRITTEN_OUT, coordinate_mode, runs_on_directml
 
@@ -16,6 +16,7 @@ FAULT = KnownFault(
     id="resize-to-one",
     sentence="A Resize with pytorch_half_pixel is wrong where it takes an axis down to size 1.",
     effect="wrong",
+    owner=InRuntime("DmlOperatorResize.cpp", "ComputePixelOffsetsAndScales"),
     operators=("Resize",),
     matches=_matches,
     rewrite=WRITTEN_OUT,

@@ -3,7 +3,7 @@ from onnx import NodeProto
 from ..._model import graph
 from ..._model.edit import Builder
 from ..conditions import NOT_EMPTY
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Sample
 from ..observed import ObservedScope
 from ..rewrites.parts import int64, reshaped, sizes_of
 from ..rule import Rewrite
@@ -34,6 +34,7 @@ FAULT = KnownFault(
     id="reverse-sequence-features",
     sentence="ReverseSequence is wrong, or removes the device, if a step has more than one number.",
     effect="wrong",
+    owner=InRuntime("DmlOperatorReverseSequence.cpp", "DmlOperatorReverseSequence"),
     operators=("ReverseSequence",),
     matches=_matches,
     rewrite=Rewrite("folded the numbers of a step into the batch", _build, (NOT_EMPTY,)),

@@ -1,10 +1,11 @@
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..rewrites.widening import IN_FP64
 
 FAULT = KnownFault(
     id="roi-align-before-opset-16",
     sentence="Before opset 16, RoiAlign samples half a pixel away from where it should.",
     effect="wrong",
+    owner=InRuntime("DmlOperatorRoiAlign.cpp", "DmlOperatorRegionOfInterestAlign"),
     operators=("RoiAlign",),
     matches=lambda node, scope: scope.opset < 16,
     rewrite=IN_FP64,

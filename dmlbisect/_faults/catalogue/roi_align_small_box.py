@@ -39,6 +39,7 @@ FAULT = KnownFault(
     id="roi-align-small-box",
     sentence="With output_half_pixel, RoiAlign does not widen a box of under one pixel.",
     effect="wrong",
+    owner="unspecified",
     operators=("RoiAlign",),
     matches=_matches,
     rewrite=Rewrite("widened each box to one pixel", _build, (FINITE, NO_OVERFLOW)),

@@ -4,7 +4,7 @@ from onnx import NodeProto, TensorProto
 from ..._model import graph
 from ..._model.edit import Builder, drop_attribute, set_attribute
 from ..conditions import FINITE, NO_OVERFLOW, NOT_EMPTY
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..rewrites.parts import int64, joined, sizes_of
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -48,6 +48,7 @@ FAULT = KnownFault(
     id="roi-pool-not-square",
     sentence="MaxRoiPool raises if its pooled_shape is not square.",
     effect="error",
+    owner=InRuntime("DmlOperatorRoiPooling.cpp", "DmlOperatorRegionOfInterestPooling"),
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("MaxRoiPool",),
     matches=lambda node, scope: len({*graph.attribute(node, "pooled_shape")}) > 1,

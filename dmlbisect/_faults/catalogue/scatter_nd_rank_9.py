@@ -2,7 +2,7 @@ from onnx import NodeProto
 
 from ..._model.edit import Builder
 from ..conditions import NOT_EMPTY
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..rewrites.parts import joined, reshaped, sizes_of
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -22,6 +22,7 @@ FAULT = KnownFault(
     id="scatter-nd-rank-9",
     sentence="ScatterND raises if its updates have nine or more axes.",
     effect="error",
+    owner=InRuntime("DmlOperatorScatter.cpp", "DmlOperatorScatterNd"),
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("ScatterND",),
     matches=lambda node, scope: len(scope.sizes(node.input[2], 0)) > 8,

@@ -17,6 +17,7 @@ FAULT = KnownFault(
     sentence="Shrink of integers rounds to the nearest with a bias that is not whole, and not "
     "towards 0.",
     effect="wrong",
+    owner="unspecified",
     operators=("Shrink",),
     matches=_matches,
     rewrite=INTEGERS_IN_FP32,

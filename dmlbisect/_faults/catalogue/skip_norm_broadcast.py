@@ -1,7 +1,7 @@
 from onnx import NodeProto
 
 from ..._model.edit import Builder
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Sample
 from ..observed import ObservedScope
 from ..rewrites.parts import counting, sizes_of
 from ..rule import Rewrite
@@ -38,6 +38,7 @@ FAULT = KnownFault(
     id="skip-norm-broadcast",
     sentence="SkipLayerNormalization is wrong if one skip input serves a whole batch.",
     effect="wrong",
+    owner=InRuntime("DmlOperatorSkipLayerNormalization.cpp", "DmlOperatorSkipLayerNormalization"),
     operators=("SkipLayerNormalization", "SkipSimplifiedLayerNormalization"),
     matches=_matches,
     watches=_watches,

@@ -2,7 +2,7 @@ from onnx import NodeProto
 
 from ..._model.edit import Builder
 from ..conditions import NO_OVERFLOW
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..rewrites.parts import input_at, set_input
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -19,6 +19,7 @@ FAULT = KnownFault(
     id="skip-rms-norm-bias",
     sentence="SkipSimplifiedLayerNormalization adds its bias after it normalises, and not before.",
     effect="wrong",
+    owner=InRuntime("DmlOperatorSkipLayerNormalization.cpp", "DmlOperatorSkipLayerNormalization"),
     operators=("SkipSimplifiedLayerNormalization",),
     matches=lambda node, scope: input_at(node, 3),
     rewrite=Rewrite("added the bias in a node of its own", _build, (NO_OVERFLOW,)),

@@ -88,6 +88,7 @@ FAULT = KnownFault(
     sentence="A fused graph raises, or is wrong, if an elementwise node reads a part of a result "
     "that lies in one piece, such as some channels at batch size 1, and nothing reads the rest.",
     effect="error",
+    owner="directml",
     error="DmlGraphFusionHelper.cpp(588) ... 80070057",
     operators=("Slice", "Split"),
     matches=_matches,

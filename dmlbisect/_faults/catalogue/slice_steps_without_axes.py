@@ -1,7 +1,7 @@
 from onnx import NodeProto
 
 from ..._model.edit import Builder
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..rewrites.parts import counting, input_at, int64, set_input
 from ..rule import Rewrite
 from ..scope import Scope, require
@@ -20,6 +20,7 @@ FAULT = KnownFault(
     id="slice-steps-without-axes",
     sentence="A Slice raises if it has steps and no axes.",
     effect="error",
+    owner=InRuntime("helper/OperatorHelper.cpp", "SliceHelper::Initialize"),
     error="MLOperatorAuthorImpl.cpp(2818) ... 80070057",
     operators=("Slice",),
     matches=lambda node, scope: bool(input_at(node, 4)) and not input_at(node, 3),

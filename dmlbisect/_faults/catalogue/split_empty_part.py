@@ -3,7 +3,7 @@ from onnx import NodeProto
 
 from ..._model import graph
 from ..._model.edit import Builder
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Sample
 from ..observed import ObservedScope
 from ..rewrites.parts import input_at, int64, sliced
 from ..rule import Rewrite
@@ -45,6 +45,7 @@ FAULT = KnownFault(
     sentence="A Split with an empty part leaves its other parts unwritten. With fixed shapes, "
     "unless that part is the first, it raises `invalid unordered_map<K, T> key` instead.",
     effect="wrong",
+    owner=InRuntime("DmlOperator.cpp", "DmlOperator::SetDmlOperatorDesc"),
     operators=("Split",),
     matches=_matches,
     watches=_watches,

@@ -21,6 +21,7 @@ FAULT = KnownFault(
     id="split-sigmoid-mul",
     sentence="In a fused graph, one part of a Split times the Sigmoid of another part is wrong.",
     effect="wrong",
+    owner="directml",
     operators=("Sigmoid",),
     matches=_matches,
     rewrite=barriers.before(0),

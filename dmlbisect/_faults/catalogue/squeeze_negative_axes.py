@@ -17,6 +17,7 @@ FAULT = KnownFault(
     id="squeeze-negative-axes",
     sentence="Before opset 11, a Squeeze raises if it counts an axis from the end.",
     effect="error",
+    owner="model",
     error="MLOperatorAuthorImpl.cpp(2844) ... 80070057",
     operators=("Squeeze",),
     matches=lambda node, scope: scope.opset < 11 and min(graph.attribute(node, "axes", [0])) < 0,

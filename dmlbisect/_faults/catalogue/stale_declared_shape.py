@@ -5,6 +5,7 @@ FAULT = KnownFault(
     id="stale-declared-shape",
     sentence="A node raises if its result has another size than the model declares for it.",
     effect="error",
+    owner="model",
     error="MLOperatorAuthorImpl.cpp(2853) ... 80070057",
     operators=(),
     matches=lambda node, scope: (

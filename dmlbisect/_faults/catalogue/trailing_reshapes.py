@@ -16,6 +16,7 @@ FAULT = KnownFault(
     id="trailing-reshapes",
     sentence="A fused graph raises if it ends in two nodes that only change a shape.",
     effect="error",
+    owner="directml",
     error="80070057",
     operators=_RESHAPES,
     matches=_matches,

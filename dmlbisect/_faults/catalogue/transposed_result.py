@@ -19,6 +19,7 @@ FAULT = KnownFault(
     id="transposed-result",
     sentence="A Transpose of a 1-D Conv, or of a squeezed LSTM, GRU or RNN, can be wrong.",
     effect="wrong",
+    owner="directml",
     operators=("Transpose",),
     matches=_matches,
     rewrite=barriers.before(0),

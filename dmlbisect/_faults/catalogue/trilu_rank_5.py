@@ -1,10 +1,11 @@
-from ..fault import KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Sample
 from ..rewrites.ranks import AT_RANK_THREE
 
 FAULT = KnownFault(
     id="trilu-rank-5",
     sentence="Trilu raises if its input has five or more axes.",
     effect="error",
+    owner=InRuntime("DmlOperatorTrilu.cpp", "DmlOperatorTrilu"),
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("Trilu",),
     matches=lambda node, scope: scope.rank(node.input[0]) > 4,

@@ -63,6 +63,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     set_attribute(node, "pads", heads + [a - b for a, b in zip(totals, heads, strict=True)])
     if any(extras := [each.extra + max(-each.surplus, 0) for each in spreads]):
         set_attribute(node, "output_padding", extras)
+    new.words = "wrote the padding out as pads"
     new.add(node)
 
 
@@ -71,6 +72,7 @@ def _cropped(
 ) -> None:
     """Compute the node with no padding, and work out in the graph which part of that is wanted."""
     require(scope.opset >= 11)
+    new.words = "wrote the padding out as a Slice"
     axes, bias = range(2, 2 + len(spreads)), input_at(node, 2)
     drop_attribute(node, "pads")
     set_input(node, 2, "")

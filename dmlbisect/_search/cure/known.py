@@ -52,7 +52,7 @@ def with_known_rewrites(
         note(line)
     if not together.equality.difference:
         return together
-    for rule in (change.rule for change in together.changes):
+    for rule in dict.fromkeys(change.rule for change in together.changes):
         alone = applying(to_cure, draft, [rule], observed) if together.changes[1:] else together
         if difference := alone.equality.difference:
             note(f"The rewrite for {rule.fault} was left out, since {difference}.")

@@ -9,18 +9,20 @@ import os
 from ..._judge.compare import Tolerance
 from ..setup import Setup
 
+_SPELT = {"free_dims": "{!r}", "io_binding": " bound"}  # Any other option goes by its name.
+
 
 def conditions_text(setup: Setup, dll_sha256: str | None) -> str:
     """Spell out every part of a setup that a trial's outputs depend on."""
-    session = setup.session
+    session, first = setup.session, ("config", "provider", "optimisation", "backend")
+    config, provider, level, backend = map(session.pop, first)
     parts = ", ".join(map(repr, (setup.onnxruntime, dll_sha256, *setup.adapter.identity)))
-    return (
-        f"({parts}, Settings(config={session.config!r}, provider={session.provider!r}, "
-        f"optimisation={session.optimisation!r}, timed=False, backend={session.backend!r}))"
-    ) + (
-        (repr(session.free_dims) if session.free_dims else "")
-        + (" bound" if session.io_binding else "")
+    text = (
+        f"({parts}, Settings(config={config!r}, provider={provider!r}, "
+        f"optimisation={level!r}, timed=False, backend={backend!r}))"
     )
+    later = (_SPELT.get(n, " {name}={!r}").format(v, name=n) for n, v in session.items() if v)
+    return text + "".join(later)
 
 
 def setup_text(setup: Setup) -> str:

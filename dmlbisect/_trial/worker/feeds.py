@@ -27,11 +27,14 @@ def outputs_of(session: Any, arrays: dict[str, Any], device: str | None) -> dict
     return {k: v for o, value in zip(outputs, values) for k, v in flatten(o.name, value).items()}
 
 
-def binding_device(backend: str, version: str) -> str:
+def binding_device(settings: dict[str, Any]) -> str | None:
     """Return where bound outputs go. Python can name DirectML's memory from onnxruntime 1.16 on."""
-    if backend == "DmlExecutionProvider" and int(version.split(".")[1]) >= 16:
-        return "dml"
-    return "cpu"
+    import onnxruntime
+
+    if not settings.get("io_binding"):
+        return None
+    is_named = int(onnxruntime.__version__.split(".")[1]) >= 16
+    return "dml" if is_named and settings["backend"] == "DmlExecutionProvider" else "cpu"
 
 
 def why_not_fed(session: Any) -> str:

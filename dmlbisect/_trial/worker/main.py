@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-from . import adapters, modules, sessions, watch
+from . import adapters, modules, opening, sessions, watch
 from .disk import own_files
 from .protocol import DIRECTML, DONE, JOB, REPORT, Job, Program, Report, Settings, Stage, Task
 
@@ -36,10 +36,10 @@ def main() -> None:
 
 def _do_job() -> None:
     fields = json.loads(Path(JOB).read_text("utf-8"))
-    tasks, settings = [Task(**task) for task in fields["tasks"]], Settings(**fields["settings"])
+    tasks, settings = [Task(**task) for task in fields["tasks"]], fields["settings"]
     job = Job(fields["paths"], tasks, fields["adapter"], settings)
     sys.path[:0] = [path for path in job.paths if path not in sys.path]
-    report, backend = Report(), settings.backend
+    report, backend = Report(), settings.get("backend", DIRECTML)
     on_directml = job.adapter is not None and backend == DIRECTML
 
     def reach(stage: Stage) -> None:
@@ -78,15 +78,15 @@ def _do_job() -> None:
             ]
             if job.adapter is not None:
                 report.provider_nodes, report.cpu_ops = sessions.placement(session, backend)
-            if job.settings.timed:
+            if settings.get("timed"):
                 report.run_seconds = sessions.time_runs(session, task.feeds, settings)
             report.outputs.append(runs)
             report.seconds = report.seconds or time.monotonic() - started
             del session
         reach("done")
     except Exception as error:
-        report.error = sessions.describe(error)
-        report.fell_back = isinstance(error, sessions.FellBack)
+        report.error = opening.describe(error)
+        report.fell_back = isinstance(error, opening.FellBack)
         report.cannot_feed = isinstance(error, sessions.CannotFeed)
         reach(report.stage)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Dict, Literal
 
 JOB = "job.json"
 REPORT = "report.json"
@@ -15,6 +15,8 @@ _VENDORS[0x4D4F4351] = "Qualcomm"
 
 # The last step that the worker began.
 Stage = Literal["start", "device", "session", "run", "done"]
+# A session's options by the names of their fields, its "backend", and whether it is "timed".
+Settings = Dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -24,19 +26,6 @@ class Task:
     model: str
     feeds: list[dict[str, str]]
     lenient: bool = False  # whether a run that raises only gives no outputs
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The options of a session. The CPU reference uses only `config` and `optimisation`."""
-
-    config: dict[str, str] = field(default_factory=dict)
-    provider: dict[str, str] = field(default_factory=dict)
-    optimisation: str | None = None  # a name in GraphOptimizationLevel
-    timed: bool = False
-    backend: str = DIRECTML
-    free_dims: dict[str, int] = field(default_factory=dict)
-    io_binding: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,7 +43,7 @@ class Job:
     paths: list[str]  # the folders to put first on sys.path
     tasks: list[Task]
     adapter: int | None = None  # the index of the provider's device; None runs on the CPU
-    settings: Settings = field(default_factory=Settings)
+    settings: Settings = field(default_factory=dict)
     program: Program | None = None  # a program to run instead of the tasks
 
 
