@@ -83,7 +83,9 @@ class Checker:
             try:
                 if too_new(model := read_model(path), RUNTIME):
                     raise DmlBisectError
-                case = make_case(self._runner, folder, model, keep_inputs(folder, [feed]), RUNTIME)
+                case = make_case(
+                    self._space, self._runner, folder, model, keep_inputs(folder, [feed]), RUNTIME
+                )
             except DmlBisectError:
                 yield "no result on the CPU"
                 return

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from ._api import fix, run, scan
     from ._faults.result import KnownMatch, ScanResult, Unread
     from ._trial.log.cure import Change, FixResult, Remaining
-    from ._trial.log.result import Interval, Result, Trial
+    from ._trial.log.result import Interval, Result, Results, Trial
     from ._util.errors import DmlBisectError, InputError, MachineError
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "MachineError",
     "Remaining",
     "Result",
+    "Results",
     "ScanResult",
     "Trial",
     "Unread",

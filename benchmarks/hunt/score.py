@@ -35,7 +35,7 @@ def why_not_cured(sieve: Sieve, sample: Sample) -> str:
     setup, notes = sieve.newest, list[str]()
     sieve.runner.reuse_for_references(setup.runtime)
     with sieve.case(*sample, setup) as case:
-        subject = ModelToCure(sieve.runner, case, setup.runtime)
+        subject = ModelToCure(sieve.space, sieve.runner, case, setup.runtime)
         observed = observations_for(subject, FAULTS)
         draft = with_known_rewrites(subject, FAULTS, observed, notes.append)
         if not draft.changes:

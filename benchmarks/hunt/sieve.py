@@ -52,7 +52,7 @@ class Outcome:
 
 class Sieve:
     def __init__(self, space: Workspace, runner: Runner | None = None) -> None:
-        self.runner = runner or Runner(space)
+        self.space, self.runner = space, runner or Runner(space)
         self.newest = Setup(str(RUNTIME), None, self.runner.adapters(RUNTIME)[0])
 
     def outcomes(
@@ -61,7 +61,7 @@ class Sieve:
         """Use reused workers. With `doubting`, a difference gets second opinions."""
         runner, setup = self.runner, setup or self.newest
         runner.reuse_for_references(setup.runtime)
-        with tempfile.TemporaryDirectory(dir=runner.space.scratch) as scratch:
+        with tempfile.TemporaryDirectory(dir=self.space.scratch) as scratch:
             exact, plain = {}, {}
             for n, (model, feed) in enumerate(samples):
                 feeds = [save_feed(feed, Path(scratch), str(n))]
@@ -129,14 +129,16 @@ class Sieve:
 
     @contextmanager
     def case(self, model: ModelProto, feed: Arrays, setup: Setup) -> Iterator[TestCase]:
-        space = self.runner.space
+        space = self.space
         with (
             tempfile.TemporaryDirectory(dir=space.scratch) as scratch,
             RunFolder.open(Path(scratch, "run"), Progress()) as folder,
         ):
             read = read_model(_saved(model, Path(scratch, "model.onnx")))
             inputs = keep_inputs(folder, [feed])
-            case = make_case(self.runner, folder, read, inputs, setup.runtime, None, _SECONDS)
+            case = make_case(
+                space, self.runner, folder, read, inputs, setup.runtime, None, _SECONDS
+            )
             yield replace(case, expects_errors=True)
             files.remove(space.variants(read).folder)
 

@@ -1,48 +1,78 @@
-"""The `check` command, which gives one setup one verdict."""
+"""The `check` command, which gives each model one verdict under one setup."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from .._env import history
+from .._judge.judgement import judge
 from .._judge.verdict import Verdict
 from .._report.notes import general_notes
 from .._search.doubts import doubting_all, never_good, opinion_notes
 from .._search.options import RunOptions
-from .._search.search import Search
+from .._search.probe import settled
+from .._search.testbed import Testbed
+from .._search.together import may_share
 from .._trial.log.result import Check
+from .._trial.runner import Outcome
 from .._trial.setup import Setup
 from .._util.errors import InputError
 from .._util.progress import Progress
 from .._util.version import Version
-from .capture.session_file import as_captured
-from .start import open_search
+from .members import Member, members_of
+from .start import open_testbeds
+
+Checked = list[tuple[Member, Check | None]]
 
 
-def check(options: RunOptions, progress: Progress) -> Check:
+def check(paths: Sequence[Path], options: RunOptions, progress: Progress) -> Checked:
     """Try --dml, or else the one --dll, or else the user's own DLL, or else the wheel's own."""
-    with open_search(as_captured(options, progress), progress, lone=True) as search:
-        return checked(search)
+    members, found = members_of(paths, replace(options, verb="check"), progress), {}
+    with open_testbeds(members, progress) as opened:
+        for (member, bed), shares in zip(opened, may_share([b for _, b in opened]), strict=True):
+            with member.guarded(progress):
+                found[member.name] = each = _checked(bed, shares)
+                if member.name:
+                    progress.say_in_passing(member.prefix + each.trial.verdict)
+    return [(member, found.get(member.name)) for member in members]
 
 
-def checked(search: Search) -> Check:
-    options, releases = search.options, search.releases
-    search = replace(search, prefix=search.prefix or None)  # A lone trial is its own result.
-    if search.reference:
-        search = replace(search, case=doubting_all(search.model_case))
-    if (file := releases.broken) and options.dml not in releases.catalog.versions:
-        search.skip(setup := replace(search.home, directml=str(file.path)), file.reason)
-    elif not (search.home.onnxruntime or search.named_dll() or releases.own):
-        raise InputError("The command has no DirectML.dll of its own.\nName one with --dml.")
-    elif search.settle(setup := search.held()).is_failure and search.shares:
-        search = search.restarted(shares=False)  # A failure counts only in a fresh process.
-        search.settle(setup)
-    search.require_fetched()
-    trial = search.trials()[-1]
-    verdict = Verdict(trial.verdict)
-    excuses = list(_excuses(verdict, options.fault, setup))
+def exit_code_of(found: Checked) -> int:
+    """Return the code of a bad model, or else of an unreadable one, or else an untestable one."""
+    codes = {check.exit_code if check else 2 for _, check in found}
+    return next(code for code in (1, 2, 125, 0) if code in codes)
+
+
+def _checked(bed: Testbed, shares: bool) -> Check:
+    bed = replace(bed, case=doubting_all(bed.model_case)) if bed.reference else bed
+    bed.require_fetched(outcomes := _outcomes(bed, shares))
+    judgements = judge([outcome.measurement for outcome in outcomes])
+    trial, verdict = bed.described(outcomes[-1], judgements[-1]), judgements[-1].verdict
+    excuses = list(_excuses(verdict, bed.options.fault, outcomes[-1].record.setup))
     code = 0 if verdict is Verdict.GOOD else 1 if verdict.is_failure and not excuses else 125
-    notes = (*opinion_notes(search, never_good(search)), *excuses, *general_notes(search, [trial]))
-    return Check(trial, code, notes, search.axis.title)
+    opinions = opinion_notes(bed, never_good(bed, judgements), outcomes, judgements)
+    notes = (*opinions, *excuses, *general_notes(bed, outcomes, [trial]))
+    return Check(trial, code, notes, bed.axis.title)
+
+
+def _outcomes(bed: Testbed, shares: bool) -> list[Outcome]:
+    """Try the setup until its verdict counts. A failure counts only in a fresh process."""
+    runner, releases, outcomes = bed.runner, bed.releases, list[Outcome]()
+    if (file := releases.broken) and bed.options.dml not in releases.catalog.versions:
+        setup = replace(bed.home, directml=str(file.path))
+        return [runner.not_run(bed.case.folder, setup, file.reason)]
+    if not (bed.home.onnxruntime or bed.named_dll() or releases.own):
+        raise InputError("The command has no DirectML.dll of its own.\nName one with --dml.")
+    setup = bed.held()
+    if shares:
+        last = runner.trial(
+            replace(bed.model_case, expects_errors=True), setup, reuse=setup.process
+        )
+        outcomes += [] if last.judgement.verdict.is_failure else [last]
+    while not settled([outcome.judgement.verdict for outcome in outcomes]):
+        last = runner.trial(bed.case, setup)
+        outcomes += filter(None, [last.earlier, last])
+    return outcomes
 
 
 def _excuses(verdict: Verdict, sought: Verdict | None, setup: Setup) -> Iterator[str]:

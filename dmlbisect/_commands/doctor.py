@@ -126,7 +126,7 @@ def _host(space: Workspace) -> tuple[State, str]:
 def _gpu(space: Workspace) -> tuple[State, str]:
     newest = history.SERIES[-1]
     runner = Runner(space)
-    adapters = runner.adapters_seen_by(runner.installations.python(None))
+    adapters = runner.adapters_seen_by()
     adapter, _ = choose_adapter(adapters, None, Version((1, newest.minor, 0)))
     detail = space.host_facts.real_adapter or "; ".join(
         f"{a.index}: {a.name}, driver {a.driver}" for a in adapters if not a.software

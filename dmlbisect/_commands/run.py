@@ -1,19 +1,80 @@
-"""The `run` command, which goes from a model and its inputs to an answer and its reports."""
+"""The `run` command, which goes from models and their inputs to answers and reports."""
 
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from .._env.workspace import file_errors_explained
 from .._report.summary import sum_up
 from .._report.write import write_reports
+from .._search.answer import Answer
 from .._search.onward import full_answer
 from .._search.options import RunOptions
+from .._search.search import Search
+from .._search.testbed import Testbed
+from .._search.together import good_for_all, may_share, try_each_release
+from .._trial.log.folder import MODELS
 from .._trial.log.result import Result
+from .._trial.log.several import open_several
 from .._util.progress import Progress
-from .capture.session_file import as_captured
-from .start import open_search
+from .members import Member, members_of
+from .overall import Overall, conclude_all, usual_folder
+from .start import open_testbeds
 
 
-def run(options: RunOptions, progress: Progress) -> Result:
-    with open_search(as_captured(options, progress), progress) as search:
-        answer = full_answer(search)
+@dataclass(frozen=True)
+class Runs:
+    members: list[Member]
+    results: dict[str, Result]  # by name, for the models that ran
+    overall: Overall | None  # None if one file was named, whose run folder is then the only one
+
+    @property
+    def is_answered(self) -> bool:
+        all_ran = len(self.results) == len(self.members)
+        return all_ran and all(r.conclusion != "inconclusive" for r in self.results.values())
+
+
+def run(paths: Sequence[Path], options: RunOptions, progress: Progress) -> Runs:
+    members, out = members_of(paths, options, progress), None
+    with file_errors_explained(), ExitStack() as stack:
+        if members[0].name:
+            usual = usual_folder(paths, options)
+            out = stack.enter_context(open_several(options.out or usual, progress))
+            for member in members:
+                member.options = replace(member.options, out=out / MODELS / member.name)
+        answers = _answers(stack.enter_context(open_testbeds(members, progress)), progress)
+        best = good_for_all([*answers.values()]) if out else None
         with progress.working("Writing the reports"):
-            search.case.folder.conclude(record := sum_up(answer))
-            write_reports([search.case.folder], search.case.folder.path, include_model=False)
-        return record.result
+            results = {name: _concluded(answer) for name, answer in answers.items()}
+            if out:
+                overall = conclude_all(out, members, answers, best, progress)
+                return Runs(members, results, overall)
+            folder = answers[""].search.case.folder
+            write_reports([folder], folder.path, include_model=False)
+            return Runs(members, results, None)
+
+
+def _answers(opened: Sequence[tuple[Member, Testbed]], progress: Progress) -> dict[str, Answer]:
+    searches = [
+        (member, Search(**vars(bed), prefix=member.prefix, shares=shares))
+        for (member, bed), shares in zip(opened, may_share([b for _, b in opened]), strict=True)
+    ]
+
+    def guarded(search: Search, step: Callable[[], object]) -> bool:
+        with (member := next(m for m, own in searches if own is search)).guarded(progress):
+            step()
+        return not member.error
+
+    try_each_release([search for _, search in searches], guarded)
+    answers = {}
+    for member, search in (pair for pair in searches if not pair[0].error):
+        with member.guarded(progress):
+            answers[member.name] = full_answer(search)
+    return answers
+
+
+def _concluded(answer: Answer) -> Result:
+    """Log a copy of the answer, which has the trials that other models' needs have added."""
+    answer.search.case.folder.conclude(record := sum_up(replace(answer)))
+    return record.result

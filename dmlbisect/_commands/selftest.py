@@ -123,7 +123,8 @@ def _take(name: str, places: Places, adapter: str | None, progress: Progress) ->
 
 
 def _searched(options: RunOptions, progress: Progress) -> tuple[str, dict[str, Any]]:
-    folder = Path(run(options, progress).run_dir)
+    assert options.model
+    folder = Path(run([options.model], options, progress).results[""].run_dir)
     result = asdict(runs_of([RunFolder.read(folder)])[0].result)  # without private text
     return result["headline"], result
 
@@ -131,7 +132,10 @@ def _searched(options: RunOptions, progress: Progress) -> tuple[str, dict[str, A
 def _checked(
     options: RunOptions, progress: Progress, scrub: Scrubber
 ) -> tuple[str, dict[str, Any]]:
-    trial = check(options, progress).trial
+    assert options.model
+    ((_, found),) = check([options.model], options, progress)
+    assert found
+    trial = found.trial
     verdict, reason = Verdict(trial.verdict), scrub(trial.reason)
     shows = "shows" if verdict.is_failure else "does not show"
     said = "could not be tried" if verdict is Verdict.UNTESTABLE else shows

@@ -1,9 +1,9 @@
-"""Opens a search: reads what the user brought, finds their setup, and makes the test case."""
+"""Makes a testbed for each model: reads its inputs, finds the setup, and computes a reference."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import psutil
 
@@ -14,14 +14,15 @@ from .._env.sandbox.installed import Installed, find_installed
 from .._env.sources.source import Unavailable
 from .._env.workspace import Workspace, open_workspace
 from .._faults.catalogue import faults_of
+from .._faults.fault import OWNERS
 from .._faults.foresee import faults_in_file
 from .._faults.result import KnownMatch
 from .._model.inputs.arrays import npz_bytes
 from .._model.inputs.read import Inputs, read_inputs
-from .._model.model import Model, read_model
+from .._model.model import Model
 from .._search.axes import DEFAULT_AXIS
 from .._search.options import RunOptions
-from .._search.search import Search, held_setup
+from .._search.testbed import Testbed, held_setup
 from .._trial.adapter import choose_adapter
 from .._trial.case import TestCase, feeds_of
 from .._trial.command import Command, read_command
@@ -38,104 +39,127 @@ from .._trial.worker.protocol import Adapter
 from .._util import files
 from .._util.errors import InputError, MachineError
 from .._util.progress import Progress
-from .._util.text import counted
+from .._util.text import Given, counted
 from .._util.version import Version
+from .members import Member
 from .scan import releases_for
 
 
 @dataclass(frozen=True)
-class Brought:
-    """What the user brought, read and found valid."""
+class _Loaded:
+    """A model and its inputs, read and found valid."""
 
-    options: RunOptions
-    model: Model | None
+    member: Member
     inputs: Inputs
-    known: Sequence[KnownMatch] = ()  # These have no say in a search or in its answer.
-
-
-def read_brought(options: RunOptions, *, lone: bool) -> Brought:
-    """A `lone` trial is a check."""
-    if problem := options.problem(lone=lone):
-        raise InputError(problem)
-    if not options.model or options.command:
-        return Brought(options, None, Inputs([], []))
-    model, session = read_model(options.model), options.session
-    session.require_fit(model)
-    fixed, known = dict(session.free_dims), list[KnownMatch]()
-    inputs = read_inputs(model, options.inputs, options.shapes, options.seed, fixed)
-    session.require_sizes(model, inputs.sets)
-    options.axis.check_inputs(model, inputs)
-    if not lone and options.provider is DIRECTML:
-        with suppress(InputError):
-            faults = faults_of(*releases_for(options.dml, options.ort))
-            known = faults_in_file(model.path, faults, fixed)
-    return Brought(options, model, inputs, known)
-
-
-def known_fault_lines(brought: Brought) -> Iterator[str]:
-    for found in brought.known:
-        odds = "" if found.certain else f" It shows only if {found.only_if}."
-        where = counted(len(found.nodes), "node")
-        yield f"Known fault {found.fault}, at {where}: {found.why}{odds}"
+    known: Sequence[KnownMatch] = ()
 
 
 @contextmanager
-def open_search(
-    options: RunOptions, progress: Progress, *, lone: bool = False, reusing: bool = False
-) -> Iterator[Search]:
-    """All that can be refused is refused before any large download."""
-    brought = read_brought(options, lone=lone)
-    for line in known_fault_lines(brought):
-        progress.say(line)
-    if options.model and not options.inputs and (npz := options.model.with_suffix(".npz")).exists():
-        progress.say(f"{npz} lies beside the model, and is used only if --inputs names it.")
-    with (
-        open_workspace(options.places, progress, options.provider) as space,
-        Opener(space, options, lone=lone).search(brought, reusing=reusing) as search,
-    ):
-        yield search
+def open_testbeds(
+    members: Sequence[Member], progress: Progress
+) -> Iterator[list[tuple[Member, Testbed]]]:
+    """Open a testbed for each member that can have one. Bad input is refused before a download."""
+    ready, opened = list[_Loaded](), list[tuple[Member, Testbed]]()
+    for member in (member for member in members if not member.error):
+        with member.guarded(progress):
+            ready.append(_load(member, progress))
+    with ExitStack() as stack:
+        if ready:
+            first = ready[0].member.options
+            space = stack.enter_context(open_workspace(first.places, progress, first.provider))
+            factory = _TestbedFactory(space, first, first.verb == "fix" or len(ready) > 1)
+            for each in ready:
+                with each.member.guarded(progress):
+                    opened.append((each.member, stack.enter_context(factory.open(each))))
+        yield opened
 
 
-class Opener:
-    """Finds the user's setup and the releases once, for any number of searches."""
+def _load(member: Member, progress: Progress) -> _Loaded:
+    if not (model := member.model):
+        return _Loaded(member, Inputs([], []))
+    member.options.session.require_dimensions([model])
+    inputs, options, known = _inputs_of(member, model, progress), member.options, []
+    options.axis.check_inputs(model, inputs)
+    if options.searches and options.provider is DIRECTML:
+        with suppress(InputError):
+            faults = faults_of(*releases_for(options.dml, options.ort))
+            known = faults_in_file(model.path, faults, dict(options.session.free_dims))
+    for found in known:
+        odds = "" if found.certain else f" It shows only if {found.only_if}."
+        where, whose = counted(len(found.nodes), "node"), OWNERS[found.owner]
+        progress.say(
+            f"{member.prefix}Known fault {found.fault}, at {where}: {found.why}{odds} {whose}"
+        )
+    return _Loaded(member, inputs, known)
 
-    def __init__(self, space: Workspace, options: RunOptions, *, lone: bool) -> None:
+
+def _inputs_of(member: Member, model: Model, progress: Progress) -> Inputs:
+    """Read the inputs. A NAME.npz that no flag names is dropped if the session refuses it."""
+    options = member.options
+    npz = next((file for file in options.inputs if isinstance(file, Given)), None)
+    try:
+        fixed = dict(options.session.free_dims)
+        inputs = read_inputs(model, options.inputs, options.shapes, options.seed, fixed)
+    except InputError as error:
+        way_out = (
+            f" {npz} was chosen by {npz.origin}. To generate inputs, give --seed 0." if npz else ""
+        )
+        raise InputError(f"{error}{way_out}") from None
+    try:
+        options.session.require_fit(model, inputs.sets)
+    except InputError:
+        if not npz:
+            raise
+        progress.say(f"{member.prefix}{npz} is not used, since the session would refuse it.")
+        member.options = replace(options, inputs=())
+        return _inputs_of(member, model, progress)
+    if npz:
+        progress.say(f"{member.prefix}The inputs are those of {npz}.")
+    return inputs
+
+
+class _TestbedFactory:
+    """Finds the user's setup and the releases once, for any number of models."""
+
+    def __init__(self, space: Workspace, options: RunOptions, reusing: bool) -> None:
+        """Find them by the first model's `options`. With `reusing`, the CPU has one worker."""
         space.host.missing()
-        self._space, self._lone, self._said = space, lone, set[str]()
+        self._space, self._reusing, self._said = space, reusing, set[str]()
         text = options.command
         self._command = read_command(text, options.places, space.scratch) if text else None
         self._installed = self._command.installed if self._command else _installed(space)
-        self._releases = _releases(space, options, self._installed, lone=lone)
+        self._releases = _releases(space, options, self._installed)
+        self._runner = Runner(space, self._releases.catalog, options.session_timeout)
         self._adapters: list[Adapter] = []
         self._runtimes: dict[object, Runtime | None] = {}
 
-    @cached_property
-    def runner(self) -> Runner:
-        return Runner(self._space, self._releases.catalog)
-
     @contextmanager
-    def search(self, brought: Brought, *, reusing: bool = False) -> Iterator[Search]:
-        """With `reusing`, one worker does all the work on the CPU."""
-        space, lone, installed, releases = self._space, self._lone, self._installed, self._releases
-        options, model, inputs = brought.options, brought.model, brought.inputs
+    def open(self, loaded: _Loaded) -> Iterator[Testbed]:
+        space, runner, installed, releases = (
+            self._space,
+            self._runner,
+            self._installed,
+            self._releases,
+        )
+        member, inputs = loaded.member, loaded.inputs
+        options, model = member.options, member.model
         if (needs := model and (model.ir_version, model.opset)) not in self._runtimes:
             self._runtimes[needs] = _runtime(space, options, model, installed, self._command)
         runtime = self._runtimes[needs]
-        usual = space.scratch / "run" if lone else options.usual_folder(model, inputs)
-        with RunFolder.open(options.out or usual, space.progress) as folder:
-            if not lone:
+        kept = options.out or (options.usual_folder(model, inputs) if options.searches else None)
+        with RunFolder.open(kept or space.scratch / "runs" / member.name, space.progress) as folder:
+            if options.searches:
                 folder.drop_result()
             if installed and releases.own:
                 self._say(f"DirectML {releases.own}: yours, from {installed.where}")
             if options.bad and not options.axis.varies_runtime:  # That DLL is tried first.
                 space.prefetcher(releases.catalog).expect([options.bad])
-            if inputs.generated and (options.out or not lone):
+            if inputs.generated and kept:
                 files.write(saved := folder.path / GENERATED, npz_bytes(inputs.sets[0]))
                 inputs = replace(inputs, notes=[*inputs.notes, f"The inputs are saved as {saved}."])
             for note in inputs.notes:
-                space.progress.say(note)
-            runner, home = self.runner, self._home(options, runtime)
-            runner.session_timeout = options.session_timeout or runner.session_timeout
+                space.progress.say(member.prefix + note)
+            home = self._home(options, runtime)
             case: TestCase | ProgramCase
             if self._command:
                 given = str(options.command), self._command, options.model, options.inputs
@@ -143,42 +167,43 @@ class Opener:
             else:
                 assert model
                 assert runtime
-                if reusing:
+                if self._reusing:
                     runner.reuse_for_references(runtime.version)
-                kept = keep_inputs(folder, inputs.sets)
-                make = partial(make_case, runner, folder, model, kept)
+                tensors = keep_inputs(folder, inputs.sets)
+                make = partial(make_case, space, runner, folder, model, tensors)
                 make = partial(make, tolerance=options.tolerance, time_limit=options.timeout)
-                good_setups = _good_setups(runner, options, model, home)
-                with self._first_trial(brought, home, feeds_of(folder, kept, RUNS), reusing):
-                    case = first_that_loads(runner, model, runtime, good_setups, make)
+                good_setups = _good_setups(space, runner, options, model, home)
+                with self._first_trial(options, model, home, feeds_of(folder, tensors, RUNS)):
+                    case = first_that_loads(space, runner, model, runtime, good_setups, make)
                 if not (record := case.reference.record).directml:
                     home = replace(home, onnxruntime=record.onnxruntime)
-            adapters, axis = self._adapters, options.axis
-            yield Search(options, runner, case, inputs, releases, installed, adapters, home, axis)
+            machine = releases, installed, self._adapters, home
+            yield Testbed(
+                options, space, runner, case, inputs, loaded.known, *machine, options.axis
+            )
 
     def _first_trial(
-        self, brought: Brought, home: Setup, feeds: Sequence[Feed], reusing: bool
+        self, options: RunOptions, model: Model, home: Setup, feeds: Sequence[Feed]
     ) -> AbstractContextManager[None]:
         """Start the first trial beside the reference, where it is known and both fit in memory.
 
         A trial under --timeout has to be watched from its start.
         """
-        options, model, releases = brought.options, brought.model, self._releases
-        assert model
+        releases = self._releases
         needed = sum(part.stat().st_size for part in model.parts) * 8
         plain = options.axis.name == DEFAULT_AXIS and not (options.span or releases.unusable)
         fits = needed < psutil.virtual_memory().available and not model.random_nodes
-        if reusing or options.timeout or not (plain and fits):
+        if self._reusing or options.timeout or not (plain and fits):
             return nullcontext()
 
         def first() -> Setup:
-            if self._lone:
+            if not options.searches:
                 return held_setup(self._space, options, releases, home)
             newest = max(releases.catalog.versions)
             own = releases.own if releases.own and not options.good else None
             return replace(home, directml=str(options.bad or own or newest))
 
-        return self.runner.beside_reference(first, [(model.path, feeds)])
+        return self._runner.beside_reference(first, [(model.path, feeds)])
 
     def _home(self, options: RunOptions, runtime: Runtime | None) -> Setup:
         """Return the user's setup without a DLL."""
@@ -186,19 +211,18 @@ class Opener:
         own = runtime.version if runtime else theirs
         if runtime:
             self._say(f"onnxruntime {own}: {runtime.why}")
-        space.prepare_host()
+        real = space.prepare_host().real_adapter
         if not self._adapters:
             with space.progress.working("Looking for the GPU"):
-                self._adapters = self.runner.adapters(runtime.version if runtime else None)
+                self._adapters = self._runner.adapters(runtime.version if runtime else None)
         native, known = bool(self._installed and self._installed.is_native), theirs or own
         adapter, why = choose_adapter(
-            self._adapters, options.adapter, known or Version(()), native=native
+            self._adapters, options.adapter, known or Version(()), native=native, real_name=real
         )
         if self._command:
             self._say(f"The command chooses its own GPU. DMLBISECT_ADAPTER is {adapter.index}.")
         elif options.provider is not CPU:
-            name = space.host_facts.real_adapter or adapter.name
-            self._say(f"Adapter {adapter.index}, {name}: {why}")
+            self._say(f"Adapter {adapter.index}, {real or adapter.name}: {why}")
         provider = options.provider.key
         return Setup(str(own or ""), None, adapter, provider=provider, own=options.session)
 
@@ -208,20 +232,22 @@ class Opener:
             self._space.progress.say(line)
 
 
-def _good_setups(runner: Runner, options: RunOptions, model: Model, home: Setup) -> Iterator[Setup]:
+def _good_setups(
+    space: Workspace, runner: Runner, options: RunOptions, model: Model, home: Setup
+) -> Iterator[Setup]:
     """Yield the setups that --good stands for. The user's runtime may be too new for that DLL."""
     if not (options.good and options.provider is DIRECTML):
         return
     if options.axis.varies_runtime:
         yield replace(home, own=SessionOptions())
         return
-    older = None if options.ort else made_for(runner.space, options.good)
+    older = None if options.ort else made_for(space, options.good)
     for each in [home.runtime, *([older] if older and older < home.runtime else [])]:
         if not too_new(model, each):
             setup = replace(home, onnxruntime=str(each), directml=str(options.good))
             setup = replace(setup, own=SessionOptions())
             try:
-                runner.installations.dll(setup)
+                runner.dll(setup)
             except Unavailable as problem:
                 raise MachineError(
                     f"DirectML {options.good} can't give the reference: {problem}.\n"
@@ -254,17 +280,15 @@ def _installed(space: Workspace) -> Installed | None:
     return find_installed(space.places.python, space.places.app_dir, space.scratch)
 
 
-def _releases(
-    space: Workspace, options: RunOptions, installed: Installed | None, *, lone: bool
-) -> Releases:
+def _releases(space: Workspace, options: RunOptions, installed: Installed | None) -> Releases:
     """Find the DLLs. The sources are asked only if the DLL varies, or one of theirs is named."""
-    axis, varied = options.axis, options.axis.varies_dll and not lone
+    axis, varied = options.axis, options.axis.varies_dll and options.searches
     releases = find_releases(space, installed, ask=varied)
     if options.dml and options.dml not in releases.catalog.versions:
         releases = find_releases(space, installed)
     catalog = releases.catalog
     # A --dll that was meant to be the release, and is broken, is untestable and not unknown.
-    if options.dml and (catalog.versions or not lone):
+    if options.dml and (catalog.versions or options.searches):
         catalog.require("--dml", options.dml)
     if varied and not axis.varies_runtime:
         if not catalog.versions:
@@ -273,7 +297,7 @@ def _releases(
         for flag, version in (("--good", options.good), ("--bad", options.bad)):
             if version:
                 catalog.require(flag, version)
-    held = not (lone or varied or options.dml)
+    held = options.searches and not (varied or options.dml)
     if held and (file := releases.broken) and not (file.own and axis.varies_runtime):
         raise InputError(f"{file.path}: {file.reason}.\nName a release with --dml.")
     return releases

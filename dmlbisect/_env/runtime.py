@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from .._model.model import Model
 from .._util.errors import InputError, MachineError
+from .._util.text import origin_of
 from .._util.version import Version
 from . import history
 from .history import SERIES, Series
@@ -35,11 +36,12 @@ def choose_runtime(
 ) -> Runtime:
     """Choose the requested onnxruntime, else the user's, else the newest, without a download."""
     if asked:
-        wanted = Version.of_wheel(asked) or Version.parse(asked)
+        wanted, origin = Version.of_wheel(asked) or Version.parse(asked), origin_of(asked, flag)
         found = _release(space, wanted) if asked.count(".") > 1 else _nearest(space, wanted)
         if not found:
-            raise _unavailable_error(space, f"{flag} {asked}", wanted)
-        runtime = Runtime(found, f"given by {flag}")
+            what = f"{flag} {asked}" if origin == flag else f"The onnxruntime of {origin}"
+            raise _unavailable_error(space, what, wanted)
+        runtime = Runtime(found, f"given by {origin}")
     elif installed and (wanted_own := installed.onnxruntime):
         exact = _release(space, wanted_own) if installed.exact else None
         if not (found := exact or _nearest(space, wanted_own)):

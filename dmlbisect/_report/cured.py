@@ -11,7 +11,7 @@ from .._faults.rewrites.placement import ON_THE_CPU
 from .._faults.rule import Applied
 from .._search.cure.draft import Attempt, Draft
 from .._search.options import RunOptions
-from .._search.search import Search
+from .._search.testbed import Testbed
 from .._trial.log.cure import Change, FixResult, Remaining
 from .._trial.setup import DEFAULT_SETTINGS
 from .._trial.worker.protocol import Report
@@ -62,17 +62,17 @@ def cure_words(both: BeforeAndAfter) -> str:
 
 
 def result_of(
-    both: BeforeAndAfter, search: Search, given: RunOptions, notes: Sequence[str]
+    both: BeforeAndAfter, bed: Testbed, given: RunOptions, notes: Sequence[str]
 ) -> FixResult:
     before, after = both.before, both.after
     setup, cured = after.setup, after.is_good
     first, last = _report_of(before), _report_of(after)
-    file = both.written or search.model_case.model.path
+    file = both.written or bed.model_case.model.path
     file = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
     needs_session = cured and not both.is_file_enough
     left = Remaining(fault=UNCATALOGUED, nodes=after.culprits, why=after.judgement.reason)
     lines = lines_for(setup.session, setup.adapter.index, str(file), setup.onnxruntime)
-    caveat = search.space.host_facts.caveat
+    caveat = bed.space.host_facts.caveat
     return FixResult(
         cured=cured,
         model=str(both.written) if both.written else None,

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from .._judge.compare import Zone
 from .._judge.judgement import Measurement
 from .._search.axis import Axis
-from .._search.search import Search
+from .._search.testbed import Testbed
 from .._trial.log.records import ReferenceRecord
 from .._trial.log.result import Trial
+from .._trial.runner import Outcome
 from .._trial.session_options import SessionOptions
 from .._util.text import counted, listed, listed_briefly
 
@@ -17,13 +18,15 @@ _PROGRAM = (
 )
 
 
-def general_notes(search: Search, trials: Sequence[Trial]) -> Iterator[str]:
-    yield from search.inputs.notes
-    yield from session_notes(search.options.session)
-    yield from stage_notes(outcome.measurement for outcome in search.outcomes)
-    yield from _of_trials(trials, search.axis)
-    yield from _of_reference(search.reference) if search.reference else _of_program(trials)
-    yield from filter(None, [search.space.host_facts.caveat])
+def general_notes(
+    bed: Testbed, outcomes: Sequence[Outcome], trials: Sequence[Trial]
+) -> Iterator[str]:
+    yield from bed.inputs.notes
+    yield from session_notes(bed.options.session)
+    yield from stage_notes(outcome.measurement for outcome in outcomes)
+    yield from _of_trials(trials, bed.axis)
+    yield from _of_reference(bed.reference) if bed.reference else _of_program(trials)
+    yield from filter(None, [bed.space.host_facts.caveat])
 
 
 def stage_notes(trials: Iterable[Measurement]) -> Iterator[str]:

@@ -6,7 +6,8 @@ from .._judge.verdict import Verdict
 from .._search.answer import Answer, NextStep
 from .._search.finding import Conclusion
 from .._search.options import RunOptions
-from .._search.search import UNSEEN_GPU, Search
+from .._search.search import Search
+from .._search.testbed import UNSEEN_GPU
 from .._search.trials import tally
 from .._trial.log.result import Interval, Result
 from .._util.text import command_line, flag_words
@@ -18,7 +19,11 @@ def result_of(answer: Answer) -> tuple[Result, tuple[str, ...]]:
     search, finding, setup = answer.search, answer.finding, answer.setup
     reference, host = search.reference, search.space.host_facts
     first, *others = (_command(step, search) for step in _steps(answer))
-    notes = [*_bounds(search), *answer.notes, *general_notes(search, answer.trials)]
+    notes = [
+        *_bounds(search),
+        *answer.notes,
+        *general_notes(search, search.outcomes, answer.trials),
+    ]
     result = Result(
         axis=search.axis.name,
         provider=setup.provider,

@@ -11,6 +11,7 @@ from .._judge.verdict import Verdict
 from .._search.axes import DEFAULT_AXIS, axis_named
 from .._search.axis import Axis
 from .._search.options import RunOptions
+from .._search.searching import searchable
 from .._search.span import Span
 from .._trial.log.answer import AnswerRecord, OutputRecord
 from .._trial.log.explanation import ExplanationRecord
@@ -118,12 +119,8 @@ def _shared(answer: AnswerRecord, scrub: Scrubber) -> Result:
 
 def repeat(answer: AnswerRecord, model: str, inputs: Sequence[str], scrub: Scrubber) -> str:
     """Return the command that repeats the search without the user's setup and feeds."""
-    result, asked, setup, axis = (
-        answer.result,
-        answer.asked,
-        answer.setup,
-        axis_named(answer.result.axis),
-    )
+    result, asked, setup = answer.result, answer.asked, answer.setup
+    axis = searchable(axis_named(result.axis))
     session = replace(
         setup.own,
         config=tuple((key, scrub(value)) for key, value in setup.own.config),

@@ -26,8 +26,9 @@ def sum_up(answer: Answer) -> AnswerRecord:
     folders = {"<cache>": space.cache.root, "<run>": case.folder.path}
     folders |= {"<shared cache>": behind.root} if (behind := space.cache.behind) else {}
     folders |= {"<model>": model.path.parent} if model else {}
-    dlls = sorted(search.runner.installations.dlls.values(), key=lambda dll: dll.version)
+    dlls = sorted(search.runner.dlls_used.values(), key=lambda dll: dll.version)
     known = earlier.releases if (earlier := case.folder.last_answer()) else ()
+    certain = [match for match in search.known if match.certain]
     record = AnswerRecord(
         result=result,
         asked=Asked(
@@ -53,6 +54,7 @@ def sum_up(answer: Answer) -> AnswerRecord:
         outputs=(),
         releases=tuple(release_of(dll, space.store, known) for dll in dlls),
         shared_notes=shared_notes,
+        known_faults=(*sorted({m.fault for m in certain if m.effect == result.fault}),),
     )
     if not isinstance(case, TestCase):
         return record

@@ -16,10 +16,11 @@ from .answer import DOES, Answer, PrivateNote
 from .axes import AXES, axis_named
 from .axes.adapter import AdapterAxis
 from .axis import Axis
-from .doubts import search_with_doubts
+from .doubts import never_good, opinion_notes
 from .finding import Conclusion
 from .options import RunOptions
 from .search import Search
+from .searching import searchable
 
 _TO_COMMAND = (
     "If your program shows a fault that these trials don't, make it the trial with --command. "
@@ -29,11 +30,22 @@ _TO_MODEL = "With the model itself, `dmlbisect run MODEL --axis ort` looks at on
 
 
 def full_answer(search: Search) -> Answer:
-    answer = search_with_doubts(search)
+    answer = _search_with_doubts(search)
     if search.shares and answer.conclusion is Conclusion.FLAKY:
         search.say("A fresh process disagrees with the shared one, so each trial gets its own.")
-        answer = search_with_doubts(search.restarted(shares=False))
+        answer = _search_with_doubts(search.restarted(shares=False))
     return _with_next_axes(_with_fixed_dims(_with_other_gpus(answer)))
+
+
+def _search_with_doubts(search: Search) -> Answer:
+    """Search, and search again from the log if a second opinion is against the CPU."""
+    answer = (axis := searchable(search.axis)).search(search)
+    doubtful = never_good(answer.search, answer.search.judgements())
+    if doubtful and any(map(answer.search.model_case.reference.is_disputed, doubtful)):
+        search.say("The CPU may be the wrong side, so the trials are judged again.")
+        answer = axis.search(search.restarted(case=search.model_case.doubting(doubtful)))
+    done = answer.search
+    return answer.with_notes(*opinion_notes(done, doubtful, done.outcomes, done.judgements()))
 
 
 def _with_other_gpus(answer: Answer) -> Answer:
@@ -93,7 +105,7 @@ def _with_next_axes(answer: Answer) -> Answer:
         return answer
     if not search.reference:
         return replace(answer, notes=(*answer.notes, _TO_MODEL))
-    offered = (lead for usage in AXES for lead in axis_named(usage).leads(answer))
+    offered = (lead for usage in AXES for lead in searchable(axis_named(usage)).leads(answer))
     leads = [(what, o) for what, o in offered if not (o.problem() or _is_answered(search, o.axis))]
     # Where a good DLL stands in for the CPU, no other axis has a reference.
     leads = [] if search.reference.directml else leads

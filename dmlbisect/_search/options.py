@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
 from .._env.places import Places
 from .._env.providers import DIRECTML, Provider, provider_named
@@ -19,31 +19,22 @@ from .._util.errors import InputError
 from .._util.text import command_line, flag_words, without_secrets
 from .._util.version import Version
 from .axes import DEFAULT_AXIS, axis_named
-from .span import Span
-
-if TYPE_CHECKING:
-    from .axis import Axis
+from .axis import Axis, Bounds, Rule
 
 RUN_FOLDERS = Path("dmlbisect-runs")
-Rule = tuple[object, str, str]  # whether it is broken, the cause, and the advice
 
 
 @dataclass(frozen=True)
-class RunOptions:
+class RunOptions(Bounds):
     model: Path | None
     inputs: tuple[str, ...]
     places: Places
-    axis: "Axis"
-    good: Version | None = None
-    bad: Version | None = None
-    everything: bool = False
+    axis: Axis
     ort: str | None = None
     adapter: str | None = None
-    fault: Verdict | None = None
     tolerance: Tolerance | None = None
     timeout: float | None = None
     out: Path | None = None
-    span: Span | None = None
     dml: Version | None = None
     provider: Provider = DIRECTML
     command: str | None = None
@@ -51,6 +42,7 @@ class RunOptions:
     seed: int | None = None
     session_timeout: float | None = None
     session: SessionOptions = field(default_factory=SessionOptions)
+    verb: Literal["run", "check", "fix"] = "run"  # Only `run` tries more than one setup.
 
     @classmethod
     def parse(
@@ -71,9 +63,18 @@ class RunOptions:
         session = SessionOptions.parse({o.name: flags.pop(o.name, None) for o in OPTIONS.values()})
         return cls(model, inputs, places, axis, provider=provider, session=session, **flags)
 
-    def problem(self, *, lone: bool = False) -> str:
-        """Return the message for the first broken rule, if any. A `lone` trial is `check`'s."""
-        rules = self._rules(lone)
+    @property
+    def searches(self) -> bool:
+        return self.verb == "run"
+
+    @property
+    def names_inputs(self) -> bool:
+        """Tell whether the flags say which inputs to read or to generate."""
+        return bool(self.inputs or self.shapes or self.seed is not None)
+
+    def problem(self) -> str:
+        """Return the message for the first broken rule, if any."""
+        rules = self._rules()
         return next((f"{cause}.\n{advice}." for broken, cause, advice in rules if broken), "")
 
     def command_line(self, name: str = "run") -> str:
@@ -114,7 +115,7 @@ class RunOptions:
         name = f"{stem[:40]}-{mark[:8]}" + ("" if axis == DEFAULT_AXIS else f"-{axis[:24]}")
         return RUN_FOLDERS / re.sub(r"[^A-Za-z0-9_-]+", "_", name)
 
-    def _rules(self, lone: bool) -> Iterator[Rule]:
+    def _rules(self) -> Iterator[Rule]:
         axis, places, slow = self.axis, self.places, self.fault is Verdict.SLOW
         yield (
             self.good and self.bad and self.good >= self.bad,
@@ -156,15 +157,19 @@ class RunOptions:
                 "--command is judged by its exit code alone",
                 "Leave out --rtol, --atol and --fault slow, and have it exit with 1 on the fault",
             )
-        yield lone and slow, "One trial has nothing to be slower than", "Use `run --fault slow`"
         yield (
-            self.dml and axis.varies_dll and not lone,
+            slow and not self.searches,
+            "One trial has nothing to be slower than",
+            "Use `run --fault slow`",
+        )
+        yield (
+            self.dml and axis.varies_dll and self.searches,
             f"--dml holds the DLL still, and --axis {axis.name} varies it",
             "Leave --dml out, or give another --axis",
         )
         yield (
-            places.dlls[1:] and not self.dml and (lone or not axis.varies_dll),
-            f"{'check' if lone else f'--axis {axis.name}'} tries one DLL",
+            places.dlls[1:] and not self.dml and not (self.searches and axis.varies_dll),
+            f"{f'--axis {axis.name}' if self.searches else self.verb} tries one DLL",
             "Give one --dll, or choose among them with --dml",
         )
         yield from axis.rules(self)

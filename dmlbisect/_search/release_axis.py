@@ -10,19 +10,20 @@ from .._util.errors import InputError
 from .._util.text import listed
 from .._util.version import Version
 from .answer import Answer, NextStep
-from .axis import Axis
+from .axis import Bounds, Rule
 from .finding import Conclusion, Doubt, Finding
 from .headline import finding_words
-from .options import Rule, RunOptions
+from .options import RunOptions
 from .question import Question
 from .search import Search
+from .searching import SearchAxis
 from .stretches import suspects
 
 
-class ReleaseAxis(Axis):
+class ReleaseAxis(SearchAxis):
     has_releases = True
 
-    def rules(self, options: RunOptions) -> Iterable[Rule]:
+    def rules(self, options: Bounds) -> Iterable[Rule]:
         both = options.span and (options.good or options.bad)
         yield both, "--range and --good or --bad both bound the search", "Give only one kind"
 
@@ -99,14 +100,14 @@ def mismatch_notes(answer: Answer, question: Question, cause: str) -> Iterator[s
 
 def _with_gaps(search: Search, question: Question, finding: Finding[Version]) -> Finding[Version]:
     """Withdraw a claim about all releases where one that matters could not be tried."""
-    search.require_fetched()
+    search.require_fetched(search.outcomes)
     cleared, never = (
         finding.conclusion is c for c in (Conclusion.NO_FAULT, Conclusion.NEVER_WORKED)
     )
     broken = search.axis.varies_dll and any(file.own for file in search.releases.unusable)
     if cleared and broken and not question.bad:
         doubt = Doubt.ANCHOR_UNTESTED
-    elif (cleared or never) and search.runner.installations.not_fetched:
+    elif (cleared or never) and search.runner.not_fetched:
         doubt = Doubt.NOT_FETCHED
     elif never and any(judgement.undecided for judgement in search.judgements()):
         doubt = Doubt.NO_GOOD_SIDE

@@ -1,74 +1,35 @@
-"""One search: what the user brought, and the trials so far."""
+"""One search: a testbed, and the trials so far."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from .._env.providers import DIRECTML
-from .._env.releases import Releases
-from .._env.sandbox.installed import Installed
-from .._env.sources.catalog import loose
 from .._env.sources.source import Unavailable
-from .._env.workspace import Workspace
 from .._judge.judgement import Judgement, judge
 from .._judge.verdict import Verdict
-from .._model.inputs.read import Inputs
 from .._trial.case import TestCase
-from .._trial.log.records import ReferenceRecord
 from .._trial.log.result import Trial
-from .._trial.program import ProgramCase
-from .._trial.runner import Outcome, Runner
+from .._trial.runner import Outcome
 from .._trial.setup import Setup
-from .._trial.worker.protocol import Adapter
-from .._util.errors import MachineError
-from .._util.version import Version
 from .finding import V
-from .options import RunOptions
 from .probe import Probe
-from .trials import progress_line, trial_of
-
-if TYPE_CHECKING:
-    from .axis import Axis
-
-UNSEEN_GPU = "a GPU of the command's own choice"
+from .testbed import Testbed
+from .trials import progress_line
 
 
 @dataclass(frozen=True)
-class Search:
-    """To resume, a search simply starts again, and is given logged trials while they last.
+class Search(Testbed):
+    """Keeps the trials of a search. A changed copy shares those of the original.
 
-    A changed copy shares the trials of the original.
+    To resume, a search simply starts again, and is given logged trials while they last.
     """
 
-    options: RunOptions
-    runner: Runner
-    case: TestCase | ProgramCase
-    inputs: Inputs
-    releases: Releases
-    installed: Installed | None
-    adapters: list[Adapter]
-    home: Setup  # the user's own setup, but for the DLL
-    axis: "Axis"  # along which trials are named, and compared with each other
     baseline: Setup | None = None  # against which each trial is timed
     case_for: Callable[[Setup], TestCase] | None = None  # raises `Unavailable` to skip a setup
     shares: bool = False  # whether a setup's first trial goes to a worker that serves other models
     prefix: str | None = ""  # of each line of progress; with None, there are no lines
     repeats: bool = False  # whether its logged trials have been shown already
     outcomes: list[Outcome] = field(default_factory=list)
-
-    @property
-    def space(self) -> Workspace:
-        return self.runner.space
-
-    @property
-    def model_case(self) -> TestCase:
-        assert isinstance(self.case, TestCase)
-        return self.case
-
-    @property
-    def reference(self) -> ReferenceRecord | None:
-        """Return None if the trials run the user's own program."""
-        return self.case.reference.record if isinstance(self.case, TestCase) else None
 
     def restarted(self, **changes: Any) -> "Search":
         self.runner.rewind(self.case.folder)
@@ -126,23 +87,13 @@ class Search:
         return found
 
     def trials(self) -> list[Trial]:
-        axis, host = self.axis, self.space.host_facts
-        found = [
-            trial_of(outcome, judgement, axis, host, self._raised_another(outcome))
-            for outcome, judgement in zip(self.outcomes, self.judgements(), strict=True)
-        ]
-        if self.reference:
-            return found
-        return [replace(each, adapter=UNSEEN_GPU, vendor=None, driver="unknown") for each in found]
+        pairs = zip(self.outcomes, self.judgements(), strict=True)
+        return [self.described(o, judgement, self._raised_another(o)) for o, judgement in pairs]
 
     @property
     def is_partial(self) -> bool:
         """Tell whether a trial that the search takes for good has an output that was not judged."""
         return any(judgement.is_partial for judgement in self.judgements())
-
-    @property
-    def is_native(self) -> bool:
-        return bool(self.installed and self.installed.is_native)
 
     def with_baseline(self, setups: Iterable[Setup], good: Setup | None = None) -> "Search":
         """Return the search with a baseline if slowness is sought: `good`, or the fastest setup."""
@@ -157,24 +108,6 @@ class Search:
         if fastest:
             self.space.progress.say(f"The baseline: {self.axis.value(fastest)}")
         return self.restarted(baseline=fastest)
-
-    def require_fetched(self) -> None:
-        missing = self.runner.installations.not_fetched
-        if missing and not any(outcome.record.ending for outcome in self.outcomes):
-            what, why = next(iter(missing.items()))
-            raise MachineError(
-                f"{what} could not be fetched, and nothing else could be tried: {why}.\n"
-                "Check the network and run the same command again, or name another --source."
-            )
-
-    def named_dll(self) -> str | None:
-        return _named_dll(self.options, self.releases)
-
-    def held(self) -> Setup:
-        return held_setup(self.space, self.options, self.releases, self.home)
-
-    def offer_dll_of(self, wheel: Version) -> Version:
-        return _offer_dll_of(self.space, self.releases, wheel)
 
     def _raised_another(self, outcome: Outcome) -> bool:
         """Tell whether a trial raised another error than the first, on the user's setup."""
@@ -194,23 +127,3 @@ class Search:
 
     def _times(self, outcome: Outcome) -> list[Outcome]:
         return [each for each in self.outcomes if each.record.setup == outcome.record.setup]
-
-
-def held_setup(space: Workspace, options: RunOptions, releases: Releases, home: Setup) -> Setup:
-    """Return the user's setup with the DLL that they named, or have, or their wheel ships."""
-    release = _named_dll(options, releases) or releases.own
-    if release is None and options.provider is DIRECTML:
-        release = _offer_dll_of(space, releases, home.runtime)
-    return replace(home, directml=str(release) if release else None)
-
-
-def _named_dll(options: RunOptions, releases: Releases) -> str | None:
-    """Return the release of --dml, or else of the one --dll."""
-    release = options.dml or next(iter(releases.given), None)
-    return str(release) if release else None
-
-
-def _offer_dll_of(space: Workspace, releases: Releases, wheel: Version) -> Version:
-    offer = loose(space.sandboxes.get(wheel).own_dll, "the wheel")
-    releases.catalog.prefer(offer)
-    return offer.version

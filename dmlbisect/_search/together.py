@@ -15,20 +15,20 @@ from .axes import DEFAULT_AXIS
 from .axes.directml import releases_in_order
 from .probe import believed
 from .search import Search
+from .testbed import Testbed
 
 
-def sharing(searches: Sequence[Search]) -> list[Search]:
-    """Let the searches share their workers, where that can't change a verdict.
+def may_share(beds: Sequence[Testbed]) -> list[bool]:
+    """Tell of each model whether it can share workers with others, with no change of a verdict.
 
     Some faults leave an output unwritten, so a model must not follow one with the same outputs.
     """
     seen, found = set[str](), []
-    for search in searches:
-        outputs = {output.expected.tensor for output in search.model_case.reference.outputs()}
-        shares = seen.isdisjoint(outputs) and search.options.fault is not Verdict.SLOW
-        seen |= outputs if shares else set()
-        found.append(replace(search, shares=shares))
-    return found
+    for bed in beds if beds[1:] else ():
+        outputs = {output.expected.tensor for output in bed.model_case.reference.outputs()}
+        found.append(seen.isdisjoint(outputs) and bed.options.fault is not Verdict.SLOW)
+        seen |= outputs if found[-1] else set()
+    return found or [False] * len(beds)
 
 
 def try_each_release(

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from .._env.host.host import HostFacts
 from .._judge.judgement import Judgement
@@ -11,13 +10,11 @@ from .._trial.raised import Raised
 from .._trial.runner import Outcome
 from .._trial.worker.protocol import Report
 from .._util.version import Version
-
-if TYPE_CHECKING:
-    from .axis import Axis
+from .axis import Axis
 
 
 def trial_of(
-    outcome: Outcome, judgement: Judgement, axis: "Axis", host: HostFacts, other_error: bool
+    outcome: Outcome, judgement: Judgement, axis: Axis, host: HostFacts, other_error: bool
 ) -> Trial:
     record, measured = outcome.record, outcome.measurement
     setup, timing = record.setup, record.timing
@@ -57,7 +54,7 @@ def trial_of(
     )
 
 
-def reason_after(trial: Trial, earlier: Iterable[Trial], axis: "Axis") -> str:
+def reason_after(trial: Trial, earlier: Iterable[Trial], axis: Axis) -> str:
     """Return the trial's reason. An error is spelt out only for the first trial that has it."""
     same = (
         t for t in earlier if t.verdict == trial.verdict == "error" and t.reason == trial.reason
@@ -67,7 +64,7 @@ def reason_after(trial: Trial, earlier: Iterable[Trial], axis: "Axis") -> str:
     return trial.reason
 
 
-def progress_line(trial: Trial, axis: "Axis", times: int) -> str:
+def progress_line(trial: Trial, axis: Axis, times: int) -> str:
     """Return a trial's line of progress, which leaves the reason to the result."""
     return f"{axis.named(trial)}{', once more' if times > 1 else ''}: {trial.verdict}"
 

@@ -3,9 +3,11 @@
 import platform
 import subprocess
 from collections.abc import Sequence
+from dataclasses import replace
 
 from .._env.providers import CUDA, Provider
 from .._util.errors import InputError, MachineError
+from .._util.text import origin_of
 from .._util.version import Version
 from .worker.protocol import Adapter
 
@@ -13,9 +15,14 @@ _PICKS_THE_FASTEST = Version.parse("1.17.0")
 
 
 def choose_adapter(
-    adapters: Sequence[Adapter], asked: str | None, onnxruntime: Version, *, native: bool = False
+    adapters: Sequence[Adapter],
+    asked: str | None,
+    onnxruntime: Version,
+    *,
+    native: bool = False,
+    real_name: str = "",
 ) -> tuple[Adapter, str]:
-    """Return the adapter to run on, and the reason for choosing it."""
+    """Return the adapter to run on, and the reason. `real_name` names the host's own device."""
     hardware = [adapter for adapter in adapters if not adapter.software]
     if not hardware:
         raise MachineError(
@@ -23,7 +30,9 @@ def choose_adapter(
             "Install the GPU's driver, or run dmlbisect on the machine that shows the fault."
         )
     if asked is not None:
-        return _named(adapters, asked), "given by --adapter"
+        real = [replace(a, name=real_name, vendor_id=0) if real_name else a for a in adapters]
+        chosen = adapters[real.index(_named(real, asked))]
+        return chosen, f"given by {origin_of(asked, '--adapter')}"
     if native:
         return hardware[0], "the first GPU, which a C# or C++ application takes by default"
     if onnxruntime < _PICKS_THE_FASTEST:
@@ -68,4 +77,7 @@ def _named(adapters: Sequence[Adapter], asked: str) -> Adapter:
     if found and not hardware:
         what = "only a software adapter, which onnxruntime refuses"
     choices = ", ".join(f"{adapter.index} ({adapter.name})" for adapter in distinct(adapters))
-    raise InputError(f"--adapter {asked!r} matches {what}.\nGive one of these indices: {choices}.")
+    raise InputError(
+        f"The GPU {asked!r}, given by {origin_of(asked, '--adapter')}, matches {what}.\n"
+        f"Give one of these indices as --adapter: {choices}."
+    )

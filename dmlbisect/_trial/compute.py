@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from .._env.sandbox.msvcp import advice_on_import
+from .._env.workspace import Workspace
 from .._judge.tensor import Stored, Tensor
 from .._model.inputs.arrays import Arrays
 from .._model.model import Model
@@ -40,6 +41,7 @@ class NoCpuKernel(DoesNotLoad):
 
 
 def reference_for(
+    space: Workspace,
     runner: Runner,
     folder: RunFolder,
     model: Model,
@@ -47,10 +49,10 @@ def reference_for(
     source: ReferenceSource,
     timeout: float | None,
 ) -> ReferenceRecord:
-    space, good = runner.space, source if isinstance(source, Setup) else None
+    good = source if isinstance(source, Setup) else None
     host = space.host_facts.build
     runtime = source.runtime if isinstance(source, Setup) else source
-    dll = runner.installations.dll(good) if good else None
+    dll = runner.dll(good) if good else None
     conditions = good and dll and keys.conditions_text(good, dll.sha256)
     key = files.text_digest(METHOD, model.sha256, inputs, runtime, host, conditions)
     for record in reversed(folder.records):

@@ -23,9 +23,9 @@ from .runner import ReferenceSource, Runner
 _LARGEST_WHOLE = 1 << 26  # bytes of weights that go into the model's own file
 
 
-def obstacle_to(runner: Runner, case: TestCase, runtime: Version) -> str:
+def obstacle_to(space: Workspace, runner: Runner, case: TestCase, runtime: Version) -> str:
     """Return why `runtime` can run neither the model nor a conversion that is equal on the CPU."""
-    space, model, reference = runner.space, case.model, case.reference.record
+    model, reference = case.model, case.reference.record
     if not (limits := limits_of(model, runtime)):
         return ""
     problem, variants = too_new(model, runtime), space.variants(model)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from .._env.history import SERIES, Series
 from .._env.runtime import Runtime, newest_of, second_choices
+from .._env.workspace import Workspace
 from .._judge.compare import Tolerance
 from .._model.model import Model, read_model_again
 from .._util.errors import InputError, MachineError
@@ -25,6 +26,7 @@ from .worker.protocol import Adapter
 
 
 def make_case(
+    space: Workspace,
     runner: Runner,
     folder: RunFolder,
     model: Model,
@@ -33,14 +35,14 @@ def make_case(
     tolerance: Tolerance | None = None,
     time_limit: float | None = None,
 ) -> TestCase:
-    record = reference_for(runner, folder, model, inputs, source, time_limit)
+    record = reference_for(space, runner, folder, model, inputs, source, time_limit)
     if not any(record.outputs):
         why = "; ".join(f"{name!r} {reason}" for name, reason in record.refused.items())
         raise InputError(
             f"No output can be judged: {why or 'the model has none'}.\n"
             "Feed any random values in as an input, or try another --ort."
         )
-    ask_opinions = partial(opinions_on, runner, folder, model, record)
+    ask_opinions = partial(opinions_on, space, runner, folder, model, record)
     return TestCase(model, Reference(folder, record, tolerance, ask_opinions), time_limit)
 
 
@@ -59,6 +61,7 @@ def reopen_case(folder: RunFolder) -> TestCase:
 
 
 def first_that_loads(
+    space: Workspace,
     runner: Runner,
     model: Model,
     runtime: Runtime,
@@ -75,20 +78,21 @@ def first_that_loads(
             with suppress(DoesNotLoad):
                 return make(setup)
         return make(setups[-1])
-    for older in second_choices(runner.space, model, runtime):
+    for older in second_choices(space, model, runtime):
         with suppress(DoesNotLoad):
             case = make(older.version)
-            runner.space.progress.say(f"onnxruntime {older.version}: {older.why}")
+            space.progress.say(f"onnxruntime {older.version}: {older.why}")
             return case
-    if able := _oldest_that_loads(runner, model, runtime.version):
+    if able := _oldest_that_loads(space, runner, model, runtime.version):
         cause = str(refusal).splitlines()[0]
         raise InputError(f"{cause}\nGive --ort {able}, the oldest that loads it.")
     raise refusal
 
 
-def _oldest_that_loads(runner: Runner, model: Model, refusing: Version) -> str | None:
+def _oldest_that_loads(
+    space: Workspace, runner: Runner, model: Model, refusing: Version
+) -> str | None:
     """Find the oldest series that loads the model by trying, since its opset may mislead."""
-    space = runner.space
 
     def loads(series: Series) -> bool:
         if not (release := newest_of(space, series)):
@@ -104,9 +108,14 @@ def _oldest_that_loads(runner: Runner, model: Model, refusing: Version) -> str |
 
 
 def adapter_for(
-    adapters: Sequence[Adapter], asked: str | None, runtime: Version | None, used: Adapter | None
+    space: Workspace,
+    adapters: Sequence[Adapter],
+    asked: str | None,
+    runtime: Version | None,
+    used: Adapter | None,
 ) -> Adapter:
     """Return the GPU that an earlier run `used` if this machine has it, or else choose one."""
     if used and asked is None and (same := [a for a in adapters if a.name == used.name]):
         return min(same, key=lambda adapter: adapter.index != used.index)
-    return choose_adapter(adapters, asked, runtime or Version((1, SERIES[-1].minor, 0)))[0]
+    runtime = runtime or Version((1, SERIES[-1].minor, 0))
+    return choose_adapter(adapters, asked, runtime, real_name=space.host_facts.real_adapter)[0]

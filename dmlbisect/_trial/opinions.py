@@ -37,9 +37,8 @@ _ZEROED = "the CPU with 0 for a NaN that is cast to an integer, which ONNX leave
 
 
 def opinions_on(
-    runner: Runner, folder: RunFolder, model: Model, reference: ReferenceRecord
+    space: Workspace, runner: Runner, folder: RunFolder, model: Model, reference: ReferenceRecord
 ) -> OpinionsRecord:
-    space = runner.space
     for record in reversed(folder.records):
         if isinstance(record, OpinionsRecord) and record.key == reference.key:
             runs = [run for outputs in record.opinions.values() for run in outputs]

@@ -77,9 +77,14 @@ def _repeated(attempt: Callable[[], T], needs_repeat: Callable[[T], bool]) -> li
 
 
 class Runner:
-    def __init__(self, space: Workspace, catalog: Catalog | None = None) -> None:
-        self.space, self.installations = space, Installations(space, catalog)
-        self.session_timeout: float = SESSION_SECONDS
+    def __init__(
+        self, space: Workspace, catalog: Catalog | None = None, session_timeout: float | None = None
+    ) -> None:
+        self._space, self._installations = space, Installations(space, catalog)
+        self.dll, self.provide = self._installations.dll, self._installations.provide
+        self.sha256, self.dlls_used = self._installations.sha256, self._installations.dlls
+        self.not_fetched = self._installations.not_fetched
+        self._session_timeout = session_timeout or SESSION_SECONDS
         self._pool = WorkerPool(space)
         space.on_close(self._pool.close)
         self._logged: dict[RunFolder, dict[tuple[str, Setup], Iterator[TrialRecord]]] = {}
@@ -108,16 +113,16 @@ class Runner:
         key = files.text_digest(key, "reused") if reuse else key
         logged = self._logged.setdefault(case.folder, {}) if log == "replay" else {}
         if log == "replay" and (key, setup) not in logged:
-            logged[key, setup] = iter(case.replayable(key, setup, self.session_timeout))
+            logged[key, setup] = iter(case.replayable(key, setup, self._session_timeout))
 
         def attempt() -> Outcome:
             if log == "replay" and (record := next(logged[key, setup], None)):
                 return replace(self._outcome(case, record, reuse, is_logged=True), replayed=True)
-            self.installations.prefetch(upcoming)
+            self._installations.prefetch(upcoming)
             alike = any(each.onnxruntime == setup.onnxruntime for each in upcoming)
             if alike and isinstance(case, TestCase):
                 self._pool.meanwhile(partial(self._keep_spares, setup))
-            with self.space.progress.working(f"Trying {setup}"):
+            with self._space.progress.working(f"Trying {setup}"):
                 return self._new_trial(case, setup, baseline, key if log != "none" else "", reuse)
 
         *earlier, outcome = _repeated(attempt, lambda each: each.needs_repeat)
@@ -139,13 +144,13 @@ class Runner:
 
     def not_run(self, folder: RunFolder, setup: Setup, why: str) -> Outcome:
         folder.append(
-            record := TrialRecord("", setup, self.space.host_facts.build, None, None, why)
+            record := TrialRecord("", setup, self._space.host_facts.build, None, None, why)
         )
         return Outcome(record, Measurement("", (Verdict.UNTESTABLE, why)))
 
     def stages(self, case: TestCase, tried: ReferenceSource, reuse: Setup | None = None) -> Stages:
         """Return the means to judge in stages what a setup gave, or else the CPU of a runtime."""
-        record, variants = case.reference.record, self.space.variants(case.model)
+        record, variants = case.reference.record, self._space.variants(case.model)
         runtime, level = Version.parse(record.onnxruntime), record.optimisation
 
         def on_cpu(tasks: Tasks) -> AbstractContextManager[JobResult]:
@@ -157,7 +162,7 @@ class Runner:
         def on_tried(tasks: Tasks) -> AbstractContextManager[JobResult]:
             return self._run(self._request(tried, tasks, case.timeout), reuse)
 
-        return Stages(case, variants, case.tasks(self.space, tried)[0][0], on_tried, on_cpu)
+        return Stages(case, variants, case.tasks(self._space, tried)[0][0], on_tried, on_cpu)
 
     def rewind(self, folder: RunFolder) -> None:
         """Have the next trials come from the start of the folder's log again."""
@@ -171,7 +176,7 @@ class Runner:
         return self._run(request, setup if reuse else None)
 
     def failure(self, ending: Ending, setup: Setup) -> tuple[Verdict, str] | None:
-        return examine(ending, setup, self.installations.sha256(setup))
+        return examine(ending, setup, self.sha256(setup))
 
     def run_reference(
         self,
@@ -195,7 +200,7 @@ class Runner:
         else:
             config = SESSION_CONFIG if arithmetic.quantised else {}
             settings = {"config": config, "optimisation": level}
-            python = self.installations.python(worker or source)
+            python = self._installations.python(worker or source)
             request = JobRequest(python, tasks, limit, None, settings)
         return self._run(replace(request, expects_errors=True, lenient=lenient), worker)
 
@@ -231,7 +236,7 @@ class Runner:
 
     def adapters(self, runtime: Version | None = None) -> list[Adapter]:
         """List the GPUs. A host that brings its own device is asked only once."""
-        space = self.space
+        space = self._space
         if space.provider is not DIRECTML:
             return devices_of(space.provider)
         file = (
@@ -239,13 +244,13 @@ class Runner:
         )
         with suppress(OSError, ValidationError):
             return _ADAPTERS.validate_json(file.read_bytes())
-        found = self.adapters_seen_by(self.installations.python(runtime))
+        found = self.adapters_seen_by(self._installations.python(runtime))
         if found and space.host_facts.real_adapter:
             files.write(file, _ADAPTERS.dump_json(found))
         return found
 
-    def adapters_seen_by(self, python: Python) -> list[Adapter]:
-        with self._run(JobRequest(python)) as result:
+    def adapters_seen_by(self, python: Python | None = None) -> list[Adapter]:
+        with self._run(JobRequest(python or self._installations.python(None))) as result:
             if (report := result.ending.report).stage == "done" or report.adapters:
                 return report.adapters
         raise MachineError(
@@ -254,14 +259,14 @@ class Runner:
         )
 
     def _keep_spares(self, setup: Setup) -> None:
-        self._pool.keep_spares(self.installations.python(setup))
+        self._pool.keep_spares(self._installations.python(setup))
 
     def _key(self, case: "TestCase | ProgramCase", setup: Setup, baseline: Setup | None) -> str:
         own, other = (
-            keys.conditions_text(each, self.installations.sha256(each)) if each else None
+            keys.conditions_text(each, self.sha256(each)) if each else None
             for each in (setup, baseline)
         )
-        parts = case.key_parts(own, other, self.space.host_facts.build)
+        parts = case.key_parts(own, other, self._space.host_facts.build)
         return files.text_digest(*parts, *keys.environment_text())
 
     def _new_trial(
@@ -273,10 +278,12 @@ class Runner:
         reuse: Setup | None,
     ) -> Outcome:
         """Run a trial, and log it unless its `key` is empty."""
-        space, spare = self.space, ("spare", setup)
+        space, spare = self._space, ("spare", setup)
         if isinstance(case, ProgramCase):
-            program = case.program(self.installations, setup)
-            request = JobRequest(self.installations.python(None), (), case.timeout, program=program)
+            program = case.program(self._installations, setup)
+            request = JobRequest(
+                self._installations.python(None), (), case.timeout, program=program
+            )
         else:
             request = self._request(setup, case.tasks(space, setup), case.timeout, timed=case.timed)
             request = replace(request, expects_errors=case.expects_errors)
@@ -284,7 +291,7 @@ class Runner:
         with self._attempt(request, worker) as result:
             if not reuse:
                 self._pool.retire(spare)
-            host, sha256 = space.host_facts.build, self.installations.sha256(setup)
+            host, sha256 = space.host_facts.build, self.sha256(setup)
             ending = (
                 case.judged_part(result.ending) if isinstance(case, TestCase) else result.ending
             )
@@ -319,7 +326,7 @@ class Runner:
         if not (ending and isinstance(case, TestCase)) or self.failure(ending, setup):
             return Outcome(record, case.measure(record, at))
         if case.reference.lacks_stages(ending, at):
-            working = self.space.progress.working("Judging the outputs in stages")
+            working = self._space.progress.working("Judging the outputs in stages")
             with working, self.stages(case, setup, reuse) as stages:
                 found = case.reference.stages_record(ending, at, stages.evidence)
             (case.folder.append if is_logged else case.folder.records.append)(found)
@@ -328,9 +335,9 @@ class Runner:
     def _request(
         self, setup: Setup, tasks: Tasks, timeout: float, timed: bool = False
     ) -> JobRequest:
-        python, settings = self.installations.python(setup), setup.session | {"timed": timed}
+        python, settings = self._installations.python(setup), setup.session | {"timed": timed}
         request = JobRequest(python, tasks, timeout, setup.adapter.index, settings)
-        return replace(request, session_timeout=self.session_timeout)
+        return replace(request, session_timeout=self._session_timeout)
 
     @contextmanager
     def _run(self, request: JobRequest, worker: Hashable = None) -> Iterator[JobResult]:
@@ -344,9 +351,9 @@ class Runner:
     def _attempt(self, request: JobRequest, worker: Hashable) -> Iterator[JobResult]:
         """Run the job once, and let the GPU recover if the job hung or reset it."""
         with self._pool.run(request, worker) as result:
-            ending, rest = result.ending, self.space.host_facts.rest
+            ending, rest = result.ending, self._space.host_facts.rest
             hung = ending.exit_code is None and ending.report.stage != "start"
             if rest and (hung or hresult(ending.report.error or ending.last_words) in GPU_RESETS):
-                with self.space.progress.working("Letting the GPU recover"):
+                with self._space.progress.working("Letting the GPU recover"):
                     time.sleep(rest)
             yield result

@@ -108,10 +108,10 @@ def run_attached(command: Sequence[str | Path], env: Mapping[str, str]) -> int:
         raise InputError(
             f"{command[0]} can't be started: {error.strerror}.\nName a Python with --python."
         ) from None
-    handlers = {
-        signal.SIGINT: signal.signal(signal.SIGINT, lambda *_: None),
-        signal.SIGTERM: signal.signal(signal.SIGTERM, lambda *_: child.terminate()),
-    }
+    handlers = {signal.SIGINT: signal.signal(signal.SIGINT, lambda *_: None)}
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", None)):
+        if number and signal.getsignal(number) != signal.SIG_IGN:
+            handlers[number] = signal.signal(number, lambda each, _: child.send_signal(each))
     try:
         code = child.wait()
     finally:

@@ -1,11 +1,12 @@
 """Many cases under one setup, in a worker that is reused."""
 
 import pytest
+from dmlbisect._bed.options import RunOptions
 
-from dmlbisect._commands.start import open_search
+from dmlbisect._commands.members import members_of
+from dmlbisect._commands.start import open_testbeds
 from dmlbisect._env.places import Places
 from dmlbisect._judge.verdict import Verdict
-from dmlbisect._search.options import RunOptions
 from dmlbisect._util.progress import Progress
 
 
@@ -14,14 +15,14 @@ def trials(machine, case, monkeypatch):
     """Runs trials that end as `letters` say. Returns their verdicts, and the workers started."""
 
     def trials(letters, count):
-        options = RunOptions.parse(case.model, (str(case.inputs),), Places())
-        with open_search(options, Progress(), lone=True) as search:
-            setup, left, started, spawn = search.held(), iter(letters), [], machine.spawn
+        options = RunOptions.parse(case.model, (str(case.inputs),), Places(), verb="check")
+        members = members_of([case.model], options, Progress())
+        with open_testbeds(members, Progress()) as ((_, bed),):
+            setup, left, started, spawn = bed.held(), iter(letters), [], machine.spawn
             monkeypatch.setattr(machine, "spawn", lambda *w: started.append(w) or spawn(*w))
             machine.rule = lambda job: next(left)
             outcomes = [
-                search.runner.trial(search.case, setup, reuse=setup, log="none")
-                for _ in range(count)
+                bed.runner.trial(bed.case, setup, reuse=setup, log="none") for _ in range(count)
             ]
             assert next(left, None) is None
             return [outcome.judgement.verdict for outcome in outcomes], len(started)

@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from dmlbisect._commands.cli.main import _options, cli
@@ -65,14 +66,14 @@ def _validate(name, words):
     given.pop("as_json", None)
     if name in ("run", "check"):
         options = _options(given.pop("models"), given)
-        assert options.problem(lone=name == "check") == ""
+        assert replace(options, verb=name).problem() == ""
         if options.ort and options.model and options.model.is_file():
             assert not too_new(read_model(options.model), Version.parse(options.ort))
     elif name == "fix":
         for flag in ("output", "no_proof", "no_catalogue", "budget"):
             del given[flag]
         options = _options(given.pop("models"), given)
-        assert options.problem(lone=True) == ""
+        assert replace(options, verb=name).problem() == ""
         for folder in _runs(options.model) if options.model.is_dir() else ():
             assert not folder.answer().asked.command
         assert options.model.exists()

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from dmlbisect._search.axis import SweepAxis
+from dmlbisect._search.searching import SweepAxis
 
 ENTRY = "session.disable_prepacking"
 

@@ -22,7 +22,7 @@ from ..._util.paths import usable
 from ..._util.progress import Progress
 from ..._util.text import command_line, counted, flag_words, size
 from . import hook, recorder
-from .collect import Collected, collect
+from .collect import ENVIRONMENT, LOCK, RECORDINGS, Collected, collect
 
 DEFAULT_FOLDER = "dmlbisect-capture"
 _EXAMPLE = "dmlbisect capture -- your_script.py ARGUMENTS"
@@ -46,7 +46,7 @@ def capture(
     folder = _new_folder(out)
     with open_workspace(places, progress) as space:
         python = _interpreter(space, places.python or named)
-        recordings, hooks = folder.absolute() / ".recording", space.scratch / "hook"
+        recordings, hooks = folder.absolute() / RECORDINGS, space.scratch / "hook"
         files.write(recordings / recorder.LIMIT, b"%d" % (gigabytes * 1e9))
         files.write(folder / ".gitignore", b"*\n")
         files.write(hooks / "recorder.py", standalone(Path(recorder.__file__)).encode())
@@ -55,12 +55,14 @@ def capture(
         arguments = [host.path(start)] if is_embedded else []
         arguments += [spelled_for(host, word) for word in words]
         variables = {"DMLBISECT_RECORDING": host.path(recordings)}
-        code = host.call(python.program, arguments, variables, [hooks, *python.packages])
-        try:
-            found = collect(recordings, folder, python.environment)
-        except OSError as error:
-            progress.say(f"The recording in {recordings} could not be finished: {error}.")
-            return code
+        with files.locked(recordings / LOCK, str(folder), progress):
+            files.write(recordings / ENVIRONMENT, str(python.environment or "").encode())
+            code = host.call(python.program, arguments, variables, [hooks, *python.packages])
+            try:
+                found = collect(folder)
+            except OSError as error:
+                progress.say(f"The recording in {recordings} could not be finished: {error}.")
+                return code
         files.remove(recordings)
         for note in found.notes:
             progress.say(note)

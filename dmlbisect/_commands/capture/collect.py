@@ -1,6 +1,7 @@
 """Turns what the recorder wrote into models, each with its inputs and its session file."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,13 +9,16 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from ..._env.providers import DIRECTML
+from ..._env.workspace import file_errors_explained
 from ..._model.checks import checked_graph
 from ..._util import files
 from ..._util.errors import InputError
+from ..._util.progress import Progress
 from ..._util.text import listed, one_line, unique_name
 from . import recorder
-from .session_file import SessionFile
+from .session_file import SessionFile, WithOptions
 
+RECORDINGS, ENVIRONMENT, LOCK = ".recording", "environment", "lock"
 # These say where the program keeps its files, which is not how it runs them.
 _LOCAL_ENTRIES = (recorder.WEIGHTS_FOLDER, "session.save_model_format")
 _GPU_CHOICES = ("performance_preference", "device_filter")
@@ -26,10 +30,26 @@ class Collected:
     notes: list[str]  # about what is not in them
 
 
-def collect(recordings: Path, out: Path, environment: Path | None) -> Collected:
+def finish_stranded(folder: Path, progress: Progress) -> None:
+    """Collect a recording whose `capture` was ended before it could, as by a closed terminal."""
+    if os.path.isfile(mark := folder / RECORDINGS / ENVIRONMENT):
+        with file_errors_explained(), files.locked(mark.with_name(LOCK), str(folder), progress):
+            if mark.is_file():
+                progress.say(f"The capture in {folder} was cut short. Finishing its files.")
+                for note in collect(folder).notes:
+                    progress.say(note)
+        files.remove(mark.parent)
+
+
+def collect(out: Path) -> Collected:
     """Move the recordings into `out`, in the order in which their sessions were made."""
-    found, taken = Collected({}, _notes_in(recordings)), set[str]()
-    for folder, facts in sorted(_sessions(recordings), key=lambda each: each[1]["time"]):
+    environment = ((recordings := out / RECORDINGS) / ENVIRONMENT).read_text("utf-8")
+    found, sessions = Collected({}, _notes_in(recordings)), [*_sessions(recordings)]
+    taken = {file.name.lower().removesuffix(".onnx") for file in out.iterdir()}
+    sources = {facts["source"] or "" for _, facts in sessions}
+    # Pipelines keep each of their models as model.onnx, in a folder with its name.
+    by_folder = sum(PureWindowsPath(source).stem == "model" for source in sources) > 1
+    for folder, facts in sorted(sessions, key=lambda each: each[1]["time"]):
         source = PureWindowsPath(facts["source"] or "from-bytes")
         try:
             graph = checked_graph(folder / recorder.MODEL).graph
@@ -38,8 +58,7 @@ def collect(recordings: Path, out: Path, environment: Path | None) -> Collected:
             found.notes.append(f"{source.name} was left out. {why}")
             continue
         dims = [dim for value in graph.input for dim in value.type.tensor_type.shape.dim]
-        # Pipelines keep each of their models as model.onnx, in a folder with its name.
-        stem = source.parent.name if source.stem == "model" and _is_common(recordings) else ""
+        stem = source.parent.name if source.stem == "model" and by_folder else ""
         name = unique_name(re.sub(r"\.", "_", stem or source.stem), taken)
         home = out
         if (weights := folder / recorder.WEIGHTS).is_dir():
@@ -54,7 +73,7 @@ def collect(recordings: Path, out: Path, environment: Path | None) -> Collected:
         sizes |= facts["free_dims"]
         device = (provider := facts["provider_options"]).pop("device_id", "")
         notes = [*_notes_in(folder), *_notes_on(facts, "" in sizes, bool(feeds), bool(device))]
-        found.models[model] = SessionFile(
+        found.models[model] = WithOptions(
             inputs=tuple(inputs),
             session={k: v for k, v in facts["config"].items() if k not in _LOCAL_ENTRIES},
             free_dims={
@@ -65,11 +84,12 @@ def collect(recordings: Path, out: Path, environment: Path | None) -> Collected:
             io_binding=any(feed.stem.endswith("-bound") for feed in feeds),
             adapter=int(device) if device.isdecimal() else None,
             source=facts["source"],
-            environment=str(environment) if environment else None,
+            environment=environment or None,
             onnxruntime=facts["onnxruntime"],
             notes=tuple(notes),
         )
         found.models[model].write_beside(model)
+    files.remove(recordings / ENVIRONMENT)
     return found
 
 
@@ -77,12 +97,6 @@ def _sessions(recordings: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
     for file in recordings.glob(f"*/{recorder.SESSION}"):
         if content := file.read_bytes():  # A process may have been killed while it wrote.
             yield file.parent, json.loads(content)
-
-
-def _is_common(recordings: Path) -> bool:
-    """Tell whether the program loads several files that are named model.onnx."""
-    sources = {facts["source"] or "" for _, facts in _sessions(recordings)}
-    return sum(PureWindowsPath(source).stem == "model" for source in sources) > 1
 
 
 def _notes_in(folder: Path) -> list[str]:

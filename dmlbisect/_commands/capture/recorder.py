@@ -42,16 +42,27 @@ class Store:
 
     def __init__(self, folder: str) -> None:
         self.folder = Path(folder)
+        self._used = self._read = 0  # the sum of the ledger's lines, and how far it has been read
+
+    def book(self, size: int) -> None:
+        """Add bytes to the ledger that all processes share, or take them off."""
+        with (self.folder / "used").open("a+b") as ledger:
+            ledger.write(b"%d\n" % size)
+            ledger.seek(self._read)
+            self._used += sum(map(int, ledger.read().split()))
+            self._read = ledger.tell()
 
     def require_room(self, size: int) -> None:
-        limit, used = int((self.folder / LIMIT).read_text()), 0
-        for top, _, names in os.walk(self.folder):
-            with contextlib.suppress(OSError):
-                used += sum(os.path.getsize(os.path.join(top, name)) for name in names)
-        if used + size > limit:
+        self.book(0)
+        if self._used + size > (limit := int((self.folder / LIMIT).read_text())):
             raise OSError(f"it would pass the limit of {limit / 1e9:g} GB (--max-size)")
         if size + _FREE_BYTES > shutil.disk_usage(self.folder).free:
             raise OSError("it would fill the disk")
+        self.book(size)
+
+    def remove(self, file: Path) -> None:
+        self.book(-file.stat().st_size)
+        file.unlink()
 
     def note(self, text: str, folder: Path | None = None) -> None:
         with contextlib.suppress(Exception):
@@ -116,11 +127,11 @@ class Recording:
                     np.save(member, array, allow_pickle=False)
         os.replace(partial, file)
         if blank:
-            blank.unlink()
+            self._store.remove(blank)
         return file
 
     def forget(self, file: Path) -> None:
-        file.unlink()
+        self._store.remove(file)
         self._tries.pop(file.stem.split("-")[1], None)
 
     def _keep_model(self, model: Path | bytes, weights_folder: str | None) -> None:

@@ -1,33 +1,29 @@
 """NAME.session.json, which says how the application runs NAME.onnx."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, make_dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from pydantic import ConfigDict, with_config
+from pydantic import ConfigDict
 
 from ..._env.providers import DIRECTML
 from ..._env.sandbox.installed import in_folder
 from ..._search.options import RunOptions
-from ..._trial.session_options import SessionOptions
+from ..._trial.session_options import OPTIONS, SessionOptions
 from ..._util.errors import InputError
 from ..._util.progress import Progress
 from ..._util.stored import read_stored, write_stored
+from ..._util.text import given_by
 
 FORMAT = 1
 _ADVICE = "Correct it, or make it again with `dmlbisect capture`."
 
 
-@with_config(ConfigDict(extra="forbid", coerce_numbers_to_str=True))
 @dataclass(frozen=True)
 class SessionFile:
     """docs/formats.md describes each field."""
 
     inputs: tuple[str, ...] = ()
-    session: dict[str, str] = field(default_factory=dict)
-    free_dims: dict[str, int] = field(default_factory=dict)
-    optimisation: str | None = None
-    provider_options: dict[str, str] = field(default_factory=dict)
-    io_binding: bool = False
     adapter: int | None = None
     source: str | None = None
     environment: str | None = None
@@ -36,12 +32,20 @@ class SessionFile:
 
     @property
     def options(self) -> SessionOptions:
-        given = self.session, self.provider_options, self.free_dims
-        session, provider, sizes = ([f"{k}={v}" for k, v in each.items()] for each in given)
-        return SessionOptions.parse(session, provider, sizes, self.optimisation, self.io_binding)
+        return SessionOptions.parse(vars(self))
 
     def write_beside(self, model: Path) -> None:
         write_stored(beside(model, ".session.json"), self, FORMAT)
+
+
+# The whole file, which also has a field for each session option.
+WithOptions: Any = make_dataclass(
+    "WithOptions",
+    [(option.name, option.kind | None, None) for option in OPTIONS.values()],
+    bases=(SessionFile,),
+    namespace={"__pydantic_config__": ConfigDict(extra="forbid", coerce_numbers_to_str=True)},
+    frozen=True,
+)
 
 
 def beside(model: Path, ending: str) -> Path:
@@ -53,7 +57,7 @@ def beside(model: Path, ending: str) -> Path:
 def session_file_of(model: Path) -> SessionFile | None:
     if not (model.name and (path := beside(model, ".session.json")).is_file()):
         return None
-    found = read_stored(path, SessionFile, FORMAT, "session file", _ADVICE)
+    found: SessionFile = read_stored(path, WithOptions, FORMAT, "session file", _ADVICE)
     try:
         found.options  # noqa: B018
     except InputError as error:
@@ -61,24 +65,27 @@ def session_file_of(model: Path) -> SessionFile | None:
     return found
 
 
-def as_captured(options: RunOptions, progress: Progress) -> RunOptions:
+def with_session_file(options: RunOptions, progress: Progress) -> RunOptions:
     """Fill in from the model's session file what the flags leave open."""
     model, places = options.model, options.places
-    if not model or options.command or not (found := session_file_of(model)):
+    if not (model and (found := session_file_of(model))):
         return options
     for note in found.notes:
         progress.say(f"{model.name}: {note}")
-    own, adapter = found.options, None if found.adapter is None else str(found.adapter)
+    origin = beside(model, ".session.json").name
+    sizes = tuple((given_by(origin, name), size) for name, size in found.options.free_dims)
+    own = replace(found.options, free_dims=sizes)
+    adapter = None if found.adapter is None else given_by(origin, found.adapter)
     if options.provider is not DIRECTML:
         own, adapter = replace(own, provider=()), None
     elif found.environment and not (places.python or places.app_dir):
         # The folder is only read. No program that a file names is ever started.
         there = in_folder(Path(found.environment), "")
         places = replace(places, app_dir=Path(found.environment) if there else None)
-    given = options.inputs or options.shapes or options.seed is not None
+    inputs = tuple(str(model.parent / name) for name in found.inputs)
     return replace(
         options,
-        inputs=options.inputs if given else tuple(str(model.parent / n) for n in found.inputs),
+        inputs=options.inputs if options.names_inputs else inputs,
         session=options.session.over(own),
         adapter=options.adapter or adapter,
         places=places,

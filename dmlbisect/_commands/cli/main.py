@@ -78,25 +78,12 @@ def _options(models: Models, given: dict[str, Any]) -> "RunOptions":
     return RunOptions.parse(next(iter(models), None), given.pop("inputs"), _places(given), **given)
 
 
-def _are_several(models: Models) -> bool:
-    from ..._trial.log.folder import RunFolder
-
-    return len(models) > 1 or any(os.path.isdir(m) and not RunFolder.is_at(m) for m in models)
-
-
 def _bisect(models: Models, as_json: bool, given: dict[str, Any]) -> None:
     from ..run import run
-    from . import show, terminal
+    from . import show_models, terminal
 
-    options = _options(models, given)
-    if _are_several(models):
-        from ..several.run import run_several
-        from . import show_several
-
-        show_several.run(found := run_several(models, options, terminal.progress()), as_json)
-        sys.exit(0 if found.is_answered else 1)
-    show.result(result := run(options, terminal.progress()), as_json)
-    sys.exit(1 if result.conclusion == "inconclusive" else 0)
+    show_models.run(found := run(models, _options(models, given), terminal.progress()), as_json)
+    sys.exit(0 if found.is_answered else 1)
 
 
 @cli.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
@@ -117,7 +104,7 @@ def capture(words: tuple[str, ...], out: Path | None, max_size: float, **given: 
 
 
 @cli.command()
-@flags.subject
+@flags.models
 @flags.ends
 @flags.own_setup
 @flags.trials
@@ -155,7 +142,7 @@ def demo(as_json: bool, **given: Any) -> None:
 
 
 @cli.command()
-@flags.subject
+@flags.models
 @flags.dml
 @flags.own_setup
 @flags.trials
@@ -166,19 +153,12 @@ def check(models: Models, as_json: bool, **given: Any) -> None:
 
     Exits with 0 for good, 1 for bad and 125 for untestable, as `git bisect run` expects.
     """
-    from ..check import check
-    from . import show, terminal
+    from ..check import check, exit_code_of
+    from . import show_models, terminal
 
-    options = _options(models, given)
-    if _are_several(models):
-        from ..several.check import check_several, exit_code_of
-        from . import show_several
-
-        show_several.check(each := check_several(models, options, terminal.progress()), as_json)
-        sys.exit(exit_code_of(each))
-    found = check(options, terminal.progress())
-    show.check(found, as_json)
-    sys.exit(found.exit_code)
+    found = check(models, _options(models, given), terminal.progress())
+    show_models.check(found, as_json)
+    sys.exit(exit_code_of(found))
 
 
 @cli.command()
@@ -202,7 +182,7 @@ def explain(run_dir: Path, as_json: bool, **given: Any) -> None:
 
 
 @cli.command()
-@flags.subject_to_fix
+@flags.models_to_fix
 @flags.path(
     "--output",
     metavar="FILE",
@@ -222,20 +202,13 @@ def fix(models: Models, as_json: bool, **given: Any) -> None:
     Exits with 0 if the model is good now, or was, and with 1 if it is not cured.
     """
     from ..fix.fix import FixOptions, fix
-    from . import show_cure, terminal
+    from . import show_models, terminal
 
     proof, catalogue = not given.pop("no_proof"), not given.pop("no_catalogue")
     asked = FixOptions(given.pop("output"), proof, catalogue, given.pop("budget"))
-    options = _options(models, given)
-    if _are_several(models):
-        from ..several.fix import fix_several
-        from . import show_several
-
-        show_several.fix(each := fix_several(models, options, asked, terminal.progress()), as_json)
-        sys.exit(0 if all(result and result.cured for _, result in each) else 1)
-    found = fix(options, asked, terminal.progress())
-    show_cure.cure(found, as_json)
-    sys.exit(0 if found.cured else 1)
+    found = fix(models, _options(models, given), asked, terminal.progress())
+    show_models.fix(found, as_json)
+    sys.exit(0 if all(result and result.cured for _, result in found) else 1)
 
 
 @cli.command()
@@ -284,11 +257,11 @@ def report(
     """
     from ..._report.several import Overview
     from ..report import report
-    from . import show, show_several, terminal
+    from . import show, show_models, terminal
 
     found = report(run_dirs, out, terminal.progress(), include_model=include_model)
     if isinstance(found, Overview):
-        show_several.report(found, as_json)
+        show_models.report(found, as_json)
     else:
         show.report(found, as_json)
 

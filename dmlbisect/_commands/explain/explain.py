@@ -9,7 +9,7 @@ from pathlib import Path
 from ..._env.obtain import places_for
 from ..._env.places import Places
 from ..._env.providers import PROVIDERS
-from ..._env.workspace import open_workspace
+from ..._env.workspace import Workspace, open_workspace
 from ..._report.write import write_reports
 from ..._search.reduce.fault import Fault, fault_of, require_fault
 from ..._search.reduce.predicate import Problem
@@ -46,12 +46,13 @@ def explain(
         places, provider = places_for(answer.asked.sources, places), answer.result.provider
         with open_workspace(places, progress, PROVIDERS[provider]) as space:
             space.prepare_host()
-            fault = fault_of(runner := Runner(space), answer, case.model)
+            runner = Runner(space)
+            fault = fault_of(space, runner, answer, case.model)
             progress.say(f"Bad: {fault.bad}. Good: {fault.good or 'only the CPU'}.")
             adapters = runner.adapters(fault.bad.runtime)
-            gpu = adapter_for(adapters, adapter, fault.bad.runtime, answer.setup.adapter)
+            gpu = adapter_for(space, adapters, adapter, fault.bad.runtime, answer.setup.adapter)
             fault, deadline = fault.on(gpu, adapters), started + (budget or math.inf)
-            problem = _problem(runner, case, answer, fault, deadline)
+            problem = _problem(space, runner, case, answer, fault, deadline)
             record = Reduction(problem, answer).finish(started)
             if record.ending != "interrupted":
                 name = space.host_facts.real_adapter or gpu.name
@@ -67,7 +68,12 @@ def explain(
 
 
 def _problem(
-    runner: Runner, case: TestCase, answer: AnswerRecord, fault: Fault, deadline: float
+    space: Workspace,
+    runner: Runner,
+    case: TestCase,
+    answer: AnswerRecord,
+    fault: Fault,
+    deadline: float,
 ) -> Problem:
     """Start the workers side by side, since a start takes seconds."""
     record, good, runtime = (
@@ -82,8 +88,8 @@ def _problem(
     runner.reuse_for_references(source, good if good and good.runtime == runtime else None)
     if record.method != METHOD:
         given = source, answer.asked.tolerance, answer.asked.timeout
-        case = make_case(runner, case.folder, case.model, record.inputs, *given)
+        case = make_case(space, runner, case.folder, case.model, record.inputs, *given)
     # A good size decided the run's close calls, and can't be tried beside a candidate.
-    ask = partial(opinions_on, runner, case.folder, case.model, case.reference.record)
+    ask = partial(opinions_on, space, runner, case.folder, case.model, case.reference.record)
     reference = replace(case.reference, vouched=bool(answer.good and not good), ask_opinions=ask)
-    return Problem(runner, replace(case, reference=reference), fault, source, deadline)
+    return Problem(space, runner, replace(case, reference=reference), fault, source, deadline)

@@ -124,7 +124,7 @@ class Reduction:
         self._steps.append(case)
         if not self._is_behind():
             small.save(case, self._fault, self._run_dir)
-        before, say = len(self._steps[-2:][0].own_nodes), self._problem.runner.space.progress.say
+        before, say = len(self._steps[-2:][0].own_nodes), self._problem.space.progress.say
         if (now := len(case.own_nodes)) > before:
             say("Curing those nodes does not end the fault, so the search goes on without them.")
         if len(self._steps) == 1 or now != before:

@@ -57,7 +57,14 @@ def confirm(problem: Problem, case: Case) -> Confirmed | None:
     model, inputs = read_model(folder.path / SMALL_MODEL), keep_inputs(folder, [dict(case.feed)])
     try:
         small = make_case(
-            runner, folder, model, inputs, problem.source, like.tolerance, whole.timeout
+            problem.space,
+            runner,
+            folder,
+            model,
+            inputs,
+            problem.source,
+            like.tolerance,
+            whole.timeout,
         )
     except InputError:
         return None
@@ -78,14 +85,14 @@ def confirm(problem: Problem, case: Case) -> Confirmed | None:
 def _newest_runtime(problem: Problem, small: TestCase) -> str | None:
     """Find the newest onnxruntime with the fault, since maintainers look at no other."""
     runner, fault = problem.runner, problem.fault
-    dll = runner.installations.dll(fault.bad)
+    dll = runner.dll(fault.bad)
     if not dll or fault.verdict is Verdict.SLOW or problem.is_out_of_time:
         return None
     with suppress(MachineError, Unavailable):
         for find in (newest_windowsml, newest_runtime):
-            if (runtime := find(runner.space)) and runtime > fault.bad.runtime:
+            if (runtime := find(problem.space)) and runtime > fault.bad.runtime:
                 setup = replace(fault.bad, onnxruntime=str(runtime), directml=str(dll.version))
-                runner.installations.provide(setup, dll)
+                runner.provide(setup, dll)
                 outcome = runner.trial(small, setup, log="write")
                 if fault.is_shown(outcome.judgement.verdict, outcome.record.ending):
                     return str(runtime)

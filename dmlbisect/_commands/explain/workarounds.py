@@ -86,7 +86,7 @@ def _rewritten(
 ) -> Workaround:
     """Rewrite the model as `fix` does."""
     case, bad = problem.case, problem.fault.bad
-    to_cure = ModelToCure(problem.runner, case, problem.source, others)
+    to_cure = ModelToCure(problem.space, problem.runner, case, problem.source, others)
     found = Workaround(_REWRITTEN, None, _NO_TIME, bad.session, bad.adapter.index)
     if problem.fault.verdict is Verdict.SLOW:
         return replace(found, reason="rewrites are sought only for a model that fails")

@@ -3,6 +3,7 @@
 import math
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from ..._search.cure.loop import RewriteLoop
 from ..._search.cure.second_size import at_second_size
 from ..._search.cure.setups import OtherSetups
 from ..._search.options import RunOptions
-from ..._search.search import Search
+from ..._search.testbed import Testbed
 from ..._trial.log.answer import AnswerRecord
 from ..._trial.log.cure import CureRecord, FixResult
 from ..._trial.log.folder import RunFolder
@@ -32,9 +33,10 @@ from ..._trial.setup import Setup
 from ..._util.errors import InputError, MachineError
 from ..._util.progress import Progress
 from ..._util.version import Version
-from ..capture.session_file import as_captured, session_file_of
-from ..start import open_search
-from .from_run import options_of_run
+from ..capture.session_file import session_file_of
+from ..members import Member, members_of
+from ..start import open_testbeds
+from .from_run import members_of_run, options_of_run
 from .target import publish, publish_sounds, target_for
 
 
@@ -46,7 +48,7 @@ class FixOptions:
     budget: float | None = None
 
     def problem(self, options: RunOptions) -> str:
-        if not options.model or options.command:
+        if options.command:
             return "`fix` changes a model.\nName an .onnx file or a run folder, and no --command."
         if self.budget is not None and not self.budget > 0:
             return f"--budget {self.budget} is out of range.\nGive a number of seconds above 0."
@@ -55,50 +57,68 @@ class FixOptions:
         return ""
 
 
-def fix(
-    given: RunOptions, asked: FixOptions, progress: Progress, *, captured: bool = True
-) -> FixResult:
-    """With `captured`, a session file beside the model fills in the options."""
-    if problem := asked.problem(given):
+Fixed = list[tuple[Member, FixResult | None]]
+
+
+def fix(paths: Sequence[Path], options: RunOptions, asked: FixOptions, progress: Progress) -> Fixed:
+    """Cure each model of `paths`, which are models and folders, or else one finished run."""
+    if problem := asked.problem(options := replace(options, verb="fix")):
         raise InputError(problem)
-    deadline = time.monotonic() + (asked.budget or math.inf)
-    with tempfile.TemporaryDirectory() as scratch:
-        assert given.model
-        if given.model.is_dir():
-            options = options_of_run(given, Path(scratch), progress, needs_dll=asked.proof)
-        else:
-            options = as_captured(given, progress) if captured else given
-        assert options.model
-        precious = [*read_model(options.model).parts, *map(Path, options.inputs)]
-        target = target_for(options.model, asked.output, precious)
-        if asked.proof:
-            with open_search(options, progress, lone=True, reusing=True) as search:
-                found = _with_proof(search, given, asked, target, deadline)
-        else:
-            found = _without_proof(options, given, target, Path(scratch), progress)
-        if found.model and (about := session_file_of(options.model)):
-            source = about.source or "the bytes that it gave onnxruntime"
-            note = f"Have your program load {found.model} in place of {source}."
-            return replace(found, notes=(note, *found.notes))
-        return found
+    members = members_of_run(paths, options) or members_of(paths, options, progress)
+    output, found = asked.output, Fixed()
+    if members[0].name and output and (output.is_file() or output.suffix.lower() == ".onnx"):
+        raise InputError(f"--output {output} is one file.\nFor several models, give a folder.")
+    for number, member in enumerate(members, 1):
+        own, result = asked, None
+        if member.name:
+            progress.say(f"[{number}/{len(members)}] {member.typed.model}")
+            own = replace(asked, output=output and output / f"{member.name}.dml.onnx")
+        if not member.error:
+            with member.guarded(progress), tempfile.TemporaryDirectory() as scratch:
+                result = _fix(member, own, Path(scratch), progress)
+        found.append((member, result))
+    return found
+
+
+def _fix(member: Member, asked: FixOptions, scratch: Path, progress: Progress) -> FixResult:
+    """Cure one model in a workspace of its own, since each may need other DLLs."""
+    deadline, given, options = (
+        time.monotonic() + (asked.budget or math.inf),
+        member.typed,
+        member.options,
+    )
+    if not member.model:
+        given, options = options, options_of_run(options, scratch, progress, needs_dll=asked.proof)
+    assert options.model
+    own = Member("", given, options, model=(model := member.model or read_model(options.model)))
+    target = target_for(options.model, asked.output, [*model.parts, *map(Path, options.inputs)])
+    if asked.proof:
+        with open_testbeds([own], progress) as ((_, bed),):
+            found = _with_proof(bed, given, asked, target, deadline)
+    else:
+        found = _without_proof(own, target, scratch, progress)
+    if found.model and (about := session_file_of(options.model)):
+        source = about.source or "the bytes that it gave onnxruntime"
+        note = f"Have your program load {found.model} in place of {source}."
+        return replace(found, notes=(note, *found.notes))
+    return found
 
 
 def _with_proof(
-    search: Search, given: RunOptions, asked: FixOptions, target: Path, deadline: float
+    bed: Testbed, given: RunOptions, asked: FixOptions, target: Path, deadline: float
 ) -> FixResult:
-    setup, notes = _setup_of(search), list[str]()
-    runner, to_cure = search.runner, _model_to_cure(search)
+    setup, notes = _setup_of(bed), list[str]()
+    runner, to_cure = bed.runner, _model_to_cure(bed)
     faults = faults_under(runner, setup) if asked.catalogue else []
     runner.warm_up(setup, spare=True)
     draft = with_known_rewrites(to_cure, faults, observations_for(to_cure, faults), notes.append)
     changed = bool(draft.changes)
     before = to_cure.attempt(to_cure.unchanged, setup, timed=changed, doubting=not changed)
-    search.require_fetched()
-    search.space.progress.say(f"The model as it is: {cured.verdict_words(before)}")
+    bed.space.progress.say(f"The model as it is: {cured.verdict_words(before)}")
     runs = not before.outcome.measurement.failure
     after = to_cure.attempt(draft, setup, timed=runs) if changed else before
     if changed:
-        search.space.progress.say(f"With its known faults rewritten: {cured.verdict_words(after)}")
+        bed.space.progress.say(f"With its known faults rewritten: {cured.verdict_words(after)}")
     loop = RewriteLoop(to_cure, faults, deadline, timed=runs)
     if before.is_good and not after.is_good:
         notes.append(f"With its known patterns rewritten, it is {cured.verdict_words(after)}.")
@@ -106,7 +126,7 @@ def _with_proof(
     after = loop.cure(after)
     if after.judgement.verdict.is_failure and not loop.ran_out_of_time:
         loop.timed = True
-        kept = "the newer ones are tried only as Python packages" if search.is_native else ""
+        kept = "the newer ones are tried only as Python packages" if bed.is_native else ""
         kept = "--ort was given" if given.ort else kept
         after = OtherSetups(loop, after, kept, notes.append).cheapest() or after
     if after.is_good and after.draft.changes:
@@ -120,16 +140,15 @@ def _with_proof(
         notes += publish(to_cure, after.draft, target)
     notes += publish_sounds(to_cure, after, target)
     both = cured.BeforeAndAfter(before, after, target if written else None, loop.ran_out_of_time)
-    result = cured.result_of(both, search, given, notes)
+    result = cured.result_of(both, bed, given, notes)
     if after.is_good and not before.is_good:
-        _report(search.case.folder, CureRecord(to_cure.case.model.sha256, cured.cure_words(both)))
+        _report(bed.case.folder, CureRecord(to_cure.case.model.sha256, cured.cure_words(both)))
     return result
 
 
-def _without_proof(
-    options: RunOptions, given: RunOptions, target: Path, scratch: Path, progress: Progress
-) -> FixResult:
+def _without_proof(member: Member, target: Path, scratch: Path, progress: Progress) -> FixResult:
     """Apply the catalogue, and compare on this system's own CPU build of onnxruntime."""
+    options, given = member.options, member.typed
     directml, runtime = _releases_meant(options, scratch)
     faults, notes = faults_of(directml, runtime), list[str]()
     on_cpu = replace(
@@ -144,8 +163,8 @@ def _without_proof(
         out=None,
         session=SessionOptions(free_dims=options.session.free_dims),
     )
-    with open_search(on_cpu, progress, lone=True, reusing=True) as search:
-        to_cure = _model_to_cure(search)
+    with open_testbeds([replace(member, options=on_cpu)], progress) as ((_, bed),):
+        to_cure = _model_to_cure(bed)
         observed = observations_for(to_cure, faults)
         draft = with_known_rewrites(to_cure, faults, observed, notes.append)
         if draft.changes:
@@ -168,12 +187,12 @@ def _releases_meant(options: RunOptions, scratch: Path) -> tuple[Version, Versio
         raise InputError(f"{file} is no whole DirectML.dll.\nName a release with --dml.") from None
 
 
-def _setup_of(search: Search) -> Setup:
-    if (file := search.releases.broken) and not search.options.dml:
+def _setup_of(bed: Testbed) -> Setup:
+    if (file := bed.releases.broken) and not bed.options.dml:
         raise InputError(f"{file.path}: {file.reason}.\nName a release with --dml.")
-    setup = search.held()
+    setup = bed.held()
     try:
-        search.runner.installations.dll(setup)
+        bed.runner.dll(setup)
     except Unavailable as problem:
         raise MachineError(
             f"{setup.provider_name} can't be tried: {problem}.\n"
@@ -182,14 +201,14 @@ def _setup_of(search: Search) -> Setup:
     return setup
 
 
-def _model_to_cure(search: Search) -> ModelToCure:
-    record = search.model_case.reference.record
-    good = replace(search.home, onnxruntime=record.onnxruntime, directml=record.directml)
+def _model_to_cure(bed: Testbed) -> ModelToCure:
+    record = bed.model_case.reference.record
+    good = replace(bed.home, onnxruntime=record.onnxruntime, directml=record.directml)
     good = replace(good, own=SessionOptions())
-    source, case = good if record.directml else good.runtime, search.model_case
+    source, case = good if record.directml else good.runtime, bed.model_case
     answers = [each for each in case.folder.records if isinstance(each, AnswerRecord)]
     others = [t for a in answers[-1:] if a.reference.key == record.key for t in a.trials]
-    return ModelToCure(search.runner, case, source, others)
+    return ModelToCure(bed.space, bed.runner, case, source, others)
 
 
 def _report(folder: RunFolder, record: CureRecord) -> None:

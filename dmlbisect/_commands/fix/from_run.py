@@ -1,6 +1,8 @@
 """Turns a finished run into the options that repeat its bad trial."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ..._env.obtain import obtain, places_for
@@ -9,11 +11,33 @@ from ..._env.workspace import open_workspace
 from ..._model.inputs.arrays import npz_bytes
 from ..._search.axes import DEFAULT_AXIS, axis_named
 from ..._search.options import RunOptions
-from ..._trial.log.folder import RunFolder
+from ..._trial.log import several
+from ..._trial.log.folder import MODELS, RunFolder
 from ..._trial.make_case import reopen_case
 from ..._util.errors import InputError
 from ..._util.progress import Progress
+from ..._util.text import given_by
 from ..._util.version import Version
+from ..members import Member, is_a_run
+
+_RUN = "the run folder"
+
+
+def members_of_run(paths: Sequence[Path], options: RunOptions) -> list[Member]:
+    """Return the models of the run that `paths` names, if any. Each stands for its run folder."""
+    if not (run := next(filter(is_a_run, paths), None)):
+        return []
+    if paths[1:]:
+        raise InputError(f"{run} is a run folder.\nGive it alone.")
+    if problem := (options := replace(options, model=run)).problem():
+        raise InputError(problem)
+    if not several.is_several(run):
+        return [Member("", options, options)]
+    typed, folders = partial(replace, options), run / MODELS
+    return [
+        Member(e.name, typed(model=Path(e.model)), typed(model=folders / e.name), e.error)
+        for e in several.read_several(run).entries
+    ]
 
 
 def options_of_run(
@@ -27,12 +51,11 @@ def options_of_run(
             "That run is about a command or a slowdown, and `fix` cures a model that fails.\n"
             "Give the model itself, with its --inputs."
         )
-    if given.inputs or given.shapes or given.seed is not None or given.out:
+    if given.names_inputs or given.out:
         raise InputError(
             "A run folder has its own inputs and log.\n"
             "Leave out --inputs, --shape, --seed and --out."
         )
-    progress.say("The run's own setup stands in for --dml, --ort and --adapter, unless given.")
     case, trial, inputs = reopen_case(folder), answer.theirs or answer.trials[0], []
     for number, tensors in enumerate(case.reference.record.inputs):
         inputs.append(str(file := scratch / f"{number}.npz"))
@@ -55,9 +78,9 @@ def options_of_run(
         dml=dml,
         axis=axis_named(DEFAULT_AXIS if provider == DIRECTML.key else "ort"),
         provider=PROVIDERS[provider],
-        ort=given.ort or (None if theirs else trial.setup.onnxruntime),
+        ort=given.ort or (None if theirs else given_by(_RUN, trial.setup.onnxruntime)),
         good=Version.find(from_good or ""),
-        adapter=given.adapter or (str(adapter) if adapter or answer.bad else None),
+        adapter=given.adapter or (given_by(_RUN, adapter) if adapter or answer.bad else None),
         tolerance=given.tolerance or answer.asked.tolerance,
         timeout=given.timeout or answer.asked.timeout,
         session=given.session.over(trial.setup.own),

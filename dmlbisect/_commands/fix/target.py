@@ -35,13 +35,13 @@ def target_for(model: Path, asked: Path | None, precious: Iterable[Path]) -> Pat
 
 def publish(to_cure: ModelToCure, draft: Draft, target: Path) -> list[str]:
     """Write the model and its weights, and return a note on each file that had to make way."""
-    data, cache = weights.file_beside(target), to_cure.runner.space.cache
+    data, cache = weights.file_beside(target), to_cure.space.cache
     content, has_data = to_cure.serialised(draft, data.name)
     with ExitStack() as stack:
         sources: dict[Path, BinaryIO] = {target: io.BytesIO(content)}
         if has_data:
             sources[data] = stack.enter_context((to_cure.variants.folder / weights.NAME).open("rb"))
-        return write_together(sources, cache, to_cure.runner.space.progress)
+        return write_together(sources, cache, to_cure.space.progress)
 
 
 def publish_sounds(to_cure: ModelToCure, last: Attempt, target: Path) -> list[str]:
@@ -52,6 +52,6 @@ def publish_sounds(to_cure: ModelToCure, last: Attempt, target: Path) -> list[st
     sounds = sounds_of(case.folder, case.reference.record, last.outcome.record, target.stem)
     if not (sources := {target.with_name(n): io.BytesIO(each) for n, each in sounds.items()}):
         return []
-    space = to_cure.runner.space
+    space = to_cure.space
     kept = write_together(sources, space.cache, space.progress)
     return [f"To hear both sides, play {listed(sources)}. {HOW}", *kept]

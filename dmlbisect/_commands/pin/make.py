@@ -83,12 +83,14 @@ def pin(
         theirs = [Path(run.answer().result.recommended_dll or "") for run in choice.runs]
         dll = obtain(space, choice.version, choice.release, *theirs, whole=True)
         runner = Runner(space)
-        python, gpu = python_and_gpu(runner, target, cases, adapter) if proving else (None, None)
+        python, gpu = (
+            python_and_gpu(space, runner, target, cases, adapter) if proving else (None, None)
+        )
         made = Pin(release_of(dll, space.store))
         licence = licence_beside(dll.path)
         with slot.pinning(made, dll.path, licence):
             if python and gpu:
-                if isinstance(proof := prove(runner, python, gpu, dll, cases), str):
+                if isinstance(proof := prove(space, runner, python, gpu, dll, cases), str):
                     raise _not_proven(choice, target, f"{proof}. The pin was rolled back")
                 made = replace(made, proof=proof)
             if out:
@@ -96,7 +98,7 @@ def pin(
         slot.settle(made)
         file = str(out or pin_file)
         in_python = cases and not target.is_native
-        wheel = good_wheel(runner, cases, target, adapter) if in_python else None
+        wheel = good_wheel(space, runner, cases, target, adapter) if in_python else None
         return Pinned(
             version=str(choice.version),
             sha256=dll.sha256,

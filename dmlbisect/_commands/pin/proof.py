@@ -9,6 +9,7 @@ from ..._env.cache.dlls import Dll
 from ..._env.pe import dll_version
 from ..._env.runtime import newest_of, too_new
 from ..._env.sandbox.installed import Installed, wheel_records
+from ..._env.workspace import Workspace
 from ..._judge.judgement import Judgement
 from ..._judge.verdict import Verdict
 from ..._trial.case import TestCase
@@ -24,27 +25,36 @@ from .pinfile import Proof
 
 
 def python_and_gpu(
-    runner: Runner, target: Installed, cases: Sequence[TestCase], adapter: str | None
+    space: Workspace,
+    runner: Runner,
+    target: Installed,
+    cases: Sequence[TestCase],
+    adapter: str | None,
 ) -> tuple[Python, Adapter]:
     """Find what the proof will run on, so that a machine that can't prove fails before a change."""
     used = cases[0].folder.answer().setup.adapter if cases else None
     try:
-        python, adapters = _python_of(runner, target)
-        return python, adapter_for(adapters, adapter, target.onnxruntime, used)
+        python, adapters = _python_of(space, runner, target)
+        return python, adapter_for(space, adapters, adapter, target.onnxruntime, used)
     except MachineError as error:
         advice = "To pin without the proof, as on a build machine, give --no-proof."
         raise MachineError(f"{error}\n{advice}") from None
 
 
 def prove(
-    runner: Runner, python: Python, gpu: Adapter, dll: Dll, cases: Sequence[TestCase]
+    space: Workspace,
+    runner: Runner,
+    python: Python,
+    gpu: Adapter,
+    dll: Dll,
+    cases: Sequence[TestCase],
 ) -> Proof | str:
     """Return the proof, or else what went wrong. Each model gets a process of its own."""
-    setup, host = Setup("", str(dll.version), gpu), runner.space.host_facts
-    runner.installations.provide(setup, dll, python)
+    setup, host = Setup("", str(dll.version), gpu), space.host_facts
+    runner.provide(setup, dll, python)
     each: Sequence[TestCase | None] = cases
     for case in each or [None]:
-        with runner.space.progress.working("Proving the pin in a fresh process"):
+        with space.progress.working("Proving the pin in a fresh process"):
             judgement, ending = _try(runner, setup, case)
         if judgement.verdict is not Verdict.GOOD:
             which = f" for {case.model.path.name}" if case and cases[1:] else ""
@@ -55,10 +65,14 @@ def prove(
 
 
 def good_wheel(
-    runner: Runner, cases: Sequence[TestCase], target: Installed, adapter: str | None
+    space: Workspace,
+    runner: Runner,
+    cases: Sequence[TestCase],
+    target: Installed,
+    adapter: str | None,
 ) -> tuple[Version, Version] | None:
     """Return the newest wheel that ships a good release and passes a trial, and that release."""
-    space, answers = runner.space, [case.folder.answer() for case in cases]
+    answers = [case.folder.answer() for case in cases]
     trials = [t for a in answers for t in a.result.trials if t.onnxruntime == a.result.onnxruntime]
     good = {t.value for t in trials} - {t.value for t in trials if t.verdict != "good"}
     shipping = [series for series in reversed(history.SERIES) if str(series.directml) in good]
@@ -68,7 +82,9 @@ def good_wheel(
             if wheel and not any(too_new(case.model, wheel) for case in cases):
                 adapters, used = runner.adapters(wheel), answers[0].setup.adapter
                 setup = Setup(
-                    str(wheel), None, adapter_for(adapters, adapter, target.onnxruntime, used)
+                    str(wheel),
+                    None,
+                    adapter_for(space, adapters, adapter, target.onnxruntime, used),
                 )
                 if all(_try(runner, setup, case)[0].verdict is Verdict.GOOD for case in cases):
                     return wheel, dll_version(space.sandboxes.get(wheel).own_dll)
@@ -80,7 +96,7 @@ def good_wheel(
 def _try(runner: Runner, setup: Setup, case: TestCase | None) -> tuple[Judgement, Ending]:
     if case is None:
         with runner.execute(setup) as result:
-            lack = lack_of_evidence(result.ending, setup, runner.installations.sha256(setup))
+            lack = lack_of_evidence(result.ending, setup, runner.sha256(setup))
         return Judgement(Verdict.UNTESTABLE if lack else Verdict.GOOD, lack or ""), result.ending
     # A run of the first release left random outputs out, and did not fix their values.
     case = case if case.reference.record.fixed_random else replace(case, file=case.model.path)
@@ -90,14 +106,14 @@ def _try(runner: Runner, setup: Setup, case: TestCase | None) -> tuple[Judgement
     return case.reference.judge_beside(answer.trials, outcome.measurement), outcome.record.ending
 
 
-def _python_of(runner: Runner, target: Installed) -> tuple[Python, list[Adapter]]:
+def _python_of(space: Workspace, runner: Runner, target: Installed) -> tuple[Python, list[Adapter]]:
     """Return the user's Python if it runs here, or else the host's on the user's packages."""
     assert target.python
     assert target.site
     theirs = Python(target.python, isolated=False)
     wheels = "".join(w.read_text() for i in wheel_records(target.site) for w in i.glob("WHEEL"))
     minor = int(match[1]) if (match := re.search(r"Tag: cp3(\d+)", wheels)) else 11
-    own = runner.space.host.own_python(range(minor, minor + 1))
+    own = space.host.own_python(range(minor, minor + 1))
     if own is None or target.python.suffix.lower() == ".exe":
         try:
             return theirs, runner.adapters_seen_by(theirs)

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from ..._env.providers import CPU
+from ..._faults.catalogue import FAULTS
+from ..._faults.fault import OWNERS
 from ..._search.axes import DEFAULT_AXIS
 from ..._search.axis import Axis
 from ..._trial.log.result import Result
@@ -117,6 +119,7 @@ def _description(runs: Sequence[ReportedRun], sharing: Sharing) -> Iterator[Bloc
     yield Text("Max error is the largest finite difference from the CPU. x2 means two trials.")
     if raised := _raised(lead):
         yield from (Heading("onnxruntime's message"), Code(lead.scrub(one_line(raised.text, 2000))))
+    yield from _known_faults(lead)
     yield from explanation.blocks(lead, with_user_data=sharing is not Sharing.NOTHING)
     yield from _section("Trials without outputs", tables.failures(runs))
     yield from _section("Where the outputs are wrong", tables.places(runs))
@@ -130,6 +133,15 @@ def _description(runs: Sequence[ReportedRun], sharing: Sharing) -> Iterator[Bloc
         yield from (Heading("Model"), Points(list(_model(lead))))
     yield from _section("Environment", tables.environments(runs))
     yield from _section("Each DLL, as loaded in the process", tables.loaded_dlls(runs))
+
+
+def _known_faults(run: ReportedRun) -> Iterator[Block]:
+    """Point at the cause of each known fault that the model has, and that has the effect seen."""
+    for fault in (fault for fault in FAULTS if fault.id in run.answer.known_faults):
+        owner, source = fault.ownership
+        yield Heading(f"The model has the pattern of a known fault, {fault.id}")
+        yield Text(f"{fault.sentence} {OWNERS[owner]}")
+        yield from [Code(source)] if source else []
 
 
 def _section(heading: str, table: Table) -> list[Block]:

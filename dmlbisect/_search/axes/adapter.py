@@ -10,10 +10,10 @@ from ..._trial.setup import Setup
 from ..._trial.worker.protocol import Adapter
 from ..._util.text import listed
 from ..answer import Answer
-from ..axis import SweepAxis
 from ..finding import Conclusion
 from ..options import RunOptions
 from ..search import Search
+from ..searching import SweepAxis
 from . import DEFAULT_AXIS
 
 

@@ -23,18 +23,19 @@ from ..._util.errors import DmlBisectError, InputError
 from ..._util.text import counted, listed
 from ..._util.text import size as in_bytes
 from ..answer import Answer
-from ..axis import Axis, conclude
+from ..axis import Bounds, Rule
 from ..finding import Conclusion
-from ..options import Rule, RunOptions
+from ..options import RunOptions
 from ..probe import Probe
 from ..search import Search
+from ..searching import SearchAxis, conclude
 from ..sizes import pattern_of, search_sizes
 from ..span import Span
 
 _LARGEST_SIZE = 10**9
 
 
-class DimensionAxis(Axis):
+class DimensionAxis(SearchAxis):
     @property
     def title(self) -> str:
         return self.name.partition(":")[2]
@@ -53,7 +54,7 @@ class DimensionAxis(Axis):
         advice = f"Give two sizes from 1 to {_LARGEST_SIZE}, the smaller first, as in 1:1024."
         raise InputError(f"--range {text!r} is no range.\n{advice}")
 
-    def rules(self, options: RunOptions) -> Iterator[Rule]:
+    def rules(self, options: Bounds) -> Iterator[Rule]:
         ends, slow = options.good or options.bad, options.fault is Verdict.SLOW
         yield ends, "--good and --bad take releases", "Give the sizes as --range LO:HI"
         yield slow, "A larger size is always slower", "Use --fault slow on another axis"
@@ -114,7 +115,14 @@ class DimensionAxis(Axis):
         try:
             inputs = keep_inputs(folder, [resized(model, each, name, size) for each in sets])
             found = make_case(
-                search.runner, folder, model, inputs, setup.runtime, like.tolerance, case.time_limit
+                search.space,
+                search.runner,
+                folder,
+                model,
+                inputs,
+                setup.runtime,
+                like.tolerance,
+                case.time_limit,
             )
         except (DmlBisectError, MemoryError) as error:
             model.require_unchanged()

@@ -99,7 +99,7 @@ def _runtime_for(search: Search, obstacles: dict[Version, str], release: Version
         if older not in obstacles:
             why = f"onnxruntime may be too new for DirectML {release}."
             search.say(f"{why} Stepping back to onnxruntime {older}.")
-            obstacles[older] = obstacle_to(search.runner, search.model_case, older)
+            obstacles[older] = obstacle_to(search.space, search.runner, search.model_case, older)
         if obstacles[older]:
             raise NoOlderRuntime(obstacles[older])
         space.sandboxes.get(older)
@@ -164,7 +164,7 @@ def _with_recommendation(answer: Answer, question: Question, *, converted: bool)
     """Recommend the newest good release, unless only a converted model runs with it."""
     search, finding, home = answer.search, answer.finding, answer.search.home
     release = str(max(finding.good))
-    dll = search.runner.installations.dll(replace(answer.setup, directml=release))
+    dll = search.runner.dll(replace(answer.setup, directml=release))
     keeps_runtime = Verdict.GOOD in search.verdicts().get(replace(home, directml=release), [])[-1:]
     usable = keeps_runtime or not converted
     path = str(dll.path) if dll and usable else None

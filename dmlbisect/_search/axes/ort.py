@@ -88,9 +88,9 @@ class CpuTrials:
         if problem := too_new(case.model, setup.runtime):
             raise Unavailable(problem)
         try:
-            runner.space.sandboxes.get(setup.runtime)
+            self.search.space.sandboxes.get(setup.runtime)
         except MachineError as error:
-            why = runner.installations.not_fetched[setup.runtime_name] = str(error).splitlines()[0]
+            why = runner.not_fetched[setup.runtime_name] = str(error).splitlines()[0]
             raise Unavailable(f"could not be downloaded: {why}") from None
         record = case.reference.record
         if record.directml or setup.provider == CPU.key or name == record.onnxruntime:

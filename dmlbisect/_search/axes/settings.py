@@ -7,8 +7,8 @@ from ..._trial.settings import settings_for
 from ..._trial.setup import Setup
 from ..._util.text import listed
 from ..answer import Answer
-from ..axis import SweepAxis
 from ..search import Search
+from ..searching import SweepAxis
 
 
 class SettingsAxis(SweepAxis):

@@ -11,18 +11,19 @@ from ..._trial.setup import Setup
 from ..._util.text import listed
 from ..._util.version import Version
 from ..answer import Answer, capitalised
-from ..axis import Axis
+from ..axis import Bounds, Rule
 from ..cross import Blame, blame
 from ..finding import Conclusion, Finding
-from ..options import Rule, RunOptions
+from ..options import RunOptions
 from ..search import Search
+from ..searching import SearchAxis
 from ..sweep import fault_among
 from . import DEFAULT_AXIS
 from .directml import DirectMLAxis
 from .ort import CpuTrials, RuntimeAxis
 
 
-class WheelAxis(Axis):
+class WheelAxis(SearchAxis):
     heading, varies_dll, varies_runtime, needs_ends = "Setup", True, True, True
 
     def value(self, setup: Setup) -> str:
@@ -34,7 +35,7 @@ class WheelAxis(Axis):
     def named(self, *trials: Trial) -> str:
         return listed(trial.value for trial in trials)
 
-    def rules(self, options: RunOptions) -> Iterator[Rule]:
+    def rules(self, options: Bounds) -> Iterator[Rule]:
         yield (
             options.span or not (options.good and options.bad),
             "--axis wheel needs two releases of onnxruntime-directml, and takes no --range",
@@ -101,7 +102,7 @@ def _bisect(search: Search, found: Blame, old: Setup, new: Setup) -> Iterator[An
 
 
 def _without_blame(answer: Answer) -> Answer:
-    answer.search.require_fetched()
+    answer.search.require_fetched(answer.search.outcomes)
     if answer.finding.flaky:
         return replace(answer, sentence=f"{answer.flaky_words}.")
     if answer.trials[0].verdict == Verdict.GOOD.value:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from onnx import ModelProto
 
 from ..._env.runtime import limits_of
+from ..._env.workspace import Workspace
 from ..._faults.observed import Observation, Observations
 from ..._faults.rule import Applied
 from ..._judge.judgement import Judgement
@@ -70,6 +71,7 @@ class Attempt:
 class ModelToCure:
     """The model that is to be cured, with the means to run changed copies of it."""
 
+    space: Workspace
     runner: Runner
     case: TestCase
     source: ReferenceSource
@@ -77,7 +79,7 @@ class ModelToCure:
 
     @property
     def variants(self) -> Variants:
-        return self.runner.space.variants(self.case.model)
+        return self.space.variants(self.case.model)
 
     @property
     def unchanged(self) -> Draft:

@@ -46,13 +46,13 @@ def prove_equal(to_cure: ModelToCure, changed: ModelProto) -> Equality:
     sets = [{n: case.folder.array(t) for n, t in s.items()} for s in case.reference.record.inputs]
     variations = [_Variation("the given inputs", arrays, own=True) for arrays in sets]
     variations += _others(case.model, sets[0])
-    with to_cure.runner.space.progress.working("Comparing the changed model on the CPU"):
+    with to_cure.space.progress.working("Comparing the changed model on the CPU"):
         models = {"reference": to_cure.variants.original, "changed": changed}
         files = [to_cure.variants.file_of(for_reference(m), name) for name, m in models.items()]
         # The CPU itself may crash on inputs that the model was not made for.
         filled = [each for each in variations if not each.empty]
         for some in (variations, filled, variations[: len(sets)]):
-            with tempfile.TemporaryDirectory(dir=to_cure.runner.space.scratch) as scratch:
+            with tempfile.TemporaryDirectory(dir=to_cure.space.scratch) as scratch:
                 feeds = [save_feed(v.arrays, Path(scratch), str(n)) for n, v in enumerate(some)]
                 with to_cure.runner.run_reference(
                     to_cure.source,

@@ -22,7 +22,7 @@ from .places import with_places_proved
 
 def faults_under(runner: Runner, setup: Setup) -> list[KnownFault]:
     """Return the known faults of the setup's DLL and runtime. Other providers have none."""
-    dll = runner.installations.dll(setup)
+    dll = runner.dll(setup)
     return faults_of(dll.version, setup.runtime) if dll else []
 
 

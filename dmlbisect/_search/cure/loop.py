@@ -70,7 +70,9 @@ class RewriteLoop:
         to_cure, setup = self.to_cure, attempt.setup
         limits = limits_of(to_cure.case.model, setup.runtime)
         fault = Fault(attempt.judgement.verdict, attempt.outcome.error, setup, None, None, limits)
-        problem = Problem(to_cure.runner, to_cure.case, fault, to_cure.source, self.deadline)
+        problem = Problem(
+            to_cure.space, to_cure.runner, to_cure.case, fault, to_cure.source, self.deadline
+        )
         return FaultPredicate(problem, to_cure.variants.folder)
 
     def _shrunk(
@@ -151,7 +153,7 @@ class RewriteLoop:
         return ((5, Remedy(fault.rewrite, types_of)) for fault in about if fault.rewrite)
 
     def _say(self, text: str) -> None:
-        self.to_cure.runner.space.progress.say(text)
+        self.to_cure.space.progress.say(text)
 
 
 def _cures(changed: Case, expected: Arrays, predicate: FaultPredicate, remedy: Remedy) -> bool:

@@ -46,7 +46,7 @@ def with_places_proved(
     kinds = {(each.rule, place.kind): (each, place) for each in changes for place in each.places}
     needed = {n for _, p in kinds.values() for n, each in p.operands.items() if needs_example(each)}
     tally, model = _Tally(), editable(changed)
-    with to_cure.runner.space.progress.working("Comparing each rewritten place on the CPU"):
+    with to_cure.space.progress.working("Comparing each rewritten place on the CPU"):
         met = dict(to_cure.values(model, needed))
         for change, place in kinds.values():
             if difference := _difference(to_cure, changed, change, place, met, tally):
@@ -101,7 +101,7 @@ def _results(
     to_cure: ModelToCure, before: Path, after: Path, draws: Sequence[Draw]
 ) -> Iterator[tuple[Draw, Arrays, Arrays]]:
     """Yield each draw that the original takes, with its results before and after the rewrite."""
-    with tempfile.TemporaryDirectory(dir=to_cure.runner.space.scratch) as scratch:
+    with tempfile.TemporaryDirectory(dir=to_cure.space.scratch) as scratch:
         feeds = [save_feed(draw.arrays, Path(scratch), str(n)) for n, draw in enumerate(draws)]
         olds = _outputs(to_cure, before, feeds)
         taken = [n for n, old in enumerate(olds) if old]

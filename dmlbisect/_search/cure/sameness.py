@@ -43,13 +43,13 @@ def relative_gap(old: Array, new: Array) -> float:
 
 def within_noise(to_cure: ModelToCure, original: Model, changed: Path, arrays: Arrays) -> Verdict:
     """Judge the changed model as a trial is judged, against the original and its noise."""
-    runner, tolerance = to_cure.runner, to_cure.case.reference.tolerance
+    space, runner, tolerance = to_cure.space, to_cure.runner, to_cure.case.reference.tolerance
     with (
-        tempfile.TemporaryDirectory(dir=runner.space.scratch) as scratch,
+        tempfile.TemporaryDirectory(dir=space.scratch) as scratch,
         RunFolder.open(Path(scratch), Progress()) as folder,
         suppress(DmlBisectError),
     ):
         inputs = keep_inputs(folder, [arrays])
-        case = make_case(runner, folder, original, inputs, to_cure.source, tolerance)
+        case = make_case(space, runner, folder, original, inputs, to_cure.source, tolerance)
         return judge_on_cpu(runner, case, changed, to_cure.source).verdict
     return Verdict.UNTESTABLE

@@ -20,7 +20,7 @@ def at_second_size(loop: RewriteLoop, cure: Attempt, note: Callable[[str], objec
     to_cure, setup, other = loop.to_cure, cure.setup, cure.draft.equality.second_size
     if not (other and (second := _at_other_size(to_cure, cure))):
         return cure
-    words, say = other[0], to_cure.runner.space.progress.say
+    words, say = other[0], to_cure.space.progress.say
     say(f"Trying the cure at a second size, {words}.")
     there = second.attempt(cure.draft, setup)
     if there.judgement.verdict.is_failure:
@@ -50,14 +50,14 @@ def at_second_size(loop: RewriteLoop, cure: Attempt, note: Callable[[str], objec
 
 def _at_other_size(to_cure: ModelToCure, cure: Attempt) -> ModelToCure | None:
     """Return the model with trials that run the user's first inputs, and judge the other ones."""
-    case, runner = to_cure.case, to_cure.runner
+    space, runner, case = to_cure.space, to_cure.runner, to_cure.case
     assert cure.draft.equality.second_size
     arrays, fixed = cure.draft.equality.second_size[1], dict(cure.setup.own.free_dims)
     if any(fixed.get(name, size) != size for name, size in free_sizes(case.model, arrays).items()):
         return None
     inputs, tolerance = keep_inputs(case.folder, [arrays]), case.reference.tolerance
     try:
-        other = make_case(runner, case.folder, case.model, inputs, to_cure.source, tolerance)
+        other = make_case(space, runner, case.folder, case.model, inputs, to_cure.source, tolerance)
     except DmlBisectError:
         return None
     return replace(

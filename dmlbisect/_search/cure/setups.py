@@ -61,7 +61,7 @@ class OtherSetups:
         if self.keeps_runtime:
             self.note(f"No other onnxruntime was tried, since {self.keeps_runtime}.")
             return
-        newest = newest_windowsml(self.loop.to_cure.runner.space)
+        newest = newest_windowsml(self.loop.to_cure.space)
         if newest and newest > own.runtime:
             yield (plain := self._attempt(replace(own, onnxruntime=str(newest), directml=None)))
             if plain.judgement.verdict.is_failure:
@@ -70,13 +70,14 @@ class OtherSetups:
     def _other_dlls(self) -> Iterator[Attempt]:
         """Try the DLLs under the user's own runtime, newest first, until one is good."""
         runner, own = self.loop.to_cure.runner, self.bad.setup
-        catalog = find_releases(runner.space, None).catalog
-        oldest = max(oldest_dll(own), Version.parse(runner.space.host_facts.oldest_directml or "0"))
+        space = self.loop.to_cure.space
+        catalog = find_releases(space, None).catalog
+        oldest = max(oldest_dll(own), Version.parse(space.host_facts.oldest_directml or "0"))
         for release in sorted(catalog.versions, reverse=True):
             if release >= oldest and str(release) != own.directml:
                 setup = replace(own, directml=str(release))
                 try:
-                    runner.installations.provide(setup, catalog.fetch(release))
+                    runner.provide(setup, catalog.fetch(release))
                 except Unavailable as problem:
                     self.note(f"DirectML {release} could not be tried: {problem}.")
                     continue
@@ -93,5 +94,5 @@ class OtherSetups:
             raise OutOfTime
         to_cure = self.loop.to_cure
         attempt = to_cure.attempt(self.bad.draft, setup, timed=True)
-        to_cure.runner.space.progress.say(f"With {setup}: {attempt.judgement.verdict.value}")
+        to_cure.space.progress.say(f"With {setup}: {attempt.judgement.verdict.value}")
         return attempt

@@ -8,6 +8,7 @@ from onnx import ModelProto
 
 from ..._env.obtain import obtain
 from ..._env.runtime import limits_of
+from ..._env.workspace import Workspace
 from ..._judge.verdict import Verdict
 from ..._model.convert import NotConvertible, converted
 from ..._model.edit import with_fixed_dims
@@ -93,9 +94,9 @@ def require_fault(answer: AnswerRecord) -> None:
         )
 
 
-def fault_of(runner: Runner, answer: AnswerRecord, model: Model) -> Fault:
+def fault_of(space: Workspace, runner: Runner, answer: AnswerRecord, model: Model) -> Fault:
     """Return the fault of a finished run, and give `runner` the very DLLs that showed it."""
-    space, bad, theirs = runner.space, answer.bad, answer.theirs
+    bad, theirs = answer.bad, answer.theirs
     assert bad
     assert theirs
 
@@ -105,7 +106,7 @@ def fault_of(runner: Runner, answer: AnswerRecord, model: Model) -> Fault:
         setup = replace(trial.setup, directml=release.version)
         wheels_own = space.sandboxes.get(setup.runtime).own_dll
         dll = obtain(space, Version.parse(release.version), release, wheels_own)
-        runner.installations.provide(setup, dll)
+        runner.provide(setup, dll)
         return setup
 
     # A smaller size is good with other inputs, and so says nothing of a candidate.

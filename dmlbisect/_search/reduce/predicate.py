@@ -8,6 +8,7 @@ from pathlib import Path
 
 from onnx import ModelProto, TensorProto
 
+from ..._env.workspace import Workspace
 from ..._judge.bounds import OutputReference
 from ..._judge.compare import Zone, compare
 from ..._judge.judgement import Measurement, judge
@@ -37,6 +38,7 @@ class OutOfTime(Exception):
 class Problem:
     """A fault to explain, with the means and the time to do it."""
 
+    space: Workspace
     runner: Runner
     case: TestCase
     fault: Fault
@@ -65,7 +67,7 @@ class FaultPredicate:
         self.replaying = True  # until a candidate is not in the log
         self._problem, self._folder = problem, folder
         self._runner, self._case, self.fault = problem.runner, problem.case, problem.fault
-        self._scratch = problem.runner.space.scratch / "candidate"
+        self._scratch = problem.space.scratch / "candidate"
         self._logged = {
             r.key: r for r in self._case.folder.records if isinstance(r, CandidateRecord)
         }
@@ -98,7 +100,7 @@ class FaultPredicate:
             self.replaying = False
             what = f"Candidate {len(self.seen) + 1}, of {len(case.nodes)} nodes"
             with (
-                self._runner.space.progress.working(what),
+                self._problem.space.progress.working(what),
                 self._candidate(proto, case.feed) as made,
             ):
                 invalid = CandidateRecord(key, "it is not valid on the CPU")
@@ -118,8 +120,8 @@ class FaultPredicate:
             ],
             fault.verdict.value,
             fault.raised and (fault.raised.code, fault.raised.stage, fault.raised.location),
-            *(keys.conditions_text(s, runner.installations.sha256(s)) for s in fault.setups),
-            runner.space.host_facts.build,
+            *(keys.conditions_text(s, runner.sha256(s)) for s in fault.setups),
+            self._problem.space.host_facts.build,
             keys.tolerance_text(reference.tolerance),
             (reference.record.onnxruntime, reference.vouched, METHOD),
             *keys.environment_text(),

@@ -74,6 +74,7 @@ class AnswerRecord:
     outputs: tuple[OutputRecord, ...]
     releases: tuple[Release, ...]  # every DLL that was fetched
     shared_notes: tuple[str, ...] | None = None  # the result's notes, without the private parts
+    known_faults: tuple[str, ...] = ()  # the ids of those that the answer may be about
     kind: Literal["answer"] = "answer"
     format: int = FORMAT
 

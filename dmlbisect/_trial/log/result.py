@@ -5,6 +5,9 @@ from __future__ import annotations
 import dataclasses
 import json
 from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +108,16 @@ class Result:
 
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self), indent=2, allow_nan=False)
+
+
+@dataclass(frozen=True)
+class Results(Generic[T]):
+    """What `run` or `fix` found for a list of models."""
+
+    models: dict[str, T]  # by name
+    errors: dict[str, str]  # why each other model could not be run
+    recommended: str | None = None  # from `run`: the newest release that is good for all
+    run_dir: str | None = None
 
 
 @dataclass(frozen=True)

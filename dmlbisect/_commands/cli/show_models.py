@@ -1,5 +1,6 @@
-"""Prints the results for several models."""
+"""Prints the results of run, check and fix: in full for one file, and as a table for a list."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
 import click
@@ -7,14 +8,17 @@ import click
 from ..._report.several import Overview, matrices
 from ..._search.trials import error_size
 from ..._util.text import counted, listed_briefly
-from ..several.check import Checked
-from ..several.fix import Fixed
-from ..several.run import SeveralResult
+from ..check import Checked
+from ..fix.fix import Fixed
+from ..run import Runs
 from . import show, show_cure
 from .terminal import say, table
 
 
-def run(found: SeveralResult, as_json: bool) -> None:
+def run(runs: Runs, as_json: bool) -> None:
+    if not (found := runs.overall):
+        show.result(runs.results[""], as_json)
+        return
     if as_json:
         click.echo(found.to_json())
         return
@@ -31,17 +35,20 @@ def run(found: SeveralResult, as_json: bool) -> None:
     say(f"\n{found.record.headline}", bold=True)
     show.commands(found.commands[0], found.commands[1:])
     click.echo(f"\nRun folder, with report.html and each model's own run: {found.run_dir}")
-    _issues(found.overview)
-    each = [result.notes for result in found.results.values()]
-    show.notes([note for notes in each[:1] for note in notes if all(note in n for n in each)])
+    for issue in found.overview.issues:
+        click.echo(f"An issue for {listed_briefly(issue.models)}: {issue.reports.markdown}")
+    _notes({name: result.notes for name, result in found.results.items()})
 
 
 def check(found: Checked, as_json: bool) -> None:
+    if (only := found[0][1]) and not found[0][0].name:
+        show.check(only, as_json)
+        return
     trials = [each.trial for _, each in found if each]
     good = [trial for trial in trials if trial.verdict == "good"]
     if as_json:
         models = [
-            {"model": str(member.path), "name": member.name, "error": member.error or None}
+            {"model": str(member.typed.model), "name": member.name, "error": member.error or None}
             | ({**asdict(each.trial), "notes": each.notes} if each else {"verdict": "untestable"})
             for member, each in found
         ]
@@ -64,15 +71,22 @@ def check(found: Checked, as_json: bool) -> None:
         f"{t.dll_version}, SHA-256 {t.dll_sha256}" for t in trials if t.dll_path
     ):
         click.echo(f"Loaded: {line}")
-    show.notes([*dict.fromkeys(note for _, each in found if each for note in each.notes)])
+    _notes({member.name: each.notes for member, each in found if each})
 
 
 def fix(found: Fixed, as_json: bool) -> None:
+    if (only := found[0][1]) and not found[0][0].name:
+        show_cure.cure(only, as_json)
+        return
     cured = sum(bool(result and result.cured) for _, result in found)
     if as_json:
         failed = {"cured": False, "model": None}
         models = [
-            {"original": str(member.path), "name": member.name, "error": member.error or None}
+            {
+                "original": str(member.typed.model),
+                "name": member.name,
+                "error": member.error or None,
+            }
             | (asdict(result) if result else failed)
             for member, result in found
         ]
@@ -81,11 +95,13 @@ def fix(found: Fixed, as_json: bool) -> None:
     rows = []
     for member, result in found:
         if result:
-            click.echo(f"\n== {member.path}", nl=False)
+            click.echo(f"\n== {member.typed.model}", nl=False)
             show_cure.cure(result, as_json=False)
         state = "not run" if not result else "good" if result.cured else "not cured"
         state = "not proved" if result and result.cured and not result.verdict else state
-        load = (result.model or str(member.path)) if result and result.cured else member.error
+        load = (
+            (result.model or str(member.typed.model)) if result and result.cured else member.error
+        )
         more = ", with the settings above" if result and result.session else ""
         rows.append((member.name, state, load + more))
     click.echo()
@@ -103,6 +119,9 @@ def report(found: Overview, as_json: bool) -> None:
         show.report(issue.reports, as_json=False)
 
 
-def _issues(overview: Overview) -> None:
-    for issue in overview.issues:
-        click.echo(f"An issue for {listed_briefly(issue.models)}: {issue.reports.markdown}")
+def _notes(notes: Mapping[str, Sequence[str]]) -> None:
+    """Print each note once, after the names of its models unless it holds for all."""
+    owners: dict[str, list[str]] = {}
+    for name, note in ((name, note) for name, own in notes.items() for note in dict.fromkeys(own)):
+        owners.setdefault(note, []).append(name)
+    show.notes([n if w == [*notes] else f"{listed_briefly(w)}: {n}" for n, w in owners.items()])

@@ -1,0 +1,113 @@
+"""Turns the models and folders that were named into a list of models, each with its options."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from .._model.folders import models_in
+from .._model.inputs.shapes import dimensions_of, parse_shapes
+from .._model.model import Model, read_model
+from .._search.options import RunOptions
+from .._trial.compute import DoesNotFinish
+from .._trial.log.folder import RunFolder
+from .._trial.log.several import is_several
+from .._util.errors import InputError
+from .._util.progress import Progress
+from .._util.text import given_by, unique_name
+from .capture.collect import finish_stranded
+from .capture.session_file import beside, with_session_file
+
+
+@dataclass
+class Member:
+    """One model of a command. With no `name`, it is the only file that was named."""
+
+    name: str  # unique, and fit for a folder
+    typed: RunOptions  # the flags that concern it
+    options: RunOptions  # the same, with what the files beside the model add
+    error: str = ""
+    model: Model | None = None
+
+    @property
+    def prefix(self) -> str:
+        return f"{self.name}: " if self.name else ""
+
+    @contextmanager
+    def guarded(self, progress: Progress) -> Iterator[None]:
+        """Keep what is wrong with this model from stopping the others, if there can be any."""
+        try:
+            yield
+        except (InputError, DoesNotFinish) as error:
+            if not self.name:
+                raise
+            self.error = " ".join(str(error).splitlines())
+            progress.say(self.prefix + self.error)
+
+
+def members_of(paths: Sequence[Path], options: RunOptions, progress: Progress) -> list[Member]:
+    """Read each model, and refuse a flag that fits none. With --command, there is one member."""
+    options = replace(options, model=next(iter(paths), None))
+    is_list = len(paths) > 1 or any(os.path.isdir(p) and not RunFolder.is_at(p) for p in paths)
+    if is_list and options.command:
+        raise InputError("--command takes the place of the models.\nLeave out one or the other.")
+    if problem := options.problem():
+        raise InputError(problem)
+    members = _listed(paths, options, progress) if is_list else [Member("", options, options)]
+    for member in members:
+        if member.typed.model and not (member.error or options.command):
+            with member.guarded(progress):
+                member.model = read_model(member.typed.model)
+    if models := [member.model for member in members if member.model]:
+        parse_shapes(options.shapes, [wanted for model in models for wanted in model.inputs])
+        options.session.require_dimensions(models)
+    for member in members:
+        if model := member.model:
+            names = {*dimensions_of(model.inputs), *(wanted.name for wanted in model.inputs)}
+            shapes = tuple(each for each in options.shapes if each.rpartition("=")[0] in names)
+            member.typed = replace(
+                member.typed, shapes=shapes, session=options.session.within(model)
+            )
+            with member.guarded(progress):
+                member.options = _with_files_beside(member.typed, progress)
+    return members
+
+
+def _listed(paths: Sequence[Path], options: RunOptions, progress: Progress) -> list[Member]:
+    """List the models. One that `fix` wrote is left out of a folder that also has its original."""
+    taken, members, found = set[str](), list[Member](), dict[str, Path]()
+
+    def add(path: Path, error: str = "") -> None:
+        stem = path.parent.name if path.stem == "model" and path.parent.name else path.stem
+        name = unique_name(stem, taken)
+        own = replace(options, model=path, out=options.out and options.out / name)
+        members.append(Member(name, own, own, error))
+
+    for path in paths:
+        finish_stranded(path, progress)
+        for file in models_in(path, lambda name, why: add(Path(name), why), is_a_run):
+            original = file.with_name(file.stem.removesuffix(".dml") + file.suffix)
+            if file in (path, original) or not original.exists():
+                found.setdefault(os.path.abspath(file), file)
+    for file in found.values():
+        add(file)
+    if not members:
+        raise InputError(
+            f"There is no .onnx file in {', '.join(map(str, paths))}.\n"
+            "Name a model, or a folder that holds one."
+        )
+    return members
+
+
+def is_a_run(folder: Path) -> bool:
+    return RunFolder.is_at(folder) or is_several(folder)
+
+
+def _with_files_beside(options: RunOptions, progress: Progress) -> RunOptions:
+    """Fill in what the flags leave open, from the model's session file or else from NAME.npz."""
+    assert options.model
+    own, npz = with_session_file(options, progress), beside(options.model, ".npz")
+    if own.names_inputs or not npz.is_file():
+        return own
+    return replace(own, inputs=(given_by("its place beside the model", npz),))

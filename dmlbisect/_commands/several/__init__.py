@@ -1,1 +1,0 @@
-"""`run`, `check` and `fix` for several models."""

@@ -1,0 +1,100 @@
+"""A model on the user's machine, ready to be tried under any setup."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from .._env.providers import DIRECTML
+from .._env.releases import Releases
+from .._env.sandbox.installed import Installed
+from .._env.sources.catalog import loose
+from .._env.workspace import Workspace
+from .._faults.result import KnownMatch
+from .._judge.judgement import Judgement
+from .._model.inputs.read import Inputs
+from .._trial.case import TestCase
+from .._trial.log.records import ReferenceRecord
+from .._trial.log.result import Trial
+from .._trial.program import ProgramCase
+from .._trial.runner import Outcome, Runner
+from .._trial.setup import Setup
+from .._trial.worker.protocol import Adapter
+from .._util.errors import MachineError
+from .._util.version import Version
+from .axis import Axis
+from .options import RunOptions
+from .trials import trial_of
+
+UNSEEN_GPU = "a GPU of the command's own choice"
+
+
+@dataclass(frozen=True)
+class Testbed:
+    options: RunOptions
+    space: Workspace
+    runner: Runner
+    case: TestCase | ProgramCase
+    inputs: Inputs
+    known: Sequence[KnownMatch]  # These may choose the order of trials, and never a verdict.
+    releases: Releases
+    installed: Installed | None
+    adapters: list[Adapter]
+    home: Setup  # the user's own setup, but for the DLL
+    axis: Axis  # along which trials are named, and compared with each other
+
+    @property
+    def model_case(self) -> TestCase:
+        assert isinstance(self.case, TestCase)
+        return self.case
+
+    @property
+    def reference(self) -> ReferenceRecord | None:
+        """Return None if the trials run the user's own program."""
+        return self.case.reference.record if isinstance(self.case, TestCase) else None
+
+    @property
+    def is_native(self) -> bool:
+        return bool(self.installed and self.installed.is_native)
+
+    def described(self, outcome: Outcome, judgement: Judgement, other_error: bool = False) -> Trial:
+        trial = trial_of(outcome, judgement, self.axis, self.space.host_facts, other_error)
+        unseen = replace(trial, adapter=UNSEEN_GPU, vendor=None, driver="unknown")
+        return trial if self.reference else unseen
+
+    def require_fetched(self, outcomes: Sequence[Outcome]) -> None:
+        """Raise if nothing ran, and a download failed."""
+        missing = self.runner.not_fetched
+        if missing and not any(outcome.record.ending for outcome in outcomes):
+            what, why = next(iter(missing.items()))
+            raise MachineError(
+                f"{what} could not be fetched, and nothing else could be tried: {why}.\n"
+                "Check the network and run the same command again, or name another --source."
+            )
+
+    def named_dll(self) -> str | None:
+        return _named_dll(self.options, self.releases)
+
+    def held(self) -> Setup:
+        return held_setup(self.space, self.options, self.releases, self.home)
+
+    def offer_dll_of(self, wheel: Version) -> Version:
+        return _offer_dll_of(self.space, self.releases, wheel)
+
+
+def held_setup(space: Workspace, options: RunOptions, releases: Releases, home: Setup) -> Setup:
+    """Return the user's setup with the DLL that they named, or have, or their wheel ships."""
+    release = _named_dll(options, releases) or releases.own
+    if release is None and options.provider is DIRECTML:
+        release = _offer_dll_of(space, releases, home.runtime)
+    return replace(home, directml=str(release) if release else None)
+
+
+def _named_dll(options: RunOptions, releases: Releases) -> str | None:
+    """Return the release of --dml, or else of the one --dll."""
+    release = options.dml or next(iter(releases.given), None)
+    return str(release) if release else None
+
+
+def _offer_dll_of(space: Workspace, releases: Releases, wheel: Version) -> Version:
+    offer = loose(space.sandboxes.get(wheel).own_dll, "the wheel")
+    releases.catalog.prefer(offer)
+    return offer.version
