@@ -124,7 +124,7 @@ class _TestbedFactory:
     def __init__(self, space: Workspace, options: RunOptions, reusing: bool) -> None:
         """Find them by the first model's `options`. With `reusing`, the CPU has one worker."""
         space.host.missing()
-        self._space, self._reusing, self._said = space, reusing, set[str]()
+        self._space, self._reusing, self._say = space, reusing, space.progress.say_once
         text = options.command
         self._command = read_command(text, options.places, space.scratch) if text else None
         self._installed = self._command.installed if self._command else _installed(space)
@@ -225,11 +225,6 @@ class _TestbedFactory:
             self._say(f"Adapter {adapter.index}, {real or adapter.name}: {why}")
         provider = options.provider.key
         return Setup(str(own or ""), None, adapter, provider=provider, own=options.session)
-
-    def _say(self, line: str) -> None:
-        if line not in self._said:
-            self._said.add(line)
-            self._space.progress.say(line)
 
 
 def _good_setups(

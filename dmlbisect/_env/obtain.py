@@ -8,6 +8,7 @@ from .._util.errors import InputError, MachineError
 from .._util.version import Version
 from .cache.dlls import RANGED, Dll, licence_beside
 from .cache.release import Release, is_copy_of
+from .host import choice as hosts
 from .places import Places
 from .releases import find_releases
 from .sources.source import Unavailable
@@ -16,7 +17,7 @@ from .workspace import Workspace
 
 def places_for(sources: tuple[str, ...], given: Places) -> Places:
     """Return `given`, falling back on the DLL's earlier `sources` without --source or --dll."""
-    if given.sources or given.dlls or sources == ("nuget",):
+    if given.sources or given.dlls or (sources == ("nuget",) and not hosts.uses_wine()):
         return given
     there = [s for s in sources if not Path(s).is_absolute() or Path(s).is_dir()]
     return replace(given, sources=tuple(there))

@@ -7,11 +7,13 @@ from .._util import files
 from .._util.errors import InputError
 from .._util.paths import usable
 from .._util.version import Version
+from .host import choice as hosts
 from .pe import UnusableDll
 from .sandbox.installed import Installed
 from .sources.catalog import Catalog, loose
 from .sources.choice import gather
 from .sources.source import Offer
+from .terms import NUGET_TERMS
 from .workspace import Workspace
 
 
@@ -63,6 +65,9 @@ def find_releases(space: Workspace, installed: Installed | None, *, ask: bool = 
     own = offer(installed.dll, own=True) if installed and installed.dll else []
     offers += own
     if ask and (places.sources or not places.dlls):
-        offers += gather(places.sources, space.http, space.uv, space.store, space.progress)
+        names = places.sources or (("pypi",) if hosts.uses_wine() else ())
+        offers += (gathered := gather(names, space.http, space.uv, space.store, space.progress))
+        if hosts.uses_wine() and not all(o.source.startswith(("pypi", "system")) for o in gathered):
+            space.progress.say_once(NUGET_TERMS)
     catalog = Catalog(offers, space.store, space.scratch, space.progress)
     return Releases(catalog, list(given), own[0].version if own else None, unusable)

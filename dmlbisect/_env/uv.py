@@ -99,7 +99,12 @@ class Uv:
         if code == 0:
             return output
         advice = "Check the network, and the package index that pip or uv is set to use."
-        if arguments[0] == "venv":
+        if "os error 448" in output:
+            advice = (
+                "Windows does not trust a link that uv makes for its Pythons, as happens under "
+                "OneDrive. Install that Python from python.org, or give a --cache outside OneDrive."
+            )
+        elif arguments[0] == "venv":
             advice = (
                 "uv downloads Pythons from GitHub, and not from the package index. Install that "
                 "Python yourself, or name a mirror in UV_PYTHON_INSTALL_MIRROR."

@@ -1,5 +1,7 @@
 """Finds the nodes that are next to each other once onnxruntime has tidied the graph."""
 
+from itertools import islice
+
 from onnx import NodeProto
 
 from .._model import graph
@@ -44,6 +46,10 @@ def maker_of(name: str, scope: Scope, *operators: str) -> NodeProto | None:
 
 
 def readers_of(name: str, scope: Scope) -> list[NodeProto]:
+    return scope.remembered(_readers_of, name)
+
+
+def _readers_of(name: str, scope: Scope) -> list[NodeProto]:
     pending, found = [name], []
     for each in pending:
         for node in scope.readers(each):
@@ -56,7 +62,7 @@ def readers_of(name: str, scope: Scope) -> list[NodeProto]:
 
 def only_reader(name: str, scope: Scope) -> NodeProto | None:
     """Return the one node that reads a value's contents, unless the value is an output too."""
-    readers = [each for each in readers_of(name, scope) if each.op_type != "Shape"]
+    readers = [*islice((n for n in readers_of(name, scope) if n.op_type != "Shape"), 2)]
     return readers[0] if len(readers) == 1 and not scope.is_output(name) else None
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import onnx
@@ -20,7 +20,7 @@ from .folding import folded
 from .shapes import Shape, fold_sizes, is_static, shape_of, with_shapes, without_claims
 
 Body = GraphProto | FunctionProto
-_FEW = 16
+T = TypeVar("T")
 
 
 class NotApplicable(Exception):
@@ -112,8 +112,15 @@ class Scope:
         self.is_main, self.opset = body is analysis.model.graph, analysis.opset
         self._makers = {name: node for node in body.node for name in node.output if name}
         self._constants: dict[str, Array | None] = {}
+        self._remembered: dict[object, object] = {}
         self._tensors: dict[str, TensorProto | None] = {}
         self._types: dict[str, tuple[int, Shape | None]] = {}
+
+    def remembered(self, find: Callable[..., T], *names: str) -> T:
+        """Return `find(*names, self)`, worked out once, so that many nodes can ask cheaply."""
+        if (key := (find, *names)) not in self._remembered:
+            self._remembered[key] = find(*names, self)
+        return cast(T, self._remembered[key])
 
     def builder(self, node: NodeProto, mark: str) -> Builder:
         """Return a builder whose names are not yet in the model, and hold the rewrite's `mark`."""

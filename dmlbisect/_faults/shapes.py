@@ -8,6 +8,7 @@ from onnx import GraphProto, ModelProto, ValueInfoProto
 
 from .._model import graph
 from .._model.edit import copied
+from .._model.growth import inferred
 from .._model.inputs.arrays import Array
 
 Shape = tuple[int | str | None, ...]  # for each axis: its size, its name, or None
@@ -65,7 +66,7 @@ def fold_sizes(body: GraphProto, constant: Callable[[str], Array | None]) -> Non
 def with_shapes(model: ModelProto) -> GraphProto:
     with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
         for _ in range(_ROUNDS):
-            model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+            model = inferred(model)
             if not _add_ranks(model.graph):
                 break
     return model.graph

@@ -1,5 +1,6 @@
 """Refuses a file that is not an ONNX model, or is a model that can't be run."""
 
+import graphlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -40,7 +41,13 @@ def checked_graph(path: Path) -> onnx.ModelProto:
         raise InputError(f"{path} {_TOO_DEEP}")
     if any(isinstance(name, bytes) for name in _names(proto)):  # Protobuf gives bad UTF-8 as bytes.
         raise InputError(f"{path} is corrupt: a name in it is not UTF-8.\nExport it again.")
-    _require_connected(path, proto.graph)
+    _require_connected(path, graph.with_text_names(proto).graph)
+    try:
+        if graph.inlined_size(proto) > limits.INLINED:
+            advice = "Export it without functions."
+            raise InputError(f"{path} calls functions of over {limits.INLINED} nodes.\n{advice}")
+    except graphlib.CycleError:
+        raise InputError(f"{path} is corrupt: a function calls itself.\nExport it again.") from None
     return proto
 
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import onnx.inliner
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, helper, numpy_helper
 
 from . import graph
+from .growth import inlined
 
 Rewrite = Callable[[NodeProto], Sequence[NodeProto] | None]
 
@@ -55,7 +55,7 @@ class Builder:
 
 def editable(model: ModelProto) -> ModelProto:
     """Return a copy with its local functions inlined and its nodes in topological order."""
-    copy = onnx.inliner.inline_local_functions(model) if model.functions else copied(model)
+    copy = inlined(model) if model.functions else copied(model)
     nodes = list(copy.graph.node)
     if (order := graph.in_order(nodes)) != list(range(len(nodes))):
         set_nodes(copy.graph, [nodes[position] for position in order])

@@ -116,6 +116,35 @@ def messages(root: Message) -> Iterator[Message]:
                 pending += [value] if isinstance(value, Message) else value
 
 
+def with_text_names(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Escape, in place, each name or comment that is not UTF-8, which protobuf gives as bytes."""
+    texts = (text for n in all_nodes(model) for text in (n.name, n.doc_string, *n.input, *n.output))
+    for message in messages(model) if bytes in map(type, texts) else ():
+        for field, value in message.ListFields():
+            if field.type == field.TYPE_STRING and isinstance(value, bytes):
+                setattr(message, field.name, _escaped(value))
+            elif field.type == field.TYPE_STRING and not isinstance(value, str):
+                value[:] = [_escaped(each) if isinstance(each, bytes) else each for each in value]
+    return model
+
+
+def _escaped(text: bytes) -> str:
+    return text.decode(errors="backslashreplace")
+
+
+def inlined_size(model: onnx.ModelProto) -> int:
+    """Count the nodes that calls of the model's functions stand for. Raise if one calls itself."""
+    bodies = {(f.domain, f.name, f.overload): f.node for f in model.functions}
+
+    def calls(nodes: Iterable[onnx.NodeProto]) -> list[tuple[str, str, str]]:
+        return [key for n in nested(nodes) if (key := (n.domain, n.op_type, n.overload)) in bodies]
+
+    needs, sizes = {key: calls(body) for key, body in bodies.items()}, dict[object, int]()
+    for key in graphlib.TopologicalSorter(needs).static_order():
+        sizes[key] = len([*nested(bodies[key])]) + sum(sizes[each] for each in needs[key])
+    return sum(sizes[key] for key in calls(model.graph.node)) if bodies else 0
+
+
 def may_have_subgraphs(node: onnx.NodeProto) -> bool:
     return node.op_type in WITH_SUBGRAPHS or bool(node.domain)
 

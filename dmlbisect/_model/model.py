@@ -128,7 +128,7 @@ def read_model_again(path: Path, sha256: str) -> Model:
 
 def load(path: Path) -> onnx.ModelProto:
     """Load a model that `read_model` has accepted, without its external weights."""
-    return onnx.load(path, format="protobuf", load_external_data=False)
+    return graph.with_text_names(onnx.load(path, format="protobuf", load_external_data=False))
 
 
 def _stamp(parts: tuple[Path, ...]) -> tuple[tuple[int, int], ...]:

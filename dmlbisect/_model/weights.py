@@ -19,7 +19,7 @@ _LARGE = 4096  # onnxruntime needs small tensors, such as shapes, in the model i
 
 def moved_to(model: Model, folder: Path) -> onnx.ModelProto:
     """Return the model, with its large tensors copied to a file in `folder`."""
-    proto = light.load_light(model.path)
+    proto = graph.with_text_names(light.load_light(model.path))
     with (folder / NAME).open("wb") as file:
         for tensor in graph.all_tensors(proto):
             if is_large(tensor, _LARGE):

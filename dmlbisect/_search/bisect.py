@@ -3,7 +3,8 @@
 It starts afresh after every trial, since a trial can change the verdicts of earlier ones.
 
 Faults come and go, so a good release on both sides says nothing of those between. The search
-therefore bisects only when it is given both ends, and otherwise walks release by release.
+therefore bisects only when it is given both ends, and otherwise walks release by release, unless
+the catalogue knows a boundary and that holds.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -125,7 +126,7 @@ class _Bisection:
             return self._found(Conclusion.INCONCLUSIVE, fault, doubt=Doubt.GOOD_IS_BAD)
         if q.good and top == q.bad:
             self._bisect(top)
-        else:
+        elif not self._starts_where_likely(top):
             self._first((r for r in reversed(q.window) if r < top), Verdict.GOOD)
         # With --bad there is no search for a fix, unless "never worked" would be said without it.
         if not q.bad or not (q.good or stretch_around(top, self.known).last_good):
@@ -145,6 +146,16 @@ class _Bisection:
         if hides or q.good:
             return replace(found, doubt=Doubt.NO_GOOD_SIDE)
         return replace(found, conclusion=Conclusion.NEVER_WORKED)
+
+    def _starts_where_likely(self, top: Version) -> bool:
+        """Try both sides of each boundary that the catalogue knows, and tell whether one holds."""
+        for last_good in sorted(self.q.likely, reverse=True):
+            before = [r for r in self.q.window if r <= last_good]
+            after = [r for r in self.q.window if last_good < r <= top]
+            is_open = before and after and all(self.known.get(r) is not Verdict.GOOD for r in after)
+            if is_open and self._verdict(after[0]) is self.known[top]:
+                return self._verdict(before[-1]) is Verdict.GOOD
+        return False
 
     def _bisect(self, top: Version) -> None:
         stretch = stretch_around(top, self.known)

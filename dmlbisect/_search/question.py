@@ -18,6 +18,7 @@ class Question:
     usual: Version | None = None  # the one that most users have, if that is not the newest
     start: Version | None = None  # a release that showed the fault under another runtime
     mismatched: frozenset[Version] = frozenset()  # where an error may mean a too new runtime
+    likely: tuple[Version, ...] = ()  # the last good releases of the model's known faults
     too_old: frozenset[Version] = frozenset()  # for the runtime, but not for an older one
 
     def under(self, shipped: Version) -> "Question":

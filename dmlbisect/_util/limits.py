@@ -7,6 +7,8 @@ from .text import size
 
 MODEL_FILE = 2**31 - 1  # This is protobuf's limit. External weights have none.
 NODES = 2_000_000
+INLINED = 200_000  # This counts the nodes of a function once for each call.
+GROWTH = 400_000_000  # bytes that onnx may take, beyond what a graph of that size needs
 NESTING = 30  # protobuf can't parse subgraphs that are nested much deeper.
 INPUT_BYTES = 16_000_000_000  # This counts all input sets together, unpacked.
 INPUT_JSON = 1_000_000_000

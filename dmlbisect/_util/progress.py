@@ -9,7 +9,7 @@ class Progress:
     """Write progress as plain lines. The subclass for terminals adds a spinner and a bar."""
 
     def __init__(self, write: Callable[[str], object] | None = None) -> None:
-        self._write = write
+        self._write, self._said = write, set[str]()
         self._done, self._left = 0, 0
         self._seconds: list[float] = []  # of each trial that was not taken from a log
         self._began = time.monotonic()
@@ -17,6 +17,11 @@ class Progress:
     def say(self, text: str) -> None:
         if self._write:
             self._write(text)
+
+    def say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self.say(text)
 
     def expect(self, trials: int) -> None:
         """Learn how many trials may be left, the next one included."""

@@ -1,6 +1,7 @@
 """Keep processes in a Windows job object, which ends them even if this process is killed."""
 
 import ctypes
+import functools
 import struct
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import psutil
 assert sys.platform == "win32"
 
 _EXTENDED_LIMITS = 9
-_KILL_ON_CLOSE = 0x2000
+_PROCESS_MEMORY, _BREAKAWAY_OK, _KILL_ON_CLOSE = 0x100, 0x800, 0x2000
 _DIE_ON_UNHANDLED_EXCEPTION = 0x400  # This suppresses the crash dialog.
 _CREATE_SUSPENDED = 0x4
 _SET_QUOTA_AND_TERMINATE = 0x101
@@ -29,9 +30,13 @@ def _checked(result: int | None) -> ctypes.c_void_p:
 
 
 class JobObject:
-    def __init__(self) -> None:
-        self._handle = _checked(_kernel.CreateJobObjectW(None, None))
-        limits = struct.pack("16xI124x", _KILL_ON_CLOSE | _DIE_ON_UNHANDLED_EXCEPTION)
+    def __init__(self, flags: int = _KILL_ON_CLOSE | _DIE_ON_UNHANDLED_EXCEPTION) -> None:
+        self._handle, self._flags = _checked(_kernel.CreateJobObjectW(None, None)), flags
+        self.limit_memory(0)
+
+    def limit_memory(self, size: int) -> None:
+        """Let each process commit at most `size` bytes, or with 0 any number."""
+        limits = struct.pack("16xI92xQ24x", self._flags | (_PROCESS_MEMORY if size else 0), size)
         done = _kernel.SetInformationJobObject(self._handle, _EXTENDED_LIMITS, limits, len(limits))
         _checked(done)
 
@@ -54,3 +59,11 @@ class JobObject:
     def end(self) -> None:
         _kernel.TerminateJobObject(self._handle, 1)
         _kernel.CloseHandle(self._handle)
+
+
+@functools.cache
+def own_job() -> JobObject:
+    """Put this process into a job with no limits. Where Windows refuses, its limits do nothing."""
+    job = JobObject(_BREAKAWAY_OK)
+    _kernel.AssignProcessToJobObject(job._handle, ctypes.c_void_p(-1))
+    return job

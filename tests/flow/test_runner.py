@@ -1,12 +1,12 @@
 """Many cases under one setup, in a worker that is reused."""
 
 import pytest
-from dmlbisect._bed.options import RunOptions
 
 from dmlbisect._commands.members import members_of
 from dmlbisect._commands.start import open_testbeds
 from dmlbisect._env.places import Places
 from dmlbisect._judge.verdict import Verdict
+from dmlbisect._search.options import RunOptions
 from dmlbisect._util.progress import Progress
 
 

@@ -9,7 +9,6 @@ import onnx
 from dmlbisect._commands.cli.terminal import wrapped
 from dmlbisect._report import explained
 from dmlbisect._trial.log.explanation import Workaround
-from dmlbisect._trial.worker.protocol import Settings
 
 from ..support import models
 
@@ -68,6 +67,6 @@ def test_a_report_holds_onnxruntimes_message_and_no_path_from_the_graphs_name(
 
 
 def test_an_equal_time_reads_as_fast():
-    same = Workaround("", True, "", Settings(), 0, seconds=0.002, slowdown=1.02)
+    same = Workaround("", True, "", {}, 0, seconds=0.002, slowdown=1.02)
     assert explained.detail(same) == "2 ms a run, as fast as without it"
     assert "1.5 times as long as" in explained.detail(replace(same, slowdown=1.5))

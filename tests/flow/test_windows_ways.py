@@ -17,7 +17,8 @@ from dmlbisect._env.host.native import NativeHost
 from dmlbisect._env.sandbox import installed, msvcp
 from dmlbisect._env.sources import config
 from dmlbisect._report.lines import lines_for
-from dmlbisect._trial.worker.protocol import JOB, REPORT, Settings
+from dmlbisect._trial.setup import Setup
+from dmlbisect._trial.worker.protocol import JOB, REPORT
 from dmlbisect._util.errors import InputError, MachineError
 from dmlbisect._util.progress import Progress
 
@@ -167,10 +168,12 @@ def test_a_command_names_no_gpu(machine, call):
     assert (done.exit_code, GPU.name in done.output + report) == (0, False)
 
 
-@pytest.mark.parametrize(("runtime", "works"), [("1.17.3", False), ("1.24.4", True)])
-def test_csharp_gets_no_line_that_throws(runtime, works):
-    code = lines_for(Settings(provider={"disable_metacommands": "true"}), 0, "m.onnx", runtime)
-    assert ('AppendExecutionProvider("DML"' in code["C#"]) == works
+@pytest.mark.parametrize(
+    ("runtime", "languages"), [("1.16.3", []), ("1.17.3", ["C++"]), ("1.18.0", ["C#", "C++"])]
+)
+def test_no_language_gets_a_line_that_throws(runtime, languages):
+    code = lines_for(Setup(runtime, None, GPU, "metacommands off").session, 0, "m.onnx", runtime)
+    assert [name for name in code if 'AppendExecutionProvider("DML"' in code[name]] == languages
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the stand-in for py is a shell script")

@@ -12,6 +12,7 @@ import onnx
 from packaging.specifiers import SpecifierSet
 
 from dmlbisect._env import history, workspace
+from dmlbisect._env.host import choice
 from dmlbisect._env.host.host import HostFacts, HostLimit
 from dmlbisect._env.pe import dll_version
 from dmlbisect._env.providers import DIRECTML as DML
@@ -76,6 +77,7 @@ class Machine:
         self.prepared = False
         self._counts = Counter()
         monkeypatch.setattr(workspace, "host_for_this_machine", lambda *_: self)
+        monkeypatch.setattr(choice, "uses_wine", lambda: False)
         monkeypatch.setattr(Uv, "newest", lambda uv, wanted, python: self._newest(uv, wanted))
         monkeypatch.setattr(Uv, "locate", lambda uv, wanted, python: None)
         monkeypatch.setattr(Uv, "unpack", lambda _, wanted, python, to: self._unpack(wanted, to))

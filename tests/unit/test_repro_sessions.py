@@ -1,4 +1,4 @@
-"""repro.py opens its sessions itself, so these tests check that it does so as the worker does."""
+"""repro.py has to open its sessions as the worker does."""
 
 import ctypes
 import dataclasses
@@ -12,8 +12,8 @@ from unittest.mock import Mock
 import pytest
 
 from dmlbisect._report import repro
-from dmlbisect._trial.worker import adapters, main, modules, nvidia, sessions
-from dmlbisect._trial.worker.protocol import DIRECTML, JOB, REPORT, Job, Settings, Task
+from dmlbisect._trial.worker import adapters, main, modules, nvidia, opening, sessions
+from dmlbisect._trial.worker.protocol import DIRECTML, JOB, REPORT, Job, Task
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 OPENVINO = "OpenVINOExecutionProvider"
@@ -82,9 +82,14 @@ def fake_onnxruntime(site, version, opened, libraries, falls_back_on):
         SessionOptions=SessionOptions,
         RunOptions=Mock,
         ExecutionMode=SimpleNamespace(ORT_SEQUENTIAL="sequential"),
-        GraphOptimizationLevel=SimpleNamespace(ORT_DISABLE_ALL="none"),
+        GraphOptimizationLevel=SimpleNamespace(ORT_DISABLE_ALL="none", ORT_ENABLE_ALL="all"),
         disable_telemetry_events=lambda: None,
     )
+
+
+def settings_of(config=(), provider=(), optimisation=None, backend=DIRECTML, **more):
+    given = {"config": dict(config), "provider": dict(provider), "optimisation": optimisation}
+    return {**given, "backend": backend, **more}
 
 
 def run_worker(model, adapter, settings):
@@ -96,8 +101,7 @@ def run_worker(model, adapter, settings):
 
 def run_script(model, adapter, settings):
     job = {"path": [], "model": model, "probe": sessions.EMPTY_MODEL.hex(), "inputs": []}
-    ways = dataclasses.asdict(settings)
-    repro.infer({**job, "adapter": adapter, "backend": settings.backend, "settings": ways})
+    repro.infer({**job, "adapter": adapter, "backend": settings["backend"], "settings": settings})
     return json.loads(Path("state.json").read_text())
 
 
@@ -125,7 +129,7 @@ def both(tmp_path, monkeypatch):
             sessions._open_empty_once.cache_clear()
             with monkeypatch.context() as patch:
                 patch.setitem(sys.modules, "onnxruntime", fake)
-                for module in (repro, sessions, nvidia):
+                for module in (repro, opening, nvidia):
                     patch.setattr(module, "sys", SimpleNamespace(platform=platform, path=[]))
                 patch.setattr(os, "environ", {"PATH": "before", **more.get("environment", {})})
                 patch.setattr(os, "_exit", lambda code: None)
@@ -146,36 +150,42 @@ def both(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "settings",
     [
-        Settings(),
-        Settings({"a.key": "1"}, {"an_option": "true"}, "ORT_DISABLE_ALL"),
-        Settings(provider={"device_id": "3"}),
+        settings_of(),
+        settings_of({"a.key": "1"}, {"an_option": "true"}, "ORT_DISABLE_ALL"),
+        settings_of(provider={"device_id": "3"}),
     ],
     ids=["default", "changed", "own device"],
 )
 def test_sessions_on_a_provider_are_the_same(both, platform, backend, settings):
-    worker, script = both(dataclasses.replace(settings, backend=backend), platform=platform)
+    worker, script = both(settings | {"backend": backend}, platform=platform)
     assert script.opened == worker.opened
     empty, model = script.opened
-    assert model["options"]["config"] == settings.config
+    assert model["options"]["config"] == settings["config"]
     assert model["options"]["enable_mem_pattern"] == (backend != DIRECTML)
     assert len(empty["libraries"]) == (4 if backend == CUDA else 0)
     assert empty["environment"].get("NVIDIA_TF32_OVERRIDE") == ("0" if backend == CUDA else None)
 
 
 def test_both_fix_the_same_dimensions(both):
-    worker, script = both(Settings(free_dims={"length": 8}))
+    worker, script = both(settings_of(free_dims={"length": 8}))
     assert script.opened == worker.opened
     assert script.opened[-1]["options"]["config"] == {"dimension length": 8}
 
 
+def test_a_runtime_without_the_layout_level_takes_the_one_that_did_its_work(both):
+    worker, script = both(settings_of(optimisation="ORT_ENABLE_LAYOUT"), version="1.22.0")
+    assert script.opened == worker.opened
+    assert script.opened[-1]["options"]["graph_optimization_level"] == "all"
+
+
 def test_reference_sessions_are_the_same(both):
-    settings = Settings({"session.x64quantprecision": "1"}, {}, "ORT_DISABLE_ALL", backend=CPU)
+    settings = settings_of({"session.x64quantprecision": "1"}, {}, "ORT_DISABLE_ALL", backend=CPU)
     worker, script = both(settings, adapter=None)
     assert script.opened[-1:] == worker.opened
 
 
 def test_both_keep_the_users_choice_of_tf32(both):
-    worker, script = both(Settings(backend=CUDA), environment={"NVIDIA_TF32_OVERRIDE": "1"})
+    worker, script = both(settings_of(backend=CUDA), environment={"NVIDIA_TF32_OVERRIDE": "1"})
     assert script.opened == worker.opened
     assert script.opened[0]["environment"]["NVIDIA_TF32_OVERRIDE"] == "1"
 
@@ -185,7 +195,7 @@ def test_both_keep_the_users_choice_of_tf32(both):
     [("win32", "1.20.1", False), ("win32", "1.21.0", True), ("linux", "1.21.0", False)],
 )
 def test_a_name_that_is_not_ascii_is_opened_alike(both, tmp_path, platform, version, as_bytes):
-    worker, script = both(Settings(), platform=platform, version=version, name="模型.onnx")
+    worker, script = both(settings_of(), platform=platform, version=version, name="模型.onnx")
     assert script.opened == worker.opened
     model = script.opened[-1]
     assert model["model"] == (MODEL_BYTES if as_bytes else str(tmp_path / "模型.onnx"))
@@ -193,7 +203,7 @@ def test_a_name_that_is_not_ascii_is_opened_alike(both, tmp_path, platform, vers
 
 
 def test_a_session_without_the_provider_is_untestable_in_both(both, tmp_path):
-    worker, script = both(Settings(backend=CUDA), falls_back=True)
+    worker, script = both(settings_of(backend=CUDA), falls_back=True)
     assert worker.report["fell_back"]
     kind, why = repro.verdict(script.report, tmp_path, [], tmp_path)
     assert (kind, worker.report["error"] in why) == ("untestable", True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from ..._env.host import choice as hosts
 from ..._env.obtain import obtain, places_for
 from ..._env.providers import DIRECTML, PROVIDERS
 from ..._env.workspace import open_workspace
@@ -68,7 +69,8 @@ def options_of_run(
             with open_workspace(places, progress) as space:
                 wheels_own = space.sandboxes.get(trial.setup.runtime).own_dll
                 dll = obtain(space, dml, release, wheels_own)
-            places = replace(places, dlls=(dll.path,), sources=places.sources or ("nuget",))
+            usual = ("pypi" if hosts.uses_wine() else "nuget",)
+            places = replace(places, dlls=(dll.path,), sources=places.sources or usual)
     adapter, from_good = trial.setup.adapter.index, answer.reference.directml
     return replace(
         given,

@@ -16,6 +16,11 @@ def host_folder(cache_home: Path) -> Path:
     return cache_home / "host"
 
 
+def uses_wine() -> bool:
+    """Tell whether DirectML runs through Wine on this system."""
+    return sys.platform == "linux"
+
+
 def host_for_this_machine(
     cache_home: Path, offline: bool, progress: Progress, provider: Provider = DIRECTML
 ) -> Host:

@@ -24,6 +24,7 @@ from .http import Http
 from .source import Fetched, Offer, Source, Unavailable
 from .wheels import Wheels
 
+_EMPTY = "it holds no release of DirectML"
 _OLD_PUBLIC = re.compile(r"https?://(www\.)?nuget\.org/api/v2/?", re.IGNORECASE)
 
 
@@ -42,6 +43,9 @@ def gather(
     if uv.offline:
         return _offline(sources, store, progress) + system
     offers, problems = _list_offers(sources, progress)
+    # A source of nuget.config, such as Visual Studio's offline folder, may be for other packages.
+    if not names or "nuget" in names:
+        problems = [each for each in problems if each[1] != _EMPTY] or ([] if offers else problems)
     if not offers and not names:
         why = problems[0][1] if problems else "nuget.config enables no source"
         progress.say(f"NuGet can't be used ({why}). Going on with --source pypi.")
@@ -103,7 +107,7 @@ def _list_offers(
             continue
         offers += found
         if not found:
-            problems.append((source, "it holds no release of DirectML"))
+            problems.append((source, _EMPTY))
     return offers, problems
 
 

@@ -30,14 +30,23 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
     own = [name for name in node.output if scope.is_output(name) and _is_copied(name, scope)]
     if not own:
         return False
-    outputs = (value.name for value in scope.analysis.model.graph.output)
-    if len(copied := [name for name in outputs if _is_copied(name, scope)]) < 2:
+    copied = scope.remembered(_copied_outputs)
+    if len(copied) < 2:
         return False
     if any(map(scope.is_empty, own)):
-        others = [name for name in copied if not scope.is_empty(name)]
-        sure = any(_is_filled(name, scope) for name in others)
+        others, sure = scope.remembered(_filled_outputs)
         return sure or (others and Perhaps("another output is not empty"))
     return any(_may_be_empty(name, scope) for name in own) and Perhaps("that output is empty")
+
+
+def _copied_outputs(scope: ObservedScope) -> list[str]:
+    return [v.name for v in scope.analysis.model.graph.output if _is_copied(v.name, scope)]
+
+
+def _filled_outputs(scope: ObservedScope) -> tuple[bool, bool]:
+    """Tell whether a copied output may have elements, and whether one surely has."""
+    others = [name for name in _copied_outputs(scope) if not scope.is_empty(name)]
+    return bool(others), any(_is_filled(name, scope) for name in others)
 
 
 def _may_be_empty(name: str, scope: ObservedScope) -> bool:

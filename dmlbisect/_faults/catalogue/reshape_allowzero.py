@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 from onnx import NodeProto
 
 from ..._model import graph
@@ -12,14 +14,21 @@ _KEEPS = ("Identity", "Reshape", "Squeeze", "Unsqueeze")
 _PICKS = (*_KEEPS, "Cast", "Gather", "Slice")
 
 
+def _parts(name: str, scope: Scope, through: Sequence[str]) -> list[str]:
+    """Return a shape, and all that it is put together from by Concat and the nodes `through`."""
+    names, seen = [name], {name}
+    for each in names:
+        if scope.constant(each) is None and (node := scope.maker(each)):
+            first = node.input[:1] if node.op_type in through else []
+            names += (new := {*(node.input if node.op_type == "Concat" else first)} - seen)
+            seen |= new
+    return names
+
+
 def _holds_minus_one(name: str, scope: ObservedScope) -> bool:
-    """Tell whether a shape is put together from a constant with a -1 in it."""
-    if given := scope.values_met(name):
-        return any(-1 in sizes for sizes in given)
-    if not (node := scope.maker(name)):
-        return False
-    parts = node.input if node.op_type == "Concat" else node.input[: node.op_type in _PICKS]
-    return any(_holds_minus_one(part, scope) for part in parts)
+    """Tell whether a shape has a -1, or else is put together from a value that has one."""
+    parts = (sizes for part in _parts(name, scope, _PICKS) for sizes in scope.values_met(part))
+    return any(-1 in sizes for sizes in scope.values_met(name) or parts)
 
 
 def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
@@ -31,12 +40,7 @@ def _matches(node: NodeProto, scope: ObservedScope) -> bool:
 
 
 def _always_holds_minus_one(name: str, scope: Scope) -> bool:
-    if (sizes := scope.constant(name)) is not None:
-        return -1 in sizes
-    if not (node := scope.maker(name)) or node.op_type not in ("Concat", *_KEEPS):
-        return False
-    parts = node.input if node.op_type == "Concat" else node.input[:1]
-    return any(_always_holds_minus_one(part, scope) for part in parts)
+    return any(v is not None and -1 in v for v in map(scope.constant, _parts(name, scope, _KEEPS)))
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:

@@ -12,7 +12,7 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
         return False
     products = [each for each in readers_of(node.output[0], scope) if each.op_type == "Mul"]
     factors = {source_of(name, scope) for product in products for name in product.input}
-    if not factors.intersection(split.output) - {switch}:
+    if not any(scope.maker(name) is split for name in factors - {switch}):
         return False
     return scope.is_fixed(switch) or Perhaps("the session fixes the free dimensions")
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from ..._env import history
 from ..._env.providers import how_to_move
 from ..._env.runtime import limits_of, made_for
+from ..._faults.catalogue import fault_named
 from ..._judge.verdict import Verdict
 from ..._trial.conversion import obstacle_to, save_converted
 from ..._trial.installations import oldest_dll
@@ -16,7 +17,7 @@ from ..._trial.log.result import OutputInterval
 from ..._trial.reference import Output
 from ..._trial.setup import Setup
 from ..._util.errors import MachineError
-from ..._util.text import listed_briefly
+from ..._util.text import listed, listed_briefly
 from ..._util.version import Version
 from ..answer import Answer, PrivateNote
 from ..finding import Conclusion, Finding
@@ -25,6 +26,7 @@ from ..question import Question
 from ..release_axis import ReleaseAxis, answer_among_releases, mismatch_notes, question_of
 from ..search import Search
 from ..step_back import NoOlderRuntime, solve_with_step_back
+from ..stretches import between
 
 _UNKNOWN = Version(())  # the runtime of a program that has none, or hides it
 
@@ -58,12 +60,16 @@ class DirectMLAxis(ReleaseAxis):
         search = search.with_baseline((own[r] for r in reversed(question.window)), good)
         for file in search.releases.unusable:
             search.skip(replace(home, directml=str(file.path)), file.reason)
-        finding, asked = find(question), replace(question, fault=Verdict.WRONG)
+        finding, whole = find(question), _question(search, with_oldest=True)
+        if finding.conclusion is Conclusion.FIXED and whole != question:
+            finding = find(question := whole)  # The fault may have begun among the oldest.
+        asked = replace(question, fault=Verdict.WRONG)
         outputs = {output: find(asked, output.label) for output in _outputs_apart(search)}
         converted = [
             r for r, why in obstacles.items() if not why and limits_of(search.model_case.model, r)
         ]
-        return _in_words(search, question, finding, outputs, converted)
+        answer = _in_words(search, question, finding, outputs, converted)
+        return answer.with_notes(*_left_out(answer, question, whole))
 
     def leads(self, answer: Answer) -> Iterator[tuple[str, RunOptions]]:
         yield "the DLL", answer.again(self.name)
@@ -79,14 +85,40 @@ def releases_in_order(search: Search) -> list[Version]:
     return list(dict.fromkeys([*filter(None, [question.anchor]), *reversed(question.window)]))
 
 
-def _question(search: Search) -> Question:
-    releases, home = search.releases, search.home
-    offered, known = releases.catalog.versions, history.DIRECTML_RELEASES
-    question = question_of(search.options, offered, known, releases.own)
-    shipped = history.series_of(home.runtime).directml if home.onnxruntime else releases.own
+def _question(search: Search, *, with_oldest: bool = False) -> Question:
+    """Ask about the releases. Those before 1.8.0 need an old runtime, and so wait to be named."""
+    releases, home, options = search.releases, search.home, search.options
+    offered, known = releases.catalog.versions, list(history.DIRECTML_RELEASES)
+    question = question_of(options, offered, known, releases.own)
     low, high = search.space.host_facts.oldest_directml, history.SERIES[-1].oldest_directml
+    named = [options.good, options.bad, releases.own, *releases.given, question.releases[-1]]
+    asked = with_oldest or options.everything or options.span or oldest_dll(home) < high
+    if not (asked or any(release and release < high for release in named)):
+        offered, known = ([r for r in each if r >= high] for each in (offered, known))
+        question = question_of(options, offered, known, releases.own)
+    faults = [fault_named(match.fault) for match in search.known if match.certain]
+    likely = tuple(Version.parse(fault.last_good) for fault in faults if fault.last_good)
+    shipped = history.series_of(home.runtime).directml if home.onnxruntime else releases.own
     too_old = frozenset(r for r in question.releases if Version.parse(low) <= r < high)
-    return replace(question.under(shipped or _UNKNOWN), too_old=too_old)
+    return replace(question.under(shipped or _UNKNOWN), too_old=too_old, likely=likely)
+
+
+def _left_out(answer: Answer, question: Question, whole: Question) -> Iterator[str]:
+    """Name the releases that were not tried, where one of them could change the answer."""
+    finding, stretch = answer.finding, answer.finding.stretch
+    oldest = [r for r in whole.window if r in whole.too_old and r not in question.releases]
+    if oldest and not (stretch and stretch.last_good):
+        yield (
+            "Releases that need onnxruntime 1.13 and Python 3.10, and so were left out: "
+            f"{listed(oldest)}. To try them too, give --all."
+        )
+    if stretch and question.likely and not question.good:
+        inside = between(stretch.first_bad, stretch.last_bad, question.releases)
+        if skipped := {*inside} - {*finding.verdicts, *(finding.original or finding).verdicts}:
+            yield (
+                "The boundary is that of a known fault, so these later releases were not tried: "
+                f"{listed(sorted(skipped))}. To try them too, give --all."
+            )
 
 
 def _runtime_for(search: Search, obstacles: dict[Version, str], release: Version) -> Version:

@@ -8,6 +8,7 @@ from ...._util import files
 from ...._util.errors import MachineError
 from ...._util.process import run_attached
 from ...._util.progress import Progress
+from ...terms import WINE_TERMS
 from ..host import HostFacts, HostLimit
 from . import tools
 from .container import WINE_LIB
@@ -51,6 +52,7 @@ class WineHost:
     def prepare(self) -> HostFacts:
         if missing := self.missing():
             self._progress.say(f"DirectML needs Wine on Linux. This installs, once, {missing}.")
+            self._progress.say(WINE_TERMS)
             self.setup.install()
         parts = [self.setup.root / part.lstrip("/") for part in _PARTS]
         build = files.text_digest(*(files.digest(part) for part in parts if part.is_file()))
