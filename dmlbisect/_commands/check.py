@@ -16,9 +16,7 @@ from .._search.together import may_share
 from .._trial.log.result import Check
 from .._trial.runner import Outcome
 from .._trial.setup import Setup
-from .._util.errors import InputError
-from .._util.progress import Progress
-from .._util.version import Version
+from .._util import InputError, Progress, Version
 from .members import Member, members_of
 from .start import open_testbeds
 

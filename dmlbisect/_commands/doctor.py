@@ -19,10 +19,8 @@ from .._trial.adapter import choose_adapter
 from .._trial.evidence import how_it_failed
 from .._trial.runner import Runner
 from .._trial.setup import Setup
-from .._util.errors import InputError, MachineError
-from .._util.progress import Progress
-from .._util.text import counted, size
-from .._util.version import Version
+from .._util import InputError, MachineError, Progress, Version, counted
+from .._util.text import size
 
 State = Literal["ok", "later", "blocked"]
 _LEAST_DISK = 1_000_000_000

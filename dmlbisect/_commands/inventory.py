@@ -10,8 +10,7 @@ from .._env.places import Places
 from .._env.releases import find_releases
 from .._env.sandbox.sandbox import built_sandboxes
 from .._env.workspace import file_errors_explained, open_workspace
-from .._util import files
-from .._util.progress import Progress
+from .._util import Progress, files
 
 
 @dataclass(frozen=True)

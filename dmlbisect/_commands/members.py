@@ -13,8 +13,7 @@ from .._search.options import RunOptions
 from .._trial.compute import DoesNotFinish
 from .._trial.log.folder import RunFolder
 from .._trial.log.several import is_several
-from .._util.errors import InputError
-from .._util.progress import Progress
+from .._util import InputError, Progress
 from .._util.text import given_by, unique_name
 from .capture.collect import finish_stranded
 from .capture.session_file import beside, with_session_file

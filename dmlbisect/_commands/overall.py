@@ -17,9 +17,8 @@ from .._trial.log.records import FORMAT
 from .._trial.log.result import Result
 from .._trial.log.several import ModelEntry, SeveralRecord
 from .._trial.setup import Setup
-from .._util import files
-from .._util.progress import Progress
-from .._util.text import command_line, counted, flag_words, listed_briefly, unique_name
+from .._util import Progress, counted, files, listed_briefly
+from .._util.text import command_line, flag_words, unique_name
 from .members import Member
 
 _FAILURES = [verdict.value for verdict in Verdict if verdict.is_failure]

@@ -8,8 +8,8 @@ from .._report.several import Overview, write_overview
 from .._report.write import Written, write_reports
 from .._trial.log.folder import RunFolder
 from .._trial.log.several import is_several
+from .._util import Progress
 from .._util.paths import usable
-from .._util.progress import Progress
 
 MERGED = Path("dmlbisect-report")
 

@@ -17,7 +17,7 @@ from .._search.together import good_for_all, may_share, try_each_release
 from .._trial.log.folder import MODELS
 from .._trial.log.result import Result
 from .._trial.log.several import open_several
-from .._util.progress import Progress
+from .._util import Progress
 from .members import Member, members_of
 from .overall import Overall, conclude_all, usual_folder
 from .start import open_testbeds

@@ -9,9 +9,8 @@ from .._faults.catalogue import faults_of
 from .._faults.foresee import faults_in_file
 from .._faults.result import KnownMatch, ScanResult, Unread
 from .._model.folders import models_in
-from .._util.errors import InputError
-from .._util.text import command_line, counted, flag_words
-from .._util.version import Version
+from .._util import InputError, Version, counted
+from .._util.text import command_line, flag_words
 
 
 def scan(paths: Sequence[Path], dml: str | None = None, ort: str | None = None) -> ScanResult:

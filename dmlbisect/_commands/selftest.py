@@ -20,9 +20,7 @@ from .._report.privacy import Scrubber, private_here
 from .._report.run import runs_of
 from .._search.options import RUN_FOLDERS, RunOptions
 from .._trial.log.folder import RunFolder
-from .._util import files
-from .._util.errors import DmlBisectError, InputError
-from .._util.progress import Progress
+from .._util import DmlBisectError, InputError, Progress, files
 from .check import check
 from .run import run
 

@@ -36,11 +36,8 @@ from .._trial.runner import Runner
 from .._trial.session_options import SessionOptions
 from .._trial.setup import Setup
 from .._trial.worker.protocol import Adapter
-from .._util import files
-from .._util.errors import InputError, MachineError
-from .._util.progress import Progress
-from .._util.text import Given, counted
-from .._util.version import Version
+from .._util import InputError, MachineError, Progress, Version, counted, files
+from .._util.text import Given
 from .members import Member
 from .scan import releases_for
 
@@ -135,12 +132,8 @@ class _TestbedFactory:
 
     @contextmanager
     def open(self, loaded: _Loaded) -> Iterator[Testbed]:
-        space, runner, installed, releases = (
-            self._space,
-            self._runner,
-            self._installed,
-            self._releases,
-        )
+        space, runner = self._space, self._runner
+        installed, releases = self._installed, self._releases
         member, inputs = loaded.member, loaded.inputs
         options, model = member.options, member.model
         if (needs := model and (model.ir_version, model.opset)) not in self._runtimes:

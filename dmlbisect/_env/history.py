@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .._util.version import Version
+from .._util import Version
 
 _V = Version.parse
 

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import platformdirs
 
-from .._util import limits
-from .._util.errors import InputError
+from .._util import InputError, limits
 from .._util.text import decoded, one_line
 
 

@@ -3,9 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from .._util import files
-from .._util.errors import InputError, MachineError
-from .._util.version import Version
+from .._util import InputError, MachineError, Version, files
 from .cache.dlls import RANGED, Dll, licence_beside
 from .cache.release import Release, is_copy_of
 from .host import choice as hosts

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pefile
 
-from .._util.version import Version
+from .._util import Version
 
 _HEADER_BYTES = 1 << 14
 _SECURITY = pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_SECURITY"]

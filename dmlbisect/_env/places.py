@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._util.errors import InputError
+from .._util import InputError
 from .._util.text import flag_words
 
 

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from .._util.errors import InputError
-from .._util.text import listed
-from .._util.version import Version
+from .._util import InputError, Version, listed
 from .history import is_windowsml, series_of
 
 _OWN_MAJOR_VERSIONS = {"cufft": 12, "curand": 10}

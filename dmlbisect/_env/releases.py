@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._util import files
-from .._util.errors import InputError
+from .._util import InputError, Version, files
 from .._util.paths import usable
-from .._util.version import Version
 from .host import choice as hosts
 from .pe import UnusableDll
 from .sandbox.installed import Installed

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from .._model.model import Model
-from .._util.errors import InputError, MachineError
+from .._util import InputError, MachineError, Version
 from .._util.text import origin_of
-from .._util.version import Version
 from . import history
 from .history import SERIES, Series
 from .providers import DIRECTML, WINDOWSML

@@ -11,10 +11,9 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from .._util.errors import MachineError
+from .._util import MachineError, Version
 from .._util.process import read_log, run_logged
 from .._util.text import one_line
-from .._util.version import Version
 from .index import index_environment
 from .providers import DIRECTML, WINDOWSML, Provider
 

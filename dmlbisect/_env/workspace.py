@@ -8,8 +8,7 @@ from pathlib import Path
 
 from .._model.model import Model
 from .._model.variants import Variants
-from .._util.errors import MachineError
-from .._util.progress import Progress
+from .._util import MachineError, Progress
 from .cache.cache import Cache
 from .cache.dlls import DllStore
 from .host.choice import host_folder, host_for_this_machine

@@ -11,11 +11,11 @@ from onnx import ModelProto, NodeProto, helper
 
 from .._model import graph
 from .._model.inputs.arrays import Arrays
-from .._util.text import listed
-from .._util.version import Version
+from .._util import Version, listed
 from .kernels import has_kernel
 from .observed import ObservedScope
-from .rule import NO_REWRITE, Matcher, Rewrite, Rule
+from .rule import NO_REWRITE, Matcher, Rule
+from .rule import Rewrite as Rewrite
 
 Effect = Literal["wrong", "error", "crash"]
 NEWEST = ("1.15.4", "1.24.4")
@@ -93,7 +93,7 @@ class Perhaps:
 
 @dataclass(frozen=True, kw_only=True)
 class KnownFault:
-    id: str
+    id: str = ""  # The catalogue fills this in, from the name of the file.
     sentence: str
     effect: Effect
     owner: InRuntime | Literal["directml", "shader", "model", "unspecified"]

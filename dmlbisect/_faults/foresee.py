@@ -13,7 +13,7 @@ from .._model import graph
 from .._model.checks import checked_graph
 from .._model.edit import editable, with_fixed_dims
 from .._model.external import bring_in, is_large, weight_files
-from .._util.errors import InputError
+from .._util import InputError
 from .._util.paths import usable
 from .fault import KnownFault, Perhaps
 from .kernels import is_computed_on_the_cpu

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from .._util.text import listed_briefly
+from .._util import listed_briefly
 from .compare import Difference, Tolerance, Zone
 from .timing import Timing, judge_timing
 from .verdict import Verdict

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
-from .._util.text import listed
+from .._util import listed
 from .bounds import OutputReference
 from .compare import Difference, Zone, compare
 from .tensor import Tensor, is_comparable

@@ -7,8 +7,7 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
-from .._util import limits
-from .._util.errors import InputError
+from .._util import InputError, limits
 from .._util.impostors import impostor, other_model_format
 from . import graph
 from .light import load_light

@@ -9,7 +9,7 @@ from typing import BinaryIO
 from onnx import TensorProto, helper
 from onnx.external_data_helper import uses_external_data
 
-from .._util.errors import InputError
+from .._util import InputError
 from .._util.impostors import impostor
 from .._util.paths import usable
 

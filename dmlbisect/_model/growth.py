@@ -8,8 +8,7 @@ import onnx.inliner
 from onnx import ModelProto
 from onnx.shape_inference import infer_shapes
 
-from .._util import limits
-from .._util.errors import InputError
+from .._util import InputError, limits
 from .._util.memory import capped
 from . import graph
 

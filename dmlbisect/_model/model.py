@@ -7,8 +7,7 @@ from pathlib import Path
 import onnx
 from onnx import TensorProto
 
-from .._util import files
-from .._util.errors import InputError
+from .._util import InputError, files
 from .._util.paths import usable
 from . import graph
 from .checks import checked_graph

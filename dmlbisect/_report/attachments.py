@@ -15,8 +15,7 @@ from .._trial.log.folder import CONVERTED
 from .._trial.standalone import standalone
 from .._trial.worker.protocol import Settings
 from .._trial.worker.sessions import EMPTY_MODEL
-from .._util.errors import InputError
-from .._util.version import Version
+from .._util import InputError, Version
 from . import repro
 from .privacy import Scrubber, is_a_path
 from .run import MODEL_NAME, ReportedRun, input_names

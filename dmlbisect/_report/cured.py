@@ -15,8 +15,8 @@ from .._search.testbed import Testbed
 from .._trial.log.cure import Change, FixResult, Remaining
 from .._trial.setup import DEFAULT_SETTINGS
 from .._trial.worker.protocol import Report
-from .._util.text import command_line, counted, flag_words, listed, listed_briefly, without_secrets
-from .._util.version import Version
+from .._util import Version, counted, listed, listed_briefly
+from .._util.text import command_line, flag_words, without_secrets
 from .lines import lines_for
 from .notes import session_notes, stage_notes
 

@@ -4,7 +4,7 @@ import json
 
 from .._trial.session_options import LEVELS, items_of
 from .._trial.worker.protocol import DIRECTML, Settings
-from .._util.version import Version
+from .._util import Version
 
 _APPEND = "OrtSessionOptionsAppendExecutionProvider_DML"
 # The first onnxruntime whose AppendExecutionProvider takes "DML", and so takes options for it.

@@ -10,7 +10,7 @@ from .._trial.log.records import ReferenceRecord
 from .._trial.log.result import Trial
 from .._trial.runner import Outcome
 from .._trial.session_options import SessionOptions
-from .._util.text import counted, listed, listed_briefly
+from .._util import counted, listed, listed_briefly
 
 _PROGRAM = (
     "The verdicts are the command's. Whether DirectML did its work can't be seen from outside, "

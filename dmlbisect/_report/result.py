@@ -63,10 +63,8 @@ def _bounds(search: Search) -> Iterator[str]:
 
 def _steps(answer: Answer) -> list[NextStep]:
     """Put `fix` first where it can cure the fault, unless `explain` has yet to find a boundary."""
-    step, fixable = (
-        answer.next_step,
-        is_fixable(answer.finding.fault, answer.search.options.command),
-    )
+    step = answer.next_step
+    fixable = is_fixable(answer.finding.fault, answer.search.options.command)
     if step == "pin" and fixable:
         return ["fix", "pin", "explain"]
     if step == "explain" and fixable:

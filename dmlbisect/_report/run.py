@@ -17,8 +17,7 @@ from .._trial.log.answer import AnswerRecord, OutputRecord
 from .._trial.log.explanation import ExplanationRecord
 from .._trial.log.folder import CONVERTED, RunFolder
 from .._trial.log.result import Result
-from .._util.errors import InputError
-from .._util.version import Version
+from .._util import InputError, Version
 from .privacy import Scrubber, private_here
 from .sounds import sounds_of
 

@@ -10,9 +10,7 @@ from .._search.trials import in_release_order
 from .._trial.log.folder import RunFolder
 from .._trial.log.result import Result
 from .._trial.log.several import ModelEntry, folders_in, read_several
-from .._util import files
-from .._util.progress import Progress
-from .._util.text import listed
+from .._util import Progress, files, listed
 from .html import page
 from .issue import markdown
 from .issue.blocks import Block, Field, Heading, Issue, Points, Table

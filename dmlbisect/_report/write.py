@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._trial.log.folder import RunFolder
-from .._util import files
-from .._util.errors import InputError
+from .._util import InputError, files
 from . import attachments as case
 from .html import page
 from .issue import markdown

@@ -9,7 +9,7 @@ from .._judge.compare import Tolerance
 from .._judge.verdict import Verdict
 from .._trial.log.result import Trial
 from .._trial.setup import Setup
-from .._util.text import listed, listed_briefly
+from .._util import listed, listed_briefly
 from .axes import axis_named
 from .finding import Conclusion, Finding
 from .options import RunOptions

@@ -10,15 +10,14 @@ from .._model.inputs.read import Inputs
 from .._model.model import Model
 from .._trial.log.result import Trial
 from .._trial.setup import Setup
-from .._util.text import listed
-from .._util.version import Version
+from .._util import Version, listed
 from .span import Span
 
 Rule = tuple[object, str, str]  # whether it is broken, the cause, and the advice
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bounds:
+class SearchFlags:
     """The flags that say which values of an axis to try, and what to look for."""
 
     good: Version | None = None
@@ -61,7 +60,7 @@ class Axis(ABC):
     def parse_range(self, text: str) -> Span:
         return Span.of_releases(text)
 
-    def rules(self, options: Bounds) -> Iterable[Rule]:
+    def rules(self, options: SearchFlags) -> Iterable[Rule]:
         """List the flags that don't go with this axis."""
         return ()
 

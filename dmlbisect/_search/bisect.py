@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from .._env import history
 from .._judge.verdict import Verdict
-from .._util.version import Version
+from .._util import Version
 from .finding import Conclusion, Doubt, Finding, Stretch
 from .probe import MOST_TRIALS, Probe, believed, disagrees, settled
 from .question import Question

@@ -14,7 +14,7 @@ from .._model.types import HALVES
 from .._trial.case import TestCase
 from .._trial.reference import Output
 from .._trial.runner import Outcome
-from .._util.text import listed, listed_briefly
+from .._util import listed, listed_briefly
 from .testbed import Testbed
 
 

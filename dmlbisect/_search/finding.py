@@ -6,7 +6,7 @@ from enum import Enum
 from typing import Any, Generic, TypeVar
 
 from .._judge.verdict import Verdict
-from .._util.version import Version
+from .._util import Version
 
 V = TypeVar("V", bound=Hashable)
 

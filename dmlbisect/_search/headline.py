@@ -1,7 +1,6 @@
 """The finding of a search among releases, in words."""
 
-from .._util.text import counted, listed
-from .._util.version import Version
+from .._util import Version, counted, listed
 from .answer import Answer
 from .finding import Conclusion, Doubt, Stretch
 from .question import Question

@@ -10,8 +10,7 @@ from .._trial.adapter import distinct
 from .._trial.log.answer import AnswerRecord
 from .._trial.log.folder import FIRST_INPUTS, RunFolder
 from .._trial.session_options import SessionOptions
-from .._util import files
-from .._util.text import listed
+from .._util import files, listed
 from .answer import DOES, Answer, PrivateNote
 from .axes import AXES, axis_named
 from .axes.adapter import AdapterAxis

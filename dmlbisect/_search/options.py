@@ -14,18 +14,16 @@ from .._judge.verdict import Verdict
 from .._model.inputs.read import Inputs
 from .._model.model import Model
 from .._trial.session_options import OPTIONS, SessionOptions
-from .._util import files
-from .._util.errors import InputError
+from .._util import InputError, Version, files
 from .._util.text import command_line, flag_words, without_secrets
-from .._util.version import Version
 from .axes import DEFAULT_AXIS, axis_named
-from .axis import Axis, Bounds, Rule
+from .axis import Axis, Rule, SearchFlags
 
 RUN_FOLDERS = Path("dmlbisect-runs")
 
 
 @dataclass(frozen=True)
-class RunOptions(Bounds):
+class RunOptions(SearchFlags):
     model: Path | None
     inputs: tuple[str, ...]
     places: Places
@@ -132,18 +130,12 @@ class RunOptions(Bounds):
                 f"{flag} {limit} is out of range",
                 "Give a number of seconds above 0, and at most 1000000",
             )
-        yield (
-            not (self.model or self.command),
-            "There is nothing to run",
-            "Name an .onnx file, or --command",
-        )
+        nothing = not (self.model or self.command)
+        yield nothing, "There is nothing to run", "Name an .onnx file, or --command"
         if self.provider is not DIRECTML:
             flag, dll = f"--provider {self.provider.key}", self.dml or places.dlls or places.sources
-            yield (
-                axis.name != "ort",
-                f"{flag} has only onnxruntime's releases to vary",
-                "Give --axis ort",
-            )
+            other = axis.name != "ort"
+            yield other, f"{flag} has only onnxruntime's releases to vary", "Give --axis ort"
             yield (
                 dll or self.command or places.python or places.app_dir,
                 f"{flag} has no DirectML.dll",
@@ -157,11 +149,8 @@ class RunOptions(Bounds):
                 "--command is judged by its exit code alone",
                 "Leave out --rtol, --atol and --fault slow, and have it exit with 1 on the fault",
             )
-        yield (
-            slow and not self.searches,
-            "One trial has nothing to be slower than",
-            "Use `run --fault slow`",
-        )
+        timed = slow and not self.searches
+        yield timed, "One trial has nothing to be slower than", "Use `run --fault slow`"
         yield (
             self.dml and axis.varies_dll and self.searches,
             f"--dml holds the DLL still, and --axis {axis.name} varies it",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from .._judge.verdict import Verdict
-from .._util.version import Version
+from .._util import Version
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,9 @@ from dataclasses import replace
 from .._judge.verdict import Verdict
 from .._trial.log.answer import AnswerRecord
 from .._trial.setup import Setup
-from .._util.errors import InputError
-from .._util.text import listed
-from .._util.version import Version
+from .._util import InputError, Version, listed
 from .answer import Answer, NextStep
-from .axis import Bounds, Rule
+from .axis import Rule, SearchFlags
 from .finding import Conclusion, Doubt, Finding
 from .headline import finding_words
 from .options import RunOptions
@@ -23,7 +21,7 @@ from .stretches import suspects
 class ReleaseAxis(SearchAxis):
     has_releases = True
 
-    def rules(self, options: Bounds) -> Iterable[Rule]:
+    def rules(self, options: SearchFlags) -> Iterable[Rule]:
         both = options.span and (options.good or options.bad)
         yield both, "--range and --good or --bad both bound the search", "Give only one kind"
 
@@ -101,9 +99,8 @@ def mismatch_notes(answer: Answer, question: Question, cause: str) -> Iterator[s
 def _with_gaps(search: Search, question: Question, finding: Finding[Version]) -> Finding[Version]:
     """Withdraw a claim about all releases where one that matters could not be tried."""
     search.require_fetched(search.outcomes)
-    cleared, never = (
-        finding.conclusion is c for c in (Conclusion.NO_FAULT, Conclusion.NEVER_WORKED)
-    )
+    cleared = finding.conclusion is Conclusion.NO_FAULT
+    never = finding.conclusion is Conclusion.NEVER_WORKED
     broken = search.axis.varies_dll and any(file.own for file in search.releases.unusable)
     if cleared and broken and not question.bad:
         doubt = Doubt.ANCHOR_UNTESTED

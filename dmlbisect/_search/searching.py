@@ -9,7 +9,7 @@ from .._judge.verdict import Verdict
 from .._trial.log.answer import AnswerRecord
 from .._trial.setup import Setup
 from .answer import DOES, Answer, NextStep
-from .axis import Axis, Bounds, Rule
+from .axis import Axis, Rule, SearchFlags
 from .finding import Conclusion
 from .options import RunOptions
 from .search import Search
@@ -59,7 +59,7 @@ class SweepAxis(SearchAxis):
             words = f"no fault was found: {answer.all_is_well} {on} {answer.named(*good)}"
         return conclude(replace(answer, setup=setups[bad[0]]) if bad else answer, words)
 
-    def rules(self, options: Bounds) -> Iterable[Rule]:
+    def rules(self, options: SearchFlags) -> Iterable[Rule]:
         yield (
             options.good or options.bad or options.span,
             f"--axis {self.name} has no order, and tries every value",

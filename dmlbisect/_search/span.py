@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from .._util.errors import InputError
-from .._util.version import Version
+from .._util import InputError, Version
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from .._env import history
 from .._judge.verdict import Verdict
-from .._util.version import Version
+from .._util import Version
 from .bisect import solve
 from .finding import Conclusion, Doubt, Finding
 from .probe import Probe
@@ -69,10 +69,8 @@ def _step_back(
             if _tells_more(found, present):
                 found = solve(asked, probe)
             is_better = _tells_more(found, present)
-        present, hidden = (
-            replace(found, older_runtime=older) if is_better else present,
-            found.hidden,
-        )
+        present = replace(found, older_runtime=older) if is_better else present
+        hidden = found.hidden
     return present
 
 

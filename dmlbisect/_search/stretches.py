@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from .._judge.verdict import Verdict
-from .._util.version import Version
+from .._util import Version
 from .finding import Stretch
 
 

@@ -18,8 +18,7 @@ from .._trial.program import ProgramCase
 from .._trial.runner import Outcome, Runner
 from .._trial.setup import Setup
 from .._trial.worker.protocol import Adapter
-from .._util.errors import MachineError
-from .._util.version import Version
+from .._util import MachineError, Version
 from .axis import Axis
 from .options import RunOptions
 from .trials import trial_of

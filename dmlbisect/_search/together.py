@@ -8,8 +8,7 @@ from functools import partial
 from .._env.runtime import limits_of
 from .._judge.verdict import Verdict
 from .._trial.setup import Setup
-from .._util.text import listed
-from .._util.version import Version
+from .._util import Version, listed
 from .answer import Answer
 from .axes import DEFAULT_AXIS
 from .axes.directml import releases_in_order

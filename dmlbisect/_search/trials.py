@@ -9,7 +9,7 @@ from .._trial.log.result import Trial
 from .._trial.raised import Raised
 from .._trial.runner import Outcome
 from .._trial.worker.protocol import Report
-from .._util.version import Version
+from .._util import Version
 from .axis import Axis
 
 

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .._env.providers import CUDA, Provider
-from .._util.errors import InputError, MachineError
+from .._util import InputError, MachineError, Version
 from .._util.text import origin_of
-from .._util.version import Version
 from .worker.protocol import Adapter
 
 _PICKS_THE_FASTEST = Version.parse("1.17.0")

@@ -10,7 +10,7 @@ from .._judge.judgement import Measurement
 from .._judge.timing import judge_timing
 from .._judge.verdict import Verdict
 from .._model.model import Model
-from .._util.version import Version
+from .._util import Version
 from .evidence import Ending, examine
 from .log.folder import RunFolder
 from .log.records import InputTensors, TrialRecord

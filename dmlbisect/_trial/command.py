@@ -10,7 +10,7 @@ from .._env.host.host import Host
 from .._env.host.native import NativeHost
 from .._env.places import Places
 from .._env.sandbox.installed import Installed, find_installed, find_with_dlls
-from .._util.errors import InputError
+from .._util import InputError
 
 _WORD = re.compile(r"""(?:"[^"]*"|(?<!\S)'[^']*'|[^\s"])+""")
 PYTHON = re.compile(r"(python[\d.]*w?|py)(\.exe)?", re.IGNORECASE)

@@ -12,8 +12,7 @@ from .._env.workspace import Workspace
 from .._judge.tensor import Stored, Tensor
 from .._model.inputs.arrays import Arrays
 from .._model.model import Model
-from .._util import files
-from .._util.errors import InputError, MachineError
+from .._util import InputError, MachineError, files
 from .._util.text import one_line
 from .case import feeds_of
 from .draws import Runs, reference_tasks, references_of

@@ -11,8 +11,7 @@ from .._judge.verdict import Verdict
 from .._model import weights
 from .._model.convert import NotConvertible, converted
 from .._model.edit import copied
-from .._util import files
-from .._util.version import Version
+from .._util import Version, files
 from .case import TestCase, feeds_of
 from .draws import for_reference
 from .evidence import how_it_failed

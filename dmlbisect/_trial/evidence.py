@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from .._env.providers import PROVIDERS
 from .._judge.verdict import Verdict
+from .._util import Version
 from .._util.text import one_line
-from .._util.version import Version
 from .codes import named_exit
 from .raised import Raised
 from .setup import Setup

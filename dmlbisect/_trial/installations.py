@@ -11,7 +11,7 @@ from .._env.providers import DIRECTML
 from .._env.sources.catalog import Catalog
 from .._env.sources.source import Unavailable
 from .._env.workspace import Workspace
-from .._util.version import Version
+from .._util import Version
 from .pool import Python
 from .setup import Setup
 

@@ -11,8 +11,7 @@ from .._env.runtime import Runtime, newest_of, second_choices
 from .._env.workspace import Workspace
 from .._judge.compare import Tolerance
 from .._model.model import Model, read_model_again
-from .._util.errors import InputError, MachineError
-from .._util.version import Version
+from .._util import InputError, MachineError, Version
 from .adapter import choose_adapter
 from .case import TestCase
 from .compute import DoesNotLoad, NoCpuKernel, reference_for

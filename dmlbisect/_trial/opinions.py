@@ -10,20 +10,15 @@ from onnx import ModelProto, TensorProto
 
 from .._env.workspace import Workspace
 from .._judge.tensor import open_tensor
+from .._model import suspects
 from .._model.edit import editable
 from .._model.inputs.arrays import npz_bytes
 from .._model.model import Model
 from .._model.precision import widen
-from .._model.suspects import (
-    OverflowProbe,
-    known_cpu_faults,
-    misleads_the_evaluator,
-    with_nan_cast_to_zero,
-)
 from .._model.types import HALVES
 from .._model.weights import make_whole
+from .._util import Version
 from .._util.process import run_logged
-from .._util.version import Version
 from .case import feeds_of
 from .draws import for_reference
 from .log.folder import RunFolder
@@ -47,13 +42,13 @@ def opinions_on(
     with space.progress.working("Asking for a second opinion"):
         variants = space.variants(model)
         exact, half = for_reference(variants.original), model.arithmetic.is_half
-        wide, probe = editable(exact), OverflowProbe.of(exact) if half else None
+        wide, probe = editable(exact), suspects.OverflowProbe.of(exact) if half else None
         if half:
             widen(wide, HALVES, TensorProto.FLOAT)
         else:
             widen(wide, [TensorProto.FLOAT], TensorProto.DOUBLE)
         ways = {_PLAIN: variants.file_of(exact, "reference")}
-        if zeroed := with_nan_cast_to_zero(exact):
+        if zeroed := suspects.with_nan_cast_to_zero(exact):
             ways[_ZEROED] = variants.file_of(zeroed, "zeroed")
         if model.arithmetic.epsilon:
             ways[f"the CPU in {'fp32' if half else 'fp64'}"] = variants.file_of(wide, "wide")
@@ -76,7 +71,9 @@ def opinions_on(
             space, folder, wide if half else exact, variants.folder, reference
         ):
             opinions["onnx.reference"] = outputs
-    record = OpinionsRecord(reference.key, opinions, known_cpu_faults(variants.original), overflows)
+    record = OpinionsRecord(
+        reference.key, opinions, suspects.known_cpu_faults(variants.original), overflows
+    )
     folder.append(record)
     return record
 
@@ -98,7 +95,7 @@ def _kept(folder: RunFolder, reference: ReferenceRecord, runs: Outputs, at: Path
 
 
 def _overflows(
-    probe: OverflowProbe, runs: Outputs, at: Path, reference: ReferenceRecord
+    probe: suspects.OverflowProbe, runs: Outputs, at: Path, reference: ReferenceRecord
 ) -> Iterator[tuple[str, str]]:
     for run, outputs in zip(runs, reference.outputs, strict=False):
         extremes = {name: float(np.load(at / run[name])) for name in probe.extremes}
@@ -116,7 +113,7 @@ def _evaluated(
     whole = editable(proto)
     if len(whole.graph.node) > _SMALL_NODES or not make_whole(whole, home, room):
         return None
-    if misleads_the_evaluator(whole):
+    if suspects.misleads_the_evaluator(whole):
         return None
     with tempfile.TemporaryDirectory(dir=space.scratch, ignore_cleanup_errors=True) as scratch:
         model = Path(scratch, "model.onnx")

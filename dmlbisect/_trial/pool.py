@@ -16,25 +16,13 @@ from pydantic import TypeAdapter
 from .._env.host.host import Child
 from .._env.workspace import Workspace
 from .._model.inputs.arrays import Array, Arrays
-from .._util import files
-from .._util.errors import MachineError
+from .._util import MachineError, files
 from .._util.process import read_log
 from .._util.text import one_line
 from .codes import GPU_RESETS, hresult
 from .evidence import Ending
-from .worker import launch
-from .worker.protocol import (
-    DONE,
-    FILE_TROUBLE,
-    JOB,
-    REPORT,
-    Job,
-    Program,
-    Report,
-    Settings,
-    Stage,
-    Task,
-)
+from .worker import launch, protocol
+from .worker.protocol import DONE, JOB, REPORT, Job, Program, Report, Settings, Stage, Task
 
 Feed = Mapping[str, Path]
 Tasks = Sequence[tuple[Path, Sequence[Feed]]]
@@ -256,7 +244,7 @@ class WorkerPool:
             file.write_text(json.dumps(asdict(job)), "utf-8")
 
     def _ending(self, folder: Path, code: int | None, request: JobRequest, log: str) -> Ending:
-        if code == FILE_TROUBLE:
+        if code == protocol.FILE_TROUBLE:
             raise MachineError(
                 f"The worker could not read or write its files in {self._space.cache.root}: "
                 f"{_last_words(log) or 'the disk is full'}.\nCheck free space and the virus "

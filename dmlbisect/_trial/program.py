@@ -10,8 +10,7 @@ from .._env.sandbox.theirs import PrivateCopy
 from .._env.workspace import Workspace
 from .._judge.judgement import Measurement
 from .._judge.verdict import Verdict
-from .._util import files
-from .._util.errors import InputError
+from .._util import InputError, files
 from .codes import named_exit
 from .command import Command, spelled_for
 from .evidence import last_words

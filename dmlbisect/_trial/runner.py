@@ -19,9 +19,7 @@ from .._judge.timing import ROUNDS, Timing
 from .._judge.verdict import Verdict
 from .._model.model import Arithmetic
 from .._model.unsigned import SESSION_CONFIG
-from .._util import files
-from .._util.errors import MachineError
-from .._util.version import Version
+from .._util import MachineError, Version, files
 from .adapter import devices_of
 from .case import TestCase
 from .codes import GPU_RESETS, hresult
@@ -38,6 +36,7 @@ from .stages.measure import Stages
 from .worker.protocol import Adapter
 
 T = TypeVar("T")
+AnyCase = TestCase | ProgramCase
 # A reference is computed by the CPU of a runtime, or by a setup that the user gave as good.
 ReferenceSource = Version | Setup
 _LEAST_REFERENCE_TIMEOUT = 3600
@@ -92,7 +91,7 @@ class Runner:
 
     def trial(
         self,
-        case: "TestCase | ProgramCase",
+        case: AnyCase,
         setup: Setup,
         *,
         baseline: Setup | None = None,
@@ -239,9 +238,8 @@ class Runner:
         space = self._space
         if space.provider is not DIRECTML:
             return devices_of(space.provider)
-        file = (
-            space.cache.home / "adapters" / f"{files.text_digest(space.host_facts.build)[:16]}.json"
-        )
+        build = files.text_digest(space.host_facts.build)[:16]
+        file = space.cache.home / "adapters" / f"{build}.json"
         with suppress(OSError, ValidationError):
             return _ADAPTERS.validate_json(file.read_bytes())
         found = self.adapters_seen_by(self._installations.python(runtime))
@@ -261,7 +259,7 @@ class Runner:
     def _keep_spares(self, setup: Setup) -> None:
         self._pool.keep_spares(self._installations.python(setup))
 
-    def _key(self, case: "TestCase | ProgramCase", setup: Setup, baseline: Setup | None) -> str:
+    def _key(self, case: AnyCase, setup: Setup, baseline: Setup | None) -> str:
         own, other = (
             keys.conditions_text(each, self.sha256(each)) if each else None
             for each in (setup, baseline)
@@ -270,12 +268,7 @@ class Runner:
         return files.text_digest(*parts, *keys.environment_text())
 
     def _new_trial(
-        self,
-        case: "TestCase | ProgramCase",
-        setup: Setup,
-        baseline: Setup | None,
-        key: str,
-        reuse: Setup | None,
+        self, case: AnyCase, setup: Setup, baseline: Setup | None, key: str, reuse: Setup | None
     ) -> Outcome:
         """Run a trial, and log it unless its `key` is empty."""
         space, spare = self._space, ("spare", setup)
@@ -314,7 +307,7 @@ class Runner:
 
     def _outcome(
         self,
-        case: "TestCase | ProgramCase",
+        case: AnyCase,
         record: TrialRecord,
         reuse: Setup | None,
         *,

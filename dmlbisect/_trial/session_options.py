@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
-from .._util.errors import InputError
-from .._util.text import listed, origin_of
+from .._util import InputError, listed
+from .._util.text import origin_of
 
 if TYPE_CHECKING:  # --help loads this module, and has to stay quick.
     from .._model.inputs.arrays import Arrays

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .._util.version import Version
+from .._util import Version
 from .session_options import SessionOptions
 
 # Each is listed with the first onnxruntime that knows it. Run folders hold these names.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from .._env.providers import DIRECTML, PROVIDERS
-from .._util.version import Version
+from .._util import Version
 from .session_options import SessionOptions
 from .settings import settings_named
 from .worker.protocol import Adapter, Settings

@@ -1,1 +1,9 @@
 """Provide the errors, files, processes, text and versions that every package needs."""
+
+from .errors import DmlBisectError, InputError, MachineError, NoAnswer
+from .progress import Progress
+from .text import counted, listed, listed_briefly
+from .version import Version
+
+__all__ = ["DmlBisectError", "InputError", "MachineError", "NoAnswer", "Progress", "Version"]
+__all__ += ["counted", "listed", "listed_briefly"]

@@ -8,6 +8,7 @@ import numpy as np
 
 def test_generated_inputs_are_saved_and_said_to_be(machine, call, case):
     machine.picture("G G G G W W")
+    case.inputs.unlink()
     words = ("run", case.model, "--source", machine.feed, "--json")
     result = json.loads(call(*words).stdout)
     assert result["first_bad"] == "1.13.1"

@@ -53,6 +53,7 @@ def test_a_finding_says_where_what_and_whether_fix_cures_it(scan):
             "why": fault_named("split-sigmoid-mul").sentence,
             "only_if": None,
             "releases": "DirectML after 1.12.1",
+            "owner": "directml",
         }
     ]
     assert result == json.loads(dmlbisect.scan("model.onnx").to_json())

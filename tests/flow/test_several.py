@@ -165,7 +165,7 @@ def test_models_of_one_name_stay_apart_and_sizes_go_where_they_fit(several, mach
     ("words", "cause"),
     [
         ("run empty", "no .onnx file"),
-        ("run app --free-dim N=3", "no model has"),
+        ("run app --free-dim N=3", "has a free dimension of that name"),
         ("run app --command x.py", "takes the place"),
         ("run app --out taken", "already holds"),
         ("fix app --output one.onnx", "give a folder"),

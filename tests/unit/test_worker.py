@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from dmlbisect._trial.worker import sessions
+from dmlbisect._trial.worker import opening, sessions
 from dmlbisect._trial.worker.adapters import DESCRIPTION, Com, describe
 
 KEPT = []  # what the fake objects point to
@@ -80,7 +80,7 @@ def test_copies_are_no_work_and_each_node_counts_once():
 
 def test_an_error_in_another_code_page_keeps_its_hresult():
     raw = "887A0005 Périphérique".encode("cp1252")
-    assert "887A0005" in sessions.describe(UnicodeDecodeError("utf-8", raw, 10, 11, "invalid"))
+    assert "887A0005" in opening.describe(UnicodeDecodeError("utf-8", raw, 10, 11, "invalid"))
 
 
 def test_a_session_that_fell_back_is_not_counted():
@@ -88,5 +88,5 @@ def test_a_session_that_fell_back_is_not_counted():
         def get_providers(self):
             return ["CPUExecutionProvider"]
 
-    with pytest.raises(sessions.FellBack):
+    with pytest.raises(opening.FellBack):
         sessions.placement(OnCpu())

@@ -16,11 +16,9 @@ from ..._env.sandbox.installed import environment_of, find_with_dlls, python_at
 from ..._env.workspace import Workspace, open_workspace
 from ..._trial.command import PYTHON, spelled_for
 from ..._trial.standalone import standalone
-from ..._util import files
-from ..._util.errors import InputError
+from ..._util import InputError, Progress, counted, files
 from ..._util.paths import usable
-from ..._util.progress import Progress
-from ..._util.text import command_line, counted, flag_words, size
+from ..._util.text import command_line, flag_words, size
 from . import hook, recorder
 from .collect import ENVIRONMENT, LOCK, RECORDINGS, Collected, collect
 

@@ -11,10 +11,8 @@ from typing import Any
 from ..._env.providers import DIRECTML
 from ..._env.workspace import file_errors_explained
 from ..._model.checks import checked_graph
-from ..._util import files
-from ..._util.errors import InputError
-from ..._util.progress import Progress
-from ..._util.text import listed, one_line, unique_name
+from ..._util import InputError, Progress, files, listed
+from ..._util.text import one_line, unique_name
 from . import recorder
 from .session_file import SessionFile, WithOptions
 

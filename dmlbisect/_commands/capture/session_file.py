@@ -10,8 +10,7 @@ from ..._env.providers import DIRECTML
 from ..._env.sandbox.installed import in_folder
 from ..._search.options import RunOptions
 from ..._trial.session_options import OPTIONS, SessionOptions
-from ..._util.errors import InputError
-from ..._util.progress import Progress
+from ..._util import InputError, Progress
 from ..._util.stored import read_stored, write_stored
 from ..._util.text import given_by
 

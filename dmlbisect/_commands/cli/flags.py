@@ -8,7 +8,7 @@ import click
 
 from ..._search.axes import AXES, DEFAULT_AXIS
 from ..._trial.session_options import OPTIONS
-from ..._util.text import listed
+from ..._util import listed
 
 F = TypeVar("F", bound=Callable[..., Any])
 # Whether it exists is checked later, where the message can say what to do.

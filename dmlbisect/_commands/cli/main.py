@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..._util.errors import DmlBisectError, InputError, MachineError
+from ..._util import DmlBisectError, InputError, MachineError
 from . import flags
 
 if TYPE_CHECKING:

@@ -5,7 +5,8 @@ import textwrap
 import click
 
 from ..._trial.log.cure import FixResult
-from ..._util.text import counted, listed, listed_briefly, shortened
+from ..._util import counted, listed, listed_briefly
+from ..._util.text import shortened
 from .show import notes
 from .terminal import say
 

@@ -7,7 +7,8 @@ import click
 
 from ..._faults.fault import OWNERS, KnownFault
 from ..._faults.result import KnownMatch, ScanResult
-from ..._util.text import counted, listed_briefly, shortened
+from ..._util import counted, listed_briefly
+from ..._util.text import shortened
 
 _MOST_COMMANDS = 10
 

@@ -7,7 +7,7 @@ import click
 
 from ..._report.several import Overview, matrices
 from ..._search.trials import error_size
-from ..._util.text import counted, listed_briefly
+from ..._util import counted, listed_briefly
 from ..check import Checked
 from ..fix.fix import Fixed
 from ..run import Runs
@@ -99,9 +99,7 @@ def fix(found: Fixed, as_json: bool) -> None:
             show_cure.cure(result, as_json=False)
         state = "not run" if not result else "good" if result.cured else "not cured"
         state = "not proved" if result and result.cured and not result.verdict else state
-        load = (
-            (result.model or str(member.typed.model)) if result and result.cured else member.error
-        )
+        load = str(result.model or member.typed.model) if result and result.cured else member.error
         more = ", with the settings above" if result and result.session else ""
         rows.append((member.name, state, load + more))
     click.echo()

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..._util.progress import Progress
+from ..._util import Progress
 
 _STYLES = {"good": "green", "ok": "green", "wrong": "bold red", "blocked": "bold red"}
 _STYLES |= dict.fromkeys(("error", "crash", "hang", "slow", "later"), "yellow")

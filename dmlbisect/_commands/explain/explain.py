@@ -21,9 +21,7 @@ from ..._trial.log.records import METHOD
 from ..._trial.make_case import adapter_for, make_case, reopen_case
 from ..._trial.opinions import opinions_on
 from ..._trial.runner import Runner
-from ..._util.errors import InputError
-from ..._util.progress import Progress
-from ..._util.version import Version
+from ..._util import InputError, Progress, Version
 from .reduction import Reduction
 from .workarounds import workarounds
 
@@ -76,11 +74,8 @@ def _problem(
     deadline: float,
 ) -> Problem:
     """Start the workers side by side, since a start takes seconds."""
-    record, good, runtime = (
-        answer.reference,
-        fault.good,
-        Version.parse(answer.reference.onnxruntime),
-    )
+    record, good = answer.reference, fault.good
+    runtime = Version.parse(record.onnxruntime)
     for setup in fault.setups:
         runner.warm_up(setup)
     # The reference's own runtime is used, since an older one's CPU may be wrong.

@@ -14,9 +14,7 @@ from ..._search.reduce.predicate import FaultPredicate, OutOfTime, Problem
 from ..._trial.log.answer import AnswerRecord, OutputRecord
 from ..._trial.log.explanation import ExplanationRecord, GuiltyNode, Stop, subject_of
 from ..._trial.log.folder import SMALL_MODEL
-from ..._util import files
-from ..._util.errors import NoAnswer
-from ..._util.text import counted
+from ..._util import NoAnswer, counted, files
 from . import small
 
 

@@ -25,9 +25,7 @@ from ..._trial.log.explanation import SmallCase
 from ..._trial.log.folder import SMALL_INPUTS, SMALL_MODEL
 from ..._trial.log.records import TrialRecord
 from ..._trial.make_case import make_case
-from ..._util import files
-from ..._util.errors import InputError, MachineError
-from ..._util.text import listed
+from ..._util import InputError, MachineError, files, listed
 
 _QUICK_BYTES, _PROTOBUF_BYTES = 16 << 20, 1 << 30
 _LONGEST_TEXT = 20_000
@@ -56,16 +54,8 @@ def confirm(problem: Problem, case: Case) -> Confirmed | None:
     folder, like = whole.folder, whole.reference
     model, inputs = read_model(folder.path / SMALL_MODEL), keep_inputs(folder, [dict(case.feed)])
     try:
-        small = make_case(
-            problem.space,
-            runner,
-            folder,
-            model,
-            inputs,
-            problem.source,
-            like.tolerance,
-            whole.timeout,
-        )
+        like_it = problem.source, like.tolerance, whole.timeout
+        small = make_case(problem.space, runner, folder, model, inputs, *like_it)
     except InputError:
         return None
     small = replace(small, reference=replace(small.reference, vouched=like.vouched))

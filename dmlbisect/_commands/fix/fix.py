@@ -30,9 +30,7 @@ from ..._trial.log.cure import CureRecord, FixResult
 from ..._trial.log.folder import RunFolder
 from ..._trial.session_options import SessionOptions
 from ..._trial.setup import Setup
-from ..._util.errors import InputError, MachineError
-from ..._util.progress import Progress
-from ..._util.version import Version
+from ..._util import InputError, MachineError, Progress, Version
 from ..capture.session_file import session_file_of
 from ..members import Member, members_of
 from ..start import open_testbeds
@@ -82,11 +80,8 @@ def fix(paths: Sequence[Path], options: RunOptions, asked: FixOptions, progress:
 
 def _fix(member: Member, asked: FixOptions, scratch: Path, progress: Progress) -> FixResult:
     """Cure one model in a workspace of its own, since each may need other DLLs."""
-    deadline, given, options = (
-        time.monotonic() + (asked.budget or math.inf),
-        member.typed,
-        member.options,
-    )
+    deadline = time.monotonic() + (asked.budget or math.inf)
+    given, options = member.typed, member.options
     if not member.model:
         given, options = options, options_of_run(options, scratch, progress, needs_dll=asked.proof)
     assert options.model

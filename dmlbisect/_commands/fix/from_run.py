@@ -15,10 +15,8 @@ from ..._search.options import RunOptions
 from ..._trial.log import several
 from ..._trial.log.folder import MODELS, RunFolder
 from ..._trial.make_case import reopen_case
-from ..._util.errors import InputError
-from ..._util.progress import Progress
+from ..._util import InputError, Progress, Version
 from ..._util.text import given_by
-from ..._util.version import Version
 from ..members import Member, is_a_run
 
 _RUN = "the run folder"

@@ -15,8 +15,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..._env.cache.cache import Cache
-from ..._util import files
-from ..._util.progress import Progress
+from ..._util import Progress, files
 
 
 def write_together(sources: Mapping[Path, BinaryIO], cache: Cache, progress: Progress) -> list[str]:

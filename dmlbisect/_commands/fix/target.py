@@ -12,9 +12,8 @@ from ..._judge.sound import HOW
 from ..._model import weights
 from ..._report.sounds import sounds_of
 from ..._search.cure.draft import Attempt, Draft, ModelToCure
-from ..._util.errors import InputError
+from ..._util import InputError, listed
 from ..._util.paths import usable
-from ..._util.text import listed
 from .overwrite import write_together
 
 

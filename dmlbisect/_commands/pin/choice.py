@@ -7,10 +7,8 @@ from ..._env.cache.release import Release
 from ..._search.axes import DEFAULT_AXIS
 from ..._trial.log import several
 from ..._trial.log.folder import RunFolder
-from ..._util.errors import InputError
-from ..._util.progress import Progress
-from ..._util.text import command_line, counted
-from ..._util.version import Version
+from ..._util import InputError, Progress, Version, counted
+from ..._util.text import command_line
 from .pinfile import read_pin
 
 

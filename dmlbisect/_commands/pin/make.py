@@ -18,11 +18,8 @@ from ..._trial.case import TestCase
 from ..._trial.make_case import reopen_case
 from ..._trial.pool import Python
 from ..._trial.runner import Runner
-from ..._util import files
-from ..._util.errors import InputError, NoAnswer
-from ..._util.progress import Progress
+from ..._util import InputError, NoAnswer, Progress, Version, files
 from ..._util.text import command_line
-from ..._util.version import Version
 from .choice import Choice, choose
 from .pinfile import DEFAULT_NAME, Pin, Proof, read_pin, write_pin
 from .proof import good_wheel, prove, python_and_gpu

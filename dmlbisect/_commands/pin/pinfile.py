@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..._env.cache.release import Release
-from ..._util.errors import InputError
+from ..._util import InputError, Version
 from ..._util.stored import read_stored, write_stored
-from ..._util.version import Version
 
 FORMAT = 1
 DEFAULT_NAME = Path("dmlbisect-pin.json")

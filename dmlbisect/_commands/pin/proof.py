@@ -19,8 +19,7 @@ from ..._trial.pool import Python
 from ..._trial.runner import Runner
 from ..._trial.setup import Setup
 from ..._trial.worker.protocol import Adapter
-from ..._util.errors import MachineError
-from ..._util.version import Version
+from ..._util import MachineError, Version
 from .pinfile import Proof
 
 

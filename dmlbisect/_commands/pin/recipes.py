@@ -2,7 +2,7 @@
 
 from ..._env import history
 from ..._env.providers import install_line
-from ..._util.version import Version
+from ..._util import Version
 
 _PACKAGE = "Microsoft.AI.DirectML"
 

@@ -14,8 +14,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from ..._env.cache.release import is_copy_of
-from ..._util import files
-from ..._util.errors import InputError
+from ..._util import InputError, files
 from .pinfile import Pin
 
 FORMAT = 1

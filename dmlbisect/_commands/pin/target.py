@@ -3,9 +3,7 @@
 from ..._env import history
 from ..._env.pe import machine_of
 from ..._env.sandbox.installed import Installed
-from ..._util import files
-from ..._util.errors import InputError
-from ..._util.version import Version
+from ..._util import InputError, Version, files
 from .slot import Slot
 
 

@@ -6,8 +6,7 @@ from pathlib import Path
 from ..._env.cache.release import describe, is_copy_of
 from ..._env.places import Places
 from ..._env.workspace import open_workspace
-from ..._util import files
-from ..._util.progress import Progress
+from ..._util import Progress, files
 from ..._util.text import command_line
 from .make import open_slot
 from .pinfile import DEFAULT_NAME, read_pin

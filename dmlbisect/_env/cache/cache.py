@@ -13,8 +13,7 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock, Timeout
 
-from ..._util import files
-from ..._util.errors import InputError, MachineError
+from ..._util import InputError, MachineError, files
 
 FORMAT = 1
 _LONGEST_ROOT = 130  # Windows loads no DLL from much deeper.

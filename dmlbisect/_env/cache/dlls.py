@@ -6,8 +6,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from ..._util import files
-from ..._util.version import Version
+from ..._util import Version, files
 from .cache import FORMAT, Cache
 
 

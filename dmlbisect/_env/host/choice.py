@@ -5,8 +5,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from ..._util.errors import MachineError
-from ..._util.progress import Progress
+from ..._util import MachineError, Progress
 from ..providers import DIRECTML, Provider
 from .host import Host
 from .native import NativeHost

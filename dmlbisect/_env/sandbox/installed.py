@@ -12,9 +12,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..._util.errors import InputError
+from ..._util import InputError, Version
 from ..._util.process import read_log, run_logged
-from ..._util.version import Version
 from ..pe import UnusableDll, dll_version
 from ..providers import DIRECTML, WINDOWSML
 

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from ..._util.version import Version
+from ..._util import Version
 from ..pe import UnusableDll, dll_version
 from .installed import system_dll
 

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 
-from ..._util.version import Version
+from ..._util import Version
 from ..cache.dlls import Dll
 from .catalog import Catalog
 

@@ -5,10 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from ..._util import files
-from ..._util.errors import InputError
-from ..._util.progress import Progress
-from ..._util.version import Version
+from ..._util import InputError, Progress, Version, files
 from ..cache.dlls import Dll, DllStore, Entry
 from ..pe import UnusableDll, dll_version
 from .source import Fetched, Offer, Unavailable

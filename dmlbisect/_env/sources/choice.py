@@ -6,11 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
-from ..._util.errors import InputError, MachineError
+from ..._util import InputError, MachineError, Progress, Version
 from ..._util.paths import usable
-from ..._util.progress import Progress
 from ..._util.text import without_secrets
-from ..._util.version import Version
 from ..cache.dlls import DllStore
 from ..history import DIRECTML_RELEASES
 from ..pe import UnusableDll

@@ -11,8 +11,7 @@ from xml.etree import ElementTree
 
 import platformdirs
 
-from ..._util import limits
-from ..._util.errors import InputError
+from ..._util import InputError, limits
 from ..._util.text import decoded, one_line
 from .dpapi import decrypt
 from .http import Login

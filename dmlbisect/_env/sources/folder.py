@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from ..._util import files
+from ..._util import Version, files
 from ..._util.paths import usable
-from ..._util.version import Version
 from .package import DLL_MEMBERS, LICENCE, unpack
 from .source import PACKAGE, Fetched, Offer, Unavailable
 

@@ -16,9 +16,8 @@ import requests
 from pydantic import TypeAdapter, ValidationError
 from requests.auth import HTTPBasicAuth
 
-from ..._util import limits, text
+from ..._util import Progress, limits, text
 from ..._util.impostors import is_web_page
-from ..._util.progress import Progress
 from .network import SystemTrust, describe_error, retry_after
 from .source import Unavailable
 

@@ -9,10 +9,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from ..._util import files
-from ..._util.progress import Progress
+from ..._util import Progress, Version, files
 from ..._util.text import without_secrets
-from ..._util.version import Version
 from .http import Http
 from .package import unpack
 from .ranges import unpack_ranges

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from ..._util.version import Version
+from ..._util import Version
 
 PACKAGE = "microsoft.ai.directml"
 

@@ -8,10 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from ..._util import files
-from ..._util.errors import MachineError
-from ..._util.progress import Progress
-from ..._util.version import Version
+from ..._util import MachineError, Progress, Version, files
 from .. import history
 from ..cache.dlls import DllStore, Entry
 from ..pe import UnusableDll, dll_version

@@ -1,14 +1,16 @@
-"""The known faults. Each file of this folder holds one, as `FAULT`."""
+"""The known faults. Each file of this folder holds one, as `FAULT`, and is named after its id."""
 
-import importlib
 import pkgutil
+from dataclasses import replace
+from importlib import import_module
 
-from ..._util.errors import InputError
-from ..._util.version import Version
+from ..._util import InputError, Version
 from ..fault import KnownFault
 
-_MODULES = (importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__))
-FAULTS: tuple[KnownFault, ...] = (*sorted((m.FAULT for m in _MODULES), key=lambda f: f.id),)
+_IDS = sorted(module.name.replace("_", "-") for module in pkgutil.iter_modules(__path__))
+FAULTS: tuple[KnownFault, ...] = tuple(
+    replace(import_module(f".{id.replace('-', '_')}", __name__).FAULT, id=id) for id in _IDS
+)
 
 
 def fault_named(name: str) -> KnownFault:

@@ -1,8 +1,5 @@
-from onnx import NodeProto
-
-from ..._model import graph
 from ..fault import InRuntime, KnownFault, Perhaps, Sample
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope, graph
 from ..rewrites.attention import BIAS, MASKS_AS_BIAS
 from ..rewrites.parts import input_at
 
@@ -17,7 +14,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 FAULT = KnownFault(
-    id="attention-bias-broadcast",
     sentence="An attention operator raises if its attention bias has to be broadcast.",
     effect="error",
     owner=InRuntime("DmlOperatorMultiHeadAttention.cpp", "DmlOperatorMultiHeadAttention"),

@@ -1,8 +1,5 @@
-from onnx import NodeProto
-
-from ..._model import graph
 from ..fault import KnownFault, Perhaps, Sample
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope, graph
 from ..rewrites.attention import BIAS, MASK, MASKS_AS_BIAS
 from ..rewrites.parts import input_at
 
@@ -15,7 +12,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 FAULT = KnownFault(
-    id="attention-mask-with-bias",
     sentence="An attention operator is wrong if it has both an attention bias and a mask for each "
     "key.",
     effect="wrong",

@@ -1,7 +1,5 @@
-from onnx import NodeProto
-
 from ..fault import InRuntime, KnownFault, Sample
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope
 from ..rewrites.attention import MASK, MASKS_AS_BIAS, PAST
 from ..rewrites.parts import input_at
 
@@ -12,7 +10,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> bool:
 
 
 FAULT = KnownFault(
-    id="attention-mask-with-past",
     sentence="MultiHeadAttention raises if it has both past keys and a mask for each key.",
     effect="error",
     owner=InRuntime("DmlOperatorMultiHeadAttention.cpp", "DmlOperatorMultiHeadAttention"),

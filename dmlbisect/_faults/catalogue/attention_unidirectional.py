@@ -1,8 +1,5 @@
-from onnx import NodeProto
-
-from ..._model import graph
 from ..fault import InRuntime, KnownFault, Perhaps, Sample
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope, graph
 from ..rewrites.attention import MASK, MASKS_AS_BIAS
 from ..rewrites.parts import input_at
 
@@ -19,7 +16,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 FAULT = KnownFault(
-    id="attention-unidirectional",
     sentence="MultiHeadAttention ignores unidirectional=1, so each token sees the later ones.",
     effect="wrong",
     owner=InRuntime("DmlOperatorMultiHeadAttention.cpp", "DmlOperatorMultiHeadAttention"),

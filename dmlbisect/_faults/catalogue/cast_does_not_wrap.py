@@ -1,12 +1,7 @@
 import numpy as np
-from onnx import NodeProto, TensorProto, helper
 
-from ..._model import graph
-from ..._model.edit import Builder
-from ..fault import KnownFault, Sample
-from ..observed import ObservedScope
-from ..rule import Rewrite
-from ..scope import Scope, require
+from ..fault import KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, TensorProto, graph, helper, require
 
 _NARROW = (TensorProto.INT8, TensorProto.UINT8, TensorProto.INT16, TensorProto.UINT16)
 
@@ -42,7 +37,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="cast-does-not-wrap",
     sentence="A Cast of an integer to 8 or 16 bits saturates, where it should wrap around.",
     effect="wrong",
     owner="shader",

@@ -1,12 +1,6 @@
-from onnx import NodeProto, TensorProto
-
-from ..._model import graph
-from ..._model.edit import Builder
 from ..._model.types import FLOATS
-from ..fault import InRuntime, KnownFault, Sample
-from ..observed import ObservedScope
-from ..rule import Rewrite
-from ..scope import Scope, require
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, TensorProto, graph, require
 
 
 def _watches(node: NodeProto, scope: Scope) -> list[str]:
@@ -26,7 +20,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="cast-to-bool",
     sentence="A Cast from a float to bool gives false for a number below 1, such as 0.5 or -2, "
     "and for NaN.",
     effect="wrong",

@@ -1,14 +1,8 @@
 import math
 
-from onnx import NodeProto, TensorProto
-
-from ..._model import graph
-from ..._model.edit import Builder
 from ..conditions import FINITE
-from ..fault import KnownFault, Sample
-from ..observed import ObservedScope
-from ..rule import Rewrite
-from ..scope import Scope, require
+from ..fault import KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, TensorProto, graph, require
 
 
 def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
@@ -34,7 +28,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="clip-min-above-max",
     sentence="A Clip whose min is above its max gives the min, and not the max.",
     effect="wrong",
     owner="directml",

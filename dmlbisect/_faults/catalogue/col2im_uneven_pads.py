@@ -1,12 +1,9 @@
 import numpy as np
-from onnx import NodeProto
 
-from ..._model import graph
-from ..._model.edit import Builder, drop_attribute
-from ..fault import InRuntime, KnownFault, Sample
+from ..._model.edit import drop_attribute
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, Scope, graph, require
 from ..rewrites.parts import END, int64, sliced
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _pads(node: NodeProto) -> tuple[list[int], list[int]]:
@@ -24,7 +21,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="col2im-uneven-pads",
     sentence="Col2Im raises if its pads at the start differ from those at the end.",
     effect="error",
     owner=InRuntime("DmlOperatorCol2Im.cpp", "DmlOperatorCol2Im"),

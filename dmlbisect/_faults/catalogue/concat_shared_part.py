@@ -1,9 +1,7 @@
-from onnx import NodeProto, TensorProto
-
 from ..._model.types import FLOATS
 from ..fault import KnownFault, Perhaps, Sample
 from ..neighbours import is_needed_for, overwriter_of, readers_of, source_of
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope, TensorProto
 from ..rewrites import barriers
 
 
@@ -22,7 +20,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 FAULT = KnownFault(
-    id="concat-shared-part",
     sentence="In a fused graph, an elementwise node after a Concat overwrites a part that another "
     "node still has to read.",
     effect="wrong",

@@ -1,13 +1,8 @@
-from onnx import NodeProto
-
-from ..._model.edit import Builder
-from ..fault import InRuntime, KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Rewrite, Sample
 from ..flow import Origin
 from ..kernels import is_computed_on_the_cpu, is_registered
 from ..neighbours import names_of
-from ..observed import ObservedScope
-from ..rule import Rewrite
-from ..scope import Scope
+from ..nodes import Builder, NodeProto, ObservedScope, Scope
 
 
 def _constant_outputs(node: NodeProto, scope: Scope) -> list[str]:
@@ -33,7 +28,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="constant-output",
     sentence="With fixed shapes, a model raises if a node reads a constant that is also an output. "
     "Before onnxruntime 1.24, it is wrong instead.",
     effect="error",

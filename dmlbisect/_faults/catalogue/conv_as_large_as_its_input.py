@@ -1,8 +1,5 @@
-from onnx import NodeProto
-
-from ..._model import graph
 from ..fault import KnownFault, Sample
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope, graph
 from ..rewrites.two_pixels import TWO_PIXELS, is_one_pixel, pads_of
 
 
@@ -18,7 +15,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> bool:
 
 
 FAULT = KnownFault(
-    id="conv-as-large-as-its-input",
     sentence="A Conv ignores its pads and dilations if its kernel is as large as its input and its "
     "result is a single pixel.",
     effect="wrong",

@@ -1,12 +1,7 @@
-from onnx import NodeProto
-
-from ..._model import graph
-from ..._model.edit import Builder
-from ..fault import InRuntime, KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, Scope, graph
 from ..rewrites.attributes import without
 from ..rewrites.ranks import IN_TWO_DIMENSIONS
-from ..rule import Rewrite
-from ..scope import Scope
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
@@ -17,7 +12,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="conv-transpose-1d-output-padding",
     sentence="A 1-D ConvTranspose raises if it has output_padding, even of 0.",
     effect="error",
     owner=InRuntime("helper/OperatorHelper.cpp", "InitializeKernel"),

@@ -1,8 +1,5 @@
-from onnx import NodeProto
-
-from ..._model import graph
 from ..fault import InRuntime, KnownFault, Sample
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope, graph
 from ..rewrites.transposed import WITH_PADS, spreads_of
 
 
@@ -25,7 +22,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> bool:
 
 
 FAULT = KnownFault(
-    id="conv-transpose-output-shape",
     sentence="A ConvTranspose with output_shape is shifted if it has dilations or output_padding, "
     "and raises in three dimensions.",
     effect="wrong",

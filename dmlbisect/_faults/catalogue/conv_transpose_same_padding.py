@@ -1,8 +1,5 @@
-from onnx import NodeProto
-
-from ..._model import graph
 from ..fault import InRuntime, KnownFault, Perhaps, Sample
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope, graph
 from ..rewrites.transposed import WITH_PADS, spreads_of
 
 
@@ -21,7 +18,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 FAULT = KnownFault(
-    id="conv-transpose-same-padding",
     sentence="A ConvTranspose with auto_pad raises, or gives too small a result, if a size is no "
     "multiple of its stride.",
     effect="error",

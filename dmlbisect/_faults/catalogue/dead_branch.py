@@ -1,9 +1,6 @@
-from onnx import NodeProto
-
-from ..fault import InRuntime, KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Rewrite, Sample
 from ..kernels import is_registered
-from ..observed import ObservedScope
-from ..rule import Rewrite
+from ..nodes import NodeProto, ObservedScope
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> object:
@@ -15,7 +12,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 FAULT = KnownFault(
-    id="dead-branch",
     sentence="With fixed shapes, a model raises if a branch from its inputs leads to no output.",
     effect="error",
     owner=InRuntime(

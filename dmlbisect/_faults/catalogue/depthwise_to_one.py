@@ -1,9 +1,8 @@
-from ..._model import graph
 from ..fault import KnownFault, Sample
+from ..nodes import graph
 from ..rewrites.two_pixels import TWO_PIXELS, is_one_pixel
 
 FAULT = KnownFault(
-    id="depthwise-to-one",
     sentence="A depthwise Conv is wrong if its result is a single pixel.",
     effect="wrong",
     owner="directml",

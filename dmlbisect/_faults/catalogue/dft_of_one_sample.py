@@ -1,14 +1,8 @@
-from onnx import NodeProto, TensorProto
-
-from ..._model import graph
-from ..._model.edit import Builder
 from ..conditions import FINITE, NOT_EMPTY
-from ..fault import InRuntime, KnownFault, Sample
-from ..observed import ObservedScope
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, TensorProto, graph, require
 from ..rewrites.parts import input_at, int64, joined, sizes_of
 from ..rewrites.spectra import axes_met, dft_axis
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> bool:
@@ -32,7 +26,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="dft-of-one-sample",
     sentence="A DFT of length 1 leaves its result unwritten.",
     effect="wrong",
     owner=InRuntime("DmlDFT.h", "GpuDFTOperator::PrepareStockhamFFTParams"),

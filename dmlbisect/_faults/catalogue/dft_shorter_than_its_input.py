@@ -1,12 +1,7 @@
-from onnx import NodeProto, TensorProto
-
-from ..._model.edit import Builder
-from ..fault import InRuntime, KnownFault, Sample
-from ..observed import ObservedScope
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, TensorProto, require
 from ..rewrites.parts import input_at, int64
 from ..rewrites.spectra import axes_met, dft_axis
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
@@ -33,7 +28,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="dft-shorter-than-its-input",
     sentence="An fp32 DFT is wrong if dft_length cuts its input short, to no power of two.",
     effect="wrong",
     owner=InRuntime("DmlDFT.h", "GpuDFTOperator::PrepareDFT"),

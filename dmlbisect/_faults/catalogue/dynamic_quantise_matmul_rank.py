@@ -1,10 +1,8 @@
 from ..conditions import NOT_EMPTY
-from ..fault import InRuntime, KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
 from ..rewrites.products import with_integer_product
-from ..rule import Rewrite
 
 FAULT = KnownFault(
-    id="dynamic-quantise-matmul-rank",
     sentence="DynamicQuantizeMatMul raises if its second input has more axes than its first.",
     effect="error",
     owner=InRuntime(

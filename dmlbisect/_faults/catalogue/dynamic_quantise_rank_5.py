@@ -1,11 +1,7 @@
-from onnx import NodeProto
-
-from ..._model.edit import Builder
 from ..conditions import NOT_EMPTY
-from ..fault import InRuntime, KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, Scope
 from ..rewrites.parts import reshaped
-from ..rule import Rewrite
-from ..scope import Scope
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
@@ -16,7 +12,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="dynamic-quantise-rank-5",
     sentence="DynamicQuantizeLinear raises if its input has five or more axes.",
     effect="error",
     owner=InRuntime("DmlOperatorDynamicQuantizeLinear.cpp", "DmlOperatorDynamicQuantizeLinear"),

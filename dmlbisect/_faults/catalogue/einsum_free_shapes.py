@@ -1,20 +1,13 @@
-from onnx import NodeProto
-
-from ..._model import graph
-from ..._model.edit import Builder
 from ..conditions import NO_OVERFLOW, NOT_EMPTY
-from ..fault import InRuntime, KnownFault, Sample
-from ..observed import ObservedScope
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, graph, require
 from ..rewrites.parts import int64, joined, reshaped, sizes_of
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _terms(node: NodeProto) -> tuple[str, str, str]:
     """Return the equation's terms. One with an ellipsis or three operands runs on the CPU."""
-    given, arrow, result = (
-        graph.attribute(node, "equation").decode().replace(" ", "").partition("->")
-    )
+    equation = graph.attribute(node, "equation").decode().replace(" ", "")
+    given, arrow, result = equation.partition("->")
     require(len(node.input) == 2 and "." not in given)
     a, b = given.split(",")
     return a, b, result if arrow else "".join(sorted(c for c in a + b if (a + b).count(c) == 1))
@@ -60,7 +53,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="einsum-free-shapes",
     sentence="With free shapes, an Einsum crashes if it is a dot product of rows, sums over "
     "several axes, or has six or more.",
     effect="crash",

@@ -1,11 +1,6 @@
-from onnx import NodeProto, TensorProto, helper
-
-from ..._model.edit import Builder
-from ..fault import InRuntime, KnownFault, Perhaps, Sample
-from ..observed import ObservedScope
+from ..fault import InRuntime, KnownFault, Perhaps, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, TensorProto, helper, require
 from ..rewrites.parts import input_at, sizes_of
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> object:
@@ -23,7 +18,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="embedding-mask-index",
     sentence="EmbedLayerNormalization with no mask leaves its mask index unwritten.",
     effect="wrong",
     owner=InRuntime("DmlOperatorEmbedLayerNormalization.cpp", "DmlOperatorEmbedLayerNormalization"),

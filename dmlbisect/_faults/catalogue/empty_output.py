@@ -1,15 +1,10 @@
 import numpy as np
-from onnx import NodeProto, TensorProto, helper
 
-from ..._model import graph
-from ..._model.edit import Builder
-from ..fault import InRuntime, KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Rewrite, Sample
 from ..kernels import is_computed_on_the_cpu, is_registered
 from ..neighbours import maker_of
-from ..observed import ObservedScope
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, TensorProto, graph, helper, require
 from ..rewrites.parts import input_at, sizes_of
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _is_copied(name: str, scope: ObservedScope) -> bool:
@@ -74,7 +69,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="empty-output",
     sentence="If one output of a model is empty, the others are left unwritten.",
     effect="wrong",
     owner=InRuntime("src/ExecutionProvider.cpp", "ExecutionProviderImpl::CopyTensors"),

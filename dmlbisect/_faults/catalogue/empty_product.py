@@ -1,14 +1,9 @@
 import numpy as np
-from onnx import NodeProto, TensorProto
 
-from ..._model import graph
-from ..._model.edit import Builder
-from ..fault import InRuntime, KnownFault, Perhaps, Sample
-from ..observed import ObservedScope
+from ..fault import InRuntime, KnownFault, Perhaps, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, TensorProto, graph
 from ..rewrites.parts import input_at, typed
 from ..rewrites.ranks import PRODUCTS
-from ..rule import Rewrite
-from ..scope import Scope
 
 
 def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
@@ -44,7 +39,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="empty-product",
     sentence="A matrix product over an empty axis leaves its result unwritten.",
     effect="wrong",
     owner=InRuntime("DmlOperator.cpp", "DmlOperator::SetDmlOperatorDesc"),

@@ -1,13 +1,8 @@
 import numpy as np
-from onnx import NodeProto, TensorProto, helper
 
-from ..._model import graph
-from ..._model.edit import Builder
-from ..fault import InRuntime, KnownFault, Perhaps, Sample
-from ..observed import ObservedScope
+from ..fault import InRuntime, KnownFault, Perhaps, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, TensorProto, graph, helper, require
 from ..rewrites.parts import input_at
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 _IDENTITIES = {"ReduceMax": -np.inf, "ReduceMin": np.inf, "ReduceProd": 1}
 _IDENTITIES |= dict.fromkeys(("ReduceLogSum", "ReduceLogSumExp"), -np.inf)
@@ -46,7 +41,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="empty-reduction",
     sentence="A reduction of an empty set leaves its result unwritten.",
     effect="wrong",
     owner=InRuntime("DmlOperator.cpp", "DmlOperator::SetDmlOperatorDesc"),

@@ -1,13 +1,9 @@
 import numpy as np
-from onnx import NodeProto
 
-from ..._model.edit import Builder
 from ..conditions import NO_OVERFLOW
-from ..fault import InRuntime, KnownFault, Sample
-from ..observed import ObservedScope
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, require
 from ..rewrites.parts import typed
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> bool:
@@ -28,7 +24,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="empty-variadic",
     sentence="Max, Mean, Min and Sum of three or more inputs raise if only some are empty.",
     effect="error",
     owner=InRuntime("DmlOperatorElementWise.cpp", "CreateSecondaryOperator"),

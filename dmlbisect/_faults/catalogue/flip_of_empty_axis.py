@@ -1,13 +1,9 @@
 import numpy as np
-from onnx import NodeProto
 
-from ..._model.edit import Builder
 from ..._model.inputs.arrays import Array
-from ..fault import InRuntime, KnownFault, Sample
-from ..observed import ObservedScope
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, require
 from ..rewrites.parts import input_at
-from ..rule import Rewrite
-from ..scope import Scope, require
 from ..shapes import shape_of
 
 
@@ -37,7 +33,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="flip-of-empty-axis",
     sentence="A Slice raises if it runs backwards along an axis whose size is fixed at 0, unless "
     "the model declares that the result is empty.",
     effect="error",

@@ -1,9 +1,7 @@
 import numpy as np
-from onnx import NodeProto
 
-from ..._model import graph
 from ..fault import InRuntime, KnownFault, Sample
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope, graph
 from ..rewrites.widening import HALF, IN_FP32
 
 # A variance overflows fp16 from an RMS of 256 on. Half of that leaves room for other inputs.
@@ -25,7 +23,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> bool:
 
 
 FAULT = KnownFault(
-    id="fp16-norm-overflow",
     sentence="An fp16 normalisation is wrong where the variance of its input overflows fp16, "
     "or where both that variance and epsilon are too small for fp16.",
     effect="wrong",

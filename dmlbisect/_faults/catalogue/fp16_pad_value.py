@@ -1,9 +1,8 @@
-from ..._model import graph
 from ..fault import InRuntime, KnownFault, Sample
+from ..nodes import graph
 from ..rewrites.widening import HALF, IN_FP32
 
 FAULT = KnownFault(
-    id="fp16-pad-value",
     sentence="Before opset 11, a Pad of fp16 numbers fills in garbage for a value other than 0.",
     effect="wrong",
     owner=InRuntime("src/DmlCommon.h", "CastToClampedScalarUnion"),

@@ -1,7 +1,5 @@
-from onnx import NodeProto
-
 from ..fault import KnownFault, Sample
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope
 from ..rewrites.widening import HALF, IN_FP32
 
 
@@ -10,7 +8,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> bool:
 
 
 FAULT = KnownFault(
-    id="fp16-small-loss",
     sentence="SoftmaxCrossEntropyLoss in fp16 rounds a small loss to 0.",
     effect="wrong",
     owner="shader",

@@ -1,13 +1,9 @@
 import numpy as np
-from onnx import NodeProto, TensorProto, helper
 
-from ..._model import graph
-from ..._model.edit import Builder
 from ..conditions import FINITE, NOT_EMPTY
-from ..fault import InRuntime, KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, Scope, TensorProto, graph, helper, require
 from ..rewrites.parts import input_at, int64
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
@@ -27,7 +23,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="fp64-extreme",
     sentence="From opset 20, ReduceMax and ReduceMin raise on fp64.",
     effect="error",
     owner=InRuntime("OperatorRegistration.cpp", "operatorRegistrationInformationTable"),

@@ -1,11 +1,7 @@
-from onnx import NodeProto
-
-from ..._model import graph
 from ..fault import InRuntime, KnownFault, Sample
 from ..neighbours import is_fused_product, is_scaling, maker_of, readers_of
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope, Scope, graph
 from ..rewrites import barriers
-from ..scope import Scope
 
 
 def _is_a_fused_product(name: str, scope: Scope) -> bool:
@@ -24,7 +20,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> bool:
 
 
 FAULT = KnownFault(
-    id="fused-softmax-old-axis",
     sentence="Before opset 13, a Softmax after a scaled MatMul covers one axis, and not all from "
     "that one on.",
     effect="wrong",

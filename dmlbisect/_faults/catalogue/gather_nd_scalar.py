@@ -1,10 +1,5 @@
-from onnx import NodeProto
-
-from ..._model.edit import Builder
-from ..fault import InRuntime, KnownFault, Sample
-from ..observed import ObservedScope
-from ..rule import Rewrite
-from ..scope import Scope, require
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, require
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> bool:
@@ -20,7 +15,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="gather-nd-scalar",
     sentence="GatherND raises if its result is a scalar.",
     effect="error",
     owner=InRuntime("helper/OperatorHelper.cpp", "GatherNdHelper::GetOutputShapes"),

@@ -1,12 +1,7 @@
-from onnx import NodeProto
-
-from ..._model.edit import Builder
-from ..fault import InRuntime, KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
 from ..neighbours import ACTIVATIONS, fused_into, readers_of
-from ..observed import ObservedScope
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, require
 from ..rewrites.parts import set_input, typed
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> bool:
@@ -21,7 +16,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="gemm-without-bias",
     sentence="A Gemm with no bias raises if an activation follows it.",
     effect="error",
     owner=InRuntime("core/graph/dml_ops/dml_defs.cc", "DmlFusedGemm"),

@@ -1,13 +1,9 @@
-from onnx import NodeProto, TensorProto
-
-from ..._model import graph
-from ..._model.edit import Builder, drop_attribute, set_attribute
+from ..._model.edit import drop_attribute, set_attribute
 from ..._model.suspects import is_cubic_at_the_border
 from ..conditions import FINITE, NO_OVERFLOW, NOT_EMPTY
-from ..fault import InRuntime, KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Rewrite, Sample
+from ..nodes import Builder, NodeProto, Scope, TensorProto, graph, require
 from ..rewrites.parts import int64, sizes_of
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16)
 _RIM = 3  # No tap lies further outside, once a place is within a pixel of the image.
@@ -33,7 +29,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="grid-sample-cubic-border",
     sentence="A cubic GridSample with border padding is wrong near the edge of the image.",
     effect="wrong",
     owner=InRuntime("Shaders/grid_sample.hlsl", "DenormalizeInput"),

@@ -1,12 +1,8 @@
 import numpy as np
-from onnx import NodeProto, TensorProto
 
-from ..._model.edit import Builder
-from ..fault import InRuntime, KnownFault, Perhaps, Sample
-from ..observed import ObservedScope
+from ..fault import InRuntime, KnownFault, Perhaps, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, TensorProto, require
 from ..rewrites.parts import int64, sliced
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> object:
@@ -26,7 +22,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="grid-sample-empty",
     sentence="GridSample crashes if its grid is empty.",
     effect="crash",
     owner=InRuntime("DmlGridSample.h", "DmlGridSampleOperator::Compute"),

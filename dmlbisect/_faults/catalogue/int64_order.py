@@ -1,7 +1,5 @@
-from onnx import NodeProto, TensorProto
-
 from ..fault import KnownFault, Sample
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope, TensorProto
 from ..rewrites.widening import INTEGERS_IN_FP64
 
 _LOW = 2**31
@@ -19,7 +17,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> bool:
 
 
 FAULT = KnownFault(
-    id="int64-order",
     sentence="Two int64 numbers can be put in the wrong order if one needs more than 32 bits.",
     effect="wrong",
     owner="shader",

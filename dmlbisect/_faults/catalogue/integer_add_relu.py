@@ -1,9 +1,7 @@
-from onnx import NodeProto
-
 from ..._model.types import FLOATS
 from ..fault import InRuntime, KnownFault, Sample
 from ..neighbours import only_reader
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope
 from ..rewrites import barriers
 
 
@@ -15,7 +13,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> bool:
 
 
 FAULT = KnownFault(
-    id="integer-add-relu",
     sentence="An Add of int32 numbers crashes if a Relu follows it. With int8, it raises.",
     effect="crash",
     owner=InRuntime("OperatorUtility.cpp", "TryGetFusedOp"),

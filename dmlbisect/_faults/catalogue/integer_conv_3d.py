@@ -1,14 +1,9 @@
-from onnx import NodeProto, TensorProto
-
-from ..._model.edit import Builder
 from ..conditions import FINITE, NOT_EMPTY, within_bits
-from ..fault import InRuntime, KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
 from ..neighbours import is_quantised_around, maker_of
-from ..observed import ObservedScope
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, TensorProto, require
 from ..rewrites import barriers
 from ..rewrites.parts import input_at, int64
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> bool:
@@ -22,11 +17,9 @@ def _matches(node: NodeProto, scope: ObservedScope) -> bool:
 def _centred(new: Builder, x: str, zero: str, axis: int) -> str:
     """Subtract a zero point, which is one number or has one for each element along `axis`."""
     x = new.op("Cast", x, to=TensorProto.FLOAT)
-    return (
-        new.op("Sub", x, _along(new, new.op("Cast", zero, to=TensorProto.FLOAT), axis))
-        if zero
-        else x
-    )
+    if not zero:
+        return x
+    return new.op("Sub", x, _along(new, new.op("Cast", zero, to=TensorProto.FLOAT), axis))
 
 
 def _along(new: Builder, vector: str, axis: int) -> str:
@@ -53,7 +46,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="integer-conv-3d",
     sentence="An 8-bit convolution raises in three dimensions, also where it is written with "
     "QuantizeLinear and DequantizeLinear.",
     effect="error",

@@ -1,7 +1,5 @@
-from onnx import NodeProto, TensorProto
-
 from ..fault import InRuntime, KnownFault, Sample
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope, TensorProto
 from ..rewrites.widening import INTEGERS_IN_FP64
 
 
@@ -12,7 +10,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> bool:
 
 
 FAULT = KnownFault(
-    id="integer-power",
     sentence="Pow of int32 numbers raises if its exponent is one constant.",
     effect="error",
     owner=InRuntime("DmlOperatorElementWise.cpp", "DmlOperatorElementwisePow"),

@@ -3,7 +3,6 @@ from ..fault import InRuntime, KnownFault, Sample
 from ..rewrites.widening import INTEGERS_IN_FP64
 
 FAULT = KnownFault(
-    id="integer-reduction",
     sentence="From opset 18, ReduceMean, ReduceL2, ReduceLogSum and ReduceLogSumExp raise on "
     "integers.",
     effect="error",

@@ -1,12 +1,7 @@
 import numpy as np
-from onnx import NodeProto
 
-from ..._model import graph
-from ..._model.edit import Builder
-from ..fault import InRuntime, KnownFault, Perhaps, Sample
-from ..observed import ObservedScope
-from ..rule import Rewrite
-from ..scope import Scope, require
+from ..fault import InRuntime, KnownFault, Perhaps, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, graph, require
 
 
 def _detects(node: NodeProto) -> bool:
@@ -23,7 +18,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="isinf-of-no-sign",
     sentence="An IsInf that is to detect neither sign detects both.",
     effect="wrong",
     owner=InRuntime("DmlOperatorElementWise.cpp", "DmlOperatorElementwiseIsInf"),

@@ -1,13 +1,9 @@
 import numpy as np
-from onnx import NodeProto, TensorProto
 
-from ..._model import graph
-from ..._model.edit import Builder
 from ..conditions import FINITE, NO_OVERFLOW, NO_UNDERFLOW
-from ..fault import InRuntime, KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Rewrite, Sample
+from ..nodes import Builder, NodeProto, Scope, TensorProto, graph, require
 from ..rewrites.parts import int64
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
@@ -22,7 +18,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="lp-normalization-epsilon",
     sentence="LpNormalization adds an epsilon of its own, so a short vector comes out too short.",
     effect="wrong",
     owner=InRuntime("DmlOperatorLpNormalization.cpp", "DmlOperatorLpNormalization"),

@@ -1,12 +1,6 @@
-from onnx import NodeProto
-
-from ..._model import graph
-from ..._model.edit import Builder
-from ..fault import InRuntime, KnownFault, Sample
-from ..observed import ObservedScope
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, graph, require
 from ..rewrites.parts import input_at, set_input
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> bool:
@@ -24,7 +18,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="matmul-nbits-bias",
     sentence="MatMulNBits raises if it has a bias.",
     effect="error",
     owner=InRuntime("DmlOperatorMatMulNBits.cpp", "QueryMatMulNBits"),

@@ -1,12 +1,8 @@
-from onnx import NodeProto
-
-from ..._model import graph
-from ..._model.edit import Builder, set_attribute
+from ..._model.edit import set_attribute
 from ..conditions import FINITE, NOT_EMPTY
-from ..fault import InRuntime, KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, Scope, graph, require
 from ..rewrites.parts import input_at, int64, sliced
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _blocks(node: NodeProto) -> int:
@@ -31,7 +27,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="matmul-nbits-odd-blocks",
     sentence="An 8-bit MatMulNBits with zero points is wrong if it has an odd number of blocks.",
     effect="wrong",
     owner=InRuntime("DmlOperatorMatMulNBits.cpp", "DmlOperatorMatMulNBits"),

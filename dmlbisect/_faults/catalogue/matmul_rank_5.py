@@ -1,8 +1,6 @@
-from onnx import NodeProto
-
 from ..fault import KnownFault, Perhaps, Sample
 from ..neighbours import only_reader
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope
 from ..rewrites.ranks import PRODUCTS, WITH_ONE_BATCH_AXIS, matrices_of
 
 
@@ -27,7 +25,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 FAULT = KnownFault(
-    id="matmul-rank-5",
     sentence="A matrix product raises if an input has five or more axes.",
     effect="error",
     owner="directml",

@@ -1,9 +1,7 @@
-from onnx import NodeProto
-
 from ..fault import Effect, InRuntime, KnownFault, Perhaps, Sample
 from ..kernels import is_registered
 from ..neighbours import is_fused_product, source_of
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope
 from ..rewrites.ranks import PRODUCTS, WITH_A_COLUMN, matrices_of
 
 
@@ -26,7 +24,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 FAULT = KnownFault(
-    id="matmul-vector",
     sentence="A matrix product whose second input is 1-D is wrong. With fixed shapes it raises "
     "instead, if DirectML computes that vector too.",
     effect="wrong",

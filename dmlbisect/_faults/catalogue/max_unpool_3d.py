@@ -1,12 +1,8 @@
 import numpy as np
-from onnx import NodeProto, helper
 
-from ..._model import graph
-from ..._model.edit import Builder
-from ..fault import KnownFault, Sample
+from ..fault import KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, Scope, graph, helper, require
 from ..rewrites.parts import input_at, int64
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
@@ -28,7 +24,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="max-unpool-3d",
     sentence="MaxUnpool raises in three dimensions.",
     effect="error",
     owner="directml",

@@ -1,13 +1,8 @@
-from onnx import NodeProto
-
-from ..._model import graph
-from ..._model.edit import Builder
 from ..._model.inputs.vary import Extreme
 from ..conditions import FINITE, NO_OVERFLOW, Condition
-from ..fault import InRuntime, KnownFault, Perhaps, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Rewrite, Sample
+from ..nodes import Builder, NodeProto, Scope, graph, require
 from ..rewrites.parts import int64, typed
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 # For such a variance the rewrite gives 0, as ONNX defines it, and the CPU's own kernel gives NaN.
 _SOME_VARIANCE = Condition(Extreme.SMALL, "no variance in {node} is 0, or is lost in rounding")
@@ -28,7 +23,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="mean-variance-epsilon",
     sentence="MeanVarianceNormalization adds too much to the variance, so it is wrong for values "
     "that hardly vary.",
     effect="wrong",

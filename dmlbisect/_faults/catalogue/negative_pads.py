@@ -1,13 +1,7 @@
-from onnx import NodeProto, TensorProto
-
-from ..._model import graph
-from ..._model.edit import Builder
 from ..._model.inputs.arrays import Array
-from ..fault import InRuntime, KnownFault, Sample
-from ..observed import ObservedScope
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, TensorProto, graph, require
 from ..rewrites.parts import END, input_at, int64
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
@@ -52,7 +46,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="negative-pads",
     sentence="A Pad is wrong if it crops the start of an axis with a negative number, or either "
     "end where it wraps. One that reflects is right.",
     effect="wrong",

@@ -1,14 +1,8 @@
-from onnx import NodeProto
-
-from ..._model import graph
-from ..._model.edit import Builder
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import KnownFault, Perhaps, Rewrite, Sample
 from ..neighbours import maker_of, readers_of
-from ..observed import ObservedScope
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, graph, require
 from ..rewrites import barriers
 from ..rewrites.parts import END, int64, sliced
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _has_one_weight(division: NodeProto, scope: Scope) -> bool:
@@ -58,7 +52,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="norm-of-one-element",
     sentence="A normalisation over a single element gives NaN where that element is negative.",
     effect="wrong",
     owner="directml",

@@ -1,9 +1,7 @@
-from onnx import NodeProto
-
 from ..fault import InRuntime, KnownFault, Sample
 from ..kernels import has_kernel
 from ..neighbours import ACTIVATIONS, fused_into, source_of
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope
 from ..rewrites import barriers
 
 
@@ -14,7 +12,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> bool:
 
 
 FAULT = KnownFault(
-    id="output-before-activation",
     sentence="A model raises if an output from a Conv, a product, a sum or a normalisation also "
     "goes into an activation. Before onnxruntime 1.24, it is wrong instead.",
     effect="error",

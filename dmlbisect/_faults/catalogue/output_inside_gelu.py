@@ -1,8 +1,6 @@
-from onnx import NodeProto
-
 from ..fault import InRuntime, KnownFault, Sample
 from ..neighbours import readers_of
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope
 from ..rewrites import barriers
 from ..rewrites.widening import HALF
 
@@ -19,7 +17,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> bool:
 
 
 FAULT = KnownFault(
-    id="output-inside-gelu",
     sentence="An fp16 model raises if the cube in the tanh form of GELU is also an output.",
     effect="error",
     owner=InRuntime("core/optimizer/fast_gelu_fusion.cc", "FastGeluFusion::CheckSecondFormula"),

@@ -1,16 +1,12 @@
 import numpy as np
-from onnx import NodeProto
 
-from ..._model import graph
-from ..._model.edit import Builder, drop_attribute, renamed
+from ..._model.edit import drop_attribute, renamed
 from ..._model.suspects import has_disputed_divisor
 from ..conditions import NOT_EMPTY
-from ..fault import KnownFault, Perhaps, Sample
-from ..observed import ObservedScope
+from ..fault import KnownFault, Perhaps, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, graph, require
 from ..pools import add_without_surplus, geometry_of
 from ..rewrites.parts import int64
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> object:
@@ -44,7 +40,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="pool-counts-overhang",
     sentence="With ceil_mode and count_include_pad, AveragePool also counts the part of its last "
     "window that is beyond the padding.",
     effect="wrong",

@@ -1,14 +1,9 @@
 import numpy as np
-from onnx import NodeProto
 
-from ..._model import graph
-from ..._model.edit import Builder
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import KnownFault, Perhaps, Rewrite, Sample
 from ..neighbours import is_quantised_around
-from ..observed import ObservedScope
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, graph, require
 from ..pools import add_without_surplus, geometry_of
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> object:
@@ -44,7 +39,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="pool-last-window",
     sentence="With ceil_mode, a pool keeps a last window that starts past the end of its input. "
     "QLinearAveragePool may raise instead.",
     effect="wrong",

@@ -1,14 +1,9 @@
 import math
 
-from onnx import NodeProto, TensorProto
-
-from ..._model.edit import Builder
-from ..fault import KnownFault, Perhaps, Sample
+from ..fault import KnownFault, Perhaps, Rewrite, Sample
 from ..neighbours import maker_of
-from ..observed import ObservedScope
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, TensorProto, require
 from ..rewrites.parts import typed
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 _FLOATS = {TensorProto.FLOAT, TensorProto.FLOAT16}
 _LARGEST_EPSILON = 0.01
@@ -62,7 +57,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="power-of-zero",
     sentence="Pow gives 0 for 0 to the power of 0, and not 1, and for 0 to a negative power, and "
     "not infinity.",
     effect="wrong",

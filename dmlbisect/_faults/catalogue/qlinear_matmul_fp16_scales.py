@@ -2,7 +2,6 @@ from ..fault import InRuntime, KnownFault, Sample
 from ..rewrites.widening import HALF, IN_FP32
 
 FAULT = KnownFault(
-    id="qlinear-matmul-fp16-scales",
     sentence="QLinearMatMul raises if its scales are fp16.",
     effect="error",
     owner=InRuntime("OperatorRegistration.cpp", "operatorRegistrationInformationTable"),

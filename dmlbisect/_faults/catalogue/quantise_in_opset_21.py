@@ -1,15 +1,11 @@
 import numpy as np
-from onnx import NodeProto
 
-from ..._model import graph
-from ..._model.edit import Builder, drop_attribute
+from ..._model.edit import drop_attribute
 from ..conditions import NOT_EMPTY
-from ..fault import InRuntime, KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
 from ..neighbours import maker_of, readers_of
-from ..observed import ObservedScope
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, graph, require
 from ..rewrites.parts import reshaped
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 _PASSED = ("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
 
@@ -60,7 +56,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="quantise-in-opset-21",
     sentence="In opset 21, QuantizeLinear and DequantizeLinear raise on five axes, also beyond a "
     "reshape, and with scales along an axis that is not the last.",
     effect="error",

@@ -1,12 +1,7 @@
-from onnx import NodeProto
-
-from ..._model import graph
-from ..._model.edit import Builder, set_attribute
-from ..fault import InRuntime, KnownFault, Perhaps, Sample
-from ..observed import ObservedScope
+from ..._model.edit import set_attribute
+from ..fault import InRuntime, KnownFault, Perhaps, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, graph, require
 from ..rewrites.parts import counting, int64, sizes_of
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> object:
@@ -27,7 +22,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="quantise-partial-block",
     sentence="QuantizeLinear and DequantizeLinear raise if their last block is not whole. With "
     "onnxruntime 1.30, they are wrong instead.",
     effect="error",

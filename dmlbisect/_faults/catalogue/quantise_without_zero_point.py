@@ -1,13 +1,7 @@
-from onnx import NodeProto, TensorProto, helper
-
-from ..._model import graph
-from ..._model.edit import Builder
-from ..fault import InRuntime, KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
 from ..flow import Origin
-from ..observed import ObservedScope
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, TensorProto, graph, helper, require
 from ..rewrites.parts import input_at, set_input
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> bool:
@@ -27,7 +21,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="quantise-without-zero-point",
     sentence="With free shapes, a QuantizeLinear or DequantizeLinear with no zero point removes "
     "the device.",
     effect="error",

@@ -1,12 +1,8 @@
 import numpy as np
-from onnx import NodeProto
 
-from ..._model.edit import Builder
 from ..conditions import NO_UNDERFLOW
-from ..fault import KnownFault, Sample
-from ..observed import ObservedScope
-from ..rule import Rewrite
-from ..scope import Scope
+from ..fault import KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope
 
 
 def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
@@ -29,7 +25,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="quantise-zeros",
     sentence="DynamicQuantizeLinear of only zeros gives a scale of 0, and not 1.",
     effect="wrong",
     owner="directml",

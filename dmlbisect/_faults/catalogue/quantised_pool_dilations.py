@@ -1,10 +1,9 @@
-from ..._model import graph
 from ..fault import InRuntime, KnownFault, Sample
 from ..neighbours import is_quantised_around
+from ..nodes import graph
 from ..rewrites import barriers
 
 FAULT = KnownFault(
-    id="quantised-pool-dilations",
     sentence="An AveragePool between DequantizeLinear and QuantizeLinear raises if it has "
     "dilations, even of 1. So it does on the CPU, unless session.disable_quant_qdq is set.",
     effect="error",

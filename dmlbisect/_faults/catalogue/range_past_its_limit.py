@@ -1,12 +1,7 @@
-from onnx import NodeProto
-
-from ..._model.edit import Builder
 from ..._model.types import FLOATS
-from ..fault import InRuntime, KnownFault, Sample
-from ..observed import ObservedScope
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope
 from ..rewrites.parts import typed
-from ..rule import Rewrite
-from ..scope import Scope
 
 
 def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
@@ -34,7 +29,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="range-past-its-limit",
     sentence="A Range of integers gives one number, and not none, if its start is past its limit "
     "by less than a step.",
     effect="wrong",

@@ -1,8 +1,5 @@
-from onnx import NodeProto
-
-from ..._model import graph
 from ..fault import InRuntime, KnownFault, Perhaps, Sample
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope, graph
 from ..rewrites.recurrence import AS_A_SCAN
 
 
@@ -11,7 +8,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 FAULT = KnownFault(
-    id="recurrent-clip",
     sentence="A GRU or an RNN ignores clip.",
     effect="wrong",
     owner=InRuntime("DmlOperatorRecurrentNeuralNetwork.cpp", "QueryRecurrentNeuralNetwork"),

@@ -1,14 +1,9 @@
 from collections.abc import Sequence
 
-from onnx import NodeProto
-
-from ..._model import graph
-from ..._model.edit import Builder, drop_attribute
-from ..fault import InRuntime, KnownFault, Sample
-from ..observed import ObservedScope
+from ..._model.edit import drop_attribute
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, graph, require
 from ..rewrites.parts import int64
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 _KEEPS = ("Identity", "Reshape", "Squeeze", "Unsqueeze")
 _PICKS = (*_KEEPS, "Cast", "Gather", "Slice")
@@ -61,7 +56,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="reshape-allowzero",
     sentence="A Reshape with allowzero=1 raises if its shape holds a -1.",
     effect="error",
     owner=InRuntime("helper/OperatorHelper.cpp", "ReshapeHelper::GetOutputShapes"),

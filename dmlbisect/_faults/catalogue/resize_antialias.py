@@ -1,8 +1,5 @@
-from onnx import NodeProto
-
-from ..._model import graph
 from ..fault import KnownFault, Perhaps, Sample
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope, graph
 from ..rewrites.resampling import WRITTEN_OUT, inputs_of, runs_on_directml
 
 
@@ -19,7 +16,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 FAULT = KnownFault(
-    id="resize-antialias",
     sentence="A linear Resize to a smaller size ignores antialias=1.",
     effect="wrong",
     owner="directml",

@@ -1,9 +1,7 @@
 import numpy as np
-from onnx import NodeProto
 
-from ..._model import graph
 from ..fault import InRuntime, KnownFault, Sample
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope, graph
 from ..rewrites.resampling import WRITTEN_OUT, inputs_of, is_of_the_old_kind
 
 _PIXELS = 16  # This many pixels of the result are worked out both ways.
@@ -30,7 +28,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> bool:
 
 
 FAULT = KnownFault(
-    id="resize-before-opset-11",
     sentence="Before opset 11, a Resize or an Upsample is shifted by up to half a pixel, unless it "
     "is nearest and by a whole factor.",
     effect="wrong",

@@ -1,8 +1,5 @@
-from onnx import NodeProto
-
-from ..._model import graph
 from ..fault import InRuntime, KnownFault, Perhaps, Sample
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope, graph
 from ..rewrites.resampling import CROP, WRITTEN_OUT, coordinate_mode, runs_on_directml
 
 
@@ -15,7 +12,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 FAULT = KnownFault(
-    id="resize-crop",
     sentence="A Resize with tf_crop_and_resize is wrong, and raises if it takes an axis down to 1.",
     effect="wrong",
     owner=InRuntime("DmlOperatorResize.cpp", "ComputePixelOffsetsAndScales", inferred=True),

@@ -1,9 +1,8 @@
-from ..._model import graph
 from ..fault import InRuntime, KnownFault, Sample
+from ..nodes import graph
 from ..rewrites.resampling import CROP, WRITTEN_OUT, coordinate_mode, runs_on_directml
 
 FAULT = KnownFault(
-    id="resize-crop-axes",
     sentence="A Resize with both axes and tf_crop_and_resize crashes.",
     effect="crash",
     owner=InRuntime("helper/OperatorHelper.cpp", "ResizeHelper::Initialize"),

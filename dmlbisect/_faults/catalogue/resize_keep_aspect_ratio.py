@@ -1,8 +1,5 @@
-from onnx import NodeProto
-
-from ..._model import graph
 from ..fault import InRuntime, KnownFault, Perhaps, Sample
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope, graph
 from ..rewrites.resampling import WRITTEN_OUT, inputs_of, runs_on_directml
 
 
@@ -18,7 +15,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 FAULT = KnownFault(
-    id="resize-keep-aspect-ratio",
     sentence="A Resize raises where keep_aspect_ratio_policy changes the size that is asked for.",
     effect="error",
     owner=InRuntime("helper/OperatorHelper.cpp", "ResizeHelper::Initialize"),

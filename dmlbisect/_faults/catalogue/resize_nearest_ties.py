@@ -1,12 +1,10 @@
 from collections.abc import Callable
 
 import numpy as np
-from onnx import NodeProto
 
-from ..._model import graph
 from ..._model.inputs.arrays import Array
 from ..fault import KnownFault, Perhaps, Sample
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope, graph
 from ..rewrites.resampling import WRITTEN_OUT, coordinate_mode, inputs_of, is_of_the_old_kind
 
 _ROUNDINGS: dict[bytes, Callable[[Array], Array]] = {
@@ -52,7 +50,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 FAULT = KnownFault(
-    id="resize-nearest-ties",
     sentence="A nearest Resize takes the other pixel for some places that lie right between two.",
     effect="wrong",
     owner="shader",

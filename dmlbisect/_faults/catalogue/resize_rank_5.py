@@ -1,13 +1,7 @@
-from onnx import NodeProto
-
-from ..._model import graph
-from ..._model.edit import Builder
-from ..fault import KnownFault, Perhaps, Sample
-from ..observed import ObservedScope
+from ..fault import KnownFault, Perhaps, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, graph, require
 from ..rewrites.parts import int64, joined, reshaped, sizes_of
 from ..rewrites.resampling import WRITTEN_OUT, inputs_of, keeps_axes, runs_on_directml
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> object:
@@ -40,7 +34,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="resize-rank-5",
     sentence="A Resize of five axes raises, unless one of them has size 1.",
     effect="error",
     owner="directml",

@@ -1,7 +1,5 @@
-from onnx import NodeProto
-
 from ..fault import InRuntime, KnownFault, Sample
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope
 from ..rewrites.resampling import WRITTEN_OUT, coordinate_mode, runs_on_directml
 
 
@@ -13,7 +11,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> bool:
 
 
 FAULT = KnownFault(
-    id="resize-to-one",
     sentence="A Resize with pytorch_half_pixel is wrong where it takes an axis down to size 1.",
     effect="wrong",
     owner=InRuntime("DmlOperatorResize.cpp", "ComputePixelOffsetsAndScales"),

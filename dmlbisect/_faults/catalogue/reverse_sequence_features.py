@@ -1,13 +1,7 @@
-from onnx import NodeProto
-
-from ..._model import graph
-from ..._model.edit import Builder
 from ..conditions import NOT_EMPTY
-from ..fault import InRuntime, KnownFault, Perhaps, Sample
-from ..observed import ObservedScope
+from ..fault import InRuntime, KnownFault, Perhaps, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, graph, require
 from ..rewrites.parts import int64, reshaped, sizes_of
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> object:
@@ -31,7 +25,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="reverse-sequence-features",
     sentence="ReverseSequence is wrong, or removes the device, if a step has more than one number.",
     effect="wrong",
     owner=InRuntime("DmlOperatorReverseSequence.cpp", "DmlOperatorReverseSequence"),

@@ -2,7 +2,6 @@ from ..fault import InRuntime, KnownFault, Sample
 from ..rewrites.widening import IN_FP64
 
 FAULT = KnownFault(
-    id="roi-align-before-opset-16",
     sentence="Before opset 16, RoiAlign samples half a pixel away from where it should.",
     effect="wrong",
     owner=InRuntime("DmlOperatorRoiAlign.cpp", "DmlOperatorRegionOfInterestAlign"),

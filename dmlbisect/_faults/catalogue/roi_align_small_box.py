@@ -1,14 +1,9 @@
 import numpy as np
-from onnx import NodeProto, helper
 
-from ..._model import graph
-from ..._model.edit import Builder
 from ..conditions import FINITE, NO_OVERFLOW
-from ..fault import KnownFault, Perhaps, Sample
-from ..observed import ObservedScope
+from ..fault import KnownFault, Perhaps, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, graph, helper, require
 from ..rewrites.parts import int64, typed
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> object:
@@ -36,7 +31,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="roi-align-small-box",
     sentence="With output_half_pixel, RoiAlign does not widen a box of under one pixel.",
     effect="wrong",
     owner="unspecified",

@@ -1,13 +1,10 @@
 import numpy as np
-from onnx import NodeProto, TensorProto
 
-from ..._model import graph
-from ..._model.edit import Builder, drop_attribute, set_attribute
+from ..._model.edit import drop_attribute, set_attribute
 from ..conditions import FINITE, NO_OVERFLOW, NOT_EMPTY
-from ..fault import InRuntime, KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, Scope, TensorProto, graph, require
 from ..rewrites.parts import int64, joined, sizes_of
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 _COLUMNS, _ROWS = 1, 2  # where a box has its first of each
 
@@ -45,7 +42,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="roi-pool-not-square",
     sentence="MaxRoiPool raises if its pooled_shape is not square.",
     effect="error",
     owner=InRuntime("DmlOperatorRoiPooling.cpp", "DmlOperatorRegionOfInterestPooling"),

@@ -2,7 +2,6 @@ from ..fault import KnownFault, Sample
 from ..rewrites.elements import CROPPED, is_smaller, undecided
 
 FAULT = KnownFault(
-    id="scatter-elements-smaller",
     sentence="ScatterElements raises if its indices are smaller than its data along another axis.",
     effect="error",
     owner="directml",

@@ -1,11 +1,7 @@
-from onnx import NodeProto
-
-from ..._model.edit import Builder
 from ..conditions import NOT_EMPTY
-from ..fault import InRuntime, KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, Scope, require
 from ..rewrites.parts import joined, reshaped, sizes_of
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
@@ -19,7 +15,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="scatter-nd-rank-9",
     sentence="ScatterND raises if its updates have nine or more axes.",
     effect="error",
     owner=InRuntime("DmlOperatorScatter.cpp", "DmlOperatorScatterNd"),

@@ -1,9 +1,6 @@
-from onnx import NodeProto
-
-from ..._model import graph
 from ..._model.types import FLOATS
 from ..fault import KnownFault, Sample
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope, graph
 from ..rewrites.widening import INTEGERS_IN_FP32
 
 
@@ -13,7 +10,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 FAULT = KnownFault(
-    id="shrink-integers",
     sentence="Shrink of integers rounds to the nearest with a bias that is not whole, and not "
     "towards 0.",
     effect="wrong",

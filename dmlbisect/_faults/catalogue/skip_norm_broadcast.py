@@ -1,11 +1,6 @@
-from onnx import NodeProto
-
-from ..._model.edit import Builder
-from ..fault import InRuntime, KnownFault, Perhaps, Sample
-from ..observed import ObservedScope
+from ..fault import InRuntime, KnownFault, Perhaps, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope
 from ..rewrites.parts import counting, sizes_of
-from ..rule import Rewrite
-from ..scope import Scope
 
 
 def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
@@ -35,7 +30,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="skip-norm-broadcast",
     sentence="SkipLayerNormalization is wrong if one skip input serves a whole batch.",
     effect="wrong",
     owner=InRuntime("DmlOperatorSkipLayerNormalization.cpp", "DmlOperatorSkipLayerNormalization"),

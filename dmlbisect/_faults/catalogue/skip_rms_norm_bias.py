@@ -1,11 +1,7 @@
-from onnx import NodeProto
-
-from ..._model.edit import Builder
 from ..conditions import NO_OVERFLOW
-from ..fault import InRuntime, KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, Scope, require
 from ..rewrites.parts import input_at, set_input
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
@@ -16,7 +12,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="skip-rms-norm-bias",
     sentence="SkipSimplifiedLayerNormalization adds its bias after it normalises, and not before.",
     effect="wrong",
     owner=InRuntime("DmlOperatorSkipLayerNormalization.cpp", "DmlOperatorSkipLayerNormalization"),

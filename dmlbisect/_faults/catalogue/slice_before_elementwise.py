@@ -1,15 +1,13 @@
 import math
 
 import numpy as np
-from onnx import NodeProto, helper
 
-from ..._model import graph
 from ..fault import KnownFault, Perhaps, Sample
 from ..kernels import is_registered
 from ..neighbours import is_removed, maker_of, only_reader, overwriter_of, source_of
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope, Scope, graph, helper, require
 from ..rewrites import barriers
-from ..scope import NotApplicable, Scope, require
+from ..scope import NotApplicable
 
 _ALIGNMENT = 16  # DirectML copies a part that does not start at a multiple of these bytes.
 _RESHAPES = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
@@ -84,7 +82,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 FAULT = KnownFault(
-    id="slice-before-elementwise",
     sentence="A fused graph raises, or is wrong, if an elementwise node reads a part of a result "
     "that lies in one piece, such as some channels at batch size 1, and nothing reads the rest.",
     effect="error",

@@ -1,10 +1,6 @@
-from onnx import NodeProto
-
-from ..._model.edit import Builder
-from ..fault import InRuntime, KnownFault, Sample
+from ..fault import InRuntime, KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, Scope, require
 from ..rewrites.parts import counting, input_at, int64, set_input
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
@@ -17,7 +13,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="slice-steps-without-axes",
     sentence="A Slice raises if it has steps and no axes.",
     effect="error",
     owner=InRuntime("helper/OperatorHelper.cpp", "SliceHelper::Initialize"),

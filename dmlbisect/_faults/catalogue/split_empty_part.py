@@ -1,13 +1,8 @@
 import numpy as np
-from onnx import NodeProto
 
-from ..._model import graph
-from ..._model.edit import Builder
-from ..fault import InRuntime, KnownFault, Perhaps, Sample
-from ..observed import ObservedScope
+from ..fault import InRuntime, KnownFault, Perhaps, Rewrite, Sample
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, graph, require
 from ..rewrites.parts import input_at, int64, sliced
-from ..rule import Rewrite
-from ..scope import Scope, require
 
 
 def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
@@ -41,7 +36,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="split-empty-part",
     sentence="A Split with an empty part leaves its other parts unwritten. With fixed shapes, "
     "unless that part is the first, it raises `invalid unordered_map<K, T> key` instead.",
     effect="wrong",

@@ -1,8 +1,6 @@
-from onnx import NodeProto
-
 from ..fault import KnownFault, Perhaps, Sample
 from ..neighbours import maker_of, readers_of, source_of
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope
 from ..rewrites import barriers
 
 
@@ -18,7 +16,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
 
 
 FAULT = KnownFault(
-    id="split-sigmoid-mul",
     sentence="In a fused graph, one part of a Split times the Sigmoid of another part is wrong.",
     effect="wrong",
     owner="directml",

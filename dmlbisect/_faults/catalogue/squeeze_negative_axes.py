@@ -1,10 +1,6 @@
-from onnx import NodeProto
-
-from ..._model import graph
-from ..._model.edit import Builder, set_attribute
-from ..fault import KnownFault, Sample
-from ..rule import Rewrite
-from ..scope import Scope, require
+from ..._model.edit import set_attribute
+from ..fault import KnownFault, Rewrite, Sample
+from ..nodes import Builder, NodeProto, Scope, graph, require
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
@@ -14,7 +10,6 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    id="squeeze-negative-axes",
     sentence="Before opset 11, a Squeeze raises if it counts an axis from the end.",
     effect="error",
     owner="model",

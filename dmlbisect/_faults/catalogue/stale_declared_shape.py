@@ -2,7 +2,6 @@ from ..fault import KnownFault, Perhaps, Sample
 from ..rewrites.declarations import FREED, false_dimensions
 
 FAULT = KnownFault(
-    id="stale-declared-shape",
     sentence="A node raises if its result has another size than the model declares for it.",
     effect="error",
     owner="model",

@@ -1,7 +1,5 @@
-from onnx import NodeProto
-
 from ..fault import KnownFault, Sample
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope
 from ..rewrites import barriers
 
 _RESHAPES = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
@@ -13,7 +11,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> bool:
 
 
 FAULT = KnownFault(
-    id="trailing-reshapes",
     sentence="A fused graph raises if it ends in two nodes that only change a shape.",
     effect="error",
     owner="directml",

@@ -1,7 +1,5 @@
-from onnx import NodeProto
-
 from ..fault import KnownFault, Sample
-from ..observed import ObservedScope
+from ..nodes import NodeProto, ObservedScope
 from ..rewrites import barriers
 
 _RECURRENT = ("GRU", "LSTM", "RNN")
@@ -16,7 +14,6 @@ def _matches(node: NodeProto, scope: ObservedScope) -> bool:
 
 
 FAULT = KnownFault(
-    id="transposed-result",
     sentence="A Transpose of a 1-D Conv, or of a squeezed LSTM, GRU or RNN, can be wrong.",
     effect="wrong",
     owner="directml",

@@ -2,7 +2,6 @@ from ..fault import InRuntime, KnownFault, Sample
 from ..rewrites.ranks import AT_RANK_THREE
 
 FAULT = KnownFault(
-    id="trilu-rank-5",
     sentence="Trilu raises if its input has five or more axes.",
     effect="error",
     owner=InRuntime("DmlOperatorTrilu.cpp", "DmlOperatorTrilu"),

@@ -1,12 +1,9 @@
 """Turns the masks of onnxruntime's attention operators into the bias that is added to scores."""
 
-from onnx import NodeProto, TensorProto
-
-from ..._model import graph
-from ..._model.edit import Builder, drop_attribute
+from ..._model.edit import drop_attribute
 from ..conditions import FINITE, NO_OVERFLOW
+from ..nodes import Builder, NodeProto, Scope, TensorProto, graph, require
 from ..rule import Rewrite
-from ..scope import Scope, require
 from .parts import counting, input_at, int64, joined, set_input, sizes_of, typed
 
 MASK = {"Attention": 3, "MultiHeadAttention": 4}  # the position of that input

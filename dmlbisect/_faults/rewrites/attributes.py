@@ -2,13 +2,12 @@
 
 from functools import partial
 
-from onnx import NodeProto, defs, helper
+from onnx import defs
 
-from ..._model import graph
-from ..._model.edit import Builder, drop_attribute
+from ..._model.edit import drop_attribute
 from ..conditions import NOT_EMPTY
+from ..nodes import Builder, NodeProto, Scope, graph, helper, require
 from ..rule import Rewrite
-from ..scope import Scope, require
 
 # For each list: the number that stands for each axis where the list is left out.
 _FILLERS = {"dilations": 1, "output_padding": 0, "pads": 0, "strides": 1}

@@ -2,12 +2,9 @@
 
 from functools import partial
 
-from onnx import NodeProto, TensorProto
-
-from ..._model.edit import Builder
 from ..._model.types import FLOATS
+from ..nodes import Builder, NodeProto, Scope, TensorProto, require
 from ..rule import Rewrite
-from ..scope import Scope, require
 
 _SIGNED = (*FLOATS, TensorProto.INT8, TensorProto.INT32, TensorProto.INT64, TensorProto.UNDEFINED)
 NEGATIONS, MAXIMUM = "Neg(Neg(x))", "Max(x, x)"

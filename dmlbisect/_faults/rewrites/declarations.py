@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 
-from onnx import NodeProto, ValueInfoProto
+from onnx import ValueInfoProto
 
-from ..._model.edit import Builder
-from ..observed import ObservedScope
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, require
 from ..rule import Rewrite
-from ..scope import Scope, require
 from ..shapes import shape_of
 
 

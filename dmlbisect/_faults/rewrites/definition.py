@@ -3,14 +3,14 @@
 from contextlib import suppress
 
 import onnx.inliner
-from onnx import ModelProto, NodeProto, defs, helper
+from onnx import ModelProto, defs
 
-from ..._model import graph
-from ..._model.edit import Builder, renamed
+from ..._model.edit import renamed
 from ..._model.types import FLOATS
 from ..conditions import BY_EXTREME
+from ..nodes import Builder, NodeProto, Scope, graph, helper, require
 from ..rule import Rewrite
-from ..scope import NotApplicable, Scope, require
+from ..scope import NotApplicable
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:

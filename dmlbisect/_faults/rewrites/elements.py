@@ -1,11 +1,7 @@
 """Crops the data of a GatherElements or a ScatterElements to the size of its indices."""
 
-from onnx import NodeProto
-
-from ..._model import graph
-from ..._model.edit import Builder
+from ..nodes import Builder, NodeProto, Scope, graph, require
 from ..rule import Rewrite
-from ..scope import Scope, require
 from .parts import END, int64, sizes_of
 
 

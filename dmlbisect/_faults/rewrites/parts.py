@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-from onnx import NodeProto, TensorProto
 
-from ..._model.edit import Builder
-from ..scope import Scope, require
+from ..nodes import Builder, NodeProto, Scope, TensorProto, require
 
 END = 2**31 - 1
 

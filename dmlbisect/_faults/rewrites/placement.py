@@ -1,10 +1,7 @@
 """Marks a node for the CPU. onnxruntime acts on the mark only in a session with `SESSION_ENTRY`."""
 
-from onnx import NodeProto
-
-from ..._model.edit import Builder
+from ..nodes import Builder, NodeProto, Scope, require
 from ..rule import Rewrite
-from ..scope import Scope, require
 
 _KEY, _TAG = "layer_ann", "dmlbisect_cpu"
 SESSION_ENTRY = ("session.layer_assignment_settings", f"cpu(={_TAG})")

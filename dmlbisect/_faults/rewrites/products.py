@@ -1,10 +1,6 @@
 """Writes onnxruntime's own matrix products with the operators of ONNX."""
 
-from onnx import NodeProto, TensorProto
-
-from ..._model import graph
-from ..._model.edit import Builder
-from ..scope import Scope, require
+from ..nodes import Builder, NodeProto, Scope, TensorProto, graph, require
 from .parts import input_at, typed
 
 

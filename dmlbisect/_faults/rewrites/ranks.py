@@ -3,14 +3,12 @@
 from collections.abc import Callable
 
 import numpy as np
-from onnx import NodeProto
 
-from ..._model import graph
-from ..._model.edit import Builder, set_attribute
+from ..._model.edit import set_attribute
 from ..conditions import FINITE, NO_OVERFLOW, NOT_EMPTY
 from ..neighbours import UNARY
+from ..nodes import Builder, NodeProto, Scope, graph, require
 from ..rule import Rewrite
-from ..scope import Scope, require
 from .parts import joined, reshaped, sizes_of
 from .products import unfuse, with_integer_product
 

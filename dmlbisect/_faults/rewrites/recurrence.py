@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from onnx import GraphProto, NodeProto, TensorProto, helper
+from onnx import GraphProto
 
-from ..._model import graph
-from ..._model.edit import Builder
 from ..conditions import FINITE, NO_OVERFLOW, NOT_EMPTY
+from ..nodes import Builder, NodeProto, Scope, TensorProto, graph, helper, require
 from ..rule import Rewrite
-from ..scope import Scope, require
 from .parts import counting, input_at, int64, joined, sizes_of, sliced, typed
 
 _USUAL = {"RNN": [b"Tanh"], "GRU": [b"Sigmoid", b"Tanh"]}

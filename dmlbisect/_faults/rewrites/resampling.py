@@ -10,14 +10,12 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
-from onnx import NodeProto, TensorProto
 
-from ..._model import graph
-from ..._model.edit import Builder
 from ..._model.types import FLOATS
 from ..conditions import FINITE, NO_OVERFLOW, NOT_EMPTY
+from ..nodes import Builder, NodeProto, Scope, TensorProto, graph, require
 from ..rule import Rewrite
-from ..scope import NotApplicable, Scope, require
+from ..scope import NotApplicable
 from .parts import counting, input_at
 
 CROP = b"tf_crop_and_resize"
@@ -211,11 +209,8 @@ def _blended(
     """Weigh the inputs by a triangle around each place. Taps beyond an edge repeat that edge."""
     new, old, rank = place.new, stretch.old, scope.rank(node.input[0])
     one = _Value(new, new.constant(1))
-    slope = (
-        kept.op("Where", one, stretch.scale.op("Min", 1))
-        if graph.attribute(node, "antialias")
-        else one
-    )
+    antialias = graph.attribute(node, "antialias")
+    slope = kept.op("Where", one, stretch.scale.op("Min", 1)) if antialias else one
     reach = (one / slope).op("Ceil") * (0 if graph.attribute(node, "exclude_outside") else 1)
     taps = _range(scope, reach * -1, old + reach)
     column = _Value(new, scope.with_axes(new, "Unsqueeze", taps.name, [1]))

@@ -1,11 +1,6 @@
 """Finds the axis of a DFT, which is an attribute before opset 20 and an input from then on."""
 
-from onnx import NodeProto
-
-from ..._model import graph
-from ..._model.edit import Builder
-from ..observed import ObservedScope
-from ..scope import Scope
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, graph
 from .parts import input_at, int64
 
 

@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 
-from onnx import NodeProto
-
-from ..._model import graph
-from ..._model.edit import Builder, drop_attribute, set_attribute
+from ..._model.edit import drop_attribute, set_attribute
+from ..nodes import Builder, NodeProto, Scope, graph, require
 from ..rule import Rewrite
-from ..scope import NotApplicable, Scope, require
+from ..scope import NotApplicable
 from .parts import input_at, int64, joined, set_input, sizes_of
 
 

@@ -1,12 +1,9 @@
 """Keeps a Conv whose result is a single pixel away from DirectML's shortcuts for that case."""
 
-from onnx import NodeProto
-
-from ..._model import graph
-from ..._model.edit import Builder, drop_attribute, set_attribute
+from ..._model.edit import drop_attribute, set_attribute
 from ..conditions import NO_OVERFLOW, NOT_EMPTY
+from ..nodes import Builder, NodeProto, Scope, graph, require
 from ..rule import Rewrite
-from ..scope import Scope, require
 from .parts import int64, sliced
 
 _FREE_PADDING = "its auto_pad depends on a size that the graph does not fix"

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable
 
-from onnx import NodeProto, TensorProto, defs
+from onnx import defs
 
-from ..._model import graph
-from ..._model.edit import Builder
 from ..._model.precision import retype
 from ..conditions import BY_EXTREME, within_bits
+from ..nodes import Builder, NodeProto, Scope, TensorProto, graph, require
 from ..rule import Rewrite
-from ..scope import Scope, require
 
 HALF, SINGLE, DOUBLE = TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE
 _WHOLE = (TensorProto.INT8, TensorProto.INT32, TensorProto.INT64, TensorProto.UINT8)

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from ..._util.errors import InputError
-from ..._util.text import listed_briefly, shortened
+from ..._util import InputError, listed_briefly
+from ..._util.text import shortened
 from ..model import Input, Model
 from .arrays import HOW_TO_SAVE, Array, Arrays, as_sequence, is_given, owner_of
 from .convert import Unconvertible, converted, type_name

@@ -15,8 +15,7 @@ from google.protobuf.message import DecodeError
 from numpy.lib import format as npy
 from onnx import SequenceProto, TensorProto, numpy_helper
 
-from ..._util import limits
-from ..._util.errors import InputError
+from ..._util import InputError, limits
 from ..._util.impostors import impostor, is_safetensors
 from ..._util.text import once_each, one_line, size
 from .arrays import HOW_TO_SAVE, Array, Arrays, npy_header

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from ..._util import limits
-from ..._util.errors import InputError
+from ..._util import InputError, limits
 from ..._util.paths import usable
 from ..model import Model
 from . import raw

@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..._util.errors import InputError
-from ..._util.text import listed
+from ..._util import InputError, listed
 from ..model import Input, Model
 from .arrays import Array, Arrays, as_sequence, is_given
 from .bind import require_feedable

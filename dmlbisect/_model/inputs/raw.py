@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.lib import format as npy
 
-from ..._util.errors import InputError
+from ..._util import InputError, listed
 from ..._util.impostors import is_web_page
-from ..._util.text import listed
 from ..model import Input
 from .arrays import Array
 from .bind import require_feedable

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..._util import files
-from ..._util.errors import InputError
+from ..._util import InputError, files
 from ..model import Model
 from .arrays import Arrays
 from .bind import bind

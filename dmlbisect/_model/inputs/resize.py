@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..._util.errors import InputError
-from ..._util.text import listed
+from ..._util import InputError, listed
 from ..model import Model
 from ..perturb import perturbed
 from .arrays import Array, Arrays

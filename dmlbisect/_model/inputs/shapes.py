@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TypeGuard
 
-from ..._util.errors import InputError
+from ..._util import InputError
 from ..model import Input
 
 Shape = tuple[int, ...]

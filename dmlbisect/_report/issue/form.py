@@ -9,7 +9,8 @@ from ..._search.axes import DEFAULT_AXIS
 from ..._search.axis import Axis
 from ..._trial.log.result import Result
 from ..._trial.raised import Raised
-from ..._util.text import counted, listed, one_line
+from ..._util import counted, listed
+from ..._util.text import one_line
 from ..privacy import is_a_path
 from ..run import ReportedRun
 from . import explanation, tables
@@ -35,11 +36,7 @@ def issue_of(runs: Sequence[ReportedRun], sharing: Sharing) -> Issue:
         short("platform", "Platform", system.split()[0], dropdown=True),
         short("os-dist", "OS Version", system),
         short("ort-installation", "ONNX Runtime Installation", "Released Package", dropdown=True),
-        short(
-            "ort-version",
-            "ONNX Runtime Version or Commit ID",
-            _runtime(lead) or "unknown",
-        ),
+        short("ort-version", "ONNX Runtime Version or Commit ID", _runtime(lead) or "unknown"),
         short("inf-api", "ONNX Runtime API", "Python", dropdown=True),
         short("arch", "Architecture", "X64", dropdown=True),
         short("ep", "Execution Provider", provider, dropdown=True),
@@ -56,9 +53,7 @@ def issue_of(runs: Sequence[ReportedRun], sharing: Sharing) -> Issue:
 def _runtime(run: ReportedRun) -> str:
     """Return the newest onnxruntime that is known to show the fault."""
     newest = run.explanation.newest_runtime if run.explanation else None
-    return (
-        newest or (run.answer.theirs.setup if run.answer.theirs else run.answer.setup).onnxruntime
-    )
+    return newest or (run.answer.theirs or run.answer).setup.onnxruntime
 
 
 def _operators(run: ReportedRun) -> list[str]:

@@ -6,8 +6,8 @@ from enum import Enum
 from ..._env import history
 from ..._env.providers import DIRECTML, install_line
 from ..._trial.setup import Setup
-from ..._util.text import command_line, flag_words, listed
-from ..._util.version import Version
+from ..._util import Version, listed
+from ..._util.text import command_line, flag_words
 from ..run import MODEL_NAME, ReportedRun, input_names, repeat
 from . import explanation
 from .blocks import Block, Code, Text

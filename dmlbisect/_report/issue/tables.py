@@ -134,10 +134,7 @@ def loaded_dlls(runs: Sequence[ReportedRun]) -> Table:
         for t in (trial for trial in trials if trial.value == value):
             nodes = f"{t.provider_nodes} / {t.cpu_nodes}" if t.provider_nodes + t.cpu_nodes else "-"
             rows[value, t.dll_version or "?", t.dll_sha256 or "", nodes] = None
-    return Table(
-        [runs[0].axis.title, "Loaded", "SHA-256", "Nodes on DirectML / CPU"],
-        list(rows),
-    )
+    return Table([runs[0].axis.title, "Loaded", "SHA-256", "Nodes on DirectML / CPU"], list(rows))
 
 
 def _span(span: Extent) -> str:

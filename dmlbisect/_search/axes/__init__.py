@@ -3,8 +3,7 @@
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from ..._util.errors import InputError
-from ..._util.text import listed
+from ..._util import InputError, listed
 
 if TYPE_CHECKING:
     from ..axis import Axis

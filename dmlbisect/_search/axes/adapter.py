@@ -8,7 +8,7 @@ from ..._trial.adapter import distinct
 from ..._trial.log.result import Trial
 from ..._trial.setup import Setup
 from ..._trial.worker.protocol import Adapter
-from ..._util.text import listed
+from ..._util import listed
 from ..answer import Answer
 from ..finding import Conclusion
 from ..options import RunOptions

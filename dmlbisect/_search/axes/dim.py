@@ -18,12 +18,10 @@ from ..._trial.log.answer import AnswerRecord
 from ..._trial.log.result import Trial
 from ..._trial.make_case import make_case
 from ..._trial.setup import Setup
-from ..._util import limits
-from ..._util.errors import DmlBisectError, InputError
-from ..._util.text import counted, listed
+from ..._util import DmlBisectError, InputError, counted, limits, listed
 from ..._util.text import size as in_bytes
 from ..answer import Answer
-from ..axis import Bounds, Rule
+from ..axis import Rule, SearchFlags
 from ..finding import Conclusion
 from ..options import RunOptions
 from ..probe import Probe
@@ -54,7 +52,7 @@ class DimensionAxis(SearchAxis):
         advice = f"Give two sizes from 1 to {_LARGEST_SIZE}, the smaller first, as in 1:1024."
         raise InputError(f"--range {text!r} is no range.\n{advice}")
 
-    def rules(self, options: Bounds) -> Iterator[Rule]:
+    def rules(self, options: SearchFlags) -> Iterator[Rule]:
         ends, slow = options.good or options.bad, options.fault is Verdict.SLOW
         yield ends, "--good and --bad take releases", "Give the sizes as --range LO:HI"
         yield slow, "A larger size is always slower", "Use --fault slow on another axis"
@@ -114,16 +112,8 @@ class DimensionAxis(SearchAxis):
             raise Unavailable(f"the inputs would be over {in_bytes(room)}, the most that fits")
         try:
             inputs = keep_inputs(folder, [resized(model, each, name, size) for each in sets])
-            found = make_case(
-                search.space,
-                search.runner,
-                folder,
-                model,
-                inputs,
-                setup.runtime,
-                like.tolerance,
-                case.time_limit,
-            )
+            like_it = setup.runtime, like.tolerance, case.time_limit
+            found = make_case(search.space, search.runner, folder, model, inputs, *like_it)
         except (DmlBisectError, MemoryError) as error:
             model.require_unchanged()
             raise Unavailable(str(error).partition("\n")[0] or "the memory ran out") from None

@@ -16,9 +16,7 @@ from ..._trial.log.answer import AnswerRecord
 from ..._trial.log.result import OutputInterval
 from ..._trial.reference import Output
 from ..._trial.setup import Setup
-from ..._util.errors import MachineError
-from ..._util.text import listed, listed_briefly
-from ..._util.version import Version
+from ..._util import MachineError, Version, listed, listed_briefly
 from ..answer import Answer, PrivateNote
 from ..finding import Conclusion, Finding
 from ..options import RunOptions

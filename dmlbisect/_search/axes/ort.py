@@ -12,9 +12,7 @@ from ..._judge.verdict import Verdict
 from ..._trial.case import TestCase
 from ..._trial.log.answer import AnswerRecord
 from ..._trial.setup import Setup
-from ..._util.errors import InputError, MachineError
-from ..._util.text import listed
-from ..._util.version import Version
+from ..._util import InputError, MachineError, Version, listed
 from ..answer import Answer
 from ..bisect import solve
 from ..finding import Conclusion

@@ -5,7 +5,7 @@ from dataclasses import replace
 from ..._trial.log.result import Trial
 from ..._trial.settings import settings_for
 from ..._trial.setup import Setup
-from ..._util.text import listed
+from ..._util import listed
 from ..answer import Answer
 from ..search import Search
 from ..searching import SweepAxis

@@ -8,10 +8,9 @@ from ..._judge.verdict import Verdict
 from ..._trial.log.answer import AnswerRecord
 from ..._trial.log.result import Trial
 from ..._trial.setup import Setup
-from ..._util.text import listed
-from ..._util.version import Version
+from ..._util import Version, listed
 from ..answer import Answer, capitalised
-from ..axis import Bounds, Rule
+from ..axis import Rule, SearchFlags
 from ..cross import Blame, blame
 from ..finding import Conclusion, Finding
 from ..options import RunOptions
@@ -35,7 +34,7 @@ class WheelAxis(SearchAxis):
     def named(self, *trials: Trial) -> str:
         return listed(trial.value for trial in trials)
 
-    def rules(self, options: Bounds) -> Iterator[Rule]:
+    def rules(self, options: SearchFlags) -> Iterator[Rule]:
         yield (
             options.span or not (options.good and options.bad),
             "--axis wheel needs two releases of onnxruntime-directml, and takes no --range",
@@ -44,10 +43,8 @@ class WheelAxis(SearchAxis):
 
     def search(self, search: Search) -> Answer:
         options, cpu = search.options, CpuTrials(search)
-        old, new = (
-            _as_shipped(search, "--good", options.good),
-            _as_shipped(search, "--bad", options.bad),
-        )
+        old = _as_shipped(search, "--good", options.good)
+        new = _as_shipped(search, "--bad", options.bad)
         mixed = replace(old, directml=new.directml), replace(new, directml=old.directml)
         corners = {self.value(corner): corner for corner in (new, old, *mixed)}
         search = replace(search, case_for=cpu.case_for).with_baseline((), old)

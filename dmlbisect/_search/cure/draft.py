@@ -102,9 +102,8 @@ class ModelToCure:
         elif draft.changes:
             tried.write_bytes(self.serialised(draft, weights.NAME)[0])
         case = replace(doubting_all(case) if doubting else case, file=tried, timed=timed)
-        sounds = (
-            is_sound(o.name, case.reference.of(o).reference) for o in case.reference.outputs()
-        )
+        reference = case.reference
+        sounds = (is_sound(o.name, reference.of(o).reference) for o in reference.outputs())
         case = replace(case, keeps_outputs=any(sounds))
         outcome = self.runner.trial(case, setup, log="none")
         judgement = case.reference.judge_beside(self.others, outcome.measurement)

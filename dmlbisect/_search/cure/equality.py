@@ -19,7 +19,7 @@ from ..._trial.conversion import judge_on_cpu
 from ..._trial.draws import for_reference, save_feed
 from ..._trial.evidence import how_it_failed
 from ..._trial.pool import JobResult
-from ..._util.errors import InputError
+from ..._util import InputError
 from .draft import Equality, ModelToCure
 from .sameness import relative_gap, within_noise
 

@@ -14,7 +14,7 @@ from ..._faults.scope import NotApplicable
 from ..._model.edit import editable
 from ..._trial.runner import Runner
 from ..._trial.setup import Setup
-from ..._util.text import listed_briefly
+from ..._util import listed_briefly
 from .draft import Draft, ModelToCure
 from .equality import prove_equal
 from .places import with_places_proved

@@ -20,7 +20,7 @@ from ..._judge.verdict import Verdict
 from ..._model.edit import editable
 from ..._model.inputs.arrays import Arrays
 from ..._trial.setup import Setup
-from ..._util.text import counted, listed_briefly
+from ..._util import counted, listed_briefly
 from ..answer import DOES
 from ..reduce import cuts
 from ..reduce.case import Case, case_of

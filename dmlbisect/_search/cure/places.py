@@ -20,7 +20,7 @@ from ..._model.inputs.vary import Extreme
 from ..._model.model import read_model
 from ..._trial.draws import for_reference, save_feed
 from ..._trial.pool import Feed
-from ..._util.errors import InputError
+from ..._util import InputError
 from .draft import Equality, ModelToCure
 from .place_inputs import Draw, drawn_for, needs_example
 from .sameness import is_close, within_noise

@@ -15,8 +15,7 @@ from ..._trial.compute import keep_inputs
 from ..._trial.conversion import judge_on_cpu
 from ..._trial.log.folder import RunFolder
 from ..._trial.make_case import make_case
-from ..._util.errors import DmlBisectError
-from ..._util.progress import Progress
+from ..._util import DmlBisectError, Progress
 from .draft import ModelToCure
 
 _STEPS = {2: 1, 4: 16, 8: 16}  # By the bytes of a float: how many of its steps count as equal.

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..._model.inputs.resize import free_sizes
 from ..._trial.compute import keep_inputs
 from ..._trial.make_case import make_case
-from ..._util.errors import DmlBisectError
+from ..._util import DmlBisectError
 from .draft import Attempt, ModelToCure
 from .known import applying, observations_for
 from .loop import RewriteLoop

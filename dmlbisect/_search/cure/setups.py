@@ -14,8 +14,7 @@ from ..._faults.rewrites.placement import SESSION_ENTRY
 from ..._trial.installations import oldest_dll
 from ..._trial.settings import settings_for
 from ..._trial.setup import Setup
-from ..._util.errors import DmlBisectError
-from ..._util.version import Version
+from ..._util import DmlBisectError, Version
 from ..reduce.predicate import OutOfTime
 from .draft import Attempt
 from .loop import RewriteLoop

@@ -22,8 +22,7 @@ from ..._trial.raised import Raised
 from ..._trial.runner import Runner
 from ..._trial.setup import Setup
 from ..._trial.worker.protocol import Adapter
-from ..._util.errors import InputError
-from ..._util.version import Version
+from ..._util import InputError, Version
 from ..axes import axis_named
 from .case import Case, case_of
 

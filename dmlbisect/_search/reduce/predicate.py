@@ -186,11 +186,8 @@ class FaultPredicate:
         if baseline := self.fault.baseline_for(setup):
             tasks = [(candidate.model, feeds)]
             timing = runner.time_against(setup, tasks, baseline, tasks, timeout)
-        return (
-            Measurement(subject, None, differences, timing, reference.vouched),
-            result.ending,
-            stale,
-        )
+        measured = Measurement(subject, None, differences, timing, reference.vouched)
+        return measured, result.ending, stale
 
     def _on_reference(self, tasks: Tasks, proto: ModelProto) -> AbstractContextManager[JobResult]:
         level = self._case.reference.record.optimisation

@@ -10,7 +10,7 @@ from ..._judge.compare import Tolerance
 from ..._judge.limit import Limit
 from ..._judge.location import ErrorLocation
 from ..._model.model import Arithmetic, Outline
-from ..._util.version import Version
+from ..._util import Version
 from ..setup import Setup
 from .records import FORMAT, ReferenceRecord, TrialRecord
 from .result import Result

@@ -81,8 +81,6 @@ class ExplanationRecord:
 def subject_of(answer: AnswerRecord) -> str:
     """Return a digest of the fault. An explanation holds for any answer with the same digest."""
     result = answer.result
-    boundary = (
-        result.fault,
-        *(side and keys.setup_text(side.setup) for side in (answer.bad, answer.good)),
-    )
+    sides = (side and keys.setup_text(side.setup) for side in (answer.bad, answer.good))
+    boundary = result.fault, *sides
     return files.text_digest(answer.reference.model_sha256, answer.reference.inputs, *boundary)

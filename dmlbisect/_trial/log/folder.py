@@ -17,10 +17,8 @@ from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from ..._judge.tensor import Tensor, open_tensor
-from ..._util import files
-from ..._util.errors import InputError, MachineError
+from ..._util import InputError, MachineError, Progress, files
 from ..._util.paths import usable
-from ..._util.progress import Progress
 from ..._util.text import one_line
 from ..evidence import Ending
 from .answer import AnswerRecord

@@ -5,10 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..._util import files
-from ..._util.errors import InputError
+from ..._util import InputError, Progress, files
 from ..._util.paths import usable
-from ..._util.progress import Progress
 from ..._util.stored import read_stored, write_stored
 from .folder import MODELS, SEVERAL, RunFolder
 from .records import FORMAT

@@ -4,10 +4,8 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ...._util import files
-from ...._util.errors import MachineError
+from ...._util import MachineError, Progress, files
 from ...._util.process import run_attached
-from ...._util.progress import Progress
 from ...terms import WINE_TERMS
 from ..host import HostFacts, HostLimit
 from . import tools

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...._util.errors import MachineError
+from ...._util import MachineError
 from ...._util.paths import extended
 from ...._util.process import ProcessTree, read_log
 from ...._util.text import one_line

@@ -8,10 +8,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from ...._util import files
-from ...._util.errors import MachineError
+from ...._util import MachineError, Progress, files
 from ...._util.process import read_log, run_logged
-from ...._util.progress import Progress
 from ...._util.text import one_line, size
 from ...uv import Uv
 from . import tools

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 
-from ...._util.errors import MachineError
+from ...._util import MachineError
 from ...._util.text import one_line
 
 _PACKAGES = {"bwrap": ["bubblewrap"], "mmdebstrap": ["mmdebstrap", "debian-archive-keyring"]}
