@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tarfile
 import time
+import timeit
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -92,11 +93,11 @@ def by_hand(folder: Path) -> Iterator[Row]:
         started, feed.sent = time.monotonic(), 0
         assert baseline.bisect(*case) == "1.13.1"
         seconds = time.monotonic() - started
-    cold, warm, repeat = map(_middle, ("Empty cache", "Full cache", "Again"), (empty, full, again))
+    cold, _, repeat = map(_middle, ("Empty cache", "Full cache", "Again"), (empty, full, again))
     trials, most = len(full[0].result["trials"]), math.ceil(math.log2(len(urls))) + 4
     yield Row("Bytes downloaded", sent / 1e6, feed.sent / 1e6, "MB", "by hand", 0.1)
     yield Row("Empty DLL cache", cold, seconds, "s", f"by hand, in {baseline.steps} steps", 0.25)
-    yield Row("A finished run again", repeat, warm, "s", "at first", 0.05)
+    yield Row("A finished run again", repeat, _to_import_onnx(), "s", "to import onnx", 3)
     yield Row("Both ends given", trials, most, "trials", f"for {len(urls)} releases", 1)
 
 
@@ -145,6 +146,11 @@ def several(folder: Path) -> Iterator[Row]:
     yield Row(
         f"{len(cases)} models in one run", one.seconds, alone_seconds, "s", "one by one", 1 / 3
     )
+
+
+def _to_import_onnx() -> float:
+    command = [sys.executable, "-c", "import onnx"]
+    return median(timeit.repeat(lambda: subprocess.check_call(command), number=1, repeat=9))
 
 
 def _middle(what: str, runs: Sequence[Measurement]) -> float:

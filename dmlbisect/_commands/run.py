@@ -51,7 +51,8 @@ def run(paths: Sequence[Path], options: RunOptions, progress: Progress) -> Runs:
                 overall = conclude_all(out, members, answers, best, progress)
                 return Runs(members, results, overall)
             folder = answers[""].search.case.folder
-            write_reports([folder], folder.path, include_model=False)
+            if not folder.has_current_reports:
+                write_reports([folder], folder.path, include_model=False)
             return Runs(members, results, None)
 
 

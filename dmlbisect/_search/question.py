@@ -1,6 +1,7 @@
 """What a search among releases is asked."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from .._judge.verdict import Verdict
 from .._util import Version
@@ -29,7 +30,7 @@ class Question:
     def existing(self) -> list[Version]:
         return sorted({*self.known, *self.releases})
 
-    @property
+    @cached_property
     def window(self) -> list[Version]:
         return [r for r in self.releases if (self.good or r) <= r <= (self.bad or r)]
 

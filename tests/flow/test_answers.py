@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 import dmlbisect
+from dmlbisect._faults.catalogue import fault_named
 
 from ..support import models
-from ..support.dlls import stand_in
+from ..support.dlls import stand_in, write_feed
 from ..support.machine import RELEASES
 
 
@@ -210,3 +211,33 @@ def test_the_api_does_what_the_command_does(machine, run, case):
     assert json.loads(result.to_json())["trials"] == run()["trials"]
     with pytest.raises(dmlbisect.InputError, match="no model file"):
         dmlbisect.run("absent.onnx")
+
+
+@pytest.mark.parametrize(
+    ("picture", "last_good", "trials"),
+    [("G G G G W W", "1.12.1", 5), ("G G W W W W", "1.10.1", 7), ("G G G G G W", "1.13.1", 4)],
+)
+def test_a_known_boundary_is_tried_first_and_never_believed(
+    machine, run, tmp_path, picture, last_good, trials
+):
+    machine.picture(picture)
+    result = run(case=models.write(tmp_path, "glu"))
+    assert (result["last_good"], len(result["trials"])) == (last_good, trials)
+
+
+def test_releases_that_a_known_boundary_skips_are_named(machine, run, tmp_path):
+    write_feed(machine.feed, {"1.14.1": stand_in("1.14.1")})
+    machine.picture("G G G G W W")
+    case = models.write(tmp_path, "glu")
+    assert any("were not tried: 1.14.1." in note for note in run(case=case)["notes"])
+    assert run("--all", case=case)["first_bad"] == "1.15.4"
+
+
+def test_a_fault_of_onnxruntimes_is_said_to_be_and_reported_with_its_source(
+    machine, call, tmp_path
+):
+    machine.picture("W W W W W W")
+    case = models.save(tmp_path, "sample", *fault_named("matmul-vector").sample.build())
+    done = call("run", *case.words, "--source", machine.feed, "--out", "run")
+    assert "no DLL is likely to help" in done.stderr.splitlines()[0]
+    assert "src/Operators/DmlOperatorMatMul.cpp" in Path("run/report.md").read_text("utf-8")

@@ -163,3 +163,42 @@ def test_a_damaged_session_file_is_named(call, case, text, cause):
     case.model.with_suffix(".session.json").write_text(text)
     done = call("check", case.model)
     assert (done.exit_code, cause in done.stderr, "session.json" in done.stderr) == (2, True, True)
+
+
+def test_the_layout_level_is_recorded_and_run(machine, call):
+    text = """
+        options = ort.SessionOptions()
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_LAYOUT
+        ort.InferenceSession("batched.onnx", options).run(None, {"x": x})
+        """
+    assert capture(script(text)).returncode == 0
+    machine.rule = (jobs := []).append
+    assert call("check", "dmlbisect-capture").exit_code == 0
+    assert jobs[0]["settings"]["optimisation"] == "ORT_ENABLE_LAYOUT"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it sends POSIX signals")
+@pytest.mark.parametrize("name", ["SIGHUP", "SIGKILL"])
+def test_a_capture_that_is_ended_from_outside_can_be_run(machine, call, name):
+    text = f"""
+        import signal, time
+        ort.InferenceSession("batched.onnx").run(None, {{"x": x}})
+        os.kill(os.getppid(), signal.{name})
+        time.sleep({30 if name == "SIGHUP" else 0})
+        """
+    capture(script(text))
+    assert Path("dmlbisect-capture/batched.onnx").exists() == (name == "SIGHUP")
+    assert call("check", "dmlbisect-capture").exit_code == 0
+    assert np.array_equal(feeds_of("batched")[0]["x"], np.eye(2, 4))
+    assert not Path("dmlbisect-capture/.recording").exists()
+
+
+def test_the_limit_counts_what_all_processes_have_written():
+    text = """
+        import subprocess
+        x = np.random.rand(400 + len(sys.argv), 4).astype("f")
+        ort.InferenceSession("batched.onnx").run(None, {"x": x})
+        sys.argv[1:] or subprocess.call([sys.executable, __file__, "child"])
+        """
+    done = capture(script(text), flags=("--max-size", "0.00001"))
+    assert ("would pass the limit" in done.stderr, len(feeds_of("batched"))) == (True, 1)

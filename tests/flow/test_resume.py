@@ -122,3 +122,12 @@ def test_a_folder_of_a_later_format_is_refused(machine, call, run, case):
     Path(run("--out", "later")["run_dir"], "dmlbisect.json").write_text('{"format": 99}')
     done = call("run", *case.words, "--source", machine.feed, "--out", "later")
     assert (done.exit_code, "Upgrade dmlbisect" in done.stderr) == (2, True)
+
+
+def test_a_finished_run_writes_its_reports_again_only_if_they_are_behind(run):
+    report = Path(run("--out", "run")["run_dir"], "report.md")
+    report.write_text("kept")
+    run("--out", "run")
+    assert report.read_text() == "kept"
+    run("--out", "run", "--all")
+    assert "1.9.0" in report.read_text("utf-8")

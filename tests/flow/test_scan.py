@@ -3,16 +3,19 @@
 import json
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import onnx
+import psutil
 import pytest
 
 import dmlbisect
 from dmlbisect._faults.catalogue import FAULTS, fault_named
 
-from ..support import hard, models
+from ..support import hard, hostile, models
 
 GATE = """(float[{}, 8] x) => (float[] y) {{
     a, b = Split <axis = 1> (x)  [gate] s = Sigmoid(b)  y = Mul(a, s) }}"""
@@ -203,3 +206,48 @@ def test_faults_lists_the_catalogue_and_describes_one(call):
     assert [each["id"] for each in listed] == [fault.id for fault in FAULTS]
     assert all(fault.id in call("faults").stdout for fault in FAULTS[:3])
     assert "80070057 The parameter is incorrect" in call("faults", "reshape-allowzero").stdout
+
+
+@pytest.mark.parametrize(
+    ("build", "code", "words"),
+    [
+        (hostile.doubling_shapes, 0, "No known fault"),
+        (hostile.doubling_ranks, 0, "No known fault"),
+        (hostile.doubling_calls, 2, "over 200000 nodes"),
+        (lambda: hostile.doubling_calls(3, "f0"), 2, "a function calls itself"),
+    ],
+)
+def test_a_small_file_that_doubles_at_each_node_ends_within_its_memory(build, code, words):
+    onnx.save(build(), "small.onnx")
+    command = [sys.executable, "-m", "dmlbisect", "scan", "small.onnx"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as scanning:
+        with suppress(psutil.Error):
+            while scanning.poll() is None:
+                if psutil.Process(scanning.pid).memory_info().rss > 1e9:
+                    scanning.kill()
+                time.sleep(0.02)
+        said = scanning.communicate()[0].decode()
+    assert (scanning.returncode, words in said) == (code, True)
+
+
+def test_names_that_are_not_utf_8_are_scanned_and_cured(scan, call, machine):
+    Path("model.onnx").write_bytes(hostile.with_latin_1_names(models.build(models.TEXTS["glu"])[0]))
+    assert scan("model.onnx", code=1)["findings"][0]["nodes"] == ["Gr\\xf6\\xdf1"]
+    assert call("fix", "model.onnx", "--no-proof").exit_code == 0
+    assert scan("model.dml.onnx", code=0)["findings"] == []
+
+
+def test_each_fault_has_an_owner_and_those_of_onnxruntime_a_source(call):
+    faults = {each["id"]: each for each in json.loads(call("faults", "--json").stdout)["faults"]}
+    assert all(bool(f["source"]) == (f["owner"] == "onnxruntime") for f in faults.values())
+    assert faults["reshape-allowzero"]["source"] == (
+        "onnxruntime/core/providers/dml/OperatorAuthorHelper/OperatorHelper.cpp, "
+        "ReshapeHelper::GetOutputShapes"
+    )
+    for name, words in (
+        ("squeeze-negative-axes", "not valid ONNX"),
+        ("pool-last-window", "ONNX leaves this open"),
+        ("cast-does-not-wrap", "software device"),
+    ):
+        onnx.save(fault_named(name).sample.build()[0], "model.onnx")
+        assert words in call("scan", "model.onnx").stdout

@@ -102,3 +102,18 @@ def test_a_fixed_dimension_sizes_generated_inputs_and_follows_its_axis(machine, 
 def test_a_wrong_option_is_refused_before_any_work(machine, call, case, words, cause):
     done = call("run", *case.words, *words.split())
     assert (done.exit_code, cause in done.stderr, machine.prepared) == (2, True, False)
+
+
+def test_a_value_is_never_said_to_come_from_a_flag_that_was_not_given(machine, run, call, case):
+    machine.picture("G G G G W W")
+    said = call("fix", run()["run_dir"]).stderr
+    assert ("1.24.4: given by the run folder" in said, "given by --" in said) == (True, False)
+    file = case.model.with_suffix(".session.json")
+    for text, words in (
+        ('"adapter": 4', "given by batched.session.json, matches no GPU"),
+        ('"free_dims": {"M": 3}', "batched.session.json fixes 'M'"),
+    ):
+        file.write_text(f'{{"format": 1, {text}}}')
+        assert words in call("check", case.model).stderr
+    file.write_text('{"format": 1, "free_dims": {"N": 3}}')
+    assert "--free-dim fixes 'N' at 4" in call("check", *case.words, "--free-dim", "N=4").stderr

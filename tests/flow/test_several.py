@@ -1,11 +1,15 @@
 """run, check, fix, pin and report for several models."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
+
+import dmlbisect
 
 from ..support import models
 from ..support.machine import RELEASES
@@ -177,3 +181,48 @@ def test_a_wrong_call_is_refused(app, call, words, cause):
     Path("taken/models").mkdir(parents=True)
     done = call(*words.split())
     assert (done.exit_code, cause in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("command", ["run", "check", "fix"])
+@pytest.mark.parametrize("name", ["app", "app/Tanh.onnx"])
+def test_the_npz_beside_a_model_is_used_unless_a_flag_asks_for_others(
+    app, call, machine, command, name
+):
+    own, fed = np.load(app("Tanh") / "Tanh.npz")["x"], []
+    machine.rule = lambda job: fed.extend(np.load(t["feeds"][0]["x"]) for t in job["tasks"])
+    for flags, is_own in (((), True), (("--seed", 5), False)):
+        fed.clear()
+        assert call(command, name, "--source", machine.feed, *flags).exit_code == 0
+        assert {np.array_equal(each, own) for each in fed} == {is_own}
+
+
+def test_an_npz_that_no_flag_named_says_how_it_was_chosen(app, call):
+    (app("Tanh") / "Tanh.npz").write_text("nonsense")
+    done = call("check", "app/Tanh.onnx")
+    assert (done.exit_code, "beside the model. To generate inputs" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("command", ["run", "check"])
+def test_a_note_names_its_model_and_no_file_that_is_gone(app, call, machine, command):
+    (app("Tanh", "Tanh2") / "Tanh2.npz").unlink()
+    done = call(command, "app", "--source", machine.feed)
+    assert "\n- Tanh2: The inputs were generated" in done.stdout
+    assert "\nTanh2: The inputs were generated" in done.stderr
+    saved = re.findall(r"saved as (.*)\.$", done.output, re.MULTILINE)
+    assert {Path(file).is_file() for file in saved} == ({True} if command == "run" else set())
+
+
+def test_the_api_takes_a_list_or_a_folder(app, machine):
+    folder, feed = app("Tanh", "Sin"), {"sources": machine.feed}
+    (folder / "broken.onnx").write_text("<html>")
+    found = dmlbisect.run(folder, **feed)
+    assert {name: r.first_bad for name, r in found.models.items()} == {
+        "Sin": "1.13.1",
+        "Tanh": None,
+    }
+    assert (found.recommended, [*found.errors]) == ("1.12.1", ["broken"])
+    assert dmlbisect.run([folder / "Sin.onnx"], **feed).models["Sin"].first_bad == "1.13.1"
+    cures = dmlbisect.fix([folder / "Tanh.onnx", folder / "broken.onnx"], **feed)
+    assert (cures.models["Tanh"].cured, [*cures.errors]) == (True, ["broken"])
+    with pytest.raises(TypeError, match="'axis'"):
+        dmlbisect.fix(folder, axis="ort")

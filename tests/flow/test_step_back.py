@@ -66,11 +66,24 @@ def test_a_model_that_cannot_be_converted_gets_its_boundary_through_the_small_on
     assert brief(result) == GATE
 
 
-def test_dlls_before_1_8_are_tried_with_onnxruntime_1_13(machine, run, tmp_path):
-    """DirectML issue 234 began in 1.7.0, and was fixed in 1.8.2."""
+@pytest.fixture
+def old_releases(machine, tmp_path):
     releases = ("1.6.0", "1.7.0", "1.8.0", "1.8.2", "1.15.4")
     machine.feed = write_feed(tmp_path / "old", {v: stand_in(v) for v in releases})
     machine.wheels.append("1.13.1")
+
+
+@pytest.mark.parametrize(("letter", "conclusion"), [("G", "no-fault"), ("W", "never-worked")])
+def test_dlls_before_1_8_wait_to_be_asked_for(machine, old_releases, run, letter, conclusion):
+    machine.rule = lambda job: letter
+    result = run()
+    assert (result["conclusion"], machine.unpacked) == (conclusion, ["1.24.4"])
+    assert any("left out: 1.6.0 and 1.7.0" in note for note in result["notes"])
+    assert ("1.13.1", "1.6.0") in {(t["onnxruntime"], t["value"]) for t in run("--all")["trials"]}
+
+
+def test_dlls_before_1_8_are_tried_if_the_answer_lies_there(machine, old_releases, run):
+    """DirectML issue 234 began in 1.7.0, and was fixed in 1.8.2."""
     machine.behave = {"1.7.0": "W", "1.8.0": "W"}
     result = run()
     assert brief(result) == ("regression", "1.6.0", "1.7.0", "1.8.2")

@@ -6,11 +6,14 @@ import os
 import platform
 import sys
 import sysconfig
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from dmlbisect._env import uv
 from dmlbisect._env.cache import cache
 from dmlbisect._env.host import choice
 from dmlbisect._env.host.native import NativeHost
@@ -21,6 +24,7 @@ from dmlbisect._trial.setup import Setup
 from dmlbisect._trial.worker.protocol import JOB, REPORT
 from dmlbisect._util.errors import InputError, MachineError
 from dmlbisect._util.progress import Progress
+from scripts import bootstrap
 
 from ..support.dlls import stand_in
 from ..support.machine import GPU
@@ -204,3 +208,50 @@ def test_a_full_disk_is_named_by_the_folder_that_is_on_it(machine, call, case, m
     monkeypatch.setattr(os, "fsync", full)
     done = call("run", *case.words, "--source", machine.feed, "--out", "elsewhere")
     assert (done.exit_code, f"holds {Path('elsewhere').resolve()} is full" in done.stderr) == (3, 1)
+
+
+def test_visual_studios_folder_of_other_packages_gets_no_warning(machine, call, tmp_path):
+    (offline := tmp_path / "NuGetPackages").mkdir()
+    sources = f'<clear/><add key="vs" value="{offline}"/><add key="own" value="{machine.feed}"/>'
+    Path("nuget.config").write_text(
+        f"<configuration><packageSources>{sources}</packageSources></configuration>"
+    )
+    assert call("versions").stderr == ""
+    assert "holds no release" in call("versions", "--source", offline, "--source", "own").stderr
+
+
+def test_uvs_error_448_is_not_put_down_to_the_network(tmp_path, monkeypatch):
+    def fails(command, log, *_):
+        log.write_text("error: Failed to create Python minor version link directory (os error 448)")
+        return 2
+
+    monkeypatch.setattr(uv, "run_logged", fails)
+    with pytest.raises(MachineError, match="OneDrive") as raised:
+        uv.Uv(tmp_path, tmp_path, offline=False).run("venv")
+    assert "mirror" not in str(raised.value)
+
+
+@pytest.mark.parametrize(("has_network", "code"), [(True, None), (False, 3)])
+def test_launch_moves_to_a_python_that_onnxruntime_has_a_wheel_for(
+    tmp_path, monkeypatch, capsys, has_network, code
+):
+    made = []
+
+    def outcome(command, **_):
+        made.extend(command[:1] if "venv" in command else [])
+        needs_wheel = "--editable" in command or command[-1] == "onnxruntime"
+        return int(not has_network or (needs_wheel and not made))
+
+    fake = SimpleNamespace(
+        call=outcome,
+        check_call=outcome,
+        run=lambda command, **_: SimpleNamespace(returncode=outcome(command)),
+        check_output=lambda command, **_: "older-python\n",
+    )
+    monkeypatch.setattr(bootstrap, "subprocess", fake)
+    monkeypatch.setattr(bootstrap, "VENV", tmp_path)
+    monkeypatch.setattr(bootstrap.venv, "create", lambda *_, **__: None)
+    with pytest.raises(SystemExit, match="3") if code else nullcontext():
+        bootstrap.install("test")
+    assert made == (["older-python"] if has_network else [])
+    assert ("Check the network" in capsys.readouterr().err) == (not has_network)

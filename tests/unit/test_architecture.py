@@ -1,6 +1,7 @@
 """The shape of the code that docs/architecture.md describes."""
 
 import ast
+import graphlib
 import re
 from collections import Counter
 from importlib.util import resolve_name
@@ -49,3 +50,29 @@ def test_only_the_runner_starts_a_worker():
 def test_no_class_name_has_two_meanings():
     names = Counter(n.name for f, n in nodes(ast.ClassDef) if f.parts[0] == SOURCE.name)
     assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions and those for type checking count too."""
+    needs = {".".join(f.with_suffix("").parts).removesuffix(".__init__"): set() for f in TREES}
+    for file, node in nodes(ast.ImportFrom):
+        own = ".".join(file.with_suffix("").parts).removesuffix(".__init__")
+        base = resolve_name("." * node.level + (node.module or ""), ".".join(file.parts[:-1]))
+        for name in (f"{base}.{alias.name}" for alias in node.names):
+            needs[own] |= {name if name in needs else base} & needs.keys()
+    assert len([*graphlib.TopologicalSorter(needs).static_order()]) == len(TREES)
+
+
+def test_no_text_or_list_is_multiplied_by_a_condition():
+    def is_condition(node):
+        named = isinstance(node, ast.Call) and ast.unparse(node.func) == "bool"
+        return named or isinstance(node, ast.Compare) or ast.unparse(node).startswith("not ")
+
+    found = [
+        f"{file}:{node.lineno}"
+        for file, node in nodes(ast.BinOp)
+        if file.parts[0] == SOURCE.name and isinstance(node.op, ast.Mult)
+        if isinstance(node.left, ast.List | ast.Constant | ast.JoinedStr)
+        and is_condition(node.right)
+    ]
+    assert found == []

@@ -249,3 +249,21 @@ def test_another_rewrite_of_the_node_does_not_hide_a_fault(fault):
     other = Rule("other", "", lambda node, scope: name_of(node) == name, mark)
     marked = rewritten(model, [other], passes=1)[0]
     assert matches_in(marked, [fault.rule], observations_of(marked, feed))
+
+
+@pytest.mark.parametrize(
+    ("padding", "words"),
+    [(0, "dropped the attribute output_padding"), (1, "two spatial dimensions")],
+)
+def test_a_change_says_which_of_its_ways_it_took(padding, words):
+    (fault,) = (each for each in FAULTS if each.id == "conv-transpose-1d-output-padding")
+    text = fault.sample.whole_text.replace("output_padding = [1]", f"output_padding = [{padding}]")
+    (change,) = rewritten(onnx.parser.parse_model(text), [fault.rule])[1]
+    assert words in change.words
+
+
+@pytest.mark.parametrize("fault", [f for f in FAULTS if f.rewrite], ids=lambda f: f.id)
+def test_no_change_offers_alternatives(fault):
+    model, feed = fault.sample.build()
+    changes = rewritten(model, [fault.rule], observations_of(model, feed))[1]
+    assert {", or " in change.words for change in changes} == {False}

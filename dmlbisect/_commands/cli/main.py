@@ -46,6 +46,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Imports leave no garbage, and looking for it takes a tenth of them.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -221,13 +222,10 @@ def scan(paths: tuple[Path, ...], dml: str | None, ort: str | None, as_json: boo
 
     Exits with 1 if a fault is certain, or else with 2 if a file could not be read.
     """
-    gc.disable()  # Imports leave no garbage, and looking for it takes a tenth of a scan.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy would start a busy thread for each core.
     from ..scan import scan
     from . import show_faults
 
-    gc.freeze()
-    gc.enable()
     show_faults.scan(found := scan(paths, dml, ort), as_json)
     sys.exit(1 if any(each.certain for each in found.findings) else (2 if found.unreadable else 0))
 

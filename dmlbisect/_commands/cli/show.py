@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,12 +15,14 @@ from ..._search.axis import Axis
 from ..._search.trials import error_size, in_release_order, reason_after, verdict_summary
 from ..._trial.log.result import Check, Result, Trial
 from ..._util.text import shortened, size
-from ..doctor import Item
-from ..inventory import Contents, Listed
-from ..pin.make import Pinned
-from ..pin.upkeep import Status
-from ..selftest import StepResult
 from .terminal import say, table
+
+if TYPE_CHECKING:  # Each command loads only its own modules.
+    from ..doctor import Item
+    from ..inventory import Contents, Listed
+    from ..pin.make import Pinned
+    from ..pin.upkeep import Status
+    from ..selftest import StepResult
 
 _PURPOSES = {
     "explain": "For the guilty nodes, and a small model to share",
@@ -87,7 +89,7 @@ def report(written: Written, as_json: bool) -> None:
     click.echo("In its dropdowns, pick: " + "; ".join(map(": ".join, written.choices.items())))
 
 
-def pinned(pin: Pinned, as_json: bool) -> None:
+def pinned(pin: "Pinned", as_json: bool) -> None:
     if as_json:
         print_json(**asdict(pin))
         return
@@ -105,14 +107,14 @@ def pinned(pin: Pinned, as_json: bool) -> None:
     notes(pin.notes)
 
 
-def status(found: Status, as_json: bool) -> None:
+def status(found: "Status", as_json: bool) -> None:
     if as_json:
         print_json(**asdict(found))
     else:
         click.echo(found.message)
 
 
-def versions(releases: Sequence[Listed], as_json: bool) -> None:
+def versions(releases: Sequence["Listed"], as_json: bool) -> None:
     if as_json:
         print_json(versions=[asdict(release) for release in releases])
         return
@@ -128,7 +130,7 @@ def versions(releases: Sequence[Listed], as_json: bool) -> None:
     table(("DirectML", "Published", "Cached", "Source"), rows)
 
 
-def doctor(items: Sequence[Item], ready: bool, as_json: bool) -> None:
+def doctor(items: Sequence["Item"], ready: bool, as_json: bool) -> None:
     if as_json:
         print_json(ready=ready, checks=[asdict(item) for item in items])
         return
@@ -136,7 +138,7 @@ def doctor(items: Sequence[Item], ready: bool, as_json: bool) -> None:
     click.echo("\nReady. Next: dmlbisect demo" if ready else "\nNot ready: see what is blocked.")
 
 
-def selftest(outcomes: Sequence[StepResult], file: Path, as_json: bool) -> None:
+def selftest(outcomes: Sequence["StepResult"], file: Path, as_json: bool) -> None:
     if as_json:
         click.echo(file.read_text("utf-8"))
         return
@@ -149,7 +151,7 @@ def selftest(outcomes: Sequence[StepResult], file: Path, as_json: bool) -> None:
     click.echo("and no name, path or file of yours.")
 
 
-def cache(contents: Contents, as_json: bool) -> None:
+def cache(contents: "Contents", as_json: bool) -> None:
     if as_json:
         print_json(**asdict(contents))
         return

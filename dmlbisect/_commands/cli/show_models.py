@@ -7,9 +7,10 @@ import click
 
 from ..._report.several import Overview, matrices
 from ..._search.trials import error_size
+from ..._trial.log.cure import FixResult
 from ..._util import counted, listed_briefly
 from ..check import Checked
-from ..fix.fix import Fixed
+from ..members import Member
 from ..run import Runs
 from . import show, show_cure
 from .terminal import say, table
@@ -74,7 +75,7 @@ def check(found: Checked, as_json: bool) -> None:
     _notes({member.name: each.notes for member, each in found if each})
 
 
-def fix(found: Fixed, as_json: bool) -> None:
+def fix(found: Sequence[tuple[Member, FixResult | None]], as_json: bool) -> None:
     if (only := found[0][1]) and not found[0][0].name:
         show_cure.cure(only, as_json)
         return

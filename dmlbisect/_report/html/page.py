@@ -1,10 +1,8 @@
 """A report as one HTML file that needs no network and runs no script."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-
-import jinja2
 
 from ..._judge.sound import HOW
 from ..._trial.log.answer import OutputRecord
@@ -26,7 +24,9 @@ class Figure:
 
 
 @cache
-def _template() -> jinja2.Template:
+def _template() -> Callable[..., str]:
+    import jinja2  # A run that is asked again writes no page.
+
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -35,12 +35,12 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     templates.filters["plain"] = lambda text: shortened(text, 5000)
-    return templates.get_template("page.html")
+    return templates.get_template("page.html").render
 
 
 def render(runs: Sequence[ReportedRun], issue: Issue, link: str, *, with_values: bool) -> str:
     shown = [(run, output) for run in runs for output in _outputs(run)]
-    return _template().render(
+    return _template()(
         issue=issue,
         link=link,
         provider=runs[0].provider.name if runs else "",

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from ..._judge.noise import distance
 from ..._judge.tensor import Tensor, part
@@ -185,6 +184,8 @@ def _png(image: Floats, pool: np.ufunc) -> str:
             image = pool.reduceat(image, starts, axis)
             if pool is np.add:
                 image = image / np.expand_dims(np.diff(starts, append=size), (1 - axis, 2))
+    from PIL import Image
+
     pixels, buffer = np.rint(image * 255).astype(np.uint8), io.BytesIO()
     Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(buffer, "png")
     return base64.b64encode(buffer.getvalue()).decode()

@@ -161,6 +161,13 @@ class RunFolder:
     def tensor(self, name: str) -> Tensor:
         return open_tensor(self.tensor_path(name))
 
+    @property
+    def has_current_reports(self) -> bool:
+        """Tell whether all three reports were written after the last line of the log."""
+        reports = [self.path / f"report.{kind}" for kind in ("md", "html", "zip")]
+        logged = (self.path / _LOG).stat().st_mtime_ns
+        return all(file.is_file() and file.stat().st_mtime_ns > logged for file in reports)
+
     def drop_result(self) -> None:
         """Remove result.json, so that a run that is cut short leaves no earlier answer."""
         files.remove(self.path / _RESULT)
