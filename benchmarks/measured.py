@@ -47,14 +47,9 @@ class Measurement:
         return f"{self.seconds:.2f} s: imports {self.imports:.2f}, workers {waits}, rest {rest:.2f}"
 
 
-def measured(
-    folder: Path, cache: Path, *words: object, memory: bool = False, source: Path | None = None
-) -> Measurement:
-    """`source` holds another release of the package, of which only the whole time is taken."""
-    start = ["-m", "dmlbisect"] if source else ["-c", _CLOCKED]
-    command = [sys.executable, *start, *map(str, words), "--json"]
+def measured(folder: Path, cache: Path, *words: object, memory: bool = False) -> Measurement:
+    command = [sys.executable, "-c", _CLOCKED, *map(str, words), "--json"]
     env, own, everyone = {**os.environ, "DMLBISECT_CACHE": str(cache)}, 0, 0
-    env |= {"PYTHONPATH": str(source)} if source else {}
     with (folder / "out").open("w") as out, (folder / "err").open("w") as err:
         started = time.monotonic()
         process = subprocess.Popen(command, cwd=folder, env=env, stdout=out, stderr=err)
@@ -67,6 +62,6 @@ def measured(
         code, seconds = process.wait(), time.monotonic() - started
     said = (folder / "err").read_text()
     assert code in (0, 1), said  # With 1, a search has ended without a boundary.
-    imports, *waits = [0] if source else json.loads(said.splitlines()[-1])
+    imports, *waits = json.loads(said.splitlines()[-1])
     result = json.loads((folder / "out").read_text())
     return Measurement(result, seconds, imports, waits, own, everyone)

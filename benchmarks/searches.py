@@ -1,12 +1,9 @@
-"""Times searches against the same job by hand, the first release, and one run for each model."""
+"""Times searches against the same job by hand, and against one run for each model."""
 
-import compileall
-import io
 import math
 import os
 import subprocess
 import sys
-import tarfile
 import time
 import timeit
 from collections.abc import Iterator, Sequence
@@ -30,12 +27,10 @@ from tests.support.feed import serve
 from . import CACHE
 from .by_hand import ByHand
 from .checker import RUNTIME
-from .kept import kept_exports
 from .measured import Measurement, measured
 from .packages import padded
 from .rows import Row
 
-FIRST_RELEASE = "2fc8601"
 _RATE = 100e6 / 8
 _REPEATS = 3
 _ENDS = ("--good", "1.9.0", "--bad", "1.15.4")
@@ -52,12 +47,11 @@ class _Bench:
     feed: Any
     releases: Sequence[str]
 
-    def run(self, *words: object, fresh: bool = True, source: Path | None = None) -> Measurement:
+    def run(self, *words: object, fresh: bool = True) -> Measurement:
         if fresh:
             files.remove(self.folder / "run")
-        cache = self.folder / ("first cache" if source else "cache")
         flags = "--source", self.feed.url, "--ort", RUNTIME, "--out", "run"
-        return measured(self.folder, cache, "run", *words, *flags, source=source)
+        return measured(self.folder, self.folder / "cache", "run", *words, *flags)
 
 
 @contextmanager
@@ -93,38 +87,13 @@ def by_hand(folder: Path) -> Iterator[Row]:
         started, feed.sent = time.monotonic(), 0
         assert baseline.bisect(*case) == "1.13.1"
         seconds = time.monotonic() - started
-    cold, _, repeat = map(_middle, ("Empty cache", "Full cache", "Again"), (empty, full, again))
+    cold, warm, repeat = map(_middle, ("Empty cache", "Full cache", "Again"), (empty, full, again))
     trials, most = len(full[0].result["trials"]), math.ceil(math.log2(len(urls))) + 4
     yield Row("Bytes downloaded", sent / 1e6, feed.sent / 1e6, "MB", "by hand", 0.1)
     yield Row("Empty DLL cache", cold, seconds, "s", f"by hand, in {baseline.steps} steps", 0.25)
+    yield Row("Full cache", warm, seconds, "s", "by hand", None)
     yield Row("A finished run again", repeat, _to_import_onnx(), "s", "to import onnx", 3)
     yield Row("Both ends given", trials, most, "trials", f"for {len(urls)} releases", 1)
-
-
-def first_release(folder: Path) -> Iterator[Row]:
-    """The two releases take turns, so that a busy machine slows both alike."""
-    archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=models.CHECKOUT)
-    with tarfile.open(fileobj=io.BytesIO(archive)) as package:
-        package.extractall(source := folder / "first", filter="data")
-    compileall.compile_dir(source / "dmlbisect", quiet=1)
-    (demucs,) = kept_exports(["demucs-TorchScript-fixed"])
-    gate = models.write(folder, "glu").words
-    separator = [str(demucs), "--inputs", str(demucs.with_suffix(".npz"))]
-    searches = (
-        ("Full cache", [*gate, *_ENDS], 0.6),
-        ("The same, with no ends given", gate, None),
-        ("A Demucs, with no ends given", separator, None),
-    )
-    with _bench(folder) as bench:
-        for what, words, goal in searches:
-            turns = [
-                (bench.run(*words), bench.run(*words, source=source)) for _ in range(1 + _REPEATS)
-            ]
-            assert {each.result["first_bad"] for pair in turns for each in pair} == {"1.13.1"}
-            now, then = zip(*turns[1:], strict=True)  # The first turn fills the caches.
-            print(*(f"{len(m.result['trials'])} trials" for m in turns[0]), file=sys.stderr)
-            before = median(each.seconds for each in then)
-            yield Row(what, _middle(what, now), before, "s", "in the first release", goal)
 
 
 def several(folder: Path) -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""The speed table: ./launch bench speed [by-hand|first-release|several|size|help]..."""
+"""The speed table: ./launch bench speed [by-hand|several|size|help]..."""
 
 import compileall
 import shutil
@@ -77,7 +77,6 @@ def main(names: list[str]) -> None:
     compileall.compile_dir(Path(dmlbisect.__file__).parent, quiet=1)  # as pip does
     parts = {
         "by-hand": searches.by_hand,
-        "first-release": searches.first_release,
         "several": searches.several,
         "size": size,
         "help": help_,

@@ -162,7 +162,7 @@ class KnownFault:
         else:
             conditions = [condition.of("the node") for condition in rewrite.conditions]
             equal = f", which is equal where {listed(conditions)}" if conditions else ""
-            yield "Cure, as fix reports it", f"{rewrite.words}{equal}."
+            yield "Cure", f"{rewrite.words}{equal}."
         yield "Second opinion", f"{self.second_opinion}."
         yield "On a real GPU", self.report or "we know of no public report."
 

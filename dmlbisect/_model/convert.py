@@ -1,6 +1,6 @@
 """Converts a model to an older IR version and opset, so that an older onnxruntime loads it.
 
-onnx's own converter lacks most steps down from opset 18 and later. This one changes only what the
+onnx's own converter has no step down for Gelu, Split or GridSample. This one changes only what the
 older opset can't express. The caller has to check on the CPU that the outputs stay equal.
 """
 
