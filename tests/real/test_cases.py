@@ -1,8 +1,10 @@
 """Faults in Microsoft's DLLs, and healthy models, with their known answers."""
 
+import sys
+
 import pytest
 
-from dmlbisect._faults.catalogue import depthwise
+from dmlbisect._faults.catalogue import fault_named
 
 from ..support import models
 from ..support.dlls import package
@@ -43,6 +45,14 @@ def test_the_demo(tool):
     result = tool("demo")
     assert brief(result) == GATE
     assert (result["suspects"], result["recommended"]) == (["1.13.0", "1.13.1"], "1.12.1")
+    assert len(result["trials"]) == 5  # The catalogue knows the boundary.
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has NuGet as its default")
+def test_under_wine_the_dlls_come_from_wheels_and_the_inputs_from_beside_the_model(tool, tmp_path):
+    trial = tool("check", models.write(tmp_path, "glu").model, "--dml", "1.12.1")
+    assert (trial["verdict"], trial["dll_version"]) == ("good", "1.12.1")
+    assert ("NuGet" in tool.said, "glu.npz" in tool.said) == (False, True)
 
 
 @pytest.mark.full
@@ -119,6 +129,6 @@ def test_a_real_crash_counts_once_it_has_happened_again(tool, tmp_path):
 
 
 def test_a_fix_that_only_the_dlls_of_other_wheels_show(tool, tmp_path):
-    case = models.save(tmp_path, "depthwise", *depthwise.FAULT.sample.build())
+    case = models.save(tmp_path, "depthwise", *fault_named("depthwise-to-one").sample.build())
     result = tool("run", *case.words, "--source", "pypi", "--range", "1.8.0:1.8.2")
     assert brief(result) == ("fixed", None, "1.8.0", "1.8.2")

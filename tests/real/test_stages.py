@@ -33,7 +33,8 @@ def test_ten_seeds_are_good_without_the_gate_and_wrong_with_it(space, tmp_path, 
             model, feed = amplifiers.build(
                 name, "float" if name == "offset" else "float16", seed, gate=gate
             )
-            with checker.checked(models.save(tmp_path, name, model, feed).model, feed) as checked:
+            file = models.save(tmp_path, f"{seed}-{gate}", model, feed).model
+            with checker.checked(file, feed) as checked:
                 found.add(checked.verdict)
     assert verdicts == {False: {"good"}, True: {"wrong"}}
 

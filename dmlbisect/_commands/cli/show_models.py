@@ -123,4 +123,5 @@ def _notes(notes: Mapping[str, Sequence[str]]) -> None:
     owners: dict[str, list[str]] = {}
     for name, note in ((name, note) for name, own in notes.items() for note in dict.fromkeys(own)):
         owners.setdefault(note, []).append(name)
-    show.notes([n if w == [*notes] else f"{listed_briefly(w)}: {n}" for n, w in owners.items()])
+    show.notes([f"{listed_briefly(who)}: {n}" for n, who in owners.items() if who != [*notes]])
+    show.notes([note for note, who in owners.items() if who == [*notes]])
