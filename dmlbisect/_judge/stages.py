@@ -42,10 +42,9 @@ class Staged:
         if self.zone is Zone.UNJUDGED:
             doubted = replace(found, zone=self.zone, score=math.inf, doubt=self.words)
             return doubted if found.zone is Zone.BEYOND else found
-        words = found.words + self.words
-        return replace(
-            found, zone=self.zone, words=words, doubt="", cuts=self.cuts, origins=self.origins
-        )
+        words = found.words if found.zone > Zone.WITHIN else "is within its noise as a whole"
+        staged = replace(found, zone=self.zone, cuts=self.cuts, origins=self.origins)
+        return replace(staged, words=words + self.words, doubt="")
 
 
 def judged_in_stages(
@@ -74,6 +73,23 @@ def judged_in_stages(
         if (staged := _judged(name, last, evidence)).zone is not Zone.UNJUDGED:
             break
     return staged if can_be_good or (staged and staged.zone is not Zone.WITHIN) else None
+
+
+def wrong_within_noise(
+    name: str, runs: Sequence[Tensor | None], whole: OutputReference, way: StageEvidence | None
+) -> Staged | None:
+    """Find a wrong stage behind an output that the noise of its quantisers lets pass.
+
+    It counts only if the model gave nearly the same output with its inner values exposed.
+    """
+    if not (way and way.exposed is not None and is_comparable(way.exposed, whole.reference)):
+        return None
+    to_exposed, to_cpu = (
+        max(each.relative_error or 0 for each in _compared(runs, reference))
+        for reference in (replace(whole, reference=way.exposed), whole)
+    )
+    staged = _judged(name, max(_compared(runs, way.last), key=lambda each: each.weight), way)
+    return staged if staged.zone is Zone.BEYOND and 2 * to_exposed < to_cpu else None
 
 
 def _judged(name: str, last: Difference, evidence: StageEvidence) -> Staged:

@@ -100,6 +100,7 @@ def reference_for(
         noise_problem="" if measured else problem,
         seconds=ending.report.seconds,
         method=METHOD,
+        quantised=model.arithmetic.quantised,
         optimisation=level,
         directml=str(dll.version) if dll else None,
         fixed_random=tuple(

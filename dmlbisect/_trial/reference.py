@@ -11,7 +11,7 @@ from .._judge.compare import Difference, Tolerance, Zone, compare
 from .._judge.judgement import Judgement, Measurement, judge
 from .._judge.noise import Noise
 from .._judge.opinions import backers, disputed, dissenting, unjudged
-from .._judge.stages import Staged, StageEvidence, judged_in_stages
+from .._judge.stages import Staged, StageEvidence, judged_in_stages, wrong_within_noise
 from .._judge.tensor import Tensor, open_tensor
 from .._judge.verdict import Verdict
 from .._util import files
@@ -21,6 +21,7 @@ from .log.records import Expected, OpinionsRecord, ReferenceRecord, StagesRecord
 from .pool import JobResult
 
 RUNS = 2  # Some faults show only when a session runs again.
+_HIDDEN = 2.0**-11  # Above this relative error, a quantiser's noise may hide a fault.
 _OLD_GAIN = 4  # The noise of method 2 came from smaller perturbations.
 
 
@@ -119,7 +120,12 @@ class Reference:
         findings = {}
         for output in self._in_doubt(ending, at):
             runs = [self.load(tensor, at) for tensor in output.tensors(ending)]
-            if staged := judged_in_stages(output.name, runs, self.of(output), evidence(output)):
+            given, ways = (output.name, runs, self.of(output)), iter(evidence(output))
+            if self._worst(output, ending, at).zone is Zone.WITHIN:
+                staged = wrong_within_noise(*given, next(ways, None))
+            else:
+                staged = judged_in_stages(*given, ways)
+            if staged:
                 findings[output.label] = staged
         return StagesRecord(self._stages_key(ending, at), findings)
 
@@ -141,9 +147,14 @@ class Reference:
     def _in_doubt(self, ending: Ending, at: Path | None) -> Iterator[Output]:
         """Yield the outputs that need stages, which take the CPU and its noise as the measure."""
         for output in () if self.tolerance or self.record.directml else self.outputs():
-            found = (self.difference(output, tensor, at) for tensor in output.tensors(ending))
-            if any(each.zone is not Zone.WITHIN for each in found):
+            found = self._worst(output, ending, at)
+            may_hide = self.record.quantised and (found.relative_error or 0) > _HIDDEN
+            if may_hide or found.zone is not Zone.WITHIN:
                 yield output
+
+    def _worst(self, output: Output, ending: Ending, at: Path | None) -> Difference:
+        found = (self.difference(output, tensor, at) for tensor in output.tensors(ending))
+        return max(found, key=lambda each: each.weight)
 
     def _stages_key(self, ending: Ending, at: Path | None) -> str:
         """Return a key that is the same for trials with the very same outputs, or an empty one."""
@@ -171,7 +182,8 @@ class Reference:
     ) -> Difference:
         """Let the stages, and then the second opinions, change the zone of a plain difference."""
         plain = self.difference(output, tensor, at)
-        found = staged.applied_to(plain) if staged and plain.zone > Zone.WITHIN else plain
+        is_off = plain.zone > Zone.WITHIN or (staged and staged.origins)
+        found = staged.applied_to(plain) if staged and is_off else plain
         if found.zone is Zone.WITHIN or output.label not in self.doubted:
             return found
         if fault := self.opinions.cpu_faults.get(output.name):

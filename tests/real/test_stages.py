@@ -5,6 +5,7 @@ import json
 import pytest
 
 from benchmarks.checker import Checker
+from dmlbisect._faults.fault import Sample
 
 from ..support import amplifiers, models
 
@@ -22,6 +23,18 @@ def test_a_gate_before_a_floor_is_wrong_and_its_cure_is_good_in_stages(tool, tmp
 def test_a_gate_on_a_large_offset_is_wrong(tool, tmp_path):
     case = saved(tmp_path, "offset", "float", gate=True)
     assert tool("check", *case.words, code=1)["verdict"] == "wrong"
+
+
+def test_a_gate_that_is_smaller_than_a_quantisers_step_is_wrong(tool, tmp_path):
+    text = """(float[1, 8, 64] x, float[1, 4, 64] base, uint8[64, 16] w) => (float[1, 4, 16] y)
+        <float small = {0.004}, uint8 middle = {50}> {
+        a, b = Split <axis = 1> (x)  s = Sigmoid(b)  g = Mul(a, s)
+        part = Mul(g, small)  t = Add(base, part)  q, step, zero = DynamicQuantizeLinear(t)
+        sums = MatMulInteger(q, w, zero, middle)  f = Cast <to = 1> (sums)  y = Mul(f, step) }"""
+    case = models.save(tmp_path, "quiet", *Sample(text).build())
+    trial = tool("check", *case.words, code=1)
+    assert (trial["verdict"], "within its noise as a whole" in trial["reason"]) == ("wrong", True)
+    assert tool("check", *case.words, "--dml", "1.12.1", "--ort", "1.16.3")["verdict"] == "good"
 
 
 @pytest.mark.full

@@ -8,7 +8,7 @@ import pytest
 from dmlbisect._judge.bounds import OutputReference
 from dmlbisect._judge.compare import Difference, Zone, compare
 from dmlbisect._judge.noise import measure_noise
-from dmlbisect._judge.stages import StageEvidence, judged_in_stages
+from dmlbisect._judge.stages import StageEvidence, judged_in_stages, wrong_within_noise
 from dmlbisect._trial.stages.cuts import Cuts, given_name, thinned
 
 from ..support import amplifiers, models
@@ -116,3 +116,15 @@ def test_sizes_and_constants_are_not_cut():
 
 def test_thinning_keeps_the_last():
     assert thinned([*"abcdefg"], 3) == ["a", "d", "g"]
+
+
+@pytest.mark.parametrize(
+    ("inner", "exposed", "is_wrong"),
+    [(Zone.BEYOND, TIPPED, True), (Zone.BEYOND, CPU, False), (Zone.BETWEEN, TIPPED, False)],
+    ids=["a stage is wrong", "only the exposed model is wrong", "a stage is a close call"],
+)
+def test_an_output_within_its_noise_is_wrong_if_a_stage_of_that_very_run_is(
+    inner, exposed, is_wrong
+):
+    staged = wrong_within_noise("y", [TIPPED], exact(CPU), evidence(inner, exposed))
+    assert (staged and staged.origins) == (("v",) if is_wrong else None)

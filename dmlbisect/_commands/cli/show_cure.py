@@ -35,9 +35,7 @@ def cure(found: FixResult, as_json: bool) -> None:
             click.echo(f"Good at a second size too, {found.second_size}.")
         click.echo(f"Nodes on the CPU: {_pair(found.cpu_nodes_before, found.cpu_nodes_after)}.")
         if found.seconds_after is not None:
-            times = (
-                s and f"{s * 1000:.3g} ms" for s in (found.seconds_before, found.seconds_after)
-            )
+            times = map(_duration, (found.seconds_before, found.seconds_after))
             click.echo(f"One run: {_pair(*times)}.")
     blocks = {"First run": "\n".join(found.install)} if found.install else {}
     for heading, code in (blocks | found.lines).items():
@@ -45,6 +43,10 @@ def cure(found: FixResult, as_json: bool) -> None:
     if found.next_command:
         click.echo(f"\nNext: {found.next_command}")
     notes(found.notes)
+
+
+def _duration(seconds: float | None) -> object:
+    return seconds and (f"{seconds * 1000:.3g} ms" if seconds < 0.999 else f"{seconds:.1f} s")
 
 
 def _names(nodes: tuple[str, ...]) -> str:

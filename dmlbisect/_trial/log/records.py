@@ -45,6 +45,7 @@ class ReferenceRecord:
     optimisation: str | None = None  # the CPU's level, if the full one failed
     directml: str | None = None  # the release that stands in for a CPU that lacks an operator
     fixed_random: tuple[str, ...] = ()  # the random nodes that were given fixed values
+    quantised: bool = False
     kind: Literal["reference"] = "reference"
     format: int = FORMAT
 
