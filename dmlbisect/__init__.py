@@ -13,24 +13,9 @@ if TYPE_CHECKING:
     from ._trial.log.result import Interval, Result, Results, Trial
     from ._util.errors import DmlBisectError, InputError, MachineError
 
-__all__ = [
-    "Change",
-    "DmlBisectError",
-    "FixResult",
-    "InputError",
-    "Interval",
-    "KnownMatch",
-    "MachineError",
-    "Remaining",
-    "Result",
-    "Results",
-    "ScanResult",
-    "Trial",
-    "Unread",
-    "fix",
-    "run",
-    "scan",
-]
+__all__ = ["DmlBisectError", "InputError", "MachineError", "fix", "run", "scan"]
+__all__ += ["Interval", "Result", "Results", "Trial"]
+__all__ += ["Change", "FixResult", "KnownMatch", "Remaining", "ScanResult", "Unread"]
 # Each is imported when a name is first used, so that a command loads only what it needs.
 _HOMES = ("_util.errors", "_faults.result", "_trial.log.result", "_trial.log.cure", "_api")
 

@@ -26,9 +26,7 @@ class Workspace:
     def __init__(
         self, places: Places, progress: Progress, stack: ExitStack, provider: Provider
     ) -> None:
-        self.provider = provider
-        self.places = places
-        self.progress = progress
+        self.provider, self.places, self.progress = provider, places, progress
         self.cache = Cache.at(places.cache).writable()
         if self.cache.root != Cache.at(places.cache).root:
             why = "The cache is read-only, or its path too long"

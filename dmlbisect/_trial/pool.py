@@ -231,11 +231,7 @@ class WorkerPool:
     def _write_job(self, request: JobRequest, folder: Path) -> None:
         there = self._space.host.path
         tasks = [
-            Task(
-                there(model),
-                [{name: there(file) for name, file in f.items()} for f in feeds],
-                request.lenient,
-            )
+            Task(there(model), [{n: there(f[n]) for n in f} for f in feeds], request.lenient)
             for model, feeds in request.tasks
         ]
         paths = list(map(there, request.python.paths))

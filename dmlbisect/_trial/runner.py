@@ -285,9 +285,8 @@ class Runner:
             if not reuse:
                 self._pool.retire(spare)
             host, sha256 = space.host_facts.build, self.sha256(setup)
-            ending = (
-                case.judged_part(result.ending) if isinstance(case, TestCase) else result.ending
-            )
+            ending = result.ending
+            ending = case.judged_part(ending) if isinstance(case, TestCase) else ending
             record = TrialRecord(key, setup, host, sha256, ending)
             case.require_valid(record)
             if baseline and isinstance(case, TestCase) and not self.failure(result.ending, setup):

@@ -38,7 +38,8 @@ def run(runs: Runs, as_json: bool) -> None:
     click.echo(f"\nRun folder, with report.html and each model's own run: {found.run_dir}")
     for issue in found.overview.issues:
         click.echo(f"An issue for {listed_briefly(issue.models)}: {issue.reports.markdown}")
-    _notes({name: result.notes for name, result in found.results.items()})
+    each = found.results.items()  # A model's next axes are left to its own result.
+    _notes({name: [n for n in r.notes if ": dmlbisect run " not in n] for name, r in each})
 
 
 def check(found: Checked, as_json: bool) -> None:

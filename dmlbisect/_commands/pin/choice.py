@@ -57,14 +57,8 @@ def choose(what: str | None, pin_file: Path | None, progress: Progress | None = 
             f"{result.headline}\nNext: {result.next_command}"
         )
     why = f"the newest release that the run showed good, with {result.under}"
-    return Choice(
-        Version.parse(str(good.setup.directml)),
-        why,
-        answer.release_in(good),
-        answer.asked.sources,
-        (folder,),
-        result.onnxruntime,
-    )
+    version, release = Version.parse(str(good.setup.directml)), answer.release_in(good)
+    return Choice(version, why, release, answer.asked.sources, (folder,), result.onnxruntime)
 
 
 def _for_several(path: Path, progress: Progress | None) -> Choice:

@@ -42,10 +42,7 @@ class Sandbox:
 
 class Sandboxes:
     def __init__(self, cache: Cache, uv: Uv, host: Host, progress: Progress) -> None:
-        self._cache = cache
-        self._uv = uv
-        self._host = host
-        self._progress = progress
+        self._cache, self._uv, self._host, self._progress = cache, uv, host, progress
         self._checked: dict[Version, Sandbox] = {}
 
     def get(self, onnxruntime: Version) -> Sandbox:

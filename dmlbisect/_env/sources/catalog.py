@@ -24,9 +24,7 @@ class Catalog:
         for offer in offers:
             self.offers.setdefault(offer.version, []).append(offer)
         self.costly = False  # whether a source has sent a whole package
-        self._store = store
-        self._scratch = scratch
-        self._progress = progress
+        self._store, self._scratch, self._progress = store, scratch, progress
 
     def prefer(self, offer: Offer) -> None:
         self.offers.setdefault(offer.version, []).insert(0, offer)

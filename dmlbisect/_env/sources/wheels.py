@@ -32,10 +32,7 @@ class Wheels:
     name = "pypi"
 
     def __init__(self, uv: Uv, http: Http, store: DllStore, progress: Progress) -> None:
-        self._uv = uv
-        self._http = http
-        self._store = store
-        self._progress = progress
+        self._uv, self._http, self._store, self._progress = uv, http, store, progress
 
     def offers(self) -> list[Offer]:
         """Offer one wheel for each DLL in the table. The DLL's version is checked on download."""
