@@ -78,7 +78,7 @@ def judged_in_stages(
 def wrong_within_noise(
     name: str, runs: Sequence[Tensor | None], whole: OutputReference, way: StageEvidence | None
 ) -> Staged | None:
-    """Find a wrong stage behind an output that the noise of its quantisers lets pass.
+    """Find a wrong stage behind an output that the noise of the whole model lets pass.
 
     It counts only if the model gave nearly the same output with its inner values exposed.
     """

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from .._judge.bounds import OutputReference
@@ -21,7 +22,8 @@ from .log.records import Expected, OpinionsRecord, ReferenceRecord, StagesRecord
 from .pool import JobResult
 
 RUNS = 2  # Some faults show only when a session runs again.
-_HIDDEN = 2.0**-11  # Above this relative error, a quantiser's noise may hide a fault.
+# Above this relative error, the noise of a model may hide a fault. It is lower for an 8-bit one.
+_HIDDEN, _HIDDEN_QUANTISED = 2.0**-8, 2.0**-11
 _OLD_GAIN = 4  # The noise of method 2 came from smaller perturbations.
 
 
@@ -117,12 +119,13 @@ class Reference:
         evidence: Callable[[Output], Iterable[StageEvidence | None]],
     ) -> StagesRecord:
         """Judge each output that is not plainly good by the `evidence` of its stages."""
-        findings = {}
+        findings, quantised = {}, self.record.quantised
         for output in self._in_doubt(ending, at):
             runs = [self.load(tensor, at) for tensor in output.tensors(ending)]
             given, ways = (output.name, runs, self.of(output)), iter(evidence(output))
             if self._worst(output, ending, at).zone is Zone.WITHIN:
-                staged = wrong_within_noise(*given, next(ways, None))
+                way = islice(ways, 0 if quantised else 1, None)  # at its quantisers, or its layers
+                staged = wrong_within_noise(*given, next(way, None))
             else:
                 staged = judged_in_stages(*given, ways)
             if staged:
@@ -148,8 +151,8 @@ class Reference:
         """Yield the outputs that need stages, which take the CPU and its noise as the measure."""
         for output in () if self.tolerance or self.record.directml else self.outputs():
             found = self._worst(output, ending, at)
-            may_hide = self.record.quantised and (found.relative_error or 0) > _HIDDEN
-            if may_hide or found.zone is not Zone.WITHIN:
+            limit = _HIDDEN_QUANTISED if self.record.quantised else _HIDDEN
+            if found.zone is not Zone.WITHIN or (found.relative_error or 0) > limit:
                 yield output
 
     def _worst(self, output: Output, ending: Ending, at: Path | None) -> Difference:
