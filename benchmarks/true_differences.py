@@ -1,6 +1,6 @@
 """The operator tests on which DirectML really differs. In each, ONNX's own answer is the CPU's.
 
-docs/verdicts.md says what goes wrong.
+docs/faults.md says what goes wrong.
 """
 
 TRUE_DIFFERENCES = {

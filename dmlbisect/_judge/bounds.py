@@ -1,4 +1,4 @@
-"""Computes how far each element may be from the reference. docs/verdicts.md has the reasons."""
+"""Computes how far each element may be from the reference. docs/judge.md has the reasons."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Compares one output with the reference. docs/verdicts.md explains the numbers."""
+"""Compares one output with the reference. docs/judge.md explains the numbers."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Adds random rounding errors to a model to measure its noise. docs/verdicts.md has the sizes."""
+"""Adds random rounding errors to a model to measure its noise. docs/judge.md has the sizes."""
 
 import random
 from collections.abc import Collection, Mapping, Sequence
