@@ -91,25 +91,19 @@ def _load(member: Member, progress: Progress) -> _Loaded:
 
 
 def _inputs_of(member: Member, model: Model, progress: Progress) -> Inputs:
-    """Read the inputs. A NAME.npz that no flag names is dropped if the session refuses it."""
-    options = member.options
-    npz = next((file for file in options.inputs if isinstance(file, Given)), None)
+    """Read the inputs. One file's NAME.npz may be for something else, and is left if it fails."""
+    options, fixed = member.options, dict(member.options.session.free_dims)
+    npz = next((Path(file).name for file in options.inputs if isinstance(file, Given)), None)
     try:
-        fixed = dict(options.session.free_dims)
         inputs = read_inputs(model, options.inputs, options.shapes, options.seed, fixed)
-    except InputError as error:
-        way_out = (
-            f" {npz} was chosen by {npz.origin}. To generate inputs, give --seed 0." if npz else ""
-        )
-        raise InputError(f"{error}{way_out}") from None
-    try:
         options.session.require_fit(model, inputs.sets)
-    except InputError:
-        if not npz:
+    except InputError as error:
+        if not npz or member.name:
             raise
-        progress.say(f"{member.prefix}{npz} is not used, since the session would refuse it.")
         member.options = replace(options, inputs=())
-        return _inputs_of(member, model, progress)
+        inputs, why = _inputs_of(member, model, progress), str(error).splitlines()[0]
+        note = f"{npz} lies beside the model, and is not used: {why}"
+        return replace(inputs, notes=[*inputs.notes, note])
     if npz:
         progress.say(f"{member.prefix}The inputs are those of {npz}.")
     return inputs
