@@ -54,12 +54,12 @@ def _gives_half(node: NodeProto, reads_half: bool) -> bool:
     return reads_half and node.op_type not in _LEAVING_HALF
 
 
-def sized_by_data(nodes: Iterable[NodeProto], is_data: Callable[[str], bool]) -> set[str]:
-    """Return the values that come after a count, or after a Slice whose bounds are data."""
+def sized_by_data(nodes: Iterable[NodeProto], data: Callable[[str], bool], main: bool) -> set[str]:
+    """Return the values after a count of data, or a main graph's Slice whose bounds are data."""
     found: set[str] = set()
     for node in nodes:
-        counts = node.op_type in _COUNTING
-        counts |= node.op_type == "Slice" and any(map(is_data, filter(None, node.input[1:])))
+        counts = node.op_type in _COUNTING and any(map(data, filter(None, node.input)))
+        counts |= main and node.op_type == "Slice" and any(map(data, filter(None, node.input[1:])))
         if counts or (found and not found.isdisjoint(node.input)):
             found.update(filter(None, node.output))
     return found

@@ -198,7 +198,7 @@ class ObservedScope(Scope):
     @cached_property
     def _sized_by_data(self) -> set[str]:
         """Return the values whose size follows from data. A loop's counter is not data."""
-        return flow.sized_by_data(self.body.node, lambda name: self.is_main and self._is_data(name))
+        return flow.sized_by_data(self.body.node, self._is_data, self.is_main)
 
 
 def _subgraph(whole: Callable[[], GraphProto], at: int, number: int) -> GraphProto:

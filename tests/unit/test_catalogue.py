@@ -121,6 +121,12 @@ def test_an_output_that_counts_detections_is_kept_from_spoiling_the_others():
     assert_same_on_cpu(model, changed, {"x": -np.abs(feed["x"])})
 
 
+def test_a_range_that_is_made_with_nonzero_is_no_count_of_data():
+    """Before opset 11 there is no Range, so exporters and our own rewrites count that way."""
+    fault = next(fault for fault in FAULTS if fault.id == "resize-before-opset-11")
+    assert found_in(fault.sample.build()[0]) == {fault.id: ("y",)}
+
+
 @pytest.mark.parametrize(
     ("nodes", "removed"),
     [
