@@ -1,5 +1,8 @@
 """A cure is never worse than the original on DirectML, at any size and later in a session."""
 
+from functools import partial
+from itertools import islice
+
 import numpy as np
 import onnx
 import pytest
@@ -55,10 +58,11 @@ def right_on_directml(sieve, model, feeds, expected, folder):
 def worse_where(sieve, model, feeds, folder):
     """Return the shapes of the feeds on which only the cure for the first is not right."""
     cured, done = rewritten(model, RULES, observations_of(model, feeds[0]))
-    wanted = in_one_session(sieve, sieve.newest.runtime, for_reference(model), feeds, folder)
-    feeds, expected = zip(
-        *[pair for pair in zip(feeds, wanted, strict=True) if pair[1]][:_FEEDS], strict=True
-    )
+    cpu = partial(in_one_session, sieve, sieve.newest.runtime, for_reference(model), folder=folder)
+    if not any(wanted := cpu(feeds)):  # One feed crashed the CPU, as some do in a MaxUnpool.
+        wanted = (cpu([feed])[0] for feed in feeds)
+    usable = (pair for pair in zip(feeds, wanted, strict=True) if pair[1])
+    feeds, expected = zip(*islice(usable, _FEEDS), strict=True)
     if not done or all(after := right_on_directml(sieve, cured, feeds, expected, folder)):
         return []
     sieve.runner.retire(sieve.newest)
