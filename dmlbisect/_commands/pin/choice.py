@@ -24,9 +24,9 @@ class Choice:
 
 def choose(what: str | None, pin_file: Path | None, progress: Progress | None = None) -> Choice:
     if pin_file and not what:
-        release = read_pin(pin_file).directml
-        sources = (release.source,) if release.source else ()
-        return Choice(Version.parse(release.version), f"from {pin_file}", release, sources)
+        pinned = read_pin(pin_file).directml
+        sources = (pinned.source,) if pinned.source else ()
+        return Choice(Version.parse(pinned.version), f"from {pin_file}", pinned, sources)
     if pin_file or not what:
         raise InputError(
             "pin takes one of a version, a run folder and --from FILE.\n"
