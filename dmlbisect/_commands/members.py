@@ -28,6 +28,7 @@ class Member:
     options: RunOptions  # the same, with what the files beside the model add
     error: str = ""
     model: Model | None = None
+    is_from_list: bool = False  # It was taken out of a list, to be worked on alone.
 
     @property
     def prefix(self) -> str:

@@ -99,7 +99,7 @@ def _inputs_of(member: Member, model: Model, progress: Progress) -> Inputs:
         inputs = read_inputs(model, options.inputs, options.shapes, options.seed, fixed)
         options.session.require_fit(model, inputs.sets)
     except InputError as error:
-        if not npz or member.name:
+        if not npz or member.name or member.is_from_list:
             raise
         member.options = replace(options, inputs=())
         inputs, why = _inputs_of(member, model, progress), str(error).splitlines()[0]

@@ -85,7 +85,8 @@ def _fix(member: Member, asked: FixOptions, scratch: Path, progress: Progress) -
     if not member.model:
         given, options = options, options_of_run(options, scratch, progress, needs_dll=asked.proof)
     assert options.model
-    own = Member("", given, options, model=(model := member.model or read_model(options.model)))
+    model = member.model or read_model(options.model)
+    own = Member("", given, options, model=model, is_from_list=bool(member.name))
     target = target_for(options.model, asked.output, [*model.parts, *map(Path, options.inputs)])
     if asked.proof:
         with open_testbeds([own], progress) as ((_, bed),):
