@@ -12,7 +12,7 @@ from .._model.model import Model, read_model
 from .._search.options import RunOptions
 from .._trial.compute import DoesNotFinish
 from .._trial.log.folder import RunFolder
-from .._trial.log.several import is_several
+from .._trial.log.several import is_a_run
 from .._util import InputError, Progress
 from .._util.text import given_by, unique_name
 from .capture.collect import finish_stranded
@@ -98,10 +98,6 @@ def _listed(paths: Sequence[Path], options: RunOptions, progress: Progress) -> l
             "Name a model, or a folder that holds one."
         )
     return members
-
-
-def is_a_run(folder: Path) -> bool:
-    return RunFolder.is_at(folder) or is_several(folder)
 
 
 def _with_files_beside(options: RunOptions, progress: Progress) -> RunOptions:

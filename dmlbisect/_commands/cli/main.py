@@ -46,7 +46,7 @@ def cli() -> None:
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # Imports leave no garbage, and looking for it takes a tenth of them.
+    gc.set_threshold(400_000)  # Imports leave no garbage, and looking for it takes a tenth of them.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -60,6 +60,7 @@ def main() -> None:
             windows_expand_args=sys.argv[1:2] != ["capture"],  # A program's arguments are its own.
         )
     except SystemExit as end:
+        gc.freeze()  # This spares the interpreter a last search for garbage.
         if sys.argv[1:2] == ["scan"] and isinstance(end.code, int):
             os._exit(end.code)  # click has flushed its output, and unloading onnx takes long.
         raise

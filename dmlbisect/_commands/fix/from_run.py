@@ -17,14 +17,14 @@ from ..._trial.log.folder import MODELS, RunFolder
 from ..._trial.make_case import reopen_case
 from ..._util import InputError, Progress, Version
 from ..._util.text import given_by
-from ..members import Member, is_a_run
+from ..members import Member
 
 _RUN = "the run folder"
 
 
 def members_of_run(paths: Sequence[Path], options: RunOptions) -> list[Member]:
     """Return the models of the run that `paths` names, if any. Each stands for its run folder."""
-    if not (run := next(filter(is_a_run, paths), None)):
+    if not (run := next(filter(several.is_a_run, paths), None)):
         return []
     if paths[1:]:
         raise InputError(f"{run} is a run folder.\nGive it alone.")

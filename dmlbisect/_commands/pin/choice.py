@@ -32,9 +32,7 @@ def choose(what: str | None, pin_file: Path | None, progress: Progress | None = 
             "pin takes one of a version, a run folder and --from FILE.\n"
             "Give just one, as in: dmlbisect pin 1.12.1"
         )
-    if (version := Version.find(what)) and not (
-        RunFolder.is_at(Path(what)) or several.is_several(Path(what))
-    ):
+    if (version := Version.find(what)) and not several.is_a_run(Path(what)):
         return Choice(version, "as asked")
     if not Path(what).is_dir():
         raise InputError(

@@ -31,6 +31,10 @@ class SeveralRecord:
     headline: str = ""
 
 
+def is_a_run(path: Path) -> bool:
+    return RunFolder.is_at(path) or is_several(path)
+
+
 def is_several(path: Path) -> bool:
     return usable(path / SEVERAL).is_file()
 
