@@ -75,7 +75,7 @@ def open_testbeds(
 def _load(member: Member, progress: Progress) -> _Loaded:
     if not (model := member.model):
         return _Loaded(member, Inputs([], []))
-    member.options.session.require_dimensions([model])
+    member.options.session.require_dimensions([model])  # Its session file may have added some.
     inputs, options, known = _inputs_of(member, model, progress), member.options, []
     options.axis.check_inputs(model, inputs)
     if options.searches and options.provider is DIRECTML:
@@ -221,14 +221,14 @@ def _good_setups(
     """Yield the setups that --good stands for. The user's runtime may be too new for that DLL."""
     if not (options.good and options.provider is DIRECTML):
         return
+    plain = replace(home, own=SessionOptions())
     if options.axis.varies_runtime:
-        yield replace(home, own=SessionOptions())
+        yield plain
         return
     older = None if options.ort else made_for(space, options.good)
     for each in [home.runtime, *([older] if older and older < home.runtime else [])]:
         if not too_new(model, each):
-            setup = replace(home, onnxruntime=str(each), directml=str(options.good))
-            setup = replace(setup, own=SessionOptions())
+            setup = replace(plain, onnxruntime=str(each), directml=str(options.good))
             try:
                 runner.dll(setup)
             except Unavailable as problem:

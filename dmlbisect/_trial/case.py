@@ -30,9 +30,7 @@ class TestCase:
     timed: bool = False  # whether a trial also measures the time of one run
     expects_errors: bool = False  # whether a reused worker is kept after an error
     keeps_outputs: bool = False  # whether the folder gets those of a trial that is not logged
-    warm_up: Sequence[
-        Feed
-    ] = ()  # inputs that a trial's session runs first, and that are not judged
+    warm_up: Sequence[Feed] = ()  # inputs that a session runs first, and that are not judged
 
     @property
     def folder(self) -> RunFolder:

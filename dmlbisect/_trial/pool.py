@@ -190,9 +190,8 @@ class WorkerPool:
 
     def _start(self, python: Python) -> _Worker:
         home = self._new_folder()
-        return _Worker(
-            self._space.host.spawn(python.program, self._arguments(python), home / "log"), home
-        )
+        process = self._space.host.spawn(python.program, self._arguments(python), home / "log")
+        return _Worker(process, home)
 
     def _give(self, request: JobRequest, worker: _Worker) -> _Worker:
         self._write_job(request, worker.folder / str(worker.jobs))

@@ -142,9 +142,8 @@ class Runner:
             self._pool.cancel_meanwhile()
 
     def not_run(self, folder: RunFolder, setup: Setup, why: str) -> Outcome:
-        folder.append(
-            record := TrialRecord("", setup, self._space.host_facts.build, None, None, why)
-        )
+        record = TrialRecord("", setup, self._space.host_facts.build, None, None, why)
+        folder.append(record)
         return Outcome(record, Measurement("", (Verdict.UNTESTABLE, why)))
 
     def stages(self, case: TestCase, tried: ReferenceSource, reuse: Setup | None = None) -> Stages:
@@ -274,9 +273,8 @@ class Runner:
         space, spare = self._space, ("spare", setup)
         if isinstance(case, ProgramCase):
             program = case.program(self._installations, setup)
-            request = JobRequest(
-                self._installations.python(None), (), case.timeout, program=program
-            )
+            python = self._installations.python(None)
+            request = JobRequest(python, (), case.timeout, program=program)
         else:
             request = self._request(setup, case.tasks(space, setup), case.timeout, timed=case.timed)
             request = replace(request, expects_errors=case.expects_errors)

@@ -47,6 +47,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     if sys.stdout.isatty() and needed < shutil.get_terminal_size().columns:
         from .live import draw_table
 
-        return draw_table(header, rows)
+        draw_table(header, rows)
+        return
     for row in (header, *rows):
         click.echo("  ".join(c.ljust(w) for c, w in zip(row, widths, strict=True)).rstrip())
