@@ -52,6 +52,7 @@ class WineHost:
             self._progress.say(f"DirectML needs Wine on Linux. This installs, once, {missing}.")
             self._progress.say(WINE_TERMS)
             self.setup.install()
+        self.setup.allow_amx()
         parts = [self.setup.root / part.lstrip("/") for part in _PARTS]
         build = files.text_digest(*(files.digest(part) for part in parts if part.is_file()))
         return HostFacts(

@@ -33,6 +33,7 @@ ln -s / $WINEPREFIX/dosdevices/z:
 mkfifo /run/display
 Xvfb :0 -nolisten tcp -noreset -displayfd 3 3>/run/display >&2 </dev/null &
 read -r display </run/display
+[ ! -f /run/setup/amx/amx.so ] || export LD_PRELOAD=/run/setup/amx/amx.so
 wineserver -p >&2 </dev/null
 wine cmd /c exit >&2 </dev/null
 set +e

@@ -33,6 +33,7 @@ cp d3d12.dll.so {WINE_LIB}/x86_64-unix/
 rm {WINE_LIB}/x86_64-windows/d3d12.dll
 winebuild -m64 --dll --fake-module -E d3d12.spec -o {WINE_LIB}/x86_64-windows/d3d12.dll
 """
+_AMX = "gcc -O2 -shared -fPIC /run/source/amx.c -o /run/amx/amx.so"
 _AGAIN = "Check the network and the disk, and run this again; finished steps are kept."
 _PREFIX = "export WINEPREFIX=/run/prefix; wine wineboot -i && wineserver -w"
 
@@ -77,6 +78,15 @@ class Installer:
                         files.build_once(target, build, self._progress)
             finally:
                 files.remove(self._rattler)
+
+    def allow_amx(self) -> None:
+        """Compile amx.c if the CPU needs it. That takes no download, and so is no step."""
+        if "amx_tile" in Path("/proc/cpuinfo").read_text() and os.access(self.folder, os.W_OK):
+            files.build_once(self.folder / "amx", self._build_amx, self._progress)
+
+    def _build_amx(self, target: Path) -> None:
+        mounts = {"/run/source": Path(__file__).parent, "/run/amx": target}
+        _run("compiling the request for AMX", enter(self.root, _AMX, mounts), 120)
 
     def _system_packages(self) -> list[str]:
         return tools.missing_packages("bwrap", *([] if self.root.is_dir() else ["mmdebstrap"]))
