@@ -20,10 +20,11 @@ from dmlbisect._trial.case import TestCase
 from dmlbisect._trial.compute import keep_inputs
 from dmlbisect._trial.draws import save_feed
 from dmlbisect._trial.evidence import Ending
+from dmlbisect._trial.feeds import Tasks
 from dmlbisect._trial.log.folder import RunFolder
 from dmlbisect._trial.log.records import TrialRecord
 from dmlbisect._trial.make_case import make_case
-from dmlbisect._trial.pool import JobResult, Tasks
+from dmlbisect._trial.pool import JobResult
 from dmlbisect._trial.reference import Output
 from dmlbisect._trial.runner import Runner
 from dmlbisect._trial.setup import Setup

@@ -12,6 +12,7 @@ from . import foreign
 from .dice import Dice
 from .recipes import (  # noqa: F401
     elementwise,
+    forms,
     indexing,
     patterns,
     products,
@@ -23,7 +24,7 @@ from .recipes import (  # noqa: F401
     transformers,
     windows,
 )
-from .recipes.book import OPERATORS, PATTERNS
+from .recipes.book import FORMS, OPERATORS, PATTERNS
 from .sketch import Invalid, Sketch
 
 # What follows a pattern, and what chains are made of. Each takes the result of any other.
@@ -62,6 +63,8 @@ def generate(name: str, plain: Collection[str] = ()) -> Hunted | None:
     dice = Dice(name, plain)
     kind = Dice(name).pick("generator", *["operator"] * 6, "pattern", "pattern", "chain", "chain")
     book = PATTERNS if kind == "pattern" else OPERATORS
+    if name.startswith("source"):
+        kind, book = "operator", FORMS
     recipe = kind if kind == "chain" else Dice(name).pick("recipe", *sorted(book.lots))
     sketch = Sketch(dice, recipe)
     try:

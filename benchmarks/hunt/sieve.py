@@ -19,9 +19,10 @@ from dmlbisect._trial.case import TestCase
 from dmlbisect._trial.compute import keep_inputs
 from dmlbisect._trial.draws import for_reference, save_feed
 from dmlbisect._trial.evidence import Ending
+from dmlbisect._trial.feeds import Feed, Tasks
 from dmlbisect._trial.log.folder import RunFolder
 from dmlbisect._trial.make_case import make_case
-from dmlbisect._trial.pool import Feed, JobResult, Tasks
+from dmlbisect._trial.pool import JobResult
 from dmlbisect._trial.reference import RUNS
 from dmlbisect._trial.runner import Runner
 from dmlbisect._trial.setup import Setup

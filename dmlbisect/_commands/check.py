@@ -5,14 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from .._env import history
-from .._judge.judgement import judge
+from .._judge.judgement import Judgement, judge
 from .._judge.verdict import Verdict
+from .._model.inputs.read import Inputs
 from .._report.notes import general_notes
 from .._search.doubts import doubting_all, never_good, opinion_notes
 from .._search.options import RunOptions
 from .._search.probe import settled
 from .._search.testbed import Testbed
 from .._search.together import may_share
+from .._trial.compute import DoesNotFinish
 from .._trial.log.result import Check
 from .._trial.runner import Outcome
 from .._trial.setup import Setup
@@ -42,6 +44,40 @@ def exit_code_of(found: Checked) -> int:
 
 
 def _checked(bed: Testbed, shares: bool) -> Check:
+    """Judge the model. A failure on guessed sizes counts only if a second size has one too."""
+    first, is_run = _at_one_size(bed, shares)
+    is_certain = not is_run or any(match.certain for match in bed.known)
+    if first.exit_code != 1 or is_certain or not bed.at_next_size:
+        return first
+    try:
+        inputs, case = bed.at_next_size()
+    except (InputError, DoesNotFinish):
+        return first
+    second, _ = _at_one_size(replace(bed, inputs=inputs, case=case), shares)
+    one, other = (_sizes(bed, each) for each in (bed.inputs, inputs))
+    if second.exit_code:
+        note = f"At a second size, {' '.join(other)}, the verdict is {second.trial.verdict}."
+        return replace(first, notes=(note, *first.notes))
+    again = replace(bed.options, shapes=(*bed.options.shapes, *one)).command_line("check")
+    note = (
+        f"The verdict is for {' '.join(other)}. At the size that was guessed first, it is "
+        f"{first.trial.verdict}: {first.trial.reason}. If your program has that size: {again}"
+    )
+    return replace(second, notes=(note, *second.notes))
+
+
+def _sizes(bed: Testbed, inputs: Inputs) -> list[str]:
+    free = {
+        w.name
+        for w in bed.model_case.model.inputs
+        if any(isinstance(n, str) for n in w.shape or ())
+    }
+    shapes = {name: shape for name, shape in inputs.shapes.items() if name in free - inputs.given}
+    return [f"{name}={'x'.join(map(str, shape))}" for name, shape in shapes.items()]
+
+
+def _at_one_size(bed: Testbed, shares: bool) -> tuple[Check, bool]:
+    """Judge the model on its inputs, and tell whether it got as far as a run on them."""
     bed = replace(bed, case=doubting_all(bed.model_case)) if bed.reference else bed
     bed.require_fetched(outcomes := _outcomes(bed, shares))
     judgements = judge([outcome.measurement for outcome in outcomes])
@@ -50,7 +86,22 @@ def _checked(bed: Testbed, shares: bool) -> Check:
     code = 0 if verdict is Verdict.GOOD else 1 if verdict.is_failure and not excuses else 125
     opinions = opinion_notes(bed, never_good(bed, judgements), outcomes, judgements)
     notes = (*opinions, *excuses, *general_notes(bed, outcomes, [trial]))
-    return Check(trial, code, notes, bed.axis.title)
+    ending = outcomes[-1].record.ending
+    found = Check(trial, code, notes, bed.axis.title, _next_command(bed, judgements[-1]))
+    return found, bool(ending and ending.report.stage != "session")
+
+
+def _next_command(bed: Testbed, judgement: Judgement) -> str | None:
+    options = replace(bed.options, fault=None)
+    if judgement.verdict.is_failure:
+        return (
+            replace(options, dml=None).command_line()
+            if options.command
+            else options.command_line("fix")
+        )
+    if judgement.close:
+        return replace(options, dml=None).command_line()  # Another release may settle it.
+    return None if judgement.outputs or judgement.verdict is Verdict.GOOD else "dmlbisect doctor"
 
 
 def _outcomes(bed: Testbed, shares: bool) -> list[Outcome]:

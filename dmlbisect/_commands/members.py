@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .._model.folders import models_in
+from .._model.genai import shares_buffers
 from .._model.inputs.shapes import dimensions_of, parse_shapes
 from .._model.model import Model, read_model
 from .._search.options import RunOptions
 from .._trial.compute import DoesNotFinish
 from .._trial.log.folder import RunFolder
 from .._trial.log.several import is_a_run
+from .._trial.session_options import SHARED, SessionOptions
 from .._util import InputError, Progress
 from .._util.text import given_by, unique_name
 from .capture.collect import finish_stranded
@@ -61,13 +63,13 @@ def members_of(paths: Sequence[Path], options: RunOptions, progress: Progress) -
                 member.model = read_model(member.typed.model)
     if models := [member.model for member in members if member.model]:
         parse_shapes(options.shapes, [wanted for model in models for wanted in model.inputs])
-        options.session.require_dimensions(models)
+        options.session.require_names(models)
     for member in members:
         if model := member.model:
             names = {*dimensions_of(model.inputs), *(wanted.name for wanted in model.inputs)}
             shapes = tuple(each for each in options.shapes if each.rpartition("=")[0] in names)
             member.typed = replace(
-                member.typed, shapes=shapes, session=options.session.within(model)
+                member.typed, shapes=shapes, session=member.typed.session.within(model)
             )
             with member.guarded(progress):
                 member.options = _with_files_beside(member.typed, progress)
@@ -82,13 +84,16 @@ def _listed(paths: Sequence[Path], options: RunOptions, progress: Progress) -> l
         stem = path.parent.name if path.stem == "model" and path.parent.name else path.stem
         name = unique_name(stem, taken)
         own = replace(options, model=path, out=options.out and options.out / name)
+        if not error and shares_buffers(path, [*paths]):
+            own = replace(own, session=own.session.over(SessionOptions(buffers=SHARED)))
         members.append(Member(name, own, own, error))
 
     for path in paths:
         finish_stranded(path, progress)
-        for file in models_in(path, lambda name, why: add(Path(name), why), is_a_run):
+        inside = dict.fromkeys(models_in(path, lambda name, why: add(Path(name), why), is_a_run))
+        for file in inside:
             original = file.with_name(file.stem.removesuffix(".dml") + file.suffix)
-            if file in (path, original) or not original.exists():
+            if file in (path, original) or original not in inside:
                 found.setdefault(os.path.abspath(file), file)
     for file in found.values():
         add(file)

@@ -9,6 +9,7 @@ from .._faults.catalogue import faults_of
 from .._faults.foresee import faults_in_file
 from .._faults.result import KnownMatch, ScanResult, Unread
 from .._model.folders import models_in
+from .._model.genai import shares_buffers
 from .._util import InputError, Version, counted
 from .._util.text import command_line, flag_words
 
@@ -17,15 +18,17 @@ def scan(paths: Sequence[Path], dml: str | None = None, ort: str | None = None) 
     _require_version("--dml", dml, Version.find)
     _require_version("--ort", ort, Version.of_wheel)
     directml, runtime = releases_for(Version.find(dml or ""), ort)
-    faults, findings, scanned = faults_of(directml, runtime), list[KnownMatch](), list[str]()
-    unread: list[Unread] = []
+    findings, scanned, unread, shared = list[KnownMatch](), list[str](), list[Unread](), set[str]()
 
     def note(name: str, why: str) -> None:
         unread.append(Unread(model=name, why=why))
 
     for file in dict.fromkeys(each for path in paths for each in models_in(path, note)):
         try:
-            findings += faults_in_file(file, faults)
+            shared |= {str(file)} if shares_buffers(file, [*paths]) else set()
+            findings += faults_in_file(
+                file, faults_of(directml, runtime, shared=str(file) in shared)
+            )
             scanned.append(str(file))
         except InputError as error:
             if list(paths) == [file]:
@@ -44,7 +47,7 @@ def scan(paths: Sequence[Path], dml: str | None = None, ort: str | None = None) 
         directml=str(directml),
         onnxruntime=str(runtime),
         headline=_headline(findings, scanned, f"DirectML {directml} with onnxruntime {runtime}"),
-        next_commands=tuple(_next_command(model, findings, flags) for model in scanned),
+        next_commands=tuple(_next_command(m, findings, flags, m in shared) for m in scanned),
     )
 
 
@@ -73,7 +76,10 @@ def _headline(findings: Sequence[KnownMatch], scanned: Sequence[str], setup: str
     )
 
 
-def _next_command(model: str, findings: Sequence[KnownMatch], flags: Sequence[str]) -> str:
+def _next_command(
+    model: str, findings: Sequence[KnownMatch], flags: Sequence[str], in_genai: bool
+) -> str:
     curable = any(each.certain and each.fixable for each in findings if each.model == model)
-    name = os.path.join(".", model) if model.startswith("-") else model
+    name = str(Path(model).parent) if in_genai else model
+    name = os.path.join(".", name) if name.startswith("-") else name
     return command_line(["dmlbisect", "fix" if curable else "check", name, *flags])

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
+from itertools import chain
 
 import psutil
 
@@ -17,9 +17,9 @@ from .._env.workspace import Workspace, open_workspace
 from .._faults.catalogue import faults_of
 from .._faults.fault import OWNERS
 from .._faults.foresee import faults_in_file
-from .._faults.result import KnownMatch
+from .._faults.result import UNKNOWN_SHAPE, KnownMatch
 from .._model.inputs.arrays import npz_bytes
-from .._model.inputs.read import Inputs, read_inputs
+from .._model.inputs.read import Inputs
 from .._model.model import Model
 from .._search.axes import DEFAULT_AXIS
 from .._search.options import RunOptions
@@ -27,18 +27,22 @@ from .._search.testbed import Testbed, held_setup
 from .._trial.adapter import choose_adapter
 from .._trial.case import TestCase, feeds_of
 from .._trial.command import Command, read_command
-from .._trial.compute import keep_inputs
+from .._trial.compute import DoesNotFinish, RefusesInputs, keep_inputs
+from .._trial.feeds import Feed
 from .._trial.log.folder import GENERATED, RunFolder
+from .._trial.log.kept import kept_folder
+from .._trial.log.records import TrialRecord
 from .._trial.make_case import first_that_loads, make_case
-from .._trial.pool import Feed
 from .._trial.program import ProgramCase
 from .._trial.reference import RUNS
-from .._trial.runner import Runner
+from .._trial.runner import ReferenceSource, Runner
 from .._trial.session_options import SessionOptions
 from .._trial.setup import Setup
+from .._trial.state.rollout import require_sharing, rolled_out
+from .._trial.state.steps import State
 from .._trial.worker.protocol import Adapter
 from .._util import InputError, MachineError, Progress, Version, counted, files
-from .._util.text import Given
+from .inputs import at_other_sizes, inputs_of
 from .members import Member
 from .scan import releases_for
 
@@ -75,39 +79,21 @@ def open_testbeds(
 def _load(member: Member, progress: Progress) -> _Loaded:
     if not (model := member.model):
         return _Loaded(member, Inputs([], []))
-    member.options.session.require_dimensions([model])  # Its session file may have added some.
-    inputs, options, known = _inputs_of(member, model, progress), member.options, []
+    member.options.session.require_names([model])  # Its session file may have added some.
+    inputs, options, known = inputs_of(member, model, progress), member.options, []
     options.axis.check_inputs(model, inputs)
     if options.searches and options.provider is DIRECTML:
         with suppress(InputError):
-            faults = faults_of(*releases_for(options.dml, options.ort))
+            releases = releases_for(options.dml, options.ort)
+            faults = faults_of(*releases, shared=options.session.shares_buffers)
             known = faults_in_file(model.path, faults, dict(options.session.free_dims))
-    for found in known:
+    for found in (each for each in known if each.only_if != UNKNOWN_SHAPE):
         odds = "" if found.certain else f" It shows only if {found.only_if}."
         where, whose = counted(len(found.nodes), "node"), OWNERS[found.owner]
         progress.say(
             f"{member.prefix}Known fault {found.fault}, at {where}: {found.why}{odds} {whose}"
         )
     return _Loaded(member, inputs, known)
-
-
-def _inputs_of(member: Member, model: Model, progress: Progress) -> Inputs:
-    """Read the inputs. One file's NAME.npz may be for something else, and is left if it fails."""
-    options, fixed = member.options, dict(member.options.session.free_dims)
-    npz = next((Path(file).name for file in options.inputs if isinstance(file, Given)), None)
-    try:
-        inputs = read_inputs(model, options.inputs, options.shapes, options.seed, fixed)
-        options.session.require_fit(model, inputs.sets)
-    except InputError as error:
-        if not npz or member.name or member.is_from_list:
-            raise
-        member.options = replace(options, inputs=())
-        inputs, why = _inputs_of(member, model, progress), str(error).splitlines()[0]
-        note = f"{npz} lies beside the model, and is not used: {why}"
-        return replace(inputs, notes=[*inputs.notes, note])
-    if npz:
-        progress.say(f"{member.prefix}The inputs are those of {npz}.")
-    return inputs
 
 
 class _TestbedFactory:
@@ -134,41 +120,93 @@ class _TestbedFactory:
         if (needs := model and (model.ir_version, model.opset)) not in self._runtimes:
             self._runtimes[needs] = _runtime(space, options, model, installed, self._command)
         runtime = self._runtimes[needs]
-        kept = options.out or (options.usual_folder(model, inputs) if options.searches else None)
-        with RunFolder.open(kept or space.scratch / "runs" / member.name, space.progress) as folder:
-            if options.searches:
-                folder.drop_result()
+        with self._folder(member, inputs) as folder:
             if installed and releases.own:
                 self._say(f"DirectML {releases.own}: yours, from {installed.where}")
             if options.bad and not options.axis.varies_runtime:  # That DLL is tried first.
                 space.prefetcher(releases.catalog).expect([options.bad])
-            if inputs.generated and kept:
-                files.write(saved := folder.path / GENERATED, npz_bytes(inputs.sets[0]))
-                inputs = replace(inputs, notes=[*inputs.notes, f"The inputs are saved as {saved}."])
-            for note in inputs.notes:
-                space.progress.say(member.prefix + note)
             home = self._home(options, runtime)
-            case: TestCase | ProgramCase
+            machine = releases, installed, self._adapters, home
+            bed = partial(Testbed, options, space, runner)
             if self._command:
                 given = str(options.command), self._command, options.model, options.inputs
-                case = ProgramCase(space, folder, *given, options.timeout)
-            else:
-                assert model
-                assert runtime
-                if self._reusing:
-                    runner.reuse_for_references(runtime.version)
-                tensors = keep_inputs(folder, inputs.sets)
-                make = partial(make_case, space, runner, folder, model, tensors)
-                make = partial(make, tolerance=options.tolerance, time_limit=options.timeout)
-                good_setups = _good_setups(space, runner, options, model, home)
-                with self._first_trial(options, model, home, feeds_of(folder, tensors, RUNS)):
-                    case = first_that_loads(space, runner, model, runtime, good_setups, make)
-                if not (record := case.reference.record).directml:
-                    home = replace(home, onnxruntime=record.onnxruntime)
-            machine = releases, installed, self._adapters, home
-            yield Testbed(
-                options, space, runner, case, inputs, loaded.known, *machine, options.axis
+                program = ProgramCase(space, folder, *given, options.timeout)
+                yield bed(program, inputs, loaded.known, *machine, options.axis)
+                return
+            assert model
+            assert runtime
+            if self._reusing or inputs.carry:
+                runner.reuse_for_references(runtime.version)
+            sizes = chain([inputs], at_other_sizes(model, options, inputs))
+            fitting = partial(self._first_that_fits, member, folder, home, runtime, sizes)
+            inputs, case = fitting()
+            for note in inputs.notes:
+                space.progress.say(member.prefix + note)
+            if not (record := case.reference.record).directml:
+                machine = *machine[:3], replace(home, onnxruntime=record.onnxruntime)
+            yield bed(case, inputs, loaded.known, *machine, options.axis, fitting)
+
+    @contextmanager
+    def _folder(self, member: Member, inputs: Inputs) -> Iterator[RunFolder]:
+        """Open the run folder, or else the one in the cache where `check` and `fix` work."""
+        options, model, space = member.options, member.model, self._space
+        if options.out or options.searches:
+            path = options.out or options.usual_folder(model, inputs)
+            with RunFolder.open(path, space.progress) as folder:
+                if options.searches:
+                    folder.drop_result()
+                yield folder
+            return
+        about = (model.sha256, model.path, inputs.digest) if model else (options.command,)
+        with kept_folder(space.cache.home, (*about, member.name), space.progress) as folder:
+            if options.verb == "check":  # It is asked for a new trial.
+                folder.records = [r for r in folder.records if not isinstance(r, TrialRecord)]
+            yield folder
+
+    def _first_that_fits(
+        self,
+        member: Member,
+        folder: RunFolder,
+        home: Setup,
+        runtime: Runtime,
+        sizes: Iterator[Inputs],
+    ) -> tuple[Inputs, TestCase]:
+        """Return the next of the `sizes` that the CPU takes, with its case, or raise why not."""
+        refusals: list[Exception] = []
+        for inputs in sizes:
+            try:
+                case = self._case(member, folder, home, runtime, inputs)
+            except (RefusesInputs, DoesNotFinish) as refusal:
+                refusals.append(refusal)
+                continue
+            if inputs.generated and (member.options.out or member.options.searches):
+                files.write(saved := folder.path / GENERATED, npz_bytes(inputs.sets[0]))
+                inputs = replace(inputs, notes=[*inputs.notes, f"The inputs are saved as {saved}."])
+            return inputs, case
+        raise refusals[0] if refusals else RefusesInputs("No other size is left to try.")
+
+    def _case(
+        self, member: Member, folder: RunFolder, home: Setup, runtime: Runtime, inputs: Inputs
+    ) -> TestCase:
+        space, runner, options, model = self._space, self._runner, member.options, member.model
+        assert model
+        tensors, carry = keep_inputs(folder, inputs.sets), inputs.carry
+
+        def make(source: ReferenceSource) -> TestCase:
+            variants, limits = space.variants(model), (options.tolerance, options.timeout)
+            steps = (
+                rolled_out(runner, source, folder, variants, model, tensors, carry)
+                if carry
+                else tensors
             )
+            with self._first_trial(options, model, home, feeds_of(folder, steps, RUNS, carry)):
+                return make_case(space, runner, folder, model, steps, source, *limits, carry)
+
+        good_setups = _good_setups(space, runner, options, model, home)
+        case = first_that_loads(space, runner, model, runtime, good_setups, make)
+        if options.session.shares_buffers and (pairs := State.of(model, options.session).pairs):
+            require_sharing(case, pairs)
+        return case
 
     def _first_trial(
         self, options: RunOptions, model: Model, home: Setup, feeds: Sequence[Feed]

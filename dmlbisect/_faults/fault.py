@@ -103,6 +103,7 @@ class KnownFault:
     rewrite: Rewrite | None
     # Whether the rewritten node would match again, and is known by the rewrite's mark instead.
     keeps_pattern: bool = False
+    spares_shared_buffers: bool = False  # whether it is gone where past and present are one buffer
     sample: Sample
     error: str = ""  # the parts of the sample's error that stay the same, with " ... " between them
     second_opinion: str = REFERENCE  # what gives the CPU's result for the sample too

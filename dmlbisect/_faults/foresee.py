@@ -18,7 +18,7 @@ from .._util.paths import usable
 from .fault import KnownFault, Perhaps
 from .kernels import is_computed_on_the_cpu
 from .observed import ObservedScope, scopes_of
-from .result import KnownMatch
+from .result import UNKNOWN_SHAPE, KnownMatch
 from .rule import name_of
 from .scope import NotApplicable, UnknownShape
 
@@ -61,7 +61,7 @@ def _foreseen(fault: KnownFault, node: NodeProto, scope: ObservedScope) -> Perha
         if not found and fault.only_if and fault.watched(node, scope):
             found = Perhaps(fault.only_if)
     except UnknownShape:
-        found = Perhaps("a shape that can't be inferred is of that kind")
+        found = Perhaps(UNKNOWN_SHAPE)
     except NotApplicable:
         return None
     if not found or is_computed_on_the_cpu(node, scope):

@@ -9,6 +9,7 @@ from onnx import AttributeProto, NodeProto
 
 from .._model import graph
 from .observed import ObservedScope
+from .plain.operators import IN_PLAIN
 from .rewrites import barriers, ranks
 from .rewrites.attributes import without
 from .rewrites.declarations import FREED, false_dimensions
@@ -58,6 +59,7 @@ def remedies_for(node: NodeProto, scope: ObservedScope) -> Iterator[tuple[int, R
     yield 4, Remedy(IN_FP32, types_of)
     yield 6, Remedy(INTEGERS_IN_FP32, types_of)
     yield 5, Remedy(BY_DEFINITION, types_of)
+    yield 5, Remedy(IN_PLAIN, types_of)
     for order, kind in enumerate((barriers.NEGATIONS, barriers.MAXIMUM)):
         for slot, name in enumerate(node.input):
             if (maker := scope.maker(name)) and maker.op_type != "Constant":

@@ -157,6 +157,10 @@ class ObservedScope(Scope):
             return bool(self.element_type(name)) and self.rank(name) >= 0
         return False
 
+    def is_ranked(self, name: str) -> bool:
+        """Tell whether a value's rank is declared or can be inferred, whatever a run showed."""
+        return self._type(name)[1] is not None
+
     def shapes_met(self, name: str) -> Iterator[Shape]:
         """Yield the value's shapes as they were observed, and as it is inferred."""
         yield from (seen.shape for seen in self.observations(name))

@@ -9,6 +9,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from onnx.external_data_helper import uses_external_data
 
 from .._model import graph
+from .._model.caches import counts_of_keys
 from .._model.edit import renamed
 from .flow import Origin
 from .observed import ObservedScope
@@ -77,14 +78,16 @@ class Place:
 
 def place_of(node: NodeProto, replacement: Sequence[NodeProto], scope: ObservedScope) -> Place:
     feeders, constants, operands = list[NodeProto](), list[TensorProto](), dict[str, Operand]()
-    seen: set[str] = set()
+    seen, counts = set[str](), counts_of_keys(node)
 
     def add(name: str) -> None:
         if name in seen:
             return
         seen.add(name)
         maker = scope.maker(name)
-        if (tensor := scope.tensor(name)) is not None:
+        if name in counts:
+            add_operand(name)
+        elif (tensor := scope.tensor(name)) is not None:
             constants.append(TensorProto())
             constants[-1].CopyFrom(tensor)
         elif (value := scope.constant(name)) is not None:
@@ -94,8 +97,11 @@ def place_of(node: NodeProto, replacement: Sequence[NodeProto], scope: ObservedS
                 add(read)
             feeders.append(renamed(maker, {}))
         else:
-            shapes = (_shape(name, each) for each in (scope.proved, scope))
-            operands[name] = Operand(scope.element_type(name), *shapes)
+            add_operand(name)
+
+    def add_operand(name: str) -> None:
+        shapes = (_shape(name, each) for each in (scope.proved, scope))
+        operands[name] = Operand(scope.element_type(name), *shapes)
 
     for name in graph.reads(node):
         add(name)

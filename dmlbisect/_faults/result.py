@@ -4,6 +4,8 @@ import dataclasses
 import json
 from dataclasses import dataclass
 
+UNKNOWN_SHAPE = "a shape that can't be inferred is of that kind"  # It follows "only if".
+
 
 @dataclass(frozen=True, kw_only=True)
 class KnownMatch:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from .noise import Noise, distance, rms_size, sizes_of
 from .parts import CENTRES, CLASSES, Array, Floats, Labels, size_class
-from .tensor import Tensor, pieces
+from .tensor import PIECE, Tensor, pieces
 
 Marks = NDArray[np.bool_]
 Gaps = Iterator[tuple[Array, Array, Floats, Floats]]
@@ -67,6 +67,7 @@ class OutputReference:
 
     reference: Tensor
     noise: Noise
+    is_cache: bool = False  # whether the CPU fills the unused end of its third axis with zeros
 
     @property
     def is_float(self) -> bool:
@@ -89,10 +90,25 @@ class OutputReference:
     def gaps(self, actual: Tensor) -> Gaps:
         """Yield each piece of `actual`, of the reference, of its noise and of their distance."""
         tensors = actual, self.reference, self.noise.amplitude, *self.noise.alternatives
-        for given, expected, noise, *others in pieces(*tensors):
+        for number, (given, expected, noise, *others) in enumerate(pieces(*tensors)):
             if others:  # An index may flip only to a value that it was seen to take.
                 noise = noise * np.any([given == other for other in (expected, *others)], axis=0)
+            if self._used_rows is not None:
+                at = np.unravel_index(number * PIECE + np.arange(given.size), self.reference.shape)
+                given = np.where(at[2] < self._used_rows[at[0]], given, expected)
             yield given, expected, noise, distance(given, expected)
+
+    @cached_property
+    def _used_rows(self) -> Labels | None:
+        """Return how many rows of a cache each sequence uses, unless they use all."""
+        shape = self.reference.shape
+        if not (self.is_cache and len(shape) == 4):
+            return None
+        used = np.zeros(shape[0], np.intp)
+        for number, (piece,) in enumerate(pieces(self.reference)):
+            at = np.unravel_index(number * PIECE + np.flatnonzero(piece), shape)
+            np.maximum.at(used, at[0], at[2] + 1)
+        return used if (used < shape[2]).any() else None
 
     def all_bounds(self) -> Iterator[Bounds]:
         return (self.bounds(*pair) for pair in pieces(self.reference, self.noise.amplitude))

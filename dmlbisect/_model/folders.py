@@ -4,6 +4,9 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from .._util import InputError
+from .genai import CONFIG, genai_in
+
 
 def models_in(
     path: Path,
@@ -13,6 +16,7 @@ def models_in(
     """Yield a file itself, or the .onnx files under a folder.
 
     Hidden folders and Python environments are left out, since onnx alone brings a thousand models.
+    In a folder of onnxruntime-genai, only those count that its configuration names.
     `unreadable` is given the name of each folder that can't be listed, and the reason.
     """
 
@@ -29,4 +33,8 @@ def models_in(
         return
     for folder, inner, names in os.walk(path, onerror=note):
         inner[:] = sorted(name for name in inner if not is_left_out(Path(folder, name)))
-        yield from (Path(folder, name) for name in sorted(names) if name.lower().endswith(".onnx"))
+        own = [Path(folder, name) for name in sorted(names) if name.lower().endswith(".onnx")]
+        try:
+            yield from (genai.models if (genai := genai_in(Path(folder))) else None) or own
+        except InputError as error:
+            unreadable(str(Path(folder, CONFIG)), " ".join(str(error).splitlines()))

@@ -12,7 +12,7 @@ from onnx.external_data_helper import uses_external_data
 
 WITH_SUBGRAPHS = ("If", "Loop", "Scan", "SequenceMap")
 _PLAIN_ATTRIBUTES = {onnx.AttributeProto.INT, onnx.AttributeProto.INTS, onnx.AttributeProto.FLOAT}
-_SAME_VALUES = {"Cast", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze"}
+SAME_VALUES = {"Cast", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze"}
 
 
 def all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
@@ -72,7 +72,7 @@ def table_sizes(graph: onnx.GraphProto) -> dict[str, int]:
     found: dict[str, int] = {}
     for node in graph.node:
         first, second = (*node.input, "", "")[:2]
-        if node.op_type in _SAME_VALUES and first in source and node.output:
+        if node.op_type in SAME_VALUES and first in source and node.output:
             source[node.output[0]] = source[first]
         elif node.op_type == "Gather" and tables.get(first) and second in source:
             axis = next((a.i for a in node.attribute if a.name == "axis"), 0)

@@ -10,8 +10,10 @@ from onnx import TensorProto
 from .._util import InputError, files
 from .._util.paths import usable
 from . import graph
+from .caches import caches_in
 from .checks import checked_graph
 from .external import weight_files
+from .needs import Needs, needs_of
 from .randomness import is_random
 from .types import FLOATS
 
@@ -64,11 +66,14 @@ class Model:
     ir_version: int
     opset: int
     inputs: tuple[Input, ...]
+    outputs: tuple[Input, ...]
     arithmetic: Arithmetic
     outline: Outline
     random_nodes: dict[str, str]  # the nearest random node that each output depends on
     table_sizes: dict[str, int]  # the number of rows in the table that each input indexes
     declared_sizes: tuple[int, ...]  # the fixed sizes in the shapes of its outputs
+    needs: dict[str, Needs]  # what the graph shows of each input's sizes and meaning
+    caches: tuple[str, ...]  # the values whose last rows may be unused
 
     @property
     def free_dims(self) -> list[str]:
@@ -101,6 +106,7 @@ def read_model(path: Path) -> Model:
         ir_version=proto.ir_version,
         opset=graph.opset_of(proto),
         inputs=inputs,
+        outputs=tuple(_input(value, False) for value in proto.graph.output),
         arithmetic=arithmetic_of(proto),
         outline=Outline(
             name=proto.graph.name,
@@ -112,6 +118,8 @@ def read_model(path: Path) -> Model:
         random_nodes=graph.nearest(proto.graph, is_random),
         table_sizes=graph.table_sizes(proto.graph),
         declared_sizes=tuple(dim.dim_value for shape in output_shapes for dim in shape.dim),
+        needs=needs_of(proto.graph),
+        caches=tuple(caches_in(proto)),
     )
 
 

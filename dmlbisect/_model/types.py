@@ -10,6 +10,11 @@ HALVES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 FLOATS = (*HALVES, TensorProto.FLOAT, TensorProto.DOUBLE)
 TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype")
 _UNKNOWN = TensorProto.UNDEFINED
+# The results that have the float type of the inputs, where that is more than the first.
+_OF_ONE_TYPE: dict[str, tuple[int, ...]] = {
+    **dict.fromkeys(("Attention", "GroupQueryAttention", "MultiHeadAttention"), (0, 1, 2)),
+    **dict.fromkeys(("SkipLayerNormalization", "SkipSimplifiedLayerNormalization"), (0, 3)),
+}
 
 
 def element_types(model: ModelProto) -> dict[str, int]:
@@ -63,8 +68,12 @@ def _results(node: NodeProto, opset: int, types: dict[str, int]) -> Iterator[int
         yield from _by_schema(node, defs.get_schema(node.op_type, opset), given)
     elif is_quantised_op(node):
         yield next((k for k in given if k in (TensorProto.INT8, TensorProto.UINT8)), _UNKNOWN)
+    elif node.op_type == "SimplifiedLayerNormalization":
+        yield from given[1:2]
     elif node.domain.startswith("com.microsoft"):
-        yield next((kind for kind in given if kind in FLOATS), _UNKNOWN)
+        kind = next((kind for kind in given if kind in FLOATS), _UNKNOWN)
+        slots = _OF_ONE_TYPE.get(node.op_type, (0,))
+        yield from (kind if slot in slots else _UNKNOWN for slot in range(len(node.output)))
 
 
 def _by_schema(node: NodeProto, schema: defs.OpSchema, given: list[int]) -> Iterator[int]:

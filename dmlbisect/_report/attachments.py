@@ -32,11 +32,14 @@ def script(run: ReportedRun, small: Sequence[Path]) -> bytes:
         limits = [
             {"output": run.scrub(o.name), "id": repro.name_id(o.name), "inputs": o.number}
             | asdict(o.limit)
+            | ({"cache": True} if o.is_cache else {})
             for o in outputs
         ]
         return {"model": model, "inputs": inputs, "limits": limits}
 
-    cases = [case(MODEL_NAME, input_names(answer), answer.outputs)]
+    whole = case(MODEL_NAME, input_names(answer), answer.outputs)
+    carry = {repro.name_id(output): repro.name_id(fed) for output, fed in answer.reference.carry}
+    cases = [whole | ({"carry": carry} if carry else {})]
     if small and run.explanation:
         found = run.explanation.small
         known = {"sha256": found.model_sha256}

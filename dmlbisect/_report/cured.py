@@ -5,18 +5,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from .._env import history
 from .._env.providers import move_lines
 from .._faults.general import UNCATALOGUED
 from .._faults.rewrites.placement import ON_THE_CPU
 from .._faults.rule import Applied
+from .._model import weights
+from .._search.axes import axis_named
 from .._search.cure.draft import Attempt, Draft
 from .._search.options import RunOptions
 from .._search.testbed import Testbed
 from .._trial.log.cure import Change, FixResult, Remaining
-from .._trial.setup import DEFAULT_SETTINGS
+from .._trial.setup import DEFAULT_SETTINGS, Setup
 from .._trial.worker.protocol import Report
 from .._util import Version, counted, listed, listed_briefly
-from .._util.text import command_line, flag_words, without_secrets
+from .._util.text import command_line, flag_words, size, without_secrets
 from .lines import lines_for
 from .notes import session_notes, stage_notes
 
@@ -29,16 +32,11 @@ class BeforeAndAfter:
     after: Attempt
     written: Path | None
     ran_out_of_time: bool
+    shared: Setup | None = None  # under which the original is good too
 
     @property
     def is_file_enough(self) -> bool:
         return self.after.setup == self.before.setup
-
-
-def verdict_words(attempt: Attempt) -> str:
-    judgement = attempt.judgement
-    verdict = "undecided" if judgement.undecided else judgement.verdict.value
-    return f"{verdict} ({judgement.reason})" if judgement.reason else verdict
 
 
 def edits_of(draft: Draft) -> str:
@@ -54,6 +52,8 @@ def cure_words(both: BeforeAndAfter) -> str:
     if after.settings != DEFAULT_SETTINGS:
         parts.append(f"the session setting {after.settings!r}")
     parts += [f"the session entry {key}={value}" for key, value in after.config]
+    if after.own.buffers != before.own.buffers:
+        parts.append("one buffer for each past and its present")
     if after.runtime != before.runtime:
         parts.append(after.runtime_name)
     elif after.directml != before.directml:
@@ -70,8 +70,9 @@ def result_of(
     file = both.written or bed.model_case.model.path
     file = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
     needs_session = cured and not both.is_file_enough
-    left = Remaining(fault=UNCATALOGUED, nodes=after.culprits, why=after.judgement.reason)
-    lines = lines_for(setup.session, setup.adapter.index, str(file), setup.onnxruntime)
+    left = Remaining(fault=UNCATALOGUED, nodes=after.culprits, why=_why_left(after))
+    shown, loaded = (both.shared, given.model) if both.shared else (setup, file)
+    lines = lines_for(shown.session, shown.adapter.index, str(loaded), shown.onnxruntime)
     caveat = bed.space.host_facts.caveat
     return FixResult(
         cured=cured,
@@ -81,7 +82,7 @@ def result_of(
         remaining=(left,) if after.judgement.verdict.is_failure else (),
         session=_session(both) if needs_session else {},
         install=tuple(_install(both, given)) if needs_session else (),
-        lines=lines if needs_session else {},
+        lines=lines if needs_session or both.shared else {},
         onnxruntime=setup.onnxruntime,
         directml=next((dll.version for dll in last.dlls), setup.directml),
         dll_sha256=after.outcome.record.dll_sha256,
@@ -91,7 +92,13 @@ def result_of(
         seconds_before=before.seconds,
         seconds_after=after.seconds,
         headline=_headline(both),
-        notes=(*notes, *_left_out(both), *session_notes(setup.own), *filter(None, [caveat])),
+        notes=(
+            *notes,
+            *_left_out(both),
+            *_cost(both, bed),
+            *session_notes(setup.own),
+            *filter(None, [caveat]),
+        ),
         next_command=None if cured else _next_command(both, given),
         **_of_draft(after.draft if cured else replace(after.draft, changes=())),
     )
@@ -160,7 +167,7 @@ def _headline(both: BeforeAndAfter) -> str:
     if not after.is_good:
         still = "with the rewrites that were found, " if after.draft.changes else ""
         opening = "The time budget ran out" if both.ran_out_of_time else "No cure is shown"
-        return f"{opening}: {still}the verdict on {own} is {verdict_words(after)}."
+        return f"{opening}: {still}the verdict on {own} is {after.verdict_words}."
     if not both.is_file_enough:
         moved = [c for c in after.draft.changes if c.rule.rewrite is ON_THE_CPU]
         count = counted(sum(len(change.nodes) for change in moved), "node")
@@ -174,6 +181,21 @@ def _headline(both: BeforeAndAfter) -> str:
             f"known fault in it. {written} is free of that, and is good too."
         )
     return f"Cured: {written} is good on {own}."
+
+
+def _why_left(after: Attempt) -> str:
+    reason = after.judgement.reason
+    return f"{reason}. {after.needs}" if after.needs else reason
+
+
+def _cost(both: BeforeAndAfter, bed: Testbed) -> Iterator[str]:
+    """Say how much larger the cured model is, if that is worth a line."""
+    if both.written:
+        old = sum(part.stat().st_size for part in bed.model_case.model.parts)
+        parts = [both.written, weights.file_beside(both.written)]
+        new = sum(p.stat().st_size for p in parts[: len(bed.model_case.model.parts)] if p.exists())
+        if abs(new - old) > max(old / 100, 10_000):
+            yield f"The cured model takes {size(new)} on disk, and the original {size(old)}."
 
 
 def _left_out(both: BeforeAndAfter) -> Iterator[str]:
@@ -191,6 +213,7 @@ def _session(both: BeforeAndAfter) -> dict[str, str]:
     before, after = both.before.setup, both.after.setup
     had, needs = (
         {**each["config"], **each["provider"], "graph_optimization_level": each["optimisation"]}
+        | {"buffers": each["buffers"]}
         for each in (before.session, after.session)
     )
     needed = {key: value for key, value in needs.items() if value and value != had.get(key)}
@@ -222,4 +245,9 @@ def _next_command(both: BeforeAndAfter, given: RunOptions) -> str | None:
         return "dmlbisect doctor" if _report_of(after).stage != "done" else None
     if given.model.is_dir():
         return command_line(["dmlbisect", "report", str(given.model)])
-    return replace(given, dml=None, fault=after.judgement.verdict).command_line()
+    again = replace(given, dml=None, fault=after.judgement.verdict)
+    if given.ort and after.setup.runtime < history.LAST_DIRECTML_WHEEL:
+        # The DLLs have been tried under this runtime, and the later runtimes have not.
+        by_runtime = replace(again, ort=None, axis=axis_named("ort"), verb="run")
+        again = again if by_runtime.problem() else by_runtime
+    return again.command_line()

@@ -2,7 +2,7 @@
 
 import json
 
-from .._trial.session_options import LEVELS, items_of
+from .._trial.session_options import LEVELS, SHARED, items_of
 from .._trial.worker.protocol import DIRECTML, Settings
 from .._util import Version
 
@@ -10,6 +10,29 @@ _APPEND = "OrtSessionOptionsAppendExecutionProvider_DML"
 # The first onnxruntime whose AppendExecutionProvider takes "DML", and so takes options for it.
 _TAKES_OPTIONS = {"C#": Version.parse("1.18"), "C++": Version.parse("1.17")}
 _HAS_LAYOUT = Version.parse("1.23")  # Before it, the default level does the same.
+_EACH = "For each past input and its present output, with room for the longest sequence:"
+_SHARING = {
+    "Python": [
+        "binding = session.io_binding()",
+        f"# {_EACH}",
+        "def share(past, present, cache):",
+        '    buffer = ort.OrtValue.ortvalue_from_numpy(cache, "dml", 0)',
+        "    binding.bind_ortvalue_input(past, buffer)",
+        "    binding.bind_ortvalue_output(present, buffer)",
+    ],
+    "C#": [
+        "using var binding = session.CreateIoBinding();",
+        f"// {_EACH}",
+        "void Share(string past, string present, OrtValue onGpu)",
+        "{ binding.BindInput(past, onGpu); binding.BindOutput(present, onGpu); }",
+    ],
+    "C++": [
+        "Ort::IoBinding binding(session);",
+        f"// {_EACH}",
+        "auto share = [&](const char* past, const char* present, const Ort::Value& on_gpu)",
+        "{ binding.BindInput(past, on_gpu); binding.BindOutput(present, on_gpu); };",
+    ],
+}
 
 
 def lines_for(settings: Settings, adapter: int, model: str, runtime: str) -> dict[str, str]:
@@ -51,6 +74,8 @@ def lines_for(settings: Settings, adapter: int, model: str, runtime: str) -> dic
         f"Ort::Session session(env, L{path}, options);",
     ]
     code = {"Python": python, "C#": csharp, "C++": cpp} if on_directml else {"Python": python}
+    for language in code if settings.get("buffers") == SHARED else ():
+        code[language] += _SHARING[language]
     for language, first in _TAKES_OPTIONS.items():
         if on_directml and given and version < first:
             code[language] = [f"// In {language}, DirectML's options need onnxruntime {first}."]

@@ -10,7 +10,7 @@ from .._judge.compare import Tolerance
 from .._judge.judgement import Judgement
 from .._judge.limit import Limit, plain_limit
 from .._judge.location import locate_errors
-from .._judge.tensor import Tensor, is_comparable, pieces
+from .._judge.tensor import Tensor, is_comparable
 from .._judge.verdict import Verdict
 from .._trial.evidence import Ending
 from .._trial.log.answer import OutputRecord, Wrong
@@ -67,7 +67,8 @@ def _output(
         )
 
     def breaks_limit(actual: Tensor) -> bool:
-        return sum(misfits(a, b, asdict(limit)) for a, b in pieces(actual, right)) > limit.allowed
+        each = (misfits(a, b, asdict(limit)) for a, b, *_ in expected.gaps(actual))
+        return sum(each) > limit.allowed
 
     return OutputRecord(
         number=output.number,
@@ -81,6 +82,7 @@ def _output(
         errors=tuple(found.max_abs_error if found else None for found in differences),
         wrong_in=wrong_in,
         wrong=wrong,
+        is_cache=expected.is_cache,
     )
 
 

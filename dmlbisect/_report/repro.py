@@ -23,15 +23,18 @@ import sys
 import tempfile
 import timeit
 import traceback
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from .._trial.worker.feeds import binding_device, outputs_of
 from .._trial.worker.nvidia import load_libraries
 from .._trial.worker.opening import CUDA, DIRECTML, FellBack, describe, open_session
+from .._trial.worker.state import next_state, shared_pairs
 
 # RUN holds the fault and the measured limits. An output is wrong if more than "allowed" of
 # its elements fail numpy.isclose with "rtol" and "atol". "id" starts the SHA-256 of its name.
+# With "carry", the inputs are steps, and each side feeds its own outputs of state back.
 RUN: dict[str, Any] = {}
 
 GOOD, FAULT, UNTESTABLE = 0, 1, 125
@@ -46,6 +49,11 @@ def is_wrong(actual: Any, expected: Any, limit: dict[str, Any]) -> bool:
         return True
     if actual.dtype != expected.dtype and actual.dtype.kind + expected.dtype.kind != "UU":
         return True
+    if limit.get("cache") and expected.ndim == 4:  # The CPU leaves zeros in the unused rows.
+        import numpy as np
+
+        used = np.flip(np.logical_or.accumulate(np.flip(expected.any((1, 3)), 1), 1), 1)
+        actual = np.where(used[:, None, :, None], actual, expected)
     return bool(misfits(actual, expected, limit) > limit["allowed"])
 
 
@@ -104,19 +112,24 @@ def infer(job: dict[str, Any]) -> None:
         open_session(bytes.fromhex(job["probe"]), job["adapter"], plain)
         note(started=True)  # The DLL is loaded, and has made its device.
         session = open_session(job["model"], job["adapter"], settings, profile=True)
-        device = binding_device(settings)
+        device, shared = binding_device(settings), shared_pairs(session, settings)
+        ids = {name_id(e.name): e.name for e in (*session.get_inputs(), *session.get_outputs())}
+        carry = {ids[a]: ids[b] for a, b in job["carry"].items() if a in ids and b in ids}
+        kept: list[dict[str, Any]] = [{}, {}]
         for number, file in enumerate(job["inputs"] or [None]):
             # On Windows, zipfile turns each backslash in a name into a slash.
             names = {each.name.replace("\\", "/"): each.name for each in session.get_inputs()}
             feed = {names.get(k, k): v for k, v in (np.load(file) if file else {}).items()}
             for again in range(2):  # some faults show only on the second run
-                for name, array in outputs_of(session, feed, device).items():
+                outputs = outputs_of(session, {**feed, **kept[again]}, device, shared)
+                kept[again].update(next_state(outputs, carry))
+                for name, array in outputs.items():
                     np.save(f"{number}-{name_id(name)}-{again}.npy", array)
         profile = Path(session.end_profiling()).read_text("utf-8", "replace")
         events = [e for e in profile.split('"cat"') if not re.search('"op_name" ?: ?"Memcpy', e)]
         if RUN["fault"] == "slow":
-            times = timeit.repeat(lambda: outputs_of(session, feed, device), number=1, repeat=9)
-            note(seconds=min(times))
+            run = partial(outputs_of, session, feed, device, shared)
+            note(seconds=min(timeit.repeat(run, number=1, repeat=9)))
         note(done=True, used=any(re.search(f'"provider" ?: ?"{backend}"', e) for e in events))
     except FellBack as error:
         note(error=str(error), started=False)
@@ -224,6 +237,7 @@ def main() -> int:
     try:
         path = [os.path.abspath(entry) for entry in sys.path]
         job = {"model": str(given.model.absolute()), "probe": RUN["probe"]}
+        job["carry"] = case.get("carry", {})
         job["inputs"] = [str(file.absolute()) for file in inputs]
         job["adapter"], limit = given.adapter, max(given.timeout, 3600)
         backend = RUN["backend"] if given.good_dll else "CPUExecutionProvider"

@@ -1,6 +1,6 @@
 """A model on the user's machine, ready to be tried under any setup."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from .._env.providers import DIRECTML
@@ -39,6 +39,8 @@ class Testbed:
     adapters: list[Adapter]
     home: Setup  # the user's own setup, but for the DLL
     axis: Axis  # along which trials are named, and compared with each other
+    # This gives generated inputs of the next size that the model takes, or raises.
+    at_next_size: Callable[[], tuple[Inputs, TestCase]] | None = None
 
     @property
     def model_case(self) -> TestCase:

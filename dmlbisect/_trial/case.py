@@ -12,10 +12,11 @@ from .._judge.verdict import Verdict
 from .._model.model import Model
 from .._util import Version
 from .evidence import Ending, examine
+from .feeds import Feed, Step, Tasks, repeated
 from .log.folder import RunFolder
 from .log.records import InputTensors, TrialRecord
-from .pool import Feed, Tasks
 from .reference import RUNS, Output, Reference
+from .session_options import Pairs
 from .setup import Setup
 
 
@@ -29,7 +30,7 @@ class TestCase:
     file: Path | None = None  # a changed model that is loaded in place of `model`
     timed: bool = False  # whether a trial also measures the time of one run
     expects_errors: bool = False  # whether a reused worker is kept after an error
-    keeps_outputs: bool = False  # whether the folder gets those of a trial that is not logged
+    marks: tuple[str, ...] = ()  # what tells the logged trials of `file` from those of the model
     warm_up: Sequence[Feed] = ()  # inputs that a session runs first, and that are not judged
 
     @property
@@ -43,7 +44,8 @@ class TestCase:
 
     @property
     def feeds(self) -> list[Feed]:
-        return [*self.warm_up, *feeds_of(self.folder, self.reference.record.inputs, RUNS)]
+        record = self.reference.record
+        return [*self.warm_up, *feeds_of(self.folder, record.inputs, RUNS, record.carry)]
 
     def doubting(self, outputs: Iterable[Output]) -> "TestCase":
         """Return the case in which second opinions count for `outputs`."""
@@ -62,7 +64,9 @@ class TestCase:
 
     def key_parts(self, setup: str | None, baseline: str | None, host: str) -> list[object]:
         fixed = ["fixed random values"] if self.model.random_nodes else []
-        return [self.model.sha256, self.reference.record.inputs, setup, baseline, host, *fixed]
+        record = self.reference.record
+        later = [*fixed, *record.carry, *self.marks]
+        return [self.model.sha256, record.inputs, setup, baseline, host, *later]
 
     def replayable(self, key: str, setup: Setup, session_timeout: float) -> list[TrialRecord]:
         """Return the logged trials that still hold. An untestable one is worth another try."""
@@ -99,7 +103,7 @@ class TestCase:
         return self.reference.measure(record, at)
 
 
-def feeds_of(folder: RunFolder, inputs: InputTensors, times: int) -> list[Feed]:
-    """Return the files of each set of inputs, so many times in a row."""
+def feeds_of(folder: RunFolder, inputs: InputTensors, times: int, carry: Pairs = ()) -> list[Feed]:
+    """Return the files of each set of inputs, so many times in a row. With `carry`, as steps."""
     sets = [{name: folder.tensor_path(tensor) for name, tensor in each.items()} for each in inputs]
-    return [feed for feed in sets for _ in range(times)]
+    return repeated((Step(feed, carry) if carry else feed for feed in sets), times)

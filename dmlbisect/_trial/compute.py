@@ -21,6 +21,7 @@ from .log import keys
 from .log.folder import RunFolder
 from .log.records import METHOD, Expected, InputTensors, ReferenceRecord
 from .runner import ReferenceSource, Runner
+from .session_options import Pairs
 from .setup import Setup
 
 _LEVELS = (None, "ORT_DISABLE_ALL")
@@ -35,6 +36,10 @@ class DoesNotFinish(MachineError):
     """The CPU crashes or hangs on the model."""
 
 
+class RefusesInputs(InputError):
+    """The model raises on the CPU with these inputs."""
+
+
 class NoCpuKernel(DoesNotLoad):
     """The CPU lacks an operator of the model, which the provider may have."""
 
@@ -47,13 +52,16 @@ def reference_for(
     inputs: InputTensors,
     source: ReferenceSource,
     timeout: float | None,
+    carry: Pairs = (),
 ) -> ReferenceRecord:
     good = source if isinstance(source, Setup) else None
     host = space.host_facts.build
     runtime = source.runtime if isinstance(source, Setup) else source
     dll = runner.dll(good) if good else None
     conditions = good and dll and keys.conditions_text(good, dll.sha256)
-    key = files.text_digest(METHOD, model.sha256, inputs, runtime, host, conditions)
+    key = files.text_digest(
+        METHOD, model.sha256, inputs, runtime, host, conditions, *carry, *model.caches
+    )
     for record in reversed(folder.records):
         if isinstance(record, ReferenceRecord) and record.key == key:
             outputs = [expected for each in record.outputs for expected in each.values()]
@@ -65,7 +73,7 @@ def reference_for(
     ):
         variants = space.variants(model)
         sets = [{name: folder.array(tensor) for name, tensor in each.items()} for each in inputs]
-        plain = feeds_of(folder, inputs, 1)
+        plain = feeds_of(folder, inputs, 1, carry)
         tasks = reference_tasks(variants.original, variants.file_of, sets, plain, Path(scratch))
         # An optimisation may fail on the CPU, or be wrong on a session's second run.
         for level in _LEVELS[: 1 if good else None]:
@@ -79,7 +87,7 @@ def reference_for(
                         f"{one_line(ending.report.error) or f'it {how_it_failed(ending)}'}\n"
                         + advice_on_import(space.sandboxes.get(runtime).folder)
                     )
-                if failure := _failure(ending, model, source, dll.sha256 if dll else None):
+                if failure := failure_of(ending, model, source, dll.sha256 if dll else None):
                     if last or not isinstance(failure, DoesNotLoad):
                         raise failure
                     continue
@@ -101,6 +109,7 @@ def reference_for(
         seconds=ending.report.seconds,
         method=METHOD,
         quantised=model.arithmetic.quantised,
+        carry=carry,
         optimisation=level,
         directml=str(dll.version) if dll else None,
         fixed_random=tuple(
@@ -123,7 +132,8 @@ def _digest(
     refused: dict[str, str] = {}
     for number, first in enumerate(done[0][::2]):
         outputs.append({})
-        for name, expected, noise_file in references_of(done, at, number, model.arithmetic.epsilon):
+        found = references_of(done, at, number, model.arithmetic.epsilon, model.caches)
+        for name, expected, noise_file in found:
             if expected is None:
                 node = model.random_nodes.get(name)
                 because = f", because of the {node}" if node else ""
@@ -133,7 +143,7 @@ def _digest(
             responses = tuple(expected.noise.responses.items())
             others = dict.fromkeys(map(partial(_kept_tensor, folder), expected.noise.alternatives))
             outputs[-1][name] = Expected(
-                *tensors, False, expected.noise.size_move, responses, (*others,)
+                *tensors, False, expected.noise.size_move, responses, (*others,), expected.is_cache
             )
     return [{n: e for n, e in each.items() if n not in refused} for each in outputs], refused
 
@@ -144,7 +154,7 @@ def _kept_tensor(folder: RunFolder, tensor: Tensor) -> str:
     )
 
 
-def _failure(
+def failure_of(
     ending: Ending, model: Model, source: ReferenceSource, sha256: str | None
 ) -> Exception | None:
     report, runtime = ending.report, f"onnxruntime {source}"
@@ -177,7 +187,7 @@ def _failure(
             f"{runtime} can't load {model.path}, even on the CPU: {problem}\n"
             "Export the model again, or name the release that loads it with --ort."
         )
-    return InputError(
+    return RefusesInputs(
         f"{model.path} fails on the CPU with these inputs: {problem}\n"
         "Save inputs with which it runs on the CPU."
     )

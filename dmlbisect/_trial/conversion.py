@@ -45,13 +45,15 @@ def obstacle_to(space: Workspace, runner: Runner, case: TestCase, runtime: Versi
 def judge_on_cpu(runner: Runner, case: TestCase, file: Path, source: ReferenceSource) -> Judgement:
     """Judge the changed model in `file`, on the CPU, against the case's reference."""
     record = case.reference.record
-    level, tasks = record.optimisation, [(file, feeds_of(case.folder, record.inputs, RUNS))]
+    feeds = feeds_of(case.folder, record.inputs, RUNS, record.carry)
+    level, tasks = record.optimisation, [(file, feeds)]
     with runner.run_reference(source, tasks, case.model.arithmetic, level) as result:
         if result.ending.report.stage != "done":
             return Judgement(Verdict.ERROR, f"it {how_it_failed(result.ending)}")
         if case.reference.lacks_stages(result.ending, result.folder):
             runtime = Version.parse(record.onnxruntime)
             with runner.stages(replace(case, file=file), runtime) as stages:
+                stages.follow(result.ending, result.folder)
                 found = case.reference.stages_record(result.ending, result.folder, stages.evidence)
             case.folder.records.append(found)
         return case.reference.judge_on_cpu(result)

@@ -1,6 +1,6 @@
 """Plans the CPU runs that give a reference and its noise, and reads their results."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from .._model.perturb import nudged, perturbed_model
 from .._model.randomness import with_fixed_randomness
 from .._model.unsigned import with_exact_products
 from .._model.variants import able_to_draw
-from .pool import Feed, Tasks
+from .feeds import Feed, Tasks, repeated
 
 Runs = Sequence[Mapping[str, str]]  # for each run: output names, and their files
 _NUDGE = 0.03
@@ -41,10 +41,10 @@ def reference_tasks(
     They are the model twice on each set, the perturbed model, and the model on changed inputs.
     """
     exact = for_reference(model)
-    tasks = [(path := file_of(exact, "reference"), [feed for feed in plain for _ in range(2)])]
+    tasks = [(path := file_of(exact, "reference"), repeated(plain, 2))]
     with suppress(NotConvertible):
         noisy = file_of(perturbed_model(able_to_draw(exact), sets), "perturbed")
-        tasks.append((noisy, [feed for feed in plain for _ in range(_DRAWS)]))
+        tasks.append((noisy, repeated(plain, _DRAWS)))
         if any(array.dtype.kind in "fu" for array in sets[0].values()):
             changed = ({n: nudged(a, _NUDGE, seed) for n, a in each.items()} for each in sets)
             tasks.append(
@@ -54,7 +54,7 @@ def reference_tasks(
 
 
 def references_of(
-    done: Sequence[Runs], at: Path, number: int, epsilon: float
+    done: Sequence[Runs], at: Path, number: int, epsilon: float, caches: Collection[str] = ()
 ) -> Iterator[tuple[str, OutputReference | None, Path]]:
     """Yield the name, the reference and the file of noise of each output, for one set of inputs.
 
@@ -73,7 +73,7 @@ def references_of(
         noise = measure_noise(
             array, (load(run, name) for run in draws), epsilon, response, noise_file
         )
-        expected = OutputReference(array, noise)
+        expected = OutputReference(array, noise, name in caches)
         # Threads may add in another order, which changes far less than the noise does.
         rtol = expected.relative / 2 if expected.is_float else 0
         steady = compare(load(again, name), expected, Tolerance(rtol, rtol * expected.rms_size))

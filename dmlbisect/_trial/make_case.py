@@ -20,6 +20,7 @@ from .log.records import InputTensors
 from .opinions import opinions_on
 from .reference import Reference
 from .runner import ReferenceSource, Runner
+from .session_options import Pairs
 from .setup import Setup
 from .worker.protocol import Adapter
 
@@ -33,8 +34,9 @@ def make_case(
     source: ReferenceSource,
     tolerance: Tolerance | None = None,
     time_limit: float | None = None,
+    carry: Pairs = (),
 ) -> TestCase:
-    record = reference_for(space, runner, folder, model, inputs, source, time_limit)
+    record = reference_for(space, runner, folder, model, inputs, source, time_limit, carry)
     if not any(record.outputs):
         why = "; ".join(f"{name!r} {reason}" for name, reason in record.refused.items())
         raise InputError(

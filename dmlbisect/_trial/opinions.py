@@ -53,9 +53,8 @@ def opinions_on(
         if model.arithmetic.epsilon:
             ways[f"the CPU in {'fp32' if half else 'fp64'}"] = variants.file_of(wide, "wide")
         probes = [variants.file_of(probe.model, "probe")] if probe else []
-        tasks = [
-            (path, feeds_of(folder, reference.inputs, 1)) for path in (*ways.values(), *probes)
-        ]
+        feeds = feeds_of(folder, reference.inputs, 1, reference.carry)
+        tasks = [(path, feeds) for path in (*ways.values(), *probes)]
         runtime = Version.parse(reference.onnxruntime)
         with runner.run_reference(runtime, tasks, model.arithmetic, "ORT_DISABLE_ALL") as result:
             done, at = result.ending.report.outputs, result.folder

@@ -1,13 +1,15 @@
 """Starts worker processes, and keeps those that are to take more than one job."""
 
 import json
+import math
 import os
 import re
 import tempfile
 import time
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -16,16 +18,15 @@ from pydantic import TypeAdapter
 from .._env.host.host import Child
 from .._env.workspace import Workspace
 from .._model.inputs.arrays import Array, Arrays
-from .._util import MachineError, files
+from .._util import MachineError, OutOfTime, files
 from .._util.process import read_log
 from .._util.text import one_line
 from .codes import GPU_RESETS, hresult
 from .evidence import Ending
+from .feeds import Feed, Step, Tasks
 from .worker import launch, protocol
 from .worker.protocol import DONE, JOB, REPORT, Job, Program, Report, Settings, Stage, Task
 
-Feed = Mapping[str, Path]
-Tasks = Sequence[tuple[Path, Sequence[Feed]]]
 SESSION_SECONDS = 900  # With a cold cache of shaders, making a session can take minutes.
 _MOST_JOBS = 200  # Drivers leak memory, so a worker is replaced after this many jobs.
 _MOST_WORKERS = 16
@@ -92,6 +93,7 @@ class WorkerPool:
     """
 
     def __init__(self, space: Workspace) -> None:
+        self.deadline = math.inf  # A job that is still running then is ended.
         self._space = space
         self._workers: dict[Hashable, _Worker] = {}
         self._spares: list[tuple[Python, _Worker]] = []
@@ -208,6 +210,9 @@ class WorkerPool:
         folder, log = self._last_job(worker), worker.folder / "log"
         code, stamp, spent, limit = None, None, 0.0, request.timeout + grace
         while code is None and spent < limit:
+            if time.monotonic() > self.deadline:
+                self.retire(*(name for name, each in self._workers.items() if each is worker))
+                raise OutOfTime
             started, pause = time.monotonic(), min(0.005 + spent / 50, 0.1)
             code = 0 if (folder / DONE).exists() else worker.process.wait(pause)
             spent += max(pause, time.monotonic() - started)
@@ -228,11 +233,15 @@ class WorkerPool:
         return ["-I" if python.isolated else "-B", "-X", "utf8", script]
 
     def _write_job(self, request: JobRequest, folder: Path) -> None:
-        there = self._space.host.path
-        tasks = [
-            Task(there(model), [{n: there(f[n]) for n in f} for f in feeds], request.lenient)
-            for model, feeds in request.tasks
-        ]
+        there = cache(self._space.host.path)
+
+        def task(model: Path, feeds: Sequence[Feed]) -> Task:
+            carry = dict(pair for f in feeds if isinstance(f, Step) for pair in f.carry)
+            chains = [f.chain if isinstance(f, Step) else None for f in feeds]
+            named = [{name: there(f[name]) for name in f} for f in feeds]
+            return Task(there(model), named, request.lenient, carry, chains)
+
+        tasks = [task(*each) for each in request.tasks]
         paths = list(map(there, request.python.paths))
         job = Job(paths, tasks, request.adapter, request.settings, request.program)
         with files.replacing(folder / JOB) as file:

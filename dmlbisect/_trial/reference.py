@@ -66,7 +66,7 @@ class Reference:
             gain = _OLD_GAIN if self.record.method == 2 else 1
             others = [*map(load, expected.alternatives)]
             noise = Noise(load(expected.move), size_move, dict(expected.responses), gain, others)
-            self._loaded[output] = OutputReference(load(expected.tensor), noise)
+            self._loaded[output] = OutputReference(load(expected.tensor), noise, expected.is_cache)
         return self._loaded[output]
 
     @cached_property

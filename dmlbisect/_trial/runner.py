@@ -1,5 +1,6 @@
 """The one path of every trial, and of every other job that needs a worker."""
 
+import math
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -24,11 +25,12 @@ from .adapter import devices_of
 from .case import TestCase
 from .codes import GPU_RESETS, hresult
 from .evidence import Ending, examine, how_it_failed
+from .feeds import Tasks
 from .installations import Installations
 from .log import keys
 from .log.folder import RunFolder
 from .log.records import TrialRecord
-from .pool import SESSION_SECONDS, JobRequest, JobResult, Python, Tasks, WorkerPool
+from .pool import SESSION_SECONDS, JobRequest, JobResult, Python, WorkerPool
 from .program import ProgramCase
 from .raised import Raised
 from .setup import Setup
@@ -161,6 +163,15 @@ class Runner:
             return self._run(self._request(tried, tasks, case.timeout), reuse)
 
         return Stages(case, variants, case.tasks(self._space, tried)[0][0], on_tried, on_cpu)
+
+    @contextmanager
+    def until(self, deadline: float) -> Iterator[None]:
+        """Have any job in the block raise `OutOfTime` at that time, however far it is."""
+        self._pool.deadline = deadline
+        try:
+            yield
+        finally:
+            self._pool.deadline = math.inf
 
     def rewind(self, folder: RunFolder) -> None:
         """Have the next trials come from the start of the folder's log again."""
@@ -295,12 +306,11 @@ class Runner:
                     self.retire(setup, baseline)
             if result.suspect:
                 return Outcome(record, case.measure(record, result.folder), suspect=True)
-            if not (key or (isinstance(case, TestCase) and case.keeps_outputs)):
+            if not key:
                 return self._outcome(case, record, reuse, at=result.folder)
             record = replace(record, ending=case.folder.keep_outputs(ending, result.folder))
-        if key:
-            case.folder.append(record)
-        return self._outcome(case, record, reuse, is_logged=bool(key))
+        case.folder.append(record)
+        return self._outcome(case, record, reuse, is_logged=True)
 
     def _outcome(
         self,
@@ -318,6 +328,7 @@ class Runner:
         if case.reference.lacks_stages(ending, at):
             working = self._space.progress.working("Judging the outputs in stages")
             with working, self.stages(case, setup, reuse) as stages:
+                stages.follow(ending, at)
                 found = case.reference.stages_record(ending, at, stages.evidence)
             (case.folder.append if is_logged else case.folder.records.append)(found)
         return Outcome(record, case.measure(record, at))

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
-from .._util import InputError, listed
+from .._util import InputError, listed, listed_briefly
 from .._util.text import origin_of
 
 if TYPE_CHECKING:  # --help loads this module, and has to stay quick.
@@ -27,6 +27,8 @@ LEVELS = {
 }
 _LEVEL_NAMES = {level: name for name, level in LEVELS.items()}
 _LONGEST_KEY, _LONGEST_VALUE = 128, 1024  # Older runtimes refuse more.
+_MOST_STEPS = 256
+SHARED = "shared"
 Pairs = tuple[tuple[str, str], ...]
 
 
@@ -81,6 +83,18 @@ def _level(flag: str, text: str) -> str:
     if (level := LEVELS.get(text.lower(), text.upper())) not in _LEVEL_NAMES:
         raise InputError(f"{flag} {text!r} is unknown.\nChoose {listed(LEVELS, 'or')}.")
     return level
+
+
+def _steps(flag: str, given: object) -> int:
+    if not re.fullmatch(r"[0-9]{1,3}", str(given)) or not 0 < int(str(given)) <= _MOST_STEPS:
+        raise InputError(f"{flag} {given!r} is out of range.\nGive 1 to {_MOST_STEPS}.")
+    return int(str(given))
+
+
+def _buffers(flag: str, text: str) -> str:
+    if text not in ("separate", SHARED):
+        raise InputError(f"{flag} {text!r} is unknown.\nChoose separate or {SHARED}.")
+    return text
 
 
 _CONFIG = Option(
@@ -143,6 +157,33 @@ _IO_BINDING = Option(
     words="IO binding",
     lines=tuple(f"{mark} Run it through IO binding, as before." for mark in ("#", "//", "//")),
 )
+_STEPS = Option(
+    name="steps",
+    flags=("--steps",),
+    metavar="N",
+    help="Run a model with state so many times in a row. The default is 4.",
+    kind=int,
+    read=_steps,
+    words="{value} steps",
+)
+_CARRY = Option(
+    name="carry",
+    flags=("--carry",),
+    metavar="OUTPUT=INPUT",
+    help="An output that is fed back as state, if its name does not show that. May be repeated.",
+    kind=dict[str, str],
+    read=_pairs,
+    words="{key!r} fed back as {value!r}",
+)
+_BUFFERS = Option(
+    name="buffers",
+    flags=("--buffers",),
+    metavar="separate|shared",
+    help="Whether it binds each past and its present to one buffer, as GenAI does.",
+    kind=str,
+    read=_buffers,
+    words="{value} buffers for past and present",
+)
 
 
 @dataclass(frozen=True)
@@ -152,6 +193,13 @@ class SessionOptions:
     free_dims: Annotated[tuple[tuple[str, int], ...], _FREE_DIMS] = ()
     optimisation: Annotated[str | None, _OPTIMISATION] = None
     io_binding: Annotated[bool, _IO_BINDING] = False
+    steps: Annotated[int | None, _STEPS] = None
+    carry: Annotated[Pairs, _CARRY] = ()
+    buffers: Annotated[str | None, _BUFFERS] = None
+
+    @property
+    def shares_buffers(self) -> bool:
+        return self.buffers == SHARED
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> "SessionOptions":
@@ -178,8 +226,13 @@ class SessionOptions:
         return SessionOptions(free_dims=tuple(sizes.items())).over(self)
 
     def within(self, model: "Model") -> "SessionOptions":
-        """Leave out the dimensions that the model does not have."""
-        return replace(self, free_dims=tuple(d for d in self.free_dims if d[0] in model.free_dims))
+        """Leave out the dimensions and the outputs that the model does not have."""
+        outputs = {each.name for each in model.outputs}
+        return replace(
+            self,
+            free_dims=tuple(pair for pair in self.free_dims if pair[0] in model.free_dims),
+            carry=tuple(pair for pair in self.carry if pair[0] in outputs),
+        )
 
     def as_settings(self) -> dict[str, Any]:
         """Return the options as a worker gets them, with a dict for each mapping."""
@@ -199,8 +252,16 @@ class SessionOptions:
     def __str__(self) -> str:
         return listed(o.words.format(key=k, value=v) for o, k, v in items_of(vars(self)))
 
-    def require_dimensions(self, models: Sequence["Model"]) -> None:
-        """Refuse a fixed dimension that none of the models has."""
+    def require_names(self, models: Sequence["Model"]) -> None:
+        """Refuse a fixed dimension, or a pair of state, that none of the models has."""
+        for output, fed in self.carry:
+            sides = [([o.name for o in m.outputs], [i.name for i in m.inputs]) for m in models]
+            if not any(output in outputs and fed in inputs for outputs, inputs in sides):
+                gives, takes = (listed_briefly([*map(repr, side)]) for side in sides[0])
+                raise InputError(
+                    f"--carry {output}={fed} names no output and input of the model.\n"
+                    f"Choose an output such as {gives}, and an input such as {takes}."
+                )
         names = [name for model in models for name in model.free_dims]
         for name, size in (pair for pair in self.free_dims if pair[0] not in names):
             near = difflib.get_close_matches(name, names, 1, 0)

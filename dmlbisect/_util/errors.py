@@ -15,3 +15,7 @@ class MachineError(DmlBisectError):
 
 class NoAnswer(DmlBisectError):
     """The command ran, but could not reach an answer. The command exits with 1."""
+
+
+class OutOfTime(Exception):
+    """The time that --budget gave has passed. The command that set it catches this."""

@@ -1,8 +1,11 @@
 """Report the progress of long jobs."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+_FIRST_TICK, _LATER_TICKS = 5, 20  # seconds
 
 
 class Progress:
@@ -11,6 +14,7 @@ class Progress:
     def __init__(self, write: Callable[[str], object] | None = None) -> None:
         self._write, self._said = write, set[str]()
         self._done, self._left = 0, 0
+        self._tasks: list[str] = []  # what is being worked on, the innermost last
         self._seconds: list[float] = []  # of each trial that was not taken from a log
         self._began = time.monotonic()
 
@@ -55,8 +59,23 @@ class Progress:
 
     @contextmanager
     def working(self, text: str) -> Iterator[None]:
-        """Show `text` on a terminal until the block ends."""
-        yield
+        """Show `text` until the block ends. A pipe gets a line now and then, if that takes long."""
+        self._tasks.append(text)
+        ended = threading.Event()
+        if self._write and not self._tasks[1:]:
+            threading.Thread(target=self._tick, args=(ended,), daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()
+            self._tasks.pop()
+
+    def _tick(self, ended: threading.Event) -> None:
+        began, pause = time.monotonic(), _FIRST_TICK
+        while not ended.wait(pause):
+            for text in self._tasks[-1:]:
+                self.say(f"{text} ({time.monotonic() - began:.0f} s so far)")
+            pause = _LATER_TICKS
 
     @contextmanager
     def downloading(self, text: str, size: int | None) -> Iterator[Callable[[int], None]]:

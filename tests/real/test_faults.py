@@ -102,7 +102,7 @@ def test_each_sample_fails_where_its_entry_says_and_is_cured(
 
 @pytest.mark.full
 def test_each_sample_raises_the_text_of_its_entry(space):
-    raising = [fault for fault in FAULTS if fault.error and not fault.fixed_in]
+    raising = [fault for fault in FAULTS if fault.error and fault in NEWEST_FAULTS]
     outcomes = Sieve(space).outcomes([fault.sample.build() for fault in raising])
     for fault, outcome in zip(raising, outcomes, strict=True):
         pattern = ".*".join(map(re.escape, fault.error.split(" ... ")))

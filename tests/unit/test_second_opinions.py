@@ -52,8 +52,7 @@ def pooled_region(x):
 
 
 def four_bit_product(x, w, s, b):
-    nibbles = np.stack([w & 15, w >> 4], -1).reshape(2, 32)
-    return x @ ((nibbles - 8.0) * s[:, None]).T + b
+    return x @ ((nibbles_of(w) - 8) * s[:, None]).T + b
 
 
 def spread_out(x, w):
@@ -70,7 +69,54 @@ def doubled(x):
     return weights.T @ x @ weights
 
 
+def grouped(q, k, v=None, *, cap=0, window=99):
+    """Two heads of 16 numbers, which share their keys. The queries are the last of the keys."""
+    scores = q.reshape(-1, 2, 16).swapaxes(0, 1) @ k[0].T / 4
+    scores = cap * np.tanh(scores / cap) if cap else scores
+    back = np.arange(k.shape[1])[-q.shape[1] :, None] - np.arange(k.shape[1])
+    weights = np.exp(scores) * (back >= 0) * (back < window)
+    y = weights / weights.sum(-1, keepdims=True) @ (k if v is None else v)[0]
+    return y.swapaxes(0, 1).reshape(q.shape)
+
+
+def turned(x, cos, sin, first=0):
+    at = slice(first, first + x.shape[1])
+    a, b = np.split(x.reshape(x.shape[1], -1, 2 * cos.shape[1]), 2, -1)
+    c, s = cos[at, None], sin[at, None]
+    return np.concatenate([a * c - b * s, b * c + a * s], -1).reshape(x.shape)
+
+
+def nibbles_of(w):
+    return np.stack([w & 15, w >> 4], -1).reshape(2, 32).astype("f")
+
+
+def with_narrow_values(q, v):
+    wide = np.pad(v.reshape(5, 3, 2, 2), [(0, 0), (0, 0), (0, 0), (0, 2)]).reshape(5, 3, 8)
+    return attended(q, q, wide).reshape(5, 3, 2, 4)[..., :2].reshape(5, 3, 4)
+
+
 IN_NUMPY = {
+    "attention-keys-by-heads": lambda q, k: attended(q, *[k.swapaxes(1, 2).reshape(1, 3, 8)] * 2),
+    "attention-narrow-values": with_narrow_values,
+    "attention-scale-of-zero": lambda q, k: attended(q, k, k),
+    "conv-transpose-fed-pads-1d": lambda x, w: np.convolve(x[0, 0], w[0, 0])[None, None, 1:-1],
+    "grouped-attention-packed": lambda q: grouped(*np.split(q, [32, 48], -1)),
+    "grouped-attention-past": lambda q, k, past: grouped(q, np.concatenate([past[0], k], 1)),
+    "grouped-attention-rotary": lambda q, k, cos, sin: grouped(
+        turned(q, cos, sin), turned(k, cos, sin), k
+    ),
+    "grouped-attention-scores": lambda q, k: grouped(q, k, cap=0.5),
+    "grouped-attention-window": lambda q, k: grouped(q, k, window=2),
+    "matmul-nbits-groups": lambda x, w, s, groups: (
+        x @ ((nibbles_of(w) - 8) * s.reshape(2, 2)[:, groups]).T
+    ),
+    "matmul-nbits-rank": lambda x, w, s: four_bit_product(x, w, s, 0),
+    "matmul-nbits-real-zero-points": lambda x, w, s, z: x @ ((nibbles_of(w).T - z) * s),
+    "qlinear-conv-one-zero-point": lambda x: np.rint(
+        (x - 1.0) * np.array([0.2, 1.2])[:, None, None] + 1
+    ).clip(0, 255),
+    "rotary-scalar-position": lambda x, cos, sin: turned(x, cos, sin, 2),
+    "squeeze-empty-axes": lambda x: np.tanh(x).squeeze(),
     "attention-bias-broadcast": lambda x, w, b, bias: attended(*np.split(x @ w + b, 3, -1), bias),
     "attention-mask-with-bias": lambda x, w, b, mask, bias: attended(
         *np.split(x @ w + b, 3, -1), bias + (mask - 1) * 1e4, 0.05

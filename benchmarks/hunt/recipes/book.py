@@ -25,4 +25,4 @@ class Book(dict[str, Recipe]):
         return register
 
 
-OPERATORS, PATTERNS = Book(), Book()
+OPERATORS, PATTERNS, FORMS = Book(), Book(), Book()

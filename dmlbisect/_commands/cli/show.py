@@ -54,7 +54,7 @@ def commands(first: str, others: Sequence[str]) -> None:
 def check(found: Check, as_json: bool) -> None:
     trial = found.trial
     if as_json:
-        print_json(**asdict(trial), notes=found.notes)
+        print_json(**asdict(trial), notes=found.notes, next_command=found.next_command)
         return
     click.secho(f"{found.heading} {trial.value} with {trial.under}: {trial.verdict}", bold=True)
     if trial.reason:
@@ -65,6 +65,8 @@ def check(found: Check, as_json: bool) -> None:
     if trial.provider_nodes:
         click.echo(f"Nodes: {trial.provider_nodes} on the provider, {trial.cpu_nodes} on the CPU")
         click.echo(f"Largest error: {error_size(trial.max_abs_error)}")
+    if found.next_command:
+        click.echo(f"Next: {found.next_command}")
     notes(found.notes)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import click
 
 from ..._faults.fault import OWNERS, KnownFault
-from ..._faults.result import KnownMatch, ScanResult
+from ..._faults.result import UNKNOWN_SHAPE, KnownMatch, ScanResult
 from ..._util import counted, listed_briefly
 from ..._util.text import shortened
 
@@ -19,8 +19,15 @@ def scan(found: ScanResult, as_json: bool) -> None:
         return
     for model in dict.fromkeys(each.model for each in found.findings):
         click.secho(model, bold=True)
-        for each in (each for each in found.findings if each.model == model):
+        own = [each for each in found.findings if each.model == model]
+        for each in (each for each in own if each.only_if != UNKNOWN_SHAPE):
             _finding(each)
+        if vague := [each for each in own if each.only_if == UNKNOWN_SHAPE]:
+            nodes = counted(len({node for each in vague for node in each.nodes}), "node")
+            click.echo(
+                f"  The shapes at {nodes} can't be inferred, so a scan can't rule out "
+                f"{listed_briefly([each.fault for each in vague], 3)} there.\n"
+            )
     for unread in found.unreadable:
         click.echo(f"Not scanned: {unread.why}")
     click.secho(found.headline, bold=True)

@@ -52,6 +52,7 @@ def check(found: Checked, as_json: bool) -> None:
         models = [
             {"model": str(member.typed.model), "name": member.name, "error": member.error or None}
             | ({**asdict(each.trial), "notes": each.notes} if each else {"verdict": "untestable"})
+            | {"next_command": each and each.next_command}
             for member, each in found
         ]
         all_good = len(good) == len(found)
@@ -73,6 +74,10 @@ def check(found: Checked, as_json: bool) -> None:
         f"{t.dll_version}, SHA-256 {t.dll_sha256}" for t in trials if t.dll_path
     ):
         click.echo(f"Loaded: {line}")
+    for command in dict.fromkeys(
+        each.next_command for _, each in found if each and each.next_command
+    ):
+        click.echo(f"Next: {command}")
     _notes({member.name: each.notes for member, each in found if each})
 
 

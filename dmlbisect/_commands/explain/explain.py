@@ -82,7 +82,7 @@ def _problem(
     source = good if good and record.directml else runtime
     runner.reuse_for_references(source, good if good and good.runtime == runtime else None)
     if record.method != METHOD:
-        given = source, answer.asked.tolerance, answer.asked.timeout
+        given = source, answer.asked.tolerance, answer.asked.timeout, record.carry
         case = make_case(space, runner, case.folder, case.model, record.inputs, *given)
     # A good size decided the run's close calls, and can't be tried beside a candidate.
     ask = partial(opinions_on, space, runner, case.folder, case.model, case.reference.record)

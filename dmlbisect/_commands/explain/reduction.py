@@ -10,11 +10,11 @@ from ..._search.reduce import cuts
 from ..._search.reduce.anonymise import with_plain_names
 from ..._search.reduce.case import Case, Node
 from ..._search.reduce.cause import Cause, Tracer
-from ..._search.reduce.predicate import FaultPredicate, OutOfTime, Problem
+from ..._search.reduce.predicate import FaultPredicate, Problem
 from ..._trial.log.answer import AnswerRecord, OutputRecord
 from ..._trial.log.explanation import ExplanationRecord, GuiltyNode, Stop, subject_of
 from ..._trial.log.folder import SMALL_MODEL
-from ..._util import NoAnswer, counted, files
+from ..._util import NoAnswer, OutOfTime, counted, files
 from . import small
 
 
@@ -81,7 +81,8 @@ class Reduction:
         except OutOfTime:
             ending = "budget"
         plain = with_plain_names(self._steps[-1])
-        if not self._predicate.examined(plain, in_any_case=True).refusal:
+        is_bound = self._fault.bad.own.shares_buffers  # That goes by the names.
+        if not (is_bound or self._predicate.examined(plain, in_any_case=True).refusal):
             self._plain = plain
             self._improved(plain)
         return ending

@@ -1,6 +1,8 @@
 """Rewrites a model until it is good, or else finds the cheapest setup under which it is."""
 
+import json
 import math
+import os
 import tempfile
 import time
 from collections.abc import Sequence
@@ -14,15 +16,14 @@ from ..._env.providers import CPU
 from ..._env.sandbox.installed import find_installed
 from ..._env.sources.source import Unavailable
 from ..._faults.catalogue import faults_of
+from ..._model.genai import CONFIG, genai_in
 from ..._model.model import read_model
 from ..._report import cured
 from ..._report.write import write_reports
 from ..._search.axes import axis_named
 from ..._search.cure.draft import ModelToCure
 from ..._search.cure.known import faults_under, left_in, observations_for, with_known_rewrites
-from ..._search.cure.loop import RewriteLoop
-from ..._search.cure.second_size import at_second_size
-from ..._search.cure.setups import OtherSetups
+from ..._search.cure.search import CureSearch
 from ..._search.options import RunOptions
 from ..._search.testbed import Testbed
 from ..._trial.log.answer import AnswerRecord
@@ -31,6 +32,7 @@ from ..._trial.log.folder import RunFolder
 from ..._trial.session_options import SessionOptions
 from ..._trial.setup import Setup
 from ..._util import InputError, MachineError, Progress, Version
+from ..._util.text import command_line
 from ..capture.session_file import session_file_of
 from ..members import Member, members_of
 from ..start import open_testbeds
@@ -97,48 +99,39 @@ def _fix(member: Member, asked: FixOptions, scratch: Path, progress: Progress) -
         source = about.source or "the bytes that it gave onnxruntime"
         note = f"Have your program load {found.model} in place of {source}."
         return replace(found, notes=(note, *found.notes))
+    if found.model and (genai := genai_in(options.model.parent)) and options.model in genai.models:
+        name = json.dumps(os.path.relpath(found.model, options.model.parent).replace(os.sep, "/"))
+        note = (
+            f'For onnxruntime-genai, set "filename" in {options.model.parent / CONFIG} to {name}.'
+        )
+        if genai.sharing == options.model and not options.session.shares_buffers:
+            folder = command_line(["dmlbisect", "fix", str(options.model.parent)])
+            note = (
+                f"This cure is for a plain loop. For onnxruntime-genai, name the folder: {folder}"
+            )
+        return replace(found, notes=(note, *found.notes))
     return found
 
 
 def _with_proof(
     bed: Testbed, given: RunOptions, asked: FixOptions, target: Path, deadline: float
 ) -> FixResult:
-    setup, notes = _setup_of(bed), list[str]()
-    runner, to_cure = bed.runner, _model_to_cure(bed)
-    faults = faults_under(runner, setup) if asked.catalogue else []
-    runner.warm_up(setup, spare=True)
-    draft = with_known_rewrites(to_cure, faults, observations_for(to_cure, faults), notes.append)
-    changed = bool(draft.changes)
-    before = to_cure.attempt(to_cure.unchanged, setup, timed=changed, doubting=not changed)
-    bed.space.progress.say(f"The model as it is: {cured.verdict_words(before)}")
-    runs = not before.outcome.measurement.failure
-    after = to_cure.attempt(draft, setup, timed=runs) if changed else before
-    if changed:
-        bed.space.progress.say(f"With its known faults rewritten: {cured.verdict_words(after)}")
-    loop = RewriteLoop(to_cure, faults, deadline, timed=runs)
-    if before.is_good and not after.is_good:
-        notes.append(f"With its known patterns rewritten, it is {cured.verdict_words(after)}.")
-        after = before
-    after = loop.cure(after)
-    if after.judgement.verdict.is_failure and not loop.ran_out_of_time:
-        loop.timed = True
-        kept = "the newer ones are tried only as Python packages" if bed.is_native else ""
-        kept = "--ort was given" if given.ort else kept
-        after = OtherSetups(loop, after, kept, notes.append).cheapest() or after
-    if after.is_good and after.draft.changes:
-        after = at_second_size(loop, after, notes.append)
-        if before.is_good and not after.is_good:
-            notes.append(f"With its known patterns rewritten, it is {cured.verdict_words(after)}.")
-            after = before
-    if after.is_good and runs and after is not before and before.seconds is None:
-        before = to_cure.attempt(to_cure.unchanged, setup, timed=True, doubting=False)
+    setup, notes, to_cure = _setup_of(bed), list[str](), _model_to_cure(bed)
+    faults = faults_under(bed.runner, setup) if asked.catalogue else []
+    kept = "the newer ones are tried only as Python packages" if bed.is_native else ""
+    kept = "--ort was given" if given.ort else kept
+    (search := CureSearch(to_cure, setup, faults, kept, notes.append)).run(deadline)
+    before, after = search.before, search.after
     if written := after.is_good and after.draft.changes:
         notes += publish(to_cure, after.draft, target)
     notes += publish_sounds(to_cure, after, target)
-    both = cured.BeforeAndAfter(before, after, target if written else None, loop.ran_out_of_time)
+    file = target if written else None
+    both = cured.BeforeAndAfter(before, after, file, search.ran_out_of_time, search.shared)
     result = cured.result_of(both, bed, given, notes)
     if after.is_good and not before.is_good:
         _report(bed.case.folder, CureRecord(to_cure.case.model.sha256, cured.cure_words(both)))
+    if not (bed.options.out or search.ran_out_of_time):
+        bed.case.folder.keep_only_references()
     return result
 
 
@@ -146,7 +139,7 @@ def _without_proof(member: Member, target: Path, scratch: Path, progress: Progre
     """Apply the catalogue, and compare on this system's own CPU build of onnxruntime."""
     options, given = member.options, member.typed
     directml, runtime = _releases_meant(options, scratch)
-    faults, notes = faults_of(directml, runtime), list[str]()
+    faults, notes = faults_of(directml, runtime, shared=options.session.shares_buffers), list[str]()
     on_cpu = replace(
         options,
         places=Places(offline=options.places.offline, cache=options.places.cache),
@@ -157,7 +150,9 @@ def _without_proof(member: Member, target: Path, scratch: Path, progress: Progre
         good=None,
         adapter=None,
         out=None,
-        session=SessionOptions(free_dims=options.session.free_dims),
+        session=replace(
+            options.session, config=(), provider=(), optimisation=None, io_binding=False
+        ),
     )
     with open_testbeds([replace(member, options=on_cpu)], progress) as ((_, bed),):
         to_cure = _model_to_cure(bed)
@@ -204,7 +199,7 @@ def _model_to_cure(bed: Testbed) -> ModelToCure:
     source, case = good if record.directml else good.runtime, bed.model_case
     answers = [each for each in case.folder.records if isinstance(each, AnswerRecord)]
     others = [t for a in answers[-1:] if a.reference.key == record.key for t in a.trials]
-    return ModelToCure(bed.space, bed.runner, case, source, others)
+    return ModelToCure(bed.space, bed.runner, case, source, others, bed.options.session)
 
 
 def _report(folder: RunFolder, record: CureRecord) -> None:

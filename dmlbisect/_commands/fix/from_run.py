@@ -15,6 +15,7 @@ from ..._search.options import RunOptions
 from ..._trial.log import several
 from ..._trial.log.folder import MODELS, RunFolder
 from ..._trial.make_case import reopen_case
+from ..._trial.session_options import SessionOptions
 from ..._util import InputError, Progress, Version
 from ..._util.text import given_by
 from ..members import Member
@@ -70,6 +71,7 @@ def options_of_run(
             usual = ("pypi" if hosts.uses_wine() else "nuget",)
             places = replace(places, dlls=(dll.path,), sources=places.sources or usual)
     adapter, from_good = trial.setup.adapter.index, answer.reference.directml
+    steps = len(inputs) if answer.reference.carry else None
     return replace(
         given,
         model=case.model.path,
@@ -83,6 +85,6 @@ def options_of_run(
         adapter=given.adapter or (given_by(_RUN, adapter) if adapter or answer.bad else None),
         tolerance=given.tolerance or answer.asked.tolerance,
         timeout=given.timeout or answer.asked.timeout,
-        session=given.session.over(trial.setup.own),
+        session=given.session.over(trial.setup.own).over(SessionOptions(steps=steps)),
         out=folder.path,
     )

@@ -20,5 +20,7 @@ def fault_named(name: str) -> KnownFault:
     raise InputError(f"There is no fault {name!r}.\n`dmlbisect faults` lists them.")
 
 
-def faults_of(directml: Version, onnxruntime: Version) -> list[KnownFault]:
-    return [fault for fault in FAULTS if fault.affects(directml, onnxruntime)]
+def faults_of(directml: Version, onnxruntime: Version, *, shared: bool = False) -> list[KnownFault]:
+    """Return the faults of these releases. `shared` says that past and present are one buffer."""
+    faults = (fault for fault in FAULTS if fault.affects(directml, onnxruntime))
+    return [fault for fault in faults if not (shared and fault.spares_shared_buffers)]

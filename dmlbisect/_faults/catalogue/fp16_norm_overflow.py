@@ -15,11 +15,22 @@ def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
     return [name for name in summed if scope.element_type(name) == HALF]
 
 
-def _matches(node: NodeProto, scope: ObservedScope) -> bool:
+def _is_at_risk(node: NodeProto, scope: ObservedScope) -> bool:
     seen = [each for name in _watches(node, scope) for each in scope.observations(name)]
     usual = 1e-12 if node.op_type.startswith("Skip") else _USUAL_EPSILON
     bare = graph.attribute(node, "epsilon", usual) < _USUAL_EPSILON
     return any(each.loudest_row > _LOUD or (bare and each.flattest_row < _FLAT) for each in seen)
+
+
+def _has_risk(op: str, scope: ObservedScope) -> bool:
+    return any(_is_at_risk(node, scope) for node in scope.body.node if node.op_type == op)
+
+
+def _matches(node: NodeProto, scope: ObservedScope) -> bool:
+    """Match all the skip norms of a model if one is at risk, since they add up one stream."""
+    if node.op_type.startswith("Skip"):
+        return bool(_watches(node, scope)) and scope.remembered(_has_risk, node.op_type)
+    return _is_at_risk(node, scope)
 
 
 FAULT = KnownFault(
@@ -32,6 +43,7 @@ FAULT = KnownFault(
         "LayerNormalization",
         "SimplifiedLayerNormalization",
         "SkipLayerNormalization",
+        "SkipSimplifiedLayerNormalization",
     ),
     matches=_matches,
     watches=_watches,

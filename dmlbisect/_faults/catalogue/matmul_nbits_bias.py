@@ -1,12 +1,7 @@
 from ..fault import InRuntime, KnownFault, Rewrite, Sample
-from ..nodes import Builder, NodeProto, ObservedScope, Scope, graph, require
+from ..nodes import Builder, NodeProto, Scope, require
+from ..plain.few_bits import is_in_blocks
 from ..rewrites.parts import input_at, set_input
-
-
-def _matches(node: NodeProto, scope: ObservedScope) -> bool:
-    """Match a node with a bias. One whose last block is partial runs on the CPU."""
-    in_blocks = graph.attribute(node, "K") % graph.attribute(node, "block_size") == 0
-    return bool(input_at(node, 5) and in_blocks)
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
@@ -23,7 +18,7 @@ FAULT = KnownFault(
     owner=InRuntime("DmlOperatorMatMulNBits.cpp", "QueryMatMulNBits"),
     error="AbiCustomRegistry.cpp(519) ... 80070057",
     operators=("MatMulNBits",),
-    matches=_matches,
+    matches=lambda node, scope: input_at(node, 5) and is_in_blocks(node),
     rewrite=Rewrite("added the bias in a node of its own", _build),
     sample=Sample("""(float[3, 32] x, uint8[2, 1, 16] w, float[2] s, float[2] b)
         => (float[3, 2] y) {

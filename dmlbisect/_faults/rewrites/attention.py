@@ -19,21 +19,27 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     require(keys and scope.rank(keys) in (3, 4))
     earlier = sizes_of(new, past, [2]) if past else int64(new, [0])
     count = new.op("Add", sizes_of(new, keys, [scope.rank(keys) - 2]), earlier)
-    length, at, zero = sizes_of(new, x, [1]), counting(new, scope, count), typed(new, scope, 0, x)
+    heads = int64(new, [graph.attribute(node, "num_heads")])
+    shape = joined(new, sizes_of(new, x, [0]), heads, sizes_of(new, x, [1]), count)
+    set_input(node, BIAS, new.op("Expand", bias_of(node, scope, new, x, earlier, count), shape))
+    set_input(node, MASK[node.op_type], "")
+    drop_attribute(node, "unidirectional")
+    new.add(node)
+
+
+def bias_of(node: NodeProto, scope: Scope, new: Builder, x: str, earlier: str, count: str) -> str:
+    """Return all that is added to the scores of `count` keys, in the type of `x`."""
+    length, at = sizes_of(new, node.input[0], [1]), counting(new, scope, count)
+    zero = typed(new, scope, 0, x)
     bias, low = input_at(node, BIAS) or zero, graph.attribute(node, "mask_filter_value", -10000)
     if mask := input_at(node, MASK[node.op_type]):
-        seen = _unmasked(new, scope, mask, at, sizes_of(new, x, [0]))
+        seen = _unmasked(new, scope, mask, at, sizes_of(new, node.input[0], [0]))
         bias = new.op("Add", bias, new.op("Where", seen, zero, typed(new, scope, low, x)))
     if graph.attribute(node, "unidirectional"):
         lowest = min(low, _LOWEST_HALF if scope.element_type(x) == TensorProto.FLOAT16 else _LOWEST)
         later = _later_keys(new, scope, at, earlier, length)
         bias = new.op("Where", later, typed(new, scope, lowest, x), bias)
-    heads = int64(new, [graph.attribute(node, "num_heads")])
-    shape = joined(new, sizes_of(new, x, [0]), heads, length, count)
-    set_input(node, BIAS, new.op("Expand", bias, shape))
-    set_input(node, MASK[node.op_type], "")
-    drop_attribute(node, "unidirectional")
-    new.add(node)
+    return bias
 
 
 def _unmasked(new: Builder, scope: Scope, mask: str, at: str, batch: str) -> str:

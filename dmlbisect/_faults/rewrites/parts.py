@@ -68,3 +68,35 @@ def counting(new: Builder, scope: Scope, count: str) -> str:
     require(scope.opset >= 9)
     ones = new.op("Not", new.op("Cast", new.op("ConstantOfShape", count), to=TensorProto.BOOL))
     return new.op("Gather", new.op("NonZero", ones), int64(new, 0))
+
+
+def in_fp32(new: Builder, x: str) -> str:
+    return new.op("Cast", x, to=TensorProto.FLOAT)
+
+
+def cast_like(new: Builder, scope: Scope, x: str, like: str, out: str = "") -> str:
+    require(kind := scope.element_type(like), f"the type of {like!r} is not known")
+    return new.op("Cast", x, to=kind, out=out)
+
+
+def reduced(new: Builder, scope: Scope, op: str, x: str, axes: Sequence[int], keep: int = 1) -> str:
+    """Add a reduction, whose axes are an attribute in older opsets."""
+    if scope.opset < (13 if op == "ReduceSum" else 18):
+        return new.op(op, x, axes=list(axes), keepdims=keep)
+    return new.op(op, x, int64(new, axes), keepdims=keep)
+
+
+def up_to(new: Builder, x: str, end: str, axis: int) -> str:
+    """Add a Slice from the start of an axis. `end` is a vector of one int64."""
+    return new.op("Slice", x, int64(new, [0]), end, int64(new, [axis]))
+
+
+def output_at(node: NodeProto, slot: int) -> str:
+    return "".join(node.output[slot : slot + 1])
+
+
+def require_unread(node: NodeProto, scope: Scope, *slots: int) -> None:
+    """Refuse a node of which one of these results is needed."""
+    for name in filter(None, (output_at(node, slot) for slot in slots)):
+        is_needed = scope.readers(name) or scope.is_output(name) or not scope.is_main
+        require(not is_needed, f"its result {name!r} has no formula here")

@@ -8,16 +8,17 @@ import numpy as np
 
 from ..._util import InputError, listed
 from ..model import Input, Model
+from ..needs import Needs
 from .arrays import Array, Arrays, as_sequence, is_given
 from .bind import require_feedable
 from .convert import held_as
 from .formats import ByteBudget
 from .resize import free_sizes
 from .shapes import Shape, Shapes, is_named, parse_shapes, sizes_in, whole_shape
+from .sizes import guessed_size
 
-_USUAL_SIZES = (("batch|^[nb]$", 1), ("channel|^c$", 3), ("height|width|^[hw]$", 64))
-_OTHER_SIZE = 16
 _TOKENS = 100  # This is the vocabulary size if the model does not show one.
+_SAMPLE_RATE = 16000
 _ITEMS = 2  # in a sequence
 
 
@@ -27,10 +28,11 @@ def generate(
     seed: int,
     given: Arrays,
     fixed: Mapping[str, int] | None = None,
+    rung: int = 0,
 ) -> tuple[Arrays, str]:
     """Return the inputs that are not `given`, and a note that says what they are.
 
-    The session's `fixed` sizes hold where nothing else gives one.
+    The session's `fixed` sizes hold where nothing else gives one. Any other is guessed, by `rung`.
     """
     needed = [wanted for wanted in model.inputs if not wanted.optional]
     required = [wanted for wanted in needed if not is_given(wanted.name, given)]
@@ -41,7 +43,9 @@ def generate(
             conflict = f"--shape {name}={sizes[name]} conflicts with the size {size} in --inputs"
             raise InputError(f"{conflict}.\nLeave out that --shape.")
     sizes = {**(fixed or {}), **sizes}
-    shapes = {wanted.name: _shape(wanted, asked, sizes) for wanted in required}
+    for wanted in required:
+        require_feedable(wanted)
+    shapes = {w.name: _shape(w, asked, sizes, model.needs[w.name], rung) for w in required}
     random, budget, arrays = np.random.default_rng(seed), ByteBudget(), Arrays()
     every = [*shapes.values(), *(array.shape for array in given.values())]
     longest = max((shape[-1] for shape in every if len(shape) > 1), default=1)
@@ -59,7 +63,7 @@ def generate(
     )
 
 
-def _shape(wanted: Input, asked: Shapes, sizes: dict[str, int]) -> Shape:
+def _shape(wanted: Input, asked: Shapes, sizes: dict[str, int], needs: Needs, rung: int) -> Shape:
     declared = wanted.shape
     if whole := whole_shape(wanted, asked):
         return whole
@@ -68,19 +72,18 @@ def _shape(wanted: Input, asked: Shapes, sizes: dict[str, int]) -> Shape:
             f"The model gives no shape for {wanted.name!r}.\n"
             f"Give one, as in --shape {wanted.name}=1x3x224x224, or give --inputs."
         )
-    return tuple(_size(dim, axis, len(declared), sizes) for axis, dim in enumerate(declared))
 
+    def size_of(dim: int | str, axis: int) -> int:
+        if isinstance(dim, int) or dim.isdecimal():
+            return int(dim)
+        if dim in sizes:
+            return sizes[dim]
+        if "+" in dim:  # as in "past_sequence_length + 1"
+            return sum(size_of(term.strip(), axis) for term in dim.split("+"))
+        size = guessed_size(wanted, axis, dim, needs, rung)
+        return sizes.setdefault(dim, size) if is_named(dim) else size
 
-def _size(dim: int | str, axis: int, rank: int, sizes: dict[str, int]) -> int:
-    if isinstance(dim, int) or dim.isdecimal():
-        return int(dim)
-    if dim in sizes:
-        return sizes[dim]
-    if "+" in dim:  # as in "past_sequence_length + 1"
-        return sum(_size(term.strip(), axis, rank, sizes) for term in dim.split("+"))
-    usual = (size for sign, size in _USUAL_SIZES if re.search(sign, dim.lower()))
-    size = next(usual, 1 if axis == 0 and rank > 1 else _OTHER_SIZE)
-    return sizes.setdefault(dim, size) if is_named(dim) else size
+    return tuple(size_of(dim, axis) for axis, dim in enumerate(declared))
 
 
 def _values(
@@ -91,6 +94,8 @@ def _values(
         return np.char.add("word", random.integers(0, _TOKENS, shape).astype(str))
     if "mask" in name:
         return np.ones(shape)
+    if re.fullmatch(r"sr|sampl(e|ing)_?rate", name):
+        return np.full(shape, _SAMPLE_RATE)
     if kind == "f":
         # An input of only a few floats is usually a scale, which has to be positive.
         if math.prod(shape) <= 4:

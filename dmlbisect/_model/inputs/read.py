@@ -17,6 +17,12 @@ class Inputs:
     sets: list[Arrays]
     notes: list[str]
     generated: bool = False
+    given: frozenset[str] = frozenset()  # the names that --inputs has in the first set
+    carry: tuple[tuple[str, str], ...] = ()  # If outputs are fed back, the sets are steps.
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: array.shape for name, array in self.sets[0].items()}
 
     @cached_property
     def digest(self) -> str:
@@ -31,15 +37,17 @@ def read_inputs(
     shapes: Sequence[str] = (),
     seed: int | None = None,
     fixed: Mapping[str, int] | None = None,
+    rung: int = 0,
 ) -> Inputs:
     """Read the given inputs, and generate the rest. `fixed` has the session's fixed sizes."""
     if seed is not None and seed < 0:
         raise InputError(f"--seed {seed} is out of range.\nGive a number from 0 up.")
-    sets, notes, generated = [], [], False
+    sets, notes, generated, names = [], [], False, []
     gathering = Gathering(model, shapes, fixed or {})
     try:
         for given, said in [bind(model, *each) for each in gathering.read(specs)] or [({}, [])]:
-            made, note = generate(model, shapes, seed or 0, given, fixed)
+            made, note = generate(model, shapes, seed or 0, given, fixed, rung)
+            names.append(frozenset(given))
             sets.append({**given, **made})
             notes += [*said, note] if made else said
             generated |= bool(made)
@@ -50,4 +58,4 @@ def read_inputs(
             "--shape and --seed are for generated inputs, but --inputs gives every input.\n"
             "Leave them out. To vary a size, give --axis dim:NAME."
         )
-    return Inputs(sets, list(dict.fromkeys([*gathering.raw_notes, *notes])), generated)
+    return Inputs(sets, list(dict.fromkeys([*gathering.raw_notes, *notes])), generated, names[0])

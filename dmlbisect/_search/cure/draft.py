@@ -1,7 +1,7 @@
 """A changed model on its way to being a cure, and the files in which it is tried."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from onnx import ModelProto
 
@@ -10,7 +10,6 @@ from ..._env.workspace import Workspace
 from ..._faults.observed import Observation, Observations
 from ..._faults.rule import Applied
 from ..._judge.judgement import Judgement
-from ..._judge.sound import is_sound
 from ..._judge.verdict import Verdict
 from ..._model import weights
 from ..._model.convert import converted
@@ -19,10 +18,15 @@ from ..._model.inputs.arrays import Array, Arrays
 from ..._model.randomness import with_fixed_randomness
 from ..._model.variants import Variants
 from ..._trial.case import TestCase, feeds_of
+from ..._trial.compute import keep_inputs
 from ..._trial.draws import for_reference
+from ..._trial.log.cure import EqualityRecord
+from ..._trial.log.folder import RunFolder
 from ..._trial.log.records import TrialRecord
 from ..._trial.runner import Outcome, ReferenceSource, Runner
+from ..._trial.session_options import SessionOptions
 from ..._trial.setup import Setup
+from ..._util import files
 from ..doubts import doubting_all
 
 
@@ -36,6 +40,23 @@ class Equality:
     drawn: int = 0  # on how many inputs of their own the rewritten nodes are equal
     untried: tuple[str, ...] = ()  # the rewritten nodes for which no valid input could be drawn
     second_size: tuple[str, Arrays] | None = None  # inputs of other sizes that the model takes
+
+    def logged_as(self, key: str, folder: RunFolder) -> EqualityRecord:
+        size = self.second_size and (
+            self.second_size[0],
+            *keep_inputs(folder, self.second_size[1:]),
+        )
+        return EqualityRecord(key, **{**vars(self), "second_size": size})
+
+    @classmethod
+    def of(cls, record: EqualityRecord, folder: RunFolder) -> "Equality | None":
+        """Return what was logged, unless its tensors are gone."""
+        words, tensors = record.second_size or ("", {})
+        if not folder.has(tensors.values()):
+            return None
+        size = (words, {n: folder.array(t) for n, t in tensors.items()}) if words else None
+        facts = record.difference, record.inputs, record.conditions, record.drawn, record.untried
+        return cls(*facts, size)
 
 
 @dataclass(frozen=True)
@@ -54,12 +75,18 @@ class Attempt:
     outcome: Outcome
     judgement: Judgement
     culprits: tuple[str, ...] = ()  # the nodes that still show a fault, if they were found
+    needs: str = ""  # a sentence on what those nodes are, and what a cure would take
     other_size: str = ""  # the second size, if the trial is of that in place of the user's inputs
     also_good_at: str = ""  # a second size, in words
 
     @property
     def is_good(self) -> bool:
         return self.judgement.verdict is Verdict.GOOD
+
+    @property
+    def verdict_words(self) -> str:
+        verdict = "undecided" if self.judgement.undecided else self.judgement.verdict.value
+        return f"{verdict} ({self.judgement.reason})" if self.judgement.reason else verdict
 
     @property
     def seconds(self) -> float | None:
@@ -76,6 +103,7 @@ class ModelToCure:
     case: TestCase
     source: ReferenceSource
     others: Sequence[TrialRecord] = ()  # a run's trials, which decide a close call
+    session: SessionOptions = field(default_factory=SessionOptions)
 
     @property
     def variants(self) -> Variants:
@@ -102,10 +130,9 @@ class ModelToCure:
         elif draft.changes:
             tried.write_bytes(self.serialised(draft, weights.NAME)[0])
         case = replace(doubting_all(case) if doubting else case, file=tried, timed=timed)
-        reference = case.reference
-        sounds = (is_sound(o.name, reference.of(o).reference) for o in reference.outputs())
-        case = replace(case, keeps_outputs=any(sounds))
-        outcome = self.runner.trial(case, setup, log="none")
+        digest = files.bytes_digest(draft.model.SerializeToString())
+        case = replace(case, marks=("draft", digest, str(timed), str(len(case.warm_up))))
+        outcome = self.runner.trial(case, setup)
         judgement = case.reference.judge_beside(self.others, outcome.measurement)
         return Attempt(draft, setup, outcome, judgement)
 

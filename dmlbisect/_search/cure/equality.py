@@ -19,12 +19,14 @@ from ..._trial.conversion import judge_on_cpu
 from ..._trial.draws import for_reference, save_feed
 from ..._trial.evidence import how_it_failed
 from ..._trial.pool import JobResult
-from ..._util import InputError
+from ..._trial.state.steps import State
+from ..._util import InputError, counted
 from .draft import Equality, ModelToCure
 from .sameness import relative_gap, within_noise
 
 _MOST_DIMENSIONS = 6
 _SEED = 14  # Any seed does that users are unlikely to give as --seed.
+_STEPS = ((0, 5, 2), (21, 1, 0), (3, 4, 1), (0, 1, 3))  # earlier tokens, new ones, and spare rows
 _DRAWN_SIZES, _MOST_JUDGED = 2, 2
 
 
@@ -45,7 +47,11 @@ def prove_equal(to_cure: ModelToCure, changed: ModelProto) -> Equality:
     case = to_cure.case
     sets = [{n: case.folder.array(t) for n, t in s.items()} for s in case.reference.record.inputs]
     variations = [_Variation("the given inputs", arrays, own=True) for arrays in sets]
-    variations += _others(case.model, sets[0])
+    state = State.of(case.model, to_cure.session)
+    shared = to_cure.session.shares_buffers
+    variations += (
+        _other_steps(state, sets[-1], shared) if state.axes else _others(case.model, sets[0])
+    )
     with to_cure.space.progress.working("Comparing the changed model on the CPU"):
         models = {"reference": to_cure.variants.original, "changed": changed}
         files = [to_cure.variants.file_of(for_reference(m), name) for name, m in models.items()]
@@ -105,6 +111,16 @@ def _gap(result: JobResult, old: Mapping[str, str], new: Mapping[str, str]) -> f
     if old.keys() != new.keys() or not old:
         return math.inf
     return max(relative_gap(result.array(old[name]), result.array(new[name])) for name in old)
+
+
+def _other_steps(state: State, like: Arrays, shared: bool) -> Iterator[_Variation]:
+    """Yield steps of other lengths. The CPU may not check that their sizes fit together."""
+    for earlier, new, spare in _STEPS:
+        room = earlier + (new + spare if shared else 0)
+        with suppress(InputError):
+            arrays = state.step(like, earlier, new, room, _SEED)
+            words = f"{counted(state.tokens_in(arrays), 'token')} after {earlier}"
+            yield _Variation(words, arrays, is_resized=True)
 
 
 def _others(model: Model, arrays: Arrays) -> Iterator[_Variation]:

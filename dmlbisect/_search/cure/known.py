@@ -12,10 +12,11 @@ from ..._faults.observed import Observations
 from ..._faults.rule import PASSES, Applied, Refused, Rule, matches_in, nodes_of, rewritten
 from ..._faults.scope import NotApplicable
 from ..._model.edit import editable
+from ..._trial.log.cure import EqualityRecord
 from ..._trial.runner import Runner
 from ..._trial.setup import Setup
-from ..._util import listed_briefly
-from .draft import Draft, ModelToCure
+from ..._util import files, listed_briefly
+from .draft import Draft, Equality, ModelToCure
 from .equality import prove_equal
 from .places import with_places_proved
 
@@ -23,7 +24,7 @@ from .places import with_places_proved
 def faults_under(runner: Runner, setup: Setup) -> list[KnownFault]:
     """Return the known faults of the setup's DLL and runtime. Other providers have none."""
     dll = runner.dll(setup)
-    return faults_of(dll.version, setup.runtime) if dll else []
+    return faults_of(dll.version, setup.runtime, shared=setup.own.shares_buffers) if dll else []
 
 
 def observations_for(
@@ -88,13 +89,21 @@ def applying(
     model, changes = rewritten(draft.model, rules, observed, passes, refused)
     if not changes:
         return draft
-    equality, earlier = prove_equal(to_cure, model), draft.equality
-    if not equality.difference:
+    folder, earlier = to_cure.case.folder, draft.equality
+    so_far = earlier.conditions, earlier.drawn, earlier.untried
+    digest = files.bytes_digest(model.SerializeToString())
+    tolerance = to_cure.case.reference.tolerance
+    key = files.text_digest(to_cure.case.reference.record.key, digest, so_far, tolerance)
+    logged = [r for r in folder.records if isinstance(r, EqualityRecord) and r.key == key]
+    if logged and (equality := Equality.of(logged[-1], folder)):
+        return Draft(model, (*draft.changes, *changes), equality)
+    if not (equality := prove_equal(to_cure, model)).difference:
         conditions = (*earlier.conditions, *equality.conditions)
-        so_far = replace(
+        whole = replace(
             equality, conditions=conditions, drawn=earlier.drawn, untried=earlier.untried
         )
-        equality = with_places_proved(to_cure, model, changes, so_far)
+        equality = with_places_proved(to_cure, model, changes, whole)
+    folder.append(equality.logged_as(key, folder))
     return Draft(model, (*draft.changes, *changes), equality)
 
 

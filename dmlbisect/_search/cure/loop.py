@@ -5,6 +5,7 @@ import time
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -20,13 +21,14 @@ from ..._judge.verdict import Verdict
 from ..._model.edit import editable
 from ..._model.inputs.arrays import Arrays
 from ..._trial.setup import Setup
-from ..._util import counted, listed_briefly
+from ..._util import OutOfTime, counted, listed_briefly
 from ..answer import DOES
 from ..reduce import cuts
 from ..reduce.case import Case, case_of
 from ..reduce.fault import Fault
-from ..reduce.predicate import FaultPredicate, OutOfTime, Problem
+from ..reduce.predicate import FaultPredicate, Problem
 from ..reduce.shrinker import Shrinker
+from ..reduce.suspects import suspects_in
 from .draft import Attempt, Draft, ModelToCure
 from .known import applying
 
@@ -57,7 +59,8 @@ class RewriteLoop:
                 model = editable(attempt.draft.model)
                 if not (small := self._shrunk(model, predicate, attempt)):
                     break
-                attempt = replace(attempt, culprits=(*(name_of(n.proto) for n in small.own_nodes),))
+                culprits = (*(name_of(node.proto) for node in small.own_nodes),)
+                attempt = replace(attempt, culprits=culprits, needs=_needs(small))
                 if not (draft := self._remedied(attempt, model, small, predicate)):
                     break
                 self.to_cure.runner.warm_up(attempt.setup, spare=True)
@@ -86,7 +89,9 @@ class RewriteLoop:
                 whole = predicate.fault.case_of(model, feed)
                 for case in cuts.in_stages(whole, found, predicate.values):
                     if not predicate.examined(case, again=again).refusal:
-                        shrinker = Shrinker(case, predicate, lambda case: None)
+                        shrinker = Shrinker(
+                            case, predicate, lambda case: None, partial(suspects_in, predicate)
+                        )
                         shrinker.remove_nodes()
                         return shrinker.best
         return None
@@ -156,12 +161,22 @@ class RewriteLoop:
         self.to_cure.space.progress.say(text)
 
 
+def _needs(small: Case) -> str:
+    """Say which operators show the fault, on what, and what is left to do."""
+    operators = listed_briefly([*dict.fromkeys(node.proto.op_type for node in small.own_nodes)])
+    inputs = listed_briefly([f"{a.dtype}{[*a.shape]}" for a in small.feed.values()])
+    return (
+        f"That takes only {operators}, on {inputs}, and no rewrite that was tried cures it. The "
+        "model needs another operator there, or that part has to run on the CPU."
+    )
+
+
 def _cures(changed: Case, expected: Arrays, predicate: FaultPredicate, remedy: Remedy) -> bool:
     """Tell whether a changed small model is near on the CPU, and then good on the provider."""
     values = predicate.values(changed)
     if not all(_is_near(array, values.get(name)) for name, array in expected.items()):
         return False
-    verdict = predicate.examined(changed).verdict
+    verdict = predicate.verdict_on(changed)
     # With its one node on the CPU, a small model has none left on the provider.
     on_cpu = remedy.rewrite is ON_THE_CPU and verdict == Verdict.UNTESTABLE.value
     return on_cpu or verdict == Verdict.GOOD.value

@@ -5,10 +5,12 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import NodeProto, TensorProto, helper
 
 from ..._faults.place import FEW, Operand, Place
-from ..._faults.shapes import is_static
+from ..._faults.shapes import Shape, is_static
+from ..._model import graph
+from ..._model.caches import counts_of_keys
 from ..._model.inputs.arrays import Array, Arrays
 from ..._model.inputs.vary import Extreme, other_shapes, values_like, with_extremes
 
@@ -61,7 +63,10 @@ def _guess(operand: Operand) -> Array | None:
 
 def _draws(place: Place, arrays: Arrays, extremes: Sequence[Extreme]) -> Iterator[Draw]:
     random, room, op = np.random.default_rng(0), _MOST_ELEMENTS, place.node.op_type
-    axes = {name: _labels(name, place.operands[name], array) for name, array in arrays.items()}
+    axes = {
+        name: _labels(name, place.operands[name].shape, array) for name, array in arrays.items()
+    }
+    usual = {name: _labels(name, each.usual, arrays[name]) for name, each in place.operands.items()}
     is_free = any(label is not None for labels in axes.values() for label in labels)
     extremes = [each for each in extremes if is_free or each is not Extreme.EMPTY]
     ordinary = [None] * (_FREE_DRAWS if is_free else _FIXED_DRAWS)
@@ -71,17 +76,53 @@ def _draws(place: Place, arrays: Arrays, extremes: Sequence[Extreme]) -> Iterato
     data = [] if op in _ALL_SIZES else [n for n in arrays if n in (*place.node.input[:1], *floats)]
     kinds = [*ordinary[:_FEWEST_DRAWS], *extremes, *ordinary[_FEWEST_DRAWS:], *extremes]
     for number, extreme in enumerate(kinds):
-        shapes = other_shapes(arrays, axes, random, empty=extreme is Extreme.EMPTY)
+        # Where the graph proves little, few draws fit unless they keep to what it declares.
+        labels = axes if number % 2 else {name: _agreed(axes[name], usual[name]) for name in axes}
+        shapes = other_shapes(arrays, labels, random, empty=extreme is Extreme.EMPTY)
+        window = graph.attribute(place.node, "local_window_size", 0)
+        if is_long := window > 0 and not number:  # Runtimes count a window differently.
+            shapes = {name: [*array.shape] for name, array in arrays.items()}
+            for name in shapes.keys() & _pasts(place.node):
+                shapes[name][2] = window + 2
         if (size := sum(map(math.prod, shapes.values()))) > room and number >= _FEWEST_DRAWS:
             continue
         room = max(room - size, _MOST_ELEMENTS // _FREE_DRAWS)
         drawn = {name: values_like(arrays[name], shape, random) for name, shape in shapes.items()}
         drawn = with_extremes(drawn, data, extreme, random) if extreme else drawn
-        yield Draw(drawn, extreme if all(a.size for a in drawn.values()) else Extreme.EMPTY)
+        drawn |= _counts_that_fit(place.node, drawn, random, is_long)
+        # An empty past is that of any prompt.
+        filled = all(a.size for n, a in drawn.items() if n not in _pasts(place.node))
+        yield Draw(drawn, extreme if filled else Extreme.EMPTY)
 
 
-def _labels(name: str, operand: Operand, array: Array) -> list[Hashable]:
-    """Give each free axis a label, which two axes share if the graph proves them equal."""
-    fits = operand.shape is not None and len(operand.shape) == array.ndim
-    sizes = operand.shape if operand.shape and fits else (None,) * array.ndim
+def _agreed(proved: Sequence[Hashable], usual: Sequence[Hashable]) -> list[Hashable]:
+    return [own and other for own, other in zip(proved, usual, strict=True)]
+
+
+def _pasts(node: NodeProto) -> list[str]:
+    return [*node.input[3:5]] if counts_of_keys(node) else []
+
+
+def _counts_that_fit(
+    node: NodeProto, drawn: Arrays, random: np.random.Generator, is_full: bool
+) -> Arrays:
+    """Draw how many keys a GroupQueryAttention has, which its cache must have room for."""
+    if not (names := counts_of_keys(node)) or node.input[0] not in drawn:
+        return {}
+    (batch, length, *_), (lengths, total) = (
+        drawn[node.input[0]].shape,
+        map(drawn.__getitem__, names),
+    )
+    room = min((drawn[name].shape[2] for name in _pasts(node) if name in drawn), default=0)
+    earlier = int(random.integers(room + 1)) if random.random() < 0.5 else room
+    earlier = room if is_full else earlier if 1 in (batch, length) else 0
+    each = random.integers(0, earlier + 1, [batch]) if length == 1 else np.full([batch], earlier)
+    each[:1] = earlier
+    counts = (each + length - 1).reshape(batch, *[1][: lengths.ndim - 1]).astype(lengths.dtype)
+    return dict(zip(names, (counts, np.full_like(total, earlier + length)), strict=True))
+
+
+def _labels(name: str, shape: Shape | None, array: Array) -> list[Hashable]:
+    """Give each free axis a label, which two axes share if they have one name in `shape`."""
+    sizes = shape if shape and len(shape) == array.ndim else (None,) * array.ndim
     return [None if isinstance(n, int) else n or (name, axis) for axis, n in enumerate(sizes)]

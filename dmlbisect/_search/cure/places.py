@@ -19,7 +19,7 @@ from ..._model.inputs.arrays import Array, Arrays
 from ..._model.inputs.vary import Extreme
 from ..._model.model import read_model
 from ..._trial.draws import for_reference, save_feed
-from ..._trial.pool import Feed
+from ..._trial.feeds import Feed
 from ..._util import InputError
 from .draft import Equality, ModelToCure
 from .place_inputs import Draw, drawn_for, needs_example

@@ -12,10 +12,12 @@ from ..._env.runtime import newest_windowsml
 from ..._env.sources.source import Unavailable
 from ..._faults.rewrites.placement import SESSION_ENTRY
 from ..._trial.installations import oldest_dll
+from ..._trial.session_options import SHARED
 from ..._trial.settings import settings_for
 from ..._trial.setup import Setup
-from ..._util import DmlBisectError, Version
-from ..reduce.predicate import OutOfTime
+from ..._trial.state.rollout import why_not_shared
+from ..._trial.state.steps import State
+from ..._util import DmlBisectError, OutOfTime, Version
 from .draft import Attempt
 from .loop import RewriteLoop
 
@@ -48,7 +50,12 @@ class OtherSetups:
         return None
 
     def _sessions(self) -> Iterator[Attempt]:
-        own = self.bad.setup
+        own, case = self.bad.setup, self.loop.to_cure.case
+        caches = [
+            pair for pair in State.of(case.model, own.own).pairs if pair[0] in case.model.caches
+        ]
+        if not (own.own.shares_buffers or why_not_shared(case, (*caches,))):
+            yield self._attempt(replace(own, own=replace(own.own, buffers=SHARED)))
         for name, settings, lack in settings_for(own.runtime):
             if not lack and (settings.optimisation or own.provider == DIRECTML.key):
                 yield self._attempt(replace(own, settings=name))

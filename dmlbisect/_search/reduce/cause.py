@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from onnx import TensorProto
 
@@ -13,6 +14,7 @@ from .guilt import Occurrences, occurrences_of
 from .predicate import FaultPredicate
 from .shrinker import Shrinker
 from .sites import Site
+from .suspects import suspects_in
 
 _MOST_PATTERNS = 6
 _MOST_OUTPUTS = 3
@@ -60,7 +62,7 @@ class Tracer:
         small, places = self._trace(self.whole, cause, improved)
         cause.needs += needs.needs_of(small, self.predicate.read, self._is_good)
         rest = places.cured(self.whole)
-        if rest and rest.nodes and (verdict := self.predicate.examined(rest).verdict):
+        if rest and rest.nodes and (verdict := self.predicate.verdict_on(rest)):
             cause.rest = Verdict(verdict)
         while (
             len(cause.others) < _MOST_OTHERS and rest and rest.nodes and self.predicate.fails(rest)
@@ -83,7 +85,7 @@ class Tracer:
             case = next(filter(predicate.fails, (cuts.ending_at(case, [n]) for n in wrong)), case)
         for _ in range(_MOST_PATTERNS):
             improved(case)
-            shrinker = Shrinker(case, predicate, improved)
+            shrinker = Shrinker(case, predicate, improved, partial(suspects_in, general))
             shrinker.shrink()
             keep_upstream = self.fault.verdict is not Verdict.WRONG
             places = occurrences_of(
@@ -101,7 +103,7 @@ class Tracer:
         return shrinker.best, places
 
     def _is_good(self, case: Case) -> bool:
-        return self.predicate.examined(case).verdict == Verdict.GOOD.value
+        return self.predicate.verdict_on(case) == Verdict.GOOD.value
 
     def _shows(self, place: Case) -> bool:
         """Tell whether a place fails alone. Any error counts, as its source line may move."""

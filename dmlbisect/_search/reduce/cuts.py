@@ -17,6 +17,16 @@ def ending_at(case: Case, outputs: Collection[str]) -> Case:
     return replace(case, outputs=tuple(outputs)).pruned()
 
 
+def around(case: Case, node: Node, reach: int) -> list[Node]:
+    """Return the nodes within so many steps of `node`, before or after it."""
+    before, after = {node}, {node}
+    for _ in range(reach):
+        before |= {case.makers[n] for each in before for n in each.reads if n in case.makers}
+        made = {name for each in after for name in each.proto.output}
+        after |= {each for each in case.nodes if made.intersection(each.reads)}
+    return [each for each in case.nodes if each in before or each in after]
+
+
 def without(case: Case, gone: Collection[Node]) -> Case:
     """Remove nodes, and output what fed any lost output. Pass the result to `fed` before use."""
     outputs, seen = list(case.outputs), set()

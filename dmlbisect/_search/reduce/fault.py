@@ -10,8 +10,9 @@ from ..._env.obtain import obtain
 from ..._env.runtime import limits_of
 from ..._env.workspace import Workspace
 from ..._judge.verdict import Verdict
+from ..._model.caches import caches_in
 from ..._model.convert import NotConvertible, converted
-from ..._model.edit import with_fixed_dims
+from ..._model.edit import with_fixed_dims, with_outputs
 from ..._model.inputs.arrays import Arrays
 from ..._model.model import Model
 from ..._model.randomness import with_fixed_randomness
@@ -60,6 +61,9 @@ class Fault:
         """Return `model` in a form that all the setups load, and with fixed random values."""
         with suppress(NotConvertible):
             model = converted(model, *self.limits) if self.limits else model
+        if self.bad.own.shares_buffers:  # A cache that is no output can't be bound to its past.
+            made = {name for node in model.graph.node for name in node.output}
+            model = with_outputs(model, made.intersection(caches_in(model)))
         return with_fixed_randomness(model)
 
     def case_of(self, model: ModelProto, feed: Arrays) -> Case:

@@ -12,26 +12,27 @@ from ..._env.workspace import Workspace
 from ..._judge.bounds import OutputReference
 from ..._judge.compare import Zone, compare
 from ..._judge.judgement import Measurement, judge
+from ..._judge.verdict import Verdict
 from ..._model import weights
+from ..._model.caches import caches_in
 from ..._model.inputs.arrays import Arrays
 from ..._model.model import arithmetic_of
 from ..._trial.case import TestCase
 from ..._trial.draws import for_reference, reference_tasks, references_of, save_feed
 from ..._trial.evidence import Ending
+from ..._trial.feeds import Feed, Tasks
 from ..._trial.log import keys
 from ..._trial.log.explanation import CandidateRecord
 from ..._trial.log.records import METHOD
-from ..._trial.pool import Feed, JobResult, Tasks
+from ..._trial.pool import JobResult
 from ..._trial.reference import RUNS
 from ..._trial.runner import ReferenceSource, Runner
 from ..._trial.setup import Setup
-from ..._util import files
+from ..._util import OutOfTime, files
 from .case import Array, Case
 from .fault import Fault
 
-
-class OutOfTime(Exception):
-    pass
+_INVALID, _RUNS = "it is not valid on the CPU", "it runs to its end"
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,16 @@ class FaultPredicate:
             with self._on_reference(tasks, proto) as result:
                 return result.arrays()[0] if result.ending.report.outputs else {}
 
+    def values_on_provider(self, case: Case) -> Arrays:
+        proto, setup = self.fault.runnable(case.model()), self.fault.bad
+        with (
+            self._files(case.feed) as feed,
+            self._problem.space.progress.working("Comparing all values"),
+        ):
+            tasks = [(self._write(proto, "trial"), [feed])]
+            with self._runner.execute(setup, tasks, self._case.timeout, reuse=True) as result:
+                return {} if self._runner.failure(result.ending, setup) else result.arrays()[0]
+
     def fails(self, case: Case) -> bool:
         return not self.examined(case).refusal
 
@@ -99,15 +110,48 @@ class FaultPredicate:
                 self._runner.retire(*self.fault.setups)
             self.replaying = False
             what = f"Candidate {len(self.seen) + 1}, of {len(case.nodes)} nodes"
-            with (
-                self._problem.space.progress.working(what),
-                self._candidate(proto, case.feed) as made,
-            ):
-                invalid = CandidateRecord(key, "it is not valid on the CPU")
-                self._logged[key] = self._examine(key, made) if made.expected else invalid
+            with self._problem.space.progress.working(what):
+                self._logged[key] = self._failing(key, proto, case) or self._judged(
+                    key, proto, case
+                )
             self._case.folder.append(self._logged[key])
         self.seen.add(key)
         return self._logged[key]
+
+    def _failing(self, key: str, proto: ModelProto, case: Case) -> CandidateRecord | None:
+        """Settle a candidate for an error or a crash if it has one, which takes no noise.
+
+        One that fails while its session is made is not run, on either side.
+        """
+        fault, runner = self.fault, self._runner
+        if fault.verdict not in (Verdict.ERROR, Verdict.CRASH) or fault.good:
+            return None
+        with self._files(case.feed) as feed:
+            tasks = [(self._write(proto, "trial"), [feed] * RUNS)]
+            with runner.execute(fault.bad, tasks, self._case.timeout, reuse=True) as result:
+                ending = result.ending
+            if not (failure := runner.failure(ending, fault.bad)):
+                return CandidateRecord(key, _RUNS)
+            file = self._write(for_reference(proto), "reference")
+            feeds = [] if ending.report.stage == "session" else [feed]
+            with self._on_reference([(file, feeds)], proto) as result:
+                if not result.ending.report.outputs:
+                    return CandidateRecord(key, _INVALID)
+        verdict = fault.seen_as(failure[0], ending)
+        refusal = "" if verdict is fault.verdict else _misfit(fault.bad, verdict)
+        return CandidateRecord(key, refusal, verdict.value, ending.raised and ending.raised.node)
+
+    def verdict_on(self, case: Case) -> str | None:
+        """Return the verdict of the user's setup, also where `examined` only saw that it runs."""
+        if (record := self.examined(case)).refusal == _RUNS and not record.verdict:
+            record = self._judged(record.key, self.fault.runnable(case.model()), case)
+            self._logged[record.key] = record
+            self._case.folder.append(record)
+        return record.verdict
+
+    def _judged(self, key: str, proto: ModelProto, case: Case) -> CandidateRecord:
+        with self._candidate(proto, case.feed) as made:
+            return self._examine(key, made) if made.expected else CandidateRecord(key, _INVALID)
 
     def _key(self, proto: ModelProto, feed: Mapping[str, Array]) -> str:
         fault, runner, reference = self.fault, self._runner, self._case.reference
@@ -134,7 +178,9 @@ class FaultPredicate:
             tasks = reference_tasks(proto, self._write, [dict(arrays)], [feed], self._scratch, seed)
             with self._on_reference(tasks, proto) as result:
                 done, epsilon = result.ending.report.outputs, arithmetic_of(proto).epsilon
-                found = references_of(done, result.folder, 0, epsilon) if done else ()
+                found = (
+                    references_of(done, result.folder, 0, epsilon, caches_in(proto)) if done else ()
+                )
                 expected = {name: each for name, each, _ in found if each}
                 nudged = (tasks[2][1][0], result.arrays(2)[0]) if done[2:] else (None, {})
                 yield _Candidate(self._write(proto, "trial"), feed, expected, *nudged)
@@ -154,7 +200,7 @@ class FaultPredicate:
         judgements = judge([measured for measured, _ in trials])
         verdicts = [fault.seen_as(j.verdict, t[1]) for j, t in zip(judgements, trials, strict=True)]
         misfits = [
-            f"the verdict for {setup} is {verdict.value!r}"
+            _misfit(setup, verdict)
             for setup, verdict in zip(fault.setups, verdicts, strict=False)
             if verdict is not fault.expected_on(setup)
         ]
@@ -207,3 +253,7 @@ class FaultPredicate:
         finally:
             for model in self._folder.glob("candidate-*.onnx"):
                 files.remove(model)
+
+
+def _misfit(setup: Setup, verdict: Verdict) -> str:
+    return f"the verdict for {setup} is {verdict.value!r}"

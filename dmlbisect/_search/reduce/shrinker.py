@@ -1,6 +1,6 @@
 """Runs the passes that shrink a case, in order. This module does no I/O."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Protocol, TypeVar
 
@@ -12,6 +12,7 @@ from .case import Array, Case, Node
 T = TypeVar("T")
 _PREFETCHED = 16  # the values of so many nodes around a cut are computed along with it
 _FEW = 8  # stand-ins are tried only in a case with at most this many nodes
+_REACH = 3  # a suspect is tried with the nodes that are fewer than this many steps from it
 _LARGE = 16  # for a dimension above this size, several smaller sizes are tried
 
 
@@ -29,9 +30,14 @@ class Shrinker:
     """Shrinks a case. `best` always shows the fault, so it is usable if the predicate raises."""
 
     def __init__(
-        self, case: Case, predicate: Predicate, improved: Callable[[Case], object]
+        self,
+        case: Case,
+        predicate: Predicate,
+        improved: Callable[[Case], object],
+        suspects: Callable[[Case], Iterable[Node]] = lambda case: (),
     ) -> None:
         self.best = case
+        self._suspects = suspects
         self._predicate = predicate
         self._improved = improved
         self._values: dict[str, Array | None] = {}  # the CPU's values in `best`; cuts keep them
@@ -56,6 +62,7 @@ class Shrinker:
         return True
 
     def remove_nodes(self) -> None:
+        self._try_suspects()
         size = None
         while size != (size := (len(self.best.nodes), len(self.best.outputs))):
             self._cut_outputs()
@@ -63,6 +70,20 @@ class Shrinker:
             self._by_halves(lambda: self.best.outputs, self._try_without_outputs)
             self._by_halves(lambda: self.best.nearest(self.best.outputs)[::-1], self._try_without)
             self._bypass()
+
+    def _try_suspects(self) -> None:
+        """Try each suspect alone, and then with the neighbours that it may be fused with."""
+        case = self.best
+        suspects = [*self._suspects(case)] if len(case.nodes) > _FEW else []
+        for reach in range(_REACH):
+            for node in suspects:
+                kept = cuts.around(case, node, reach)
+                ends = [name for each in kept for name in case.results(each)]
+                read = {name for each in kept for name in each.reads} - {*case.outputs}
+                part = cuts.ending_at(case, [name for name in ends if name not in read])
+                gone = [each for each in part.nodes if each not in kept]
+                if self._try(self._without(gone, part), same_values=True):
+                    return
 
     def _cut_outputs(self) -> None:
         """Find the earliest value that is wrong, as git bisect finds a commit among merges."""
@@ -99,8 +120,8 @@ class Shrinker:
     def _try_without(self, gone: Sequence[Node]) -> bool:
         return self._try(self._without(gone), same_values=True)
 
-    def _without(self, gone: Sequence[Node]) -> Case | None:
-        whole = self.best
+    def _without(self, gone: Sequence[Node], whole: Case | None = None) -> Case | None:
+        whole = whole or self.best
         part = cuts.without(whole, set(gone))
         if missing := [name for name in cuts.loose_ends(whole, part) if name not in self._values]:
             near = whole.nearest(whole.outputs)[:_PREFETCHED]

@@ -40,6 +40,7 @@ class OutputRecord:
     errors: tuple[float | None, ...]  # the largest in each trial
     wrong_in: tuple[int, ...]  # the positions of the trials in which it is wrong
     wrong: Wrong | None
+    is_cache: bool = False  # whether its last rows may be unused
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import errno
 import io
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -22,7 +23,7 @@ from ..._util.paths import usable
 from ..._util.text import one_line
 from ..evidence import Ending
 from .answer import AnswerRecord
-from .cure import CureRecord
+from .cure import CureRecord, EqualityRecord
 from .explanation import CandidateRecord, ExplanationRecord, subject_of
 from .records import FORMAT, OpinionsRecord, ReferenceRecord, StagesRecord, TrialRecord
 
@@ -34,6 +35,7 @@ Record = Annotated[
     | AnswerRecord
     | CandidateRecord
     | ExplanationRecord
+    | EqualityRecord
     | CureRecord,
     Field(discriminator="kind"),
 ]
@@ -43,6 +45,7 @@ GENERATED, FIRST_INPUTS = "generated-inputs.npz", "first-inputs.npz"
 REWRITTEN = Path("explain/rewritten/rewritten.onnx")
 CONVERTED = Path("converted/model.onnx")
 SEVERAL, MODELS = "dmlbisect-models.json", "models"  # in the folder of a run of several models
+LOCK = "dmlbisect.lock"
 _MARKER, _LOG, _RESULT, _TENSORS = "dmlbisect.json", "log.jsonl", "result.json", "tensors"
 _DEEPEST = 100  # the longest name inside a run folder
 _RECORD: TypeAdapter[Record] = TypeAdapter(Record)
@@ -58,7 +61,7 @@ class RunFolder:
     def open(cls, path: Path, progress: Progress) -> Iterator["RunFolder"]:
         path = usable(path, _DEEPEST).resolve()
         _claim(path)
-        with files.locked(path / "dmlbisect.lock", f"the run folder {path}", progress):
+        with files.locked(path / LOCK, f"the run folder {path}", progress):
             for leftover in (path / _TENSORS).glob("*.part"):
                 files.remove(leftover)
             yield cls(path, progress)
@@ -167,6 +170,16 @@ class RunFolder:
         reports = [self.path / f"report.{kind}" for kind in ("md", "html", "zip")]
         logged = (self.path / _LOG).stat().st_mtime_ns
         return all(file.is_file() and file.stat().st_mtime_ns > logged for file in reports)
+
+    def keep_only_references(self) -> None:
+        """Drop all other lines of the log, and the tensors that only those name."""
+        self.records = [r for r in self.records if isinstance(r, ReferenceRecord | OpinionsRecord)]
+        log = b"".join(_RECORD.dump_json(r, by_alias=True) + b"\n" for r in self.records)
+        files.write(self.path / _LOG, log)
+        named = set(re.findall(r"[0-9a-f]{64}", log.decode()))
+        for file in (self.path / _TENSORS).glob("*.npy"):
+            if file.stem not in named:
+                files.remove(file)
 
     def drop_result(self) -> None:
         """Remove result.json, so that a run that is cut short leaves no earlier answer."""

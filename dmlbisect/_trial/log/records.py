@@ -23,6 +23,7 @@ class Expected:
     size_move: float = 0
     responses: tuple[tuple[int, float], ...] = ()
     alternatives: tuple[str, ...] = ()
+    is_cache: bool = False  # whether its last rows may be unused
 
     @property
     def tensors(self) -> tuple[str, ...]:
@@ -46,6 +47,9 @@ class ReferenceRecord:
     directml: str | None = None  # the release that stands in for a CPU that lacks an operator
     fixed_random: tuple[str, ...] = ()  # the random nodes that were given fixed values
     quantised: bool = False
+    # The outputs that are fed back, with their inputs. If there are any, the sets of inputs are
+    # steps. They hold the CPU's state, and a trial goes on from its own.
+    carry: tuple[tuple[str, str], ...] = ()
     kind: Literal["reference"] = "reference"
     format: int = FORMAT
 

@@ -126,3 +126,4 @@ class Check:
     exit_code: int
     notes: tuple[str, ...]
     heading: str  # what the trial's value is a release of, such as "DirectML"
+    next_command: str | None = None

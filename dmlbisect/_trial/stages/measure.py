@@ -21,8 +21,10 @@ from ..._model.model import load
 from ..._model.variants import Variants
 from ..case import TestCase, feeds_of
 from ..draws import reference_tasks, references_of
-from ..pool import JobResult, Tasks
-from ..reference import Output
+from ..evidence import Ending
+from ..feeds import Tasks
+from ..pool import JobResult
+from ..reference import RUNS, Output
 from .cuts import Cuts, given_name, thinned
 
 Run = Callable[[Tasks], AbstractContextManager[JobResult]]
@@ -54,6 +56,15 @@ class Stages(ExitStack):
         self._case, self._variants, self._file = case, variants, file
         self._on_tried, self._on_cpu = on_tried, on_cpu
         self._measured: dict[tuple[int, tuple[str, ...]], _Measured | None] = {}
+        self._states: dict[int, Files] = {}
+
+    def follow(self, ending: Ending, at: Path | None) -> None:
+        """Start each step from the state that the judged side had there, and not from the CPU's."""
+        state, pairs = dict[str, Path](), dict(self._case.reference.record.carry)
+        for number, run in enumerate(ending.report.outputs[0][::RUNS] if pairs else (), 1):
+            given = {n: at / t if at else self._case.folder.tensor_path(t) for n, t in run.items()}
+            renewed = (n for n in pairs.keys() & given if open_tensor(given[n]).size)
+            self._states[number] = state = state | {pairs[name]: given[name] for name in renewed}
 
     def evidence(self, output: Output) -> Iterator[StageEvidence | None]:
         """Yield what each way of cutting shows of an output, the amplifiers' own cuts first."""
@@ -84,12 +95,13 @@ class Stages(ExitStack):
     def _measure(self, number: int, cuts: Sequence[str]) -> _Measured | None:
         case, record = self._case, self._case.reference.record
         (feed,) = feeds_of(case.folder, record.inputs[number : number + 1], 1)
+        feed = {**feed, **self._states.get(number, {})}
         made = {name for node in self._tried.graph.node for name in node.output}
         given = self._exposed([name for name in cuts if name in made], feed)
         if not (cuts := self._worth_judging([name for name in cuts if name in given], given)):
             return None
         values = {name: np.load(given[name]) for name in cuts}
-        arrays = {name: case.folder.array(t) for name, t in record.inputs[number].items()}
+        arrays = {name: np.load(file) for name, file in feed.items()}
         arrays |= {given_name(name): array for name, array in values.items()}
         feed = {**feed, **{given_name(name): given[name] for name in cuts}}
         scratch = Path(self.enter_context(tempfile.TemporaryDirectory(dir=self._variants.folder)))
@@ -102,7 +114,9 @@ class Stages(ExitStack):
         # A guess at the noise would not do, since it knows nothing of the amplifiers.
         if len(done := result.ending.report.outputs) < 2:
             return None
-        found = references_of(done, result.folder, 0, case.model.arithmetic.epsilon)
+        found = references_of(
+            done, result.folder, 0, case.model.arithmetic.epsilon, case.model.caches
+        )
         expected = {name: each for name, each, _ in found}
         inner = {
             name: compare(open_tensor(given[name]), each) if (each := expected[name]) else _UNSTEADY

@@ -12,8 +12,13 @@ from typing import Any
 BFLOAT16 = "tensor(bfloat16)"
 
 
-def outputs_of(session: Any, arrays: dict[str, Any], device: str | None) -> dict[str, Any]:
-    """Run once. With a `device`, the run uses IO binding, and leaves its outputs there."""
+def outputs_of(
+    session: Any, arrays: dict[str, Any], device: str | None, shared: dict[str, str] | None = None
+) -> dict[str, Any]:
+    """Run once. With a `device`, the run uses IO binding, and leaves its outputs there.
+
+    Each output in `shared` is then written into the buffer of the input that it names.
+    """
     import onnxruntime
 
     feed, outputs = as_feed(session, arrays), session.get_outputs()
@@ -21,7 +26,7 @@ def outputs_of(session: Any, arrays: dict[str, Any], device: str | None) -> dict
     # A captured graph would be replayed on the buffers of an earlier feed.
     options.add_run_config_entry("gpu_graph_id", "-1")
     if device or any(output.type == BFLOAT16 for output in outputs):
-        values = run_bound(session, feed, device or "cpu", options)
+        values = run_bound(session, feed, device or "cpu", options, shared or {})
     else:
         values = session.run(None, feed, options)
     return {k: v for o, value in zip(outputs, values) for k, v in flatten(o.name, value).items()}
@@ -31,7 +36,7 @@ def binding_device(settings: dict[str, Any]) -> str | None:
     """Return where bound outputs go. Python can name DirectML's memory from onnxruntime 1.16 on."""
     import onnxruntime
 
-    if not settings.get("io_binding"):
+    if not (settings.get("io_binding") or settings.get("buffers") == "shared"):
         return None
     is_named = int(onnxruntime.__version__.split(".")[1]) >= 16
     return "dml" if is_named and settings["backend"] == "DmlExecutionProvider" else "cpu"
@@ -69,16 +74,25 @@ def as_feed(session: Any, arrays: dict[str, Any]) -> dict[str, Any]:
     return feed
 
 
-def run_bound(session: Any, feed: dict[str, Any], device: str, options: Any) -> list[Any]:
+def run_bound(
+    session: Any, feed: dict[str, Any], device: str, options: Any, shared: dict[str, str]
+) -> list[Any]:
     import numpy as np
+    import onnxruntime
 
     binding, outputs = session.io_binding(), session.get_outputs()
+    for name in shared.values():
+        feed[name] = onnxruntime.OrtValue.ortvalue_from_numpy(feed[name].copy(), device, 0)
     for name, value in feed.items():
         is_array = isinstance(value, np.ndarray)
         (binding.bind_cpu_input if is_array else binding.bind_ortvalue_input)(name, value)
     for output in outputs:
-        is_plain = output.type.startswith("tensor(") and output.type != BFLOAT16
-        binding.bind_output(output.name, device if is_plain and "str" not in output.type else "cpu")
+        kind = output.type
+        is_plain = kind.startswith("tensor(") and kind != BFLOAT16 and "str" not in kind
+        if output.name in shared:
+            binding.bind_ortvalue_output(output.name, feed[shared[output.name]])
+        else:
+            binding.bind_output(output.name, device if is_plain else "cpu")
     session.run_with_iobinding(binding, options)
     if all(output.type != BFLOAT16 for output in outputs):
         return list(binding.copy_outputs_to_cpu())

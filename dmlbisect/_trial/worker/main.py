@@ -9,6 +9,7 @@ import json
 import os
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from . import adapters, modules, opening, sessions, watch
@@ -72,10 +73,7 @@ def _do_job() -> None:
             reach("session")
             session = sessions.open_model(task.model, job.adapter, job.settings)
             reach("run")
-            runs = [
-                _run(session, feed, settings, f"{number}-{n}", task.lenient)
-                for n, feed in enumerate(task.feeds)
-            ]
+            runs = [*_runs(session, task, settings, number)]
             if job.adapter is not None:
                 report.provider_nodes, report.cpu_ops = sessions.placement(session, backend)
             if settings.get("timed"):
@@ -91,15 +89,16 @@ def _do_job() -> None:
         reach(report.stage)
 
 
-def _run(
-    session: object, feed: dict[str, str], settings: Settings, stem: str, lenient: bool
-) -> dict[str, str]:
-    try:
-        return sessions.run(session, feed, settings, stem)
-    except Exception:
-        if lenient:
-            return {}
-        raise
+def _runs(session: object, task: Task, settings: Settings, number: int) -> Iterator[dict[str, str]]:
+    states: dict[int, dict[str, object]] = {}
+    for n, (feed, chain) in enumerate(itertools.zip_longest(task.feeds, task.chains)):
+        state = {} if chain is None else states.setdefault(chain, {})
+        try:
+            yield sessions.run(session, feed, settings, f"{number}-{n}", state, task.carry)
+        except Exception:
+            if not task.lenient:
+                raise
+            yield {}
 
 
 def _save(report: Report) -> None:

@@ -26,6 +26,9 @@ class Task:
     model: str
     feeds: list[dict[str, str]]
     lenient: bool = False  # whether a run that raises only gives no outputs
+    carry: dict[str, str] = field(default_factory=dict)  # the input that each output of state is
+    # For each feed: the chain of runs that it is a step of, if any. Each chain has its own state.
+    chains: list[int | None] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

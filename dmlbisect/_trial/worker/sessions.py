@@ -12,8 +12,9 @@ from . import feeds, nvidia
 from .disk import own_files
 from .opening import CUDA, open_session, require_backend
 from .protocol import DIRECTML, Settings
+from .state import next_state, shared_pairs
 
-_TIMED_SECONDS = 0.3
+_TIMED_SECONDS, _LONG_SECONDS = 0.3, 1  # A feed is timed three times, unless that takes long.
 
 # y = Relu(x), for one float. IR version 7, opset 13.
 EMPTY_MODEL = bytes.fromhex(
@@ -55,18 +56,33 @@ def open_model(model: str, adapter: int | None, settings: Settings) -> Any:
     return session
 
 
-def run(session: Any, feed: dict[str, str], settings: Settings, stem: str) -> dict[str, str]:
-    """Run the session once, and save each output to a file whose name starts with `stem`."""
+def run(
+    session: Any,
+    feed: dict[str, str],
+    settings: Settings,
+    stem: str,
+    state: dict[str, Any],
+    carry: dict[str, str],
+) -> dict[str, str]:
+    """Run the session once, and save each output to a file whose name starts with `stem`.
+
+    `state` has arrays that take the place of the feed's. The outputs in `carry` renew it.
+    """
     import numpy as np
 
     saved: dict[str, str] = {}
-    for name, array in feeds.outputs_of(
-        session, _arrays(feed), feeds.binding_device(settings)
-    ).items():
+    outputs = _outputs(session, {**_arrays(feed), **state}, settings)
+    state.update(next_state(outputs, carry))
+    for name, array in outputs.items():
         saved[name] = f"{stem}-{len(saved)}.npy"
         with own_files():
             np.save(saved[name], array)
     return saved
+
+
+def _outputs(session: Any, arrays: dict[str, Any], settings: Settings) -> dict[str, Any]:
+    device, shared = feeds.binding_device(settings), shared_pairs(session, settings)
+    return feeds.outputs_of(session, arrays, device, shared)
 
 
 def _arrays(feed: dict[str, str]) -> dict[str, Any]:
@@ -79,19 +95,17 @@ def _arrays(feed: dict[str, str]) -> dict[str, Any]:
 def time_runs(session: Any, sets: list[dict[str, str]], settings: Settings) -> float:
     """Return the sum of the median run times of the distinct feeds, on a warm session."""
     distinct = {tuple(feed.items()): feed for feed in sets}
-    return sum(
-        _median_time(session, feed, feeds.binding_device(settings)) for feed in distinct.values()
-    )
+    return sum(_median_time(session, feed, settings) for feed in distinct.values())
 
 
-def _median_time(session: Any, feed: dict[str, str], device: str | None) -> float:
+def _median_time(session: Any, feed: dict[str, str], settings: Settings) -> float:
     import numpy as np
 
     arrays = _arrays(feed)
     times: list[float] = []
-    while len(times) < 3 or (len(times) < 200 and sum(times) < _TIMED_SECONDS):
+    while len(times) < 200 and sum(times) < (_LONG_SECONDS if len(times) < 3 else _TIMED_SECONDS):
         started = time.perf_counter()
-        feeds.outputs_of(session, arrays, device)
+        _outputs(session, arrays, settings)
         times.append(time.perf_counter() - started)
     return float(np.median(times))
 

@@ -1,0 +1,15 @@
+from ..fault import Perhaps
+from ..grouped import GroupedFault, grouped_sample
+from ..nodes import NodeProto, ObservedScope, graph
+
+
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
+    window = graph.attribute(node, "local_window_size", -1)
+    return window > 0 and Perhaps(f"a run has more than {window} keys")
+
+
+FAULT = GroupedFault(
+    sentence="GroupQueryAttention ignores local_window_size, and so looks at every earlier key.",
+    matches=_matches,
+    sample=grouped_sample(", local_window_size = 2"),
+)

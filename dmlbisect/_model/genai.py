@@ -1,0 +1,38 @@
+"""Reads genai_config.json, which says how onnxruntime-genai runs the models of its folder."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._util import InputError, limits
+from .._util.text import one_line
+
+CONFIG = "genai_config.json"
+_ADVICE = "Correct it, or name the .onnx file itself."
+
+
+@dataclass(frozen=True)
+class GenAi:
+    models: list[Path]
+    sharing: Path | None  # the decoder, if its past and present are one buffer
+
+
+def genai_in(folder: Path) -> GenAi | None:
+    if not (path := folder / CONFIG).is_file():
+        return None
+    limits.require_within(path, limits.SETTINGS_FILE, _ADVICE)
+    try:
+        config = json.loads(path.read_bytes())
+        parts = {n: part for n, part in config["model"].items() if isinstance(part, dict)}
+        files = {n: folder / part["filename"] for n, part in parts.items() if part.get("filename")}
+        shares = config.get("search", {}).get("past_present_share_buffer") is True
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {one_line(str(error))}.\n{_ADVICE}") from None
+    except (LookupError, TypeError, AttributeError):
+        raise InputError(f"{path} does not say which files the model has.\n{_ADVICE}") from None
+    return GenAi([*files.values()], files.get("decoder") if shares else None)
+
+
+def shares_buffers(model: Path, named: list[Path]) -> bool:
+    """Tell whether GenAI binds the model that way. A file that is `named` itself is run plainly."""
+    return model not in named and bool((found := genai_in(model.parent)) and found.sharing == model)

@@ -1,0 +1,35 @@
+"""Keeps the references of `check` and `fix` in the cache, with the work of an unfinished `fix`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ..._util import Progress, files
+from .folder import LOCK, RunFolder
+
+_MOST_BYTES = 2_000_000_000
+_MOST_FOLDERS = 50
+
+
+@contextmanager
+def kept_folder(home: Path, about: Sequence[object], progress: Progress) -> Iterator[RunFolder]:
+    """Open the folder of the work that is `about` this. Those used longest ago make room."""
+    with RunFolder.open(home / "work" / files.text_digest(*about)[:16], progress) as folder:
+        folder.path.touch()
+        _make_room(folder.path)
+        yield folder
+
+
+def _make_room(own: Path) -> None:
+    others, size = [], 0
+    for path in own.parent.iterdir():
+        with suppress(OSError):  # Another command may be removing it.
+            others += [(path.stat().st_mtime, path)] if path != own else []
+    for number, (_, path) in enumerate(sorted(others, reverse=True), 1):
+        with suppress(OSError, Timeout):
+            if number >= _MOST_FOLDERS or (size := size + files.disk_use(path)) > _MOST_BYTES:
+                with FileLock(path / LOCK, timeout=0):
+                    files.remove(path)
+                files.remove(path)  # Windows keeps the lock's file until here.

@@ -1,0 +1,1 @@
+"""Runs a model with state step by step, as its application does."""
