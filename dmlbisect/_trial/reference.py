@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 from .._judge.bounds import OutputReference
@@ -120,7 +120,8 @@ class Reference:
     ) -> StagesRecord:
         """Judge each output that is not plainly good by the `evidence` of its stages."""
         findings, quantised = {}, self.record.quantised
-        for output in self._in_doubt(ending, at):
+        last = math.inf  # The steps after a wrong one start from a wrong state.
+        for output in takewhile(lambda each: each.number <= last, self._in_doubt(ending, at)):
             runs = [self.load(tensor, at) for tensor in output.tensors(ending)]
             given, ways = (output.name, runs, self.of(output)), iter(evidence(output))
             if self._worst(output, ending, at).zone is Zone.WITHIN:
@@ -130,6 +131,8 @@ class Reference:
                 staged = judged_in_stages(*given, ways)
             if staged:
                 findings[output.label] = staged
+            zone = staged.zone if staged else self._worst(output, ending, at).zone
+            last = output.number if self.record.carry and zone is Zone.BEYOND else last
         return StagesRecord(self._stages_key(ending, at), findings)
 
     def judge_on_cpu(self, result: JobResult) -> Judgement:
@@ -152,7 +155,10 @@ class Reference:
         for output in () if self.tolerance or self.record.directml else self.outputs():
             found = self._worst(output, ending, at)
             limit = _HIDDEN_QUANTISED if self.record.quantised else _HIDDEN
-            if found.zone is not Zone.WITHIN or (found.relative_error or 0) > limit:
+            is_alike = self.record.carry and output.number > 1  # to the step before it
+            if found.zone is not Zone.WITHIN or (
+                (found.relative_error or 0) > limit and not is_alike
+            ):
                 yield output
 
     def _worst(self, output: Output, ending: Ending, at: Path | None) -> Difference:

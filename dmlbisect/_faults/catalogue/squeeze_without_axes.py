@@ -12,7 +12,7 @@ def _matches(node: NodeProto, scope: ObservedScope) -> bool:
 
 
 FAULT = KnownFault(
-    sentence="Before opset 13, a Squeeze raises if it names no axes, and its input has a free size.",
+    sentence="Before opset 13, a Squeeze with no axes raises if its input has a free size.",
     effect="error",
     owner=InRuntime("src/MLOperatorAuthorImpl.cpp", "InferAndVerifyOutputSizes", inferred=True),
     error="MLOperatorAuthorImpl.cpp(2804) ... 80070057",
@@ -23,5 +23,6 @@ FAULT = KnownFault(
         "(float[1, 1, N] x) => (float[N] y) { t = Tanh(x)  s = Squeeze(t)  y = Neg(s) }", opset=12
     ),
     measured_on=(("1.14.1", "1.18.1"),),
-    fixed_in_runtime="1.19.0",
+    first_runtime="1.17.0",
+    fixed_in_runtime="1.23.0",
 )

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from ..._trial.pool import JobResult
 from ..._trial.state.steps import State
 from ..._util import InputError, counted
 from .draft import Equality, ModelToCure
-from .sameness import relative_gap, within_noise
+from .sameness import Spread, noises_of, relative_gap, within_noise
 
 _MOST_DIMENSIONS = 6
 _SEED = 14  # Any seed does that users are unlikely to give as --seed.
@@ -80,7 +81,9 @@ def _compared(
 ) -> Equality:
     """Compare both models' outputs. Only the largest gaps are held against the costly noise."""
     runs, case = zip(variations, *result.ending.report.outputs, strict=True), to_cure.case
-    gaps = [(each, _gap(result, old, new)) for each, old, new in runs if old or each.own]
+    on_own = cache(partial(judge_on_cpu, to_cure.runner, case, file, to_cure.source))
+    noises = noises_of(case.reference)
+    gaps = [(each, _gap(result, old, new, noises)) for each, old, new in runs if old or each.own]
     others = [(each, gap) for each, gap in gaps if 0 < gap < math.inf and not each.own]
     judged = [each for each, _ in sorted(others, key=lambda pair: -pair[1])[:_MOST_JUDGED]]
     equal, conditions = list[_Variation](), list[str]()
@@ -88,7 +91,7 @@ def _compared(
         if not gap:
             verdict = Verdict.GOOD
         elif variation.own:
-            verdict = judge_on_cpu(to_cure.runner, case, file, to_cure.source).verdict
+            verdict = on_own().verdict
         elif variation.empty:
             verdict = Verdict.WRONG
         elif math.isinf(gap) or variation in judged:
@@ -106,11 +109,14 @@ def _compared(
     return Equality("", (*words,), (*conditions,), second_size=next(second, None))
 
 
-def _gap(result: JobResult, old: Mapping[str, str], new: Mapping[str, str]) -> float:
+def _gap(
+    result: JobResult, old: Mapping[str, str], new: Mapping[str, str], noises: Mapping[str, Spread]
+) -> float:
     """Return the largest relative difference of the outputs, or 0 if all are close."""
     if old.keys() != new.keys() or not old:
         return math.inf
-    return max(relative_gap(result.array(old[name]), result.array(new[name])) for name in old)
+    pairs = ((result.array(old[name]), result.array(new[name]), noises.get(name)) for name in old)
+    return max(relative_gap(*each) for each in pairs)
 
 
 def _other_steps(state: State, like: Arrays, shared: bool) -> Iterator[_Variation]:

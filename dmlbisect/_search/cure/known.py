@@ -97,12 +97,13 @@ def applying(
     logged = [r for r in folder.records if isinstance(r, EqualityRecord) and r.key == key]
     if logged and (equality := Equality.of(logged[-1], folder)):
         return Draft(model, (*draft.changes, *changes), equality)
-    if not (equality := prove_equal(to_cure, model)).difference:
-        conditions = (*earlier.conditions, *equality.conditions)
-        whole = replace(
-            equality, conditions=conditions, drawn=earlier.drawn, untried=earlier.untried
+    places = Equality("", (), earlier.conditions, earlier.drawn, earlier.untried)
+    equality = places = with_places_proved(to_cure, model, changes, places)
+    if not (places.difference or (equality := prove_equal(to_cure, model)).difference):
+        conditions = (*dict.fromkeys([*places.conditions, *equality.conditions]),)
+        equality = replace(
+            equality, conditions=conditions, drawn=places.drawn, untried=places.untried
         )
-        equality = with_places_proved(to_cure, model, changes, whole)
     folder.append(equality.logged_as(key, folder))
     return Draft(model, (*draft.changes, *changes), equality)
 

@@ -67,6 +67,10 @@ def _draws(place: Place, arrays: Arrays, extremes: Sequence[Extreme]) -> Iterato
         name: _labels(name, place.operands[name].shape, array) for name, array in arrays.items()
     }
     usual = {name: _labels(name, each.usual, arrays[name]) for name, each in place.operands.items()}
+    if place.constants and not graph.is_standard(place.node):
+        # Some of onnxruntime's own kernels take any width, and read past their weights.
+        for name in (name for name, array in arrays.items() if array.dtype.kind == "f"):
+            axes[name][-1:] = [None] if axes[name] else []
     is_free = any(label is not None for labels in axes.values() for label in labels)
     extremes = [each for each in extremes if is_free or each is not Extreme.EMPTY]
     ordinary = [None] * (_FREE_DRAWS if is_free else _FIXED_DRAWS)

@@ -40,9 +40,9 @@ class _Tally:
 
 
 def with_places_proved(
-    to_cure: ModelToCure, changed: ModelProto, changes: Sequence[Applied], whole: Equality
+    to_cure: ModelToCure, changed: ModelProto, changes: Sequence[Applied], proof: Equality
 ) -> Equality:
-    """Add to the proof of the `whole`. One place stands for all that are just like it."""
+    """Add to the proof so far. One place stands for all that are just like it."""
     kinds = {(each.rule, place.kind): (each, place) for each in changes for place in each.places}
     needed = {n for _, p in kinds.values() for n, each in p.operands.items() if needs_example(each)}
     tally, model = _Tally(), editable(changed)
@@ -52,10 +52,10 @@ def with_places_proved(
             if difference := _difference(to_cure, changed, change, place, met, tally):
                 return Equality(f"on the CPU the node {name_of(place.node)!r} {difference}")
     return replace(
-        whole,
-        conditions=(*dict.fromkeys([*whole.conditions, *tally.conditions]),),
-        drawn=whole.drawn + tally.drawn,
-        untried=(*whole.untried, *tally.untried),
+        proof,
+        conditions=(*dict.fromkeys([*proof.conditions, *tally.conditions]),),
+        drawn=proof.drawn + tally.drawn,
+        untried=(*proof.untried, *tally.untried),
     )
 
 

@@ -139,7 +139,8 @@ class FaultPredicate:
                     return CandidateRecord(key, _INVALID)
         verdict = fault.seen_as(failure[0], ending)
         refusal = "" if verdict is fault.verdict else _misfit(fault.bad, verdict)
-        return CandidateRecord(key, refusal, verdict.value, ending.raised and ending.raised.node)
+        node = ending.raised.node if ending.raised else None
+        return CandidateRecord(key, refusal, verdict.value, node)
 
     def verdict_on(self, case: Case) -> str | None:
         """Return the verdict of the user's setup, also where `examined` only saw that it runs."""

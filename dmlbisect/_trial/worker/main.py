@@ -9,7 +9,6 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 from . import adapters, modules, opening, sessions, watch
@@ -73,11 +72,11 @@ def _do_job() -> None:
             reach("session")
             session = sessions.open_model(task.model, job.adapter, job.settings)
             reach("run")
-            runs = [*_runs(session, task, settings, number)]
+            runs, times = _runs(session, task, settings, number)
             if job.adapter is not None:
                 report.provider_nodes, report.cpu_ops = sessions.placement(session, backend)
             if settings.get("timed"):
-                report.run_seconds = sessions.time_runs(session, task.feeds, settings)
+                report.run_seconds = sessions.time_runs(session, task.feeds, times, settings)
             report.outputs.append(runs)
             report.seconds = report.seconds or time.monotonic() - started
             del session
@@ -89,16 +88,25 @@ def _do_job() -> None:
         reach(report.stage)
 
 
-def _runs(session: object, task: Task, settings: Settings, number: int) -> Iterator[dict[str, str]]:
+def _runs(
+    session: object, task: Task, settings: Settings, number: int
+) -> tuple[list[dict[str, str]], list[float]]:
+    """Run each feed, and return the files of its outputs and how long it took."""
+    runs, times = [], []
     states: dict[int, dict[str, object]] = {}
     for n, (feed, chain) in enumerate(itertools.zip_longest(task.feeds, task.chains)):
         state = {} if chain is None else states.setdefault(chain, {})
         try:
-            yield sessions.run(session, feed, settings, f"{number}-{n}", state, task.carry)
+            saved, seconds = sessions.run(
+                session, feed, settings, f"{number}-{n}", state, task.carry
+            )
         except Exception:
             if not task.lenient:
                 raise
-            yield {}
+            saved, seconds = {}, 0
+        runs.append(saved)
+        times.append(seconds)
+    return runs, times
 
 
 def _save(report: Report) -> None:

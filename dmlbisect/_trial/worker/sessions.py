@@ -14,7 +14,7 @@ from .opening import CUDA, open_session, require_backend
 from .protocol import DIRECTML, Settings
 from .state import next_state, shared_pairs
 
-_TIMED_SECONDS, _LONG_SECONDS = 0.3, 1  # A feed is timed three times, unless that takes long.
+_TIMED_SECONDS, _LONG_SECONDS = 0.3, 0.5
 
 # y = Relu(x), for one float. IR version 7, opset 13.
 EMPTY_MODEL = bytes.fromhex(
@@ -63,26 +63,29 @@ def run(
     stem: str,
     state: dict[str, Any],
     carry: dict[str, str],
-) -> dict[str, str]:
-    """Run the session once, and save each output to a file whose name starts with `stem`.
+) -> tuple[dict[str, str], float]:
+    """Time one run, and save each output to a file whose name starts with `stem`.
 
     `state` has arrays that take the place of the feed's. The outputs in `carry` renew it.
     """
     import numpy as np
 
     saved: dict[str, str] = {}
-    outputs = _outputs(session, {**_arrays(feed), **state}, settings)
+    outputs, seconds = _timed(session, {**_arrays(feed), **state}, settings)
     state.update(next_state(outputs, carry))
     for name, array in outputs.items():
         saved[name] = f"{stem}-{len(saved)}.npy"
         with own_files():
             np.save(saved[name], array)
-    return saved
+    return saved, seconds
 
 
-def _outputs(session: Any, arrays: dict[str, Any], settings: Settings) -> dict[str, Any]:
+def _timed(
+    session: Any, arrays: dict[str, Any], settings: Settings
+) -> tuple[dict[str, Any], float]:
     device, shared = feeds.binding_device(settings), shared_pairs(session, settings)
-    return feeds.outputs_of(session, arrays, device, shared)
+    started = time.perf_counter()
+    return feeds.outputs_of(session, arrays, device, shared), time.perf_counter() - started
 
 
 def _arrays(feed: dict[str, str]) -> dict[str, Any]:
@@ -92,10 +95,18 @@ def _arrays(feed: dict[str, str]) -> dict[str, Any]:
         return {name: np.load(file, allow_pickle=False) for name, file in feed.items()}
 
 
-def time_runs(session: Any, sets: list[dict[str, str]], settings: Settings) -> float:
-    """Return the sum of the median run times of the distinct feeds, on a warm session."""
-    distinct = {tuple(feed.items()): feed for feed in sets}
-    return sum(_median_time(session, feed, settings) for feed in distinct.values())
+def time_runs(
+    session: Any, sets: list[dict[str, str]], taken: list[float], settings: Settings
+) -> float:
+    """Return the sum of the median run times of the distinct feeds, on a warm session.
+
+    A feed whose last run has `taken` long is not run again.
+    """
+    distinct = {tuple(feed.items()): (feed, seconds) for feed, seconds in zip(sets, taken)}
+    return sum(
+        seconds if seconds > _LONG_SECONDS else _median_time(session, feed, settings)
+        for feed, seconds in distinct.values()
+    )
 
 
 def _median_time(session: Any, feed: dict[str, str], settings: Settings) -> float:
@@ -103,10 +114,8 @@ def _median_time(session: Any, feed: dict[str, str], settings: Settings) -> floa
 
     arrays = _arrays(feed)
     times: list[float] = []
-    while len(times) < 200 and sum(times) < (_LONG_SECONDS if len(times) < 3 else _TIMED_SECONDS):
-        started = time.perf_counter()
-        _outputs(session, arrays, settings)
-        times.append(time.perf_counter() - started)
+    while len(times) < 3 or (len(times) < 200 and sum(times) < _TIMED_SECONDS):
+        times.append(_timed(session, arrays, settings)[1])
     return float(np.median(times))
 
 
