@@ -61,7 +61,7 @@ def measured(folder: Path, cache: Path, *words: object, memory: bool = False) ->
             time.sleep(0.05)
         code, seconds = process.wait(), time.monotonic() - started
     said = (folder / "err").read_text()
-    assert code in (0, 1), said  # With 1, a search has ended without a boundary.
+    assert code in (0, 1, 125), said  # The last two are answers too.
     imports, *waits = json.loads(said.splitlines()[-1])
     result = json.loads((folder / "out").read_text())
     return Measurement(result, seconds, imports, waits, own, everyone)

@@ -60,6 +60,8 @@ def sized_by_data(nodes: Iterable[NodeProto], data: Callable[[str], bool], main:
     for node in nodes:
         counts = node.op_type in _COUNTING and any(map(data, filter(None, node.input)))
         counts |= main and node.op_type == "Slice" and any(map(data, filter(None, node.input[1:])))
+        # The rewrite of an attention cuts at its count of keys, which is never 0.
+        counts &= "/dml-grouped-attention" not in "".join(node.output[:1])
         if counts or (found and not found.isdisjoint(node.input)):
             found.update(filter(None, node.output))
     return found

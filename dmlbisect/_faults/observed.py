@@ -158,8 +158,8 @@ class ObservedScope(Scope):
         return False
 
     def is_ranked(self, name: str) -> bool:
-        """Tell whether a value's rank is declared or can be inferred, whatever a run showed."""
-        return self._type(name)[1] is not None
+        """Tell whether onnxruntime knows a value's rank before a run."""
+        return self.tensor(name) is not None or name in self.analysis.ranked
 
     def shapes_met(self, name: str) -> Iterator[Shape]:
         """Yield the value's shapes as they were observed, and as it is inferred."""

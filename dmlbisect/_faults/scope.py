@@ -1,6 +1,7 @@
 """What a graph proves of its values for every input. A rewrite is built from this alone."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar, cast
@@ -12,6 +13,7 @@ from onnx.external_data_helper import uses_external_data
 
 from .._model import graph
 from .._model.edit import Builder, copied
+from .._model.growth import inferred
 from .._model.inputs.arrays import Array
 from .._model.types import element_types
 from . import flow
@@ -61,6 +63,16 @@ class Analysis:
     @cached_property
     def inferred(self) -> GraphProto:
         return with_shapes(self.model) if self.model.graph.value_info else self.implied
+
+    @cached_property
+    def ranked(self) -> set[str]:
+        """Return the values whose rank onnxruntime finds, which follows no values of shapes."""
+        with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+            body = inferred(self.model, by_values=False).graph
+            inner = [each for node in graph.nested(body.node) for each in graph.subgraphs(node)]
+            values = (v for b in (body, *inner) for v in (*b.input, *b.value_info, *b.output))
+            return {value.name for value in values if shape_of(value) is not None}
+        return set()
 
     @cached_property
     def implied(self) -> GraphProto:

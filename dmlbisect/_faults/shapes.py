@@ -74,7 +74,7 @@ def with_shapes(model: ModelProto) -> GraphProto:
 
 def _add_ranks(body: GraphProto) -> bool:
     """Give a Reshape's result the rank that its shape has, which onnx omits in older opsets."""
-    values, added = {value.name: value for value in body.value_info}, False
+    values, added = {value.name: value for value in (*body.value_info, *body.output)}, False
     for node in body.node:
         if node.op_type == "Reshape" and node.input[1:] and node.output[0] in values:
             result, given = values[node.output[0]].type.tensor_type, values.get(node.input[1])

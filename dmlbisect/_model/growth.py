@@ -15,10 +15,12 @@ from . import graph
 _MOST_RANKS = 1 << 16
 
 
-def inferred(model: ModelProto) -> ModelProto:
+def inferred(model: ModelProto, *, by_values: bool = True) -> ModelProto:
     """Return the model with its shapes, and with fewer or none if they take too much memory."""
     gathers = sum(node.op_type.startswith("Gather") for node in graph.all_nodes(model))
-    for data_prop in () if 2**gathers > _MOST_RANKS and _doubles_ranks(model) else (True, False):
+    for data_prop in (
+        () if 2**gathers > _MOST_RANKS and _doubles_ranks(model) else (by_values, False)
+    ):
         with suppress(MemoryError):
             return _within_limit(partial(infer_shapes, data_prop=data_prop), model)
     return model

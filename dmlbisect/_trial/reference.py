@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice, takewhile
+from itertools import islice
 from pathlib import Path
 
 from .._judge.bounds import OutputReference
@@ -121,7 +121,9 @@ class Reference:
         """Judge each output that is not plainly good by the `evidence` of its stages."""
         findings, quantised = {}, self.record.quantised
         last = math.inf  # The steps after a wrong one start from a wrong state.
-        for output in takewhile(lambda each: each.number <= last, self._in_doubt(ending, at)):
+        for output in self._in_doubt(ending, at):
+            if output.number > last:
+                break
             runs = [self.load(tensor, at) for tensor in output.tensors(ending)]
             given, ways = (output.name, runs, self.of(output)), iter(evidence(output))
             if self._worst(output, ending, at).zone is Zone.WITHIN:

@@ -178,11 +178,20 @@ class Runner:
         self._logged.pop(folder, None)
 
     def execute(
-        self, setup: Setup, tasks: Tasks = (), timeout: float = 120, *, reuse: bool = False
+        self,
+        setup: Setup,
+        tasks: Tasks = (),
+        timeout: float = 120,
+        *,
+        reuse: bool = False,
+        once: bool = False,
     ) -> AbstractContextManager[JobResult]:
-        """Run tasks that the caller judges. An error is expected, and keeps a reused worker."""
+        """Run tasks that the caller judges. An error is expected, and keeps a reused worker.
+
+        With `once`, so is a crash, which is then not repeated.
+        """
         request = replace(self._request(setup, tasks, timeout), expects_errors=True)
-        return self._run(request, setup if reuse else None)
+        return (self._attempt if once else self._run)(request, setup if reuse else None)
 
     def failure(self, ending: Ending, setup: Setup) -> tuple[Verdict, str] | None:
         return examine(ending, setup, self.sha256(setup))

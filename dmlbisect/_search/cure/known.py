@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from importlib.metadata import version
 
 from onnx import ModelProto
 
@@ -93,7 +94,9 @@ def applying(
     so_far = earlier.conditions, earlier.drawn, earlier.untried
     digest = files.bytes_digest(model.SerializeToString())
     tolerance = to_cure.case.reference.tolerance
-    key = files.text_digest(to_cure.case.reference.record.key, digest, so_far, tolerance)
+    key = files.text_digest(
+        to_cure.case.reference.record.key, digest, so_far, tolerance, version("dmlbisect")
+    )
     logged = [r for r in folder.records if isinstance(r, EqualityRecord) and r.key == key]
     if logged and (equality := Equality.of(logged[-1], folder)):
         return Draft(model, (*draft.changes, *changes), equality)

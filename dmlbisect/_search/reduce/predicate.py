@@ -128,7 +128,10 @@ class FaultPredicate:
             return None
         with self._files(case.feed) as feed:
             tasks = [(self._write(proto, "trial"), [feed] * RUNS)]
-            with runner.execute(fault.bad, tasks, self._case.timeout, reuse=True) as result:
+            once = bool(fault.verdict is Verdict.CRASH and self.seen)  # The first is repeated.
+            with runner.execute(
+                fault.bad, tasks, self._case.timeout, reuse=True, once=once
+            ) as result:
                 ending = result.ending
             if not (failure := runner.failure(ending, fault.bad)):
                 return CandidateRecord(key, _RUNS)
