@@ -135,7 +135,7 @@ class _TestbedFactory:
                 return
             assert model
             assert runtime
-            if self._reusing or inputs.carry:
+            if self._reusing or inputs.carry or not options.searches:
                 runner.reuse_for_references(runtime.version)
             sizes = chain([inputs], at_other_sizes(model, options, inputs))
             fitting = partial(self._first_that_fits, member, folder, home, runtime, sizes)

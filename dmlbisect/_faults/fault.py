@@ -104,6 +104,7 @@ class KnownFault:
     # Whether the rewritten node would match again, and is known by the rewrite's mark instead.
     keeps_pattern: bool = False
     spares_shared_buffers: bool = False  # whether it is gone where past and present are one buffer
+    is_in_session: bool = False  # whether it shows while a session is made, whatever the inputs
     sample: Sample
     error: str = ""  # the parts of the sample's error that stay the same, with " ... " between them
     second_opinion: str = REFERENCE  # what gives the CPU's result for the sample too

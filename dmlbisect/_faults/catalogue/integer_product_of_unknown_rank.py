@@ -24,6 +24,7 @@ FAULT = KnownFault(
     operators=("MatMulInteger",),
     matches=_matches,
     rewrite=replace(barriers.after(), conditions=(NOT_EMPTY,)),
+    is_in_session=True,
     sample=Sample(
         """(float[N, 1, 4] x, uint8[4, 2] w) => (float[N, 2] y) <float s = {0.01}> {
         r = Squeeze(x)  q, scale, zero = DynamicQuantizeLinear(r)

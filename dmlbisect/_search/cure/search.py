@@ -40,6 +40,8 @@ class CureSearch:
         )
         self.before = self.after = first
         self._say(f"The model as it is: {first.verdict_words}")
+        if (ending := first.outcome.record.ending) and ending.report.stage in ("run", "done"):
+            self.faults = faults = [fault for fault in faults if not fault.is_in_session]
         loop = RewriteLoop(to_cure, faults, deadline, timed=not first.outcome.measurement.failure)
         try:
             with to_cure.runner.until(deadline):
@@ -57,8 +59,8 @@ class CureSearch:
                 tried = to_cure.attempt(draft, self.setup, timed=runs)
                 self._say(f"With its known faults rewritten: {tried.verdict_words}")
                 self._take(tried)
-            else:
-                self.before = self.after = to_cure.attempt(draft, self.setup)
+            elif not self.before.is_good:  # Now the second opinions count.
+                self.before = self.after = to_cure.attempt(draft, self.setup, timed=True)
         self.after = loop.cure(self.after)
         if self.after.judgement.verdict.is_failure and not loop.ran_out_of_time:
             loop.timed = True
