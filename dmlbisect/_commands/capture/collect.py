@@ -11,6 +11,8 @@ from typing import Any
 from ..._env.providers import DIRECTML
 from ..._env.workspace import file_errors_explained
 from ..._model.checks import checked_graph
+from ..._trial.session_options import SHARED
+from ..._trial.worker.state import state_pairs
 from ..._util import InputError, Progress, files, listed
 from ..._util.text import one_line, unique_name
 from . import recorder
@@ -71,6 +73,11 @@ def collect(out: Path) -> Collected:
         sizes |= facts["free_dims"]
         device = (provider := facts["provider_options"]).pop("device_id", "")
         notes = [*_notes_in(folder), *_notes_on(facts, "" in sizes, bool(feeds), bool(device))]
+        shared = _shared_in(folder)
+        inputs_of, outputs_of = (
+            [value.name for value in side] for side in (graph.input, graph.output)
+        )
+        unnamed = dict(shared.items() - state_pairs(inputs_of, outputs_of, {}).items())
         found.models[model] = WithOptions(
             inputs=tuple(inputs),
             session={k: v for k, v in facts["config"].items() if k not in _LOCAL_ENTRIES},
@@ -80,6 +87,8 @@ def collect(out: Path) -> Collected:
             optimisation=None if (level := facts["optimisation"]) == "ORT_ENABLE_ALL" else level,
             provider_options={k: v for k, v in provider.items() if k not in _GPU_CHOICES},
             io_binding=any(feed.stem.endswith("-bound") for feed in feeds),
+            buffers=SHARED if shared else None,
+            carry=unnamed or None,
             adapter=int(device) if device.isdecimal() else None,
             source=facts["source"],
             environment=environment or None,
@@ -95,6 +104,12 @@ def _sessions(recordings: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
     for file in recordings.glob(f"*/{recorder.SESSION}"):
         if content := file.read_bytes():  # A process may have been killed while it wrote.
             yield file.parent, json.loads(content)
+
+
+def _shared_in(folder: Path) -> dict[str, str]:
+    file = folder / recorder.SHARED
+    pairs: dict[str, str] = json.loads(file.read_bytes() or "{}") if file.is_file() else {}
+    return pairs
 
 
 def _notes_in(folder: Path) -> list[str]:

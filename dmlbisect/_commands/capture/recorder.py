@@ -26,6 +26,7 @@ from typing import Any
 
 from ..._trial.worker.feeds import array_of, flatten
 
+SHARED = "shared.json"  # the outputs that were bound to the buffer of an input
 MOST_FEEDS = 4
 LIMIT, SESSION, MODEL, WEIGHTS = "limit", "session.json", "model", "weights"
 WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
@@ -156,7 +157,7 @@ class Buffer:
 
     def __init__(self, device: str, kind: Any, shape: Any, address: int, owner: Any) -> None:
         self.shape = tuple(shape)
-        self._device, self._kind, self._address, self._owner = device, kind, address, owner
+        self._device, self._kind, self.address, self._owner = device, kind, address, owner
 
     def __call__(self) -> Any:
         import numpy as np
@@ -164,7 +165,7 @@ class Buffer:
         dtype = np.dtype(_ONNX_TYPES[self._kind] if isinstance(self._kind, int) else self._kind)
         count = int(np.prod(self.shape))
         if self._device == "cpu":
-            data = ctypes.string_at(self._address, count * dtype.itemsize) if count else b""
+            data = ctypes.string_at(self.address, count * dtype.itemsize) if count else b""
         elif self._owner is not None:
             data = self._owner.numpy().tobytes()
         else:
@@ -180,6 +181,7 @@ class Recorder:
         self._options: Any = weakref.WeakKeyDictionary()  # what was set on each SessionOptions
         self._sessions: Any = weakref.WeakKeyDictionary()  # the recording and the facts of each
         self._bound: Any = weakref.WeakKeyDictionary()  # the inputs of each IOBinding
+        self._bound_outputs: Any = weakref.WeakKeyDictionary()  # and the addresses of its outputs
         self._owners: Any = weakref.WeakValueDictionary()  # the OrtValue at each address
 
     def observe(self, owner: Any, name: str, observer: Callable[..., Any]) -> None:
@@ -241,7 +243,20 @@ class Recorder:
         return self._add(session, dict(feed), bound=False)
 
     def on_run_with_iobinding(self, session: Any, iobinding: Any, run_options: Any = None) -> Any:
-        return self._add(session, dict(self._bound.get(iobinding, {})), bound=True)
+        inputs, recording = self._bound.get(iobinding, {}), self._sessions.get(session, [None])[0]
+        places = {_place(value): name for name, value in inputs.items()}
+        outputs = self._bound_outputs.get(iobinding, {}).items()
+        shared = {name: places[place] for name, place in outputs if place and place in places}
+        if shared and recording and not (file := recording.folder / SHARED).exists():
+            file.write_text(json.dumps(shared))
+        return self._add(session, dict(inputs), bound=True)
+
+    def on_bind_ortvalue_output(self, binding: Any, name: str, ortvalue: Any) -> None:
+        self._bound_outputs.setdefault(binding, {})[name] = _place(ortvalue)
+
+    def on_bind_output(self, binding: Any, name: str, *given: Any, **named: Any) -> None:
+        address = given[4] if given[4:] else named.get("buffer_ptr")
+        self._bound_outputs.setdefault(binding, {})[name] = address
 
     def on_bind_value(self, binding: Any, name: str, *value: Any, **named: Any) -> None:
         self._bound.setdefault(binding, {})[name] = (*value, *named.values())[0]
@@ -313,6 +328,8 @@ def install(onnxruntime: Any, folder: str) -> None:
         "IOBinding": {
             **dict.fromkeys(("bind_cpu_input", "bind_ortvalue_input"), recorder.on_bind_value),
             "bind_input": recorder.on_bind_input,
+            "bind_output": recorder.on_bind_output,
+            "bind_ortvalue_output": recorder.on_bind_ortvalue_output,
             "clear_binding_inputs": recorder.on_clear_binding_inputs,
         },
         "OrtValue": {"data_ptr": recorder.on_data_ptr},
@@ -326,6 +343,14 @@ def install(onnxruntime: Any, folder: str) -> None:
     for owner, methods in observers.items():
         for name, observer in methods.items():
             recorder.observe(getattr(onnxruntime, owner, None), name, observer)
+
+
+def _place(value: Any) -> int | None:
+    """Return the address of a bound input or output, if it is a tensor that has one."""
+    if isinstance(value, Buffer):
+        return value.address
+    is_tensor = hasattr(value, "is_tensor") and value.is_tensor()
+    return value._ortvalue.data_ptr() if is_tensor else None
 
 
 def _shape(value: Any) -> Any:

@@ -6,6 +6,8 @@ from ..neighbours import maker_of
 from ..nodes import Builder, NodeProto, ObservedScope, Scope, TensorProto, graph, helper, require
 from ..rewrites.parts import input_at, sizes_of
 
+_WITH_AN_AXIS = ("Concat", "Conv", "Flatten", "Unsqueeze")
+
 
 def _is_copied(name: str, scope: ObservedScope) -> bool:
     """Tell whether an output comes from the GPU."""
@@ -46,7 +48,7 @@ def _filled_outputs(scope: ObservedScope) -> tuple[bool, bool]:
 
 def _may_be_empty(name: str, scope: ObservedScope) -> bool:
     """Tell whether a value may be empty although no input of the model is."""
-    if scope.is_sized_by_data(name):
+    if scope.is_sized_by_data(name) or name in _stand_ins(scope.maker(name)):
         return True
     if not (cut := maker_of(name, scope, "Slice")):
         return False
@@ -55,11 +57,40 @@ def _may_be_empty(name: str, scope: ObservedScope) -> bool:
     return any(sizes[axis] is None for axis in axes)
 
 
+def _stand_ins(node: NodeProto | None) -> list[str]:
+    """Return the results of an If for which a branch gives an empty constant, and none a scalar.
+
+    A merged decoder does so for the encoder's keys and values, after its first step.
+    """
+    if not node or node.op_type != "If":
+        return []
+    branches = []
+    for body in graph.subgraphs(node):
+        makers = {name: each for each in body.node for name in each.output}
+        branches.append([makers.get(value.name, NodeProto()) for value in body.output])
+    return [
+        name
+        for name, *each in zip(node.output, *branches, strict=False)
+        if any(map(_is_empty_constant, each)) and all(map(_gives_an_axis, each))
+    ]
+
+
+def _is_empty_constant(node: NodeProto) -> bool:
+    return (tensor := graph.constant_of(node)) is not None and 0 in tensor.dims
+
+
+def _gives_an_axis(node: NodeProto) -> bool:
+    is_permuted = node.op_type == "Transpose" and graph.attribute(node, "perm")
+    return bool(is_permuted) or node.op_type in _WITH_AN_AXIS or _is_empty_constant(node)
+
+
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     """Pass each output that may be empty through a Compress, which only the CPU has."""
     require(scope.opset >= 9)
-    shapes = {name: scope.sizes(name) for name in node.output if scope.is_output(name)}
-    require(names := {name: new.name() for name, sizes in shapes.items() if not all(sizes)})
+    outputs = [*filter(scope.is_output, node.output)]
+    chosen = [name for name in _stand_ins(node) if name in outputs]
+    chosen = chosen or [name for name in outputs if not all(scope.sizes(name))]
+    require(names := {name: new.name() for name in chosen})
     node.output[:] = [names.get(name, name) for name in node.output]
     new.add(node)
     true = helper.make_tensor("true", TensorProto.BOOL, [1], [True])

@@ -87,7 +87,10 @@ class RewriteLoop:
             for tensors in self.to_cure.case.reference.record.inputs:
                 feed = {name: folder.array(tensor) for name, tensor in tensors.items()}
                 whole = predicate.fault.case_of(model, feed)
-                for case in cuts.in_stages(whole, found, predicate.values):
+                cases = cuts.in_stages(whole, found, predicate.values)
+                if (flat := cuts.with_branches_taken(model, whole, predicate.values)) is not model:
+                    cases = chain([predicate.fault.case_of(flat, feed)], cases)
+                for case in cases:
                     if not predicate.examined(case, again=again).refusal:
                         shrinker = Shrinker(
                             case, predicate, lambda case: None, partial(suspects_in, predicate)

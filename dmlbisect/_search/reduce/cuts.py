@@ -4,10 +4,11 @@ import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from onnx import helper, numpy_helper
+from onnx import ModelProto, NodeProto, helper, numpy_helper
 
 from ..._judge.compare import Difference
-from ..._model.edit import reading, renamed
+from ..._model import graph
+from ..._model.edit import copied, reading, renamed, set_nodes
 from ..._model.inputs.arrays import Arrays
 from ..._trial.stages.cuts import given_name
 from .case import Array, Case, Node
@@ -81,6 +82,30 @@ def in_stages(
             dims={**case.dims, **dims},
         ).pruned()
     yield case
+
+
+def with_branches_taken(
+    model: ModelProto, case: Case, values_of: Callable[[Case], Arrays]
+) -> ModelProto:
+    """Return the case's model with the nodes of the branch that runs in place of each If."""
+    choices = [node.input[0] for node in model.graph.node if node.op_type == "If"]
+    inner = [name for name in choices if name in case.makers]
+    values = {**case.feed, **(values_of(ending_at(case, inner)) if inner else {})}
+    if not values.keys() & choices:
+        return model
+    taken, nodes = copied(model), list[NodeProto]()
+    for node in model.graph.node:
+        if node.op_type != "If" or node.input[0] not in values:
+            nodes.append(node)
+            continue
+        body = graph.attribute(
+            node, "then_branch" if values[node.input[0]].any() else "else_branch"
+        )
+        taken.graph.initializer.extend(body.initializer)
+        results = zip(body.output, node.output, strict=True)
+        nodes += [*body.node, *(helper.make_node("Identity", [a.name], [b]) for a, b in results)]
+    set_nodes(taken.graph, nodes)
+    return taken
 
 
 def bypassing(case: Case, node: Node, source: str) -> Case:

@@ -125,7 +125,9 @@ def as_steps(model: Model, inputs: Inputs, session: SessionOptions, has_sizes: b
     """
     state, sets = State.of(model, session), [*inputs.sets]
     fed = {name for _, name in state.pairs}
-    if not fed or (fed & inputs.given and not (session.steps or session.carry)):
+    # With shared buffers --carry only names the pairs, since recorded feeds may skip steps.
+    is_asked = session.steps or (session.carry and not session.shares_buffers)
+    if not fed or (fed & inputs.given and not is_asked):
         return inputs
     seed = int(inputs.digest[:8], 16)
     count = session.steps or (len(sets) if sets[1:] or fed & inputs.given else _STEPS)
