@@ -27,7 +27,7 @@ from .sameness import Spread, noises_of, relative_gap, within_noise
 
 _MOST_DIMENSIONS = 6
 _SEED = 14  # Any seed does that users are unlikely to give as --seed.
-_STEPS = ((0, 5, 2), (21, 1, 0), (3, 4, 1), (0, 1, 3))  # earlier tokens, new ones, and spare rows
+_STEPS = ((21, 1, 0), (0, 5, 2), (3, 4, 1), (0, 1, 3))  # earlier tokens, new ones, and spare rows
 _DRAWN_SIZES, _MOST_JUDGED = 2, 2
 
 
