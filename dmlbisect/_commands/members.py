@@ -20,6 +20,9 @@ from .._util.text import given_by, unique_name
 from .capture.collect import finish_stranded
 from .capture.session_file import beside, with_session_file
 
+# With graph capture, onnxruntime refuses a model that computes anything but shapes on the CPU.
+_AS_GENAI = SessionOptions(config=(("ep.dml.enable_graph_capture", "1"),), buffers=SHARED)
+
 
 @dataclass
 class Member:
@@ -85,7 +88,7 @@ def _listed(paths: Sequence[Path], options: RunOptions, progress: Progress) -> l
         name = unique_name(stem, taken)
         own = replace(options, model=path, out=options.out and options.out / name)
         if not error and shares_buffers(path, [*paths]):
-            own = replace(own, session=own.session.over(SessionOptions(buffers=SHARED)))
+            own = replace(own, session=own.session.over(_AS_GENAI))
         members.append(Member(name, own, own, error))
 
     for path in paths:

@@ -16,7 +16,7 @@ _SHARING = {
         "binding = session.io_binding()",
         f"# {_EACH}",
         "def share(past, present, cache):",
-        '    buffer = ort.OrtValue.ortvalue_from_numpy(cache, "dml", 0)',
+        '    buffer = ort.OrtValue.ortvalue_from_numpy(cache, "dml", ADAPTER)',
         "    binding.bind_ortvalue_input(past, buffer)",
         "    binding.bind_ortvalue_output(present, buffer)",
     ],
@@ -75,7 +75,7 @@ def lines_for(settings: Settings, adapter: int, model: str, runtime: str) -> dic
     ]
     code = {"Python": python, "C#": csharp, "C++": cpp} if on_directml else {"Python": python}
     for language in code if settings.get("buffers") == SHARED else ():
-        code[language] += _SHARING[language]
+        code[language] += [line.replace("ADAPTER", str(adapter)) for line in _SHARING[language]]
     for language, first in _TAKES_OPTIONS.items():
         if on_directml and given and version < first:
             code[language] = [f"// In {language}, DirectML's options need onnxruntime {first}."]

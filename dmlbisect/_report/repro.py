@@ -113,6 +113,7 @@ def infer(job: dict[str, Any]) -> None:
         note(started=True)  # The DLL is loaded, and has made its device.
         session = open_session(job["model"], job["adapter"], settings, profile=True)
         device, shared = binding_device(settings), shared_pairs(session, settings)
+        bound = device, shared, job["adapter"] if device == "dml" else 0
         ids = {name_id(e.name): e.name for e in (*session.get_inputs(), *session.get_outputs())}
         carry = {ids[a]: ids[b] for a, b in job["carry"].items() if a in ids and b in ids}
         kept: list[dict[str, Any]] = [{}, {}]
@@ -121,14 +122,14 @@ def infer(job: dict[str, Any]) -> None:
             names = {each.name.replace("\\", "/"): each.name for each in session.get_inputs()}
             feed = {names.get(k, k): v for k, v in (np.load(file) if file else {}).items()}
             for again in range(2):  # some faults show only on the second run
-                outputs = outputs_of(session, {**feed, **kept[again]}, device, shared)
+                outputs = outputs_of(session, {**feed, **kept[again]}, *bound)
                 kept[again].update(next_state(outputs, carry))
                 for name, array in outputs.items():
                     np.save(f"{number}-{name_id(name)}-{again}.npy", array)
         profile = Path(session.end_profiling()).read_text("utf-8", "replace")
         events = [e for e in profile.split('"cat"') if not re.search('"op_name" ?: ?"Memcpy', e)]
         if RUN["fault"] == "slow":
-            run = partial(outputs_of, session, feed, device, shared)
+            run = partial(outputs_of, session, feed, *bound)
             note(seconds=min(timeit.repeat(run, number=1, repeat=9)))
         note(done=True, used=any(re.search(f'"provider" ?: ?"{backend}"', e) for e in events))
     except FellBack as error:

@@ -13,20 +13,27 @@ BFLOAT16 = "tensor(bfloat16)"
 
 
 def outputs_of(
-    session: Any, arrays: dict[str, Any], device: str | None, shared: dict[str, str] | None = None
+    session: Any,
+    arrays: dict[str, Any],
+    device: str | None,
+    shared: dict[str, str] | None = None,
+    adapter: int = 0,
 ) -> dict[str, Any]:
     """Run once. With a `device`, the run uses IO binding, and leaves its outputs there.
 
-    Each output in `shared` is then written into the buffer of the input that it names.
+    Each output in `shared` is then written into the buffer of the input that it names, on the
+    GPU `adapter`.
     """
     import onnxruntime
 
     feed, outputs = as_feed(session, arrays), session.get_outputs()
+    for name in (shared := shared or {}).values():
+        feed[name] = onnxruntime.OrtValue.ortvalue_from_numpy(feed[name].copy(), device, adapter)
     options = onnxruntime.RunOptions()
     # A captured graph would be replayed on the buffers of an earlier feed.
     options.add_run_config_entry("gpu_graph_id", "-1")
     if device or any(output.type == BFLOAT16 for output in outputs):
-        values = run_bound(session, feed, device or "cpu", options, shared or {})
+        values = run_bound(session, feed, device or "cpu", options, shared)
     else:
         values = session.run(None, feed, options)
     return {k: v for o, value in zip(outputs, values) for k, v in flatten(o.name, value).items()}
@@ -78,11 +85,8 @@ def run_bound(
     session: Any, feed: dict[str, Any], device: str, options: Any, shared: dict[str, str]
 ) -> list[Any]:
     import numpy as np
-    import onnxruntime
 
     binding, outputs = session.io_binding(), session.get_outputs()
-    for name in shared.values():
-        feed[name] = onnxruntime.OrtValue.ortvalue_from_numpy(feed[name].copy(), device, 0)
     for name, value in feed.items():
         is_array = isinstance(value, np.ndarray)
         (binding.bind_cpu_input if is_array else binding.bind_ortvalue_input)(name, value)

@@ -37,6 +37,7 @@ def main() -> None:
 def _do_job() -> None:
     fields = json.loads(Path(JOB).read_text("utf-8"))
     tasks, settings = [Task(**task) for task in fields["tasks"]], fields["settings"]
+    settings["adapter"] = fields["adapter"]
     job = Job(fields["paths"], tasks, fields["adapter"], settings)
     sys.path[:0] = [path for path in job.paths if path not in sys.path]
     report, backend = Report(), settings.get("backend", DIRECTML)

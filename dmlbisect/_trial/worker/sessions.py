@@ -84,8 +84,8 @@ def _timed(
     session: Any, arrays: dict[str, Any], settings: Settings
 ) -> tuple[dict[str, Any], float]:
     device, shared = feeds.binding_device(settings), shared_pairs(session, settings)
-    started = time.perf_counter()
-    return feeds.outputs_of(session, arrays, device, shared), time.perf_counter() - started
+    adapter, started = settings["adapter"] if device == "dml" else 0, time.perf_counter()
+    return feeds.outputs_of(session, arrays, device, shared, adapter), time.perf_counter() - started
 
 
 def _arrays(feed: dict[str, str]) -> dict[str, Any]:
