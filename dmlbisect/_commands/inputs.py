@@ -9,7 +9,7 @@ from .._model.inputs.read import Inputs, read_inputs
 from .._model.inputs.sizes import RUNGS
 from .._model.model import Model
 from .._search.options import RunOptions
-from .._trial.state.steps import State, as_steps
+from .._trial.state.steps import ModelState, as_steps
 from .._util import InputError, Progress
 from .._util.text import Given
 from .members import Member
@@ -25,7 +25,7 @@ def inputs_of(member: Member, model: Model, progress: Progress) -> Inputs:
     if (
         is_alone
         and (session.steps or session.shares_buffers)
-        and not State.of(model, session).pairs
+        and not ModelState.of(model, session).pairs
     ):
         raise InputError(
             f"No state of {model.path.name} is known by its names, so --steps and --buffers have "

@@ -39,7 +39,7 @@ from .._trial.runner import ReferenceSource, Runner
 from .._trial.session_options import SessionOptions
 from .._trial.setup import Setup
 from .._trial.state.rollout import require_sharing, rolled_out
-from .._trial.state.steps import State
+from .._trial.state.steps import ModelState
 from .._trial.worker.protocol import Adapter
 from .._util import InputError, MachineError, Progress, Version, counted, files
 from .inputs import at_other_sizes, inputs_of
@@ -204,7 +204,9 @@ class _TestbedFactory:
 
         good_setups = _good_setups(space, runner, options, model, home)
         case = first_that_loads(space, runner, model, runtime, good_setups, make)
-        if options.session.shares_buffers and (pairs := State.of(model, options.session).pairs):
+        if options.session.shares_buffers and (
+            pairs := ModelState.of(model, options.session).pairs
+        ):
             require_sharing(case, pairs)
         return case
 

@@ -12,7 +12,7 @@ from .._judge.verdict import Verdict
 from .._model.model import Model
 from .._util import Version
 from .evidence import Ending, examine
-from .feeds import Feed, Step, Tasks, repeated
+from .feeds import Feed, StepFeed, Tasks, repeated
 from .log.folder import RunFolder
 from .log.records import InputTensors, TrialRecord
 from .reference import RUNS, Output, Reference
@@ -106,4 +106,4 @@ class TestCase:
 def feeds_of(folder: RunFolder, inputs: InputTensors, times: int, carry: Pairs = ()) -> list[Feed]:
     """Return the files of each set of inputs, so many times in a row. With `carry`, as steps."""
     sets = [{name: folder.tensor_path(tensor) for name, tensor in each.items()} for each in inputs]
-    return repeated((Step(feed, carry) if carry else feed for feed in sets), times)
+    return repeated((StepFeed(feed, carry) if carry else feed for feed in sets), times)

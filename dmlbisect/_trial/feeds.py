@@ -9,7 +9,7 @@ Feed = Mapping[str, Path]
 Tasks = Sequence[tuple[Path, Sequence[Feed]]]
 
 
-class Step(dict[str, Path]):
+class StepFeed(dict[str, Path]):
     """A feed whose state comes from the last step of the same `chain`, if there was one."""
 
     def __init__(self, feed: Feed, carry: Pairs, chain: int = 0) -> None:
@@ -20,7 +20,7 @@ class Step(dict[str, Path]):
 def repeated(feeds: Iterable[Feed], times: int) -> list[Feed]:
     """Return each feed so many times in a row. Steps then make up that many chains."""
     return [
-        Step(feed, feed.carry, chain) if isinstance(feed, Step) else feed
+        StepFeed(feed, feed.carry, chain) if isinstance(feed, StepFeed) else feed
         for feed in feeds
         for chain in range(times)
     ]

@@ -23,7 +23,7 @@ from .._util.process import read_log
 from .._util.text import one_line
 from .codes import GPU_RESETS, hresult
 from .evidence import Ending
-from .feeds import Feed, Step, Tasks
+from .feeds import Feed, StepFeed, Tasks
 from .worker import launch, protocol
 from .worker.protocol import DONE, JOB, REPORT, Job, Program, Report, Settings, Stage, Task
 
@@ -236,8 +236,8 @@ class WorkerPool:
         there = cache(self._space.host.path)
 
         def task(model: Path, feeds: Sequence[Feed]) -> Task:
-            carry = dict(pair for f in feeds if isinstance(f, Step) for pair in f.carry)
-            chains = [f.chain if isinstance(f, Step) else None for f in feeds]
+            carry = dict(pair for f in feeds if isinstance(f, StepFeed) for pair in f.carry)
+            chains = [f.chain if isinstance(f, StepFeed) else None for f in feeds]
             named = [{name: there(f[name]) for name in f} for f in feeds]
             return Task(there(model), named, request.lenient, carry, chains)
 

@@ -4,22 +4,23 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
+
+from filelock import FileLock
 
 
 def launch(playwright):
     if sys.platform == "win32":
         return playwright.chromium.launch(channel="msedge")
-    if not _on_path():
-        apt = [
-            *(["sudo"] if os.geteuid() else []),
-            "env",
-            "DEBIAN_FRONTEND=noninteractive",
-            "apt-get",
-        ]
-        subprocess.run([*apt, "-qq", "update"], check=False)
-        subprocess.run(
-            [*apt, "-qq", "install", "-y", "--no-install-recommends", "chromium"], check=True
-        )
+    with FileLock(Path(tempfile.gettempdir(), f"dmlbisect-chromium-{os.geteuid()}.lock")):
+        if not _on_path():  # Only one of the tests' processes can use apt at a time.
+            sudo = ["sudo"] if os.geteuid() else []
+            apt = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+            subprocess.run([*apt, "update"], check=False)
+            subprocess.run(
+                [*apt, "install", "-y", "--no-install-recommends", "chromium"], check=True
+            )
     return playwright.chromium.launch(executable_path=_on_path())
 
 

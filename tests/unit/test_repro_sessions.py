@@ -101,6 +101,7 @@ def run_worker(model, adapter, settings):
 
 def run_script(model, adapter, settings):
     job = {"path": [], "model": model, "probe": sessions.EMPTY_MODEL.hex(), "inputs": []}
+    job["carry"] = {}
     repro.infer({**job, "adapter": adapter, "backend": settings["backend"], "settings": settings})
     return json.loads(Path("state.json").read_text())
 

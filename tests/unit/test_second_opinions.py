@@ -125,6 +125,7 @@ IN_NUMPY = {
     "attention-unidirectional": lambda q, k, v: attended(q, k, v, (np.tri(4) - 1) * 1e4),
     "conv-transpose-output-shape": spread_out,
     "dynamic-quantise-matmul-rank": dynamic_product,
+    "false-declared-rank": np.tanh,
     "fp16-pad-value": lambda x: np.pad(x, [(0, 0), (1, 1)], constant_values=3),
     "matmul-nbits-bias": four_bit_product,
     "matmul-nbits-odd-blocks": lambda x, w, s, z: x @ ((w[:, 0].T - z.astype("f")) * s),

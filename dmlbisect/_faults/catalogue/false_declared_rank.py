@@ -38,4 +38,5 @@ FAULT = KnownFault(
     sample=Sample(
         "(float[N, 4] x) => (float[M] y) { s = Shape(x)  t = Tanh(x)  y = Reshape(t, s) }", opset=12
     ),
+    second_opinion="NumPy",
 )

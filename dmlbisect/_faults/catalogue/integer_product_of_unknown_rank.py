@@ -26,10 +26,11 @@ FAULT = KnownFault(
     rewrite=replace(barriers.after(), conditions=(NOT_EMPTY,)),
     is_in_session=True,
     sample=Sample(
-        """(float[N, 1, 4] x, uint8[4, 2] w) => (float[N, 2] y) <float s = {0.01}> {
-        r = Squeeze(x)  q, scale, zero = DynamicQuantizeLinear(r)
+        """(float[N, 4] x, uint8[4, 2] w) => (float[N, 2] y) <float s = {0.01}> {
+        n = Shape(x)  t = Tanh(x)  r = Reshape(t, n)  q, scale, zero = DynamicQuantizeLinear(r)
         i = MatMulInteger(q, w, zero)  f = Cast <to = 1> (i)
-        both = Mul(scale, s)  y = Mul(f, both) }"""
+        both = Mul(scale, s)  y = Mul(f, both) }""",
+        opset=12,
     ),
     first_runtime="1.21.0",
 )

@@ -23,6 +23,6 @@ FAULT = KnownFault(
         "(float[1, 1, N] x) => (float[N] y) { t = Tanh(x)  s = Squeeze(t)  y = Neg(s) }", opset=12
     ),
     measured_on=(("1.14.1", "1.18.1"),),
-    first_runtime="1.17.0",
+    first_runtime="1.18.0",
     fixed_in_runtime="1.23.0",
 )

@@ -20,10 +20,10 @@ from ..._trial.conversion import judge_on_cpu
 from ..._trial.draws import for_reference, save_feed
 from ..._trial.evidence import how_it_failed
 from ..._trial.pool import JobResult
-from ..._trial.state.steps import State
+from ..._trial.state.steps import ModelState
 from ..._util import InputError, counted
 from .draft import Equality, ModelToCure
-from .sameness import Spread, noises_of, relative_gap, within_noise
+from .sameness import NoiseSize, noises_of, relative_gap, within_noise
 
 _MOST_DIMENSIONS = 6
 _SEED = 14  # Any seed does that users are unlikely to give as --seed.
@@ -48,7 +48,7 @@ def prove_equal(to_cure: ModelToCure, changed: ModelProto) -> Equality:
     case = to_cure.case
     sets = [{n: case.folder.array(t) for n, t in s.items()} for s in case.reference.record.inputs]
     variations = [_Variation("the given inputs", arrays, own=True) for arrays in sets]
-    state = State.of(case.model, to_cure.session)
+    state = ModelState.of(case.model, to_cure.session)
     shared = to_cure.session.shares_buffers
     variations += (
         _other_steps(state, sets[-1], shared) if state.axes else _others(case.model, sets[0])
@@ -110,7 +110,10 @@ def _compared(
 
 
 def _gap(
-    result: JobResult, old: Mapping[str, str], new: Mapping[str, str], noises: Mapping[str, Spread]
+    result: JobResult,
+    old: Mapping[str, str],
+    new: Mapping[str, str],
+    noises: Mapping[str, NoiseSize],
 ) -> float:
     """Return the largest relative difference of the outputs, or 0 if all are close."""
     if old.keys() != new.keys() or not old:
@@ -119,7 +122,7 @@ def _gap(
     return max(relative_gap(*each) for each in pairs)
 
 
-def _other_steps(state: State, like: Arrays, shared: bool) -> Iterator[_Variation]:
+def _other_steps(state: ModelState, like: Arrays, shared: bool) -> Iterator[_Variation]:
     """Yield steps of other lengths. The CPU may not check that their sizes fit together."""
     for earlier, new, spare in _STEPS:
         room = earlier + (new + spare if shared else 0)

@@ -33,27 +33,27 @@ def is_close(old: Array, new: Array, usual: float = 0) -> bool:
         return np.array_equal(old, new) or np.allclose(old, new, steps, steps * usual, True)
 
 
-class Spread(NamedTuple):
+class NoiseSize(NamedTuple):
     """The size of an output's noise, as shares of the output's RMS size."""
 
     rms: float
     largest: float
 
 
-def noises_of(reference: Reference) -> dict[str, Spread]:
+def noises_of(reference: Reference) -> dict[str, NoiseSize]:
     """Return the least noise that each output of floats has on the user's inputs."""
-    found: dict[str, Spread] = {}
+    found: dict[str, NoiseSize] = {}
     for output in (
         () if reference.tolerance or reference.record.noise_problem else reference.outputs()
     ):
         if (own := reference.of(output)).is_float and own.rms_size:
             sizes = rms_size(own.noise.amplitude), own.noise.largest()
-            spread = Spread(*(min(size / own.rms_size, _MOST_NOISE) for size in sizes))
+            spread = NoiseSize(*(min(size / own.rms_size, _MOST_NOISE) for size in sizes))
             found[output.name] = min(spread, found.get(output.name, spread))
     return found
 
 
-def relative_gap(old: Array, new: Array, noise: Spread | None = None) -> float:
+def relative_gap(old: Array, new: Array, noise: NoiseSize | None = None) -> float:
     """Return the length of the difference by that of `old`: 0 if close, and Inf if unlike.
 
     It is close too if it is well below the `noise`, both as a whole and in each element.

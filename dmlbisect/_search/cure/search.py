@@ -8,7 +8,7 @@ from ..._faults.observed import Observations
 from ..._trial.session_options import SHARED
 from ..._trial.setup import Setup
 from ..._trial.state.rollout import why_not_shared
-from ..._trial.state.steps import State
+from ..._trial.state.steps import ModelState
 from ..._util import OutOfTime
 from .draft import Attempt, ModelToCure
 from .known import left_in, observations_for, with_known_rewrites
@@ -89,7 +89,7 @@ class CureSearch:
         changes, to_cure = {c.rule.fault for c in self.after.draft.changes}, self.to_cure
         if not changes & spared:
             return
-        pairs = State.of(to_cure.case.model, self.setup.own).pairs
+        pairs = ModelState.of(to_cure.case.model, self.setup.own).pairs
         shared = replace(self.setup, own=replace(self.setup.own, buffers=SHARED))
         fits = changes <= spared and not why_not_shared(to_cure.case, pairs)
         if fits and to_cure.attempt(to_cure.unchanged, shared).is_good:

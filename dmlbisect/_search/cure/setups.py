@@ -16,7 +16,7 @@ from ..._trial.session_options import SHARED
 from ..._trial.settings import settings_for
 from ..._trial.setup import Setup
 from ..._trial.state.rollout import why_not_shared
-from ..._trial.state.steps import State
+from ..._trial.state.steps import ModelState
 from ..._util import DmlBisectError, OutOfTime, Version
 from .draft import Attempt
 from .loop import RewriteLoop
@@ -52,7 +52,9 @@ class OtherSetups:
     def _sessions(self) -> Iterator[Attempt]:
         own, case = self.bad.setup, self.loop.to_cure.case
         caches = [
-            pair for pair in State.of(case.model, own.own).pairs if pair[0] in case.model.caches
+            pair
+            for pair in ModelState.of(case.model, own.own).pairs
+            if pair[0] in case.model.caches
         ]
         if not (own.own.shares_buffers or why_not_shared(case, (*caches,))):
             yield self._attempt(replace(own, own=replace(own.own, buffers=SHARED)))

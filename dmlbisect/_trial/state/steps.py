@@ -18,13 +18,13 @@ _CONTEXT = re.compile("encoder|cross|audio|image|pixel")  # Such an input is the
 
 
 @dataclass(frozen=True)
-class State:
+class ModelState:
     model: Model
     pairs: Pairs
     axes: dict[str, int]  # for each input that is a cache: the axis along which it grows
 
     @classmethod
-    def of(cls, model: Model, session: SessionOptions) -> "State":
+    def of(cls, model: Model, session: SessionOptions) -> "ModelState":
         inputs, outputs = (
             {each.name: each for each in side} for side in (model.inputs, model.outputs)
         )
@@ -123,7 +123,7 @@ def as_steps(model: Model, inputs: Inputs, session: SessionOptions, has_sizes: b
     The state of each later step is a stand-in, until `rolled_out` has the CPU's. `has_sizes` says
     whether the user chose any size.
     """
-    state, sets = State.of(model, session), [*inputs.sets]
+    state, sets = ModelState.of(model, session), [*inputs.sets]
     fed = {name for _, name in state.pairs}
     # With shared buffers --carry only names the pairs, since recorded feeds may skip steps.
     is_asked = session.steps or (session.carry and not session.shares_buffers)
@@ -152,7 +152,7 @@ def as_steps(model: Model, inputs: Inputs, session: SessionOptions, has_sizes: b
     return replace(inputs, sets=sets, notes=[*notes, note], carry=state.pairs if sets[1:] else ())
 
 
-def _first_step(state: State, like: Arrays, length: int, room: int, seed: int) -> Arrays:
+def _first_step(state: ModelState, like: Arrays, length: int, room: int, seed: int) -> Arrays:
     """Return a prompt with empty caches, and zeros for any other state."""
     arrays = state.step(like, 0, length, room, seed)
     arrays = {**arrays, **({} if state.axes else like)}

@@ -81,7 +81,8 @@ class Installer:
 
     def allow_amx(self) -> None:
         """Compile amx.c if the CPU needs it. That takes no download, and so is no step."""
-        if "amx_tile" in Path("/proc/cpuinfo").read_text() and os.access(self.folder, os.W_OK):
+        is_ours = self.root.is_dir() and os.access(self.folder, os.W_OK)
+        if "amx_tile" in Path("/proc/cpuinfo").read_text() and is_ours:
             files.build_once(self.folder / "amx", self._build_amx, self._progress)
 
     def _build_amx(self, target: Path) -> None:

@@ -1,0 +1,47 @@
+"""Each of onnxruntime's own operators is equal to its formula, in the forms that the hunt draws."""
+
+from contextlib import suppress
+
+import pytest
+
+from benchmarks.hunt import generate  # noqa: F401
+from benchmarks.hunt.dice import Dice
+from benchmarks.hunt.recipes.book import FORMS, OPERATORS
+from benchmarks.hunt.sketch import Invalid, Sketch
+from dmlbisect._faults.plain.operators import FORMULAS, IN_PLAIN
+from dmlbisect._faults.rewrites.grouped import TAKEN_APART
+from dmlbisect._faults.rule import Rule, rewritten
+from dmlbisect._model import graph
+from dmlbisect._model.unsigned import with_exact_products
+
+from ..support.cpu import assert_close, on_cpu
+
+
+def drawn(op):
+    """Yield the models with that operator which the CPU takes, with their outputs there."""
+    name = "com.microsoft.Gelu" if op == "Gelu" else op
+    for book in (book for book in (OPERATORS, FORMS) if name in book):
+        for seed in range(120 if op.endswith("QuantizeLinear") else 25):
+            with suppress(Invalid):
+                book[name](sketch := Sketch(dice := Dice(str(seed)), name), name)
+                model, feed = sketch.finished()
+                # The CPU reads packed zero points at other places if g_idx is given too.
+                if "g_idx" not in dice.taken or dice.taken.get("zero points") != "packed":
+                    with suppress(Exception):
+                        yield model, feed, on_cpu(with_exact_products(model), feed, optimised=False)
+
+
+@pytest.mark.parametrize(
+    ("op", "rewrite"), [*((op, IN_PLAIN) for op in FORMULAS), ("GroupQueryAttention", TAKEN_APART)]
+)
+def test_a_formula_gives_what_the_operator_gives(op, rewrite):
+    rule, compared = Rule("", "", lambda node, _: node.op_type == op, rewrite), 0
+    for model, feed, expected in [*drawn(op)]:
+        changed, done = rewritten(model, [rule], passes=1)
+        if done:
+            results = on_cpu(with_exact_products(changed), feed, optimised=False)
+            for given, wanted in zip(results, expected, strict=True):
+                assert_close(given, wanted, 1e-3)
+            assert rewrite is TAKEN_APART or all(map(graph.is_standard, changed.graph.node))
+            compared += 1
+    assert compared >= 3
