@@ -184,6 +184,10 @@ class Scope:
         kind = kind or (self._met(name) or (0, 0))[0]
         return kind or (self.analysis.element_types.get(name, 0) if self._inferred else 0)
 
+    def known_shape(self, name: str) -> Shape | None:
+        """Return the sizes, or None if the graph does not fix the rank."""
+        return self._type(name)[1]
+
     def shape(self, name: str) -> Shape:
         """Return the sizes. Two free ones have the same name only if they are always equal."""
         if (shape := self._type(name)[1]) is None:

@@ -112,11 +112,12 @@ def test_check_keeps_its_reference_and_makes_a_new_trial(machine, call, case):
 def test_a_fix_that_ran_out_of_time_goes_on_without_measuring_again(machine, call, tmp_path):
     case = models.write(tmp_path, "glu")
     machine.picture("W W W W W W")
+    machine.rule = (jobs := []).append
     machine.faulty = lambda model, job: not any("/dml-" in node.name for node in model.graph.node)
     first = json.loads(call("fix", *case.words, "--budget", "0.001", "--json").stdout)
-    assert (first["cured"], first["verdict"], len(machine.trials)) == (False, "wrong", 1)
+    assert (first["cured"], first["verdict"], len(jobs)) == (False, "wrong", 1)
     second = json.loads(call(*first["next_command"].split()[1:], "--json").stdout)
-    assert (second["cured"], len(machine.trials)) == (True, 2)
+    assert (second["cured"], len(jobs)) == (True, 2)
 
 
 def test_the_work_that_was_used_longest_ago_makes_room(tmp_path, monkeypatch):

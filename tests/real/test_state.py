@@ -27,7 +27,6 @@ BOUND = """
 import sys, numpy as np, onnxruntime as ort
 session = ort.InferenceSession(sys.argv[1], providers=[("DmlExecutionProvider", {"device_id": 0})])
 binding = session.io_binding()
-binding.bind_output("logits")
 for name in "key", "value":
     cache = ort.OrtValue.ortvalue_from_numpy(np.zeros((1, 1, 9, 16), np.float16), "dml", 0)
     binding.bind_ortvalue_input(f"past_key_values.0.{name}", cache)
@@ -35,6 +34,7 @@ for name in "key", "value":
 for total, ids in (3, [3, 1, 4]), (4, [5]):
     binding.bind_cpu_input("input_ids", np.array([ids], np.int64))
     binding.bind_cpu_input("attention_mask", np.ones((1, total), np.int64))
+    binding.bind_output("logits")
     session.run_with_iobinding(binding)
 """
 
@@ -110,5 +110,5 @@ def test_explain_and_the_script_follow_a_fault_of_the_second_step(tool, space, t
     zipfile.ZipFile("run/report.zip").extractall("zip")
     code, said = Environment(space, tmp_path / "mine").run(tmp_path / "zip" / "repro.py")
     assert (code, "wrong: output 'logits'" in said) == (1, True)
-    assert [node["name"] for node in tool("explain", "run")["guilty"]] == ["attend"]
+    assert [node["name"] for node in tool("explain", "run")["guilty_nodes"]] == ["attend"]
     assert tool("fix", "run")["cured"]

@@ -114,11 +114,11 @@ def test_only_the_unused_rows_of_a_cache_are_not_judged(place, zone):
 @pytest.mark.parametrize(
     ("declared", "nodes", "rung", "shape"),
     [
-        ("N, C, A, B", "y = Conv <strides = [48, 2]> (x, w)", 0, (1, 5, 96, 64)),
-        ("N, C, A, B", "y = Conv <strides = [48, 2]> (x, w)", 2, (1, 5, 48, 320)),
-        ("N, 3, A, B", "y = Tanh(x)", 0, (1, 3, 64, 64)),
-        ("N, A, B, 3", "y = Tanh(x)", 1, (1, 224, 224, 3)),
-        ("N, A, B", "y = Tanh(x)", 0, (1, 16, 16)),
+        ("N, C, H, W", "y = Conv <strides = [48, 2]> (x, w)", 0, (1, 5, 96, 64)),
+        ("N, C, H, W", "y = Conv <strides = [48, 2]> (x, w)", 2, (1, 5, 48, 320)),
+        ("N, 3, H, W", "y = Tanh(x)", 0, (1, 3, 64, 64)),
+        ("N, H, W, 3", "y = Tanh(x)", 1, (1, 224, 224, 3)),
+        ("N, S, T", "y = Tanh(x)", 0, (1, 16, 16)),
     ],
 )
 def test_sizes_are_guessed_by_the_strides_and_the_weights(declared, nodes, rung, shape):

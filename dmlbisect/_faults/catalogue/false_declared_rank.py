@@ -10,8 +10,9 @@ def _declared_ranks(name: str, scope: Scope) -> set[int]:
 
 def _matches(node: NodeProto, scope: ObservedScope) -> object:
     for name in filter(scope.is_output, node.output):
-        shapes = [each.shape for each in scope.observations(name)] or [scope.implied_shape(name)]
-        if shapes[0] is not None and _declared_ranks(name, scope) - {len(shapes[0])}:
+        seen = scope.observations(name)
+        shape = seen[0].shape if seen else scope.implied_shape(name)
+        if shape is not None and _declared_ranks(name, scope) - {len(shape)}:
             return Perhaps("onnxruntime can't infer that rank")
     return False
 

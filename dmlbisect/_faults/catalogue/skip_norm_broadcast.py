@@ -1,6 +1,6 @@
 from ..fault import InRuntime, KnownFault, Perhaps, Rewrite, Sample
 from ..nodes import Builder, NodeProto, ObservedScope, Scope
-from ..rewrites.parts import counting, sizes_of
+from ..rewrites.parts import cycled
 
 
 def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
@@ -23,9 +23,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     if scope.rank(skip) == 2:
         node.input[1] = new.op("Expand", skip, new.op("Shape", x))
     else:
-        rows, count = counting(new, scope, sizes_of(new, x, [0])), sizes_of(new, skip, [0])
-        turns = new.op("Mul", new.op("Div", rows, count), count)
-        node.input[1] = new.op("Gather", skip, new.op("Sub", rows, turns))
+        node.input[1] = cycled(new, scope, skip, x)
     new.add_marked(node)
 
 

@@ -44,6 +44,12 @@ def skip_norm(node: NodeProto, scope: Scope, new: Builder) -> None:
     x, skip, gamma, *rest = (input_at(node, slot) for slot in range(5))
     require(scope.element_type(x) != TensorProto.DOUBLE)
     beta, bias = ("", rest[0]) if "Simplified" in node.op_type else rest
+    shape = scope.known_shape(x)
+    if x != skip and not (shape and None not in shape and shape == scope.known_shape(skip)):
+        # The CPU repeats the rows of a smaller skip input until they fill the batch.
+        require(scope.opset >= 11, "that takes opset 11")
+        rows, given = (new.op("Flatten", name, axis=-1) for name in (x, skip))
+        skip = new.op("Reshape", parts.cycled(new, scope, given, rows), new.op("Shape", x))
     _scaled_norm(node, scope, new, _sum(new, x, skip, bias), (gamma, beta), output_at(node, 3))
 
 

@@ -27,6 +27,12 @@ def _with_fixed_pads(node: NodeProto, scope: Scope, new: Builder) -> None:
     new.add(node)
 
 
+def _product(node: NodeProto, scope: Scope, new: Builder) -> None:
+    if graph.attribute(node, "transA") or graph.attribute(node, "transB"):
+        require(min(map(scope.rank, node.input)) > 1, "it transposes beside a vector")
+    products.unfuse(node, scope, new)
+
+
 _BY_NAMES: dict[str, Callable[[NodeProto, Scope, Builder], object]] = {
     "Attention": attention.attention,
     "BiasGelu FastGelu Gelu QuickGelu": layers.gelu,
@@ -34,7 +40,7 @@ _BY_NAMES: dict[str, Callable[[NodeProto, Scope, Builder], object]] = {
     "DequantizeLinear QuantizeLinear": quantised.linear,
     "DynamicQuantizeMatMul MatMulIntegerToFloat": products.with_integer_product,
     "EmbedLayerNormalization": layers.embedding_norm,
-    "FusedMatMul": products.unfuse,
+    "FusedMatMul": _product,
     "GroupQueryAttention": GROUPED_IN_PLAIN.build,
     "MatMulNBits": few_bits,
     "MultiHeadAttention": attention.multi_head_attention,

@@ -18,6 +18,7 @@ def linear(node: NodeProto, scope: Scope, new: Builder) -> None:
 def on_real_numbers(node: NodeProto, scope: Scope, new: Builder) -> None:
     """Dequantise the operands, apply the operator, and quantise its result."""
     require(scope.opset >= 10, "that takes opset 10")
+    require("SAME" not in str(graph.attribute(node, "auto_pad")), "it pads by auto_pad")
     op, is_concat = node.op_type.removeprefix("QLinear"), node.op_type == "QLinearConcat"
     starts = range(2, len(node.input), 3) if is_concat else _OPERANDS.get(node.op_type, (0,))
     first, at = node.input[starts[0]], 0 if is_concat else starts[-1] + 3

@@ -70,6 +70,13 @@ def counting(new: Builder, scope: Scope, count: str) -> str:
     return new.op("Gather", new.op("NonZero", ones), int64(new, 0))
 
 
+def cycled(new: Builder, scope: Scope, x: str, like: str) -> str:
+    """Add the nodes that repeat `x` along its first axis until it is as long as `like`."""
+    rows, count = counting(new, scope, sizes_of(new, like, [0])), sizes_of(new, x, [0])
+    turns = new.op("Mul", new.op("Div", rows, count), count)
+    return new.op("Gather", x, new.op("Sub", rows, turns))
+
+
 def in_fp32(new: Builder, x: str) -> str:
     return new.op("Cast", x, to=TensorProto.FLOAT)
 
