@@ -11,6 +11,7 @@ from dmlbisect._model.inputs.arrays import Arrays
 from . import foreign
 from .dice import Dice
 from .recipes import (  # noqa: F401
+    edge_forms,
     elementwise,
     forms,
     indexing,

@@ -16,6 +16,7 @@ from .observed import ObservedScope
 from .scope import NotApplicable, Scope
 from .shapes import Shape
 
+_MOST_BYPASSED = 2
 _MOST_FEEDERS = 64
 FEW = 64  # A tensor of so many elements may hold sizes or scales, and is no weight.
 
@@ -31,7 +32,9 @@ class Operand:
 class Place:
     node: NodeProto
     replacement: Sequence[NodeProto]
-    feeders: Sequence[NodeProto]  # the nodes that work out the sizes and constants which it reads
+    feeders: Sequence[
+        NodeProto
+    ]  # those that work out its sizes and constants, or that are bypassed
     constants: Sequence[TensorProto]
     operands: Mapping[str, Operand]  # all else that those nodes read
 
@@ -80,6 +83,14 @@ def place_of(node: NodeProto, replacement: Sequence[NodeProto], scope: ObservedS
     feeders, constants, operands = list[NodeProto](), list[TensorProto](), dict[str, Operand]()
     seen, counts = set[str](), counts_of_keys(node)
 
+    made = {name for each in replacement for name in each.output}
+    earlier = {n for each in replacement for n in graph.reads(each)} - made - {*graph.reads(node)}
+
+    def is_bypassed(maker: NodeProto | None, depth: int = _MOST_BYPASSED) -> bool:
+        """Tell whether the replacement reads a value from before this node, and so replaces it."""
+        reads = [*graph.reads(maker)] if maker and earlier and depth else []
+        return any(n in earlier or is_bypassed(scope.maker(n), depth - 1) for n in reads)
+
     def add(name: str) -> None:
         if name in seen:
             return
@@ -92,7 +103,9 @@ def place_of(node: NodeProto, replacement: Sequence[NodeProto], scope: ObservedS
             constants[-1].CopyFrom(tensor)
         elif (value := scope.constant(name)) is not None:
             constants.append(numpy_helper.from_array(value, name))
-        elif maker and len(seen) < _MOST_FEEDERS and _is_feeder(maker, scope):
+        elif (
+            maker and len(seen) < _MOST_FEEDERS and (_is_feeder(maker, scope) or is_bypassed(maker))
+        ):
             for read in graph.reads(maker):
                 add(read)
             feeders.append(renamed(maker, {}))

@@ -135,7 +135,8 @@ class _Pass:
             for node in scope.body.node:
                 nodes += self._replacement(node, scope)
             if len(self.done) > count:
-                set_nodes(scope.body, nodes)
+                places = [place for _, _, place in self.done[count:]]
+                set_nodes(scope.body, _without_bypassed(nodes, places, scope))
         return self
 
     def _replacement(self, node: NodeProto, scope: ObservedScope) -> list[NodeProto]:
@@ -154,3 +155,16 @@ class _Pass:
             self.done.append((rule, new.words or rule.rewrite.words, place_of(node, nodes, scope)))
             return nodes
         return [node]
+
+
+def _without_bypassed(
+    nodes: list[NodeProto], places: Sequence[Place], scope: ObservedScope
+) -> list[NodeProto]:
+    """Leave out the nodes that only these places read before they were rewritten."""
+    feeding = {name for place in places for each in place.feeders for name in each.output}
+    read, kept = {*filter(scope.is_output, feeding)}, list[NodeProto]()
+    for node in reversed(nodes):
+        if not feeding.issuperset(node.output) or read.intersection(node.output):
+            read.update(graph.reads(node))
+            kept.append(node)
+    return kept[::-1]

@@ -123,9 +123,20 @@ IN_NUMPY = {
     ),
     "attention-mask-with-past": with_past,
     "attention-unidirectional": lambda q, k, v: attended(q, k, v, (np.tri(4) - 1) * 1e4),
+    "batch-norm-training": lambda x, w: (
+        ((x - x.mean((0, 2), keepdims=True)) / np.sqrt(x.var((0, 2), keepdims=True) + 1e-5) + 1)
+        * w[:, None]
+    ),
     "conv-transpose-output-shape": spread_out,
+    "conv-transpose-shrinks": lambda x, w: np.convolve(x[0, 0], w[0, 0])[None, None, 2:-2],
+    "expand-scalar-shape": lambda x: x.repeat(3),
+    "pool-larger-than-its-input": lambda x: x.max((2, 3), keepdims=True),
+    "prelu-larger-slope": lambda x, slope: np.where(x < 0, x * slope, x),
+    "qlinear-sigmoid-scales": lambda x: np.rint(1 / (1 + np.exp(x * -0.05)) / 0.004 + 3),
+    "resize-unused-roi": lambda x: x.repeat(2, 2).repeat(2, 3),
+    "recurrent-affine": lambda x, w, r: (0.5 * x @ w[0].T + 0.25)[None],
     "dynamic-quantise-matmul-rank": dynamic_product,
-    "false-declared-rank": np.tanh,
+    "false-declared-rank": lambda x: np.tanh(x),
     "fp16-pad-value": lambda x: np.pad(x, [(0, 0), (1, 1)], constant_values=3),
     "matmul-nbits-bias": four_bit_product,
     "matmul-nbits-odd-blocks": lambda x, w, s, z: x @ ((w[:, 0].T - z.astype("f")) * s),

@@ -1,38 +1,23 @@
 from ..conditions import NO_OVERFLOW, NOT_EMPTY
 from ..fault import InRuntime, KnownFault, Rewrite, Sample
-from ..nodes import Builder, NodeProto, ObservedScope, Scope, graph, require
+from ..nodes import Builder, NodeProto, ObservedScope, Scope, require
+from ..rewrites.einsum import broadcast_operands, terms_of
 from ..rewrites.parts import int64, joined, reshaped, sizes_of
 
 
-def _terms(node: NodeProto) -> tuple[str, str, str]:
-    """Return the equation's terms. One with an ellipsis or three operands runs on the CPU."""
-    equation = graph.attribute(node, "equation").decode().replace(" ", "")
-    given, arrow, result = equation.partition("->")
-    require(len(node.input) == 2 and "." not in given)
-    a, b = given.split(",")
-    return a, b, result if arrow else "".join(sorted(c for c in a + b if (a + b).count(c) == 1))
-
-
 def _matches(node: NodeProto, scope: ObservedScope) -> bool:
-    a, b, result = _terms(node)
+    a, b, result = terms_of(node)
     summed = {*a, *b} - {*result}
     plain = len(summed) == 1 and len({*a, *b}) <= 5 and {*a} != {*b}
     return bool(summed and result and not plain) and not all(map(scope.is_fixed, node.input))
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
-    a, b, result = _terms(node)
+    a, b, result = terms_of(node)
     require(len({*a}) == len(a) and len({*b}) == len(b) and {*a} ^ {*b} <= {*result})
     batch, summed = ([c for c in a if c in b and (c in result) == kept] for kept in (True, False))
     rows, columns = [c for c in a if c not in b], [c for c in b if c not in a]
-
-    def broadcast(slot: int) -> str:
-        own, other = (a, b)[slot], (b, a)[slot]
-        shape = joined(new, new.op("Shape", node.input[1 - slot]), int64(new, [1]))
-        wanted = new.op("Gather", shape, int64(new, [(other + c).index(c) for c in own]))
-        return new.op("Expand", node.input[slot], wanted)
-
-    operands = broadcast(0), broadcast(1)
+    operands = broadcast_operands(node, new)
 
     def sizes(slot: int, letters: list[str]) -> str:
         return sizes_of(new, operands[slot], [(a, b)[slot].index(c) for c in letters])
