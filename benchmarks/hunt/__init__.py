@@ -5,7 +5,8 @@
 ./launch bench hunt place [SETUP]...      try each sample on the setups that hold those words
 ./launch bench hunt show SEED/NUMBER      print a model
 
-A seed is a number. One such as nnsmith1 takes its models from NNSmith.
+A seed is a number. One such as nnsmith1 takes its models from NNSmith, and one such as source1
+draws the forms that the provider's source ignores or refuses.
 """
 
 import sys
@@ -25,7 +26,7 @@ _COUNT = 5000
 
 def main(words: list[str]) -> None:
     job, *rest = words or [""]
-    numbers = [word.removeprefix(PREFIX) for word in rest[:1]] + rest[1:]
+    numbers = [word.removeprefix(PREFIX).removeprefix("source") for word in rest[:1]] + rest[1:]
     if job == "place":
         print_places(FAULTS, rest)
     elif job == "show" and rest:

@@ -10,8 +10,8 @@ FAULT = KnownFault(
     matches=has_empty_axes,
     rewrite=BY_RESHAPE,
     sample=Sample(
-        """(float[1, 1, 5] x) => (float[A, B, C] y) <int64[0] axes = {}> {
-        t = Tanh(x)  y = Squeeze(t, axes) }"""
+        """(float[1, 1, 5] x) => (float[5] y) <int64[0] axes = {}, int64[1] all = {-1}> {
+        s = Squeeze(x, axes)  t = Tanh(s)  y = Reshape(t, all) }"""
     ),
     second_opinion="NumPy",
 )
