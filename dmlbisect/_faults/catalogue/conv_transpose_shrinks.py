@@ -18,6 +18,7 @@ FAULT = KnownFault(
     error="MLOperatorAuthorImpl.cpp(2818) ... 80070057",
     operators=("ConvTranspose",),
     matches=_matches,
+    watches=lambda node, scope: [node.input[0]] if graph.attribute(node, "output_shape") else [],
     rewrite=WITH_PADS,
     sample=Sample("""(float[1, 1, 6] x, float[1, 1, 3] w) => (float[1, 1, 4] y) {
         y = ConvTranspose <output_shape = [4]> (x, w) }"""),

@@ -22,6 +22,7 @@ FAULT = KnownFault(
     error="MLOperatorAuthorImpl.cpp(2818) ... 80070057",
     operators=("Einsum",),
     matches=_matches,
+    watches=lambda node, scope: [name for name in node.input if not scope.is_fixed(name)],
     rewrite=Rewrite("expanded each operand to the other's sizes", _build),
     keeps_pattern=True,
     sample=Sample("""(float[1, 3, 4] a, float[2, 4, 5] b) => (float[2, 3, 5] y) {

@@ -51,6 +51,7 @@ FAULT = KnownFault(
     error="MLOperatorAuthorImpl.cpp(2818) ... 80070057",
     operators=("AveragePool", "LpPool", "MaxPool"),
     matches=_matches,
+    watches=lambda node, scope: [*node.input] if graph.attribute(node, "ceil_mode") else [],
     rewrite=Rewrite("fitted the window and the input to each other", _build, (FINITE, NOT_EMPTY)),
     keeps_pattern=True,
     sample=Sample("""(float[1, 2, 2, 2] x) => (float[1, 2, 1, 1] y) {

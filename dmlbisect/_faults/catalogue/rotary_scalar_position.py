@@ -14,12 +14,12 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 
 FAULT = KnownFault(
-    sentence="RotaryEmbedding raises if its first position is a scalar, and no vector of one.",
+    sentence="RotaryEmbedding raises if its first position is a scalar, and it has several tokens.",
     effect="error",
     owner=InRuntime("DmlOperatorRotaryEmbedding.cpp", "DmlOperatorRotaryEmbedding"),
     error="MLOperatorAuthorImpl.cpp(2508) ... 80070057",
     operators=("RotaryEmbedding",),
-    matches=_is_scalar,
+    matches=lambda node, scope: _is_scalar(node, scope) and scope.sizes(node.input[0], 3)[-2] != 1,
     rewrite=Rewrite("made the position a vector", _build),
     sample=Sample("""(float[1, N, 8] x, float[32, 4] cos, float[32, 4] sin) => (float[1, N, 8] y)
         <int64 first = {2}> { y = com.microsoft.RotaryEmbedding(x, first, cos, sin) }"""),

@@ -7,7 +7,7 @@ _CHOSEN = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.INT32, TensorProt
 
 
 def _matches(node: NodeProto, scope: ObservedScope) -> object:
-    if scope.is_empty(node.input[2]):
+    if any(map(scope.is_empty, node.input[1:])):
         return not scope.is_empty(node.input[0])
     return scope.is_sized_by_data(node.input[1]) and Perhaps("it has no updates")
 
