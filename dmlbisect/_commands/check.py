@@ -121,6 +121,8 @@ def _outcomes(bed: Testbed, shares: bool) -> list[Outcome]:
     while not settled([outcome.judgement.verdict for outcome in outcomes]):
         last = runner.trial(bed.case, setup)
         outcomes += filter(None, [last.earlier, last])
+        if last.failed_in_repeats:  # It need not come again to count.
+            break
     return outcomes
 
 

@@ -1,5 +1,6 @@
 """Makes a testbed for each model: reads its inputs, finds the setup, and computes a reference."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -37,7 +38,7 @@ from .._trial.program import ProgramCase
 from .._trial.reference import RUNS
 from .._trial.runner import ReferenceSource, Runner
 from .._trial.session_options import SessionOptions
-from .._trial.setup import Setup
+from .._trial.setup import OwnRuntime, Setup
 from .._trial.state.rollout import require_sharing, rolled_out
 from .._trial.state.steps import ModelState
 from .._trial.worker.protocol import Adapter
@@ -108,6 +109,7 @@ class _TestbedFactory:
         self._installed = self._command.installed if self._command else _installed(space)
         self._releases = _releases(space, options, self._installed)
         self._runner = Runner(space, self._releases.catalog, options.session_timeout)
+        self._library = None if options.ort or self._command else self._own_runtime()
         self._adapters: list[Adapter] = []
         self._runtimes: dict[object, Runtime | None] = {}
 
@@ -130,7 +132,9 @@ class _TestbedFactory:
             bed = partial(Testbed, options, space, runner)
             if self._command:
                 given = str(options.command), self._command, options.model, options.inputs
-                program = ProgramCase(space, folder, *given, options.timeout)
+                program = ProgramCase(
+                    space, folder, *given, options.timeout, options.axis.varies_runtime
+                )
                 yield bed(program, inputs, loaded.known, *machine, options.axis)
                 return
             assert model
@@ -145,6 +149,19 @@ class _TestbedFactory:
             if not (record := case.reference.record).directml:
                 machine = *machine[:3], replace(home, onnxruntime=record.onnxruntime)
             yield bed(case, inputs, loaded.known, *machine, options.axis, fitting)
+
+    def _own_runtime(self) -> OwnRuntime | None:
+        """Load the application's onnxruntime DLL once, and learn its release."""
+        if not (self._installed and (library := self._installed.library)):
+            return None
+        try:
+            version = self._runner.version_of(library)
+        except Unavailable as problem:
+            self._say(f"{library} can't be used, so the nearest wheel stands in for it: {problem}")
+            return None
+        release = Version.parse(".".join(re.findall(r"\d+", version)[:3]))
+        self._installed = replace(self._installed, onnxruntime=release, exact=True)
+        return OwnRuntime(str(library), files.digest(library), version, "")
 
     @contextmanager
     def _folder(self, member: Member, inputs: Inputs) -> Iterator[RunFolder]:
@@ -237,7 +254,13 @@ class _TestbedFactory:
         """Return the user's setup without a DLL."""
         space, theirs = self._space, self._installed.onnxruntime if self._installed else None
         own = runtime.version if runtime else theirs
-        if runtime:
+        library = self._library and replace(self._library, wheel=str(own))
+        if library and options.axis.varies_runtime and library.version != library.wheel:
+            library = None  # It would go by the name of another release.
+        if library:
+            cpu = f"The CPU's outputs come from the wheel {own}."
+            self._say(f"onnxruntime {library.version}: yours, {library.path}. {cpu}")
+        elif runtime:
             self._say(f"onnxruntime {own}: {runtime.why}")
         real = space.prepare_host().real_adapter
         if not self._adapters:
@@ -252,7 +275,8 @@ class _TestbedFactory:
         elif options.provider is not CPU:
             self._say(f"Adapter {adapter.index}, {real or adapter.name}: {why}")
         provider = options.provider.key
-        return Setup(str(own or ""), None, adapter, provider=provider, own=options.session)
+        home = Setup(str(own or ""), None, adapter, provider=provider, own=options.session)
+        return replace(home, own_runtime=library)
 
 
 def _good_setups(

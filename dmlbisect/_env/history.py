@@ -16,6 +16,8 @@ _WINDOWSML_WHEELS = "24.5 24.6 25.2 27.0 27.1 28.0 28.2 28.3 30.0"
 DIRECTML_RELEASES = tuple(_V(f"1.{text}") for text in _DIRECTML.split())
 WHEEL_RELEASES = tuple(_V(f"1.{text}") for text in f"{_WHEELS} {_WINDOWSML_WHEELS}".split())
 LAST_DIRECTML_WHEEL = _V("1.24.4")
+# From the next release on, the sessions of a Python process share one recorder of commands.
+LAST_SAFE_WITH_THREADS = _V("1.17.3")
 FIRST_WITH_PLACEMENT = _V("1.25.0")  # From this release on, single nodes can be put on the CPU.
 
 

@@ -1,6 +1,9 @@
 """Read a DLL's version and headers without loading it."""
 
 import hashlib
+import mmap
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pefile
@@ -9,6 +12,8 @@ from .._util import Version
 
 _HEADER_BYTES = 1 << 14
 _SECURITY = pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_SECURITY"]
+_EXPORTS = pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_EXPORT"]
+_IMPORTS = pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_IMPORT"]
 
 
 class UnusableDll(Exception):
@@ -47,6 +52,36 @@ def machine_of(path: Path) -> str | None:
         return None
     name = str(pefile.MACHINE_TYPE.get(image.FILE_HEADER.Machine, "unknown")).rpartition("_")[2]
     return {"AMD64": "x64", "I386": "x86"}.get(name, name)
+
+
+def has_export(path: Path, name: str) -> bool:
+    """Tell whether a DLL exports a function, without reading the whole of a large one."""
+    with suppress(OSError, ValueError, IndexError, pefile.PEFormatError), _image(path) as image:
+        table = image.OPTIONAL_HEADER.DATA_DIRECTORY[_EXPORTS]
+        return f"\0{name}\0".encode() in image.get_data(table.VirtualAddress, table.Size or 1)
+    return False
+
+
+def exports_of(path: Path) -> dict[int, str]:
+    """Return the name of each function that a DLL exports, by its ordinal."""
+    with _image(path) as image:
+        image.parse_data_directories([_EXPORTS])
+        table = getattr(image, "DIRECTORY_ENTRY_EXPORT", None)
+        return {s.ordinal: s.name.decode() for s in (table.symbols if table else ()) if s.name}
+
+
+def imports_of(path: Path) -> list[str]:
+    """Return the names of the DLLs that Windows loads together with this file, in lower case."""
+    with suppress(ValueError, pefile.PEFormatError), _image(path) as image:
+        image.parse_data_directories([_IMPORTS], import_dllnames_only=True)
+        return [each.dll.decode().lower() for each in getattr(image, "DIRECTORY_ENTRY_IMPORT", ())]
+    return []
+
+
+@contextmanager
+def _image(path: Path) -> Iterator[pefile.PE]:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        yield pefile.PE(data=data, fast_load=True)
 
 
 def code_digest(path: Path) -> str:

@@ -43,7 +43,12 @@ def choose_runtime(
         runtime = Runtime(found, f"given by {origin}")
     elif installed and (wanted_own := installed.onnxruntime):
         exact = _release(space, wanted_own) if installed.exact else None
-        if not (found := exact or _nearest(space, wanted_own)):
+        found = exact or _nearest(space, wanted_own)
+        if not found and installed.is_native and _is_supported(wanted_own):
+            # Some releases came out only for other languages.
+            later = [each for each in history.WHEEL_RELEASES if each > wanted_own]
+            found = _nearest(space, min(later, default=history.WHEEL_RELEASES[-1]))
+        if not found:
             raise _unavailable_error(space, f"Your onnxruntime ({installed.where})", wanted_own)
         what = "yours" if exact else "the nearest wheel to yours"
         runtime = Runtime(found, f"{what}, from {installed.where}")

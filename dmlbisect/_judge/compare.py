@@ -54,6 +54,7 @@ class Difference:
     misfits: int = 0  # how many elements are over their floors
     cuts: tuple[str, ...] = ()  # the values at which the model was cut, if stages decided the zone
     origins: tuple[str, ...] = ()  # the values that those stages got wrong
+    in_repeats: bool = False  # whether only the repeats after the plain runs are that far off
 
     @property
     def weight(self) -> tuple[Zone, float]:

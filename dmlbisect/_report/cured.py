@@ -22,6 +22,7 @@ from .._util import Version, counted, listed, listed_briefly
 from .._util.text import command_line, flag_words, size, without_secrets
 from .lines import lines_for
 from .notes import session_notes, stage_notes
+from .running import running_notes
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class BeforeAndAfter:
     written: Path | None
     ran_out_of_time: bool
     shared: Setup | None = None  # under which the original is good too
+    good_size: str = ""  # at which a model that is not cured is good
 
     @property
     def is_file_enough(self) -> bool:
@@ -54,6 +56,8 @@ def cure_words(both: BeforeAndAfter) -> str:
     parts += [f"the session entry {key}={value}" for key, value in after.config]
     if after.own.buffers != before.own.buffers:
         parts.append("one buffer for each past and its present")
+    if after.own.lock != before.own.lock:
+        parts.append("one lock around every run")
     if after.runtime != before.runtime:
         parts.append(after.runtime_name)
     elif after.directml != before.directml:
@@ -73,6 +77,8 @@ def result_of(
     left = Remaining(fault=UNCATALOGUED, nodes=after.culprits, why=_why_left(after))
     shown, loaded = (both.shared, given.model) if both.shared else (setup, file)
     lines = lines_for(shown.session, shown.adapter.index, str(loaded), shown.onnxruntime)
+    trials = [bed.described(each.outcome, each.judgement) for each in (before, after)]
+    trials = [replace(t, value=str(n)) for n, t in enumerate(trials[: 1 if before is after else 2])]
     caveat = bed.space.host_facts.caveat
     return FixResult(
         cured=cured,
@@ -83,7 +89,8 @@ def result_of(
         session=_session(both) if needs_session else {},
         install=tuple(_install(both, given)) if needs_session else (),
         lines=lines if needs_session or both.shared else {},
-        onnxruntime=setup.onnxruntime,
+        onnxruntime=setup.loaded_release,
+        good_size=both.good_size or None,
         directml=next((dll.version for dll in last.dlls), setup.directml),
         dll_sha256=after.outcome.record.dll_sha256,
         cpu_nodes_before=len(first.cpu_ops) if first.stage == "done" else None,
@@ -97,6 +104,7 @@ def result_of(
             *_left_out(both),
             *_cost(both, bed),
             *session_notes(setup.own),
+            *running_notes(trials, before.setup.own),
             *filter(None, [caveat]),
         ),
         next_command=None if cured else _next_command(both, given),
@@ -167,7 +175,8 @@ def _headline(both: BeforeAndAfter) -> str:
     if not after.is_good:
         still = "with the rewrites that were found, " if after.draft.changes else ""
         opening = "The time budget ran out" if both.ran_out_of_time else "No cure is shown"
-        return f"{opening}: {still}the verdict on {own} is {after.verdict_words}."
+        smaller = f" It is good at a smaller size, {both.good_size}." if both.good_size else ""
+        return f"{opening}: {still}the verdict on {own} is {after.verdict_words}.{smaller}"
     if not both.is_file_enough:
         moved = [c for c in after.draft.changes if c.rule.rewrite is ON_THE_CPU]
         count = counted(sum(len(change.nodes) for change in moved), "node")
@@ -213,7 +222,7 @@ def _session(both: BeforeAndAfter) -> dict[str, str]:
     before, after = both.before.setup, both.after.setup
     had, needs = (
         {**each["config"], **each["provider"], "graph_optimization_level": each["optimisation"]}
-        | {"buffers": each["buffers"]}
+        | {"buffers": each["buffers"], "lock": each["lock"] and "true"}
         for each in (before.session, after.session)
     )
     needed = {key: value for key, value in needs.items() if value and value != had.get(key)}
@@ -238,6 +247,8 @@ def _next_command(both: BeforeAndAfter, given: RunOptions) -> str | None:
     after = both.after
     if both.ran_out_of_time:
         return given.command_line("fix")
+    if both.good_size:
+        return None
     if after.judgement.undecided:
         known = [change for change in after.draft.changes if change.rule.fault != UNCATALOGUED]
         return f"{given.command_line('fix')} --no-proof" if known else None

@@ -1,4 +1,4 @@
-"""Writes the Python, C# and C++ code that opens a session with a workaround."""
+"""Writes the Python, C#, C++ and JavaScript code that opens a session with a workaround."""
 
 import json
 
@@ -9,6 +9,7 @@ from .._util import Version
 _APPEND = "OrtSessionOptionsAppendExecutionProvider_DML"
 # The first onnxruntime whose AppendExecutionProvider takes "DML", and so takes options for it.
 _TAKES_OPTIONS = {"C#": Version.parse("1.18"), "C++": Version.parse("1.17")}
+_NODE_TAKES_ENTRIES = "1.21"
 _HAS_LAYOUT = Version.parse("1.23")  # Before it, the default level does the same.
 _EACH = "For each past input and its present output, with room for the longest sequence:"
 _SHARING = {
@@ -32,7 +33,36 @@ _SHARING = {
         "auto share = [&](const char* past, const char* present, const Ort::Value& on_gpu)",
         "{ binding.BindInput(past, on_gpu); binding.BindOutput(present, on_gpu); };",
     ],
+    "JavaScript": ["// onnxruntime-node can't bind a past and its present to one buffer."],
 }
+_ONE_LOCK = "One lock for all sessions and threads. Hold it while you make a session, too."
+_LOCKING = {
+    "Python": [
+        "import threading",
+        f"# {_ONE_LOCK}",
+        "lock = threading.Lock()",
+        "def run(session, *arguments):",
+        "    with lock:",
+        "        return session.run(*arguments)",
+    ],
+    "C#": [
+        f"// {_ONE_LOCK}",
+        "var gpu = new object();",
+        "T Locked<T>(Func<T> run) { lock (gpu) { return run(); } }",
+    ],
+    "C++": [
+        f"// {_ONE_LOCK}",
+        "static std::mutex gpu;",
+        "auto locked = [](auto run) { std::lock_guard<std::mutex> hold(gpu); return run(); };",
+    ],
+    "JavaScript": [
+        "// One queue for all sessions, so that no two runs overlap.",
+        "let last = Promise.resolve();",
+        "const run = (session, feeds) =>",
+        "  (last = last.catch(() => {}).then(() => session.run(feeds)));",
+    ],
+}
+_JAVASCRIPT_LEVELS = {**{level: name for name, level in LEVELS.items()}, LEVELS["off"]: "disabled"}
 
 
 def lines_for(settings: Settings, adapter: int, model: str, runtime: str) -> dict[str, str]:
@@ -44,9 +74,9 @@ def lines_for(settings: Settings, adapter: int, model: str, runtime: str) -> dic
     provider = {"device_id": str(adapter), **given} if on_directml or adapter else {}
     pairs = ", ".join(f"{{{_quoted(key)}, {_quoted(value)}}}" for key, value in provider.items())
     items = [item for item in items_of(settings) if item[0].lines]
-    in_python, in_csharp, in_cpp = (
-        [o.lines[n].format(key=_quoted(k), value=_quoted(v), bare=v) for o, k, v in items]
-        for n in range(3)
+    in_python, in_csharp, in_cpp, in_javascript = (
+        [_filled(option.lines[n], key, value) for option, key, value in items if option.lines[n:]]
+        for n in range(4)
     )
     python = [
         "import onnxruntime as ort",
@@ -73,13 +103,33 @@ def lines_for(settings: Settings, adapter: int, model: str, runtime: str) -> dic
         else f"Ort::ThrowOnError({_APPEND}(options, {adapter}));",
         f"Ort::Session session(env, L{path}, options);",
     ]
-    code = {"Python": python, "C#": csharp, "C++": cpp} if on_directml else {"Python": python}
+    javascript = [
+        f'const options = {{ executionProviders: [{{ name: "dml", deviceId: {adapter} }}] }};',
+        "options.enableMemPattern = false;",
+        *in_javascript,
+        f"const session = await ort.InferenceSession.create({path}, options);",
+    ]
+    code = {"Python": python}
+    code |= {"C#": csharp, "C++": cpp, "JavaScript": javascript} if on_directml else {}
+    for language in code if settings.get("lock") else ():
+        code[language] += _LOCKING[language]
     for language in code if settings.get("buffers") == SHARED else ():
         code[language] += [line.replace("ADAPTER", str(adapter)) for line in _SHARING[language]]
     for language, first in _TAKES_OPTIONS.items():
         if on_directml and given and version < first:
             code[language] = [f"// In {language}, DirectML's options need onnxruntime {first}."]
+    if on_directml and given:
+        code["JavaScript"] = ["// onnxruntime-node gives DirectML no option but the GPU."]
+    elif on_directml and settings["config"] and version < Version.parse(_NODE_TAKES_ENTRIES):
+        javascript.insert(
+            0, f"// onnxruntime-node takes session entries only from {_NODE_TAKES_ENTRIES} on."
+        )
     return {language: "\n".join(lines) for language, lines in code.items()}
+
+
+def _filled(line: str, key: str, value: object) -> str:
+    spelt = _quoted(_JAVASCRIPT_LEVELS.get(str(value)))
+    return line.format(key=_quoted(key), value=_quoted(value), bare=value, spelt=spelt)
 
 
 def _quoted(value: object) -> str:

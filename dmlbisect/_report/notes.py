@@ -11,6 +11,7 @@ from .._trial.log.result import Trial
 from .._trial.runner import Outcome
 from .._trial.session_options import SessionOptions
 from .._util import counted, listed, listed_briefly
+from .running import running_notes
 
 _PROGRAM = (
     "The verdicts are the command's. Whether DirectML did its work can't be seen from outside, "
@@ -25,6 +26,7 @@ def general_notes(
     yield from session_notes(bed.options.session)
     yield from stage_notes(outcome.measurement for outcome in outcomes)
     yield from _of_trials(trials, bed.axis)
+    yield from running_notes(trials, bed.options.session)
     yield from _of_reference(bed.reference) if bed.reference else _of_program(trials)
     yield from filter(None, [bed.space.host_facts.caveat])
 

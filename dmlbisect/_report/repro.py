@@ -30,6 +30,7 @@ from typing import Any
 from .._trial.worker.feeds import binding_device, outputs_of
 from .._trial.worker.nvidia import load_libraries
 from .._trial.worker.opening import CUDA, DIRECTML, FellBack, describe, open_session
+from .._trial.worker.repeats import Repeats, has_repeats
 from .._trial.worker.state import next_state, shared_pairs
 
 # RUN holds the fault and the measured limits. An output is wrong if more than "allowed" of
@@ -117,10 +118,12 @@ def infer(job: dict[str, Any]) -> None:
         ids = {name_id(e.name): e.name for e in (*session.get_inputs(), *session.get_outputs())}
         carry = {ids[a]: ids[b] for a, b in job["carry"].items() if a in ids and b in ids}
         kept: list[dict[str, Any]] = [{}, {}]
+        feeds = []
         for number, file in enumerate(job["inputs"] or [None]):
             # On Windows, zipfile turns each backslash in a name into a slash.
             names = {each.name.replace("\\", "/"): each.name for each in session.get_inputs()}
             feed = {names.get(k, k): v for k, v in (np.load(file) if file else {}).items()}
+            feeds.append(feed)
             for again in range(2):  # some faults show only on the second run
                 outputs = outputs_of(session, {**feed, **kept[again]}, *bound)
                 kept[again].update(next_state(outputs, carry))
@@ -131,6 +134,20 @@ def infer(job: dict[str, Any]) -> None:
         if RUN["fault"] == "slow":
             run = partial(outputs_of, session, feed, *bound)
             note(seconds=min(timeit.repeat(run, number=1, repeat=9)))
+        if has_repeats(settings):
+
+            def one_round(own: Any) -> Any:
+                carried: dict[str, Any] = {}
+                for each in feeds:
+                    yield (given := outputs_of(own, {**each, **carried}, *bound))
+                    carried.update(next_state(given, carry))
+
+            another = partial(open_session, job["model"], job["adapter"], settings)
+            (repeats := Repeats(one_round, settings)).run(session, another, lambda: None)
+            for number, variants in repeats.variants.items():
+                for again, (outputs, _) in enumerate(variants, 2):
+                    for name, array in outputs.items():
+                        np.save(f"{number}-{name_id(name)}-{again}.npy", array)
         note(done=True, used=any(re.search(f'"provider" ?: ?"{backend}"', e) for e in events))
     except FellBack as error:
         note(error=str(error), started=False)
@@ -162,7 +179,7 @@ def wrong_outputs(limits: list[dict[str, Any]], cpu: Path, gpu: Path) -> list[st
         if is_wrong(np.load(cpu / f"{stem}-1.npy"), expected, limit):
             unsteady.append(limit["output"])
             continue
-        for file in (gpu / f"{stem}-0.npy", gpu / f"{stem}-1.npy"):
+        for file in sorted({gpu / f"{stem}-0.npy", gpu / f"{stem}-1.npy", *gpu.glob(f"{stem}-*")}):
             actual: Any = np.load(file) if file.exists() else None
             if is_wrong(actual, expected, limit):
                 size = "in shape or type"

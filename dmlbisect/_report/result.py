@@ -29,7 +29,7 @@ def result_of(answer: Answer) -> tuple[Result, tuple[str, ...]]:
         provider=setup.provider,
         under=answer.under,
         fault=finding.fault.value if finding.fault else None,
-        onnxruntime=setup.onnxruntime or None,
+        onnxruntime=setup.loaded_release or None,
         conclusion=answer.conclusion.value,
         good_values=tuple(answer.values_that_are(Verdict.GOOD)),
         bad_values=tuple(answer.values_that_are(finding.fault)),
@@ -65,6 +65,8 @@ def _steps(answer: Answer) -> list[NextStep]:
     """Put `fix` first where it can cure the fault, unless `explain` has yet to find a boundary."""
     step = answer.next_step
     fixable = is_fixable(answer.finding.fault, answer.search.options.command)
+    if step in ("pin", "explain") and fixable and answer.is_about_repeats:
+        return ["fix"]
     if step == "pin" and fixable:
         return ["fix", "pin", "explain"]
     if step == "explain" and fixable:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from .._env.places import Places
 from .._env.providers import PROVIDERS, Provider
@@ -98,6 +98,7 @@ def _shared(answer: AnswerRecord, scrub: Scrubber) -> Result:
             reason=scrub(t.reason),
             error_node=t.error_node and scrub(t.error_node),
             dll_path=t.dll_path and scrub(t.dll_path),
+            runtime_path=t.runtime_path and PureWindowsPath(t.runtime_path).name,
         )
         for t in result.trials
     ]
@@ -131,7 +132,7 @@ def repeat(answer: AnswerRecord, model: str, inputs: Sequence[str], scrub: Scrub
         tuple(inputs),
         Places(tuple(source for source in asked.sources if source in ("nuget", "pypi", "system"))),
         axis,
-        ort=None if asked.command or result.converted_model else result.onnxruntime,
+        ort=None if asked.command or result.converted_model else setup.onnxruntime,
         adapter=str(setup.adapter.index) if setup.adapter.index else None,
         fault=Verdict(fault) if (fault := asked.fault or result.fault) else None,
         tolerance=asked.tolerance,

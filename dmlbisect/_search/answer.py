@@ -85,6 +85,11 @@ class Answer:
         pairs = zip(self.all_trials, self.search.judgements(), strict=False)
         return [trial for trial, judgement in pairs if trial.undecided and not judgement.is_partial]
 
+    @property
+    def is_about_repeats(self) -> bool:
+        """Tell whether the fault shows only under threads, or in a long run."""
+        return bool(self.finding.fault) and any(trial.in_repeats for trial in self.trials)
+
     def trials_at(self, value: object) -> list[Trial]:
         return [trial for trial in self.trials if trial.value == str(value)]
 
@@ -94,6 +99,8 @@ class Answer:
         for t in self.trials:
             own = Verdict.OTHER_ERROR if t.other_error else Verdict(t.verdict)
             seen.setdefault(t.value, []).append(own)
+        fault = self.finding.fault
+        seen |= {t.value: [fault, fault] for t in self.trials if t.in_repeats and fault}
         return [v for v in in_release_order(seen) if set(believed(seen[v])) == {verdict}]
 
     def named(self, *values: object) -> str:
@@ -102,6 +109,8 @@ class Answer:
     def does(self, fault: Verdict | None) -> str:
         if self.search.reference is None and fault in (None, Verdict.WRONG):
             return "fails the command"
+        if fault is self.finding.fault and self.is_about_repeats:
+            return "fails under threads" if self.setup.own.has_threads else "fails in a long run"
         return DOES[fault or Verdict.WRONG]
 
     @property

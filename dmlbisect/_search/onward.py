@@ -25,15 +25,35 @@ _TO_COMMAND = (
     "If your program shows a fault that these trials don't, make it the trial with --command. "
     "For a slowdown, give --fault slow."
 )
-_TO_MODEL = "With the model itself, `dmlbisect run MODEL --axis ort` looks at onnxruntime next."
+_TO_RUNTIME = "The same command with --axis ort looks at onnxruntime next."
+_BY_THREADS = (
+    "The model runs in one thread and fails in several, which is onnxruntime's affair more often "
+    "than the DLL's. So its releases were searched. For the DLL's, give --axis directml."
+)
 
 
 def full_answer(search: Search) -> Answer:
+    if by_runtime := _search_for_threads(search):
+        return _search_with_doubts(by_runtime).with_notes(_BY_THREADS)
     answer = _search_with_doubts(search)
     if search.shares and answer.conclusion is Conclusion.FLAKY:
         search.say("A fresh process disagrees with the shared one, so each trial gets its own.")
         answer = _search_with_doubts(search.restarted(shares=False))
     return _with_next_axes(_with_fixed_dims(_with_other_gpus(answer)))
+
+
+def _search_for_threads(search: Search) -> Search | None:
+    """Return a search among runtimes, if the flags leave that open and only threads fail."""
+    options = search.options
+    named = options.good or options.bad or options.span or options.ort or options.places.dlls[1:]
+    is_open = options.provider is DIRECTML and not (named or options.names_axis or search.is_native)
+    if not (is_open and options.session.has_threads):
+        return None
+    search.attempt(search.held())
+    if not search.outcomes[-1].failed_in_repeats:
+        return None
+    axis = axis_named("ort")
+    return search.restarted(axis=axis, options=replace(options, axis=axis))
 
 
 def _search_with_doubts(search: Search) -> Answer:
@@ -103,7 +123,8 @@ def _with_next_axes(answer: Answer) -> Answer:
     if answer.conclusion not in (Conclusion.NO_FAULT, Conclusion.NEVER_WORKED):
         return answer
     if not search.reference:
-        return replace(answer, notes=(*answer.notes, _TO_MODEL))
+        is_left = not search.axis.varies_runtime
+        return replace(answer, notes=(*answer.notes, _TO_RUNTIME)) if is_left else answer
     offered = (lead for usage in AXES for lead in searchable(axis_named(usage)).leads(answer))
     leads = [(what, o) for what, o in offered if not (o.problem() or _is_answered(search, o.axis))]
     # Where a good DLL stands in for the CPU, no other axis has a reference.

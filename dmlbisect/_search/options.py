@@ -40,6 +40,7 @@ class RunOptions(SearchFlags):
     seed: int | None = None
     session_timeout: float | None = None
     session: SessionOptions = field(default_factory=SessionOptions)
+    names_axis: bool = False  # whether --axis was given, so that no other may be chosen
     verb: Literal["run", "check", "fix"] = "run"  # Only `run` tries more than one setup.
 
     @classmethod
@@ -48,6 +49,7 @@ class RunOptions(SearchFlags):
     ) -> "RunOptions":
         """Read the values of `run`'s flags, as the command line and the Python API give them."""
         provider = provider_named(flags.pop("provider", None))
+        flags["names_axis"] = bool(flags.get("axis"))
         axis = axis_named(
             flags.pop("axis", None) or (DEFAULT_AXIS if provider is DIRECTML else "ort")
         )
@@ -89,7 +91,8 @@ class RunOptions(SearchFlags):
         model = self.model.absolute() if self.model and str(self.model)[0] == "-" else self.model
         words = [*([str(model)] if model else []), *flag_words(flags), *places.own_setup()]
         words += self.session.flags
-        usual = self.axis.name == DEFAULT_AXIS or name != "run"
+        insists = self.names_axis and self.session.has_threads
+        usual = (self.axis.name == DEFAULT_AXIS and not insists) or name != "run"
         flags = [("--axis", None if usual else self.axis.name)]
         flags += [
             ("--good", self.good),
@@ -142,7 +145,11 @@ class RunOptions(SearchFlags):
                 "Leave out --dml, --dll, --source, --python, --dir and --command",
             )
         if self.command:
-            yield axis.name != DEFAULT_AXIS, "--command varies only the DLL", "Leave --axis out"
+            yield (
+                axis.name not in (DEFAULT_AXIS, "ort"),
+                "--command varies only the DLL or onnxruntime",
+                "Leave --axis out, or give --axis ort",
+            )
             yield self.session, "--command makes its own sessions", "Leave out the session options"
             yield (
                 self.tolerance or slow,

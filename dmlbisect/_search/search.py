@@ -9,7 +9,7 @@ from .._judge.judgement import Judgement, judge
 from .._judge.verdict import Verdict
 from .._trial.case import TestCase
 from .._trial.log.result import Trial
-from .._trial.runner import Outcome
+from .._trial.runner import AnyCase, Outcome
 from .._trial.setup import Setup
 from .finding import V
 from .probe import Probe
@@ -25,7 +25,7 @@ class Search(Testbed):
     """
 
     baseline: Setup | None = None  # against which each trial is timed
-    case_for: Callable[[Setup], TestCase] | None = None  # raises `Unavailable` to skip a setup
+    case_for: Callable[[Setup], AnyCase] | None = None  # raises `Unavailable` to skip a setup
     shares: bool = False  # whether a setup's first trial goes to a worker that serves other models
     prefix: str | None = ""  # of each line of progress; with None, there are no lines
     repeats: bool = False  # whether its logged trials have been shown already
@@ -84,6 +84,10 @@ class Search(Testbed):
             verdict = judgement.outputs.get(output or "", verdict)
             verdict = Verdict.OTHER_ERROR if self._raised_another(outcome) else verdict
             found.setdefault(outcome.record.setup, []).append(verdict)
+        # A race comes by chance, and ends in many ways. So any sight of it counts, as one fault.
+        raced = [outcome for outcome in self.outcomes if outcome.failed_in_repeats]
+        for setup in (outcome.record.setup for outcome in raced):
+            found[setup] = [self.options.fault or raced[0].judgement.verdict] * len(found[setup])
         return found
 
     def trials(self) -> list[Trial]:
@@ -111,7 +115,7 @@ class Search(Testbed):
 
     def _raised_another(self, outcome: Outcome) -> bool:
         """Tell whether a trial raised another error than the first, on the user's setup."""
-        if not (own := outcome.error):
+        if not (own := outcome.error) or outcome.failed_in_repeats:
             return False
         good = str(self.options.good)
         errors = (o.error for o in self.outcomes if self.axis.value(o.record.setup) != good)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from .._env.host.host import HostFacts
+from .._judge.growth import growth_per_run
 from .._judge.judgement import Judgement
 from .._trial.log.result import Trial
 from .._trial.raised import Raised
@@ -22,13 +23,13 @@ def trial_of(
     # If a foreign DLL got in, that is the one to show.
     dll = min(report.dlls, key=lambda loaded: loaded.sha256 == record.dll_sha256, default=None)
     found, close = measured.differences.values(), judgement.close
-    raised = Raised.by(report)
+    raised, runtime = Raised.by(report), next(iter(report.runtimes), None)
     return Trial(
         value=axis.value(setup),
         verdict=judgement.verdict.value,
         reason=judgement.reason,
         under=axis.under(setup),
-        onnxruntime=setup.onnxruntime or None,
+        onnxruntime=setup.loaded_release or None,
         dll_version=dll.version if dll else None,
         dll_sha256=dll.sha256 if dll else None,
         dll_path=dll.path if dll else None,
@@ -51,6 +52,13 @@ def trial_of(
         error_node=raised.node if raised else None,
         error_location=raised.location if raised else None,
         other_error=other_error,
+        error_kind=raised.exhaustion if raised else None,
+        runtime_path=(setup.library or runtime).path if runtime else None,
+        runtime_sha256=runtime.sha256 if runtime else None,
+        repeats=report.repeats,
+        in_repeats=outcome.failed_in_repeats,
+        memory_growth=growth_per_run([(runs, used) for runs, used, _ in report.memory]),
+        gpu_memory_growth=growth_per_run([(runs, used) for runs, _, used in report.memory]),
     )
 
 

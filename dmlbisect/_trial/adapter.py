@@ -33,7 +33,7 @@ def choose_adapter(
         chosen = adapters[real.index(_named(real, asked))]
         return chosen, f"given by {origin_of(asked, '--adapter')}"
     if native:
-        return hardware[0], "the first GPU, which a C# or C++ application takes by default"
+        return hardware[0], "the first GPU, which an application takes by default"
     if onnxruntime < _PICKS_THE_FASTEST:
         return hardware[0], f"the first GPU, which onnxruntime {onnxruntime} takes by default"
     if fastest := next((adapter for adapter in hardware if adapter.fastest), None):

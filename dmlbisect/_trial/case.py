@@ -81,7 +81,8 @@ class TestCase:
             if failure:
                 return failure[0].is_failure
             clear = not timing or judge_timing(timing)[0] is not Verdict.UNTESTABLE
-            tensors = [tensor for run in ending.report.outputs[0] for tensor in run.values()]
+            runs = [*ending.report.outputs[0], *(each.outputs for each in ending.report.variants)]
+            tensors = [tensor for run in runs for tensor in run.values()]
             return clear and self.folder.has(tensors)
 
         return [
@@ -93,8 +94,10 @@ class TestCase:
 
     def judged_part(self, ending: Ending) -> Ending:
         """Return a trial's ending without the outputs of the warm-up."""
-        outputs = [runs[len(self.warm_up) :] for runs in ending.report.outputs]
-        return replace(ending, report=replace(ending.report, outputs=outputs))
+        report, start = ending.report, len(self.warm_up)
+        outputs = [runs[start:] for runs in report.outputs]
+        variants = [replace(v, feed=v.feed - start) for v in report.variants if v.feed >= start]
+        return replace(ending, report=replace(report, outputs=outputs, variants=variants))
 
     def require_valid(self, record: TrialRecord) -> None:
         self.model.require_unchanged()

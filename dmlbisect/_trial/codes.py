@@ -26,6 +26,7 @@ _HRESULTS = {
     "C0262002": "invalid display adapter",
 }
 GPU_RESETS = ("887A0005", "887A0006", "887A0007", "887A0020")
+NO_MEMORY = "8007000E"
 _EXITS = {
     0x80000003: "breakpoint",
     0xC0000005: "access violation",

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from .._env.providers import PROVIDERS
 from .._judge.verdict import Verdict
-from .._util import Version
+from .._util import Version, counted
 from .._util.text import one_line
 from .codes import named_exit
 from .raised import Raised
@@ -63,7 +63,10 @@ def lack_of_evidence(ending: Ending, setup: Setup, sha256: str | None) -> str | 
         elif report.stage == "start":
             what = f"{'the DLL' if sha256 else 'onnxruntime'} did not load"
         return f"{what}: {how_it_failed(ending)}"
-    if setup.onnxruntime and Version.of_wheel(report.onnxruntime) != setup.runtime:
+    if own := setup.library:
+        if [dll.sha256 for dll in report.runtimes] != [own.sha256]:
+            return f"another onnxruntime than {own.path} was loaded ({report.onnxruntime})"
+    elif setup.onnxruntime and Version.of_wheel(report.onnxruntime) != setup.runtime:
         return f"another onnxruntime was loaded ({report.onnxruntime})"
     if sha256 is None:
         return None
@@ -85,6 +88,13 @@ def foreign_cause(ending: Ending, sha256: str | None) -> str | None:
 
 
 def how_it_failed(ending: Ending) -> str:
+    if (report := ending.report).stage == "repeats":
+        done = f", after {counted(report.repeats, 'run')}" if report.repeats else ""
+        return f"ran when first tried, and in its repeats {_how(ending)}{done}"
+    return _how(ending)
+
+
+def _how(ending: Ending) -> str:
     if raised := ending.raised:
         return str(raised)
     if ending.exit_code is None:

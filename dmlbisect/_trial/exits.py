@@ -13,7 +13,8 @@ def asks_to_stop(code: int | None) -> bool:
     return code is not None and code > 127 and code not in _CRASHES
 
 
-def examine_program(ending: Ending, sha256: str) -> tuple[Verdict, str]:
+def examine_program(ending: Ending, sha256: str, runtime: str | None = None) -> tuple[Verdict, str]:
+    """Judge a run that had to load the DirectML.dll `sha256`, and perhaps the file `runtime`."""
     report, code = ending.report, ending.report.program_exit
     if foreign := foreign_cause(ending, sha256):
         return Verdict.UNTESTABLE, foreign
@@ -27,6 +28,11 @@ def examine_program(ending: Ending, sha256: str) -> tuple[Verdict, str]:
         return Verdict.UNTESTABLE, f"onnxruntime fell back to the CPU: {report.error}"
     if not (report.dlls or report.unseen):
         return Verdict.UNTESTABLE, f"no DirectML.dll was seen in the command, which {how}"
+    if runtime and not report.unseen and {dll.sha256 for dll in report.runtimes} != {runtime}:
+        return (
+            Verdict.UNTESTABLE,
+            f"that onnxruntime was not the one seen in the command, which {how}",
+        )
     if code is None:
         return Verdict.HANG, how
     if code == 0:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from .._env import history
@@ -55,6 +56,9 @@ class Installations:
         if isinstance(setup, Version):
             sandbox = space.sandboxes.get(setup)
             return Python(sandbox.python, [sandbox.site])
+        if (file := setup.library) and (dll := self.dll(setup)):
+            library = space.sandboxes.swapped_library(Path(file.path), file.sha256, dll)
+            return replace(self.python(setup.runtime), library=library)
         if not (setup.directml and (dll := self.dll(setup))):
             return self.python(setup.runtime)
         if theirs := self._given[setup.onnxruntime, setup.directml][1]:

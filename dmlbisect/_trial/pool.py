@@ -42,6 +42,7 @@ class Python:
     program: Path
     paths: Sequence[Path] = ()  # These go first on sys.path.
     isolated: bool = True  # whether PYTHONPATH and the user's site-packages are ignored
+    library: Path | None = None  # an onnxruntime DLL that takes the place of the package
 
 
 @dataclass(frozen=True)
@@ -243,7 +244,8 @@ class WorkerPool:
 
         tasks = [task(*each) for each in request.tasks]
         paths = list(map(there, request.python.paths))
-        job = Job(paths, tasks, request.adapter, request.settings, request.program)
+        library = there(request.python.library) if request.python.library else None
+        job = Job(paths, tasks, request.adapter, request.settings, request.program, library)
         with files.replacing(folder / JOB) as file:
             file.write_text(json.dumps(asdict(job)), "utf-8")
 
@@ -266,7 +268,7 @@ class WorkerPool:
 
 def _sandbox_of(python: Python) -> Python:
     """Leave out the folder that holds onnxruntime with one particular DLL."""
-    return replace(python, paths=tuple(python.paths[-1:]))
+    return replace(python, paths=tuple(python.paths[-1:]), library=None)
 
 
 def _report_in(folder: Path) -> Report:

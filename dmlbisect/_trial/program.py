@@ -19,6 +19,7 @@ from .installations import Installations
 from .log.answer import AnswerRecord
 from .log.folder import RunFolder
 from .log.records import TrialRecord
+from .runtime_swap import runtime_file
 from .setup import Setup
 from .worker.protocol import Program
 
@@ -37,7 +38,9 @@ class ProgramCase:
         model: Path | None,
         inputs: Sequence[str],
         time_limit: float | None,
+        swaps_runtime: bool = False,
     ) -> None:
+        self._swaps_runtime, self._runtimes = swaps_runtime, dict[str, Path]()
         self.folder, self.timeout = folder, time_limit or _DEFAULT_TIMEOUT
         self._space, self._command = space, command
         self._given = {"MODEL": model, "INPUTS": Path(inputs[0]) if inputs else None}
@@ -45,7 +48,13 @@ class ProgramCase:
         self._subject = text, Path.cwd(), [files.digest(f) for f in named if f.is_file()]
 
     def key_parts(self, setup: str | None, baseline: str | None, host: str) -> list[object]:
-        return [*self._subject, setup, host, self.timeout]
+        return [
+            *self._subject,
+            setup,
+            host,
+            self.timeout,
+            *(["swapped"] if self._swaps_runtime else []),
+        ]
 
     def replayable(self, key: str, setup: Setup, session_timeout: float) -> list[TrialRecord]:
         """Return the trials of a run that was cut short. After a finished one, files may differ."""
@@ -58,6 +67,18 @@ class ProgramCase:
             if (found := self.measure(record).failure) and found[0] is not Verdict.UNTESTABLE
         ]
 
+    def able_to_run(self, setup: Setup) -> "ProgramCase":
+        """Return this case, or raise `Unavailable` if the program can't have that runtime."""
+        self._runtime(setup)
+        return self
+
+    def _runtime(self, setup: Setup) -> Path | None:
+        """Return the file of onnxruntime that the program has to load, if that is swapped."""
+        if self._swaps_runtime and setup.onnxruntime not in self._runtimes:
+            file = runtime_file(self._space, self._command, setup.runtime)
+            self._runtimes[setup.onnxruntime] = file
+        return self._runtimes.get(setup.onnxruntime)
+
     def require_valid(self, record: TrialRecord) -> None:
         if (
             (ending := record.ending)
@@ -65,7 +86,7 @@ class ProgramCase:
             and asks_to_stop(code)
         ):
             raise InputError(
-                f"The command ended with {named_exit(code)} on DirectML {record.setup.directml}"
+                f"The command ended with {named_exit(code)} on {record.setup.provider_name}"
                 f"{last_words(ending)}\nA code above 127 stops the search. Have it exit with 0 "
                 "for good, 1 for bad and 125 to skip."
             )
@@ -73,7 +94,9 @@ class ProgramCase:
     def measure(self, record: TrialRecord, at: Path | None = None) -> Measurement:
         assert record.ending
         assert record.dll_sha256
-        return Measurement(record.dll_sha256, examine_program(record.ending, record.dll_sha256))
+        runtime = self._runtime(record.setup)
+        hashes = record.dll_sha256, files.digest(runtime) if runtime else None
+        return Measurement(record.dll_sha256, examine_program(record.ending, *hashes))
 
     @cached_property
     def _copies(self) -> list[PrivateCopy]:
@@ -94,11 +117,20 @@ class ProgramCase:
         """Put the setup's DLL into the private copies, and return what the worker has to start."""
         command, there, dll = self._command, self._space.host.path, installations.dll(setup)
         assert dll
+        name = runtime.name if (runtime := self._runtime(setup)) else ""
         for copy in self._copies:
             copy.swap(dll.path)
         if command.program:
             program, paths = command.program, [c.folder.parent for c in self._copies]
             paths = paths[:1] if command.packages else []
+            if runtime and command.folder:
+                assert command.installed
+                assert command.installed.library
+                name = (own := command.installed.library.resolve()).name
+                PrivateCopy.put(runtime, self._copies[-1].twin_of(own))
+            elif runtime:
+                PrivateCopy.put(dll.path, runtime.with_name("DirectML.dll"))
+                paths.insert(0, runtime.parents[2])
         else:
             python = installations.python(setup)
             program, paths = python.program, list(python.paths)
@@ -118,4 +150,4 @@ class ProgramCase:
         environment = {f"DMLBISECT_{k}": there(v.absolute()) for k, v in given.items() if v}
         environment["DMLBISECT_ADAPTER"] = str(setup.adapter.index)
         words = [there(twin(program)), *map(spelled, command.arguments)]
-        return Program(words, there(twin(Path.cwd())), environment, list(map(there, paths)))
+        return Program(words, there(twin(Path.cwd())), environment, list(map(there, paths)), name)

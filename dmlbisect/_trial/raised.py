@@ -4,12 +4,14 @@ import re
 from dataclasses import dataclass
 
 from .._util.text import one_line, shortened
-from .codes import hresult, named_hresult
+from .codes import GPU_RESETS, NO_MEMORY, hresult, named_hresult
 from .worker.protocol import Report
 
 _LOCATION = re.compile(r"([\w.-]+\.(?:cpp|cc|cuh?|hpp|h))(?:\((\d+)\)|:(\d+))")
 _NODE = re.compile(r"while running (\S+) node\. Name:'(.*?)' Status Message", re.DOTALL)
 _STAGES = {"session": " while making the session", "run": " during a run"}
+_OUT_OF_MEMORY = re.compile("bad alloc|bad_alloc|Failed to allocate memory|not enough memory", re.I)
+DEVICE_REMOVED, OUT_OF_MEMORY = "device-removed", "out-of-memory"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,13 @@ class Raised:
     @property
     def location(self) -> str | None:
         return self.file and f"{self.file}:{self.line}"
+
+    @property
+    def exhaustion(self) -> str | None:
+        """Tell a removed device, or a lack of memory, from an error in an operator."""
+        if self.code in GPU_RESETS:
+            return DEVICE_REMOVED
+        return OUT_OF_MEMORY if self.code == NO_MEMORY or _OUT_OF_MEMORY.search(self.text) else None
 
     def is_same(self, other: "Raised") -> bool:
         """Compare code, stage and source location, since one HRESULT covers dozens of faults."""

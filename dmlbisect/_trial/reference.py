@@ -38,8 +38,18 @@ class Output:
 
     def tensors(self, ending: Ending) -> list[str | None]:
         """Return the tensors that the session's runs gave for this output, without repeats."""
+        later = (tensor for tensor, _ in self.repeated(ending))
+        return list(dict.fromkeys([*self.plain(ending), *later]))
+
+    def plain(self, ending: Ending) -> list[str | None]:
+        """Return the tensors of the runs that every trial has."""
         runs = ending.report.outputs[0][self.number * RUNS : (self.number + 1) * RUNS]
-        return list(dict.fromkeys(run.get(self.name) for run in runs))
+        return [run.get(self.name) for run in runs]
+
+    def repeated(self, ending: Ending) -> list[tuple[str | None, int]]:
+        """Return the tensors that the repeats gave, and how often each came."""
+        variants = (each for each in ending.report.variants if each.feed // RUNS == self.number)
+        return [(each.outputs.get(self.name), each.count) for each in variants]
 
 
 @dataclass(frozen=True)
@@ -182,10 +192,17 @@ class Reference:
     def _of_runs(
         self, output: Output, ending: Ending, at: Path | None, staged: Staged | None
     ) -> Difference:
-        first, *later = (self._of_run(output, t, at, staged) for t in output.tensors(ending))
-        worst = max([first, *later], key=lambda found: found.weight)
-        if worst.zone > first.zone:
-            return replace(worst, words=f"{worst.words} on the second run")
+        found = {t: self._of_run(output, t, at, staged) for t in output.tensors(ending)}
+        first, *later = (found[tensor] for tensor in output.plain(ending))
+        plain, worst = (
+            max(each, key=lambda d: d.weight) for each in ([first, *later], found.values())
+        )
+        if worst.zone > plain.zone:
+            count = sum(n for t, n in output.repeated(ending) if found[t].zone == worst.zone)
+            often = f"in {count or 'some'} of {ending.report.repeats} repeats"
+            return replace(worst, words=f"{worst.words} {often}", in_repeats=True)
+        if plain.zone > first.zone:
+            return replace(plain, words=f"{plain.words} on the second run")
         return worst
 
     def _of_run(

@@ -15,12 +15,14 @@ from .._env.providers import DIRECTML
 from .._env.sources.catalog import Catalog
 from .._env.sources.source import Unavailable
 from .._env.workspace import Workspace
+from .._judge.compare import Zone
 from .._judge.judgement import Judgement, Measurement, judge
 from .._judge.timing import ROUNDS, Timing
 from .._judge.verdict import Verdict
 from .._model.model import Arithmetic
 from .._model.unsigned import SESSION_CONFIG
 from .._util import MachineError, Version, files
+from .._util.text import one_line
 from .adapter import devices_of
 from .case import TestCase
 from .codes import GPU_RESETS, hresult
@@ -64,8 +66,23 @@ class Outcome:
         return ending.raised if ending and failure and failure[0] is Verdict.ERROR else None
 
     @property
+    def exhaustion(self) -> str | None:
+        return self.error.exhaustion if self.error else None
+
+    @property
+    def failed_in_repeats(self) -> bool:
+        """Tell whether it failed only under threads or in a long run, and so perhaps by chance."""
+        ending, found = self.record.ending, self.measurement.differences.values()
+        if not (ending and self.record.setup.own.has_repeats and self.judgement.verdict.is_failure):
+            return False
+        wrong = [each.in_repeats for each in found if each.zone is Zone.BEYOND]
+        return ending.report.stage == "repeats" or (bool(wrong) and all(wrong))
+
+    @property
     def needs_repeat(self) -> bool:
         verdict, record = self.judgement.verdict, self.record
+        if self.failed_in_repeats and not self.suspect:
+            return False
         unclear = verdict is Verdict.UNTESTABLE and record.timing
         died = verdict in (Verdict.CRASH, Verdict.HANG) or (record.ending and record.ending.died)
         return bool(self.suspect or unclear or died)
@@ -160,7 +177,7 @@ class Runner:
             return Stages(case, variants, case.file or case.model.path, on_cpu, on_cpu)
 
         def on_tried(tasks: Tasks) -> AbstractContextManager[JobResult]:
-            return self._run(self._request(tried, tasks, case.timeout), reuse)
+            return self._run(self._request(tried.alone, tasks, case.timeout), reuse)
 
         return Stages(case, variants, case.tasks(self._space, tried)[0][0], on_tried, on_cpu)
 
@@ -190,7 +207,7 @@ class Runner:
 
         With `once`, so is a crash, which is then not repeated.
         """
-        request = replace(self._request(setup, tasks, timeout), expects_errors=True)
+        request = replace(self._request(setup.alone, tasks, timeout), expects_errors=True)
         return (self._attempt if once else self._run)(request, setup if reuse else None)
 
     def failure(self, ending: Ending, setup: Setup) -> tuple[Verdict, str] | None:
@@ -245,7 +262,7 @@ class Runner:
         times = list[float](), list[float]()
         for turn in (side for n in range(ROUNDS) for side in (n % 2, 1 - n % 2)):
             whose, work, worker = sides[turn]
-            with self._run(self._request(whose, work, timeout, timed=True), worker) as result:
+            with self._run(self._request(whose.alone, work, timeout, timed=True), worker) as result:
                 seconds = result.ending.report.run_seconds
                 if seconds is None or self.failure(result.ending, whose):
                     break
@@ -274,6 +291,14 @@ class Runner:
             f"The worker could not list the GPUs: it {how_it_failed(result.ending)}.\n"
             "Run `dmlbisect cache clear`, then this command again."
         )
+
+    def version_of(self, library: Path) -> str:
+        """Load an application's onnxruntime DLL, and return its release. Raise `Unavailable`."""
+        python = replace(self._installations.python(None), library=library)
+        with self._run(JobRequest(python)) as result:
+            if (report := result.ending.report).stage == "done" and report.onnxruntime:
+                return report.onnxruntime
+        raise Unavailable(one_line(report.error) or f"it {how_it_failed(result.ending)}")
 
     def _keep_spares(self, setup: Setup) -> None:
         self._pool.keep_spares(self._installations.python(setup))

@@ -9,10 +9,12 @@ import difflib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 from .._util import InputError, listed, listed_briefly
 from .._util.text import origin_of
+from .worker.repeats import has_repeats
 
 if TYPE_CHECKING:  # --help loads this module, and has to stay quick.
     from .._model.inputs.arrays import Arrays
@@ -27,7 +29,7 @@ LEVELS = {
 }
 _LEVEL_NAMES = {level: name for name, level in LEVELS.items()}
 _LONGEST_KEY, _LONGEST_VALUE = 128, 1024  # Older runtimes refuse more.
-_MOST_STEPS = 256
+_MOST_STEPS, MOST_THREADS, _MOST_REPEATS = 256, 64, 1_000_000
 SHARED = "shared"
 Pairs = tuple[tuple[str, str], ...]
 
@@ -43,12 +45,17 @@ class Option:
     kind: Any  # its type in the session file
     read: Callable[[str, Any], object] = lambda flag, given: given  # checks what was given
     spell: Callable[[Any], str] = str  # gives a value as its flag takes it
-    words: str
-    lines: tuple[str, ...] = ()  # in Python, C# and C++; {bare} is the value with no quotes
+    words: str | Mapping[str, str]  # for any value, or for each
+    # In Python, C#, C++ and, if it has the option, JavaScript. {bare} is the value with no quotes.
+    lines: tuple[str, ...] = ()
 
     @property
     def is_mapping(self) -> bool:
         return "=" in self.metavar
+
+    def in_words(self, key: str, value: Any) -> str:
+        words = self.words if isinstance(self.words, str) else self.words[value]
+        return words.format(key=key, value=value)
 
     def items(self, value: Any) -> list[tuple[str, Any]]:
         """Return the pairs of a mapping, or else the value with no key, if it is set."""
@@ -85,15 +92,15 @@ def _level(flag: str, text: str) -> str:
     return level
 
 
-def _steps(flag: str, given: object) -> int:
-    if not re.fullmatch(r"[0-9]{1,3}", str(given)) or not 0 < int(str(given)) <= _MOST_STEPS:
-        raise InputError(f"{flag} {given!r} is out of range.\nGive 1 to {_MOST_STEPS}.")
+def _count(most: int, flag: str, given: object) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", str(given)) or not 0 < int(str(given)) <= most:
+        raise InputError(f"{flag} {given!r} is out of range.\nGive 1 to {most}.")
     return int(str(given))
 
 
-def _buffers(flag: str, text: str) -> str:
-    if text not in ("separate", SHARED):
-        raise InputError(f"{flag} {text!r} is unknown.\nChoose separate or {SHARED}.")
+def _shared_or(other: str, flag: str, text: str) -> str:
+    if text not in (other, SHARED):
+        raise InputError(f"{flag} {text!r} is unknown.\nChoose {other} or {SHARED}.")
     return text
 
 
@@ -109,6 +116,7 @@ _CONFIG = Option(
         "options.add_session_config_entry({key}, {value})",
         "options.AddSessionConfigEntry({key}, {value});",
         "options.AddConfigEntry({key}, {value});",
+        "options.extra = {{ ...options.extra, {key}: {value} }};",
     ),
 )
 _PROVIDER = Option(
@@ -132,6 +140,7 @@ _FREE_DIMS = Option(
         "options.add_free_dimension_override_by_name({key}, {value})",
         "options.AddFreeDimensionOverrideByName({key}, {value});",
         "Ort::ThrowOnError(Ort::GetApi().AddFreeDimensionOverrideByName(options, {key}, {value}));",
+        "// onnxruntime-node fixes no dimension, so export the model with {key} as {value}.",
     ),
 )
 _OPTIMISATION = Option(
@@ -147,6 +156,7 @@ _OPTIMISATION = Option(
         "options.graph_optimization_level = ort.GraphOptimizationLevel.{bare}",
         "options.GraphOptimizationLevel = GraphOptimizationLevel.{bare};",
         "options.SetGraphOptimizationLevel({bare});",
+        "options.graphOptimizationLevel = {spelt};",
     ),
 )
 _IO_BINDING = Option(
@@ -163,7 +173,7 @@ _STEPS = Option(
     metavar="N",
     help="Run a model with state so many times in a row. The default is 4.",
     kind=int,
-    read=_steps,
+    read=partial(_count, _MOST_STEPS),
     words="{value} steps",
 )
 _CARRY = Option(
@@ -181,8 +191,44 @@ _BUFFERS = Option(
     metavar="separate|shared",
     help="Whether it binds each past and its present to one buffer, as GenAI does.",
     kind=str,
-    read=_buffers,
+    read=partial(_shared_or, "separate"),
     words="{value} buffers for past and present",
+)
+
+
+_THREADS = Option(
+    name="threads",
+    flags=("--threads",),
+    metavar="N",
+    help="Run the model in so many threads at once.",
+    kind=int,
+    read=partial(_count, MOST_THREADS),
+    words="{value} threads",
+)
+_SESSIONS = Option(
+    name="sessions",
+    flags=("--sessions",),
+    metavar="each|shared",
+    help="Whether each thread has a session of its own. The default is each.",
+    kind=str,
+    read=partial(_shared_or, "each"),
+    words={"each": "a session for each thread", SHARED: "one session for all threads"},
+)
+_REPEAT = Option(
+    name="repeat",
+    flags=("--repeat",),
+    metavar="N",
+    help="Run the inputs so many more times in each thread, and watch the memory.",
+    kind=int,
+    read=partial(_count, _MOST_REPEATS),
+    words="{value} repeats",
+)
+_LOCK = Option(
+    name="lock",
+    flags=("--lock",),
+    help="Hold one lock around every run, so that the threads take turns.",
+    kind=bool,
+    words="one lock around every run",
 )
 
 
@@ -196,6 +242,22 @@ class SessionOptions:
     steps: Annotated[int | None, _STEPS] = None
     carry: Annotated[Pairs, _CARRY] = ()
     buffers: Annotated[str | None, _BUFFERS] = None
+    threads: Annotated[int | None, _THREADS] = None
+    sessions: Annotated[str | None, _SESSIONS] = None
+    repeat: Annotated[int | None, _REPEAT] = None
+    lock: Annotated[bool, _LOCK] = False
+
+    @property
+    def has_threads(self) -> bool:
+        return (self.threads or 1) > 1
+
+    @property
+    def has_repeats(self) -> bool:
+        return has_repeats(vars(self))
+
+    @property
+    def alone(self) -> "SessionOptions":
+        return replace(self, threads=None, sessions=None, repeat=None, lock=False)
 
     @property
     def shares_buffers(self) -> bool:
@@ -250,7 +312,7 @@ class SessionOptions:
         return bool(self.flags)
 
     def __str__(self) -> str:
-        return listed(o.words.format(key=k, value=v) for o, k, v in items_of(vars(self)))
+        return listed(o.in_words(k, v) for o, k, v in items_of(vars(self)))
 
     def require_names(self, models: Sequence["Model"]) -> None:
         """Refuse a fixed dimension, or a pair of state, that none of the models has."""

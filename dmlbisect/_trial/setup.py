@@ -1,6 +1,6 @@
 """The software, hardware and settings that a trial runs under."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .._env.providers import DIRECTML, PROVIDERS
 from .._util import Version
@@ -9,6 +9,16 @@ from .settings import settings_named
 from .worker.protocol import Adapter, Settings
 
 DEFAULT_SETTINGS = "default"
+
+
+@dataclass(frozen=True)
+class OwnRuntime:
+    """An application's own onnxruntime DLL, which runs in the place of a wheel's package."""
+
+    path: str
+    sha256: str
+    version: str
+    wheel: str  # the release that it takes the place of
 
 
 @dataclass(frozen=True)
@@ -21,6 +31,7 @@ class Setup:
     provider: str = DIRECTML.key
     config: tuple[tuple[str, str], ...] = ()  # session entries on top of the named settings
     own: SessionOptions = field(default_factory=SessionOptions)  # below the named settings
+    own_runtime: OwnRuntime | None = None
 
     def __str__(self) -> str:
         plain = self.session_name == DEFAULT_SETTINGS
@@ -33,7 +44,26 @@ class Setup:
     @property
     def process(self) -> "Setup":
         """Return the part of the setup that a worker can't change from one session to the next."""
-        return Setup(self.onnxruntime, self.directml, self.adapter, provider=self.provider)
+        fixed = self.onnxruntime, self.directml, self.adapter
+        return Setup(*fixed, provider=self.provider, own_runtime=self.library)
+
+    @property
+    def library(self) -> OwnRuntime | None:
+        """Return the application's runtime, unless this setup has moved on to another release."""
+        own = self.own_runtime
+        return (
+            own if own and (own.wheel, DIRECTML.key) == (self.onnxruntime, self.provider) else None
+        )
+
+    @property
+    def loaded_release(self) -> str:
+        """Return the onnxruntime that does the work. An application's may have no wheel."""
+        return self.library.version if self.library else self.onnxruntime
+
+    @property
+    def alone(self) -> "Setup":
+        """Return the setup with one thread, and no more runs than any trial has."""
+        return replace(self, own=self.own.alone)
 
     @property
     def session(self) -> Settings:
@@ -51,7 +81,7 @@ class Setup:
 
     @property
     def runtime_name(self) -> str:
-        return f"onnxruntime {self.onnxruntime}" if self.onnxruntime else "your command"
+        return f"onnxruntime {self.loaded_release}" if self.onnxruntime else "your command"
 
     @property
     def provider_name(self) -> str:

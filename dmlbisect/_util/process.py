@@ -100,13 +100,15 @@ def run_logged(
         tree.end()
 
 
-def run_attached(command: Sequence[str | Path], env: Mapping[str, str]) -> int:
+def run_attached(
+    command: Sequence[str | Path], env: Mapping[str, str], folder: Path | None = None
+) -> int:
     """Run the user's program on their terminal, where Ctrl-C is its own to handle."""
     try:
-        child = subprocess.Popen(command, env=env)
+        child = subprocess.Popen(command, env=env, cwd=folder)
     except OSError as error:
         raise InputError(
-            f"{command[0]} can't be started: {error.strerror}.\nName a Python with --python."
+            f"{command[0]} can't be started: {error.strerror}.\nGive the path of a program."
         ) from None
     handlers = {signal.SIGINT: signal.signal(signal.SIGINT, lambda *_: None)}
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", None)):

@@ -111,7 +111,7 @@ def both(tmp_path, monkeypatch):
     """Return a function that runs one job in the worker and in repro.py."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(adapters, "list_adapters", list)
-    monkeypatch.setattr(modules, "loaded_directml", list)
+    monkeypatch.setattr(modules, "loaded", lambda name: [])
     monkeypatch.setattr(modules, "silence_dialogs", list)
     monkeypatch.setattr(repro, "loaded_dlls", list)
     monkeypatch.setattr(repro, "RUN", {"fault": "wrong"})

@@ -1,1 +1,1 @@
-"""The `capture` command, which records the sessions of the user's Python program."""
+"""The `capture` command, which records the sessions of the user's program."""

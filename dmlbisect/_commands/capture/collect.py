@@ -8,17 +8,21 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from ..._env.host.choice import local_path
 from ..._env.providers import DIRECTML
 from ..._env.workspace import file_errors_explained
 from ..._model.checks import checked_graph
-from ..._trial.session_options import SHARED
+from ..._trial.session_options import MOST_THREADS, SHARED
+from ..._trial.settings import FUSION_OFF, settings_named
 from ..._trial.worker.state import state_pairs
 from ..._util import InputError, Progress, files, listed
 from ..._util.text import one_line, unique_name
 from . import recorder
+from .native.journal import replay_journals
 from .session_file import SessionFile, WithOptions
 
 RECORDINGS, ENVIRONMENT, LOCK = ".recording", "environment", "lock"
+AS_RECORDED = "?"  # an environment that is known only once the program has imported onnxruntime
 # These say where the program keeps its files, which is not how it runs them.
 _LOCAL_ENTRIES = (recorder.WEIGHTS_FOLDER, "session.save_model_format")
 _GPU_CHOICES = ("performance_preference", "device_filter")
@@ -44,6 +48,7 @@ def finish_stranded(folder: Path, progress: Progress) -> None:
 def collect(out: Path) -> Collected:
     """Move the recordings into `out`, in the order in which their sessions were made."""
     environment = ((recordings := out / RECORDINGS) / ENVIRONMENT).read_text("utf-8")
+    replay_journals(recordings)
     found, sessions = Collected({}, _notes_in(recordings)), [*_sessions(recordings)]
     taken = {file.name.lower().removesuffix(".onnx") for file in out.iterdir()}
     sources = {facts["source"] or "" for _, facts in sessions}
@@ -56,6 +61,8 @@ def collect(out: Path) -> Collected:
         except InputError as error:
             why = str(error).splitlines()[0].replace(str(folder / recorder.MODEL), "It")
             found.notes.append(f"{source.name} was left out. {why}")
+            continue
+        if not (graph.input or facts["source"]):  # GenAI makes such a session for its allocator.
             continue
         dims = [dim for value in graph.input for dim in value.type.tensor_type.shape.dim]
         stem = source.parent.name if source.stem == "model" and by_folder else ""
@@ -73,14 +80,17 @@ def collect(out: Path) -> Collected:
         sizes |= facts["free_dims"]
         device = (provider := facts["provider_options"]).pop("device_id", "")
         notes = [*_notes_in(folder), *_notes_on(facts, "" in sizes, bool(feeds), bool(device))]
-        shared = _shared_in(folder)
+        shared, (threads, in_session) = _shared_in(folder), _overlaps_in(folder)
+        entries = {k: v for k, v in facts["config"].items() if k not in _LOCAL_ENTRIES}
+        entries |= settings_named(FUSION_OFF).config if facts.get("saves") else ()
+        site = local_path(facts["site"]) if environment == AS_RECORDED and "site" in facts else None
         inputs_of, outputs_of = (
             [value.name for value in side] for side in (graph.input, graph.output)
         )
         unnamed = dict(shared.items() - state_pairs(inputs_of, outputs_of, {}).items())
         found.models[model] = WithOptions(
             inputs=tuple(inputs),
-            session={k: v for k, v in facts["config"].items() if k not in _LOCAL_ENTRIES},
+            session=entries,
             free_dims={
                 d.dim_param: sizes[d.dim_param] for d in dims if d.dim_param in {*sizes} - {""}
             },
@@ -89,9 +99,11 @@ def collect(out: Path) -> Collected:
             io_binding=any(feed.stem.endswith("-bound") for feed in feeds),
             buffers=SHARED if shared else None,
             carry=unnamed or None,
+            threads=min(threads, MOST_THREADS) if threads > 1 else None,
+            sessions=SHARED if in_session > 1 else None,
             adapter=int(device) if device.isdecimal() else None,
-            source=facts["source"],
-            environment=environment or None,
+            source=facts["source"] and str(local_path(facts["source"])),
+            environment=(site and str(site)) if environment == AS_RECORDED else environment or None,
             onnxruntime=facts["onnxruntime"],
             notes=tuple(notes),
         )
@@ -112,6 +124,14 @@ def _shared_in(folder: Path) -> dict[str, str]:
     return pairs
 
 
+def _overlaps_in(folder: Path) -> tuple[int, int]:
+    """Return the most runs that went on at once beside this session's: in all, and in itself."""
+    marks = [file.name.split("-")[1:] for file in folder.glob(f"{recorder.OVERLAP}-*")] or [
+        ["1"] * 2
+    ]
+    return max(int(mark[0]) for mark in marks), max(int(mark[1]) for mark in marks)
+
+
 def _notes_in(folder: Path) -> list[str]:
     return [one_line(file.read_text("utf-8")) for file in sorted(folder.glob("*.note"))]
 
@@ -119,8 +139,10 @@ def _notes_in(folder: Path) -> list[str]:
 def _notes_on(facts: dict[str, Any], unnamed: bool, fed: bool, has_device: bool) -> Iterator[str]:
     if not fed:
         yield "No feed of this session was recorded, so its inputs will be generated."
-    if facts["providers"] and DIRECTML.backend not in facts["providers"]:
+    if DIRECTML.backend not in facts["providers"]:
         yield "The program did not ask for DirectML here. Delete the model to leave it out."
+    if facts.get("saves"):
+        yield "The program saves the optimised model, which turns fusion off. It is off here too."
     if facts["unrecorded"]:
         yield f"The program also calls {listed(facts['unrecorded'])}, which is not replayed."
     if unnamed:

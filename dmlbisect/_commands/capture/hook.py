@@ -22,6 +22,8 @@ class Finder:
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         others = [finder for finder in sys.meta_path if not isinstance(finder, Finder)]
+        if name == "onnxruntime_genai":
+            start_native_recorder()
         for finder in others if name == "onnxruntime" else ():
             if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
                 if hasattr(spec.loader, "exec_module"):
@@ -51,6 +53,18 @@ def start_recorder(onnxruntime: ModuleType) -> None:
         recorder.install(onnxruntime, os.environ["DMLBISECT_RECORDING"])
 
 
+def start_native_recorder() -> None:
+    """Load the recorder's DLL, since onnxruntime-genai calls the C API and not the package."""
+    import contextlib
+    import ctypes
+
+    with contextlib.suppress(Exception):
+        # Once an onnxruntime.dll is loaded, GenAI no longer loads what belongs beside it.
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(os.environ["DMLBISECT_GENAI_DLL"])
+        ctypes.CDLL(os.path.join(HERE, "onnxruntime.dll")).OrtGetApiBase()
+
+
 def import_their_own() -> None:
     """Import the sitecustomize that this one hides, if there is one."""
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != HERE]
@@ -70,12 +84,18 @@ if __name__ in ("sitecustomize", "__main__"):
         os.makedirs(os.path.join(HERE, "loaded"), exist_ok=True)
 if __name__ == "sitecustomize":
     import_their_own()
-elif __name__ == "__main__":  # An embedded Python ignores PYTHONPATH, so it starts here.
+elif __name__ == "__main__":  # An embedded or isolated Python ignores PYTHONPATH, and starts here.
     import runpy
 
     del sys.argv[0]
+    own_folder = "" if sys.argv[0][0] == "-" else os.path.dirname(os.path.abspath(sys.argv[0]))
+    sys.path[:] = [
+        own_folder if each and os.path.abspath(each) == HERE else each for each in sys.path
+    ]
     if sys.argv[0] == "-m":
         del sys.argv[0]
         runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+    elif sys.argv[0] == "-c":
+        exec(sys.argv.pop(1), {"__name__": "__main__"})
     else:
         runpy.run_path(sys.argv[0], run_name="__main__")

@@ -24,7 +24,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from ..._trial.worker.feeds import array_of, flatten
+from ..._trial.worker.feeds import DTYPES, array_of, flatten
 
 SHARED = "shared.json"  # the outputs that were bound to the buffer of an input
 MOST_FEEDS = 4
@@ -33,9 +33,17 @@ WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 _MOST_BLANKS = 20  # After this many runs on constant inputs, those are taken to be the real ones.
 _FREE_BYTES = 1 << 28  # This much of the disk is left to the program.
 _LOCATION = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")  # as protobuf stores that entry
-_UNRECORDED = ("add_initializer", "add_external_initializers", "register_custom_ops_library")
-_ONNX_TYPES = {1: "f4", 2: "u1", 3: "i1", 4: "u2", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2"}
-_ONNX_TYPES.update({11: "f8", 12: "u4", 13: "u8", 16: "u2"})
+_UNRECORDED = (
+    "add_initializer",
+    "add_external_initializers",
+    "register_custom_ops_library",
+    "set_provider_selection_policy",
+)
+_DIRECTML = "DmlExecutionProvider"
+OVERLAP = (
+    "overlap"  # The names of such files go on with the runs at once: in all, and in one session.
+)
+ADAPTER_NOTE = "The program turns a LoRA adapter on. It is not recorded, so the model runs without."
 
 
 class Store:
@@ -43,6 +51,7 @@ class Store:
 
     def __init__(self, folder: str) -> None:
         self.folder = Path(folder)
+        self._time = 0
         self._used = self._read = 0  # the sum of the ledger's lines, and how far it has been read
 
     def book(self, size: int) -> None:
@@ -53,10 +62,21 @@ class Store:
             self._used += sum(map(int, ledger.read().split()))
             self._read = ledger.tell()
 
+    def now(self) -> int:
+        """Return the time, and never the same twice, since it puts the recordings in order."""
+        self._time = max(time.time_ns(), self._time + 1)
+        return self._time
+
+    def why_full(self) -> str:
+        return f"it would pass the limit of {self._limit() / 1e9:g} GB (--max-size)"
+
+    def _limit(self) -> int:
+        return int((self.folder / LIMIT).read_text())
+
     def require_room(self, size: int) -> None:
         self.book(0)
-        if self._used + size > (limit := int((self.folder / LIMIT).read_text())):
-            raise OSError(f"it would pass the limit of {limit / 1e9:g} GB (--max-size)")
+        if self._used + size > self._limit():
+            raise OSError(self.why_full())
         if size + _FREE_BYTES > shutil.disk_usage(self.folder).free:
             raise OSError("it would fill the disk")
         self.book(size)
@@ -74,34 +94,57 @@ class Store:
 class Recording:
     """The model, the options and the first feeds of one session."""
 
-    def __init__(self, store: Store, model: Any, facts: dict[str, Any]) -> None:
+    def __init__(
+        self, store: Store, model: Any, facts: dict[str, Any], source: Path | None = None
+    ) -> None:
+        """`model` is a path, or else bytes, which may have been read from the file `source`."""
         path = None if isinstance(model, bytes) else Path(os.fsdecode(model)).absolute()
         stamp = (str(path), path.stat().st_size, path.stat().st_mtime_ns) if path else None
         self.folder = store.folder / _digest(stamp or hashlib.sha256(model).hexdigest(), facts)
-        self._store = store
-        self._tries: dict[str, int] = {}  # for each kind of feed: how often it was looked at
+        self.on_directml = _DIRECTML in facts["providers"]
+        self._store, self._overlaps, self._shares = store, {(1, 1)}, False
+        self._tries: dict[Any, int] = {}  # for each kind of feed: how often it was looked at
+        self._kinds: dict[Path, Any] = {}
+        source = path or source
         try:
             self.folder.mkdir()
         except FileExistsError:
             return
         try:
-            self._keep_model(path or model, facts["config"].get(WEIGHTS_FOLDER))
-            about = {**facts, "source": path and str(path), "time": time.time_ns()}
+            home = source.parent if source else Path(facts["config"].get(WEIGHTS_FOLDER, "."))
+            self._keep_model(path or model, home)
+            about = {**facts, "source": source and str(source), "time": store.now()}
             (self.folder / SESSION).write_text(json.dumps(about))
         except OSError as error:
             shutil.rmtree(self.folder, ignore_errors=True)
-            name = path.name if path else "A model that was given as bytes"
+            name = source.name if source else "A model that was given as bytes"
             store.note(f"{name} was not recorded: {error}.")
+
+    def wants(self, feed: dict[str, Any], bound: bool) -> bool:
+        """Tell quickly whether a feed has to be looked at, as few of a warm program's have."""
+        tries = self._tries.get(_kind(feed, bound), 0)
+        return tries < _MOST_BLANKS and bool(tries or len(self._tries) < MOST_FEEDS)
+
+    def overlap(self, in_all: int, in_session: int) -> None:
+        if (in_all, in_session) not in self._overlaps:
+            self._overlaps.add((in_all, in_session))
+            with contextlib.suppress(OSError):
+                (self.folder / f"{OVERLAP}-{in_all}-{in_session}").touch()
+
+    def share(self, pairs: dict[str, str]) -> None:
+        """Keep the outputs that are bound to the buffer of an input, with those inputs."""
+        if pairs and not self._shares:
+            self._shares = True
+            (self.folder / SHARED).write_text(json.dumps(pairs))
 
     def add(self, feed: dict[str, Any], bound: bool, sequences: set[str]) -> Path | None:
         """Keep the feed if its shapes are new, or if only a warm-up on constants had them."""
         import numpy as np
 
-        kind = _digest(sorted((name, _shape(value)) for name, value in feed.items()), bound)
-        tries = self._tries.get(kind, 0)
-        if tries >= _MOST_BLANKS or (not tries and len(self._tries) >= MOST_FEEDS):
+        if not self.wants(feed, bound):
             return None
-        self._tries[kind] = _MOST_BLANKS
+        tries = self._tries.get(key := _kind(feed, bound), 0)
+        self._tries[key], kind = _MOST_BLANKS, _digest(sorted(key[0]), bound)
         known = list(self.folder.glob("*.npz"))
         blank = next((file for file in known if f"-{kind}-blank" in file.name), None)
         if not blank and (len(known) >= MOST_FEEDS or any(kind in file.name for file in known)):
@@ -114,11 +157,11 @@ class Recording:
             plain = value is None or name in sequences
             arrays.update(flatten(name, value if plain else np.asarray(value)))
         if is_blank := all((a == a.flat[0]).all() for a in arrays.values() if a.size):
-            self._tries[kind] = tries + 1
+            self._tries[key] = tries + 1
             if blank:
                 return None
         self._store.require_room(sum(array.nbytes for array in arrays.values()))
-        start = blank.name.partition("-")[0] if blank else time.time_ns()
+        start = blank.name.partition("-")[0] if blank else self._store.now()
         marks = ("-blank" if is_blank else "") + ("-bound" if bound else "")
         file = self.folder / f"{start}-{kind}{marks}.npz"
         partial = file.with_suffix(f".{os.getpid()}.part")
@@ -127,20 +170,21 @@ class Recording:
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, array, allow_pickle=False)
         os.replace(partial, file)
+        self._kinds[file] = key
         if blank:
             self._store.remove(blank)
         return file
 
     def forget(self, file: Path) -> None:
         self._store.remove(file)
-        self._tries.pop(file.stem.split("-")[1], None)
+        self._tries.pop(self._kinds[file], None)
 
-    def _keep_model(self, model: Path | bytes, weights_folder: str | None) -> None:
+    def _keep_model(self, model: Path | bytes, home: Path) -> None:
         if isinstance(model, bytes):
-            home, size, names = Path(weights_folder or "."), len(model), _locations(model)
+            size, names = len(model), _locations(model)
         else:
             with model.open("rb") as f, mmap.mmap(f.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                home, size, names = model.parent, len(data), _locations(data)
+                size, names = len(data), _locations(data)
         weights = [name for name in names if os.path.isfile(home / name)]
         self._store.require_room(size + sum((home / name).stat().st_size for name in weights))
         if isinstance(model, bytes):
@@ -162,7 +206,7 @@ class Buffer:
     def __call__(self) -> Any:
         import numpy as np
 
-        dtype = np.dtype(_ONNX_TYPES[self._kind] if isinstance(self._kind, int) else self._kind)
+        dtype = np.dtype(DTYPES[self._kind] if isinstance(self._kind, int) else self._kind)
         count = int(np.prod(self.shape))
         if self._device == "cpu":
             data = ctypes.string_at(self.address, count * dtype.itemsize) if count else b""
@@ -176,13 +220,16 @@ class Buffer:
 class Recorder:
     """Each `on_` method is called before onnxruntime's method of that name, with its arguments."""
 
-    def __init__(self, version: str, store: Store) -> None:
-        self._version, self._store, self._lock = version, store, threading.RLock()
+    def __init__(self, onnxruntime: Any, store: Store) -> None:
+        site = str(Path(onnxruntime.__file__).parents[1])
+        self._runtime = {"onnxruntime": str(onnxruntime.__version__), "site": site}
+        self._store, self._lock = store, threading.RLock()
         self._options: Any = weakref.WeakKeyDictionary()  # what was set on each SessionOptions
         self._sessions: Any = weakref.WeakKeyDictionary()  # the recording and the facts of each
         self._bound: Any = weakref.WeakKeyDictionary()  # the inputs of each IOBinding
         self._bound_outputs: Any = weakref.WeakKeyDictionary()  # and the addresses of its outputs
         self._owners: Any = weakref.WeakValueDictionary()  # the OrtValue at each address
+        self._running: list[tuple[int, Recording]] = []  # each run on DirectML, by its session
 
     def observe(self, owner: Any, name: str, observer: Callable[..., Any]) -> None:
         """Call `observer` before the method. What it returns undoes its work if the call fails."""
@@ -203,6 +250,38 @@ class Recorder:
                 raise
 
         setattr(owner, name, method)
+
+    def count_runs(self, owner: Any, name: str) -> None:
+        """Record how many runs on DirectML go on at once."""
+        if not (original := getattr(owner, name, None)):
+            return
+
+        @functools.wraps(original)
+        def method(session: Any, *args: Any, **kwargs: Any) -> Any:
+            recording = self._sessions.get(session, [None])[0]
+            if not (recording and recording.on_directml):
+                return original(session, *args, **kwargs)
+            self._running.append(own := (id(session), recording))
+            try:
+                for each in running if len(running := self._running[:]) > 1 else ():
+                    each[1].overlap(len(running), running.count(each))
+                return original(session, *args, **kwargs)
+            finally:
+                self._running.remove(own)
+
+        setattr(owner, name, method)
+
+    def on_add_provider_for_devices(
+        self, options: Any, ep_devices: Any, provider_options: Any = None
+    ) -> None:
+        number = ep_devices[0].device.metadata.get("DxgiAdapterNumber")
+        given = {**({"device_id": number} if number else {}), **(provider_options or {})}
+        self._options.setdefault(options, {}).setdefault("devices", {})[ep_devices[0].ep_name] = (
+            given
+        )
+
+    def on_add_active_adapter(self, *given: Any, **named: Any) -> None:
+        self._store.note(ADAPTER_NOTE)
 
     def setter(self, part: str) -> Callable[..., None]:
         def on_set(options: Any, key: Any, value: Any = None) -> None:
@@ -228,9 +307,15 @@ class Recorder:
                 sorted(disabled)
             )
         level = sess_options.graph_optimization_level.name if sess_options is not None else None
-        others = {"unrecorded": sorted({*given} - {*facts}), "optimisation": level}
-        self._sessions[session] = None, {**facts, **others, "onnxruntime": self._version}
-        self._open(session, path_or_bytes, providers, provider_options)
+        others = {"unrecorded": sorted({*given} - {*facts, "devices"}), "optimisation": level}
+        others["saves"] = sess_options is not None and bool(sess_options.optimized_model_filepath)
+        self._sessions[session] = None, {**facts, **others, **self._runtime}
+        self._open(
+            session,
+            path_or_bytes,
+            providers or [*given.get("devices", {}).items()],
+            provider_options,
+        )
 
     def on_set_providers(
         self, session: Any, providers: Any = None, provider_options: Any = None
@@ -247,8 +332,8 @@ class Recorder:
         places = {_place(value): name for name, value in inputs.items()}
         outputs = self._bound_outputs.get(iobinding, {}).items()
         shared = {name: places[place] for name, place in outputs if place and place in places}
-        if shared and recording and not (file := recording.folder / SHARED).exists():
-            file.write_text(json.dumps(shared))
+        if recording:
+            recording.share(shared)
         return self._add(session, dict(inputs), bound=True)
 
     def on_bind_ortvalue_output(self, binding: Any, name: str, ortvalue: Any) -> None:
@@ -287,7 +372,7 @@ class Recorder:
             each if isinstance(each, tuple) else (each, {}) for each in providers or ()
         ]
         pairs = [(name, given) for (name, _), given in zip(pairs, options)] if options else pairs
-        directml: Any = next((given for name, given in pairs if name == "DmlExecutionProvider"), {})
+        directml: Any = next((given for name, given in pairs if name == _DIRECTML), {})
         facts = {**self._sessions[session][1], "providers": [name for name, _ in pairs]}
         facts["provider_options"] = {str(key): str(value) for key, value in directml.items()}
         if isinstance(model, bytes) or os.path.isfile(model):
@@ -295,7 +380,7 @@ class Recorder:
 
     def _add(self, session: Any, feed: dict[str, Any], bound: bool) -> Any:
         recording, file = self._sessions.get(session, [None])[0], None
-        if recording and recording.folder.is_dir():
+        if recording and recording.wants(feed, bound) and recording.folder.is_dir():
             with self._harmless("A feed", recording.folder):
                 sequences = {each.name for each in session.get_inputs() if "seq(" in each.type}
                 file = recording.add(feed, bound, sequences)
@@ -315,7 +400,7 @@ class Recorder:
 
 
 def install(onnxruntime: Any, folder: str) -> None:
-    recorder = Recorder(str(onnxruntime.__version__), Store(folder))
+    recorder = Recorder(onnxruntime, Store(folder))
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=recorder.renew_lock)
     observers: dict[str, dict[str, Any]] = {
@@ -332,14 +417,18 @@ def install(onnxruntime: Any, folder: str) -> None:
             "bind_ortvalue_output": recorder.on_bind_ortvalue_output,
             "clear_binding_inputs": recorder.on_clear_binding_inputs,
         },
+        "RunOptions": {"add_active_adapter": recorder.on_add_active_adapter},
         "OrtValue": {"data_ptr": recorder.on_data_ptr},
         "SessionOptions": {
             "add_session_config_entry": recorder.setter("config"),
             "add_free_dimension_override_by_name": recorder.setter("free_dims"),
             "add_free_dimension_override_by_denotation": recorder.setter("denotations"),
+            "add_provider_for_devices": recorder.on_add_provider_for_devices,
             **{name: recorder.setter(name) for name in _UNRECORDED},
         },
     }
+    for name in ("run", "run_with_ort_values", "run_with_iobinding"):
+        recorder.count_runs(onnxruntime.InferenceSession, name)
     for owner, methods in observers.items():
         for name, observer in methods.items():
             recorder.observe(getattr(onnxruntime, owner, None), name, observer)
@@ -353,9 +442,13 @@ def _place(value: Any) -> int | None:
     return value._ortvalue.data_ptr() if is_tensor else None
 
 
+def _kind(feed: dict[str, Any], bound: bool) -> tuple[frozenset[Any], bool]:
+    return frozenset([(name, _shape(value)) for name, value in feed.items()]), bound
+
+
 def _shape(value: Any) -> Any:
     if isinstance(value, (list, tuple)):
-        return len(value), [_shape(item) for item in value if hasattr(item, "__len__")]
+        return len(value), tuple(_shape(item) for item in value if hasattr(item, "__len__"))
     shape = getattr(value, "shape", ())
     return tuple(shape() if callable(shape) else shape)
 

@@ -91,13 +91,14 @@ def _bisect(models: Models, as_json: bool, given: dict[str, Any]) -> None:
 @cli.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
 @flags.path("--out", metavar="DIR", help="A new folder for the recording.")
 @flags.path("--python", metavar="EXE", help="The Python to run it on. By default, yours.")
+@flags.path("--dir", "app_dir", metavar="APP", help="An application's folder, if not its exe's.")
 @click.option("--max-size", default=10.0, metavar="GB", help="Record at most this. Default: 10.")
 @flags.cache
-@click.argument("words", metavar="-- SCRIPT [ARGS]...", nargs=-1, type=click.UNPROCESSED)
+@click.argument("words", metavar="-- PROGRAM [ARGS]...", nargs=-1, type=click.UNPROCESSED)
 def capture(words: tuple[str, ...], out: Path | None, max_size: float, **given: Any) -> None:
-    """Run your Python program, and record its models, options and inputs.
+    """Run your program, and record its models, options and inputs.
 
-    The output and the exit code are the program's own.
+    It may be a Python script, a console script or an exe. The output and exit code are its own.
     """
     from ..capture.capture import capture
     from . import terminal

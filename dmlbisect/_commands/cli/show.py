@@ -61,6 +61,8 @@ def check(found: Check, as_json: bool) -> None:
         say(f"Reason: {trial.reason}")
     if trial.dll_path:
         click.echo(f"Loaded: {trial.dll_version}, SHA-256 {trial.dll_sha256}, {trial.dll_path}")
+        if trial.runtime_path:
+            click.echo(f"Runtime: SHA-256 {trial.runtime_sha256}, {trial.runtime_path}")
         click.echo(f"Adapter: {trial.adapter}, driver {trial.driver}")
     if trial.provider_nodes:
         click.echo(f"Nodes: {trial.provider_nodes} on the provider, {trial.cpu_nodes} on the CPU")

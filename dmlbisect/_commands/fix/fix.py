@@ -98,6 +98,11 @@ def _fix(member: Member, asked: FixOptions, scratch: Path, progress: Progress) -
     if found.model and (about := session_file_of(options.model)):
         source = about.source or "the bytes that it gave onnxruntime"
         note = f"Have your program load {found.model} in place of {source}."
+        if about.source and (config := Path(about.source).with_name(CONFIG)).is_file():
+            note = (
+                f"For onnxruntime-genai, copy {found.model} and any .data file beside it into "
+                f'{config.parent}, and set "filename" in {CONFIG} to "{target.name}".'
+            )
         return replace(found, notes=(note, *found.notes))
     if found.model and (genai := genai_in(options.model.parent)) and options.model in genai.models:
         name = json.dumps(os.path.relpath(found.model, options.model.parent).replace(os.sep, "/"))
@@ -118,7 +123,7 @@ def _with_proof(
 ) -> FixResult:
     setup, notes, to_cure = _setup_of(bed), list[str](), _model_to_cure(bed)
     faults = faults_under(bed.runner, setup) if asked.catalogue else []
-    kept = "the newer ones are tried only as Python packages" if bed.is_native else ""
+    kept = "the others are tried only as Python packages" if bed.is_native else ""
     kept = "--ort was given" if given.ort else kept
     (search := CureSearch(to_cure, setup, faults, kept, notes.append)).run(deadline)
     before, after = search.before, search.after
@@ -126,7 +131,9 @@ def _with_proof(
         notes += publish(to_cure, after.draft, target)
     notes += publish_sounds(to_cure, after, target)
     file = target if written else None
-    both = cured.BeforeAndAfter(before, after, file, search.ran_out_of_time, search.shared)
+    both = cured.BeforeAndAfter(
+        before, after, file, search.ran_out_of_time, search.shared, search.good_size
+    )
     result = cured.result_of(both, bed, given, notes)
     if after.is_good and not before.is_good:
         _report(bed.case.folder, CureRecord(to_cure.case.model.sha256, cured.cure_words(both)))
@@ -151,7 +158,7 @@ def _without_proof(member: Member, target: Path, scratch: Path, progress: Progre
         adapter=None,
         out=None,
         session=replace(
-            options.session, config=(), provider=(), optimisation=None, io_binding=False
+            options.session.alone, config=(), provider=(), optimisation=None, io_binding=False
         ),
     )
     with open_testbeds([replace(member, options=on_cpu)], progress) as ((_, bed),):

@@ -16,7 +16,7 @@ from ..._trial.log import several
 from ..._trial.log.folder import MODELS, RunFolder
 from ..._trial.make_case import reopen_case
 from ..._trial.session_options import SessionOptions
-from ..._util import InputError, Progress, Version
+from ..._util import InputError, Progress, Version, files
 from ..._util.text import given_by
 from ..members import Member
 
@@ -70,6 +70,8 @@ def options_of_run(
                 dll = obtain(space, dml, release, wheels_own)
             usual = ("pypi" if hosts.uses_wine() else "nuget",)
             places = replace(places, dlls=(dll.path,), sources=places.sources or usual)
+    if not theirs and (own := trial.setup.library) and files.holds(Path(own.path), own.sha256):
+        places = replace(places, app_dir=(theirs := Path(own.path).parent))
     adapter, from_good = trial.setup.adapter.index, answer.reference.directml
     steps = len(inputs) if answer.reference.carry else None
     return replace(

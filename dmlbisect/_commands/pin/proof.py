@@ -1,6 +1,5 @@
 """Shows, in a fresh process, that an environment loads a DLL and is right with it."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,7 +7,7 @@ from ..._env import history
 from ..._env.cache.dlls import Dll
 from ..._env.pe import dll_version
 from ..._env.runtime import newest_of, too_new
-from ..._env.sandbox.installed import Installed, wheel_records
+from ..._env.sandbox.installed import Installed
 from ..._env.workspace import Workspace
 from ..._judge.judgement import Judgement
 from ..._judge.verdict import Verdict
@@ -110,8 +109,7 @@ def _python_of(space: Workspace, runner: Runner, target: Installed) -> tuple[Pyt
     assert target.python
     assert target.site
     theirs = Python(target.python, isolated=False)
-    wheels = "".join(w.read_text() for i in wheel_records(target.site) for w in i.glob("WHEEL"))
-    minor = int(match[1]) if (match := re.search(r"Tag: cp3(\d+)", wheels)) else 11
+    minor = target.python_minor
     own = space.host.own_python(range(minor, minor + 1))
     if own is None or target.python.suffix.lower() == ".exe":
         try:

@@ -1,6 +1,7 @@
 """Choose the host for this machine."""
 
 import platform
+import re
 import sys
 import sysconfig
 from pathlib import Path
@@ -18,6 +19,12 @@ def host_folder(cache_home: Path) -> Path:
 def uses_wine() -> bool:
     """Tell whether DirectML runs through Wine on this system."""
     return sys.platform == "linux"
+
+
+def local_path(text: str) -> Path:
+    """Return the file that a process on this machine's host means by `text`."""
+    inside = re.fullmatch(r"(?:\\\\\?\\)?[Hh]:(\\.*)", text) if uses_wine() else None
+    return Path(inside[1].replace("\\", "/") if inside else text)
 
 
 def host_for_this_machine(

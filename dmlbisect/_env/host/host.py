@@ -54,7 +54,8 @@ class Host(Protocol):
         arguments: Sequence[str],
         variables: Mapping[str, str],
         python_paths: Sequence[Path],
+        folder: Path,
     ) -> int:
-        """Run the user's program here, on their terminal and with more in their environment."""
+        """Run the user's program in `folder`, on their terminal and with more variables."""
 
     def close(self) -> None: ...

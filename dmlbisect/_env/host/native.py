@@ -39,10 +39,11 @@ class NativeHost:
         arguments: Sequence[str],
         variables: Mapping[str, str],
         python_paths: Sequence[Path],
+        folder: Path,
     ) -> int:
         paths = filter(None, [*map(self.path, python_paths), os.environ.get("PYTHONPATH")])
         environment = {**os.environ, **variables, "PYTHONPATH": os.pathsep.join(paths)}
-        return run_attached([program, *arguments], environment)
+        return run_attached([program, *arguments], environment, folder)
 
     def close(self) -> None:
         """Do nothing, since no process outlives a trial on this host."""

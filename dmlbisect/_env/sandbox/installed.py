@@ -16,6 +16,7 @@ from ..._util import InputError, Version
 from ..._util.process import read_log, run_logged
 from ..pe import UnusableDll, dll_version
 from ..providers import DIRECTML, WINDOWSML
+from .application import runtimes_in
 
 _SITES = ("Lib/site-packages", "lib/site-packages", "_internal", ".")
 _PYTHONS = ("Scripts/python.exe", "python.exe", "bin/python")
@@ -41,8 +42,20 @@ class Installed:
 
     @property
     def is_native(self) -> bool:
-        """Tell whether this is a C# or C++ application, and not a Python package."""
+        """Tell whether this is an application, and not a Python package."""
         return self.site is None and self.place.parent.name != "capi" and not self.python
+
+    @property
+    def library(self) -> Path | None:
+        """Return the onnxruntime DLL of an application."""
+        return next(iter(self.binaries), None) if self.is_native else None
+
+    @property
+    def python_minor(self) -> int:
+        """Return the Python 3 that the installed wheel was built for."""
+        records = wheel_records(self.site) if self.site else []
+        tags = "".join(file.read_text() for info in records for file in info.glob("WHEEL"))
+        return int(match[1]) if (match := re.search(r"Tag: cp3(\d+)", tags)) else 11
 
 
 def system_dll(name: str = "DirectML.dll") -> Path | None:
@@ -83,7 +96,7 @@ def environment_of(program: Path, scratch: Path) -> Path | None:
     """Return the folder that, as --dir, stands for the onnxruntime of this Python."""
     if not (own := _of_python(program, "", scratch)):
         return None
-    roots = (root for root in program.parents[:2] if (found := in_folder(root, "")) and found.site)
+    roots = (root for root in program.parents[:2] if _environment_in(root, ""))
     return next((root for root in roots if own.place.is_relative_to(root)), own.site)
 
 
@@ -117,7 +130,7 @@ def find_with_dlls(python: Path | None, scratch: Path) -> tuple[Path, list[Path]
     """Find a Python whose packages, such as torch-directml, hold DirectML.dll, and those DLLs."""
     named = [Path(shutil.which(str(python)) or python).absolute()] if python else []
     for program in named or (program for program, _ in _likely_pythons(scratch)):
-        sites = list(dict.fromkeys(site.resolve() for site in _sites(program, scratch)))
+        sites = list(dict.fromkeys(site.resolve() for site in sites_of(program, scratch)))
         found = [dll for site in sites for place in _IN_PACKAGES for dll in site.glob(place)]
         if found:
             return program, found
@@ -125,13 +138,13 @@ def find_with_dlls(python: Path | None, scratch: Path) -> tuple[Path, list[Path]
 
 
 def _of_python(program: Path, where: str, scratch: Path) -> Installed | None:
-    sites = _sites(program, scratch)
+    sites = sites_of(program, scratch)
     # Only the first onnxruntime on the path is ever imported.
     site = next((site for site in sites if (site / "onnxruntime" / "capi").is_dir()), None)
     return _of_site(site, where, program) if site else None
 
 
-def _sites(program: Path, scratch: Path) -> list[Path]:
+def sites_of(program: Path, scratch: Path) -> list[Path]:
     """Return the sys.path of `program`, or its usual package folders if it can't be run here."""
     usual = [root / site for root in program.parents[:2] for site in _SITES[:2]]
     with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
@@ -167,20 +180,21 @@ def _of_site(site: Path, where: str, python: Path | None) -> Installed | None:
 
 
 def in_folder(folder: Path, where: str) -> Installed | None:
-    python = next(filter(Path.is_file, (folder / name for name in _PYTHONS[:2])), None)
-    for site in _SITES:
-        if found := _of_site(folder / site, where, python):
-            return found
-    named: dict[str, Path] = {}
-    for place in filter(Path.is_dir, (folder / name for name in _NATIVE)):
-        named = {file.name.lower(): file for file in place.iterdir()} | named
-    if not (library := named.get("onnxruntime.dll")):
-        dll = named.get("directml.dll")
+    if found := _environment_in(folder, where):
+        return found
+    library = next(iter(runtimes_in(folder)), None)
+    # A DLL beside onnxruntime's is found before one beside the exe.
+    places = [*([library.parent] if library else []), *(folder / name for name in _NATIVE)]
+    beside = (file for place in filter(Path.is_dir, places) for file in place.iterdir())
+    dll = next((file for file in beside if file.name.lower() == "directml.dll"), None)
+    if not library:
         return Installed(where, None, False, dll, ()) if dll else None
-    # A DLL beside onnxruntime.dll is found before one beside the exe.
-    beside = [file for file in library.parent.iterdir() if file.name.lower() == "directml.dll"]
-    place = beside[0] if beside else named.get("directml.dll", folder / "DirectML.dll")
-    return Installed(where, _series(library), False, place, (library,))
+    return Installed(where, _series(library), False, dll or places[0] / "DirectML.dll", (library,))
+
+
+def _environment_in(folder: Path, where: str) -> Installed | None:
+    python = next(filter(Path.is_file, (folder / name for name in _PYTHONS[:2])), None)
+    return next(filter(None, (_of_site(folder / site, where, python) for site in _SITES)), None)
 
 
 def _series(library: Path) -> Version | None:

@@ -3,12 +3,13 @@
 import shutil
 import sys
 import sysconfig
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from ..._util import MachineError, Progress, Version, files
+from ..._util import InputError, MachineError, Progress, Version, files
 from .. import history
 from ..cache.cache import Cache
 from ..cache.dlls import Dll
@@ -16,6 +17,7 @@ from ..host.host import Host
 from ..providers import DIRECTML, Provider
 from ..uv import Uv
 from . import msvcp
+from .application import needed_beside
 from .seal import is_sealed, matches_records, seal
 
 _DLL = Path("onnxruntime", "capi", "DirectML.dll")
@@ -139,13 +141,34 @@ class Sandboxes:
             files.link_or_copy(dll.path, target / _DLL)
             seal(target)
 
-        def is_complete(target: Path) -> bool:
-            return is_sealed(target) and files.holds(target / _DLL, dll.sha256)
-
         # A rebuilt sandbox may hold another wheel of the release, such as another Python's.
         records = sorted(sandbox.site.glob("onnxruntime*.dist-info/RECORD"))
         content = files.text_digest(dll.sha256, *map(files.digest, records))
-        target = self._cache.home / "swaps" / f"{sandbox.onnxruntime}-{content[:16]}"
+        return self._swap(f"{sandbox.onnxruntime}-{content[:16]}", build, {_DLL: dll.sha256})
+
+    def swapped_library(self, library: Path, sha256: str, dll: Dll) -> Path:
+        """Return a copy of an application's onnxruntime DLL that has `dll` beside it."""
+
+        def build(target: Path) -> None:
+            if not files.holds(library, sha256):
+                raise InputError(
+                    f"{library} is gone, or is another file than it was.\n"
+                    "Run `dmlbisect run` again, with the application's --dir."
+                )
+            for file in (library, *needed_beside(library)):
+                shutil.copyfile(file, target / file.name)
+            files.link_or_copy(dll.path, target / _DLL.name)
+            seal(target)
+
+        name = f"own-{files.text_digest(sha256, library.name, dll.sha256)[:16]}"
+        hashes = {Path(library.name): sha256, Path(_DLL.name): dll.sha256}
+        return self._swap(name, build, hashes) / library.name
+
+    def _swap(self, name: str, build: Callable[[Path], None], hashes: Mapping[Path, str]) -> Path:
+        def is_complete(target: Path) -> bool:
+            return is_sealed(target) and all(files.holds(target / f, h) for f, h in hashes.items())
+
+        target = self._cache.home / "swaps" / name
         return files.build_once(target, build, self._progress, is_complete)
 
 

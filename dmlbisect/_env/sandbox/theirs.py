@@ -9,7 +9,7 @@ from ..._util import files
 from ..pe import machine_of
 
 # Programs never write to these kinds of file, so they are hard-linked. Other files are copied.
-_BINARIES = {".dll", ".exe", ".pyd", ".onnx", ".pdb", ".lib"}
+_BINARIES = {".dll", ".exe", ".pyd", ".node", ".pdb", ".lib"}
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,13 @@ class PrivateCopy:
 
     def swap(self, dll: Path) -> None:
         for slot in self.slots:
-            with files.replacing(slot) as partial:
-                shutil.copyfile(dll, partial)
+            self.put(dll, slot)
+
+    @staticmethod
+    def put(source: Path, target: Path) -> None:
+        """Replace a file by a rename, since it may be a hard link to the user's own."""
+        with files.replacing(target) as partial:
+            shutil.copyfile(source, partial)
 
     def twin_of(self, path: Path) -> Path:
         inside = path.is_relative_to(self.original)

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from ..._env import history
-from ..._env.providers import CPU, DIRECTML, move_lines
+from ..._env.providers import CPU, DIRECTML, how_to_move, move_lines
 from ..._env.runtime import every_runtime, too_new
 from ..._env.sources.source import Unavailable
 from ..._judge.judgement import Judgement
 from ..._judge.verdict import Verdict
 from ..._trial.case import TestCase
 from ..._trial.log.answer import AnswerRecord
+from ..._trial.program import ProgramCase
 from ..._trial.setup import Setup
 from ..._util import InputError, MachineError, Version, listed
 from ..answer import Answer
@@ -33,6 +34,8 @@ class RuntimeAxis(ReleaseAxis):
         return setup.provider_name
 
     def search(self, search: Search) -> Answer:
+        if isinstance(program := search.case, ProgramCase):
+            return self.bisect(replace(search, case_for=program.able_to_run), search.named_dll())
         cpu = CpuTrials(search)
         return cpu.noted_in(self.bisect(replace(search, case_for=cpu.case_for), search.named_dll()))
 
@@ -45,7 +48,12 @@ class RuntimeAxis(ReleaseAxis):
         shown = setups[finding.stretch.first_bad] if finding.stretch else home
         answer = answer_among_releases(search, shown, question, finding, oldest=Version(()))
         cause = f"features that {answer.under} lacks: they were made for a newer DLL."
-        return self._with_advice(answer.with_notes(*mismatch_notes(answer, question, cause)))
+        notes = [*mismatch_notes(answer, question, cause)]
+        if search.is_native and search.reference:
+            notes += [
+                "Each release but your own ran as a Python package, and not through the C API."
+            ]
+        return self._with_advice(answer.with_notes(*notes))
 
     def leads(self, answer: Answer) -> Iterator[tuple[str, RunOptions]]:
         yield "onnxruntime's releases", answer.again(self.name, ort=None)
@@ -61,7 +69,11 @@ class RuntimeAxis(ReleaseAxis):
             return answer
         release, ends = max(finding.good), (stretch.last_good, stretch.first_bad)
         lines = move_lines(stretch.first_bad, release, answer.search.options.provider)
-        line = ", and then ".join(lines)
+        line = (
+            how_to_move(release, native=True)
+            if answer.search.is_native
+            else ", and then ".join(lines)
+        )
         answer = answer.with_notes(
             f"Use onnxruntime {release}, the newest shown good with {answer.under}: {line}"
         )
@@ -69,6 +81,13 @@ class RuntimeAxis(ReleaseAxis):
         if len(dlls := list(dict.fromkeys(filter(None, loaded)))) < 2:
             return answer
         note = f"The DLL changed there too, from {dlls[0]} to {dlls[1]}, and may be at fault."
+        if not answer.search.reference:
+            return answer.with_notes(f"{note} To hold it still, give --dml {dlls[1]}.")
+        if answer.is_about_repeats:
+            dll = str(answer.search.offer_dll_of(stretch.first_bad))
+            crossed = replace(answer.setup, onnxruntime=str(stretch.last_good), directml=dll)
+            if answer.search.settle(crossed) is Verdict.GOOD:
+                return answer.with_notes(f"The DLL is not to blame: {crossed.software} are good.")
         return replace(
             answer.with_notes(note), next_step=answer.again("wheel", good=ends[0], bad=ends[1])
         )
@@ -94,7 +113,7 @@ class CpuTrials:
         if record.directml or setup.provider == CPU.key or name == record.onnxruntime:
             return case
         if name not in self._judgements:
-            on_cpu = replace(setup, provider=CPU.key, directml=None)
+            on_cpu = replace(setup.alone, provider=CPU.key, directml=None)
             self._judgements[name] = runner.trial(case, on_cpu).judgement
         found = self._judgements[name]
         if found.verdict.is_failure and found.verdict is not Verdict.WRONG:
@@ -130,6 +149,8 @@ def _question(search: Search, dll: str | None) -> Question:
     own = installed.onnxruntime if installed and installed.exact else None
     newer = [r for r in offered if dll and history.series_of(r).directml > Version.parse(dll)]
     question = replace(question_of(options, offered, known, own), mismatched=frozenset(newer))
+    if options.session.has_threads and space.provider is DIRECTML:
+        question = replace(question, likely=(history.LAST_SAFE_WITH_THREADS,))
     # With no setup of the user's, the fault sought is that of the last onnxruntime-directml.
     last = history.LAST_DIRECTML_WHEEL
     later = space.provider is DIRECTML and last in question.window[:-1]

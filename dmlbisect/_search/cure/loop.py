@@ -51,7 +51,7 @@ class RewriteLoop:
         """Shrink, rewrite and try again, until the model is good or no rewrite helps."""
         try:
             for _ in range(_MOST_ROUNDS):
-                if not attempt.judgement.verdict.is_failure:
+                if not attempt.judgement.verdict.is_failure or attempt.outcome.failed_in_repeats:
                     break
                 if time.monotonic() > self.deadline:
                     raise OutOfTime

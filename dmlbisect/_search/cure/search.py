@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from ..._faults.fault import KnownFault
 from ..._faults.observed import Observations
+from ..._judge.judgement import Judgement
+from ..._judge.verdict import Verdict
 from ..._trial.session_options import SHARED
 from ..._trial.setup import Setup
 from ..._trial.state.rollout import why_not_shared
@@ -13,6 +15,7 @@ from ..._util import OutOfTime
 from .draft import Attempt, ModelToCure
 from .known import left_in, observations_for, with_known_rewrites
 from .loop import RewriteLoop
+from .relief import good_size, relieved
 from .second_size import at_second_size
 from .setups import OtherSetups
 
@@ -26,12 +29,14 @@ class CureSearch:
     note: Callable[[str], object]
     ran_out_of_time: bool = False
     shared: Setup | None = None  # set if shared buffers are a cure too, with the model as it is
+    good_size: str = ""  # smaller sizes at which a model that has no cure is good, in words
     before: Attempt = field(init=False)
     after: Attempt = field(init=False)
 
     def run(self, deadline: float) -> None:
         """Set `before` and `after`. The first verdict is measured whatever the deadline."""
-        to_cure, faults = self.to_cure, self.faults
+        to_cure, faults, whole = self.to_cure, self.faults, self.setup
+        self.setup = whole.alone  # What is wrong in one thread is cured first.
         to_cure.runner.warm_up(self.setup, spare=True)
         observed = observations_for(to_cure, faults)
         is_known = bool(left_in(to_cure.unchanged.model, faults, observed))
@@ -46,8 +51,13 @@ class CureSearch:
         try:
             with to_cure.runner.until(deadline):
                 self._search(loop, observed if is_known else None)
+                if whole.own.has_repeats and self.after.is_good:
+                    self._with_repeats(loop, whole)
         except OutOfTime:
             loop.ran_out_of_time = True
+            if whole.own.has_repeats and self.after.is_good:
+                unknown = Judgement(Verdict.UNTESTABLE, "its repeats were not run")
+                self.after = replace(self.after, judgement=unknown)
         self.ran_out_of_time = loop.ran_out_of_time
 
     def _search(self, loop: RewriteLoop, observed: Observations | None) -> None:
@@ -61,6 +71,11 @@ class CureSearch:
                 self._take(tried)
             elif not self.before.is_good:  # Now the second opinions count.
                 self.before = self.after = to_cure.attempt(draft, self.setup, timed=True)
+        if self.after.outcome.exhaustion:
+            self.after = relieved(to_cure, self.after) or self.after
+            self.good_size = "" if self.after.is_good else good_size(to_cure, self.after)
+            if self.good_size:
+                return
         self.after = loop.cure(self.after)
         if self.after.judgement.verdict.is_failure and not loop.ran_out_of_time:
             loop.timed = True
@@ -75,6 +90,19 @@ class CureSearch:
                     to_cure.unchanged, self.setup, timed=True, doubting=False
                 )
             self._try_sharing()
+
+    def _with_repeats(self, loop: RewriteLoop, whole: Setup) -> None:
+        """Try the good model under the user's threads, and find a cure if it fails there."""
+        first, alone = self.before, self.after
+        tried = self.to_cure.attempt(
+            alone.draft, replace(alone.setup, own=alone.setup.own.over(whole.own)), timed=True
+        )
+        self._say(f"With {whole.own}: {tried.verdict_words}")
+        self.before = tried if first is alone else replace(first, setup=whole)
+        self.after = replace(tried, also_good_at=alone.also_good_at)
+        if tried.judgement.verdict.is_failure:
+            setups = OtherSetups(loop, tried, self.keeps_runtime, self.note)
+            self.after = setups.cheapest() or tried
 
     def _take(self, tried: Attempt) -> None:
         """Go on from a trial, unless it spoils a model that was good."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ..._env import history
 from ..._env.providers import DIRECTML
 from ..._env.releases import find_releases
-from ..._env.runtime import newest_windowsml
+from ..._env.runtime import newest_windowsml, too_new
 from ..._env.sources.source import Unavailable
 from ..._faults.rewrites.placement import SESSION_ENTRY
 from ..._trial.installations import oldest_dll
@@ -33,9 +33,9 @@ class OtherSetups:
 
     def cheapest(self) -> Attempt | None:
         """Return the first tier's cure. Within a tier, the one with the shortest run wins."""
-        tiers = {"Session settings": self._sessions}
+        tiers = {"A lock": self._lock, "Session settings": self._sessions}
         if self.bad.setup.provider == DIRECTML.key:
-            tiers |= {"A newer onnxruntime": self._newer_runtime, "Other DLLs": self._other_dlls}
+            tiers |= {"Another onnxruntime": self._other_runtimes, "Other DLLs": self.other_dlls}
         for name, tier in tiers.items():
             try:
                 good = [attempt for attempt in tier() if attempt.is_good]
@@ -49,6 +49,18 @@ class OtherSetups:
                 return min(good, key=lambda attempt: attempt.seconds or math.inf)
         return None
 
+    def _lock(self) -> Iterator[Attempt]:
+        own = self.bad.setup
+        if own.own.has_threads and not own.own.lock:
+            yield self._attempt(replace(own, own=replace(own.own, lock=True)))
+
+    def settings(self, first: str = "") -> Iterator[Attempt]:
+        """Try each of the named settings, and the `first` before the others."""
+        own = self.bad.setup
+        for name, settings, lack in sorted(settings_for(own.runtime), key=lambda w: w[0] != first):
+            if not lack and (settings.optimisation or own.provider == DIRECTML.key):
+                yield self._attempt(replace(own, settings=name))
+
     def _sessions(self) -> Iterator[Attempt]:
         own, case = self.bad.setup, self.loop.to_cure.case
         caches = [
@@ -58,13 +70,11 @@ class OtherSetups:
         ]
         if not (own.own.shares_buffers or why_not_shared(case, (*caches,))):
             yield self._attempt(replace(own, own=replace(own.own, buffers=SHARED)))
-        for name, settings, lack in settings_for(own.runtime):
-            if not lack and (settings.optimisation or own.provider == DIRECTML.key):
-                yield self._attempt(replace(own, settings=name))
+        yield from self.settings()
         if own.provider == DIRECTML.key and own.runtime >= history.FIRST_WITH_PLACEMENT:
             yield self._placed(self.bad)
 
-    def _newer_runtime(self) -> Iterator[Attempt]:
+    def _other_runtimes(self) -> Iterator[Attempt]:
         own = self.bad.setup
         if self.keeps_runtime:
             self.note(f"No other onnxruntime was tried, since {self.keeps_runtime}.")
@@ -74,8 +84,11 @@ class OtherSetups:
             yield (plain := self._attempt(replace(own, onnxruntime=str(newest), directml=None)))
             if plain.judgement.verdict.is_failure:
                 yield self._placed(plain)
+        older, model = history.LAST_SAFE_WITH_THREADS, self.loop.to_cure.case.model
+        if own.own.has_threads and older < own.runtime and not too_new(model, older):
+            yield self._attempt(replace(own, onnxruntime=str(older), directml=None))
 
-    def _other_dlls(self) -> Iterator[Attempt]:
+    def other_dlls(self) -> Iterator[Attempt]:
         """Try the DLLs under the user's own runtime, newest first, until one is good."""
         runner, own = self.loop.to_cure.runner, self.bad.setup
         space = self.loop.to_cure.space
@@ -102,5 +115,6 @@ class OtherSetups:
             raise OutOfTime
         to_cure = self.loop.to_cure
         attempt = to_cure.attempt(self.bad.draft, setup, timed=True)
-        to_cure.space.progress.say(f"With {setup}: {attempt.judgement.verdict.value}")
+        lock = " and a lock" if setup.own.lock else ""
+        to_cure.space.progress.say(f"With {setup}{lock}: {attempt.judgement.verdict.value}")
         return attempt

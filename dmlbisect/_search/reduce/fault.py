@@ -89,6 +89,11 @@ def require_fault(answer: AnswerRecord) -> None:
             "That run tried a command, and only a model can be shrunk.\nRun the model itself: "
             "dmlbisect run MODEL --inputs inputs.npz"
         )
+    if result.fault and any(trial.in_repeats for trial in result.trials):
+        raise InputError(
+            "That fault shows only under threads or in a long run, so no node is guilty.\n"
+            f"Next: {result.next_command}"
+        )
     if answer.bad is None or (result.fault == "slow" and answer.good is None):
         noun = "release" if axis_named(result.axis).has_releases else "setup"
         raise InputError(
@@ -105,8 +110,8 @@ def fault_of(space: Workspace, runner: Runner, answer: AnswerRecord, model: Mode
 
     def ready(trial: TrialRecord) -> Setup:
         if not (release := answer.release_in(trial)):
-            return trial.setup
-        setup = replace(trial.setup, directml=release.version)
+            return trial.setup.alone
+        setup = replace(trial.setup.alone, directml=release.version)
         wheels_own = space.sandboxes.get(setup.runtime).own_dll
         dll = obtain(space, Version.parse(release.version), release, wheels_own)
         runner.provide(setup, dll)

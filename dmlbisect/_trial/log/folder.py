@@ -145,11 +145,14 @@ class RunFolder:
 
     def keep_outputs(self, ending: Ending, at: Path) -> Ending:
         """Move a worker's outputs here from the folder `at`, and name them by their content."""
-        outputs = [
-            [{name: self.keep_file(at / file) for name, file in run.items()} for run in runs]
-            for runs in ending.report.outputs
-        ]
-        return replace(ending, report=replace(ending.report, outputs=outputs))
+
+        def kept(run: dict[str, str]) -> dict[str, str]:
+            return {name: self.keep_file(at / file) for name, file in run.items()}
+
+        report = ending.report
+        outputs = [[*map(kept, runs)] for runs in report.outputs]
+        variants = [replace(each, outputs=kept(each.outputs)) for each in report.variants]
+        return replace(ending, report=replace(report, outputs=outputs, variants=variants))
 
     def has(self, tensors: Iterable[str]) -> bool:
         return all(files.holds(self.tensor_path(name), name) for name in set(tensors))

@@ -22,7 +22,7 @@ def conditions_text(setup: Setup, dll_sha256: str | None) -> str:
         f"optimisation={level!r}, timed=False, backend={backend!r}))"
     )
     later = (_SPELT.get(n, " {name}={!r}").format(v, name=n) for n, v in session.items() if v)
-    return text + "".join(later)
+    return text + "".join(later) + _library_text(setup)
 
 
 def setup_text(setup: Setup) -> str:
@@ -33,7 +33,11 @@ def setup_text(setup: Setup) -> str:
         f"device_id={gpu.device_id}, driver={gpu.driver!r}, software={gpu.software}, "
         f"fastest={gpu.fastest}), settings={setup.settings!r}, size={setup.size}, "
         f"provider={setup.provider!r})"
-    ) + "".join([*map("=".join, setup.config), *setup.own.flags])
+    ) + "".join([*map("=".join, setup.config), *setup.own.flags, _library_text(setup)])
+
+
+def _library_text(setup: Setup) -> str:
+    return f" library={setup.library.sha256}" if setup.library else ""
 
 
 def environment_text() -> list[str]:

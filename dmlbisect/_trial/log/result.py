@@ -41,6 +41,13 @@ class Trial:
     error_node: str | None = None
     error_location: str | None = None
     other_error: bool = False
+    error_kind: str | None = None
+    runtime_path: str | None = None
+    runtime_sha256: str | None = None
+    repeats: int = 0
+    in_repeats: bool = False
+    memory_growth: float | None = None
+    gpu_memory_growth: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,6 +19,7 @@ def _guid(text: str) -> bytes:
 _DXGI_FACTORY_1 = _guid("770aae78-f26f-4dba-a829-253c83d1b387")
 _DXGI_FACTORY_6 = _guid("c1b6694f-ff09-44a9-b03c-77900a0a1d17")
 _DXGI_ADAPTER_1 = _guid("29038f61-3839-4626-91fd-086879011a05")
+_DXGI_ADAPTER_3 = _guid("645967a4-1392-4310-a798-8053ce3e93fd")
 _DXGI_DEVICE = _guid("54ec77fa-1377-44e6-8c32-88fd5f44c84c")
 _DXCORE_FACTORY = _guid("78ee5945-c36e-4b13-a669-005dd11c0f06")
 _DXCORE_LIST = _guid("526c7776-40e9-459b-b711-f32ad76dfc28")
@@ -62,6 +63,21 @@ def describe(dxgi: Com, dxcore: Com | None) -> list[Adapter]:
         Adapter(index, name, vendor, device, _driver(handles[index]), software, luid == fastest)
         for index, (name, vendor, device, luid, software) in enumerate(descriptions)
     ]
+
+
+def gpu_memory(index: int) -> int:
+    """Return the bytes of the GPU's own memory that this process uses, or 0 if that is unknown."""
+    usage = ctypes.create_string_buffer(32)  # DXGI_QUERY_VIDEO_MEMORY_INFO
+    if adapter := _newer_adapter(index):
+        adapter.call(14, 0, 0, usage)  # QueryVideoMemoryInfo
+    return int(struct.unpack_from("<Q", usage.raw, 8)[0])
+
+
+@functools.lru_cache
+def _newer_adapter(index: int) -> Com | None:
+    dxgi = _create("dxgi", "CreateDXGIFactory1", _DXGI_FACTORY_1)
+    adapter = dxgi.get(12, index) if dxgi else None  # EnumAdapters1
+    return adapter.get(0, _DXGI_ADAPTER_3) if adapter else None  # QueryInterface
 
 
 def _create(module: str, function: str, interface: bytes) -> Com | None:

@@ -10,6 +10,9 @@ import ctypes
 from typing import Any
 
 BFLOAT16 = "tensor(bfloat16)"
+# NumPy's type for each of ONNX's element types. That of bfloat16 holds its bits.
+DTYPES = {1: "f4", 2: "u1", 3: "i1", 4: "u2", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2"}
+DTYPES.update({11: "f8", 12: "u4", 13: "u8", 16: "u2"})
 
 
 def outputs_of(

@@ -11,9 +11,10 @@ import sys
 import time
 from pathlib import Path
 
-from . import adapters, modules, opening, sessions, watch
+from . import adapters, c_package, long_run, modules, opening, sessions, watch
 from .disk import own_files
 from .protocol import DIRECTML, DONE, JOB, REPORT, Job, Program, Report, Settings, Stage, Task
+from .repeats import has_repeats
 
 
 def main() -> None:
@@ -38,7 +39,7 @@ def _do_job() -> None:
     fields = json.loads(Path(JOB).read_text("utf-8"))
     tasks, settings = [Task(**task) for task in fields["tasks"]], fields["settings"]
     settings["adapter"] = fields["adapter"]
-    job = Job(fields["paths"], tasks, fields["adapter"], settings)
+    job = Job(fields["paths"], tasks, fields["adapter"], settings, None, fields["library"])
     sys.path[:0] = [path for path in job.paths if path not in sys.path]
     report, backend = Report(), settings.get("backend", DIRECTML)
     on_directml = job.adapter is not None and backend == DIRECTML
@@ -46,7 +47,7 @@ def _do_job() -> None:
     def reach(stage: Stage) -> None:
         report.stage = stage
         if on_directml:
-            report.dlls = modules.loaded_directml()
+            report.dlls = modules.loaded(modules.DIRECTML_DLL)
         with own_files():
             _save(report)
 
@@ -61,7 +62,10 @@ def _do_job() -> None:
             import numpy  # noqa: F401
         if fields["program"]:
             watch.run(Program(**fields["program"]), report, lambda: reach("run"))
-        if job.tasks or job.adapter is not None:
+        if job.library:
+            c_package.install(job.library)
+            report.runtimes = modules.loaded(os.path.basename(job.library))
+        if job.tasks or job.adapter is not None or job.library:
             report.onnxruntime = sessions.onnxruntime_version()
         if job.adapter is not None:
             # An empty session loads the DLL and makes the device. What fails after this step
@@ -80,6 +84,8 @@ def _do_job() -> None:
                 report.run_seconds = sessions.time_runs(session, task.feeds, times, settings)
             report.outputs.append(runs)
             report.seconds = report.seconds or time.monotonic() - started
+            if has_repeats(settings):
+                long_run.repeat(session, task, settings, report, lambda: reach("repeats"))
             del session
         reach("done")
     except Exception as error:

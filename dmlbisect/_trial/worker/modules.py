@@ -1,4 +1,4 @@
-"""Asks Windows which DirectML.dll a process has loaded."""
+"""Asks Windows which DLLs of a name a process has loaded."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import Any
 
 from .protocol import LoadedDll
 
+DIRECTML_DLL = "directml.dll"
 _RT_VERSION = 16
 _FIXED_FILE_INFO = struct.pack("<2I", 0xFEEF04BD, 0x10000)
 _THIS_PROCESS = ctypes.c_void_p(-1)
@@ -30,13 +31,15 @@ def silence_dialogs() -> None:
         library("kernel32").SetErrorMode(0x8003)
 
 
-def loaded_directml() -> list[LoadedDll]:
-    """Return every DirectML.dll in this process. From onnxruntime 1.21 on, there can be two."""
-    return [_identify(*module) for module in directml_in(_THIS_PROCESS, set())]
+def loaded(name: str) -> list[LoadedDll]:
+    """Return every DLL of that name in this process. There can be two of one name."""
+    return [_identify(*module) for module in modules_in(_THIS_PROCESS, [name], set())]
 
 
-def directml_in(process: ctypes.c_void_p, named: set[int]) -> list[tuple[int, str]]:
-    """Return the handle and path of each DirectML.dll that is not yet in `named`, and update it."""
+def modules_in(
+    process: ctypes.c_void_p, wanted: list[str], named: set[int]
+) -> list[tuple[int, str]]:
+    """Return the handle and path of each `wanted` DLL that is not yet in `named`, and update it."""
     kernel = library("kernel32")
     handles, used = (ctypes.c_void_p * 4096)(), ctypes.c_uint32()
     room = ctypes.sizeof(handles)
@@ -49,7 +52,7 @@ def directml_in(process: ctypes.c_void_p, named: set[int]) -> list[tuple[int, st
     for handle in [handle for handle in present if handle not in named]:
         if kernel.K32GetModuleFileNameExW(process, ctypes.c_void_p(handle), name, len(name)):
             named.add(handle)
-            if Path(name.value).name.lower() == "directml.dll":
+            if Path(name.value).name.lower() in map(str.lower, wanted):
                 found.append((handle, name.value))
     return found
 

@@ -13,8 +13,8 @@ DIRECTML = "DmlExecutionProvider"
 _VENDORS = {0x10DE: "NVIDIA", 0x1002: "AMD", 0x8086: "Intel", 0x1414: "Microsoft"}
 _VENDORS[0x4D4F4351] = "Qualcomm"
 
-# The last step that the worker began.
-Stage = Literal["start", "device", "session", "run", "done"]
+# The last step that the worker began. "repeats" follows the plain runs, for threads or a long run.
+Stage = Literal["start", "device", "session", "run", "repeats", "done"]
 # A session's options by the names of their fields, its "backend", and whether it is "timed".
 Settings = Dict[str, Any]
 
@@ -39,6 +39,7 @@ class Program:
     folder: str  # the working directory
     environment: dict[str, str]  # the variables to add
     python_paths: list[str]  # the folders to put first on PYTHONPATH
+    runtime: str = ""  # the name of the file of onnxruntime to look out for
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Job:
     adapter: int | None = None  # the index of the provider's device; None runs on the CPU
     settings: Settings = field(default_factory=dict)
     program: Program | None = None  # a program to run instead of the tasks
+    library: str | None = None  # an onnxruntime DLL to use in place of the Python package
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,15 @@ class LoadedDll:
     sha256: str
 
 
+@dataclass(frozen=True)
+class Variant:
+    """Outputs that some of the repeats gave for one feed of the task."""
+
+    feed: int
+    count: int  # 0 for the lowest or the highest values of many runs
+    outputs: dict[str, str]
+
+
 @dataclass
 class Report:
     """A job's results so far. The worker saves them at each stage, so they survive a crash."""
@@ -101,3 +112,8 @@ class Report:
     run_seconds: float | None = None  # the duration of one warm run, if the job is timed
     program_exit: int | None = None
     unseen: bool = False  # whether Windows denied access to one of the program's processes
+    runtimes: list[LoadedDll] = field(default_factory=list)  # those of an application's own
+    repeats: int = 0  # the runs that ended, in all threads
+    variants: list[Variant] = field(default_factory=list)
+    # As the repeats go on: their number, and the bytes in use in the system and on the GPU.
+    memory: list[tuple[int, int, int]] = field(default_factory=list)

@@ -64,23 +64,27 @@ def run(
     state: dict[str, Any],
     carry: dict[str, str],
 ) -> tuple[dict[str, str], float]:
-    """Time one run, and save each output to a file whose name starts with `stem`.
+    """Time one run, and save its outputs.
 
     `state` has arrays that take the place of the feed's. The outputs in `carry` renew it.
     """
+    outputs, seconds = timed_run(session, {**arrays_of(feed), **state}, settings)
+    state.update(next_state(outputs, carry))
+    return saved(outputs, stem), seconds
+
+
+def saved(outputs: dict[str, Any], stem: str) -> dict[str, str]:
+    """Save each output to a file whose name starts with `stem`, and return those names."""
     import numpy as np
 
-    saved: dict[str, str] = {}
-    outputs, seconds = _timed(session, {**_arrays(feed), **state}, settings)
-    state.update(next_state(outputs, carry))
-    for name, array in outputs.items():
-        saved[name] = f"{stem}-{len(saved)}.npy"
-        with own_files():
-            np.save(saved[name], array)
-    return saved, seconds
+    names = {name: f"{stem}-{number}.npy" for number, name in enumerate(outputs)}
+    with own_files():
+        for name, array in outputs.items():
+            np.save(names[name], array)
+    return names
 
 
-def _timed(
+def timed_run(
     session: Any, arrays: dict[str, Any], settings: Settings
 ) -> tuple[dict[str, Any], float]:
     device, shared = feeds.binding_device(settings), shared_pairs(session, settings)
@@ -88,7 +92,7 @@ def _timed(
     return feeds.outputs_of(session, arrays, device, shared, adapter), time.perf_counter() - started
 
 
-def _arrays(feed: dict[str, str]) -> dict[str, Any]:
+def arrays_of(feed: dict[str, str]) -> dict[str, Any]:
     import numpy as np
 
     with own_files():
@@ -112,10 +116,10 @@ def time_runs(
 def _median_time(session: Any, feed: dict[str, str], settings: Settings) -> float:
     import numpy as np
 
-    arrays = _arrays(feed)
+    arrays = arrays_of(feed)
     times: list[float] = []
     while len(times) < 3 or (len(times) < 200 and sum(times) < _TIMED_SECONDS):
-        times.append(_timed(session, arrays, settings)[1])
+        times.append(timed_run(session, arrays, settings)[1])
     return float(np.median(times))
 
 

@@ -1,4 +1,4 @@
-"""Runs the user's program, and sees from outside which DirectML.dll its processes load."""
+"""Runs the user's program, and sees from outside which DLLs its processes load."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 
-from .modules import directml_in, identify_file, library
+from .modules import DIRECTML_DLL, identify_file, library, modules_in
 from .protocol import Program, Report
 
 _PAUSE = 0.01
@@ -35,9 +35,12 @@ def run(program: Program, report: Report, save: Callable[[], None]) -> None:
             if parent in family and process not in family:
                 family[process] = _open(process, report)
         for process, handle in family.items():
-            for _, path in directml_in(handle, named.setdefault(process, set())) if handle else []:
-                if path not in [dll.path for dll in report.dlls]:
-                    report.dlls.append(identify_file(path))
+            wanted, known = [DIRECTML_DLL, program.runtime], named.setdefault(process, set())
+            for _, path in modules_in(handle, wanted, known) if handle else []:
+                is_directml = os.path.basename(path).lower() == DIRECTML_DLL
+                seen = report.dlls if is_directml else report.runtimes
+                if path not in [dll.path for dll in seen]:
+                    seen.append(identify_file(path))
                     save()
         time.sleep(_PAUSE)
     report.program_exit = child.returncode

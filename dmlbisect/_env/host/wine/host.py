@@ -82,10 +82,11 @@ class WineHost:
         arguments: Sequence[str],
         variables: Mapping[str, str],
         python_paths: Sequence[Path],
+        folder: Path,
     ) -> int:
         theirs = {k: v for k, v in os.environ.items() if not k.startswith(_ABOUT_LINUX)}
         paths = ";".join(map(self.path, python_paths))
-        command = attached(self.setup.folder, self.setup.root, program, arguments)
+        command = attached(self.setup.folder, self.setup.root, program, arguments, folder)
         return run_attached(command, {**theirs, **variables, "PYTHONPATH": paths})
 
     def close(self) -> None:

@@ -50,16 +50,36 @@ while IFS= read -r line; do eval "$line" </dev/null; done
 """
 
 
+# Wine can't make a Windows pipe of a Linux one, and Node needs that. So such a stream is a file.
+_THROUGH_FILES = """sleep infinity >/dev/null 2>&1 & running=$!
+for stream in 1 2; do
+    if [ -p /dev/fd/$stream ] || [ -S /dev/fd/$stream ]; then
+        : >/tmp/$stream
+        eval "tail -c +1 -f -s 0.02 --pid $running /tmp/$stream >&$stream & tails=\\"\\$tails \\$!\\""
+        to_files="$to_files $stream>>/tmp/$stream"
+    fi
+done
+program() {{ VKD3D_DEBUG=none {run}; }}
+eval "program $to_files"
+code=$?
+kill $running
+[ -z "$tails" ] || wait $tails
+exit $code
+"""
+
+
 def windows_path(path: Path) -> str:
     """Return `path` on Wine's drive H, resolving links in every part but the last."""
     return extended("H:" + str(path.parent.resolve() / path.name).replace("/", "\\"))
 
 
-def attached(setup: Path, root: Path, program: Path, arguments: Sequence[str]) -> list[str]:
-    """Return the command that runs one program in the current folder, with the caller's streams."""
+def attached(
+    setup: Path, root: Path, program: Path, arguments: Sequence[str], folder: Path
+) -> list[str]:
+    """Return the command that runs one program in `folder`, with the caller's streams."""
     run = shlex.join(["wine", windows_path(program), *arguments])
-    here = shlex.quote(f"{_OUTSIDE}{Path.cwd()}")
-    script = f"{{ {_START} }} 2>/dev/null\ncd {here} && VKD3D_DEBUG=none {run}"
+    here = shlex.quote(f"{_OUTSIDE}{folder}")
+    script = f"{{ {_START} }} 2>/dev/null\ncd {here} || exit\n{_THROUGH_FILES.format(run=run)}"
     return enter(root, script, {_OUTSIDE: Path("/"), "/run/setup": setup}, inherit=True)
 
 

@@ -1,0 +1,1 @@
+"""Records a program that calls onnxruntime's C API: C++, C#, Node, and onnxruntime-genai."""
