@@ -56,7 +56,9 @@ def fix(model: Paths, inputs: Paths = (), **flags: Any) -> FixResult | Results[F
 
     paths, progress = [*map(Path, _each(model))], Progress(flags.pop("progress", None))
     own = {name: flags.pop(name) for name in ("proof", "catalogue", "budget") if name in flags}
-    asked = FixOptions(_path(flags.pop("output", None)), **own)
+    asked = FixOptions(
+        _path(flags.pop("output", None)), result=_path(flags.pop("result", None)), **own
+    )
     found = cure(paths, _options(inputs, flags), asked, progress)
     results = {member.name: result for member, result in found if result}
     if "" in results:

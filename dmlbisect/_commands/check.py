@@ -16,6 +16,7 @@ from .._search.testbed import Testbed
 from .._search.together import may_share
 from .._trial.compute import DoesNotFinish
 from .._trial.log.result import Check
+from .._trial.make_case import with_full_noise
 from .._trial.runner import Outcome
 from .._trial.setup import Setup
 from .._util import InputError, Progress, Version
@@ -41,6 +42,11 @@ def exit_code_of(found: Checked) -> int:
     """Return the code of a bad model, or else of an unreadable one, or else an untestable one."""
     codes = {check.exit_code if check else 2 for _, check in found}
     return next(code for code in (1, 2, 125, 0) if code in codes)
+
+
+def exit_code_for(verdict: Verdict, sought: Verdict | None, setup: Setup) -> int:
+    is_bad = verdict.is_failure and not any(_excuses(verdict, sought, setup))
+    return 0 if verdict is Verdict.GOOD else 1 if is_bad else 125
 
 
 def _checked(bed: Testbed, shares: bool) -> Check:
@@ -78,12 +84,20 @@ def _sizes(bed: Testbed, inputs: Inputs) -> list[str]:
 
 def _at_one_size(bed: Testbed, shares: bool) -> tuple[Check, bool]:
     """Judge the model on its inputs, and tell whether it got as far as a run on them."""
+    outcomes: list[Outcome] = []
+    if bed.reference and bed.reference.is_rough:
+        outcomes = _outcomes(bed, shares)
+        if not bed.model_case.reference.settles(outcomes[-1].measurement):
+            bed, outcomes = (
+                replace(bed, case=with_full_noise(bed.space, bed.runner, bed.model_case)),
+                [],
+            )
     bed = replace(bed, case=doubting_all(bed.model_case)) if bed.reference else bed
-    bed.require_fetched(outcomes := _outcomes(bed, shares))
+    bed.require_fetched(outcomes := outcomes or _outcomes(bed, shares))
     judgements = judge([outcome.measurement for outcome in outcomes])
     trial, verdict = bed.described(outcomes[-1], judgements[-1]), judgements[-1].verdict
-    excuses = list(_excuses(verdict, bed.options.fault, outcomes[-1].record.setup))
-    code = 0 if verdict is Verdict.GOOD else 1 if verdict.is_failure and not excuses else 125
+    about = verdict, bed.options.fault, outcomes[-1].record.setup
+    excuses, code = list(_excuses(*about)), exit_code_for(*about)
     opinions = opinion_notes(bed, never_good(bed, judgements), outcomes, judgements)
     notes = (*opinions, *excuses, *general_notes(bed, outcomes, [trial]))
     ending = outcomes[-1].record.ending

@@ -9,6 +9,7 @@ from itertools import chain
 
 import psutil
 
+from .._env.places import Places
 from .._env.providers import CPU, DIRECTML
 from .._env.releases import Releases, find_releases
 from .._env.runtime import Runtime, choose_runtime, made_for, too_new
@@ -22,7 +23,7 @@ from .._faults.result import UNKNOWN_SHAPE, KnownMatch
 from .._model.inputs.arrays import npz_bytes
 from .._model.inputs.read import Inputs
 from .._model.model import Model
-from .._search.axes import DEFAULT_AXIS
+from .._search.axes import DEFAULT_AXIS, axis_named
 from .._search.options import RunOptions
 from .._search.testbed import Testbed, held_setup
 from .._trial.adapter import choose_adapter
@@ -46,6 +47,8 @@ from .._util import InputError, MachineError, Progress, Version, counted, files
 from .inputs import at_other_sizes, inputs_of
 from .members import Member
 from .scan import releases_for
+
+_HALF_STEP = 2.0**-12
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,27 @@ def open_testbeds(
         yield opened
 
 
+def on_the_cpu(member: Member) -> Member:
+    """Return the member for this system's own CPU build of onnxruntime, which needs no host."""
+    options = member.options
+    plain = replace(
+        options.session.alone, config=(), provider=(), optimisation=None, io_binding=False
+    )
+    on_cpu = replace(
+        options,
+        places=Places(offline=options.places.offline, cache=options.places.cache),
+        axis=axis_named("ort"),
+        provider=CPU,
+        dml=None,
+        ort=None,
+        good=None,
+        adapter=None,
+        out=None,
+        session=plain,
+    )
+    return replace(member, options=on_cpu)
+
+
 def _load(member: Member, progress: Progress) -> _Loaded:
     if not (model := member.model):
         return _Loaded(member, Inputs([], []))
@@ -102,7 +126,8 @@ class _TestbedFactory:
 
     def __init__(self, space: Workspace, options: RunOptions, reusing: bool) -> None:
         """Find them by the first model's `options`. With `reusing`, the CPU has one worker."""
-        space.host.missing()
+        if not (space.host.missing() or options.searches):  # A search may be all in its log.
+            space.host.warm_up()
         self._space, self._reusing, self._say = space, reusing, space.progress.say_once
         text = options.command
         self._command = read_command(text, options.places, space.scratch) if text else None
@@ -209,6 +234,10 @@ class _TestbedFactory:
         assert model
         tensors, carry = keep_inputs(folder, inputs.sets), inputs.carry
 
+        # In fewer bits, no match is close enough for a rough reference.
+        is_precise = model.arithmetic.epsilon < _HALF_STEP and not model.arithmetic.quantised
+        rough = options.verb == "check" and is_precise and not options.tolerance
+
         def make(source: ReferenceSource) -> TestCase:
             variants, limits = space.variants(model), (options.tolerance, options.timeout)
             steps = (
@@ -217,7 +246,10 @@ class _TestbedFactory:
                 else tensors
             )
             with self._first_trial(options, model, home, feeds_of(folder, steps, RUNS, carry)):
-                return make_case(space, runner, folder, model, steps, source, *limits, carry)
+                given = model, steps, source, *limits, carry
+                return make_case(
+                    space, runner, folder, *given, rough=rough and isinstance(source, Version)
+                )
 
         good_setups = _good_setups(space, runner, options, model, home)
         case = first_that_loads(space, runner, model, runtime, good_setups, make)
@@ -322,7 +354,7 @@ def _runtime(
 
 
 def _installed(space: Workspace) -> Installed | None:
-    if space.provider is not DIRECTML:
+    if space.provider is not DIRECTML or (space.places.packed and not space.places.app_dir):
         return None
     return find_installed(space.places.python, space.places.app_dir, space.scratch)
 

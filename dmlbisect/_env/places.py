@@ -17,6 +17,7 @@ class Places:
     app_dir: Path | None = None
     offline: bool = False
     cache: Path | None = None
+    packed: Path | None = None  # in a kit: the cache that came with it, which holds its one runtime
 
     def __post_init__(self) -> None:
         if self.python and self.app_dir:

@@ -34,7 +34,9 @@ def choose_runtime(
     flag: str = "--ort",
 ) -> Runtime:
     """Choose the requested onnxruntime, else the user's, else the newest, without a download."""
-    if asked:
+    if space.places.packed:
+        runtime = Runtime(newest_runtime(space), "that of this kit")
+    elif asked:
         wanted, origin = Version.of_wheel(asked) or Version.parse(asked), origin_of(asked, flag)
         found = _release(space, wanted) if asked.count(".") > 1 else _nearest(space, wanted)
         if not found:

@@ -9,8 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from uv import find_uv_bin
-
 from .._util import MachineError, Version
 from .._util.process import read_log, run_logged
 from .._util.text import one_line
@@ -70,6 +68,11 @@ class Uv:
     def unpack(self, requirements: Sequence[str], python: int, folder: Path) -> None:
         self.install(requirements, *self._target(python), "--target", folder)
 
+    def unpack_with_needs(self, requirements: Sequence[str], python: int, folder: Path) -> None:
+        """Install wheels together with all that they depend on."""
+        options = ("--only-binary", ":all:", *self._target(python), "--target", str(folder))
+        self.run("pip", "install", *options, *requirements, what="the libraries of a kit")
+
     def install(self, requirements: Sequence[str], *options: str | Path) -> None:
         """Install wheels, taking a post-release where the index lacks the release itself."""
         command = ("pip", "install", *_ONLY_RELEASED_WHEELS, *options)
@@ -83,6 +86,8 @@ class Uv:
 
     def run(self, *arguments: str | Path, what: str = "") -> str:
         """Run uv and return its output. An error names `what`, or else the provider's package."""
+        from uv import find_uv_bin  # A kit has no uv, and never comes here.
+
         environment = {
             **os.environ,
             **index_environment(),

@@ -13,6 +13,7 @@ from .cache.cache import Cache
 from .cache.dlls import DllStore
 from .host.choice import host_folder, host_for_this_machine
 from .host.host import Host, HostFacts
+from .host.native import KitHost
 from .places import Places
 from .providers import DIRECTML, Provider
 from .sandbox.sandbox import Sandboxes
@@ -31,6 +32,8 @@ class Workspace:
         if self.cache.root != Cache.at(places.cache).root:
             why = "The cache is read-only, or its path too long"
             progress.say(f"{why}, so what is new goes into {self.cache.root}.")
+        if places.packed:
+            self.cache = Cache(self.cache.root, Cache(places.packed))
         self.scratch: Path = stack.enter_context(self.cache.in_use())
         self.store = DllStore(self.cache)
         self.uv = Uv(self.cache.home, self.scratch, places.offline, provider)
@@ -41,6 +44,8 @@ class Workspace:
 
     @cached_property
     def host(self) -> Host:
+        if self.places.packed:
+            return KitHost()
         homes, offline = self.cache.homes, self.places.offline
         home = next((home for home in homes if host_folder(home).is_dir()), self.cache.home)
         host = host_for_this_machine(home, offline, self.progress, self.provider)

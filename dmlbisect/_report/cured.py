@@ -93,7 +93,7 @@ def result_of(
         good_size=both.good_size or None,
         directml=next((dll.version for dll in last.dlls), setup.directml),
         dll_sha256=after.outcome.record.dll_sha256,
-        cpu_nodes_before=len(first.cpu_ops) if first.stage == "done" else None,
+        cpu_nodes_before=len(first.cpu_ops) if first.stage in ("repeats", "done") else None,
         cpu_nodes_after=len(last.cpu_ops) if last.stage == "done" else None,
         second_size=after.also_good_at or None,
         seconds_before=before.seconds,
@@ -108,7 +108,7 @@ def result_of(
             *filter(None, [caveat]),
         ),
         next_command=None if cured else _next_command(both, given),
-        **_of_draft(after.draft if cured else replace(after.draft, changes=())),
+        **of_draft(after.draft if cured else replace(after.draft, changes=())),
     )
 
 
@@ -135,11 +135,11 @@ def unproved_result(
         headline=f"{headline} With --no-proof it ran on the CPU alone, and not on DirectML.",
         notes=(*notes, *_untried(draft)),
         next_command=proof.command_line("fix" if left or is_run else "check"),
-        **_of_draft(draft),
+        **of_draft(draft),
     )
 
 
-def _of_draft(draft: Draft) -> dict[str, Any]:
+def of_draft(draft: Draft) -> dict[str, Any]:
     if not draft.changes:
         return {}
     changes = tuple(

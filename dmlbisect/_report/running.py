@@ -18,8 +18,7 @@ _STAGES = {
 _EXHAUSTIONS = {
     DEVICE_REMOVED: "The device was removed {where}. Windows does that when one job holds the GPU "
     "for over two seconds, or when the driver fails.",
-    OUT_OF_MEMORY: "Memory ran out {where}. A fused graph asks for the room of its inner values "
-    "at once.",
+    OUT_OF_MEMORY: "Memory ran out {where}.",
 }
 _FORBIDDEN = (
     "onnxruntime forbids two runs at once on one DirectML session. Whatever the verdict, have the "

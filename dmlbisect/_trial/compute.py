@@ -12,10 +12,10 @@ from .._env.workspace import Workspace
 from .._judge.tensor import Stored, Tensor
 from .._model.inputs.arrays import Arrays
 from .._model.model import Model
-from .._util import InputError, MachineError, files
+from .._util import InputError, MachineError, Version, files
 from .._util.text import one_line
 from .case import feeds_of
-from .draws import Runs, reference_tasks, references_of
+from .draws import DRAWS, FEW_DRAWS, Runs, reference_tasks, references_of
 from .evidence import Ending, how_it_failed, lack_of_evidence
 from .log import keys
 from .log.folder import RunFolder
@@ -53,17 +53,21 @@ def reference_for(
     source: ReferenceSource,
     timeout: float | None,
     carry: Pairs = (),
+    *,
+    rough: bool = False,
 ) -> ReferenceRecord:
     good = source if isinstance(source, Setup) else None
     host = space.host_facts.build
     runtime = source.runtime if isinstance(source, Setup) else source
     dll = runner.dll(good) if good else None
-    conditions = good and dll and keys.conditions_text(good, dll.sha256)
-    key = files.text_digest(
-        METHOD, model.sha256, inputs, runtime, host, conditions, *carry, *model.caches
+    conditions = keys.conditions_text(good, dll.sha256) if good and dll else None
+    # A kit's references come from the developer's machine.
+    key = reference_key(
+        model, inputs, runtime, "" if space.places.packed else host, carry, conditions
     )
+    full, key = key, files.text_digest(key, "rough") if rough else key
     for record in reversed(folder.records):
-        if isinstance(record, ReferenceRecord) and record.key == key:
+        if isinstance(record, ReferenceRecord) and record.key in (full, key):
             outputs = [expected for each in record.outputs for expected in each.values()]
             if folder.has(name for e in outputs for name in e.tensors):
                 return replace(record, model=str(model.path))
@@ -74,7 +78,8 @@ def reference_for(
         variants = space.variants(model)
         sets = [{name: folder.array(tensor) for name, tensor in each.items()} for each in inputs]
         plain = feeds_of(folder, inputs, 1, carry)
-        tasks = reference_tasks(variants.original, variants.file_of, sets, plain, Path(scratch))
+        given = variants.original, variants.file_of, sets, plain, Path(scratch)
+        tasks = reference_tasks(*given, draws=FEW_DRAWS if rough else DRAWS)
         # An optimisation may fail on the CPU, or be wrong on a session's second run.
         for level in _LEVELS[: 1 if good else None]:
             with runner.run_reference(source, tasks, model.arithmetic, level, timeout) as result:
@@ -110,6 +115,7 @@ def reference_for(
         method=METHOD,
         quantised=model.arithmetic.quantised,
         carry=carry,
+        is_rough=rough,
         optimisation=level,
         directml=str(dll.version) if dll else None,
         fixed_random=tuple(
@@ -118,6 +124,19 @@ def reference_for(
     )
     folder.append(record)
     return record
+
+
+def reference_key(
+    model: Model,
+    inputs: InputTensors,
+    runtime: Version,
+    host: str,
+    carry: Pairs,
+    conditions: str | None = None,
+) -> str:
+    return files.text_digest(
+        METHOD, model.sha256, inputs, runtime, host, conditions, *carry, *model.caches
+    )
 
 
 def keep_inputs(folder: RunFolder, sets: Sequence[Arrays]) -> InputTensors:

@@ -21,7 +21,7 @@ from .feeds import Feed, Tasks, repeated
 
 Runs = Sequence[Mapping[str, str]]  # for each run: output names, and their files
 _NUDGE = 0.03
-_DRAWS = 12
+DRAWS, FEW_DRAWS = 12, 4
 
 
 def for_reference(model: ModelProto) -> ModelProto:
@@ -35,6 +35,7 @@ def reference_tasks(
     plain: Sequence[Feed],
     scratch: Path,
     seed: int = 0,
+    draws: int = DRAWS,
 ) -> Tasks:
     """Return the tasks whose outputs `references_of` takes. `plain` names the files of the `sets`.
 
@@ -44,7 +45,7 @@ def reference_tasks(
     tasks = [(path := file_of(exact, "reference"), repeated(plain, 2))]
     with suppress(NotConvertible):
         noisy = file_of(perturbed_model(able_to_draw(exact), sets), "perturbed")
-        tasks.append((noisy, repeated(plain, _DRAWS)))
+        tasks.append((noisy, repeated(plain, draws)))
         if any(array.dtype.kind in "fu" for array in sets[0].values()):
             changed = ({n: nudged(a, _NUDGE, seed) for n, a in each.items()} for each in sets)
             tasks.append(
@@ -66,7 +67,8 @@ def references_of(
 
     plain, draws, changed = (*done, [], [])[:3]
     first, again = plain[2 * number : 2 * number + 2]
-    draws = draws[number * _DRAWS : (number + 1) * _DRAWS]
+    count = 2 * len(draws) // len(plain)
+    draws = draws[number * count : (number + 1) * count]
     for name, file in first.items():
         array, noise_file = open_tensor(at / file), at / f"noise-{file}"
         response = load(changed[number], name) if changed else None

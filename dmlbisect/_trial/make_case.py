@@ -35,8 +35,11 @@ def make_case(
     tolerance: Tolerance | None = None,
     time_limit: float | None = None,
     carry: Pairs = (),
+    *,
+    rough: bool = False,
 ) -> TestCase:
-    record = reference_for(space, runner, folder, model, inputs, source, time_limit, carry)
+    given = model, inputs, source, time_limit, carry
+    record = reference_for(space, runner, folder, *given, rough=rough)
     if not any(record.outputs):
         why = "; ".join(f"{name!r} {reason}" for name, reason in record.refused.items())
         raise InputError(
@@ -45,6 +48,14 @@ def make_case(
         )
     ask_opinions = partial(opinions_on, space, runner, folder, model, record)
     return TestCase(model, Reference(folder, record, tolerance, ask_opinions), time_limit)
+
+
+def with_full_noise(space: Workspace, runner: Runner, case: TestCase) -> TestCase:
+    """Return a case whose reference is not rough. Its logged trials hold for the new one."""
+    record, limits = case.reference.record, (case.reference.tolerance, case.time_limit)
+    given = case.model, record.inputs, Version.parse(record.onnxruntime), *limits, record.carry
+    runner.rewind(case.folder)
+    return make_case(space, runner, case.folder, *given)
 
 
 def reopen_case(folder: RunFolder) -> TestCase:

@@ -24,6 +24,7 @@ from .pool import JobResult
 RUNS = 2  # Some faults show only when a session runs again.
 # Above this relative error, the noise of a model may hide a fault. It is lower for an 8-bit one.
 _HIDDEN, _HIDDEN_QUANTISED = 2.0**-8, 2.0**-11
+_CLOSE_MATCH = 0.25  # in floors. All draws can't lower the noise of a third of them by half.
 _OLD_GAIN = 4  # The noise of method 2 came from smaller perturbations.
 
 
@@ -118,6 +119,19 @@ class Reference:
         staged = self._logged_stages().get(self._stages_key(ending, at), {})
         return {o.label: self._of_runs(o, ending, at, staged.get(o.label)) for o in self.outputs()}
 
+    def settles(self, trial: Measurement) -> bool:
+        """Tell whether more noise could not change what this reference says of a trial."""
+
+        def is_close(found: Difference) -> bool:
+            is_within = found.zone is Zone.WITHIN and not found.misfits
+            return (
+                is_within and found.score <= _CLOSE_MATCH and (found.relative_error or 0) <= _HIDDEN
+            )
+
+        if not self.record.is_rough or trial.failure:
+            return True
+        return not trial.unjudged and all(map(is_close, trial.differences.values()))
+
     def lacks_stages(self, ending: Ending, at: Path | None) -> bool:
         """Tell whether an output is not plainly good, and has yet to be judged in stages."""
         return self._stages_key(ending, at) not in ("", *self._logged_stages())
@@ -164,7 +178,8 @@ class Reference:
 
     def _in_doubt(self, ending: Ending, at: Path | None) -> Iterator[Output]:
         """Yield the outputs that need stages, which take the CPU and its noise as the measure."""
-        for output in () if self.tolerance or self.record.directml else self.outputs():
+        is_plain = self.tolerance or self.record.directml or self.record.is_rough
+        for output in () if is_plain else self.outputs():
             found = self._worst(output, ending, at)
             limit = _HIDDEN_QUANTISED if self.record.quantised else _HIDDEN
             is_alike = self.record.carry and output.number > 1  # to the step before it

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -21,7 +22,7 @@ from .._judge.timing import ROUNDS, Timing
 from .._judge.verdict import Verdict
 from .._model.model import Arithmetic
 from .._model.unsigned import SESSION_CONFIG
-from .._util import MachineError, Version, files
+from .._util import MachineError, TooManyResets, Version, files
 from .._util.text import one_line
 from .adapter import devices_of
 from .case import TestCase
@@ -103,6 +104,7 @@ class Runner:
         self.sha256, self.dlls_used = self._installations.sha256, self._installations.dlls
         self.not_fetched = self._installations.not_fetched
         self._session_timeout = session_timeout or SESSION_SECONDS
+        self.most_resets, self._resets = math.inf, Counter[int | None]()  # for each GPU
         self._pool = WorkerPool(space)
         space.on_close(self._pool.close)
         self._logged: dict[RunFolder, dict[tuple[str, Setup], Iterator[TrialRecord]]] = {}
@@ -385,10 +387,14 @@ class Runner:
     @contextmanager
     def _attempt(self, request: JobRequest, worker: Hashable) -> Iterator[JobResult]:
         """Run the job once, and let the GPU recover if the job hung or reset it."""
+        if request.adapter is not None and self._resets[request.adapter] >= self.most_resets:
+            raise TooManyResets
         with self._pool.run(request, worker) as result:
             ending, rest = result.ending, self._space.host_facts.rest
             hung = ending.exit_code is None and ending.report.stage != "start"
-            if rest and (hung or hresult(ending.report.error or ending.last_words) in GPU_RESETS):
+            was_reset = hung or hresult(ending.report.error or ending.last_words) in GPU_RESETS
+            self._resets[request.adapter] += was_reset
+            if rest and was_reset:
                 with self._space.progress.working("Letting the GPU recover"):
                     time.sleep(rest)
             yield result

@@ -19,3 +19,7 @@ class NoAnswer(DmlBisectError):
 
 class OutOfTime(Exception):
     """The time that --budget gave has passed. The command that set it catches this."""
+
+
+class TooManyResets(OutOfTime):
+    """The GPU has hung or been reset as often as the command allows."""

@@ -14,6 +14,7 @@ INPUT_BYTES = 16_000_000_000  # This counts all input sets together, unpacked.
 INPUT_JSON = 1_000_000_000
 INPUT_SETS = 1000
 SETTINGS_FILE = 10_000_000  # This applies to a pin file, nuget.config and pip.conf.
+KIT_RESULT = 5_000_000  # This applies to the zip, and to what it unpacks to.
 FEED_JSON = 64_000_000
 PACKAGE = 2_000_000_000
 PACKAGE_MEMBER = 512_000_000

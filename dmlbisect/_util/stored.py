@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from .errors import InputError
 from .text import once_each, one_line
 
 T = TypeVar("T")
+_adapter: Any = cache(TypeAdapter)
 
 
 def write_stored(path: Path, content: Any, version: int) -> None:
@@ -21,8 +23,14 @@ def write_stored(path: Path, content: Any, version: int) -> None:
 
 def read_stored(path: Path, kind: type[T], version: int, what: str, advice: str) -> T:
     limits.require_within(path, limits.SETTINGS_FILE, advice)
+    return parse_stored(path.read_bytes(), path, kind, version, what, advice)
+
+
+def parse_stored(
+    content: bytes, path: Path, kind: type[T], version: int, what: str, advice: str
+) -> T:
     try:
-        fields = json.loads(path.read_bytes(), object_pairs_hook=once_each)
+        fields = json.loads(content, object_pairs_hook=once_each)
         if not isinstance(found := fields.pop("format"), int):
             raise ValueError(f"its format is {found!r}, and has to be the number {version}")
         if found != version:
@@ -30,7 +38,8 @@ def read_stored(path: Path, kind: type[T], version: int, what: str, advice: str)
                 f"{path} has format {found!r}, and this dmlbisect reads format {version}.\n"
                 "Upgrade dmlbisect."
             )
-        return TypeAdapter(kind).validate_python(fields)
+        found_content: T = _adapter(kind).validate_python(fields)
+        return found_content
     except ValidationError as error:
         first = error.errors()[0]
         problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"

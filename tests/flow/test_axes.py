@@ -395,7 +395,7 @@ def test_a_size_that_the_model_declares_is_tried_and_only_tried_sizes_are_claime
         ("--provider tpu", "is unknown"),
         ("--provider cuda", "has no DirectML.dll"),
         ("--provider cuda --axis adapter", "Give --axis ort"),
-        ("--command x.py --axis ort", "varies only the DLL"),
+        ("--command x.py --axis settings", "varies only the DLL"),
         ("--command x.py", "there is no script"),
         ("--command nothing", "is not found"),
     ],

@@ -131,8 +131,65 @@ def test_the_program_keeps_its_arguments_its_path_and_its_own_sitecustomize(tmp_
     assert not Path("dmlbisect-capture").exists()
 
 
-def test_an_isolated_python_is_named_as_the_cause():
-    assert "did not load the recorder" in capture("-I", script("")).stderr
+RUN = "ort.InferenceSession('batched.onnx').run(None, {'x': x}); print(sys.argv, sys.path[0])"
+
+
+@pytest.mark.parametrize("options", [["-s"], ["-I"], ["-u", "-X", "utf8", "-Es"]])
+def test_pythons_own_options_are_kept(options):
+    words = *options, script(RUN), "a"
+    plain = subprocess.check_output([sys.executable, *words], text=True)
+    assert capture("python", *words).stdout == plain
+    assert len(feeds_of("batched")) == 1
+
+
+def started_by(folder, name, text, *words):
+    """Captures a program on PATH, with no --python."""
+    folder.mkdir()
+    (program := folder / name).write_text(text)
+    program.chmod(0o755)
+    command = [sys.executable, "-m", "dmlbisect", "capture", "--", name, *words]
+    environment = {**os.environ, "PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="its programs are scripts for a shell")
+def test_a_console_script_is_recorded(tmp_path):
+    script("")
+    done = started_by(tmp_path / "bin", "rembg", f"#!{sys.executable}\n{START}{RUN}", "-i", "a")
+    assert ("'-i', 'a']" in done.stdout, len(feeds_of("batched"))) == (True, 1)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="its programs are scripts for a shell")
+def test_py_chooses_its_python_itself(tmp_path):
+    launcher = f'#!/bin/sh\n[ "$1" = -3.11 ] && shift && exec {sys.executable} "$@"'
+    started_by(tmp_path / "bin", "py", launcher, "-3.11", script(RUN))
+    assert Path(session_of("batched")["environment"], "onnxruntime").is_dir()
+
+
+def test_what_changes_how_a_session_runs_is_recorded_or_named():
+    text = """
+        options = ort.SessionOptions()
+        options.optimized_model_filepath = "saved.onnx"
+        try:
+            ort.RunOptions().add_active_adapter(None)
+        except TypeError:
+            pass
+        ort.InferenceSession("batched.onnx", options).run(None, {"x": x})
+        """
+    said = capture(script(text)).stderr
+    assert session_of("batched")["session"] == {"ep.dml.disable_graph_fusion": "1"}
+    assert all(words in said for words in ("LoRA", "did not ask for DirectML", "turns fusion off"))
+
+
+def test_a_provider_that_is_added_for_a_device_is_recorded():
+    text = """
+        options = ort.SessionOptions()
+        options.add_provider_for_devices(ort.get_ep_devices()[:1], {})
+        ort.InferenceSession("batched.onnx", options).run(None, {"x": x})
+        print(open(glob.glob("dmlbisect-capture/.recording/*/session.json")[0]).read())
+        """
+    done = capture(script("import glob\n" + textwrap.dedent(text)))
+    assert json.loads(done.stdout)["providers"] == ["CPUExecutionProvider"]
 
 
 @pytest.mark.parametrize(
@@ -140,7 +197,7 @@ def test_an_isolated_python_is_named_as_the_cause():
     [
         ((), "no program to run"),
         (("absent.py",), "no script absent.py"),
-        (("app.exe",), "raw .bin files"),
+        (("app.exe",), "app.exe is not found"),
         (("--out", ".", "--", "-m", "json"), "not empty"),
         (("--max-size", "0", "--", "-m", "json"), "out of range"),
     ],

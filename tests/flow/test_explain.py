@@ -154,7 +154,7 @@ def test_workarounds_that_work_and_those_that_do_not(machine, explain):
         "a rewritten model: put Neg(Neg(x)) before the input at 1 node": True,
     }
     fusion = found["graph fusion off"]
-    assert (fusion["slowdown"], list(fusion["lines"])) == (2, ["Python", "C#", "C++"])
+    assert (fusion["slowdown"], list(fusion["lines"])) == (2, ["Python", "C#", "C++", "JavaScript"])
     assert all('"ep.dml.disable_graph_fusion", "1"' in lines for lines in fusion["lines"].values())
     assert "AppendExecutionProvider_DML(1)" in found["adapter 1, Other GPU"]["lines"]["C#"]
     assert machine.trials[-1][1] == "1.15.4"  # the bad DLL that they would have

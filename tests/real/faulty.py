@@ -11,7 +11,7 @@ from ..support import models
 
 
 class FaultyHost:
-    """`folder` is for DMLBISECT_WINE. It has to be on the host's disk, since it is made of links."""
+    """`folder` is for DMLBISECT_WINE. It is made of links, and so lies on the host's disk."""
 
     def __init__(self, space, folder):
         self.folder, source = folder, folder / "source"
@@ -28,5 +28,5 @@ class FaultyHost:
         subprocess.run(command, check=True)
         self.give()
 
-    def give(self, dispatches=0, memory=0, shaders=()):
-        (self.folder / "faults").write_text(" ".join(map(str, (dispatches, memory, *shaders))))
+    def give(self, groups=0, memory=0, shaders=()):
+        (self.folder / "faults").write_text(" ".join(map(str, (groups, memory, *shaders))))

@@ -70,7 +70,7 @@ def _validate(name, words):
         if options.ort and options.model and options.model.is_file():
             assert not too_new(read_model(options.model), Version.parse(options.ort))
     elif name == "fix":
-        for flag in ("output", "no_proof", "no_catalogue", "budget"):
+        for flag in ("output", "no_proof", "no_catalogue", "budget", "result"):
             del given[flag]
         options = _options(given.pop("models"), given)
         assert replace(options, verb=name).problem() == ""

@@ -1,8 +1,8 @@
 /* The Wine host's bridge, with the faults of a GPU that the host's file "faults" asks for:
  *
- *   DISPATCHES BYTES SHADER...
+ *   GROUPS BYTES SHADER...
  *
- * The device is lost when one job has more dispatches, a larger buffer is refused, and each shader
+ * The device is lost when one job has more groups of threads, a larger buffer is refused, and each shader
  * with one of those hashes does nothing. 0 is no limit. The hash of each shader goes to stderr.
  */
 #include <stdio.h>
@@ -11,12 +11,13 @@
 #undef D3D12CreateDevice
 
 enum { MOST = 256 };
-static unsigned long long most_dispatches, most_bytes, wrong_hashes[MOST];
+static unsigned long long most_groups, most_bytes, wrong_hashes[MOST];
 static void *wrong_pipelines[MOST], *lists[MOST];
-static unsigned dispatches[MOST], is_wrong[MOST], wrong_count;
+static unsigned groups[MOST], closed[MOST], is_wrong[MOST], wrong_count;
 static BOOL is_lost;
 static ID3D12Device5Vtbl device_methods;
 static ID3D12GraphicsCommandListVtbl list_methods;
+static ID3D12CommandQueueVtbl queue_methods;
 
 static int place_of(void *list)
 {
@@ -24,7 +25,7 @@ static int place_of(void *list)
     for (int n = 0; n < MOST; n++)
         if (lists[n] == list)
             return n;
-    lists[next % MOST] = list, dispatches[next % MOST] = 0;
+    lists[next % MOST] = list, groups[next % MOST] = 0;
     return next++ % MOST;
 }
 
@@ -38,14 +39,14 @@ static void STDMETHODCALLTYPE set_pipeline(ID3D12GraphicsCommandList *list, ID3D
 
 static void STDMETHODCALLTYPE dispatch(ID3D12GraphicsCommandList *list, UINT x, UINT y, UINT z)
 {
-    is_lost |= ++dispatches[place_of(list)] > most_dispatches && most_dispatches;
+    groups[place_of(list)] += x * y * z;
     if (!is_wrong[place_of(list)])
         list_methods.Dispatch(list, x, y, z);
 }
 
 static HRESULT STDMETHODCALLTYPE close_list(ID3D12GraphicsCommandList *list)
 {
-    dispatches[place_of(list)] = 0;
+    closed[place_of(list)] = groups[place_of(list)], groups[place_of(list)] = 0;
     return list_methods.Close(list);
 }
 
@@ -60,6 +61,24 @@ static HRESULT STDMETHODCALLTYPE create_list(ID3D12Device5 *device, UINT nodes, 
         replace_method(&methods->SetPipelineState, set_pipeline);
         replace_method(&methods->Dispatch, dispatch);
         replace_method(&methods->Close, close_list);
+    }
+    return result;
+}
+
+static void STDMETHODCALLTYPE execute(ID3D12CommandQueue *queue, UINT count, ID3D12CommandList *const *jobs)
+{
+    for (UINT n = 0; n < count; n++)
+        is_lost |= most_groups && closed[place_of(jobs[n])] > most_groups;
+    queue_methods.ExecuteCommandLists(queue, count, jobs);
+}
+
+static HRESULT STDMETHODCALLTYPE create_queue(ID3D12Device5 *device, const D3D12_COMMAND_QUEUE_DESC *about,
+                                              REFIID iid, void **queue)
+{
+    HRESULT result = device_methods.CreateCommandQueue(device, about, iid, queue);
+    if (SUCCEEDED(result) && !queue_methods.Release) {
+        queue_methods = *(*(ID3D12CommandQueue **)queue)->lpVtbl;
+        replace_method(&(*(ID3D12CommandQueue **)queue)->lpVtbl->ExecuteCommandLists, execute);
     }
     return result;
 }
@@ -102,11 +121,12 @@ HRESULT WINAPI faulty_device(IUnknown *adapter, D3D_FEATURE_LEVEL level, REFIID 
     FILE *faults;
     if (SUCCEEDED(result) && device && !device_methods.Release && (faults = fopen("/run/setup/faults", "r"))) {
         const ID3D12Device5Vtbl *methods = (*(ID3D12Device5 **)device)->lpVtbl;
-        if (fscanf(faults, "%llu %llu", &most_dispatches, &most_bytes) == 2)
+        if (fscanf(faults, "%llu %llu", &most_groups, &most_bytes) == 2)
             for (int n = 0; n < MOST && fscanf(faults, "%llu", &wrong_hashes[n]) == 1; n++)
                 continue;
         fclose(faults);
         device_methods = *methods;
+        replace_method(&methods->CreateCommandQueue, create_queue);
         replace_method(&methods->CreateCommandList, create_list);
         replace_method(&methods->CreateComputePipelineState, create_shader);
         replace_method(&methods->CreateCommittedResource, create_buffer);

@@ -103,6 +103,9 @@ class Machine:
             "fake", "Fake host", (HostLimit(("no such shader",), "it lacks a shader"),)
         )
 
+    def warm_up(self):
+        pass
+
     def own_python(self, minors):
         return minors[0], Path("python.exe")
 

@@ -14,14 +14,14 @@ from ..support import models
 EDITS = {
     "_trial/session_options.py": (
         "    io_binding: Annotated[bool, _IO_BINDING] = False\n",
-        """    threads: Annotated[int | None, Option(
+        """    cpu_threads: Annotated[int | None, Option(
         name="cpu_threads", flags=("--cpu-threads",), metavar="N", help="Threads.", kind=int,
         read=lambda flag, given: int(given), words="{value} threads",
         lines=("py({value})", "cs({value});", "cpp({value});"))] = None\n""",
     ),
     "_trial/worker/opening.py": (
         '''SessionOptions."""\n    import onnxruntime\n''',
-        """    options.intra_op_num_threads = settings.get("threads") or 0\n""",
+        """    options.intra_op_num_threads = settings.get("cpu_threads") or 0\n""",
     ),
 }
 SCRIPT = """
@@ -67,6 +67,6 @@ def test_two_edits_add_a_session_option(tmp_path):
     found = json.loads(subprocess.check_output([sys.executable, "-c", SCRIPT], env=environment))
     assert found["command"] == "dmlbisect run tanh.onnx --cpu-threads 3"
     assert (found["words"], found["api"], found["file"]) == ("3 threads", True, True)
-    assert (found["keys"][1], found["worker"]) == (found["keys"][0] + " threads=3", 3)
+    assert (found["keys"][1], found["worker"]) == (found["keys"][0] + " cpu_threads=3", 3)
     lines = [code.splitlines() for code in found["lines"].values()]
     assert all(map(list.__contains__, lines, ("py(3)", "cs(3);", "cpp(3);")))

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from dmlbisect._env import uv as uv_module
+from dmlbisect._env import windows_python
 from dmlbisect._env.cache.cache import Cache
 from dmlbisect._env.cache.dlls import Dll, DllStore
 from dmlbisect._env.host.native import NativeHost
@@ -189,8 +190,10 @@ def folders(installer):
 def test_rattler_is_fetched_once_for_both_pythons_and_removed(publish, installer, monkeypatch):
     publish("0.30.1", "py-rattler", content={"rattler.py": RATTLER})
     publish("0.31.0", "py-rattler", content={"rattler.py": "raise ImportError"})
-    fetches, fetch = [], setup._fetch_rattler
-    monkeypatch.setattr(setup, "_fetch_rattler", lambda target: fetches.append(fetch(target)))
+    fetches, fetch = [], windows_python._fetch_rattler
+    monkeypatch.setattr(
+        windows_python, "_fetch_rattler", lambda target: fetches.append(fetch(target))
+    )
     installer.install()
     assert [installer.python(m).read_text() for m in (10, 11)] == ["python=3.10", "python=3.11"]
     assert (len(fetches), folders(installer)) == (1, "prefix python3.10 python3.11 root")

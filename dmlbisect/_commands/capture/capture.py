@@ -71,7 +71,7 @@ def capture(
 def _program(
     words: Sequence[str], folder: Path | None
 ) -> tuple[PythonCall | Path, Application | None]:
-    """Return what the words start, and the application whose native calls are to be recorded."""
+    """Return what the words start, and the application whose native calls are recorded."""
     is_inside = (
         folder
         and not PYTHON.fullmatch(words[0])
@@ -128,7 +128,7 @@ def _why_nothing(application: Application | None, is_loaded: bool, has_notes: bo
             "packed Python program, capture its script."
         )
     if not is_loaded:
-        return "Nothing was recorded, since that Python did not load the recorder from PYTHONPATH."
+        return "Nothing was recorded, since that Python did not load the recorder."
     return (
         "Nothing was recorded: the program made no onnxruntime session, or only in a process that "
         "does not inherit PYTHONPATH."

@@ -91,7 +91,7 @@ session = _together(
     )
 )
 adapter = click.option("--adapter", metavar="A", help="The GPU, by index or by part of its name.")
-trials = _together(
+trials_elsewhere = _together(
     click.option("--ort", metavar="V", help="Use this onnxruntime, and no other."),
     adapter,
     session,
@@ -113,6 +113,9 @@ trials = _together(
         metavar="S",
         help="Seconds that making a session may take, apart from that. The default is 900.",
     ),
+)
+trials = _together(
+    trials_elsewhere,
     path(
         "--out", metavar="RUN_DIR", help="The run folder. A run that was cut short goes on there."
     ),

@@ -194,6 +194,7 @@ def explain(run_dir: Path, as_json: bool, **given: Any) -> None:
 @click.option("--no-proof", is_flag=True, help="Apply the catalogue, and run on the CPU alone.")
 @click.option("--no-catalogue", is_flag=True, help="Find each rewrite by trial alone.")
 @click.option("--budget", type=float, metavar="S", help="Stop searching after this many seconds.")
+@flags.path("--from", "result", metavar="RESULT.zip", help="Apply the cure that a kit found.")
 @flags.dml
 @flags.own_setup
 @flags.trials
@@ -208,10 +209,40 @@ def fix(models: Models, as_json: bool, **given: Any) -> None:
     from . import show_models, terminal
 
     proof, catalogue = not given.pop("no_proof"), not given.pop("no_catalogue")
-    asked = FixOptions(given.pop("output"), proof, catalogue, given.pop("budget"))
+    asked = FixOptions(
+        given.pop("output"), proof, catalogue, given.pop("budget"), given.pop("result")
+    )
     found = fix(models, _options(models, given), asked, terminal.progress())
     show_models.fix(found, as_json)
     sys.exit(0 if all(result and result.cured for _, result in found) else 1)
+
+
+@cli.command()
+@flags.models
+@click.option(
+    "--out", "zip_file", type=flags.PATH, required=True, metavar="KIT.zip", help="The zip."
+)
+@click.option(
+    "--budget", type=float, metavar="S", help="Seconds to follow up faults. Default: 300."
+)
+@click.option("--no-catalogue", is_flag=True, help="Have it find each rewrite by trial alone.")
+@click.option("--selftest", is_flag=True, help="Pack the known faults' samples, and no model.")
+@flags.dml
+@flags.own_setup
+@flags.trials_elsewhere
+@flags.sources
+@flags.common
+def kit(models: Models, as_json: bool, **given: Any) -> None:
+    """Pack a check that a customer starts with one double click.
+
+    It finds the cause and the cure on their GPU. Each --dll is packed as one more to try.
+    """
+    from ..kit.pack import KitOptions, pack
+    from . import show_kit, terminal
+
+    own = given.pop("zip_file"), given.pop("budget"), not given.pop("no_catalogue")
+    asked = KitOptions(*own, given.pop("selftest"))
+    show_kit.packed(pack(models, _options(models, given), asked, terminal.progress()), as_json)
 
 
 @cli.command()
@@ -244,7 +275,9 @@ def faults(name: str | None, as_json: bool) -> None:
 
 
 @cli.command()
-@click.argument("run_dirs", metavar="RUN_DIR...", type=flags.PATH, nargs=-1, required=True)
+@click.argument(
+    "run_dirs", metavar="RUN_DIR|RESULT.zip...", type=flags.PATH, nargs=-1, required=True
+)
 @click.option("--include-model", is_flag=True, help="Share the model, its inputs and outputs too.")
 @flags.path("--out", metavar="DIR", help="Where to write. By default, into the one run folder.")
 @flags.common
@@ -253,15 +286,19 @@ def report(
 ) -> None:
     """Write report.md, report.html and report.zip.
 
-    Several run folders of one model merge into one matrix. Nothing is ever posted.
+    Several run folders of one model merge into one matrix. The results of kits, or a folder of
+    them, give a table of GPUs and gpu-policy.json in place of the zip. Nothing is ever posted.
     """
+    from ..._report.kit.merged import KitReport
     from ..._report.several import Overview
     from ..report import report
-    from . import show, show_models, terminal
+    from . import show, show_kit, show_models, terminal
 
     found = report(run_dirs, out, terminal.progress(), include_model=include_model)
     if isinstance(found, Overview):
         show_models.report(found, as_json)
+    elif isinstance(found, KitReport):
+        show_kit.report(found, as_json)
     else:
         show.report(found, as_json)
 

@@ -28,7 +28,7 @@ def cure(found: FixResult, as_json: bool) -> None:
         click.echo(f"Equal to the original on the CPU with {listed(found.equal_on)}.")
     for condition in found.conditions:
         click.echo(f"It is equal only where {condition}.")
-    if found.cured and found.verdict and (found.changes or found.session):
+    if found.cured and found.verdict and not found.gpu and (found.changes or found.session):
         loaded = f"DirectML {found.directml}, SHA-256 {found.dll_sha256}" if found.directml else ""
         click.echo(f"Good in a fresh process{loaded and ', with '}{loaded}.")
         if found.second_size:

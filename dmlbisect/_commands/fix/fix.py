@@ -11,31 +11,27 @@ from pathlib import Path
 
 from ..._env import history
 from ..._env.pe import UnusableDll, dll_version
-from ..._env.places import Places
-from ..._env.providers import CPU
 from ..._env.sandbox.installed import find_installed
-from ..._env.sources.source import Unavailable
 from ..._faults.catalogue import faults_of
 from ..._model.genai import CONFIG, genai_in
 from ..._model.model import read_model
 from ..._report import cured
 from ..._report.write import write_reports
-from ..._search.axes import axis_named
-from ..._search.cure.draft import ModelToCure
 from ..._search.cure.known import faults_under, left_in, observations_for, with_known_rewrites
 from ..._search.cure.search import CureSearch
+from ..._search.cure.start import model_to_cure, setup_of
 from ..._search.options import RunOptions
 from ..._search.testbed import Testbed
 from ..._trial.log.answer import AnswerRecord
 from ..._trial.log.cure import CureRecord, FixResult
 from ..._trial.log.folder import RunFolder
-from ..._trial.session_options import SessionOptions
-from ..._trial.setup import Setup
-from ..._util import InputError, MachineError, Progress, Version
+from ..._trial.log.kit import KitResult, read_result
+from ..._util import InputError, Progress, Version
 from ..._util.text import command_line
 from ..capture.session_file import session_file_of
 from ..members import Member, members_of
-from ..start import open_testbeds
+from ..start import on_the_cpu, open_testbeds
+from .from_kit import cure_from
 from .from_run import members_of_run, options_of_run
 from .target import publish, publish_sounds, target_for
 
@@ -46,12 +42,15 @@ class FixOptions:
     proof: bool = True
     catalogue: bool = True
     budget: float | None = None
+    result: Path | None = None  # that of a kit, whose cure is to be applied
 
     def problem(self, options: RunOptions) -> str:
         if options.command:
             return "`fix` changes a model.\nName an .onnx file or a run folder, and no --command."
         if self.budget is not None and not self.budget > 0:
             return f"--budget {self.budget} is out of range.\nGive a number of seconds above 0."
+        if self.result and not (self.catalogue and self.budget is None):
+            return "--from applies a cure that is known.\nLeave out --no-catalogue and --budget."
         if not (self.proof or self.catalogue):
             return "--no-proof applies only the catalogue.\nLeave out --no-catalogue."
         return ""
@@ -66,6 +65,7 @@ def fix(paths: Sequence[Path], options: RunOptions, asked: FixOptions, progress:
         raise InputError(problem)
     members = members_of_run(paths, options) or members_of(paths, options, progress)
     output, found = asked.output, Fixed()
+    from_kit = read_result(asked.result) if asked.result else None
     if members[0].name and output and (output.is_file() or output.suffix.lower() == ".onnx"):
         raise InputError(f"--output {output} is one file.\nFor several models, give a folder.")
     for number, member in enumerate(members, 1):
@@ -75,22 +75,29 @@ def fix(paths: Sequence[Path], options: RunOptions, asked: FixOptions, progress:
             own = replace(asked, output=output and output / f"{member.name}.dml.onnx")
         if not member.error:
             with member.guarded(progress), tempfile.TemporaryDirectory() as scratch:
-                result = _fix(member, own, Path(scratch), progress)
+                result = _fix(member, own, from_kit, Path(scratch), progress)
         found.append((member, result))
     return found
 
 
-def _fix(member: Member, asked: FixOptions, scratch: Path, progress: Progress) -> FixResult:
+def _fix(
+    member: Member, asked: FixOptions, from_kit: KitResult | None, scratch: Path, progress: Progress
+) -> FixResult:
     """Cure one model in a workspace of its own, since each may need other DLLs."""
     deadline = time.monotonic() + (asked.budget or math.inf)
     given, options = member.typed, member.options
     if not member.model:
-        given, options = options, options_of_run(options, scratch, progress, needs_dll=asked.proof)
+        given, options = (
+            options,
+            options_of_run(options, scratch, progress, needs_dll=asked.proof and not from_kit),
+        )
     assert options.model
     model = member.model or read_model(options.model)
     own = Member("", given, options, model=model, is_from_list=bool(member.name))
     target = target_for(options.model, asked.output, [*model.parts, *map(Path, options.inputs)])
-    if asked.proof:
+    if from_kit:
+        found = cure_from(from_kit, own, target, progress)
+    elif asked.proof:
         with open_testbeds([own], progress) as ((_, bed),):
             found = _with_proof(bed, given, asked, target, deadline)
     else:
@@ -121,7 +128,7 @@ def _fix(member: Member, asked: FixOptions, scratch: Path, progress: Progress) -
 def _with_proof(
     bed: Testbed, given: RunOptions, asked: FixOptions, target: Path, deadline: float
 ) -> FixResult:
-    setup, notes, to_cure = _setup_of(bed), list[str](), _model_to_cure(bed)
+    setup, notes, to_cure = setup_of(bed), list[str](), model_to_cure(bed)
     faults = faults_under(bed.runner, setup) if asked.catalogue else []
     kept = "the others are tried only as Python packages" if bed.is_native else ""
     kept = "--ort was given" if given.ort else kept
@@ -147,22 +154,8 @@ def _without_proof(member: Member, target: Path, scratch: Path, progress: Progre
     options, given = member.options, member.typed
     directml, runtime = _releases_meant(options, scratch)
     faults, notes = faults_of(directml, runtime, shared=options.session.shares_buffers), list[str]()
-    on_cpu = replace(
-        options,
-        places=Places(offline=options.places.offline, cache=options.places.cache),
-        axis=axis_named("ort"),
-        provider=CPU,
-        dml=None,
-        ort=None,
-        good=None,
-        adapter=None,
-        out=None,
-        session=replace(
-            options.session.alone, config=(), provider=(), optimisation=None, io_binding=False
-        ),
-    )
-    with open_testbeds([replace(member, options=on_cpu)], progress) as ((_, bed),):
-        to_cure = _model_to_cure(bed)
+    with open_testbeds([on_the_cpu(member)], progress) as ((_, bed),):
+        to_cure = model_to_cure(bed)
         observed = observations_for(to_cure, faults)
         draft = with_known_rewrites(to_cure, faults, observed, notes.append)
         if draft.changes:
@@ -183,30 +176,6 @@ def _releases_meant(options: RunOptions, scratch: Path) -> tuple[Version, Versio
         return options.dml or (dll_version(file) if file else shipped), runtime
     except (OSError, UnusableDll):
         raise InputError(f"{file} is no whole DirectML.dll.\nName a release with --dml.") from None
-
-
-def _setup_of(bed: Testbed) -> Setup:
-    if (file := bed.releases.broken) and not bed.options.dml:
-        raise InputError(f"{file.path}: {file.reason}.\nName a release with --dml.")
-    setup = bed.held()
-    try:
-        bed.runner.dll(setup)
-    except Unavailable as problem:
-        raise MachineError(
-            f"{setup.provider_name} can't be tried: {problem}.\n"
-            "Check the network and run this again, or name another --source or --dml."
-        ) from None
-    return setup
-
-
-def _model_to_cure(bed: Testbed) -> ModelToCure:
-    record = bed.model_case.reference.record
-    good = replace(bed.home, onnxruntime=record.onnxruntime, directml=record.directml)
-    good = replace(good, own=SessionOptions())
-    source, case = good if record.directml else good.runtime, bed.model_case
-    answers = [each for each in case.folder.records if isinstance(each, AnswerRecord)]
-    others = [t for a in answers[-1:] if a.reference.key == record.key for t in a.trials]
-    return ModelToCure(bed.space, bed.runner, case, source, others, bed.options.session)
 
 
 def _report(folder: RunFolder, record: CureRecord) -> None:

@@ -39,6 +39,9 @@ class Host(Protocol):
     def prepare(self) -> HostFacts:
         """Install what the host still lacks, and return the facts about the host."""
 
+    def warm_up(self) -> None:
+        """Begin what the first process would wait for."""
+
     def own_python(self, minors: range) -> tuple[int, Path] | None:
         """Return the host's Python 3 among `minors`, or None if uv provides one in a venv."""
 

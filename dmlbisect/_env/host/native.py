@@ -24,7 +24,10 @@ class NativeHost:
         # Windows stops the machine on the sixth GPU reset within a minute.
         return HostFacts("windows", f"Windows {platform.version()}", rest=15)
 
-    def own_python(self, minors: range) -> None:
+    def warm_up(self) -> None:
+        """Do nothing, since a process starts at once here."""
+
+    def own_python(self, minors: range) -> tuple[int, Path] | None:
         return None
 
     def path(self, path: Path) -> str:
@@ -47,3 +50,10 @@ class NativeHost:
 
     def close(self) -> None:
         """Do nothing, since no process outlives a trial on this host."""
+
+
+class KitHost(NativeHost):
+    """Runs the worker on the Python that a kit brings, which is the one that runs this."""
+
+    def own_python(self, minors: range) -> tuple[int, Path]:
+        return sys.version_info.minor, Path(sys.executable)

@@ -27,12 +27,16 @@ def old_library_of(venv: Path) -> str | None:
     return _described(home / _NAME) if home else None
 
 
+def old_system_library() -> str | None:
+    return _described(file) if (file := system_dll(_NAME)) else None
+
+
 def advice_on_import(venv: Path) -> str:
     """Say what to do if onnxruntime can't be imported in `venv`."""
     if old := old_library_of(venv):
         return f"Its Python loads {old}. Update that, as with `conda update vs2015_runtime`."
     install = "Install the newest x64 Visual C++ Redistributable"
-    if (file := system_dll(_NAME)) and (old := _described(file)):
+    if old := old_system_library():
         return f"Windows has {old}. {install}."
     return f"{install} if a DLL failed to load. Otherwise run `dmlbisect cache clear`."
 

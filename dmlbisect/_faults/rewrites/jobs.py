@@ -15,7 +15,9 @@ def _cut(node: NodeProto, scope: Scope, new: Builder) -> None:
     require(scope.opset >= _FIRST_WITH_SEQUENCES, "its opset has no sequences")
     result = new.redirect(node)
     sequence = new.op("SequenceConstruct", node.output[0])
-    new.op("SequenceAt", sequence, new.constant(0, np.int64), out=result)
+    same = new.op("SequenceAt", sequence, new.constant(0, np.int64))
+    # onnxruntime loses the shape there, and without it would fuse nothing that follows.
+    new.op("Reshape", same, new.op("Shape", node.output[0]), out=result)
 
 
 CUT = Rewrite("ended the fused graph behind the node", _cut)

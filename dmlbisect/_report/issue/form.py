@@ -17,8 +17,8 @@ from . import explanation, tables
 from .blocks import Block, Code, Field, Heading, Issue, Points, Table, Text
 from .steps import Sharing, steps
 
-_FAULTS = {"wrong": "Wrong outputs", "error": "An error", "crash": "A crash", "hang": "A hang"}
-_FAULTS["slow"] = "A slowdown"
+FAULT_WORDS = {"wrong": "Wrong outputs", "error": "An error", "crash": "A crash", "hang": "A hang"}
+FAULT_WORDS["slow"] = "A slowdown"
 
 
 def issue_of(runs: Sequence[ReportedRun], sharing: Sharing) -> Issue:
@@ -27,33 +27,49 @@ def issue_of(runs: Sequence[ReportedRun], sharing: Sharing) -> Issue:
     provider = "Default CPU" if lead.provider is CPU else lead.provider.name
     dll = lead.answer.release_in(lead.answer.shown or lead.answer.trials[0])
 
+    fields = form_fields(
+        list(_description(runs, sharing)),
+        list(steps(lead, sharing)),
+        system,
+        _runtime(lead) or "unknown",
+        provider,
+        f"DirectML {dll.version}" if dll else "That of the wheel",
+        api="C" if lead.answer.setup.library else "Python",
+    )
+    title = f"[{provider}] {_title(result, lead.axis, _operators(lead))}"
+    return Issue(title, result.headline, _cure(lead), fields)
+
+
+def form_fields(
+    description: Sequence[Block],
+    how: Sequence[Block],
+    system: str,
+    runtime: str,
+    provider: str,
+    library: str,
+    api: str = "Other / Unknown",
+) -> list[Field]:
     def short(id: str, label: str, text: str, dropdown: bool = False) -> Field:
         return Field(id, label, [Text(text)], dropdown)
 
-    fields = [
-        Field("issue-descript", "Describe the issue", list(_description(runs, sharing))),
-        Field("reproducibility", "To reproduce", list(steps(lead, sharing))),
-        short("platform", "Platform", system.split()[0], dropdown=True),
+    return [
+        Field("issue-descript", "Describe the issue", description),
+        Field("reproducibility", "To reproduce", how),
+        short("platform", "Platform", system.partition(" ")[0], dropdown=True),
         short("os-dist", "OS Version", system),
         short("ort-installation", "ONNX Runtime Installation", "Released Package", dropdown=True),
-        short("ort-version", "ONNX Runtime Version or Commit ID", _runtime(lead) or "unknown"),
-        short("inf-api", "ONNX Runtime API", "Python", dropdown=True),
+        short("ort-version", "ONNX Runtime Version or Commit ID", runtime),
+        short("inf-api", "ONNX Runtime API", api, dropdown=True),
         short("arch", "Architecture", "X64", dropdown=True),
         short("ep", "Execution Provider", provider, dropdown=True),
-        short(
-            "ep-version",
-            "Execution Provider Library Version",
-            f"DirectML {dll.version}" if dll else "That of the wheel",
-        ),
+        short("ep-version", "Execution Provider Library Version", library),
     ]
-    title = f"[{provider}] {_title(result, lead.axis, _operators(lead))}"
-    return Issue(title, result.headline, _cure(lead), fields)
 
 
 def _runtime(run: ReportedRun) -> str:
     """Return the newest onnxruntime that is known to show the fault."""
     newest = run.explanation.newest_runtime if run.explanation else None
-    return newest or (run.answer.theirs or run.answer).setup.onnxruntime
+    return newest or (run.answer.theirs or run.answer).setup.loaded_release
 
 
 def _operators(run: ReportedRun) -> list[str]:
@@ -80,7 +96,7 @@ def _cure(run: ReportedRun) -> str:
 
 
 def _title(result: Result, axis: Axis, operators: Sequence[str]) -> str:
-    fault = _FAULTS.get(result.fault or "", "")
+    fault = FAULT_WORDS.get(result.fault or "", "")
     fault += f" from {listed(operators)}" if operators else ""
     fix = f", good again in {result.fixed_in}" if result.fixed_in else ""
     name = "" if axis.name == DEFAULT_AXIS else f"{axis.title} "

@@ -65,6 +65,10 @@ class Draft:
     changes: tuple[Applied, ...] = ()
     equality: Equality = Equality()
 
+    @property
+    def digest(self) -> str:
+        return files.bytes_digest(self.model.SerializeToString())
+
 
 @dataclass(frozen=True)
 class Attempt:
@@ -130,8 +134,7 @@ class ModelToCure:
         elif draft.changes:
             tried.write_bytes(self.serialised(draft, weights.NAME)[0])
         case = replace(doubting_all(case) if doubting else case, file=tried, timed=timed)
-        digest = files.bytes_digest(draft.model.SerializeToString())
-        case = replace(case, marks=("draft", digest, str(timed), str(len(case.warm_up))))
+        case = replace(case, marks=("draft", draft.digest, str(timed), str(len(case.warm_up))))
         outcome = self.runner.trial(case, setup)
         judgement = case.reference.judge_beside(self.others, outcome.measurement)
         return Attempt(draft, setup, outcome, judgement)

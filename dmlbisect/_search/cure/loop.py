@@ -45,6 +45,9 @@ class RewriteLoop:
     deadline: float = math.inf
     timed: bool = False
     ran_out_of_time: bool = False
+    guilty: dict[str, str] = field(
+        default_factory=dict
+    )  # each node that was found, and its operator
     _used: set[Hashable] = field(default_factory=set)
 
     def cure(self, attempt: Attempt) -> Attempt:
@@ -60,6 +63,7 @@ class RewriteLoop:
                 if not (small := self._shrunk(model, predicate, attempt)):
                     break
                 culprits = (*(name_of(node.proto) for node in small.own_nodes),)
+                self.guilty |= {name_of(node.proto): node.proto.op_type for node in small.own_nodes}
                 attempt = replace(attempt, culprits=culprits, needs=_needs(small))
                 if not (draft := self._remedied(attempt, model, small, predicate)):
                     break

@@ -27,7 +27,9 @@ class CureSearch:
     faults: Sequence[KnownFault]
     keeps_runtime: str  # why no other onnxruntime is to be tried, if none is
     note: Callable[[str], object]
+    tries_setups: bool = True  # whether a cure may need more than the file
     ran_out_of_time: bool = False
+    guilty: dict[str, str] = field(default_factory=dict)  # the nodes that the search found
     shared: Setup | None = None  # set if shared buffers are a cure too, with the model as it is
     good_size: str = ""  # smaller sizes at which a model that has no cure is good, in words
     before: Attempt = field(init=False)
@@ -58,7 +60,7 @@ class CureSearch:
             if whole.own.has_repeats and self.after.is_good:
                 unknown = Judgement(Verdict.UNTESTABLE, "its repeats were not run")
                 self.after = replace(self.after, judgement=unknown)
-        self.ran_out_of_time = loop.ran_out_of_time
+        self.ran_out_of_time, self.guilty = loop.ran_out_of_time, loop.guilty
 
     def _search(self, loop: RewriteLoop, observed: Observations | None) -> None:
         to_cure, runs = self.to_cure, loop.timed
@@ -77,7 +79,11 @@ class CureSearch:
             if self.good_size:
                 return
         self.after = loop.cure(self.after)
-        if self.after.judgement.verdict.is_failure and not loop.ran_out_of_time:
+        if (
+            self.after.judgement.verdict.is_failure
+            and self.tries_setups
+            and not loop.ran_out_of_time
+        ):
             loop.timed = True
             setups = OtherSetups(loop, self.after, self.keeps_runtime, self.note)
             self.after = setups.cheapest() or self.after
@@ -100,7 +106,7 @@ class CureSearch:
         self._say(f"With {whole.own}: {tried.verdict_words}")
         self.before = tried if first is alone else replace(first, setup=whole)
         self.after = replace(tried, also_good_at=alone.also_good_at)
-        if tried.judgement.verdict.is_failure:
+        if tried.judgement.verdict.is_failure and self.tries_setups:
             setups = OtherSetups(loop, tried, self.keeps_runtime, self.note)
             self.after = setups.cheapest() or tried
 

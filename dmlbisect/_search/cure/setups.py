@@ -9,6 +9,7 @@ from ..._env import history
 from ..._env.providers import DIRECTML
 from ..._env.releases import find_releases
 from ..._env.runtime import newest_windowsml, too_new
+from ..._env.sources.catalog import Catalog
 from ..._env.sources.source import Unavailable
 from ..._faults.rewrites.placement import SESSION_ENTRY
 from ..._trial.installations import oldest_dll
@@ -33,7 +34,8 @@ class OtherSetups:
 
     def cheapest(self) -> Attempt | None:
         """Return the first tier's cure. Within a tier, the one with the shortest run wins."""
-        tiers = {"A lock": self._lock, "Session settings": self._sessions}
+        tiers: dict[str, Callable[[], Iterator[Attempt]]]
+        tiers = {"A lock": self.lock, "Session settings": self._sessions}
         if self.bad.setup.provider == DIRECTML.key:
             tiers |= {"Another onnxruntime": self._other_runtimes, "Other DLLs": self.other_dlls}
         for name, tier in tiers.items():
@@ -49,7 +51,7 @@ class OtherSetups:
                 return min(good, key=lambda attempt: attempt.seconds or math.inf)
         return None
 
-    def _lock(self) -> Iterator[Attempt]:
+    def lock(self) -> Iterator[Attempt]:
         own = self.bad.setup
         if own.own.has_threads and not own.own.lock:
             yield self._attempt(replace(own, own=replace(own.own, lock=True)))
@@ -88,11 +90,11 @@ class OtherSetups:
         if own.own.has_threads and older < own.runtime and not too_new(model, older):
             yield self._attempt(replace(own, onnxruntime=str(older), directml=None))
 
-    def other_dlls(self) -> Iterator[Attempt]:
+    def other_dlls(self, catalog: Catalog | None = None) -> Iterator[Attempt]:
         """Try the DLLs under the user's own runtime, newest first, until one is good."""
         runner, own = self.loop.to_cure.runner, self.bad.setup
         space = self.loop.to_cure.space
-        catalog = find_releases(space, None).catalog
+        catalog = catalog or find_releases(space, None).catalog
         oldest = max(oldest_dll(own), Version.parse(space.host_facts.oldest_directml or "0"))
         for release in sorted(catalog.versions, reverse=True):
             if release >= oldest and str(release) != own.directml:
@@ -108,6 +110,8 @@ class OtherSetups:
 
     def _placed(self, bad: Attempt) -> Attempt:
         """Go on with the search for rewrites, in a session that may put nodes on the CPU."""
+        if bad.outcome.exhaustion:  # Each candidate could reset the GPU.
+            return bad
         return self.loop.cure(replace(bad, setup=replace(bad.setup, config=(SESSION_ENTRY,))))
 
     def _attempt(self, setup: Setup) -> Attempt:

@@ -55,6 +55,7 @@ class FixResult:
     next_command: str | None = None
     second_size: str | None = None
     good_size: str | None = None
+    gpu: str | None = None
 
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self), indent=2, allow_nan=False)

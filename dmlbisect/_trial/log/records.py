@@ -50,6 +50,7 @@ class ReferenceRecord:
     # The outputs that are fed back, with their inputs. If there are any, the sets of inputs are
     # steps. They hold the CPU's state, and a trial goes on from its own.
     carry: tuple[tuple[str, str], ...] = ()
+    is_rough: bool = False  # whether its noise is from few draws, and so settles only a close match
     kind: Literal["reference"] = "reference"
     format: int = FORMAT
 

@@ -17,7 +17,7 @@ def has_repeats(settings: dict[str, Any]) -> bool:
     return bool(settings.get("repeat") or (settings.get("threads") or 1) > 1)
 
 
-class Variants:
+class Sightings:
     """The distinct outputs that the runs of one feed gave, and how often each came.
 
     Past a few, only the lowest and the highest value of each element is kept. Whatever bounds
@@ -63,7 +63,7 @@ class Repeats:
         self, one_round: Callable[[Any], Iterator[dict[str, Any]]], settings: dict[str, Any]
     ) -> None:
         self.runs = 0
-        self.variants: dict[int, Variants] = {}  # by the feed's place in a round
+        self.variants: dict[int, Sightings] = {}  # by the feed's place in a round
         self._one_round, self._settings = one_round, settings
         self._errors: list[Exception] = []
         self._results = threading.Lock()
@@ -112,5 +112,5 @@ class Repeats:
             if outputs is None:
                 return
             with self._results:
-                self.variants.setdefault(place, Variants()).add(outputs)
+                self.variants.setdefault(place, Sightings()).add(outputs)
                 self.runs, place = self.runs + 1, place + 1

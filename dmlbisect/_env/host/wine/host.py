@@ -7,11 +7,12 @@ from pathlib import Path
 from ...._util import MachineError, Progress, files
 from ...._util.process import run_attached
 from ...terms import WINE_TERMS
+from ...windows_python import minor_among
 from ..host import HostFacts, HostLimit
 from . import tools
 from .container import WINE_LIB
 from .session import WineProcess, WineSession, attached, windows_path
-from .setup import PYTHONS, Installer
+from .setup import Installer
 
 _LIMITS = (
     HostLimit(("80004005", "Failed to compile shader"), "vkd3d can't compile one of the shaders"),
@@ -65,16 +66,23 @@ class WineHost:
             oldest_directml="1.8.0",  # Older DLLs call a Cabinet.dll function that Wine lacks.
         )
 
+    def warm_up(self) -> None:
+        self.setup.allow_amx()
+        self._running()
+
+    def _running(self) -> WineSession:
+        self._session = self._session or WineSession(self.setup.folder, self.setup.root)
+        return self._session
+
     def own_python(self, minors: range) -> tuple[int, Path]:
-        minor = next((minor for minor in PYTHONS if minor in minors), PYTHONS[0])
+        minor = minor_among(minors)
         return minor, self.setup.python(minor)
 
     def path(self, path: Path) -> str:
         return windows_path(path)
 
     def spawn(self, program: Path, arguments: Sequence[str], log: Path) -> WineProcess:
-        self._session = self._session or WineSession(self.setup.folder, self.setup.root)
-        return self._session.start(program, arguments, log)
+        return self._running().start(program, arguments, log)
 
     def call(
         self,

@@ -55,7 +55,8 @@ _THROUGH_FILES = """sleep infinity >/dev/null 2>&1 & running=$!
 for stream in 1 2; do
     if [ -p /dev/fd/$stream ] || [ -S /dev/fd/$stream ]; then
         : >/tmp/$stream
-        eval "tail -c +1 -f -s 0.02 --pid $running /tmp/$stream >&$stream & tails=\\"\\$tails \\$!\\""
+        tail -c +1 -f -s 0.02 --pid $running /tmp/$stream >&$stream &
+        tails="$tails $!"
         to_files="$to_files $stream>>/tmp/$stream"
     fi
 done

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,12 +10,10 @@ from pathlib import Path
 from ...._util import MachineError, Progress, files
 from ...._util.process import read_log, run_logged
 from ...._util.text import one_line, size
-from ...uv import Uv
+from ...windows_python import PYTHONS, install_python
 from . import tools
 from .container import WINE_LIB, enter
 
-PYTHONS = (11, 10)
-_RATTLER = "py-rattler==0.30.*"  # Its API changes between minor releases.
 _DISK_SPACE = 4_000_000_000  # Disk use peaks while the packages are unpacked.
 # Debian unstable has the vkd3d 2 that compiles DXIL, the shader format of DirectML 1.13 and later.
 # libc-bin has the UTF-8 locale, without which Wine finds no file whose name is not ASCII.
@@ -108,10 +105,7 @@ class Installer:
         files.remove(prefix / "dosdevices")
 
     def _build_python(self, minor: int, target: Path) -> None:
-        library = files.build_once(self._rattler, _fetch_rattler, self._progress) / "site"
-        script = Path(__file__).with_name("fetch_python.py")
-        command: list[str | Path] = [sys.executable, "-I", script, library, f"3.{minor}", target]
-        _run(f"fetching Windows Python 3.{minor} from conda-forge", command, 3600)
+        install_python(minor, target, self._rattler, self._progress)
 
 
 def _build_root(root: Path) -> None:
@@ -132,12 +126,6 @@ def _build_root(root: Path) -> None:
         files.write(wine / "x86_64-windows/zlib1.dll", bytes(marked))
     source = {"/run/source": Path(__file__).parent}
     _run("compiling the Direct3D 12 bridge", enter(root, _BRIDGE, source, writable=True), 600)
-
-
-def _fetch_rattler(target: Path) -> None:
-    options = ("--only-binary", ":all:", "--python", sys.executable, "--target", target / "site")
-    what = "py-rattler, which installs the Wine host's Windows Pythons"
-    Uv(target, target, offline=False).run("pip", "install", *options, _RATTLER, what=what)
 
 
 def _run(what: str, command: Sequence[str | Path], timeout: float) -> None:

@@ -1,6 +1,7 @@
-"""Install a Windows Python from conda-forge. The set-up runs this file as a script."""
+"""Install a Windows Python from conda-forge. windows_python.py runs this file as a script."""
 
 import asyncio
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -16,6 +17,8 @@ async def install(version: str, target: str) -> None:
         )
         cache, platform = Path(downloads, "packages"), rattler.Subdir("win-64")
         await rattler.install(records, target, cache, platform=platform, show_progress=False)
+        for texts in cache.glob("*/info/licenses"):
+            shutil.copytree(texts, Path(target, "licences", texts.parents[1].name))
 
 
 if __name__ == "__main__":
