@@ -80,7 +80,7 @@ def open_testbeds(
         yield opened
 
 
-def on_the_cpu(member: Member) -> Member:
+def on_the_cpu(member: Member, ort: str | None = None) -> Member:
     """Return the member for this system's own CPU build of onnxruntime, which needs no host."""
     options = member.options
     plain = replace(
@@ -92,7 +92,7 @@ def on_the_cpu(member: Member) -> Member:
         axis=axis_named("ort"),
         provider=CPU,
         dml=None,
-        ort=None,
+        ort=ort,
         good=None,
         adapter=None,
         out=None,

@@ -75,7 +75,9 @@ def test_a_cure_names_only_the_options_that_it_adds(machine, case):
     machine.rule = lambda job: "G" if len(job["settings"]["config"]) > 1 else "W"
     cure = dmlbisect.fix(*case, session={"a.key": "1"}, free_dims={"N": 3}, sources=machine.feed)
     assert cure.session == {"ep.dml.disable_graph_fusion": "1"}
-    assert all('"a.key", "1"' in code and '"N", 3' in code for code in cure.lines.values())
+    *codes, javascript = cure.lines.values()
+    assert all('"a.key", "1"' in code and '"N", 3' in code for code in codes)
+    assert all(part in javascript for part in ('"a.key": "1"', '"N" as 3'))
 
 
 def test_a_fixed_dimension_sizes_generated_inputs_and_follows_its_axis(machine, call, case):

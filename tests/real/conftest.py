@@ -14,10 +14,12 @@ from dmlbisect._env.places import Places
 from dmlbisect._env.releases import find_releases
 from dmlbisect._env.sources.wheels import OTHER_WHEELS
 from dmlbisect._env.workspace import open_workspace
+from dmlbisect._util import files
 from dmlbisect._util.progress import Progress
 
 from ..support.commands import check_commands
 from ..support.dlls import write_feed
+from .faulty import FaultyHost
 
 CHECKOUT = Path(__file__).parents[2]
 CACHE = CHECKOUT / "cache"
@@ -89,3 +91,20 @@ class Tool:
 @pytest.fixture(scope="session")
 def tool(dlls):
     return Tool()
+
+
+@pytest.fixture(scope="session")
+def faulty_host(space, worker_id):
+    if sys.platform != "linux":
+        pytest.skip("only the Wine host's GPU can be given faults")
+    files.remove(folder := space.host.setup.folder.with_name(f"faulty-{worker_id}"))
+    yield FaultyHost(space, folder)
+    files.remove(folder)
+
+
+@pytest.fixture
+def faulty(faulty_host, monkeypatch):
+    """Has the tool run on a bridge that can be given faults, and has none yet."""
+    monkeypatch.setenv("DMLBISECT_WINE", str(faulty_host.folder))
+    faulty_host.give()
+    return faulty_host

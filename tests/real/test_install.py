@@ -13,6 +13,7 @@ from uv import find_uv_bin
 from dmlbisect._env.index import index_environment
 
 from .conftest import CACHE, CHECKOUT
+from .customer import Customer
 from .test_cases import GATE, brief
 
 SCRIPTS = "Scripts" if sys.platform == "win32" else "bin"
@@ -62,12 +63,16 @@ def installed(way, wheel, folder):
 
 @pytest.mark.full
 @pytest.mark.parametrize("way", ["wheel", "git", "pipx", "uvx"])
-def test_the_demo_and_its_cure(wheel, tmp_path, way):
+def test_the_demo_and_its_cure(wheel, space, tmp_path, way):
     tool, ends = installed(way, wheel, tmp_path), ("--good", "1.12.1", "--bad", "1.13.1")
     result = json.loads(call(*tool, "demo", *ends, "--json"))
     assert brief(result) == GATE
     if way in ("wheel", "git"):
         assert json.loads(call(*tool, "fix", result["run_dir"], "--json"))["verdict"] == "good"
+        call(*tool, "kit", f"{result['run_dir']}/gate.dml.onnx", "--out", "kit.zip")
+        if sys.platform == "linux":
+            customer = Customer(space.host.setup.folder, tmp_path / "customer").unzip("kit.zip")
+            assert "No fault was found" in customer.double_click()
 
 
 @pytest.mark.parametrize("steps", [["adapters"], pytest.param([], marks=pytest.mark.full)])

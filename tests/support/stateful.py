@@ -58,9 +58,10 @@ def decoder(path, gain=1):
 
 def genai_folder(folder, gain=1, file="model.onnx"):
     decoder(folder / "model.onnx", gain)
-    config = {
-        "model": {"decoder": {"filename": file}},
-        "search": {"past_present_share_buffer": True},
-    }
+    sizes = {"head_size": 16, "hidden_size": 32, "num_attention_heads": 2}
+    sizes |= {"num_key_value_heads": 1, "num_hidden_layers": 1}
+    tokens = {"bos_token_id": 0, "eos_token_id": 49, "pad_token_id": 49, "vocab_size": 32}
+    model = {"type": "llama", "context_length": 16, "decoder": {"filename": file, **sizes}}
+    config = {"model": model | tokens, "search": {"past_present_share_buffer": True}}
     (folder / "genai_config.json").write_text(json.dumps(config))
     return folder

@@ -123,9 +123,9 @@ def _why_nothing(application: Application | None, is_loaded: bool, has_notes: bo
             return "Nothing was recorded: the program loaded onnxruntime, and made no session."
         return (
             f"Nothing was recorded: the program did not load the copy of "
-            f"{next(iter(application.libraries))}. It may load another by its full path, have its own "
-            "linked in, or have handed over to an instance that was already running. If it is a "
-            "packed Python program, capture its script."
+            f"{next(iter(application.libraries))}. It may load another by its full path, have its "
+            "own linked in, or have handed over to an instance that was already running. If it is "
+            "a packed Python program, capture its script."
         )
     if not is_loaded:
         return "Nothing was recorded, since that Python did not load the recorder."

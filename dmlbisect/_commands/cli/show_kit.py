@@ -35,9 +35,7 @@ def report(found: "KitReport", as_json: bool) -> None:
     say(found.headline, bold=True)
     click.echo(f"To paste:        {found.markdown}\nFor you:         {found.html}")
     click.echo(f"For the program: {found.policy}")
-    if found.with_cure:
-        say(
-            f"\nFor a cured model, give `dmlbisect fix` one as --from: {listed_briefly(found.with_cure)}"
-        )
+    if files := listed_briefly(found.with_cure):
+        say(f"\nFor a cured model, give `dmlbisect fix` one of these as --from: {files}")
     if found.link:
         click.echo(f"\nA filled-in issue form, to paste report.md into:\n{found.link}")

@@ -1,6 +1,7 @@
 """Makes the zip that a customer unpacks, with check.cmd at its top."""
 
 import json
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -8,8 +9,8 @@ from itertools import chain
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile, is_zipfile
 
-from ..._env.providers import DIRECTML
-from ..._env.workspace import open_workspace
+from ..._env.providers import CPU, DIRECTML
+from ..._env.workspace import Workspace, open_workspace
 from ..._faults.catalogue import FAULTS
 from ..._faults.fault import NEWEST
 from ..._model.inputs.arrays import npz_bytes
@@ -20,7 +21,7 @@ from ..._trial.log.folder import RunFolder
 from ..._trial.session_options import SessionOptions
 from ..._util import InputError, Progress, Version, counted, files
 from ..._util.paths import usable
-from ..._util.text import size, unique_name
+from ..._util.text import given_by, size, unique_name
 from ..members import Member, members_of
 from ..start import on_the_cpu, open_testbeds
 from .manifest import FORMAT, HOME, MANIFEST, MODELS, REFERENCE, Manifest, PackedModel
@@ -33,7 +34,7 @@ _LICENCES = f"""Each part of this kit has its licence with it:
 
 Python and the libraries that it needs    python\\{LICENCES}
 dmlbisect and its Python packages         python\\Lib\\site-packages\\*.dist-info
-onnxruntime, also any copy in app         cache\\...\\onnxruntime\\LICENSE, and its notices
+onnxruntime, also any copy in app         cache\\...\\site-packages\\onnxruntime
 DirectML.dll, which is Microsoft's        dlls\\*\\LICENSE.txt, where its package had one
 
 The models and inputs belong to whoever made this kit.
@@ -137,8 +138,21 @@ def _samples(folder: Path) -> list[Path]:
     return [folder]
 
 
+def _for_references(space: Workspace, members: Sequence[Member], wheel: Version) -> list[Member]:
+    """Take the CPU build of the kit's release, if there is one for this Python."""
+    uv, series = replace(space.uv, provider=CPU), f"==1.{wheel.numbers[1]}.*"
+    found = None if space.places.offline else uv.newest(series, sys.version_info.minor)
+    ort = given_by("the kit's runtime", found) if found else None
+    return [on_the_cpu(member, ort) for member in members]
+
+
 def _with_references(
-    members: Sequence[Member], wheel: Version, folder: Path, asked: KitOptions, progress: Progress
+    members: Sequence[Member],
+    on_cpu: Sequence[Member],
+    wheel: Version,
+    folder: Path,
+    asked: KitOptions,
+    progress: Progress,
 ) -> dict[PackedModel, Sequence[Path]]:
     """Compute each reference on this system's CPU, and return the models with their files."""
     on_cpu, taken, models = (

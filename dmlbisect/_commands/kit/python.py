@@ -37,6 +37,7 @@ def kit_python(space: Workspace, minor: int) -> Path:
         with space.progress.working("Fetching its libraries"):
             space.uv.unpack_with_needs(wanted, minor, site := space.scratch / "site")
         shutil.copytree(site, target / SITE, ignore=_unneeded)
+        _use_the_systems_runtime(target / SITE)
 
     name = files.text_digest(minor, *wanted, files.digest(Path(__file__)))[:16]
     return files.build_once(space.cache.home / "tools" / f"python-{name}", build, space.progress)
@@ -70,6 +71,16 @@ def _unneeded(folder: str, names: list[str]) -> list[str]:
         for name in names
         if name in (*unused, "__pycache__", "test", "tests") or name.endswith(_ENDINGS_LEFT_OUT)
     ]
+
+
+def _use_the_systems_runtime(site: Path) -> None:
+    """Drop the renamed copies of the Visual C++ runtime in wheels, and undo their renaming."""
+    for copy in [file for file in site.rglob("*-*.dll") if NOT_OURS.fullmatch(file.name)]:
+        renamed, usual = copy.name.encode(), f"{copy.name.rpartition('-')[0]}.dll".encode()
+        copy.unlink()
+        for module in (*site.rglob("*.pyd"), *site.rglob("*.dll")):
+            if renamed in (content := module.read_bytes()):
+                module.write_bytes(content.replace(renamed, usual.ljust(len(renamed), b"\0")))
 
 
 def _copy_python(whole: Path, target: Path, minor: int) -> None:

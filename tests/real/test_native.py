@@ -1,0 +1,188 @@
+"""Programs that call onnxruntime's C API: captured, run on their own runtime, and cured."""
+
+import io
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from dmlbisect._util import files
+
+from ..support import models, stateful
+from .clients import client_application, node_application, run_program
+from .environment import Environment
+from .test_application import LOW_OUTPUT, ODD_INPUTS, two_dlls
+from .test_cases import GATE, brief
+
+CLASSIFIER = """(float[1, 3, 8, 8] x) => (float[1, 96] y) <int64[3] s = {1, 8, 24}, float k = {9}> {
+    m = Mul(x, k)  r = Reshape(m, s)  a, b = Split <axis = 1> (r)  g = Sigmoid(b)  p = Mul(a, g)
+    y = Flatten(p) }"""
+MAA = """
+import os, sys, numpy as np
+from maa.library import Library
+from maa.pipeline import JNeuralNetworkClassify, JRecognitionType
+from maa.resource import Resource
+from maa.tasker import Tasker
+def best(use):
+    use(resource := Resource())
+    resource.post_bundle("resource").wait()
+    Library.framework().MaaTaskerBindResource((tasker := Tasker())._handle, resource._handle)
+    image = np.random.default_rng(0).integers(0, 255, (8, 8, 3), np.uint8)
+    wanted = JRecognitionType.NeuralNetworkClassify, JNeuralNetworkClassify(sys.argv[1])
+    job = tasker.post_recognition(*wanted, image)
+    return job.wait().get().nodes[0].recognition.raw_detail["all"][0]["score"]
+is_right = np.isclose(best(lambda resource: resource.use_directml(0)), best(Resource.use_cpu), 1e-3)
+print("right" if is_right else "wrong", flush=True)
+os._exit(0)
+"""
+GENAI = """
+import os, sys, onnxruntime_genai as og
+def tokens(provider):
+    (config := og.Config(sys.argv[1])).clear_providers()
+    provider and config.append_provider(provider)
+    (parameters := og.GeneratorParams(model := og.Model(config))).set_search_options(max_length=16)
+    (generator := og.Generator(model, parameters)).append_tokens([3, 1, 4])
+    for _ in range(8):
+        generator.generate_next_token()
+    return list(generator.get_sequence(0))
+on_gpu = tokens("dml")
+print("right" if sys.argv[2:] and on_gpu == tokens(None) else "not shown right", flush=True)
+os._exit(0)
+"""
+STRINGS = """(string[3] words, float[3] x) => (string[3] same, seq(float[3]) items) {
+    same = Identity(words)  y = Tanh(x)  items = SequenceConstruct(x, y) }"""
+
+
+def contents(folder):
+    return {file: files.digest(file) for file in folder.rglob("*") if file.is_file()}
+
+
+def test_a_native_program_is_captured_with_its_gpu_memory_and_cured(tool, space, tmp_path):
+    app = client_application(space, tmp_path / "app")
+    before, words = contents(app), ("bound", "app/glu.onnx", app / "negation.onnx")
+    assert tool.text("capture", "--out", "got", "--", "app/client.exe", *words, code=7) == "wrong\n"
+    assert contents(app) == before
+    about = json.loads(Path("got/from-bytes.session.json").read_text())
+    assert (about["session"], about["io_binding"]) == ({"session.disable_prepacking": "1"}, True)
+    on_the_gpu, given = (np.load(f"got/{name}.npz")["x"] for name in ("from-bytes", "negation"))
+    np.testing.assert_array_equal(on_the_gpu, -given)
+    cure = tool("fix", "got/from-bytes.onnx")
+    assert (cure["verdict_before"], cure["verdict"]) == ("wrong", "good")
+    assert any(files.digest(app / "engine.dll") in note for note in cure["notes"])
+    code, said = run_program(space, app / "client.exe", "bound", Path(cure["model"]), words[2])
+    assert (code, said.split()[-1]) == (0, "right")
+
+
+@pytest.mark.full
+def test_a_native_program_runs_in_its_copy_and_is_bisected_on_its_own_runtime(
+    tool, space, dlls, tmp_path
+):
+    app = client_application(space, tmp_path / "app")
+    tool.text("capture", "--", "client.exe", "plain", "glu.onnx", code=7, cwd=app)
+    got = tmp_path / "dmlbisect-capture"
+    assert ((got / ".written" / "log.txt").exists(), (app / "log.txt").exists()) == (True, False)
+    assert np.load(got / "glu.npz")["x"].any()  # not the warm-up
+    result = tool("run", got / "glu.onnx", *two_dlls(dlls))
+    assert brief(result) == GATE
+    assert {t["runtime_sha256"] for t in result["trials"]} == {files.digest(app / "engine.dll")}
+    assert tmp_path.name not in Path(result["run_dir"], "report.md").read_text("utf-8")
+    assert len(tool("explain", result["run_dir"])["guilty_nodes"]) == 3
+    assert "your own engine.dll" in " ".join(tool("fix", result["run_dir"])["notes"])
+
+
+@pytest.mark.full
+def test_a_runtime_that_cannot_be_loaded_gives_way_to_a_wheel(tool, space, tmp_path):
+    app = client_application(space, tmp_path / "app")
+    (app / "onnxruntime.dll").write_bytes((app / "engine.dll").read_bytes()[:9999])
+    (app / "engine.dll").unlink()
+    trial = tool("check", app / "glu.onnx", "--dir", app, code=1)
+    assert (trial["runtime_path"], "the nearest wheel stands in" in tool.said) == (None, True)
+
+
+@pytest.mark.full
+def test_every_kind_of_value_goes_through_the_c_api(tool, space, tmp_path):
+    app = client_application(space, tmp_path / "app")
+    for name, text in {"odd": ODD_INPUTS, "low": LOW_OUTPUT, "strings": STRINGS}.items():
+        models.save(tmp_path / "models", name, models.parsed(text), {}).inputs.unlink(
+            missing_ok=True
+        )
+    assert {each["verdict"] for each in tool("check", "models", "--dir", app)["models"]} == {"good"}
+    decoder = stateful.decoder(tmp_path / "decoder.onnx")
+    assert tool("check", decoder, "--dir", app, "--buffers", "shared")["verdict"] == "good"
+    assert tool("check", decoder, "--dir", app, code=1)["verdict"] == "wrong"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("release", ["1.16.3", "1.26.0"])
+def test_a_node_application(tool, space, dlls, tmp_path, release):
+    node, app = node_application(tmp_path, release)
+    words = "capture", "--out", "got", "--dir", "app", "--", node, app / "app.js", app / "glu.onnx"
+    is_wrong = release != "1.16.3"  # That one ships DirectML 1.12.1, and the other has no wheel.
+    assert tool.text(*words, code=7 * is_wrong).strip() == ("wrong" if is_wrong else "right")
+    (result,) = tool("run", "got", *two_dlls(dlls))["models"]
+    assert (result["first_bad"], result["onnxruntime"]) == ("1.13.1", release)
+    if is_wrong:
+        cured = Path(tool("fix", result["run_dir"], "--dir", app)["model"])
+        assert run_program(space, node, app / "app.js", cured)[0] == 0
+
+
+@pytest.mark.full
+def test_a_cpp_library_with_a_renamed_runtime(tool, space, dlls, tmp_path):
+    python, app = Environment(space, tmp_path / "python").python, tmp_path / "app"
+    space.uv.unpack(["maafw==5.14.3", "strenum"], 11, app)
+    folder = app / "resource" / "model" / "classify"
+    models.save(folder, "gate", models.parsed(CLASSIFIER), {})
+    files.write(app / "resource" / "pipeline" / "task.json", b'{"task": {}}')
+    (app / "main.py").write_text(MAA)
+
+    def said(name, out):
+        words = "capture", "--out", tmp_path / out, "--dir", ".", "--", python, "main.py", name
+        return tool.text(*words, cwd=app).split()[-1]
+
+    assert said("gate.onnx", "got") == "wrong"
+    result = tool("run", "got/gate.onnx", *two_dlls(dlls))
+    assert Path(result["trials"][0]["runtime_path"]).name == "onnxruntime_maa.dll"
+    tool("fix", result["run_dir"], "--output", folder / "cured.onnx")
+    assert said("cured.onnx", "again") == "right"
+
+
+@pytest.mark.full
+def test_a_genai_program(tool, space, tmp_path):
+    mine = Environment(space, tmp_path / "mine")
+    space.uv.unpack(["onnxruntime-genai-directml==0.9.0"], 11, mine.dll.parents[2])
+    folder = stateful.genai_folder(tmp_path / "genai", gain=600)
+    (script := tmp_path / "chat.py").write_text(GENAI)
+    assert "not shown right" in mine.run(script, folder, "compare")[1]
+    tool.text("capture", "--out", "got", "--", mine.python, script, folder)
+    assert json.loads(Path("got/model.session.json").read_text())["buffers"] == "shared"
+    result = tool("run", "got", "--axis", "adapter")
+    (cure,) = tool("fix", result["run_dir"])["models"]
+    shutil.copy(cure["model"], folder)
+    stateful.genai_folder(folder, gain=600, file="model.dml.onnx")
+    assert "\nright" in "\n" + mine.run(script, folder, "compare")[1]
+
+
+@pytest.mark.full
+def test_a_console_script_and_a_portable_python(tool, space, tmp_path):
+    mine = Environment(space, tmp_path / "python_embeded")
+    Path("main.py").write_text(
+        "import numpy as np, onnxruntime as o\n"
+        "o.InferenceSession('tanh.onnx').run(None, {'x': np.eye(4, 8, dtype='f')})"
+    )
+    models.write(tmp_path, "tanh")
+    space.uv.unpack(["distlib"], 11, tmp_path / "tools")
+    launcher = tmp_path / "tools" / "distlib" / "t64.exe"  # pip makes console scripts of this.
+    (exe := mine.python.parent / "Scripts" / "tool.exe").parent.mkdir(exist_ok=True)
+    exe.write_bytes(launcher.read_bytes() + f"#!{space.host.path(mine.python)}\n".encode())
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.write("main.py", "__main__.py")
+    exe.write_bytes(exe.read_bytes() + content.getvalue())
+    tool.text("capture", "--out", "by-script", "--", exe)
+    (mine.python.parent / "python311._pth").write_text("Lib\nDLLs\nimport site\n")
+    tool.text("capture", "--out", "portable", "--", mine.python, "-s", "main.py")
+    for name in ("by-script", "portable"):
+        about = json.loads(Path(name, "tanh.session.json").read_text())
+        assert (about["inputs"], about["environment"]) == (["tanh.npz"], str(mine.python.parent))
