@@ -146,6 +146,7 @@ def build(text, seed=0, ir=7, opset=13):
 
 def save(folder, name, model, feed):
     case = Case(folder / f"{name}.onnx", folder / f"{name}.npz")
+    folder.mkdir(parents=True, exist_ok=True)
     onnx.save(model, case.model)
     np.savez(case.inputs, **feed)
     return case

@@ -40,8 +40,8 @@ DirectML.dll, which is Microsoft's        dlls\\*\\LICENSE.txt, where its packag
 The models and inputs belong to whoever made this kit.
 """
 _TERMS = (
-    "Microsoft's terms allow DirectML.dll to be passed on only as a part of an application. So give "
-    "the kit to your application's users, and don't publish the DLL by itself. The Visual C++ "
+    "Microsoft's terms allow DirectML.dll to be passed on only as a part of an application. So "
+    "give the kit to its users, and don't publish the DLL by itself. The Visual C++ "
     "runtime may not be passed on, and is left out."
 )
 
@@ -67,9 +67,8 @@ def pack(
     paths: Sequence[Path], options: RunOptions, asked: KitOptions, progress: Progress
 ) -> Packed:
     _require_valid(paths, options, asked)
-    options = replace(
-        options, verb="fix", ort=options.ort or (NEWEST[1] if asked.selftest else None)
-    )
+    is_usual = asked.selftest and not (options.places.app_dir or options.places.python)
+    options = replace(options, verb="fix", ort=options.ort or (NEWEST[1] if is_usual else None))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         paths = _samples(Path(scratch, "samples")) if asked.selftest else paths
         # --dll names further DLLs here, and so there may be several.
@@ -81,9 +80,7 @@ def pack(
         with open_workspace(first.places, progress) as space:
             runtime = packed_runtime(space, first, [m.model for m in members if m.model])
             python = kit_python(space, runtime.minor)
-            models = _with_references(
-                members, runtime.wheel, Path(scratch, MODELS), asked, progress
-            )
+            models = _with_references(space, members, runtime.wheel, Path(scratch, MODELS), asked)
             manifest = _manifest([*models], first, runtime, asked)
             in_python = chain(_under(python), own_files())
             inside = chain(
@@ -147,20 +144,11 @@ def _for_references(space: Workspace, members: Sequence[Member], wheel: Version)
 
 
 def _with_references(
-    members: Sequence[Member],
-    on_cpu: Sequence[Member],
-    wheel: Version,
-    folder: Path,
-    asked: KitOptions,
-    progress: Progress,
+    space: Workspace, members: Sequence[Member], wheel: Version, folder: Path, asked: KitOptions
 ) -> dict[PackedModel, Sequence[Path]]:
     """Compute each reference on this system's CPU, and return the models with their files."""
-    on_cpu, taken, models = (
-        [*map(on_the_cpu, members)],
-        set[str](),
-        dict[PackedModel, Sequence[Path]](),
-    )
-    with open_testbeds(on_cpu, progress) as opened:
+    taken, models = set[str](), dict[PackedModel, Sequence[Path]]()
+    with open_testbeds(on_cpu := _for_references(space, members, wheel), space.progress) as opened:
         for member, bed in opened:
             own = next(each.options.session for each in members if each.name == member.name)
             name = member.name or unique_name(bed.model_case.model.path.stem, taken)
