@@ -1,4 +1,4 @@
-"""The speed table: ./launch bench speed [by-hand|several|size|help]..."""
+"""The speed table: ./launch bench speed [by-hand|several|size|help|recording|kit]..."""
 
 import compileall
 import shutil
@@ -19,7 +19,9 @@ import dmlbisect
 
 from . import CACHE, searches
 from .checker import RUNTIME
+from .kit import kit
 from .measured import measured
+from .recording import recording
 from .rows import HEADING, Row
 
 _TENSOR = 50_000_000  # bytes; a software device takes no buffer over 128 MiB
@@ -80,6 +82,8 @@ def main(names: list[str]) -> None:
         "several": searches.several,
         "size": size,
         "help": help_,
+        "recording": recording,
+        "kit": kit,
     }
     print(HEADING)
     for name in names or parts:

@@ -18,7 +18,16 @@ from dmlbisect._env.pe import dll_version
 from dmlbisect._env.providers import DIRECTML as DML
 from dmlbisect._env.providers import WINDOWSML
 from dmlbisect._env.uv import Uv
-from dmlbisect._trial.worker.protocol import DIRECTML, DONE, JOB, REPORT, Adapter, LoadedDll, Report
+from dmlbisect._trial.worker.protocol import (
+    DIRECTML,
+    DONE,
+    JOB,
+    REPORT,
+    Adapter,
+    LoadedDll,
+    Report,
+    Variant,
+)
 from dmlbisect._util import files
 from dmlbisect._util.version import Version
 
@@ -54,6 +63,7 @@ class Machine:
     G good, W wrong, S wrong on the second run, N slightly off, E error, C crash, H hang,
     F silent fall-back, O another DLL, Z no node on DirectML, L a limit of the host,
     K Ctrl-C, X another error, 1 wrong in the last output alone.
+    Under threads: R wrong in a few repeats, T an error in the repeats.
     A key is a release, or a pair of a runtime and a release.
     """
 
@@ -184,9 +194,21 @@ class Machine:
             report.error = {**errors, "L": "no such shader"}.get(letter, "")
             return {"C": 0xC0000005, "H": None}.get(letter, 0)
         _evaluate(job["tasks"], folder, letter, report.outputs)
+        if job["settings"].get("threads"):
+            _repeat(job, letter, folder, report)
         report.run_seconds = self.seconds(job)
         report.provider_nodes, report.cpu_ops = (0, ["Tanh"]) if letter == "Z" else (1, [])
         return 0
+
+
+def _repeat(job, letter, folder, report):
+    report.repeats = 400
+    if letter == "T":
+        report.stage, report.error = "repeats", _error("Recorder.cpp(342)")
+    elif letter == "R":
+        ((name, file),) = report.outputs[0][0].items()
+        np.save(folder / "repeat.npy", np.flip(np.load(folder / file)))
+        report.variants = [Variant(0, 3, {name: "repeat.npy"})]
 
 
 def _error(place):

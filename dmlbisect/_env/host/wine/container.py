@@ -18,7 +18,7 @@ _ENVIRONMENT = {
     # that Wine gives there, so stored trials keep their adapter.
     "WINE_D3D_CONFIG": "renderer=vulkan,VideoPciVendorID=0x10de,VideoPciDeviceID=0x06cd",
     "WINEDEBUG": "-all",
-    "WINEDLLOVERRIDES": "mscoree,mshtml,winedbg.exe,winemenubuilder.exe=",
+    "WINEDLLOVERRIDES": "mshtml,winedbg.exe,winemenubuilder.exe=",
 }
 
 

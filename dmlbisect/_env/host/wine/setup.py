@@ -32,7 +32,9 @@ winebuild -m64 --dll --fake-module -E d3d12.spec -o {WINE_LIB}/x86_64-windows/d3
 """
 _AMX = "gcc -O2 -shared -fPIC /run/source/amx.c -o /run/amx/amx.so"
 _AGAIN = "Check the network and the disk, and run this again; finished steps are kept."
-_PREFIX = "export WINEPREFIX=/run/prefix; wine wineboot -i && wineserver -w"
+# Without mscoree, wineboot does not ask for Mono. Later, .NET's own runtime needs it.
+_PREFIX = """export WINEPREFIX=/run/prefix WINEDLLOVERRIDES=mscoree,$WINEDLLOVERRIDES
+wine wineboot -i && wineserver -w"""
 
 
 class Installer:
