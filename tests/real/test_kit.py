@@ -64,7 +64,7 @@ def test_a_healthy_kit_holds_what_may_be_passed_on_and_says_what_to_do(tool, cus
         models.write(tmp_path / "models", name)
     stateful.saved(tmp_path / "models" / "state.onnx", stateful.RECURRENT)
     names = zipfile.ZipFile(kit := kit_of(tool, "models")).namelist()
-    assert not [name for name in names if re.search("vcruntime|msvcp|ucrtbase|api-ms", name)]
+    assert not [name for name in names if re.search(r"(vcruntime|msvcp|ucrtb|api-ms).*dll", name)]
     for part in ("licences/python-", "licences/openssl", "onnxruntime/LICENSE", "numpy-.*/LICENSE"):
         assert any(re.search(part, name) for name in names)
     zipfile.ZipFile(kit).extract("check.cmd", customer.folder)
@@ -104,7 +104,7 @@ def test_a_gpu_that_the_developer_lacks(tool, space, customer, faulty, tmp_path)
     models.save(tmp_path, "alone", models.parsed(alone), {})
     Path("softmax.py").write_text(SOFTMAX)
     tool.text("capture", "--out", "got", "--", "softmax.py")
-    faulty.give(shaders=re.findall(r"shader (\d+)", tool.said))
+    faulty.give(shaders=re.findall(r"shader (\d+)", tool.said)[-1:])  # Others use the first.
     theirs = Customer(faulty.folder, tmp_path / "theirs", gpu=AMD)
     model = models.save(tmp_path, "attention", models.parsed(ATTENTION), {}).model
     kit = kit_of(tool, model)

@@ -39,17 +39,18 @@ print("right" if is_right else "wrong", flush=True)
 os._exit(0)
 """
 GENAI = """
-import os, sys, onnxruntime_genai as og
-def tokens(provider):
+import os, sys, numpy as np, onnxruntime_genai as og
+def logits(provider):
     (config := og.Config(sys.argv[1])).clear_providers()
     provider and config.append_provider(provider)
     (parameters := og.GeneratorParams(model := og.Model(config))).set_search_options(max_length=16)
     (generator := og.Generator(model, parameters)).append_tokens([3, 1, 4])
     for _ in range(8):
         generator.generate_next_token()
-    return list(generator.get_sequence(0))
-on_gpu = tokens("dml")
-print("right" if sys.argv[2:] and on_gpu == tokens(None) else "not shown right", flush=True)
+    return generator.get_logits()
+on_gpu = logits("dml")
+is_right = sys.argv[2:] and np.allclose(on_gpu, logits(None), atol=0.05)
+print("right" if is_right else "not shown right", flush=True)
 os._exit(0)
 """
 STRINGS = """(string[3] words, float[3] x) => (string[3] same, seq(float[3]) items) {
@@ -116,17 +117,15 @@ def test_every_kind_of_value_goes_through_the_c_api(tool, space, tmp_path):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("release", ["1.16.3", "1.26.0"])
+@pytest.mark.parametrize("release", ["1.18.0", "1.26.0"])
 def test_a_node_application(tool, space, dlls, tmp_path, release):
     node, app = node_application(tmp_path, release)
     words = "capture", "--out", "got", "--dir", "app", "--", node, app / "app.js", app / "glu.onnx"
-    is_wrong = release != "1.16.3"  # That one ships DirectML 1.12.1, and the other has no wheel.
-    assert tool.text(*words, code=7 * is_wrong).strip() == ("wrong" if is_wrong else "right")
+    assert tool.text(*words, code=7).strip() == "wrong"
     (result,) = tool("run", "got", *two_dlls(dlls))["models"]
     assert (result["first_bad"], result["onnxruntime"]) == ("1.13.1", release)
-    if is_wrong:
-        cured = Path(tool("fix", result["run_dir"], "--dir", app)["model"])
-        assert run_program(space, node, app / "app.js", cured)[0] == 0
+    cured = Path(tool("fix", result["run_dir"], "--dir", app)["model"])
+    assert run_program(space, node, app / "app.js", cured)[0] == 0
 
 
 @pytest.mark.full

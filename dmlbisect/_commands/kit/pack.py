@@ -73,7 +73,7 @@ def pack(
         paths = _samples(Path(scratch, "samples")) if asked.selftest else paths
         # --dll names further DLLs here, and so there may be several.
         single = replace(options, places=replace(options.places, dlls=()))
-        members = members_of(paths, single, progress)
+        members = members_of(paths, single, Progress() if asked.selftest else progress)
         _require_all(members, asked)
         first = next(member.options for member in members if member.model)
         first = replace(first, places=replace(first.places, dlls=options.places.dlls))
@@ -93,7 +93,7 @@ def pack(
             )
             with progress.working("Writing the zip"):
                 _write(usable(asked.out), inside)
-    return _summary(asked, models, runtime)
+        return _summary(asked, models, runtime)
 
 
 def _require_valid(paths: Sequence[Path], options: RunOptions, asked: KitOptions) -> None:
