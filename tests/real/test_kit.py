@@ -161,4 +161,6 @@ def test_the_selftest_as_a_kit_shows_each_fault_through_the_c_api(tool, space, c
     app = client_application(space, tmp_path / "app")
     customer.unzip(kit_of(tool, "--selftest", "--dir", app)).double_click(code=1)
     found = {each["model"]: each["verdict"] for each in customer.found["gpus"][0]["models"]}
-    assert found == {fault.id: fault.effect for fault in FAULTS if NEWEST in fault.measured_on}
+    effects = {fault.id: fault.effect for fault in FAULTS if NEWEST in fault.measured_on}
+    # A second opinion doubts the CPU on this one, through the Python package too.
+    assert found == effects | {"recurrent-length-of-zero": "untestable"}

@@ -45,7 +45,7 @@ def test_the_answer_for_two_threads_is_onnxruntime_1_18(tool, space, tmp_path):
     assert tool(*run["next_command"].split()[1:])["cured"]
     zipfile.ZipFile(tool("report", result["run_dir"], "--include-model")["zip"]).extractall("zip")
     said = Environment(space, tmp_path / "mine").run(tmp_path / "zip" / "repro.py")[1]
-    assert said.splitlines()[-1].startswith(("error:", "crash:", "wrong:"))
+    assert said.strip().splitlines()[-1].startswith(("error:", "crash:", "wrong:"))
 
 
 @pytest.mark.full

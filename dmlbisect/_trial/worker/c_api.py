@@ -30,6 +30,7 @@ _SLOTS = {
     "GetBoundOutputValues": 140, "AddRunConfigEntry": 165, "HasValue": 192,
     "GetTensorMemoryInfo": 194, "SynchronizeBoundOutputs": 203,
     "SessionOptionsAppendExecutionProvider": 216, "AllocatorFree": 76,
+    "SessionGetMemoryInfoForOutputs": 381,
 }
 # fmt: on
 _LEAST_VERSION = 12
@@ -51,6 +52,8 @@ class Api:
         self.library.OrtGetApiBase.restype = _Table
         base = self.library.OrtGetApiBase()
         self.version = ctypes.CFUNCTYPE(ctypes.c_char_p)(base[1])().decode()
+        self.minor = int(self.version.split(".")[1])
+        # Every version that a DLL knows leads to its one table, which has all its functions.
         self._table = ctypes.CFUNCTYPE(_Table, ctypes.c_uint32)(base[0])(_LEAST_VERSION)
         if not self._table:
             raise OrtError(f"onnxruntime {self.version} is older than 1.{_LEAST_VERSION}")
@@ -82,7 +85,7 @@ class Api:
         if given.keys() == {"device_id"}:
             address = ctypes.cast(getattr(self.library, _APPEND), ctypes.c_void_p).value
             self._check(_called(address, options, int(given["device_id"])))
-        elif int(self.version.split(".")[1]) < 17:
+        elif self.minor < 17:
             raise OrtError(f"the C API of onnxruntime {self.version} takes no provider option")
         else:
             pairs = strings(given), strings(given.values()), len(given)

@@ -19,6 +19,7 @@ from .protocol import DIRECTML
 
 _LEVELS = {"DISABLE_ALL": 0, "ENABLE_BASIC": 1, "ENABLE_EXTENDED": 2, "ENABLE_ALL": 99}
 _LAYOUT, _FIRST_WITH_LAYOUT = 3, 23
+_FIRST_TO_SEEK_OUTPUTS = 24
 # y = Identity(x), for any shape. The element type takes the place of each "??".
 _IDENTITY = (
     "08073a2b0a100a017812017922084964656e746974791201675a090a017812040a0208??"
@@ -36,7 +37,7 @@ def install(path: str) -> None:
     if sys.platform == "win32" and not api.has_directml:
         raise OrtError(f"this build of onnxruntime {api.version} has no DirectML")
     levels = {f"ORT_{name}": number for name, number in _LEVELS.items()}
-    if int(api.version.split(".")[1]) >= _FIRST_WITH_LAYOUT:
+    if api.minor >= _FIRST_WITH_LAYOUT:
         levels["ORT_ENABLE_LAYOUT"] = _LAYOUT
     package: Any = SimpleNamespace(
         __version__=api.version,
@@ -132,7 +133,11 @@ class CSession:
         )
         given = strings(feed), handles([value.handle for value in values]), len(values)
         api.call("Run", self.handle, options.handle, *given, wanted, len(wanted), results)
-        return [Value(api, handle, self).numpy() if handle else None for handle in results]
+        arrays = [Value(api, handle, self).numpy() if handle else None for handle in results]
+        if any(each is None for each in arrays) and api.minor >= _FIRST_TO_SEEK_OUTPUTS:
+            # The Python package asks this of each session, and so raises if an output was lost.
+            api.call("SessionGetMemoryInfoForOutputs", self.handle, results, len(results))
+        return arrays
 
     def io_binding(self) -> CBinding:
         return CBinding(self)
