@@ -16,5 +16,6 @@ class Row:
 
     def __str__(self) -> str:
         ours, other = (f"{float(f'{x:.3g}'):g} {self.unit}" for x in (self.ours, self.other))
-        ratio, goal = self.ours / self.other, f"{self.goal:.2g}" if self.goal else ""
-        return f"| {self.what} | {ours} | {other} {self.other_is} | {ratio:.2g} | {goal} |"
+        ratio, goal = self.ours / self.other, f"{self.goal:.3g}" if self.goal else ""
+        digits = 3 if 1 <= ratio < 1.1 else 2
+        return f"| {self.what} | {ours} | {other} {self.other_is} | {ratio:.{digits}g} | {goal} |"

@@ -13,6 +13,7 @@ import functools
 import hashlib
 import json
 import mmap
+import operator
 import os
 import re
 import shutil
@@ -39,10 +40,9 @@ _UNRECORDED = (
     "register_custom_ops_library",
     "set_provider_selection_policy",
 )
-_DIRECTML = "DmlExecutionProvider"
-OVERLAP = (
-    "overlap"  # The names of such files go on with the runs at once: in all, and in one session.
-)
+_DIRECTML, _SHAPE = "DmlExecutionProvider", operator.attrgetter("shape")
+# The names of such files go on with the runs at once: in all, and in one session.
+OVERLAP = "overlap"
 ADAPTER_NOTE = "The program turns a LoRA adapter on. It is not recorded, so the model runs without."
 
 
@@ -105,6 +105,7 @@ class Recording:
         self._store, self._overlaps, self._shares = store, {(1, 1)}, False
         self._tries: dict[Any, int] = {}  # for each kind of feed: how often it was looked at
         self._kinds: dict[Path, Any] = {}
+        self.settled: Any = None  # the last feed of arrays that was not wanted, as their shapes
         source = path or source
         try:
             self.folder.mkdir()
@@ -123,7 +124,11 @@ class Recording:
     def wants(self, feed: dict[str, Any], bound: bool) -> bool:
         """Tell quickly whether a feed has to be looked at, as few of a warm program's have."""
         tries = self._tries.get(_kind(feed, bound), 0)
-        return tries < _MOST_BLANKS and bool(tries or len(self._tries) < MOST_FEEDS)
+        if tries < _MOST_BLANKS and (tries or len(self._tries) < MOST_FEEDS):
+            return True
+        if not bound and all(isinstance(getattr(v, "shape", None), tuple) for v in feed.values()):
+            self.settled = [*feed, *map(_SHAPE, feed.values())]
+        return False
 
     def overlap(self, in_all: int, in_session: int) -> None:
         if (in_all, in_session) not in self._overlaps:
@@ -178,6 +183,7 @@ class Recording:
     def forget(self, file: Path) -> None:
         self._store.remove(file)
         self._tries.pop(self._kinds[file], None)
+        self.settled = None
 
     def _keep_model(self, model: Path | bytes, home: Path) -> None:
         if isinstance(model, bytes):
@@ -252,22 +258,28 @@ class Recorder:
         setattr(owner, name, method)
 
     def count_runs(self, owner: Any, name: str) -> None:
-        """Record how many runs on DirectML go on at once."""
-        if not (original := getattr(owner, name, None)):
+        """Record how many runs on DirectML go on at once. A settled feed skips its observer."""
+        if not (observed := getattr(owner, name, None)):
             return
+        running, plain = self._running, observed.__wrapped__
 
-        @functools.wraps(original)
+        @functools.wraps(observed)
         def method(session: Any, *args: Any, **kwargs: Any) -> Any:
-            recording = self._sessions.get(session, [None])[0]
+            recording, run = self._sessions.get(session, [None])[0], observed
+            try:  # Every run comes this way, and contextlib.suppress would slow it.
+                if recording.settled == [*args[1], *map(_SHAPE, args[1].values())]:
+                    run = plain
+            except Exception:
+                run = observed
             if not (recording and recording.on_directml):
-                return original(session, *args, **kwargs)
-            self._running.append(own := (id(session), recording))
+                return run(session, *args, **kwargs)
+            running.append(own := (id(session), recording))
             try:
-                for each in running if len(running := self._running[:]) > 1 else ():
-                    each[1].overlap(len(running), running.count(each))
-                return original(session, *args, **kwargs)
+                for each in now if len(now := running[:]) > 1 else ():
+                    each[1].overlap(len(now), now.count(each))
+                return run(session, *args, **kwargs)
             finally:
-                self._running.remove(own)
+                running.remove(own)
 
         setattr(owner, name, method)
 
@@ -427,11 +439,11 @@ def install(onnxruntime: Any, folder: str) -> None:
             **{name: recorder.setter(name) for name in _UNRECORDED},
         },
     }
-    for name in ("run", "run_with_ort_values", "run_with_iobinding"):
-        recorder.count_runs(onnxruntime.InferenceSession, name)
     for owner, methods in observers.items():
         for name, observer in methods.items():
             recorder.observe(getattr(onnxruntime, owner, None), name, observer)
+    for name in ("run", "run_with_ort_values", "run_with_iobinding"):
+        recorder.count_runs(onnxruntime.InferenceSession, name)
 
 
 def _place(value: Any) -> int | None:
