@@ -1,7 +1,7 @@
 """What earlier releases stored still opens whole.
 
-Each folder in tests/stored was written on the fake machine by the release of that format, and is
-never changed. A new format adds a folder.
+Each folder in tests/stored was written by the release of that format, a kit's under Wine and the
+others on the fake machine. It is never changed. A new format adds a folder.
 """
 
 import json
@@ -82,3 +82,13 @@ def test_a_run_of_several_is_reported_pinned_and_replayed(application, call, mac
     assert (after["headline"], machine.trials) == (before["headline"], [])
     assert after.keys() >= before.keys()
     assert all(a.keys() >= b.keys() for a, b in zip(after["models"], before["models"], strict=True))
+
+
+@pytest.mark.parametrize("sent", sorted(STORED.glob("kit-*")), ids=lambda p: p.name)
+def test_a_kits_result_gives_its_policy_and_its_cure(sent, call, tmp_path):
+    result = (folder := shutil.copytree(sent, tmp_path / "stored")) / "dmlbisect-result.zip"
+    policy = Path(json.loads(call("report", result, "--json").stdout)["policy"])
+    (now,), (then,) = (json.loads(p.read_text())["gpus"] for p in (policy, sent / policy.name))
+    assert now.items() >= then.items()
+    cure = json.loads(call("fix", folder / "glu.onnx", "--from", result, "--json").stdout)
+    assert [change["fault"] for change in cure["changes"]] == ["split-sigmoid-mul"]
