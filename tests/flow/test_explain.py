@@ -155,7 +155,9 @@ def test_workarounds_that_work_and_those_that_do_not(machine, explain):
     }
     fusion = found["graph fusion off"]
     assert (fusion["slowdown"], list(fusion["lines"])) == (2, ["Python", "C#", "C++", "JavaScript"])
-    assert all('"ep.dml.disable_graph_fusion", "1"' in lines for lines in fusion["lines"].values())
+    for language, lines in fusion["lines"].items():
+        between = ":" if language == "JavaScript" else ","
+        assert f'"ep.dml.disable_graph_fusion"{between} "1"' in lines
     assert "AppendExecutionProvider_DML(1)" in found["adapter 1, Other GPU"]["lines"]["C#"]
     assert machine.trials[-1][1] == "1.15.4"  # the bad DLL that they would have
 
