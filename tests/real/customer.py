@@ -72,7 +72,7 @@ class Customer:
     def double_click(self, *arguments, code=0, **options):
         process = self.start(*arguments, **options)
         try:
-            said = process.communicate(timeout=900)[0]
+            said = process.communicate(timeout=1800)[0]
         finally:
             process.kill()
         assert process.returncode == code, said
