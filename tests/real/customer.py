@@ -69,10 +69,10 @@ class Customer:
         }
         return subprocess.Popen(command, encoding="utf-8", errors="replace", **pipes)
 
-    def double_click(self, *arguments, code=0, **options):
+    def double_click(self, *arguments, code=0, timeout=900, **options):
         process = self.start(*arguments, **options)
         try:
-            said = process.communicate(timeout=1800)[0]
+            said = process.communicate(timeout=timeout)[0]
         finally:
             process.kill()
         assert process.returncode == code, said

@@ -159,7 +159,7 @@ def test_an_application_runs_its_kit_and_reads_the_policy(tool, space, customer,
 def test_the_selftest_as_a_kit_shows_each_fault_through_the_c_api(tool, space, customer, tmp_path):
     """test_faults.py holds each sample to the same effect through the Python package."""
     app = client_application(space, tmp_path / "app")
-    customer.unzip(kit_of(tool, "--selftest", "--dir", app)).double_click(code=1)
+    customer.unzip(kit_of(tool, "--selftest", "--dir", app)).double_click(code=1, timeout=1800)
     found = {each["model"]: each["verdict"] for each in customer.found["gpus"][0]["models"]}
     effects = {fault.id: fault.effect for fault in FAULTS if NEWEST in fault.measured_on}
     # A second opinion doubts the CPU on this one, through the Python package too.

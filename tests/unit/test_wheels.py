@@ -204,7 +204,8 @@ def test_a_failed_download_is_named_and_finished_steps_are_kept(publish, install
         installer.install()
     publish("0.30.1", "py-rattler", content={"rattler.py": RATTLER})
     monkeypatch.setenv("MISSING", "python=3.10")
-    with pytest.raises(MachineError, match=r"Python 3.10 .* conda-forge: nothing provides it\n"):
+    said = r"Python 3.10 could not be fetched from conda-forge: nothing provides it\n"
+    with pytest.raises(MachineError, match=said):
         installer.install()
     assert folders(installer) == "prefix python3.11 root"
 
