@@ -11,9 +11,9 @@ import numpy as np
 
 from dmlbisect._env.runtime import too_new
 from dmlbisect._env.workspace import Workspace
+from dmlbisect._formats.verdict import Verdict
 from dmlbisect._judge.judgement import judge
 from dmlbisect._judge.stages import StageEvidence
-from dmlbisect._judge.verdict import Verdict
 from dmlbisect._model.inputs.arrays import Arrays
 from dmlbisect._model.model import read_model
 from dmlbisect._trial.case import TestCase
@@ -29,11 +29,11 @@ from dmlbisect._trial.reference import Output
 from dmlbisect._trial.runner import Runner
 from dmlbisect._trial.setup import Setup
 from dmlbisect._trial.stages.measure import Stages
-from dmlbisect._trial.worker.protocol import Report
 from dmlbisect._util import files
 from dmlbisect._util.errors import DmlBisectError
 from dmlbisect._util.progress import Progress
 from dmlbisect._util.version import Version
+from dmlbisect._worker.protocol import Report
 
 RUNTIME = Version.parse("1.24.4")  # Its wheel ships DirectML 1.15.4.
 

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ._api import fix, run, scan
-    from ._faults.result import KnownMatch, ScanResult, Unread
-    from ._trial.log.cure import Change, FixResult, Remaining
-    from ._trial.log.result import Interval, Result, Results, Trial
+    from ._formats.cure import Change, FixResult, Remaining
+    from ._formats.result import Interval, Result, Results, Trial
+    from ._formats.scan import KnownMatch, ScanResult, Unread
     from ._util.errors import DmlBisectError, InputError, MachineError
 
 __all__ = ["DmlBisectError", "InputError", "MachineError", "fix", "run", "scan"]
 __all__ += ["Interval", "Result", "Results", "Trial"]
 __all__ += ["Change", "FixResult", "KnownMatch", "Remaining", "ScanResult", "Unread"]
 # Each is imported when a name is first used, so that a command loads only what it needs.
-_HOMES = ("_util.errors", "_faults.result", "_trial.log.result", "_trial.log.cure", "_api")
+_HOMES = ("_util.errors", "_formats.scan", "_formats.result", "_formats.cure", "_api")
 
 if not TYPE_CHECKING:
 

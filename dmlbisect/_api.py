@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
+from ._application.session_options import OPTIONS
 from ._env.places import Places
-from ._faults.result import ScanResult
-from ._trial.log.cure import FixResult
-from ._trial.log.result import Result, Results, T
-from ._trial.session_options import OPTIONS
+from ._formats.cure import FixResult
+from ._formats.result import Result, Results, T
+from ._formats.scan import ScanResult
 from ._util import Progress
 
 if TYPE_CHECKING:

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 
+from dmlbisect._cure.draft import ModelToCure
+from dmlbisect._cure.known import observations_for, with_known_rewrites
 from dmlbisect._faults.catalogue import faults_of
 from dmlbisect._faults.fault import NEWEST
 from dmlbisect._faults.foresee import faults_in
-from dmlbisect._faults.result import KnownMatch
-from dmlbisect._judge.verdict import Verdict
-from dmlbisect._search.cure.draft import ModelToCure
-from dmlbisect._search.cure.known import observations_for, with_known_rewrites
+from dmlbisect._formats.scan import KnownMatch
+from dmlbisect._formats.verdict import Verdict
 from dmlbisect._util.errors import DmlBisectError
 from dmlbisect._util.version import Version
 

@@ -10,8 +10,8 @@ import numpy as np
 from onnx import ModelProto
 
 from dmlbisect._env.workspace import Workspace
+from dmlbisect._formats.verdict import Verdict
 from dmlbisect._judge.judgement import judge
-from dmlbisect._judge.verdict import Verdict
 from dmlbisect._model.inputs.arrays import Array, Arrays
 from dmlbisect._model.model import Arithmetic, read_model
 from dmlbisect._search.doubts import doubting_all

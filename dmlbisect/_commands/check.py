@@ -1,27 +1,26 @@
 """The `check` command, which gives each model one verdict under one setup."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from .._env import history
+from .._formats.result import Check
+from .._formats.verdict import Verdict
 from .._judge.judgement import Judgement, judge
-from .._judge.verdict import Verdict
 from .._model.inputs.read import Inputs
 from .._report.notes import general_notes
 from .._search.doubts import doubting_all, never_good, opinion_notes
+from .._search.exit_codes import excuses, exit_code_for
+from .._search.members import Member, members_of
 from .._search.options import RunOptions
 from .._search.probe import settled
+from .._search.start import open_testbeds
 from .._search.testbed import Testbed
 from .._search.together import may_share
 from .._trial.compute import DoesNotFinish
-from .._trial.log.result import Check
 from .._trial.make_case import with_full_noise
 from .._trial.runner import Outcome
-from .._trial.setup import Setup
-from .._util import InputError, Progress, Version
-from .members import Member, members_of
-from .start import open_testbeds
+from .._util import InputError, Progress
 
 Checked = list[tuple[Member, Check | None]]
 
@@ -42,11 +41,6 @@ def exit_code_of(found: Checked) -> int:
     """Return the code of a bad model, or else of an unreadable one, or else an untestable one."""
     codes = {check.exit_code if check else 2 for _, check in found}
     return next(code for code in (1, 2, 125, 0) if code in codes)
-
-
-def exit_code_for(verdict: Verdict, sought: Verdict | None, setup: Setup) -> int:
-    is_bad = verdict.is_failure and not any(_excuses(verdict, sought, setup))
-    return 0 if verdict is Verdict.GOOD else 1 if is_bad else 125
 
 
 def _checked(bed: Testbed, shares: bool) -> Check:
@@ -97,9 +91,9 @@ def _at_one_size(bed: Testbed, shares: bool) -> tuple[Check, bool]:
     judgements = judge([outcome.measurement for outcome in outcomes])
     trial, verdict = bed.described(outcomes[-1], judgements[-1]), judgements[-1].verdict
     about = verdict, bed.options.fault, outcomes[-1].record.setup
-    excuses, code = list(_excuses(*about)), exit_code_for(*about)
+    excused, code = list(excuses(*about)), exit_code_for(*about)
     opinions = opinion_notes(bed, never_good(bed, judgements), outcomes, judgements)
-    notes = (*opinions, *excuses, *general_notes(bed, outcomes, [trial]))
+    notes = (*opinions, *excused, *general_notes(bed, outcomes, [trial]))
     ending = outcomes[-1].record.ending
     found = Check(trial, code, notes, bed.axis.title, _next_command(bed, judgements[-1]))
     return found, bool(ending and ending.report.stage != "session")
@@ -138,16 +132,3 @@ def _outcomes(bed: Testbed, shares: bool) -> list[Outcome]:
         if last.failed_in_repeats:  # It need not come again to count.
             break
     return outcomes
-
-
-def _excuses(verdict: Verdict, sought: Verdict | None, setup: Setup) -> Iterator[str]:
-    """Say why a failure counts as untestable, if it does."""
-    release = Version.find(setup.directml or "")
-    shipped = history.series_of(setup.runtime).directml if setup.onnxruntime else None
-    if sought and verdict.is_failure and verdict is not sought:
-        yield f"This counts as untestable, since the fault sought is --fault {sought.value}."
-    elif not sought and verdict is Verdict.ERROR and release and shipped and release < shipped:
-        yield (
-            f"{setup.runtime_name} was made for DirectML {shipped}, so this may only be a "
-            "feature that the older DLL lacks. It counts as bad with --fault error."
-        )

@@ -7,19 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from .._env.providers import how_to_move
-from .._judge.verdict import Verdict
+from .._formats.result import Result
+from .._formats.verdict import Verdict
 from .._report.several import Overview, write_overview
 from .._search.answer import Answer
 from .._search.axes import DEFAULT_AXIS
+from .._search.members import Member
 from .._search.options import RUN_FOLDERS, RunOptions
 from .._trial.log import several
 from .._trial.log.records import FORMAT
-from .._trial.log.result import Result
 from .._trial.log.several import ModelEntry, SeveralRecord
 from .._trial.setup import Setup
 from .._util import Progress, counted, files, listed_briefly
 from .._util.text import command_line, flag_words, unique_name
-from .members import Member
 
 _FAILURES = [verdict.value for verdict in Verdict if verdict.is_failure]
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .._env.workspace import file_errors_explained
-from .._report.kit.merged import KitReport, write_kit_report
+from .._formats.kit import KitResult, read_result
+from .._kit.merged import KitReport, write_kit_report
 from .._report.several import Overview, write_overview
 from .._report.write import Written, write_reports
 from .._trial.log.folder import RunFolder
-from .._trial.log.kit import KitResult, read_result
 from .._trial.log.several import is_a_run, is_several
 from .._util import InputError, Progress
 from .._util.paths import usable

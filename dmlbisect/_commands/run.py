@@ -6,21 +6,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .._env.workspace import file_errors_explained
+from .._formats.result import Result
 from .._report.summary import sum_up
 from .._report.write import write_reports
 from .._search.answer import Answer
+from .._search.members import Member, members_of
 from .._search.onward import full_answer
 from .._search.options import RunOptions
 from .._search.search import Search
+from .._search.start import open_testbeds
 from .._search.testbed import Testbed
 from .._search.together import good_for_all, may_share, try_each_release
 from .._trial.log.folder import MODELS
-from .._trial.log.result import Result
 from .._trial.log.several import open_several
 from .._util import Progress
-from .members import Member, members_of
 from .overall import Overall, conclude_all, usual_folder
-from .start import open_testbeds
 
 
 @dataclass(frozen=True)

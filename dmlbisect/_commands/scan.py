@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from .._env import history
 from .._faults.catalogue import faults_of
 from .._faults.foresee import faults_in_file
-from .._faults.result import KnownMatch, ScanResult, Unread
+from .._faults.releases import releases_for
+from .._formats.scan import KnownMatch, ScanResult, Unread
 from .._model.folders import models_in
 from .._model.genai import shares_buffers
 from .._util import InputError, Version, counted
@@ -49,12 +49,6 @@ def scan(paths: Sequence[Path], dml: str | None = None, ort: str | None = None) 
         headline=_headline(findings, scanned, f"DirectML {directml} with onnxruntime {runtime}"),
         next_commands=tuple(_next_command(m, findings, flags, m in shared) for m in scanned),
     )
-
-
-def releases_for(dml: Version | None, ort: str | None) -> tuple[Version, Version]:
-    """Fill in the last onnxruntime-directml, and a runtime's own DLL, whatever is installed."""
-    runtime = (Version.of_wheel(ort) if ort else None) or history.LAST_DIRECTML_WHEEL
-    return dml or history.series_of(runtime).directml, runtime
 
 
 def _require_version(flag: str, text: str | None, read: Callable[[str], Version | None]) -> None:

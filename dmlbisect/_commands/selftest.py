@@ -13,7 +13,7 @@ from .._env.places import Places
 from .._env.workspace import file_errors_explained
 from .._faults.catalogue import FAULTS, fault_named
 from .._faults.fault import NEWEST, KnownFault
-from .._judge.verdict import Verdict
+from .._formats.verdict import Verdict
 from .._model.demo import write_demo
 from .._model.inputs.arrays import npz_bytes
 from .._report.privacy import Scrubber, private_here

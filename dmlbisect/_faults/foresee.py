@@ -9,6 +9,7 @@ import onnx
 from onnx import ModelProto, NodeProto
 from onnx.external_data_helper import uses_external_data
 
+from .._formats.scan import UNKNOWN_SHAPE, KnownMatch
 from .._model import graph
 from .._model.checks import checked_graph
 from .._model.edit import editable, with_fixed_dims
@@ -18,7 +19,6 @@ from .._util.paths import usable
 from .fault import KnownFault, Perhaps
 from .kernels import is_computed_on_the_cpu
 from .observed import ObservedScope, scopes_of
-from .result import UNKNOWN_SHAPE, KnownMatch
 from .rule import name_of
 from .scope import NotApplicable, UnknownShape
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from onnx import NodeProto, defs, helper
 
 from .._model import graph
+from .._model.flow import Origin
 from .._model.types import FLOATS
-from .flow import Origin
 from .scope import Scope
 
 TABLE = Path(__file__).with_name("kernels.txt")

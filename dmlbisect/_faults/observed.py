@@ -14,9 +14,8 @@ import numpy as np
 import onnx
 from onnx import GraphProto, ModelProto, NodeProto
 
-from .._model import graph
+from .._model import flow, graph
 from .._model.inputs.arrays import Array
-from . import flow
 from .folding import folded
 from .scope import Analysis, NotApplicable, Scope, type_of
 from .shapes import Shape, is_static

@@ -11,7 +11,7 @@ from onnx.external_data_helper import uses_external_data
 from .._model import graph
 from .._model.caches import counts_of_keys
 from .._model.edit import renamed
-from .flow import Origin
+from .._model.flow import Origin
 from .observed import ObservedScope
 from .scope import NotApplicable, Scope
 from .shapes import Shape

@@ -8,8 +8,8 @@ from onnx import ModelProto, NodeProto
 
 from .._model import graph
 from .._model.edit import Builder, copied, editable, renamed, set_nodes
+from .._model.flow import needed_among
 from .conditions import Condition
-from .flow import needed_among
 from .observed import Observations, ObservedScope, scopes_of
 from .place import Place, place_of
 from .scope import NotApplicable, Scope, require

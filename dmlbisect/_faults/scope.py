@@ -11,13 +11,12 @@ import onnx
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
 from onnx.external_data_helper import uses_external_data
 
-from .._model import graph
+from .._model import flow, graph
 from .._model.edit import Builder, copied
+from .._model.flow import Origin
 from .._model.growth import inferred
 from .._model.inputs.arrays import Array
 from .._model.types import element_types
-from . import flow
-from .flow import Origin
 from .folding import folded
 from .shapes import Shape, fold_sizes, is_static, shape_of, with_shapes, without_claims
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from .._formats.verdict import Verdict
 from .._util import listed_briefly
 from .compare import Difference, Tolerance, Zone
 from .timing import Timing, judge_timing
-from .verdict import Verdict
 
 # An error between floor and ceiling is wrong at ten times a good release's, and at least 2 floors.
 _FAR_WORSE = 10

@@ -3,7 +3,7 @@
 import statistics
 from dataclasses import dataclass
 
-from .verdict import Verdict
+from .._formats.verdict import Verdict
 
 ROUNDS = 7  # A setup loses every round to an equally fast one only once in 128 times.
 _SLOW = 1.25  # A slow setup takes this many times as long in the median round.

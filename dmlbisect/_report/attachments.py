@@ -6,16 +6,16 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from .._application.standalone import standalone
 from .._env.providers import install_line
 from .._model.graph import messages
 from .._model.inputs.arrays import npz_bytes
 from .._model.model import load, read_model_again
 from .._trial.log.answer import OutputRecord
 from .._trial.log.folder import CONVERTED
-from .._trial.standalone import standalone
-from .._trial.worker.protocol import Settings
-from .._trial.worker.sessions import EMPTY_MODEL
 from .._util import InputError, Version
+from .._worker.protocol import Settings
+from .._worker.sessions import EMPTY_MODEL
 from . import repro
 from .privacy import Scrubber, is_a_path
 from .run import MODEL_NAME, ReportedRun, input_names

@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from .._cure.draft import Attempt, Draft
 from .._env import history
 from .._env.providers import move_lines
 from .._faults.general import UNCATALOGUED
 from .._faults.rewrites.placement import ON_THE_CPU
 from .._faults.rule import Applied
+from .._formats.cure import Change, FixResult, Remaining
 from .._model import weights
 from .._search.axes import axis_named
-from .._search.cure.draft import Attempt, Draft
 from .._search.options import RunOptions
 from .._search.testbed import Testbed
-from .._trial.log.cure import Change, FixResult, Remaining
 from .._trial.setup import DEFAULT_SETTINGS, Setup
-from .._trial.worker.protocol import Report
 from .._util import Version, counted, listed, listed_briefly
 from .._util.text import command_line, flag_words, size, without_secrets
+from .._worker.protocol import Report
 from .lines import lines_for
 from .notes import session_notes, stage_notes
 from .running import running_notes

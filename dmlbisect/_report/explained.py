@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from .._judge.verdict import Verdict
+from .._formats.verdict import Verdict
 from .._search.answer import DOES
 from .._trial.log.explanation import ExplanationRecord, GuiltyNode, SmallCase, Workaround
 from .._util import counted, listed, listed_briefly

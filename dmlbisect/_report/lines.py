@@ -2,9 +2,9 @@
 
 import json
 
-from .._trial.session_options import LEVELS, SHARED, items_of
-from .._trial.worker.protocol import DIRECTML, Settings
+from .._application.session_options import LEVELS, SHARED, items_of
 from .._util import Version
+from .._worker.protocol import DIRECTML, Settings
 
 _APPEND = "OrtSessionOptionsAppendExecutionProvider_DML"
 # The first onnxruntime whose AppendExecutionProvider takes "DML", and so takes options for it.

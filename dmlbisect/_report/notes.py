@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from .._application.session_options import SessionOptions
+from .._formats.result import Trial
 from .._judge.compare import Zone
 from .._judge.judgement import Measurement
 from .._search.axis import Axis
 from .._search.testbed import Testbed
 from .._trial.log.records import ReferenceRecord
-from .._trial.log.result import Trial
 from .._trial.runner import Outcome
-from .._trial.session_options import SessionOptions
 from .._util import counted, listed, listed_briefly
 from .running import running_notes
 

@@ -27,11 +27,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .._trial.worker.feeds import binding_device, outputs_of
-from .._trial.worker.nvidia import load_libraries
-from .._trial.worker.opening import CUDA, DIRECTML, FellBack, describe, open_session
-from .._trial.worker.repeats import Repeats, has_repeats
-from .._trial.worker.state import next_state, shared_pairs
+from .._worker.feeds import binding_device, outputs_of
+from .._worker.limits import misfits
+from .._worker.nvidia import load_libraries
+from .._worker.opening import CUDA, DIRECTML, FellBack, describe, open_session
+from .._worker.repeats import Repeats, has_repeats
+from .._worker.state import next_state, shared_pairs
 
 # RUN holds the fault and the measured limits. An output is wrong if more than "allowed" of
 # its elements fail numpy.isclose with "rtol" and "atol". "id" starts the SHA-256 of its name.
@@ -56,18 +57,6 @@ def is_wrong(actual: Any, expected: Any, limit: dict[str, Any]) -> bool:
         used = np.flip(np.logical_or.accumulate(np.flip(expected.any((1, 3)), 1), 1), 1)
         actual = np.where(used[:, None, :, None], actual, expected)
     return bool(misfits(actual, expected, limit) > limit["allowed"])
-
-
-def misfits(actual: Any, expected: Any, limit: dict[str, Any]) -> int:
-    import numpy as np
-
-    tolerant = limit["rtol"] or limit["atol"] or expected.dtype.kind == "f"
-    if expected.dtype.kind == "U" or not tolerant:
-        return int(np.count_nonzero(actual != expected))
-    with np.errstate(all="ignore"):
-        pair = actual.astype(float), expected.astype(float)
-        close = np.isclose(*pair, limit["rtol"], limit["atol"], equal_nan=True)
-    return int(np.count_nonzero(~close))
 
 
 def loaded_dlls() -> list[str]:

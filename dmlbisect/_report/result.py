@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from .._judge.verdict import Verdict
+from .._formats.result import Interval, Result
+from .._formats.verdict import Verdict
 from .._search.answer import Answer, NextStep
 from .._search.finding import Conclusion
 from .._search.options import RunOptions
 from .._search.search import Search
 from .._search.testbed import UNSEEN_GPU
 from .._search.trials import tally
-from .._trial.log.result import Interval, Result
 from .._util.text import command_line, flag_words
 from .notes import general_notes
 

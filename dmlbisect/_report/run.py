@@ -7,7 +7,8 @@ from pathlib import Path, PureWindowsPath
 
 from .._env.places import Places
 from .._env.providers import PROVIDERS, Provider
-from .._judge.verdict import Verdict
+from .._formats.result import Result
+from .._formats.verdict import Verdict
 from .._search.axes import DEFAULT_AXIS, axis_named
 from .._search.axis import Axis
 from .._search.options import RunOptions
@@ -16,7 +17,6 @@ from .._search.span import Span
 from .._trial.log.answer import AnswerRecord, OutputRecord
 from .._trial.log.explanation import ExplanationRecord
 from .._trial.log.folder import CONVERTED, RunFolder
-from .._trial.log.result import Result
 from .._util import InputError, Version
 from .privacy import Scrubber, private_here
 from .sounds import sounds_of

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from pathlib import PureWindowsPath
 
-from .._trial.log.result import Trial
+from .._application.session_options import SHARED, SessionOptions
+from .._formats.result import Trial
 from .._trial.raised import DEVICE_REMOVED, OUT_OF_MEMORY
-from .._trial.session_options import SHARED, SessionOptions
 from .._util import counted
 from .._util.text import size
 

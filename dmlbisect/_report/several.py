@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._formats.result import Result
 from .._search.axes import axis_named
 from .._search.trials import in_release_order
 from .._trial.log.folder import RunFolder
-from .._trial.log.result import Result
 from .._trial.log.several import ModelEntry, folders_in, read_several
 from .._util import Progress, files, listed
 from .html import page

@@ -10,11 +10,11 @@ from pathlib import Path
 from .._env.cache.release import release_of
 from .._model.model import Arithmetic, Outline
 from .._search.answer import Answer
+from .._search.outputs import describe_outputs
 from .._trial.case import TestCase
 from .._trial.log.answer import AnswerRecord, Asked, Surroundings
 from .._trial.log.records import NO_REFERENCE
 from .._util.text import without_secrets
-from .outputs import describe_outputs
 from .privacy import private_here
 from .result import result_of
 

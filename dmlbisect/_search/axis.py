@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
-from .._judge.verdict import Verdict
+from .._formats.result import Trial
+from .._formats.verdict import Verdict
 from .._model.inputs.read import Inputs
 from .._model.model import Model
-from .._trial.log.result import Trial
 from .._trial.setup import Setup
 from .._util import Version, listed
 from .span import Span

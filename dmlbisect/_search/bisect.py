@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from .._env import history
-from .._judge.verdict import Verdict
+from .._formats.verdict import Verdict
 from .._util import Version
 from .finding import Conclusion, Doubt, Finding, Stretch
 from .probe import MOST_TRIALS, Probe, believed, disagrees, settled

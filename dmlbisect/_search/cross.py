@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .._judge.verdict import Verdict
+from .._formats.verdict import Verdict
 
 
 @dataclass(frozen=True)

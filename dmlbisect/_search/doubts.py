@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from onnx import TensorProto
 
+from .._formats.verdict import Verdict
 from .._judge.judgement import Judgement
-from .._judge.verdict import Verdict
 from .._model.edit import editable
 from .._model.precision import widen
 from .._model.randomness import with_fixed_randomness

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Generic, TypeVar
 
-from .._judge.verdict import Verdict
+from .._formats.verdict import Verdict
 from .._util import Version
 
 V = TypeVar("V", bound=Hashable)

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
+from .._application.session_options import SessionOptions
 from .._env.providers import DIRECTML
-from .._judge.verdict import Verdict
+from .._formats.verdict import Verdict
 from .._model.inputs.arrays import npz_bytes
 from .._model.inputs.resize import free_sizes
 from .._trial.adapter import distinct
 from .._trial.log.answer import AnswerRecord
 from .._trial.log.folder import FIRST_INPUTS, RunFolder
-from .._trial.session_options import SessionOptions
 from .._util import files, listed
 from .answer import DOES, Answer, PrivateNote
 from .axes import AXES, axis_named

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from .._application.session_options import OPTIONS, SessionOptions
 from .._env.places import Places
 from .._env.providers import DIRECTML, Provider, provider_named
+from .._formats.verdict import Verdict
 from .._judge.compare import Tolerance
-from .._judge.verdict import Verdict
 from .._model.inputs.read import Inputs
 from .._model.model import Model
-from .._trial.session_options import OPTIONS, SessionOptions
 from .._util import InputError, Version, files
 from .._util.text import command_line, flag_words, without_secrets
 from .axes import DEFAULT_AXIS, axis_named

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic
 
-from .._judge.verdict import Verdict
+from .._formats.verdict import Verdict
 from .finding import Conclusion, Finding, V
 
 MOST_TRIALS = 5

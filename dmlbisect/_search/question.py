@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from .._judge.verdict import Verdict
+from .._formats.verdict import Verdict
 from .._util import Version
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from .._judge.verdict import Verdict
+from .._formats.verdict import Verdict
 from .._trial.log.answer import AnswerRecord
 from .._trial.setup import Setup
 from .._util import InputError, Version, listed

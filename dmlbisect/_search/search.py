@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._env.sources.source import Unavailable
+from .._formats.result import Trial
+from .._formats.verdict import Verdict
 from .._judge.judgement import Judgement, judge
-from .._judge.verdict import Verdict
 from .._trial.case import TestCase
-from .._trial.log.result import Trial
 from .._trial.runner import AnyCase, Outcome
 from .._trial.setup import Setup
 from .finding import V

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import ClassVar
 
-from .._judge.verdict import Verdict
+from .._formats.verdict import Verdict
 from .._trial.log.answer import AnswerRecord
 from .._trial.setup import Setup
 from .answer import DOES, Answer, NextStep

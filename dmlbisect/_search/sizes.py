@@ -7,7 +7,7 @@ bisects, and then tests the threshold that it found on sizes of both kinds on bo
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
-from .._judge.verdict import Verdict
+from .._formats.verdict import Verdict
 from .finding import Conclusion, Finding, Stretch
 from .probe import Probe
 from .sweep import fault_among

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from .._env import history
-from .._judge.verdict import Verdict
+from .._formats.verdict import Verdict
 from .._util import Version
 from .bisect import solve
 from .finding import Conclusion, Doubt, Finding

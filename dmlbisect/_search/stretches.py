@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from .._judge.verdict import Verdict
+from .._formats.verdict import Verdict
 from .._util import Version
 from .finding import Stretch
 

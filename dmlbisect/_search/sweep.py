@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._judge.verdict import Verdict
+from .._formats.verdict import Verdict
 from .finding import Conclusion, Finding, V
 from .probe import Probe
 

@@ -8,17 +8,17 @@ from .._env.releases import Releases
 from .._env.sandbox.installed import Installed
 from .._env.sources.catalog import loose
 from .._env.workspace import Workspace
-from .._faults.result import KnownMatch
+from .._formats.result import Trial
+from .._formats.scan import KnownMatch
 from .._judge.judgement import Judgement
 from .._model.inputs.read import Inputs
 from .._trial.case import TestCase
 from .._trial.log.records import ReferenceRecord
-from .._trial.log.result import Trial
 from .._trial.program import ProgramCase
 from .._trial.runner import Outcome, Runner
 from .._trial.setup import Setup
-from .._trial.worker.protocol import Adapter
 from .._util import MachineError, Version
+from .._worker.protocol import Adapter
 from .axis import Axis
 from .options import RunOptions
 from .trials import trial_of

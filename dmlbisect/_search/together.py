@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from .._env.runtime import limits_of
-from .._judge.verdict import Verdict
+from .._formats.verdict import Verdict
 from .._trial.setup import Setup
 from .._util import Version, listed
 from .answer import Answer

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from .._env.host.host import HostFacts
+from .._formats.result import Trial
 from .._judge.growth import growth_per_run
 from .._judge.judgement import Judgement
-from .._trial.log.result import Trial
 from .._trial.raised import Raised
 from .._trial.runner import Outcome
-from .._trial.worker.protocol import Report
 from .._util import Version
+from .._worker.protocol import Report
 from .axis import Axis
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from .._env.providers import CUDA, Provider
 from .._util import InputError, MachineError, Version
 from .._util.text import origin_of
-from .worker.protocol import Adapter
+from .._worker.protocol import Adapter
 
 _PICKS_THE_FASTEST = Version.parse("1.17.0")
 

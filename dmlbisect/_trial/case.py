@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from .._application.session_options import Pairs
 from .._env.runtime import limits_of
 from .._env.workspace import Workspace
+from .._formats.verdict import Verdict
 from .._judge.judgement import Measurement
 from .._judge.timing import judge_timing
-from .._judge.verdict import Verdict
 from .._model.model import Model
 from .._util import Version
 from .evidence import Ending, examine
@@ -16,7 +17,6 @@ from .feeds import Feed, StepFeed, Tasks, repeated
 from .log.folder import RunFolder
 from .log.records import InputTensors, TrialRecord
 from .reference import RUNS, Output, Reference
-from .session_options import Pairs
 from .setup import Setup
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from .._application.session_options import Pairs
 from .._env.sandbox.msvcp import advice_on_import
 from .._env.workspace import Workspace
 from .._judge.tensor import Stored, Tensor
@@ -21,7 +22,6 @@ from .log import keys
 from .log.folder import RunFolder
 from .log.records import METHOD, Expected, InputTensors, ReferenceRecord
 from .runner import ReferenceSource, Runner
-from .session_options import Pairs
 from .setup import Setup
 
 _LEVELS = (None, "ORT_DISABLE_ALL")

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from .._env.runtime import limits_of, too_new
 from .._env.workspace import Workspace
+from .._formats.verdict import Verdict
 from .._judge.judgement import Judgement
-from .._judge.verdict import Verdict
 from .._model import weights
 from .._model.convert import NotConvertible, converted
 from .._model.edit import copied

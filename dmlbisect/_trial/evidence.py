@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from .._env.providers import PROVIDERS
-from .._judge.verdict import Verdict
+from .._formats.verdict import Verdict
 from .._util import Version, counted
 from .._util.text import one_line
+from .._worker.protocol import Report
 from .codes import named_exit
 from .raised import Raised
 from .setup import Setup
-from .worker.protocol import Report
 
 
 @dataclass(frozen=True)

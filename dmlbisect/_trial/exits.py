@@ -1,6 +1,6 @@
 """Judges the user's own program by its exit code, as `git bisect run` does."""
 
-from .._judge.verdict import Verdict
+from .._formats.verdict import Verdict
 from .codes import hresult, named_exit, named_hresult
 from .evidence import Ending, foreign_cause, how_it_failed, last_words
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from .session_options import Pairs
+from .._application.session_options import Pairs
 
 Feed = Mapping[str, Path]
 Tasks = Sequence[tuple[Path, Sequence[Feed]]]

@@ -6,12 +6,14 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from .._application.session_options import Pairs
 from .._env.history import SERIES, Series
 from .._env.runtime import Runtime, newest_of, second_choices
 from .._env.workspace import Workspace
 from .._judge.compare import Tolerance
 from .._model.model import Model, read_model_again
 from .._util import InputError, MachineError, Version
+from .._worker.protocol import Adapter
 from .adapter import choose_adapter
 from .case import TestCase
 from .compute import DoesNotLoad, NoCpuKernel, reference_for
@@ -20,9 +22,7 @@ from .log.records import InputTensors
 from .opinions import opinions_on
 from .reference import Reference
 from .runner import ReferenceSource, Runner
-from .session_options import Pairs
 from .setup import Setup
-from .worker.protocol import Adapter
 
 
 def make_case(

@@ -21,11 +21,11 @@ from .._model.inputs.arrays import Array, Arrays
 from .._util import MachineError, OutOfTime, files
 from .._util.process import read_log
 from .._util.text import one_line
+from .._worker import launch, protocol
+from .._worker.protocol import DONE, JOB, REPORT, Job, Program, Report, Settings, Stage, Task
 from .codes import GPU_RESETS, hresult
 from .evidence import Ending
 from .feeds import Feed, StepFeed, Tasks
-from .worker import launch, protocol
-from .worker.protocol import DONE, JOB, REPORT, Job, Program, Report, Settings, Stage, Task
 
 SESSION_SECONDS = 900  # With a cold cache of shaders, making a session can take minutes.
 _MOST_JOBS = 200  # Drivers leak memory, so a worker is replaced after this many jobs.

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
+from .._application.command import Command, spelled_for
 from .._env.sandbox.theirs import PrivateCopy
 from .._env.workspace import Workspace
+from .._formats.verdict import Verdict
 from .._judge.judgement import Measurement
-from .._judge.verdict import Verdict
 from .._util import InputError, files
+from .._worker.protocol import Program
 from .codes import named_exit
-from .command import Command, spelled_for
 from .evidence import last_words
 from .exits import asks_to_stop, examine_program
 from .installations import Installations
@@ -21,7 +22,6 @@ from .log.folder import RunFolder
 from .log.records import TrialRecord
 from .runtime_swap import runtime_file
 from .setup import Setup
-from .worker.protocol import Program
 
 _DEFAULT_TIMEOUT = 600
 

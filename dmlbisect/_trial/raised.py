@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 
 from .._util.text import one_line, shortened
+from .._worker.protocol import Report
 from .codes import GPU_RESETS, NO_MEMORY, hresult, named_hresult
-from .worker.protocol import Report
 
 _LOCATION = re.compile(r"([\w.-]+\.(?:cpp|cc|cuh?|hpp|h))(?:\((\d+)\)|:(\d+))")
 _NODE = re.compile(r"while running (\S+) node\. Name:'(.*?)' Status Message", re.DOTALL)

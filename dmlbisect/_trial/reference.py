@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+from .._formats.verdict import Verdict
 from .._judge.bounds import OutputReference
 from .._judge.compare import Difference, Tolerance, Zone, compare
 from .._judge.judgement import Judgement, Measurement, judge
@@ -14,7 +15,6 @@ from .._judge.noise import Noise
 from .._judge.opinions import backers, disputed, dissenting, unjudged
 from .._judge.stages import Staged, StageEvidence, judged_in_stages, wrong_within_noise
 from .._judge.tensor import Tensor, open_tensor
-from .._judge.verdict import Verdict
 from .._util import files
 from .evidence import Ending, examine
 from .log.folder import RunFolder

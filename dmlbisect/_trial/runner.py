@@ -16,14 +16,15 @@ from .._env.providers import DIRECTML
 from .._env.sources.catalog import Catalog
 from .._env.sources.source import Unavailable
 from .._env.workspace import Workspace
+from .._formats.verdict import Verdict
 from .._judge.compare import Zone
 from .._judge.judgement import Judgement, Measurement, judge
 from .._judge.timing import ROUNDS, Timing
-from .._judge.verdict import Verdict
 from .._model.model import Arithmetic
 from .._model.unsigned import SESSION_CONFIG
 from .._util import MachineError, TooManyResets, Version, files
 from .._util.text import one_line
+from .._worker.protocol import Adapter
 from .adapter import devices_of
 from .case import TestCase
 from .codes import GPU_RESETS, hresult
@@ -38,7 +39,6 @@ from .program import ProgramCase
 from .raised import Raised
 from .setup import Setup
 from .stages.measure import Stages
-from .worker.protocol import Adapter
 
 T = TypeVar("T")
 AnyCase = TestCase | ProgramCase

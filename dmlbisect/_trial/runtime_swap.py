@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from .._application.command import Command
 from .._env.pe import exports_of
 from .._env.sources.source import Unavailable
 from .._env.uv import NotOnIndex
 from .._env.workspace import Workspace
 from .._util import MachineError, Version, files
-from .command import Command
 
 _FIRST_FOR_NUMPY_2 = Version.parse("1.19")
 _CAPI = Path("onnxruntime", "capi")

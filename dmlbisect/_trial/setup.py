@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 
+from .._application.session_options import SessionOptions
+from .._application.settings import settings_named
 from .._env.providers import DIRECTML, PROVIDERS
 from .._util import Version
-from .session_options import SessionOptions
-from .settings import settings_named
-from .worker.protocol import Adapter, Settings
+from .._worker.protocol import Adapter, Settings
 
 DEFAULT_SETTINGS = "default"
 

@@ -11,7 +11,7 @@ import onnx
 import pytest
 
 from dmlbisect._model.graph import all_nodes
-from dmlbisect._search.reduce import predicate
+from dmlbisect._reduce import predicate
 
 from ..support import models
 from ..support.machine import GPU

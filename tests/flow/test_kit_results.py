@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from dmlbisect._commands.kit.record import _FOLDERS
+from dmlbisect._formats.kit import KitChange, KitCure, KitNode, Tried
+from dmlbisect._kit.record import _FOLDERS
 from dmlbisect._model.model import read_model
-from dmlbisect._trial.log.kit import KitChange, KitCure, KitNode, Tried
 
 from ..support import models
 from ..support.results import SHA256, finding, result_file

@@ -13,9 +13,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from dmlbisect._trial.worker.protocol import FILE_TROUBLE, JOB, REPORT
 from dmlbisect._util import files
 from dmlbisect._util.process import ProcessTree, is_alive
+from dmlbisect._worker.protocol import FILE_TROUBLE, JOB, REPORT
 
 from ..support.dlls import package, stand_in
 from ..support.feed import serve

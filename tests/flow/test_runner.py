@@ -2,11 +2,11 @@
 
 import pytest
 
-from dmlbisect._commands.members import members_of
-from dmlbisect._commands.start import open_testbeds
 from dmlbisect._env.places import Places
-from dmlbisect._judge.verdict import Verdict
+from dmlbisect._formats.verdict import Verdict
+from dmlbisect._search.members import members_of
 from dmlbisect._search.options import RunOptions
+from dmlbisect._search.start import open_testbeds
 from dmlbisect._util.progress import Progress
 
 

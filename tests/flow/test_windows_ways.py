@@ -21,9 +21,9 @@ from dmlbisect._env.sandbox import installed, msvcp
 from dmlbisect._env.sources import config
 from dmlbisect._report.lines import lines_for
 from dmlbisect._trial.setup import Setup
-from dmlbisect._trial.worker.protocol import JOB, REPORT
 from dmlbisect._util.errors import InputError, MachineError
 from dmlbisect._util.progress import Progress
+from dmlbisect._worker.protocol import JOB, REPORT
 from scripts import bootstrap
 
 from ..support.dlls import stand_in

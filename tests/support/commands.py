@@ -14,7 +14,7 @@ from dmlbisect._commands.selftest import steps_named
 from dmlbisect._env.runtime import too_new
 from dmlbisect._faults.catalogue import fault_named
 from dmlbisect._model.model import read_model
-from dmlbisect._search.reduce.fault import require_fault
+from dmlbisect._reduce.fault import require_fault
 from dmlbisect._trial.log.folder import RunFolder
 from dmlbisect._trial.log.several import folders_in, is_several
 from dmlbisect._util.version import Version

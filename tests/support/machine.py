@@ -18,7 +18,9 @@ from dmlbisect._env.pe import dll_version
 from dmlbisect._env.providers import DIRECTML as DML
 from dmlbisect._env.providers import WINDOWSML
 from dmlbisect._env.uv import Uv
-from dmlbisect._trial.worker.protocol import (
+from dmlbisect._util import files
+from dmlbisect._util.version import Version
+from dmlbisect._worker.protocol import (
     DIRECTML,
     DONE,
     JOB,
@@ -28,8 +30,6 @@ from dmlbisect._trial.worker.protocol import (
     Report,
     Variant,
 )
-from dmlbisect._util import files
-from dmlbisect._util.version import Version
 
 from .dlls import stand_in, write_feed
 from .evaluator import evaluator

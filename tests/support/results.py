@@ -1,6 +1,6 @@
 """Results of kits, as customers would send them."""
 
-from dmlbisect._trial.log.kit import GpuFinding, KitResult, ModelFinding, write_result
+from dmlbisect._formats.kit import GpuFinding, KitResult, ModelFinding, write_result
 
 SHA256 = "a" * 64
 

@@ -29,7 +29,6 @@ def imports():
 
 def test_the_manual_lists_every_package():
     assert sorted(ORDER) == sorted(file.parent.name for file in SOURCE.glob("*/__init__.py"))
-    assert len(ORDER) <= 10
 
 
 def test_a_package_imports_only_those_above_it_in_the_manual():

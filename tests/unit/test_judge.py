@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
+from dmlbisect._formats.verdict import Verdict
 from dmlbisect._judge import tensor
 from dmlbisect._judge.bounds import OutputReference
 from dmlbisect._judge.compare import Tolerance, Zone, compare
@@ -11,11 +12,10 @@ from dmlbisect._judge.judgement import Measurement, judge
 from dmlbisect._judge.location import locate_errors
 from dmlbisect._judge.noise import measure_noise
 from dmlbisect._judge.opinions import disputed, dissenting
-from dmlbisect._judge.verdict import Verdict
 from dmlbisect._model.perturb import perturbed
 from dmlbisect._trial.codes import hresult
 from dmlbisect._trial.raised import Raised
-from dmlbisect._trial.worker.protocol import Report
+from dmlbisect._worker.protocol import Report
 
 SINGLE, HALF = 2.0**-16, 2.0**-9  # how far the terms of the sum are perturbed
 RANDOM = np.random.default_rng(0)

@@ -10,8 +10,8 @@ from dmlbisect._trial.log import keys
 from dmlbisect._trial.log.folder import RunFolder
 from dmlbisect._trial.log.records import TrialRecord
 from dmlbisect._trial.setup import Setup
-from dmlbisect._trial.worker.protocol import Adapter, Report
 from dmlbisect._util.progress import Progress
+from dmlbisect._worker.protocol import Adapter, Report
 
 TIMES = st.lists(st.floats(0, 1e9), max_size=2).map(tuple)
 REPORTS = st.builds(Report, error=st.text(), cpu_ops=st.lists(st.text(), max_size=2))

@@ -6,8 +6,8 @@ import struct
 import numpy as np
 import pytest
 
-from dmlbisect._commands.capture.collect import collect
-from dmlbisect._commands.capture.native.application import find_application
+from dmlbisect._application.capture.collect import collect
+from dmlbisect._application.capture.native.application import find_application
 from dmlbisect._env.sandbox.installed import find_installed
 from dmlbisect._util import InputError, files
 

@@ -12,14 +12,14 @@ import dmlbisect
 from ..support import models
 
 EDITS = {
-    "_trial/session_options.py": (
+    "_application/session_options.py": (
         "    io_binding: Annotated[bool, _IO_BINDING] = False\n",
         """    cpu_threads: Annotated[int | None, Option(
         name="cpu_threads", flags=("--cpu-threads",), metavar="N", help="Threads.", kind=int,
         read=lambda flag, given: int(given), words="{value} threads",
         lines=("py({value})", "cs({value});", "cpp({value});"))] = None\n""",
     ),
-    "_trial/worker/opening.py": (
+    "_worker/opening.py": (
         '''SessionOptions."""\n    import onnxruntime\n''',
         """    options.intra_op_num_threads = settings.get("cpu_threads") or 0\n""",
     ),
@@ -29,13 +29,13 @@ import json, sys
 from dataclasses import replace
 from pathlib import Path
 from dmlbisect import _api
-from dmlbisect._commands.capture.session_file import session_file_of
+from dmlbisect._application.session_file import session_file_of
 from dmlbisect._commands.cli.main import _options, cli
 from dmlbisect._report.lines import lines_for
 from dmlbisect._trial.log import keys
 from dmlbisect._trial.setup import Setup
-from dmlbisect._trial.worker import sessions
-from dmlbisect._trial.worker.protocol import Adapter
+from dmlbisect._worker import sessions
+from dmlbisect._worker.protocol import Adapter
 
 given = cli.commands["run"].make_context("run", ["tanh.onnx", "--cpu-threads", "3"]).params
 del given["as_json"]

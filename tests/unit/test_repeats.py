@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dmlbisect._judge.growth import growth_per_run
-from dmlbisect._trial.worker.repeats import Repeats, Sightings
+from dmlbisect._worker.repeats import Repeats, Sightings
 
 
 def test_no_value_of_any_run_lies_outside_what_is_kept():

@@ -12,8 +12,8 @@ from unittest.mock import Mock
 import pytest
 
 from dmlbisect._report import repro
-from dmlbisect._trial.worker import adapters, main, modules, nvidia, opening, sessions
-from dmlbisect._trial.worker.protocol import DIRECTML, JOB, REPORT, Job, Task
+from dmlbisect._worker import adapters, main, modules, nvidia, opening, sessions
+from dmlbisect._worker.protocol import DIRECTML, JOB, REPORT, Job, Task
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 OPENVINO = "OpenVINOExecutionProvider"

@@ -6,7 +6,7 @@ from itertools import pairwise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dmlbisect._judge.verdict import Verdict
+from dmlbisect._formats.verdict import Verdict
 from dmlbisect._search.bisect import step
 from dmlbisect._search.finding import Conclusion
 from dmlbisect._search.probe import Probe

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from dmlbisect._search.reduce.anonymise import remaining, with_plain_names
-from dmlbisect._search.reduce.case import case_of
-from dmlbisect._search.reduce.shrinker import Shrinker
-from dmlbisect._search.reduce.sizes import resized
+from dmlbisect._reduce.anonymise import remaining, with_plain_names
+from dmlbisect._reduce.case import case_of
+from dmlbisect._reduce.shrinker import Shrinker
+from dmlbisect._reduce.sizes import resized
 
 from ..support import models
 

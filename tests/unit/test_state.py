@@ -7,16 +7,16 @@ import numpy as np
 import onnx
 import pytest
 
+from dmlbisect._application.session_options import SessionOptions
+from dmlbisect._application.steps import as_steps
 from dmlbisect._judge.bounds import OutputReference
 from dmlbisect._judge.compare import Zone, compare
 from dmlbisect._judge.noise import measure_noise
 from dmlbisect._model.inputs.read import read_inputs
 from dmlbisect._model.model import read_model
-from dmlbisect._trial.session_options import SessionOptions
-from dmlbisect._trial.state.steps import as_steps
-from dmlbisect._trial.worker import main, sessions
-from dmlbisect._trial.worker.protocol import Task
-from dmlbisect._trial.worker.state import state_pairs
+from dmlbisect._worker import main, sessions
+from dmlbisect._worker.protocol import Task
+from dmlbisect._worker.state import state_pairs
 
 from ..support import stateful
 from ..support.cpu import on_cpu

@@ -5,8 +5,8 @@ import struct
 
 import pytest
 
-from dmlbisect._trial.worker import opening, sessions
-from dmlbisect._trial.worker.adapters import DESCRIPTION, Com, describe
+from dmlbisect._worker import opening, sessions
+from dmlbisect._worker.adapters import DESCRIPTION, Com, describe
 
 KEPT = []  # what the fake objects point to
 FAILED = -1

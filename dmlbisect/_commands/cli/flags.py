@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
+from ..._application.session_options import OPTIONS
 from ..._search.axes import AXES, DEFAULT_AXIS
-from ..._trial.session_options import OPTIONS
 from ..._util import listed
 
 F = TypeVar("F", bound=Callable[..., Any])

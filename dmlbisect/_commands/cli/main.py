@@ -100,7 +100,7 @@ def capture(words: tuple[str, ...], out: Path | None, max_size: float, **given: 
 
     It may be a Python script, a console script or an exe. The output and exit code are its own.
     """
-    from ..capture.capture import capture
+    from ..._application.capture.capture import capture
     from . import terminal
 
     sys.exit(capture(words, out, max_size, _places(given), terminal.progress()))
@@ -237,7 +237,7 @@ def kit(models: Models, as_json: bool, **given: Any) -> None:
 
     It finds the cause and the cure on their GPU. Each --dll is packed as one more to try.
     """
-    from ..kit.pack import KitOptions, pack
+    from ..._kit.pack import KitOptions, pack
     from . import show_kit, terminal
 
     own = given.pop("zip_file"), given.pop("budget"), not given.pop("no_catalogue")
@@ -289,7 +289,7 @@ def report(
     Several run folders of one model merge into one matrix. The results of kits, or a folder of
     them, give a table of GPUs and gpu-policy.json in place of the zip. Nothing is ever posted.
     """
-    from ..._report.kit.merged import KitReport
+    from ..._kit.merged import KitReport
     from ..._report.several import Overview
     from ..report import report
     from . import show, show_kit, show_models, terminal

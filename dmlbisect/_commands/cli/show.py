@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..._formats.result import Check, Result, Trial
 from ..._report.write import Written
 from ..._search.axes import axis_named
 from ..._search.axis import Axis
 from ..._search.trials import error_size, in_release_order, reason_after, verdict_summary
-from ..._trial.log.result import Check, Result, Trial
 from ..._util.text import shortened, size
 from .terminal import say, table
 

@@ -4,7 +4,7 @@ import textwrap
 
 import click
 
-from ..._trial.log.cure import FixResult
+from ..._formats.cure import FixResult
 from ..._util import counted, listed, listed_briefly
 from ..._util.text import shortened
 from .show import notes

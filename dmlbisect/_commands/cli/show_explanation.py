@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from ..._env.places import Places
-from ..._judge.verdict import Verdict
+from ..._formats.verdict import Verdict
 from ..._report import explained
 from ..._report.lines import lines_for
 from ..._report.result import is_fixable

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import click
 
 from ..._faults.fault import OWNERS, KnownFault
-from ..._faults.result import UNKNOWN_SHAPE, KnownMatch, ScanResult
+from ..._formats.scan import UNKNOWN_SHAPE, KnownMatch, ScanResult
 from ..._util import counted, listed_briefly
 from ..._util.text import shortened
 

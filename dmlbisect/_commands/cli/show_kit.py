@@ -11,8 +11,8 @@ from .show import notes, print_json
 from .terminal import say
 
 if TYPE_CHECKING:
-    from ..._report.kit.merged import KitReport
-    from ..kit.pack import Packed
+    from ..._kit.merged import KitReport
+    from ..._kit.pack import Packed
 
 
 def packed(kit: "Packed", as_json: bool) -> None:

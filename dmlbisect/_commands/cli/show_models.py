@@ -5,12 +5,12 @@ from dataclasses import asdict
 
 import click
 
+from ..._formats.cure import FixResult
 from ..._report.several import Overview, matrices
+from ..._search.members import Member
 from ..._search.trials import error_size
-from ..._trial.log.cure import FixResult
 from ..._util import counted, listed_briefly
 from ..check import Checked
-from ..members import Member
 from ..run import Runs
 from . import show, show_cure
 from .terminal import say, table

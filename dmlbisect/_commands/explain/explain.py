@@ -10,9 +10,10 @@ from ..._env.obtain import places_for
 from ..._env.places import Places
 from ..._env.providers import PROVIDERS
 from ..._env.workspace import Workspace, open_workspace
+from ..._reduce.fault import Fault, fault_of, require_fault
+from ..._reduce.predicate import Problem
+from ..._reduce.reduction import Reduction
 from ..._report.write import write_reports
-from ..._search.reduce.fault import Fault, fault_of, require_fault
-from ..._search.reduce.predicate import Problem
 from ..._trial.case import TestCase
 from ..._trial.log.answer import AnswerRecord
 from ..._trial.log.explanation import ExplanationRecord
@@ -22,7 +23,6 @@ from ..._trial.make_case import adapter_for, make_case, reopen_case
 from ..._trial.opinions import opinions_on
 from ..._trial.runner import Runner
 from ..._util import InputError, Progress, Version
-from .reduction import Reduction
 from .workarounds import workarounds
 
 

@@ -6,23 +6,23 @@ A reused worker sifts them, and a fresh process confirms and times those that pa
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ..._application.settings import settings_for
+from ..._cure.draft import ModelToCure
+from ..._cure.known import faults_under, observations_for, with_known_rewrites
+from ..._cure.loop import RewriteLoop
 from ..._env.providers import DIRECTML
+from ..._formats.verdict import Verdict
 from ..._judge.judgement import Judgement
-from ..._judge.verdict import Verdict
+from ..._reduce.predicate import Problem
 from ..._report.cured import edits_of
-from ..._search.cure.draft import ModelToCure
-from ..._search.cure.known import faults_under, observations_for, with_known_rewrites
-from ..._search.cure.loop import RewriteLoop
-from ..._search.reduce.predicate import Problem
 from ..._trial.adapter import distinct
 from ..._trial.evidence import Ending
 from ..._trial.log.explanation import Workaround
 from ..._trial.log.folder import REWRITTEN
 from ..._trial.log.records import TrialRecord
-from ..._trial.settings import settings_for
 from ..._trial.setup import Setup
-from ..._trial.worker.protocol import Adapter
 from ..._util import files
+from ..._worker.protocol import Adapter
 from ..fix.target import publish
 
 _NO_TIME = "the time budget was used up"

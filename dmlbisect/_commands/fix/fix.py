@@ -9,28 +9,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..._application.session_file import session_file_of
+from ..._cure.known import faults_under, left_in, observations_for, with_known_rewrites
+from ..._cure.search import CureSearch
+from ..._cure.start import model_to_cure, setup_of
 from ..._env import history
 from ..._env.pe import UnusableDll, dll_version
 from ..._env.sandbox.installed import find_installed
 from ..._faults.catalogue import faults_of
+from ..._formats.cure import FixResult
+from ..._formats.kit import KitResult, read_result
 from ..._model.genai import CONFIG, genai_in
 from ..._model.model import read_model
 from ..._report import cured
 from ..._report.write import write_reports
-from ..._search.cure.known import faults_under, left_in, observations_for, with_known_rewrites
-from ..._search.cure.search import CureSearch
-from ..._search.cure.start import model_to_cure, setup_of
+from ..._search.members import Member, members_of
 from ..._search.options import RunOptions
+from ..._search.start import on_the_cpu, open_testbeds
 from ..._search.testbed import Testbed
 from ..._trial.log.answer import AnswerRecord
-from ..._trial.log.cure import CureRecord, FixResult
+from ..._trial.log.cure import CureRecord
 from ..._trial.log.folder import RunFolder
-from ..._trial.log.kit import KitResult, read_result
 from ..._util import InputError, Progress, Version
 from ..._util.text import command_line
-from ..capture.session_file import session_file_of
-from ..members import Member, members_of
-from ..start import on_the_cpu, open_testbeds
 from .from_kit import cure_from
 from .from_run import members_of_run, options_of_run
 from .target import publish, publish_sounds, target_for

@@ -3,20 +3,20 @@
 from dataclasses import replace
 from pathlib import Path
 
+from ..._cure.replay import replayed
+from ..._cure.start import model_to_cure
 from ..._env import history
 from ..._env.providers import DIRECTML
 from ..._faults.general import UNCATALOGUED
+from ..._formats.cure import FixResult, Remaining
+from ..._formats.kit import GpuFinding, KitResult, ModelFinding
+from ..._kit.policy import options_of, remedy_of
 from ..._report import cured
-from ..._report.kit.policy import options_of, remedy_of
 from ..._report.lines import lines_for
-from ..._search.cure.replay import replayed
-from ..._search.cure.start import model_to_cure
-from ..._trial.log.cure import FixResult, Remaining
-from ..._trial.log.kit import GpuFinding, KitResult, ModelFinding
+from ..._search.members import Member
+from ..._search.start import on_the_cpu, open_testbeds
 from ..._util import InputError, Progress, Version, listed
 from ..._util.text import command_line
-from ..members import Member
-from ..start import on_the_cpu, open_testbeds
 from .target import publish
 
 _ELSEWHERE = "Here it ran on the CPU alone. The verdicts on DirectML are the kit's."

@@ -5,20 +5,20 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from ..._application.session_options import SessionOptions
 from ..._env.host import choice as hosts
 from ..._env.obtain import obtain, places_for
 from ..._env.providers import DIRECTML, PROVIDERS
 from ..._env.workspace import open_workspace
 from ..._model.inputs.arrays import npz_bytes
 from ..._search.axes import DEFAULT_AXIS, axis_named
+from ..._search.members import Member
 from ..._search.options import RunOptions
 from ..._trial.log import several
 from ..._trial.log.folder import MODELS, RunFolder
 from ..._trial.make_case import reopen_case
-from ..._trial.session_options import SessionOptions
 from ..._util import InputError, Progress, Version, files
 from ..._util.text import given_by
-from ..members import Member
 
 _RUN = "the run folder"
 

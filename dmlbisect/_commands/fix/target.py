@@ -7,11 +7,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
+from ..._cure.draft import Attempt, Draft, ModelToCure
 from ..._judge.compare import Zone
 from ..._judge.sound import HOW
 from ..._model import weights
 from ..._report.sounds import sounds_of
-from ..._search.cure.draft import Attempt, Draft, ModelToCure
 from ..._util import InputError, listed
 from ..._util.paths import usable
 from .overwrite import write_together

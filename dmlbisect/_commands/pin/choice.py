@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..._env.cache.release import Release
+from ..._formats.pinfile import read_pin
 from ..._search.axes import DEFAULT_AXIS
 from ..._trial.log import several
 from ..._trial.log.folder import RunFolder
 from ..._util import InputError, Progress, Version, counted
 from ..._util.text import command_line
-from .pinfile import read_pin
 
 
 @dataclass(frozen=True)

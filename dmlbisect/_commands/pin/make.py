@@ -14,6 +14,7 @@ from ..._env.providers import how_to_move
 from ..._env.sandbox.installed import Installed, find_installed
 from ..._env.uv import WHEEL
 from ..._env.workspace import Workspace, open_workspace
+from ..._formats.pinfile import DEFAULT_NAME, Pin, Proof, read_pin, write_pin
 from ..._trial.case import TestCase
 from ..._trial.make_case import reopen_case
 from ..._trial.pool import Python
@@ -21,7 +22,6 @@ from ..._trial.runner import Runner
 from ..._util import InputError, NoAnswer, Progress, Version, files
 from ..._util.text import command_line
 from .choice import Choice, choose
-from .pinfile import DEFAULT_NAME, Pin, Proof, read_pin, write_pin
 from .proof import good_wheel, prove, python_and_gpu
 from .recipes import recipes
 from .slot import Slot

@@ -9,17 +9,17 @@ from ..._env.pe import dll_version
 from ..._env.runtime import newest_of, too_new
 from ..._env.sandbox.installed import Installed
 from ..._env.workspace import Workspace
+from ..._formats.pinfile import Proof
+from ..._formats.verdict import Verdict
 from ..._judge.judgement import Judgement
-from ..._judge.verdict import Verdict
 from ..._trial.case import TestCase
 from ..._trial.evidence import Ending, lack_of_evidence
 from ..._trial.make_case import adapter_for
 from ..._trial.pool import Python
 from ..._trial.runner import Runner
 from ..._trial.setup import Setup
-from ..._trial.worker.protocol import Adapter
 from ..._util import MachineError, Version
-from .pinfile import Proof
+from ..._worker.protocol import Adapter
 
 
 def python_and_gpu(

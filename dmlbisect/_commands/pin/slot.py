@@ -14,8 +14,8 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from ..._env.cache.release import is_copy_of
+from ..._formats.pinfile import Pin
 from ..._util import InputError, files
-from .pinfile import Pin
 
 FORMAT = 1
 

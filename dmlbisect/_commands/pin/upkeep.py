@@ -6,10 +6,10 @@ from pathlib import Path
 from ..._env.cache.release import describe, is_copy_of
 from ..._env.places import Places
 from ..._env.workspace import open_workspace
+from ..._formats.pinfile import DEFAULT_NAME, read_pin
 from ..._util import Progress, files
 from ..._util.text import command_line
 from .make import open_slot
-from .pinfile import DEFAULT_NAME, read_pin
 
 
 @dataclass(frozen=True)

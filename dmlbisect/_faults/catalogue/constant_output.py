@@ -1,5 +1,5 @@
+from ..._model.flow import Origin
 from ..fault import InRuntime, KnownFault, Perhaps, Rewrite, Sample
-from ..flow import Origin
 from ..kernels import is_computed_on_the_cpu, is_registered
 from ..neighbours import names_of
 from ..nodes import Builder, NodeProto, ObservedScope, Scope

@@ -1,5 +1,5 @@
+from ..._model.flow import Origin
 from ..fault import InRuntime, KnownFault, Rewrite, Sample
-from ..flow import Origin
 from ..nodes import Builder, NodeProto, ObservedScope, Scope, TensorProto, graph, helper, require
 from ..rewrites.parts import input_at, set_input
 

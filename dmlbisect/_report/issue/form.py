@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from ..._env.providers import CPU
 from ..._faults.catalogue import FAULTS
 from ..._faults.fault import OWNERS
+from ..._formats.result import Result
 from ..._search.axes import DEFAULT_AXIS
 from ..._search.axis import Axis
-from ..._trial.log.result import Result
 from ..._trial.raised import Raised
 from ..._util import counted, listed
 from ..._util.text import one_line

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ..._formats.result import Trial
 from ..._judge.location import Extent
 from ..._judge.tensor import element
 from ..._search.axes import DEFAULT_AXIS
 from ..._search.trials import error_size, in_release_order, verdict_summary
 from ..._trial.log.answer import OutputRecord
-from ..._trial.log.result import Trial
 from ..run import ReportedRun
 from .blocks import Table
 from .changes import change_in

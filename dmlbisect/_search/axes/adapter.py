@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..._judge.verdict import Verdict
+from ..._formats.result import Trial
+from ..._formats.verdict import Verdict
 from ..._trial.adapter import distinct
-from ..._trial.log.result import Trial
 from ..._trial.setup import Setup
-from ..._trial.worker.protocol import Adapter
 from ..._util import listed
+from ..._worker.protocol import Adapter
 from ..answer import Answer
 from ..finding import Conclusion
 from ..options import RunOptions

@@ -8,14 +8,14 @@ from functools import cache, partial
 import psutil
 
 from ..._env.sources.source import Unavailable
-from ..._judge.verdict import Verdict
+from ..._formats.result import Trial
+from ..._formats.verdict import Verdict
 from ..._model.inputs.read import Inputs
 from ..._model.inputs.resize import free_sizes, resized, size_of
 from ..._model.model import Model
 from ..._trial.case import TestCase
 from ..._trial.compute import keep_inputs
 from ..._trial.log.answer import AnswerRecord
-from ..._trial.log.result import Trial
 from ..._trial.make_case import make_case
 from ..._trial.setup import Setup
 from ..._util import DmlBisectError, InputError, counted, limits, listed

@@ -9,11 +9,11 @@ from ..._env import history
 from ..._env.providers import how_to_move
 from ..._env.runtime import limits_of, made_for
 from ..._faults.catalogue import fault_named
-from ..._judge.verdict import Verdict
+from ..._formats.result import OutputInterval
+from ..._formats.verdict import Verdict
 from ..._trial.conversion import obstacle_to, save_converted
 from ..._trial.installations import oldest_dll
 from ..._trial.log.answer import AnswerRecord
-from ..._trial.log.result import OutputInterval
 from ..._trial.reference import Output
 from ..._trial.setup import Setup
 from ..._util import MachineError, Version, listed, listed_briefly

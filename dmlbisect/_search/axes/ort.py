@@ -7,8 +7,8 @@ from ..._env import history
 from ..._env.providers import CPU, DIRECTML, how_to_move, move_lines
 from ..._env.runtime import every_runtime, too_new
 from ..._env.sources.source import Unavailable
+from ..._formats.verdict import Verdict
 from ..._judge.judgement import Judgement
-from ..._judge.verdict import Verdict
 from ..._trial.case import TestCase
 from ..._trial.log.answer import AnswerRecord
 from ..._trial.program import ProgramCase

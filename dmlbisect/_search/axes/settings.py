@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from ..._trial.log.result import Trial
-from ..._trial.settings import settings_for
+from ..._application.settings import settings_for
+from ..._formats.result import Trial
 from ..._trial.setup import Setup
 from ..._util import listed
 from ..answer import Answer

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..._env.runtime import choose_runtime
-from ..._judge.verdict import Verdict
+from ..._formats.result import Trial
+from ..._formats.verdict import Verdict
 from ..._trial.log.answer import AnswerRecord
-from ..._trial.log.result import Trial
 from ..._trial.setup import Setup
 from ..._util import Version, listed
 from ..answer import Answer, capitalised

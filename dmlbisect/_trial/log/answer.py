@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from ..._env.cache.release import Release
+from ..._formats.result import Result
 from ..._judge.compare import Tolerance
 from ..._judge.limit import Limit
 from ..._judge.location import ErrorLocation
@@ -13,7 +14,6 @@ from ..._model.model import Arithmetic, Outline
 from ..._util import Version
 from ..setup import Setup
 from .records import FORMAT, ReferenceRecord, TrialRecord
-from .result import Result
 
 
 @dataclass(frozen=True)

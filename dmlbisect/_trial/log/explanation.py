@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..._util import files
-from ..worker.protocol import Settings
+from ..._worker.protocol import Settings
 from . import keys
 from .answer import AnswerRecord, OutputRecord
 from .records import FORMAT

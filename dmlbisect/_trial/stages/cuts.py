@@ -5,9 +5,8 @@ from functools import cached_property
 
 from onnx import ModelProto, NodeProto, TensorProto, helper
 
-from ..._faults import flow
 from ..._faults.neighbours import ACTIVATIONS
-from ..._model import graph
+from ..._model import flow, graph
 from ..._model.edit import copied, editable, reading
 from ..._model.inputs.arrays import Array
 from ..._model.perturb import PERIODIC, PRODUCTS

@@ -1,0 +1,1 @@
+"""How a program runs its models: its options, its state, and the recording of both."""

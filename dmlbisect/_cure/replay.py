@@ -1,0 +1,67 @@
+"""Makes the changes again that a kit found on another machine."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from onnx import ModelProto, NodeProto
+
+from .._faults.catalogue import FAULTS
+from .._faults.general import UNCATALOGUED, remedies_for
+from .._faults.rewrites.jobs import CUT
+from .._faults.rule import Rule, name_of, nodes_of
+from .._formats.kit import KitChange, KitCure
+from .._model.edit import editable
+from .._util import InputError
+from .draft import Draft, ModelToCure
+from .known import applying
+
+_FOUND = "The kit found this by trial."
+
+
+def as_changes(draft: Draft) -> KitCure:
+    changes = (KitChange(c.rule.fault, c.rule.rewrite.words, c.nodes) for c in draft.changes)
+    return KitCure((*changes,), draft.digest)
+
+
+def replayed(to_cure: ModelToCure, changes: Sequence[KitChange]) -> Draft:
+    """Apply each change, and prove it on the CPU. A change only chooses among our own rewrites."""
+    draft = to_cure.unchanged
+    for change in changes:
+        if change.fault == UNCATALOGUED:
+            draft = replace(draft, model=editable(draft.model))
+        tries = (applying(to_cure, draft, [rule], {}, 1) for rule in _rules(draft.model, change))
+        if not (changed := next((each for each in tries if each is not draft), None)):
+            raise InputError(
+                f"The result's change {change.rewrite!r} does not fit this model.\n"
+                "Use the release of dmlbisect that made the kit."
+            )
+        if difference := changed.equality.difference:
+            raise InputError(
+                f"The result's change {change.rewrite!r} is refused, since {difference}.\n"
+                "Give the inputs that the kit was made with."
+            )
+        draft = changed
+    return draft
+
+
+def _rules(model: ModelProto, change: KitChange) -> Iterator[Rule]:
+    """Yield the rules that go by the change's words, each for the nodes that it names."""
+    names, model = {*change.nodes}, editable(model)
+    if not (place := next(((n, s) for n, s in nodes_of(model) if name_of(n) in names), None)):
+        return
+    node, scope = place
+    about = [fault for fault in FAULTS if not fault.operators or fault.is_about(node)]
+    own = [fault for fault in about if fault.id == change.fault]
+    found = [(fault.rewrite, fault.sentence) for fault in own]
+    if change.fault == UNCATALOGUED:
+        general = [CUT, *(remedy.rewrite for _, remedy in remedies_for(node, scope))]
+        found = [(each, _FOUND) for each in (*general, *(fault.rewrite for fault in about))]
+
+    def matches(other: NodeProto, there: object) -> bool:
+        # A rewrite may be given only nodes of its own operators.
+        is_like = other.op_type == node.op_type or any(fault.is_about(other) for fault in own)
+        return name_of(other) in names and (is_like or change.rewrite == CUT.words)
+
+    for rewrite, why in found:
+        if rewrite and rewrite.words == change.rewrite:
+            yield Rule(change.fault, why, matches, rewrite)

@@ -1,0 +1,1 @@
+"""The results and the files that users keep, each with its version."""

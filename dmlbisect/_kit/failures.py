@@ -1,0 +1,178 @@
+"""Follows up the failures that a kit has found: settings, other DLLs, guilty nodes and a cure."""
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .._application.settings import METACOMMANDS_OFF
+from .._cure.draft import Attempt, ModelToCure
+from .._cure.known import faults_under
+from .._cure.loop import RewriteLoop
+from .._cure.replay import as_changes
+from .._cure.search import CureSearch
+from .._cure.setups import OtherSetups
+from .._env.sources.catalog import Catalog, loose
+from .._env.sources.choice import gather
+from .._env.sources.nuget import PUBLIC_FEED
+from .._env.sources.source import Unavailable
+from .._faults.catalogue import fault_named
+from .._faults.general import UNCATALOGUED
+from .._formats.kit import LOCK, KitNode, ModelFinding, Tried
+from .._util import DmlBisectError, OutOfTime, TooManyResets
+from .manifest import DLLS, Manifest
+from .record import ResultFile
+
+_SECONDS_TO_ANSWER = 20
+_MOST_GUILTY = 200
+_QUESTION = (
+    "\nMay the check download other versions of Microsoft's DirectML from nuget.org, and try those?"
+    f"\nThat is up to 200 MB. Press Y for yes. In {_SECONDS_TO_ANSWER} s it goes on "
+    "without."
+)
+_KEPT = "a kit holds only one"
+
+
+@dataclass
+class Failure:
+    to_cure: ModelToCure
+    attempt: Attempt
+    finding: ModelFinding
+
+    @property
+    def where(self) -> str:
+        return f"{self.finding.model} on {self.attempt.setup.adapter.name}"
+
+    @property
+    def has_remedy(self) -> bool:
+        return any(each.verdict == "good" for each in self.finding.tried)
+
+
+def follow_up(
+    failures: Sequence[Failure], home: Path, manifest: Manifest, record: ResultFile, *, quiet: bool
+) -> None:
+    """Take each step for all failures before the next, so that the cheap ones come first."""
+    steps = _Steps(record, time.monotonic() + manifest.budget)
+    for failure in failures:
+        steps.try_settings(failure)
+    if quiet:
+        return
+    if left := [failure for failure in failures if not failure.has_remedy]:
+        asked = time.monotonic()
+        catalog = _other_dlls(left[0].to_cure, home)
+        steps.deadline += time.monotonic() - asked
+        for failure in left if catalog.versions else ():
+            steps.try_dlls(failure, catalog)
+    for failure in sorted(failures, key=lambda each: each.has_remedy):
+        steps.find_cure(failure, manifest.catalogue)
+
+
+@dataclass
+class _Steps:
+    record: ResultFile
+    deadline: float
+
+    def try_settings(self, failure: Failure) -> None:
+        with self._step(failure, "trying other settings for") as setups:
+            for attempt in chain(setups.lock(), setups.settings(first=METACOMMANDS_OFF)):
+                is_lock = attempt.setup.own != failure.attempt.setup.own
+                if self._add(failure, attempt, setting=LOCK if is_lock else attempt.setup.settings):
+                    break
+
+    def try_dlls(self, failure: Failure, catalog: Catalog) -> None:
+        with self._step(failure, "trying other versions of DirectML for") as setups:
+            for attempt in setups.other_dlls(catalog):
+                self._add(failure, attempt, directml=attempt.setup.directml)
+
+    def find_cure(self, failure: Failure, has_catalogue: bool) -> None:
+        to_cure, setup = failure.to_cure, failure.attempt.setup
+        if failure.attempt.outcome.failed_in_repeats:  # No node is guilty of that.
+            return
+        with self._step(failure, "looking for the cause in"):
+            faults = faults_under(to_cure.runner, setup) if has_catalogue else []
+            to_cure.runner.rewind(to_cure.case.folder)
+            search = CureSearch(to_cure, setup, faults, _KEPT, lambda _: None, tries_setups=False)
+            search.run(self.deadline)
+            after = search.after
+            is_cured = after.is_good and after.draft.changes and after.setup == setup
+            known = _known_guilty(after, failure.finding.verdict) if is_cured else {}
+            guilty = [KitNode(*each) for each in (search.guilty or known).items()][:_MOST_GUILTY]
+            self._put(
+                failure, guilty=(*guilty,), cure=as_changes(after.draft) if is_cured else None
+            )
+            if search.good_size:
+                self._note(failure, f"It is good at a smaller size, {search.good_size}.")
+            if search.ran_out_of_time and not is_cured:
+                self._note(failure, "The search for a cure was ended early.")
+
+    @contextmanager
+    def _step(self, failure: Failure, doing: str) -> Iterator[OtherSetups]:
+        """Say what is done, keep it to the budget, and record why it ended early, if it does."""
+        self.record.begin(f"{doing} {failure.where}")
+        loop = RewriteLoop(failure.to_cure, [], self.deadline)
+        try:
+            with failure.to_cure.runner.until(self.deadline):
+                yield OtherSetups(
+                    loop, failure.attempt, _KEPT, lambda text: self._note(failure, text)
+                )
+        except TooManyResets:
+            self._note(failure, "The GPU was reset several times, so nothing more was tried on it.")
+        except OutOfTime:
+            self._note(failure, "The time was used up before all was tried.")
+        except DmlBisectError as error:
+            self._note(failure, str(error).partition("\n")[0])
+
+    def _add(self, failure: Failure, attempt: Attempt, **way: Any) -> bool:
+        tried = Tried(attempt.judgement.verdict.value, **way)
+        self._put(failure, tried=(*failure.finding.tried, tried))
+        return attempt.is_good
+
+    def _note(self, failure: Failure, text: str) -> None:
+        notes = dict.fromkeys([*failure.finding.notes, self.record.public(text)])
+        self._put(failure, notes=(*notes,)[:50])
+
+    def _put(self, failure: Failure, **changes: Any) -> None:
+        failure.finding = replace(failure.finding, **changes)
+        self.record.put(failure.attempt.setup.adapter, failure.finding)
+
+
+def _known_guilty(cure: Attempt, verdict: str) -> dict[str, str]:
+    """Return the rewritten nodes of the known faults that have the effect which was seen."""
+    known = [change for change in cure.draft.changes if change.rule.fault != UNCATALOGUED]
+    return {
+        name: place.node.op_type
+        for change in known
+        if fault_named(change.rule.fault).effect == verdict
+        for name, place in zip(change.nodes, change.places, strict=False)
+    }
+
+
+def _other_dlls(to_cure: ModelToCure, home: Path) -> Catalog:
+    """Return the packed DLLs, and NuGet's if there is no other and the customer agrees."""
+    space = to_cure.space
+    packed = (file for file in home.glob(f"{DLLS}/*/DirectML.dll") if file not in space.places.dlls)
+    offers = [loose(file, "the kit") for file in packed]
+    if not offers and _agrees():
+        with suppress(DmlBisectError, Unavailable):
+            online = replace(space.uv, offline=False)
+            offers = gather((PUBLIC_FEED,), space.http, online, space.store, space.progress)
+    return Catalog(offers, space.store, space.scratch, space.progress)
+
+
+def _agrees() -> bool:
+    """Ask at a console, and take it as no if nobody answers."""
+    if sys.platform == "win32" and sys.stdin.isatty() and sys.stdout.isatty():
+        import msvcrt
+
+        click.echo(_QUESTION)
+        end = time.monotonic() + _SECONDS_TO_ANSWER
+        while time.monotonic() < end and not msvcrt.kbhit():
+            time.sleep(0.1)
+        return bool(msvcrt.kbhit()) and msvcrt.getwch().lower() == "y"
+    return False

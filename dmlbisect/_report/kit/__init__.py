@@ -1,1 +1,0 @@
-"""What is made of the results of kits: words for the customer, a policy, and a report."""

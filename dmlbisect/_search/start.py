@@ -1,0 +1,382 @@
+"""Makes a testbed for each model: reads its inputs, finds the setup, and computes a reference."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+
+import psutil
+
+from .._application.command import Command, read_command
+from .._application.session_options import SessionOptions
+from .._application.steps import ModelState
+from .._env.places import Places
+from .._env.providers import CPU, DIRECTML
+from .._env.releases import Releases, find_releases
+from .._env.runtime import Runtime, choose_runtime, made_for, too_new
+from .._env.sandbox.installed import Installed, find_installed
+from .._env.sources.source import Unavailable
+from .._env.workspace import Workspace, open_workspace
+from .._faults.catalogue import faults_of
+from .._faults.fault import OWNERS
+from .._faults.foresee import faults_in_file
+from .._faults.releases import releases_for
+from .._formats.scan import UNKNOWN_SHAPE, KnownMatch
+from .._model.inputs.arrays import npz_bytes
+from .._model.inputs.read import Inputs
+from .._model.model import Model
+from .._trial.adapter import choose_adapter
+from .._trial.case import TestCase, feeds_of
+from .._trial.compute import DoesNotFinish, RefusesInputs, keep_inputs
+from .._trial.feeds import Feed
+from .._trial.log.folder import GENERATED, RunFolder
+from .._trial.log.kept import kept_folder
+from .._trial.log.records import TrialRecord
+from .._trial.make_case import first_that_loads, make_case
+from .._trial.program import ProgramCase
+from .._trial.reference import RUNS
+from .._trial.rollout import require_sharing, rolled_out
+from .._trial.runner import ReferenceSource, Runner
+from .._trial.setup import OwnRuntime, Setup
+from .._util import InputError, MachineError, Progress, Version, counted, files
+from .._worker.protocol import Adapter
+from .axes import DEFAULT_AXIS, axis_named
+from .inputs import at_other_sizes, inputs_of
+from .members import Member
+from .options import RunOptions
+from .testbed import Testbed, held_setup
+
+_HALF_STEP = 2.0**-12
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    """A model and its inputs, read and found valid."""
+
+    member: Member
+    inputs: Inputs
+    known: Sequence[KnownMatch] = ()
+
+
+@contextmanager
+def open_testbeds(
+    members: Sequence[Member], progress: Progress
+) -> Iterator[list[tuple[Member, Testbed]]]:
+    """Open a testbed for each member that can have one. Bad input is refused before a download."""
+    ready, opened = list[_Loaded](), list[tuple[Member, Testbed]]()
+    for member in (member for member in members if not member.error):
+        with member.guarded(progress):
+            ready.append(_load(member, progress))
+    with ExitStack() as stack:
+        if ready:
+            first = ready[0].member.options
+            space = stack.enter_context(open_workspace(first.places, progress, first.provider))
+            factory = _TestbedFactory(space, first, first.verb == "fix" or len(ready) > 1)
+            for each in ready:
+                with each.member.guarded(progress):
+                    opened.append((each.member, stack.enter_context(factory.open(each))))
+        yield opened
+
+
+def on_the_cpu(member: Member, ort: str | None = None) -> Member:
+    """Return the member for this system's own CPU build of onnxruntime, which needs no host."""
+    options = member.options
+    plain = replace(
+        options.session.alone, config=(), provider=(), optimisation=None, io_binding=False
+    )
+    on_cpu = replace(
+        options,
+        places=Places(offline=options.places.offline, cache=options.places.cache),
+        axis=axis_named("ort"),
+        provider=CPU,
+        dml=None,
+        ort=ort,
+        good=None,
+        adapter=None,
+        out=None,
+        session=plain,
+    )
+    return replace(member, options=on_cpu)
+
+
+def _load(member: Member, progress: Progress) -> _Loaded:
+    if not (model := member.model):
+        return _Loaded(member, Inputs([], []))
+    member.options.session.require_names([model])  # Its session file may have added some.
+    inputs, options, known = inputs_of(member, model, progress), member.options, []
+    options.axis.check_inputs(model, inputs)
+    if options.searches and options.provider is DIRECTML:
+        with suppress(InputError):
+            releases = releases_for(options.dml, options.ort)
+            faults = faults_of(*releases, shared=options.session.shares_buffers)
+            known = faults_in_file(model.path, faults, dict(options.session.free_dims))
+    for found in (each for each in known if each.only_if != UNKNOWN_SHAPE):
+        odds = "" if found.certain else f" It shows only if {found.only_if}."
+        where, whose = counted(len(found.nodes), "node"), OWNERS[found.owner]
+        progress.say(
+            f"{member.prefix}Known fault {found.fault}, at {where}: {found.why}{odds} {whose}"
+        )
+    return _Loaded(member, inputs, known)
+
+
+class _TestbedFactory:
+    """Finds the user's setup and the releases once, for any number of models."""
+
+    def __init__(self, space: Workspace, options: RunOptions, reusing: bool) -> None:
+        """Find them by the first model's `options`. With `reusing`, the CPU has one worker."""
+        if not (space.host.missing() or options.searches):  # A search may be all in its log.
+            space.host.warm_up()
+        self._space, self._reusing, self._say = space, reusing, space.progress.say_once
+        text = options.command
+        self._command = read_command(text, options.places, space.scratch) if text else None
+        self._installed = self._command.installed if self._command else _installed(space)
+        self._releases = _releases(space, options, self._installed)
+        self._runner = Runner(space, self._releases.catalog, options.session_timeout)
+        self._library = None if options.ort or self._command else self._own_runtime()
+        self._adapters: list[Adapter] = []
+        self._runtimes: dict[object, Runtime | None] = {}
+
+    @contextmanager
+    def open(self, loaded: _Loaded) -> Iterator[Testbed]:
+        space, runner = self._space, self._runner
+        installed, releases = self._installed, self._releases
+        member, inputs = loaded.member, loaded.inputs
+        options, model = member.options, member.model
+        if (needs := model and (model.ir_version, model.opset)) not in self._runtimes:
+            self._runtimes[needs] = _runtime(space, options, model, installed, self._command)
+        runtime = self._runtimes[needs]
+        with self._folder(member, inputs) as folder:
+            if installed and releases.own:
+                self._say(f"DirectML {releases.own}: yours, from {installed.where}")
+            if options.bad and not options.axis.varies_runtime:  # That DLL is tried first.
+                space.prefetcher(releases.catalog).expect([options.bad])
+            home = self._home(options, runtime)
+            machine = releases, installed, self._adapters, home
+            bed = partial(Testbed, options, space, runner)
+            if self._command:
+                given = str(options.command), self._command, options.model, options.inputs
+                program = ProgramCase(
+                    space, folder, *given, options.timeout, options.axis.varies_runtime
+                )
+                yield bed(program, inputs, loaded.known, *machine, options.axis)
+                return
+            assert model
+            assert runtime
+            if self._reusing or inputs.carry or not options.searches:
+                runner.reuse_for_references(runtime.version)
+            sizes = chain([inputs], at_other_sizes(model, options, inputs))
+            fitting = partial(self._first_that_fits, member, folder, home, runtime, sizes)
+            inputs, case = fitting()
+            for note in inputs.notes:
+                space.progress.say(member.prefix + note)
+            if not (record := case.reference.record).directml:
+                machine = *machine[:3], replace(home, onnxruntime=record.onnxruntime)
+            yield bed(case, inputs, loaded.known, *machine, options.axis, fitting)
+
+    def _own_runtime(self) -> OwnRuntime | None:
+        """Load the application's onnxruntime DLL once, and learn its release."""
+        if not (self._installed and (library := self._installed.library)):
+            return None
+        try:
+            version = self._runner.version_of(library)
+        except Unavailable as problem:
+            self._say(f"{library} can't be used, so the nearest wheel stands in for it: {problem}")
+            return None
+        release = Version.parse(".".join(re.findall(r"\d+", version)[:3]))
+        self._installed = replace(self._installed, onnxruntime=release, exact=True)
+        return OwnRuntime(str(library), files.digest(library), version, "")
+
+    @contextmanager
+    def _folder(self, member: Member, inputs: Inputs) -> Iterator[RunFolder]:
+        """Open the run folder, or else the one in the cache where `check` and `fix` work."""
+        options, model, space = member.options, member.model, self._space
+        if options.out or options.searches:
+            path = options.out or options.usual_folder(model, inputs)
+            with RunFolder.open(path, space.progress) as folder:
+                if options.searches:
+                    folder.drop_result()
+                yield folder
+            return
+        about = (model.sha256, model.path, inputs.digest) if model else (options.command,)
+        with kept_folder(space.cache.home, (*about, member.name), space.progress) as folder:
+            if options.verb == "check":  # It is asked for a new trial.
+                folder.records = [r for r in folder.records if not isinstance(r, TrialRecord)]
+            yield folder
+
+    def _first_that_fits(
+        self,
+        member: Member,
+        folder: RunFolder,
+        home: Setup,
+        runtime: Runtime,
+        sizes: Iterator[Inputs],
+    ) -> tuple[Inputs, TestCase]:
+        """Return the next of the `sizes` that the CPU takes, with its case, or raise why not."""
+        refusals: list[Exception] = []
+        for inputs in sizes:
+            try:
+                case = self._case(member, folder, home, runtime, inputs)
+            except (RefusesInputs, DoesNotFinish) as refusal:
+                refusals.append(refusal)
+                continue
+            if inputs.generated and (member.options.out or member.options.searches):
+                files.write(saved := folder.path / GENERATED, npz_bytes(inputs.sets[0]))
+                inputs = replace(inputs, notes=[*inputs.notes, f"The inputs are saved as {saved}."])
+            return inputs, case
+        raise refusals[0] if refusals else RefusesInputs("No other size is left to try.")
+
+    def _case(
+        self, member: Member, folder: RunFolder, home: Setup, runtime: Runtime, inputs: Inputs
+    ) -> TestCase:
+        space, runner, options, model = self._space, self._runner, member.options, member.model
+        assert model
+        tensors, carry = keep_inputs(folder, inputs.sets), inputs.carry
+
+        # In fewer bits, no match is close enough for a rough reference.
+        is_precise = model.arithmetic.epsilon < _HALF_STEP and not model.arithmetic.quantised
+        rough = options.verb == "check" and is_precise and not options.tolerance
+
+        def make(source: ReferenceSource) -> TestCase:
+            variants, limits = space.variants(model), (options.tolerance, options.timeout)
+            steps = (
+                rolled_out(runner, source, folder, variants, model, tensors, carry)
+                if carry
+                else tensors
+            )
+            with self._first_trial(options, model, home, feeds_of(folder, steps, RUNS, carry)):
+                given = model, steps, source, *limits, carry
+                return make_case(
+                    space, runner, folder, *given, rough=rough and isinstance(source, Version)
+                )
+
+        good_setups = _good_setups(space, runner, options, model, home)
+        case = first_that_loads(space, runner, model, runtime, good_setups, make)
+        if options.session.shares_buffers and (
+            pairs := ModelState.of(model, options.session).pairs
+        ):
+            require_sharing(case, pairs)
+        return case
+
+    def _first_trial(
+        self, options: RunOptions, model: Model, home: Setup, feeds: Sequence[Feed]
+    ) -> AbstractContextManager[None]:
+        """Start the first trial beside the reference, where it is known and both fit in memory.
+
+        A trial under --timeout has to be watched from its start.
+        """
+        releases = self._releases
+        needed = sum(part.stat().st_size for part in model.parts) * 8
+        plain = options.axis.name == DEFAULT_AXIS and not (options.span or releases.unusable)
+        fits = needed < psutil.virtual_memory().available and not model.random_nodes
+        if self._reusing or options.timeout or not (plain and fits):
+            return nullcontext()
+
+        def first() -> Setup:
+            if not options.searches:
+                return held_setup(self._space, options, releases, home)
+            newest = max(releases.catalog.versions)
+            own = releases.own if releases.own and not options.good else None
+            return replace(home, directml=str(options.bad or own or newest))
+
+        return self._runner.beside_reference(first, [(model.path, feeds)])
+
+    def _home(self, options: RunOptions, runtime: Runtime | None) -> Setup:
+        """Return the user's setup without a DLL."""
+        space, theirs = self._space, self._installed.onnxruntime if self._installed else None
+        own = runtime.version if runtime else theirs
+        library = self._library and replace(self._library, wheel=str(own))
+        if library and options.axis.varies_runtime and library.version != library.wheel:
+            library = None  # It would go by the name of another release.
+        if library:
+            cpu = f"The CPU's outputs come from the wheel {own}."
+            self._say(f"onnxruntime {library.version}: yours, {library.path}. {cpu}")
+        elif runtime:
+            self._say(f"onnxruntime {own}: {runtime.why}")
+        real = space.prepare_host().real_adapter
+        if not self._adapters:
+            with space.progress.working("Looking for the GPU"):
+                self._adapters = self._runner.adapters(runtime.version if runtime else None)
+        native, known = bool(self._installed and self._installed.is_native), theirs or own
+        adapter, why = choose_adapter(
+            self._adapters, options.adapter, known or Version(()), native=native, real_name=real
+        )
+        if self._command:
+            self._say(f"The command chooses its own GPU. DMLBISECT_ADAPTER is {adapter.index}.")
+        elif options.provider is not CPU:
+            self._say(f"Adapter {adapter.index}, {real or adapter.name}: {why}")
+        provider = options.provider.key
+        home = Setup(str(own or ""), None, adapter, provider=provider, own=options.session)
+        return replace(home, own_runtime=library)
+
+
+def _good_setups(
+    space: Workspace, runner: Runner, options: RunOptions, model: Model, home: Setup
+) -> Iterator[Setup]:
+    """Yield the setups that --good stands for. The user's runtime may be too new for that DLL."""
+    if not (options.good and options.provider is DIRECTML):
+        return
+    plain = replace(home, own=SessionOptions())
+    if options.axis.varies_runtime:
+        yield plain
+        return
+    older = None if options.ort else made_for(space, options.good)
+    for each in [home.runtime, *([older] if older and older < home.runtime else [])]:
+        if not too_new(model, each):
+            setup = replace(plain, onnxruntime=str(each), directml=str(options.good))
+            try:
+                runner.dll(setup)
+            except Unavailable as problem:
+                raise MachineError(
+                    f"DirectML {options.good} can't give the reference: {problem}.\n"
+                    "Check the network and run this again, or name another --source or --good."
+                ) from None
+            yield setup
+
+
+def _runtime(
+    space: Workspace,
+    options: RunOptions,
+    model: Model | None,
+    installed: Installed | None,
+    command: Command | None,
+) -> Runtime | None:
+    """Choose the onnxruntime release, or return None for a program that brings its own."""
+    if command and command.program:
+        if options.ort:
+            raise InputError("--command runs on your own onnxruntime.\nLeave --ort out.")
+        return None
+    if options.axis.varies_runtime and options.good and not options.ort:
+        # A good wheel's CPU is the one that the user trusts.
+        return choose_runtime(space, model, str(options.good), installed, "--good")
+    return choose_runtime(space, model, options.ort, installed)
+
+
+def _installed(space: Workspace) -> Installed | None:
+    if space.provider is not DIRECTML or (space.places.packed and not space.places.app_dir):
+        return None
+    return find_installed(space.places.python, space.places.app_dir, space.scratch)
+
+
+def _releases(space: Workspace, options: RunOptions, installed: Installed | None) -> Releases:
+    """Find the DLLs. The sources are asked only if the DLL varies, or one of theirs is named."""
+    axis, varied = options.axis, options.axis.varies_dll and options.searches
+    releases = find_releases(space, installed, ask=varied)
+    if options.dml and options.dml not in releases.catalog.versions:
+        releases = find_releases(space, installed)
+    catalog = releases.catalog
+    # A --dll that was meant to be the release, and is broken, is untestable and not unknown.
+    if options.dml and (catalog.versions or options.searches):
+        catalog.require("--dml", options.dml)
+    if varied and not axis.varies_runtime:
+        if not catalog.versions:
+            given = "; ".join(f"{file.path}: {file.reason}" for file in releases.unusable)
+            raise InputError(f"There is no DLL to try ({given}).\nGive whole x64 DirectML.dlls.")
+        for flag, version in (("--good", options.good), ("--bad", options.bad)):
+            if version:
+                catalog.require(flag, version)
+    held = options.searches and not (varied or options.dml)
+    if held and (file := releases.broken) and not (file.own and axis.varies_runtime):
+        raise InputError(f"{file.path}: {file.reason}.\nName a release with --dml.")
+    return releases

@@ -1,1 +1,0 @@
-"""Runs a model with state step by step, as its application does."""
