@@ -1,4 +1,4 @@
-"""Exports the architectures in fp32, fp16 and 8 bits, and plants the real gate inside them.
+"""Exports the architectures in fp32, fp16 and 8 bits.
 
 The exports are kept in the cache, since making them takes longer than judging them.
 """
@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
-from onnx import helper, numpy_helper
 from onnxruntime import quantization
 
 from dmlbisect._model.inputs.arrays import Arrays
@@ -22,7 +21,6 @@ from . import CACHE
 from .architectures import Built
 
 _FOLDER = CACHE / "architectures"
-_WEIGHTED = ("Conv", "MatMul", "Gemm")
 PRECISIONS = ("fp32", "fp16", "8-bit")
 
 
@@ -92,51 +90,3 @@ def _quantise(path: Path) -> dict[str, Any]:
         node.name = f"node{number}"  # the quantiser can give two nodes one name
     onnx.save(model, path)
     return feed
-
-
-def with_gate(path: Path, depth: float, *, cured: bool) -> onnx.ModelProto:
-    """Add a gated unit to an eighth of the channels of one activation, at `depth` from 0 to 1.
-
-    DirectML gets Split, Sigmoid, Mul wrong from 1.13.1 on. The `cured` model computes the same
-    with two negations after the Split, which DirectML gets right.
-    """
-    model = onnx.shape_inference.infer_shapes(onnx.load(path))
-    body = model.graph
-    types = {value.name: value.type.tensor_type for value in body.value_info}
-    activations = {value.name for value in body.input}
-    places = []
-    for position, node in enumerate(body.node):
-        if activations.intersection(node.input):
-            activations.update(node.output)
-            kind = types.get(node.input[0])
-            reads_floats = node.op_type in (*_WEIGHTED, "DynamicQuantizeLinear")
-            if (
-                reads_floats
-                and kind
-                and len(kind.shape.dim) > 2
-                and kind.shape.dim[1].dim_value > 3
-            ):
-                places.append(position)
-    at = places[round(depth * (len(places) - 1))]
-    x, kind = body.node[at].input[0], types[body.node[at].input[0]]
-    channels, dtype = kind.shape.dim[1].dim_value, helper.tensor_dtype_to_np_dtype(kind.elem_type)
-    chosen = (np.arange(channels) % 8 == 1).reshape(-1, *[1] * (len(kind.shape.dim) - 2))
-    body.initializer.append(numpy_helper.from_array(chosen.astype(dtype), "gate/chosen"))
-    body.node[at].input[0] = "gate/y"
-    barrier = [("Neg", ["gate/switch"], ["gate/minus"]), ("Neg", ["gate/minus"], ["gate/plus"])]
-    steps = [
-        ("Tanh", [x], ["gate/bounded"]),
-        ("Concat", [x, "gate/bounded"], ["gate/joined"]),
-        ("Add", ["gate/joined", "gate/joined"], ["gate/both"]),
-        ("Split", ["gate/both"], ["gate/value", "gate/switch"]),
-        *barrier * cured,
-        ("Sigmoid", ["gate/plus" if cured else "gate/switch"], ["gate/opening"]),
-        ("Mul", ["gate/value", "gate/opening"], ["gate/gated"]),
-        ("Mul", ["gate/gated", "gate/chosen"], ["gate/part"]),
-        ("Add", [x, "gate/part"], ["gate/y"]),
-    ]
-    attributes: dict[str, Any] = {"Concat": {"axis": 1}, "Split": {"axis": 1, "num_outputs": 2}}
-    for op, inputs, outputs in reversed(steps):
-        node = helper.make_node(op, inputs, outputs, outputs[0], **attributes.get(op, {}))
-        body.node.insert(at, node)
-    return model

@@ -74,7 +74,7 @@ def _noisy(folder: Path) -> Iterator[Healthy]:
             name,
             models.save(folder, name, model, feed).model,
             feed,
-            name.startswith(("half", "matmul_float16", "conv_float16")),
+            name.startswith("half") or "float16" in name,
         )
 
 

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -30,16 +30,18 @@ from tests.support import amplifiers, models
 from . import CACHE
 from .architectures import ARCHITECTURES
 from .checker import Checked, Checker
-from .exports import Export, exports, with_gate
+from .exports import Export, exports
 from .half_arithmetic import in_half_arithmetic
 from .healthy import Healthy, everything
 from .more_architectures import UNSEEN
 from .planted import Array, faults_in
+from .real_faults import planting_faults, with_gate, with_sample
 from .true_differences import TRUE_DIFFERENCES
 
 COLUMNS = ("Count", "dmlbisect", "undecided", "`numpy.allclose`", "Polygraphy")
 T = TypeVar("T")
 _SHARDS, _DRAWS, _DEPTHS = 2, 2, (0.5, 1.0)
+_GAINS = (1.0, 0.1)  # on the result of a sample that is planted
 _KINDS = ("architecture", "amplifier")
 _GROSS = "a row, an axis, a 5% scale or a NaN"
 _VANISHING = "Vanishing: those planted in architectures, gone once inner values are outputs"
@@ -69,7 +71,7 @@ class Tally:
                 group = f"Healthy: {case.group}"
                 if case.name in TRUE_DIFFERENCES:
                     group = "Faulty: operator tests that really differ"
-                self._count(group, case.name, found, found.verdict)
+                self._count(group, case.name, found)
                 if case.simulated:
                     self._simulate(case.name, found)
                 self._plant("Planted in small models", case.name, found)
@@ -82,36 +84,45 @@ class Tally:
             file = models.save(self.scratch, f"{name}-{kind}-{seed}", model, feed).model
             with self._checked(file, feed) as found:
                 if found:
-                    self._count(group, f"{name} in {kind}, seed {seed}", found, found.verdict)
+                    self._count(group, f"{name} in {kind}, seed {seed}", found)
 
     def of_export(self, export: Export) -> None:
         group = f"Healthy: architectures in {export.precision}"
         with self._checked(export.model, export.feed) as found:
             if found:
-                self._count(group, export.name, found, found.verdict)
+                self._count(group, export.name, found)
                 if export.precision == "fp16":
                     self._simulate(export.name, found)
                 self._plant("Planted in architectures", export.name, found)
         for depth in _DEPTHS:
-            name, paths = f"{export.name} with a gate at {depth}", []
-            for cured in (True, False):
-                paths.append(self.scratch / f"gate-{cured}.onnx")
-                onnx.save(with_gate(export.model, depth, cured=cured), paths[-1])
-            with (
-                self._checked(paths[0], export.feed) as healthy,
-                self._checked(paths[1], export.feed) as gated,
-            ):
-                if not (healthy and gated):
-                    continue
-                self._count(group, f"{name}, cured", healthy, healthy.verdict)
-                if any(
-                    _is_fault(gated.outputs[n], healthy.outputs[n], e)
-                    for n, e in gated.expected.items()
-                ):
-                    row = f"Faulty: the real gate in {export.precision}"
-                    self._count(row, name, gated, gated.verdict)
-                else:
-                    self.left_out[f"the gate, as {_TOO_SMALL}"] += 1
+            name, row = f"{export.name} with a gate at {depth}", "Faulty: the real gate"
+            self._of_twins(export, name, row, partial(with_gate, export.model, depth))
+        random = np.random.default_rng([self.seed, *export.name.encode()])
+        for gain in _GAINS:
+            fault, depth = random.choice(np.array(planting_faults())), random.random()
+            name = f"{export.name} with {fault.id} at {depth:.2f}, times {gain}"
+            build = partial(with_sample, export.model, depth, fault, gain)
+            self._of_twins(export, name, "Faulty: another real fault", build)
+
+    def _of_twins(
+        self, export: Export, name: str, row: str, build: Callable[..., onnx.ModelProto]
+    ) -> None:
+        """Judge a model with a real fault in it, and the same model with that fault cured."""
+        paths = [self.scratch / f"{kind}.onnx" for kind in ("cured", "faulty")]
+        onnx.save(build(cured=True), paths[0])
+        onnx.save(build(cured=False), paths[1])
+        with (
+            self._checked(paths[0], export.feed) as healthy,
+            self._checked(paths[1], export.feed) as faulty,
+        ):
+            if not (healthy and faulty):
+                return
+            self._count(f"Healthy: architectures in {export.precision}", f"{name}, cured", healthy)
+            pairs = ((faulty.outputs[n], healthy.outputs[n], e) for n, e in faulty.expected.items())
+            if any(_is_fault(*each) for each in pairs):
+                self._count(f"{row} in {export.precision}", name, faulty)
+            else:
+                self.left_out[f"a real fault, as {_TOO_SMALL}"] += 1
 
     @contextmanager
     def _checked(self, model: Path, feed: Arrays) -> Iterator[Checked | None]:
@@ -121,9 +132,8 @@ class Tally:
             yield None if isinstance(found, str) else found
 
     def _simulate(self, name: str, found: Checked) -> None:
-        outputs, verdict = self.checker.simulated(found, in_half_arithmetic)
-        group = "Healthy: simulated fp16 arithmetic"
-        self._count(group, f"{name}, simulated", replace(found, outputs=outputs), verdict)
+        simulated = self.checker.simulated(found, in_half_arithmetic)
+        self._count("Healthy: simulated fp16 arithmetic", f"{name}, simulated", simulated)
 
     def _plant(self, group: str, name: str, found: Checked) -> None:
         """Plant each fault as one that lasts, and in architectures also as one that vanishes."""
@@ -139,15 +149,19 @@ class Tally:
                 rows = {f"{group}: {kind if quiet else _GROSS}": True}
                 if "architectures" in group:
                     rows[_VANISHING] = False
-                changed = replace(found, outputs={**found.outputs, output: wrong})
                 for row, lasting in rows.items():
-                    verdict = found.verdict_for(changed.outputs, lasting=lasting)
-                    self._count(row, f"{name} with {kind}", changed, verdict)
+                    outputs = {**found.outputs, output: wrong}
+                    changed = self.checker.planted(found, outputs, lasting=lasting)
+                    self._count(row, f"{name} with {kind}", changed)
 
-    def _count(self, group: str, name: str, found: Checked, verdict: str) -> None:
-        faulty = not group.startswith("Healthy")
+    def _count(self, group: str, name: str, found: Checked) -> None:
+        faulty, verdict = not group.startswith("Healthy"), found.verdict
         if verdict != ("wrong" if faulty else "good"):
-            print(f"{name}: {verdict} ({group})", file=sys.stderr, flush=True)
+            print(
+                f"{name}: {verdict} ({group}): {found.judgement.reason}",
+                file=sys.stderr,
+                flush=True,
+            )
         each = [others_pass(found.outputs[name], array) for name, array in found.expected.items()]
         others = [all(passes) == faulty for passes in zip(*each, strict=True)]
         row = [1, verdict == ("good" if faulty else "wrong"), verdict == "untestable", *others]

@@ -43,7 +43,7 @@ def _shard(seed: str, shard: int, count: int) -> dict[str, Outcome]:
             drawn = {name: generate(name) for name in itertools.islice(names, _BATCH)}
             batch = {name: hunted.sample for name, hunted in drawn.items() if hunted}
             new = {name: sample for name, sample in batch.items() if name not in known}
-            tried = sieve.outcomes([*new.values()], doubting=True)
+            tried = sieve.outcomes([*new.values()])
             for name, outcome in zip(new, tried, strict=True):
                 known[name] = outcome
                 log.write(json.dumps([name, asdict(outcome)]) + "\n")

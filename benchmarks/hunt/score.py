@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 
 from dmlbisect._cure.draft import ModelToCure
-from dmlbisect._cure.known import observations_for, with_known_rewrites
+from dmlbisect._cure.known import observations_for, only_equal_ones, with_known_rewrites
 from dmlbisect._faults.catalogue import faults_of
 from dmlbisect._faults.fault import NEWEST
 from dmlbisect._faults.foresee import faults_in
@@ -33,15 +32,15 @@ def explains(matches: Sequence[KnownMatch], verdict: str) -> bool:
 def why_not_cured(sieve: Sieve, sample: Sample) -> str:
     """Take the first step of `fix`: rewrite the known faults, and prove the result twice."""
     setup, notes = sieve.newest, list[str]()
-    sieve.runner.reuse_for_references(setup.runtime)
     with sieve.case(*sample, setup) as case:
-        subject = ModelToCure(sieve.space, sieve.runner, case, setup.runtime)
+        subject = ModelToCure(sieve.space, sieve.runner, case)
         observed = observations_for(subject, FAULTS)
-        draft = with_known_rewrites(subject, FAULTS, observed, notes.append)
+        known = with_known_rewrites(subject.unchanged, FAULTS, observed, notes.append)
+        draft = only_equal_ones(subject, known, observed, notes.append)
         if not draft.changes:
             return " ".join(notes) or "No rewrite applies."
-        case = replace(case, file=subject.variants.file_of(draft.model, "draft"))
-        found = sieve.runner.trial(case, setup, reuse=setup, log="none").judgement
+        subject.attempt(subject.unchanged, setup, reuse=setup)  # It shows that the inputs can fail.
+        found = subject.attempt(draft, setup, reuse=setup).judgement
         return "" if found.verdict is Verdict.GOOD else " ".join([*notes, found.reason])
 
 

@@ -11,17 +11,18 @@ from onnx import ModelProto
 
 from dmlbisect._env.workspace import Workspace
 from dmlbisect._formats.verdict import Verdict
-from dmlbisect._judge.judgement import judge
+from dmlbisect._judge.cpu import for_reference
+from dmlbisect._judge.judgement import notes_of
+from dmlbisect._judge.make_case import make_case
+from dmlbisect._judge.reference import keep_inputs
+from dmlbisect._judge.second_opinions import EVALUATOR
+from dmlbisect._judge.verdict import verdict_on
 from dmlbisect._model.inputs.arrays import Array, Arrays
 from dmlbisect._model.model import Arithmetic, read_model
-from dmlbisect._search.doubts import doubting_all
 from dmlbisect._trial.case import TestCase
-from dmlbisect._trial.compute import keep_inputs
-from dmlbisect._trial.draws import for_reference, save_feed
 from dmlbisect._trial.evidence import Ending
-from dmlbisect._trial.feeds import Feed, Tasks
+from dmlbisect._trial.feeds import Feed, Tasks, save_feed
 from dmlbisect._trial.log.folder import RunFolder
-from dmlbisect._trial.make_case import make_case
 from dmlbisect._trial.pool import JobResult
 from dmlbisect._trial.reference import RUNS
 from dmlbisect._trial.runner import Runner
@@ -56,12 +57,9 @@ class Sieve:
         self.space, self.runner = space, runner or Runner(space)
         self.newest = Setup(str(RUNTIME), None, self.runner.adapters(RUNTIME)[0])
 
-    def outcomes(
-        self, samples: Sequence[Sample], setup: Setup | None = None, *, doubting: bool = False
-    ) -> list[Outcome]:
-        """Use reused workers. With `doubting`, a difference gets second opinions."""
+    def outcomes(self, samples: Sequence[Sample], setup: Setup | None = None) -> list[Outcome]:
+        """Use reused workers."""
         runner, setup = self.runner, setup or self.newest
-        runner.reuse_for_references(setup.runtime)
         with tempfile.TemporaryDirectory(dir=self.space.scratch) as scratch:
             exact, plain = {}, {}
             for n, (model, feed) in enumerate(samples):
@@ -100,7 +98,7 @@ class Sieve:
                 )
             if all(_is_close(a, run.get(name)) for run in runs for name, a in valid[n].items()):
                 return Outcome("good")
-            return self.judged(*samples[n], setup, doubting=doubting)
+            return self.judged(*samples[n], setup)
 
         return [outcome(n) for n in range(len(samples))]
 
@@ -110,19 +108,15 @@ class Sieve:
         feed: Arrays,
         setup: Setup,
         *,
-        doubting: bool = True,
         fresh: bool = False,
     ) -> Outcome:
         """Give the verdict of `dmlbisect check`."""
         try:
             with self.case(model, feed, setup) as case:
-                trial = self.runner.trial(case, setup, reuse=None if fresh else setup, log="write")
-                found, seconded = trial.judgement, False
-                if doubting and (found.verdict is Verdict.WRONG or found.close):
-                    reference = (case := doubting_all(case)).reference
-                    found = judge([case.measure(trial.record)])[0]
-                    disputed = any(map(reference.is_disputed, reference.outputs()))
-                    seconded = "onnx.reference" in reference.opinions.opinions and not disputed
+                worker = None if fresh else setup
+                trial = verdict_on(self.runner, case, setup, reuse=worker, log="write")
+                found = trial.judgement
+                seconded = any(EVALUATOR in note for note in notes_of([found]))
                 place = trial.error.location if trial.error else ""
                 return Outcome(found.verdict.value, found.reason, place or "", seconded)
         except DmlBisectError as error:
@@ -137,9 +131,7 @@ class Sieve:
         ):
             read = read_model(_saved(model, Path(scratch, "model.onnx")))
             inputs = keep_inputs(folder, [feed])
-            case = make_case(
-                space, self.runner, folder, read, inputs, setup.runtime, None, _SECONDS
-            )
+            case = make_case(self.runner, folder, read, inputs, setup.runtime, None, _SECONDS)
             yield replace(case, expects_errors=True)
             files.remove(space.variants(read).folder)
 

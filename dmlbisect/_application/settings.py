@@ -1,13 +1,10 @@
 """The session settings that are worth trying."""
 
-from collections.abc import Iterator
-
-from .._util import Version
 from .session_options import SessionOptions
 
 FUSION_OFF, METACOMMANDS_OFF = "graph fusion off", "metacommands off"
 # Each is listed with the first onnxruntime that knows it. Run folders hold these names.
-_WAYS = {
+SETTINGS = {
     FUSION_OFF: (SessionOptions((("ep.dml.disable_graph_fusion", "1"),)), "1.15.1"),
     "optimisations extended": (SessionOptions(optimisation="ORT_ENABLE_EXTENDED"), "1"),
     "optimisations basic": (SessionOptions(optimisation="ORT_ENABLE_BASIC"), "1"),
@@ -17,11 +14,4 @@ _WAYS = {
 
 
 def settings_named(name: str) -> SessionOptions:
-    return _WAYS[name][0] if name in _WAYS else SessionOptions()
-
-
-def settings_for(runtime: Version) -> Iterator[tuple[str, SessionOptions, str]]:
-    """Yield each name with its settings, and the reason if `runtime` lacks them."""
-    for name, (settings, first) in _WAYS.items():
-        known = runtime >= Version.parse(first)
-        yield name, settings, "" if known else f"it needs onnxruntime {first}"
+    return SETTINGS[name][0] if name in SETTINGS else SessionOptions()

@@ -13,7 +13,7 @@ from .._util import counted, listed_briefly
 from .._worker.state import is_cache, state_pairs
 from .session_options import Pairs, SessionOptions
 
-_STEPS, _PROMPT = 4, 8
+_STEPS, _PROMPT, _LONGEST_PROMPT = 4, 8, 256
 _CONTEXT = re.compile("encoder|cross|audio|image|pixel")  # Such an input is the same in each step.
 
 
@@ -117,11 +117,13 @@ class ModelState:
         return [sizes.get(a, n) if _is_free(wanted, a) else n for a, n in enumerate(like.shape)]
 
 
-def as_steps(model: Model, inputs: Inputs, session: SessionOptions, has_sizes: bool) -> Inputs:
+def as_steps(
+    model: Model, inputs: Inputs, session: SessionOptions, has_sizes: bool, keys: int = 0
+) -> Inputs:
     """Make steps of the inputs, unless they give the state and no flag asks for that.
 
     The state of each later step is a stand-in, until `rolled_out` has the CPU's. `has_sizes` says
-    whether the user chose any size.
+    whether the user chose any size. If they chose none, the steps see more than so many `keys`.
     """
     state, sets = ModelState.of(model, session), [*inputs.sets]
     fed = {name for _, name in state.pairs}
@@ -132,9 +134,13 @@ def as_steps(model: Model, inputs: Inputs, session: SessionOptions, has_sizes: b
     seed = int(inputs.digest[:8], 16)
     count = session.steps or (len(sets) if sets[1:] or fed & inputs.given else _STEPS)
     if not fed & inputs.given:
-        own = state.tokens_in(sets[0]) if has_sizes or inputs.given else _PROMPT
+        is_chosen = has_sizes or inputs.given
+        own = state.tokens_in(sets[0]) if is_chosen else max(_PROMPT, keys + keys // 4)
         room = own + count if session.shares_buffers else 0
-        sets[0] = _first_step(state, sets[0], own, room, seed)
+        if is_chosen or own <= _LONGEST_PROMPT:
+            sets[0] = _first_step(state, sets[0], own, room, seed)
+        else:  # The logits of such a prompt would fill the memory, so its keys are drawn.
+            sets[0] = state.step(sets[0], own, 1, room or own, seed)
         sets[0] |= {name: inputs.sets[0][name] for name in inputs.given}
     sets = sets[:count]
     while len(sets) < count:
@@ -143,6 +149,8 @@ def as_steps(model: Model, inputs: Inputs, session: SessionOptions, has_sizes: b
         sets.append(state.step(sets[-1], earlier, 1, room, seed + len(sets)))
     names = listed_briefly([repr(name) for _, name in state.pairs], 2)
     start = f"a prompt of {state.tokens_in(sets[0])} and " if state.axes else ""
+    if start and (earlier := state.keys_in(sets[0]) - state.tokens_in(sets[0])) > _LONGEST_PROMPT:
+        start = f"one token after {earlier} earlier keys, and "
     note = (
         f"The model has state in {names}. It ran {start}{counted(count - bool(start), 'step')}, "
         "and each side fed its own state back."

@@ -1,7 +1,8 @@
 """A changed model on its way to being a cure, and the files in which it is tried."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from onnx import ModelProto
 
@@ -10,22 +11,23 @@ from .._env.runtime import limits_of
 from .._env.workspace import Workspace
 from .._faults.observed import Observation, Observations
 from .._faults.rule import Applied
+from .._formats.remedy import Remedy, Rewritten
 from .._formats.verdict import Verdict
+from .._judge.cpu import for_reference
 from .._judge.judgement import Judgement
+from .._judge.reference import keep_inputs
+from .._judge.verdict import Outcome, verdict_on
 from .._model import weights
 from .._model.convert import converted
 from .._model.edit import with_outputs
 from .._model.inputs.arrays import Array, Arrays
 from .._model.randomness import with_fixed_randomness
 from .._model.variants import Variants
-from .._search.doubts import doubting_all
 from .._trial.case import TestCase, feeds_of
-from .._trial.compute import keep_inputs
-from .._trial.draws import for_reference
 from .._trial.log.cure import EqualityRecord
 from .._trial.log.folder import RunFolder
-from .._trial.log.records import TrialRecord
-from .._trial.runner import Outcome, ReferenceSource, Runner
+from .._trial.remedies import remedy_between
+from .._trial.runner import Runner
 from .._trial.setup import Setup
 from .._util import files
 
@@ -63,7 +65,8 @@ class Equality:
 class Draft:
     model: ModelProto  # Its large tensors are in the folder of the original's variants.
     changes: tuple[Applied, ...] = ()
-    equality: Equality = Equality()
+    equality: Equality = Equality()  # as proved for all changes but the `unproved` ones
+    unproved: tuple[Applied, ...] = ()
 
     @property
     def digest(self) -> str:
@@ -83,9 +86,23 @@ class Attempt:
     other_size: str = ""  # the second size, if the trial is of that in place of the user's inputs
     also_good_at: str = ""  # a second size, in words
 
+    def remedy_for(self, before: Setup) -> Remedy:
+        """Return all that this attempt has, and the model as it is under `before` has not."""
+        draft = self.draft
+        rewrites = (Rewritten(c.rule.fault, c.rule.rewrite.words, c.nodes) for c in draft.changes)
+        digest = draft.digest if draft.changes else None
+        return replace(
+            remedy_between(before, self.setup), rewrites=(*rewrites,), graph_sha256=digest
+        )
+
     @property
     def is_good(self) -> bool:
         return self.judgement.verdict is Verdict.GOOD
+
+    def is_better_than(self, other: "Attempt") -> bool:
+        """Tell whether it is good, or at least does not fail in the very way of the other."""
+        verdicts = {self.judgement.verdict, other.judgement.verdict}
+        return self.is_good or len(verdicts) > 1 or self.judgement.reason != other.judgement.reason
 
     @property
     def verdict_words(self) -> str:
@@ -105,8 +122,6 @@ class ModelToCure:
     space: Workspace
     runner: Runner
     case: TestCase
-    source: ReferenceSource
-    others: Sequence[TrialRecord] = ()  # a run's trials, which decide a close call
     session: SessionOptions = field(default_factory=SessionOptions)
 
     @property
@@ -123,21 +138,29 @@ class ModelToCure:
         return weights.serialised(draft.model, self.variants.folder, weights_name, apart=apart)
 
     def attempt(
-        self, draft: Draft, setup: Setup, *, timed: bool = False, doubting: bool = True
+        self,
+        draft: Draft,
+        setup: Setup,
+        *,
+        timed: bool = False,
+        baseline: Setup | None = None,
+        reuse: Setup | None = None,
     ) -> Attempt:
-        """Try the draft in a fresh process. With `doubting`, a difference gets second opinions."""
-        case, limits = self.case, limits_of(self.case.model, setup.runtime)
-        tried = self.variants.folder / "draft.onnx" if draft.changes else case.model.path
-        if limits or case.model.random_nodes:
+        """Try the draft in a fresh process, or else in the reused worker of `reuse`."""
+        file = self._file_of(draft, setup) if draft.changes else None
+        case = replace(self.case, file=file, timed=timed, expects_errors=bool(reuse))
+        outcome = verdict_on(self.runner, case, setup, baseline=baseline, reuse=reuse)
+        return Attempt(draft, setup, outcome, outcome.judgement)
+
+    def _file_of(self, draft: Draft, setup: Setup) -> Path:
+        """Write the very bytes that would be published, if the setup can run those as they are."""
+        limits = limits_of(self.case.model, setup.runtime)
+        if limits or self.case.model.random_nodes:
             model = converted(draft.model, *limits) if limits else draft.model
-            tried = self.variants.file_of(with_fixed_randomness(model), "draft")
-        elif draft.changes:
-            tried.write_bytes(self.serialised(draft, weights.NAME)[0])
-        case = replace(doubting_all(case) if doubting else case, file=tried, timed=timed)
-        case = replace(case, marks=("draft", draft.digest, str(timed), str(len(case.warm_up))))
-        outcome = self.runner.trial(case, setup)
-        judgement = case.reference.judge_beside(self.others, outcome.measurement)
-        return Attempt(draft, setup, outcome, judgement)
+            return self.variants.file_of(with_fixed_randomness(model), "draft")
+        file = self.variants.folder / "draft.onnx"
+        file.write_bytes(self.serialised(draft, weights.NAME)[0])
+        return file
 
     def observe(self, model: ModelProto, names: Collection[str]) -> Observations:
         """Return what the CPU computes for the outputs, and for the values `names` of `model`."""
@@ -160,7 +183,7 @@ class ModelToCure:
         file = self.variants.file_of(for_reference(with_outputs(model, inner)), "observed")
         tasks = [(file, feeds_of(case.folder, record.inputs, 1))]
         with self.runner.run_reference(
-            self.source, tasks, case.model.arithmetic, record.optimisation
+            case.source, tasks, case.model.arithmetic, record.optimisation
         ) as result:
             for run in (run for task in result.ending.report.outputs for run in task):
                 yield from ((name, result.array(run[name])) for name in inner & run.keys())

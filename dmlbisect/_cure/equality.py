@@ -4,31 +4,30 @@ import math
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 from onnx import ModelProto
 
 from .._application.steps import ModelState
 from .._formats.verdict import Verdict
+from .._judge.conversion import judge_on_cpu
+from .._judge.cpu import for_reference
 from .._model.inputs.arrays import Arrays
 from .._model.inputs.generate import generate
 from .._model.inputs.resize import resized
 from .._model.model import Model
-from .._trial.conversion import judge_on_cpu
-from .._trial.draws import for_reference, save_feed
-from .._trial.evidence import how_it_failed
+from .._trial.feeds import save_feed
 from .._trial.pool import JobResult
 from .._util import InputError, counted
 from .draft import Equality, ModelToCure
-from .sameness import NoiseSize, noises_of, relative_gap, within_noise
+from .sameness import relative_gap, within_noise
 
+_GIVEN = "the given inputs"
 _MOST_DIMENSIONS = 6
 _SEED = 14  # Any seed does that users are unlikely to give as --seed.
 _STEPS = ((21, 1, 0), (0, 5, 2), (3, 4, 1), (0, 1, 3))  # earlier tokens, new ones, and spare rows
-_DRAWN_SIZES, _MOST_JUDGED = 2, 2
+_MOST_JUDGED = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +35,6 @@ class _Variation:
     words: str
     arrays: Arrays
     empty: str = ""  # the dimension that is 0 in it, if it was made so
-    own: bool = False
     is_resized: bool = False
 
 
@@ -46,80 +44,85 @@ def prove_equal(to_cure: ModelToCure, changed: ModelProto) -> Equality:
     Inputs that the original refuses do not count. A difference at size 0 becomes a condition.
     """
     case = to_cure.case
-    sets = [{n: case.folder.array(t) for n, t in s.items()} for s in case.reference.record.inputs]
-    variations = [_Variation("the given inputs", arrays, own=True) for arrays in sets]
-    state = ModelState.of(case.model, to_cure.session)
-    shared = to_cure.session.shares_buffers
-    variations += (
-        _other_steps(state, sets[-1], shared) if state.axes else _others(case.model, sets[0])
-    )
     with to_cure.space.progress.working("Comparing the changed model on the CPU"):
-        models = {"reference": to_cure.variants.original, "changed": changed}
-        files = [to_cure.variants.file_of(for_reference(m), name) for name, m in models.items()]
-        # The CPU itself may crash on inputs that the model was not made for.
+        file = to_cure.variants.file_of(for_reference(changed), "changed")
+        own = judge_on_cpu(to_cure.runner, case, file)
+        if own.verdict is Verdict.ERROR:
+            return Equality(f"on the CPU {own.reason}")
+        if own.verdict is not Verdict.GOOD:
+            return Equality(f"on the CPU it is not equal to the original with {_GIVEN}")
+        variations = _variations(to_cure)
         filled = [each for each in variations if not each.empty]
-        for some in (variations, filled, variations[: len(sets)]):
-            with tempfile.TemporaryDirectory(dir=to_cure.space.scratch) as scratch:
-                feeds = [save_feed(v.arrays, Path(scratch), str(n)) for n, v in enumerate(some)]
-                with to_cure.runner.run_reference(
-                    to_cure.source,
-                    [(file, feeds) for file in files],
-                    case.model.arithmetic,
-                    case.reference.record.optimisation,
-                    case.timeout * len(feeds),
-                    lenient=True,
-                ) as result:
-                    if (report := result.ending.report).stage == "done":
-                        return _compared(to_cure, files[1], some, result)
-            if report.error:
-                break
-    return Equality(f"on the CPU it {how_it_failed(result.ending)}")
+        # The CPU itself may crash on inputs that the model was not made for.
+        found = _on_others(to_cure, changed, file, variations)
+        if not found and len(filled) < len(variations):
+            found = _on_others(to_cure, changed, file, filled)
+    found = found or Equality()
+    return replace(found, inputs=(_GIVEN, *found.inputs))
+
+
+def _variations(to_cure: ModelToCure) -> list[_Variation]:
+    case, state = to_cure.case, ModelState.of(to_cure.case.model, to_cure.session)
+    tensors = case.reference.record.inputs[-1 if state.axes else 0]
+    arrays = {name: case.folder.array(tensor) for name, tensor in tensors.items()}
+    if state.axes:
+        return [*_other_steps(state, arrays, to_cure.session.shares_buffers)]
+    return [*_others(case.model, arrays)]
+
+
+def _on_others(
+    to_cure: ModelToCure, changed: ModelProto, file: Path, variations: Sequence[_Variation]
+) -> Equality | None:
+    """Run both models on the variations, and return None if the CPU does not finish."""
+    case, variants = to_cure.case, to_cure.variants
+    original = variants.file_of(for_reference(variants.original), "reference")
+    with tempfile.TemporaryDirectory(dir=to_cure.space.scratch) as scratch:
+        feeds = [save_feed(each.arrays, Path(scratch), str(n)) for n, each in enumerate(variations)]
+        with to_cure.runner.run_reference(
+            case.source,
+            [(original, feeds), (file, feeds)],
+            case.model.arithmetic,
+            case.reference.record.optimisation,
+            case.timeout * max(len(feeds), 1),
+            lenient=True,
+        ) as result:
+            is_done = result.ending.report.stage == "done"
+            return _compared(to_cure, changed, variations, result) if is_done else None
 
 
 def _compared(
-    to_cure: ModelToCure, file: Path, variations: Sequence[_Variation], result: JobResult
+    to_cure: ModelToCure, changed: ModelProto, variations: Sequence[_Variation], result: JobResult
 ) -> Equality:
     """Compare both models' outputs. Only the largest gaps are held against the costly noise."""
-    runs, case = zip(variations, *result.ending.report.outputs, strict=True), to_cure.case
-    on_own = cache(partial(judge_on_cpu, to_cure.runner, case, file, to_cure.source))
-    noises = noises_of(case.reference)
-    gaps = [(each, _gap(result, old, new, noises)) for each, old, new in runs if old or each.own]
-    others = [(each, gap) for each, gap in gaps if 0 < gap < math.inf and not each.own]
-    judged = [each for each, _ in sorted(others, key=lambda pair: -pair[1])[:_MOST_JUDGED]]
-    equal, conditions = list[_Variation](), list[str]()
-    for variation, gap in gaps:
+    runs = zip(variations, *result.ending.report.outputs, strict=True)
+    taken = {variation: (old, new) for variation, old, new in runs if old}
+    gaps = {variation: _gap(result, *both) for variation, both in taken.items()}
+    small = (variation for variation, gap in gaps.items() if 0 < gap < math.inf)
+    judged = sorted(small, key=gaps.__getitem__)[-_MOST_JUDGED:]
+    models = to_cure.variants.original, changed
+    equal, conditions = list[str](), list[str]()
+    for variation, gap in gaps.items():
         if not gap:
-            verdict = Verdict.GOOD
-        elif variation.own:
-            verdict = on_own().verdict
-        elif variation.empty:
-            verdict = Verdict.WRONG
-        elif math.isinf(gap) or variation in judged:
-            verdict = within_noise(to_cure, case.model, file, variation.arrays)
-        else:
-            continue
-        if verdict is Verdict.GOOD:
-            equal.append(variation)
+            equal.append(variation.words)
         elif variation.empty:
             conditions.append(f"{variation.empty} is not 0")
-        elif variation.own or verdict.is_failure:
-            return Equality(f"on the CPU it is not equal to the original with {variation.words}")
-    second = ((each.words, each.arrays) for each, _ in gaps if each.is_resized)
-    words = dict.fromkeys(each.words for each in equal)
-    return Equality("", (*words,), (*conditions,), second_size=next(second, None))
+        elif math.isinf(gap) or variation in judged:
+            old, new = ({n: result.array(f) for n, f in run.items()} for run in taken[variation])
+            verdict = within_noise(to_cure, models, variation.arrays, old, new)
+            if verdict.is_failure:
+                return Equality(
+                    f"on the CPU it is not equal to the original with {variation.words}"
+                )
+            equal += [variation.words] if verdict is Verdict.GOOD else []
+    second = next(((each.words, each.arrays) for each in taken if each.is_resized), None)
+    return Equality("", (*dict.fromkeys(equal),), (*conditions,), second_size=second)
 
 
-def _gap(
-    result: JobResult,
-    old: Mapping[str, str],
-    new: Mapping[str, str],
-    noises: Mapping[str, NoiseSize],
-) -> float:
+def _gap(result: JobResult, old: Mapping[str, str], new: Mapping[str, str]) -> float:
     """Return the largest relative difference of the outputs, or 0 if all are close."""
-    if old.keys() != new.keys() or not old:
+    if old.keys() != new.keys():
         return math.inf
-    pairs = ((result.array(old[name]), result.array(new[name]), noises.get(name)) for name in old)
-    return max(relative_gap(*each) for each in pairs)
+    return max(relative_gap(result.array(old[name]), result.array(new[name])) for name in old)
 
 
 def _other_steps(state: ModelState, like: Arrays, shared: bool) -> Iterator[_Variation]:
@@ -133,9 +136,7 @@ def _other_steps(state: ModelState, like: Arrays, shared: bool) -> Iterator[_Var
 
 
 def _others(model: Model, arrays: Arrays) -> Iterator[_Variation]:
-    """Yield inputs of the same shapes, then with one dimension changed, and then with all."""
-    with suppress(InputError):
-        yield _Variation("generated inputs", _generated(model, arrays, {}))
+    """Yield inputs with other values and sizes. Most are small, since each takes two runs."""
     sizes = {
         name: size
         for wanted in model.inputs
@@ -143,20 +144,25 @@ def _others(model: Model, arrays: Arrays) -> Iterator[_Variation]:
         for name, size in zip(wanted.shape or (), arrays[wanted.name].shape, strict=False)
         if isinstance(name, str)
     }
-    # The largest goes first, since its half is the second size on which a cure is tried.
-    for name, size in sorted(sizes.items(), key=lambda each: -each[1])[:_MOST_DIMENSIONS]:
-        for other in dict.fromkeys(n for n in (size // 2 or 3, size + 1, 0) if n != size):
+    with suppress(InputError):
+        yield _Variation("generated inputs", _generated(model, arrays, {}))
+    names = sorted(sizes, key=sizes.__getitem__, reverse=True)[:_MOST_DIMENSIONS]
+    # Half of the largest goes first, since that is the second size on which a cure is tried.
+    changes = [(name, n) for name in names[:1] for n in (sizes[name] // 2 or 3, sizes[name] + 1)]
+    for name, other in dict.fromkeys([*changes, *((name, 0) for name in names)]):
+        if other != sizes[name]:
             with suppress(InputError):
-                some = resized(model, arrays, name, other) if size else None
+                some = resized(model, arrays, name, other) if sizes[name] else None
                 some = some or _generated(model, arrays, {name: other})
                 empty = "" if other else _label(name)
                 yield _Variation(_words({name: other}), some, empty, is_resized=other > 0)
-    random = np.random.default_rng(_SEED)
-    for _ in range(_DRAWN_SIZES if sizes else 0):
-        drawn = {name: int(random.integers(1, size + 5)) for name, size in sizes.items()}
+    if len(sizes) > 1:
+        # Each gets a size of its own, and the smallest, which is most often a batch, one more.
+        all_changed = {name: max(sizes[name] // 2 + n, 2) for n, name in enumerate(names[:-1])}
+        all_changed[names[-1]] = sizes[names[-1]] + 1
         with suppress(InputError):
-            some = _generated(model, arrays, drawn)
-            yield _Variation(_words(drawn), some, is_resized=drawn != sizes)
+            some = _generated(model, arrays, all_changed)
+            yield _Variation(_words(all_changed), some, is_resized=True)
 
 
 def _label(dimension: str) -> str:

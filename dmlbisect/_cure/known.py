@@ -2,30 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from importlib.metadata import version
 
 from onnx import ModelProto
 
-from .._faults.catalogue import faults_of
 from .._faults.fault import KnownFault
+from .._faults.foresee import Foreseen
 from .._faults.observed import Observations
-from .._faults.rule import PASSES, Applied, Refused, Rule, matches_in, nodes_of, rewritten
+from .._faults.reach import Reaching, nearby_shapes
+from .._faults.rule import Applied, Rule, matches_in, nodes_of
 from .._faults.scope import NotApplicable
 from .._model.edit import editable
-from .._trial.log.cure import EqualityRecord
-from .._trial.runner import Runner
-from .._trial.setup import Setup
-from .._util import files, listed_briefly
-from .draft import Draft, Equality, ModelToCure
-from .equality import prove_equal
-from .places import with_places_proved
-
-
-def faults_under(runner: Runner, setup: Setup) -> list[KnownFault]:
-    """Return the known faults of the setup's DLL and runtime. Other providers have none."""
-    dll = runner.dll(setup)
-    return faults_of(dll.version, setup.runtime, shared=setup.own.shares_buffers) if dll else []
+from .._search.foreseen import faults_under
+from .._trial.setup import DEFAULT_SETTINGS
+from .._util import listed_briefly
+from .draft import Attempt, Draft, ModelToCure
+from .proof import applying, proved, rewriting
 
 
 def observations_for(
@@ -42,18 +33,27 @@ def observations_for(
 
 
 def with_known_rewrites(
-    to_cure: ModelToCure,
+    draft: Draft,
     faults: Sequence[KnownFault],
     observed: Observations,
     note: Callable[[str], object],
 ) -> Draft:
-    """Rewrite every match, and note why any is left as it is."""
-    draft, rules, left = to_cure.unchanged, [fault.rule for fault in faults], _Refusals()
-    together = applying(to_cure, draft, rules, observed, refused=left.add)
+    """Rewrite every match, with no proof yet, and note why any is left as it is."""
+    left = _Refusals()
+    draft = rewriting(draft, [fault.rule for fault in faults], observed, refused=left.add)
     for line in left.lines():
         note(line)
+    return draft
+
+
+def only_equal_ones(
+    to_cure: ModelToCure, known: Draft, observed: Observations, note: Callable[[str], object]
+) -> Draft:
+    """Prove the known rewrites, and leave out each that is not equal."""
+    together = proved(to_cure, known)
     if not together.equality.difference:
         return together
+    draft = to_cure.unchanged
     for rule in dict.fromkeys(change.rule for change in together.changes):
         alone = applying(to_cure, draft, [rule], observed) if together.changes[1:] else together
         if difference := alone.equality.difference:
@@ -78,40 +78,23 @@ class _Refusals:
             yield f"The rewrite for {fault} was left out at {nodes}, since {found[0][1]}."
 
 
-def applying(
-    to_cure: ModelToCure,
-    draft: Draft,
-    rules: Sequence[Rule],
-    observed: Observations,
-    passes: int = PASSES,
-    refused: Refused | None = None,
-) -> Draft:
-    """Return the draft with more changes and its proof on the CPU, or `draft` if none applies."""
-    model, changes = rewritten(draft.model, rules, observed, passes, refused)
-    if not changes:
-        return draft
-    folder, earlier = to_cure.case.folder, draft.equality
-    so_far = earlier.conditions, earlier.drawn, earlier.untried
-    digest = files.bytes_digest(model.SerializeToString())
-    tolerance = to_cure.case.reference.tolerance
-    key = files.text_digest(
-        to_cure.case.reference.record.key, digest, so_far, tolerance, version("dmlbisect")
-    )
-    logged = [r for r in folder.records if isinstance(r, EqualityRecord) and r.key == key]
-    if logged and (equality := Equality.of(logged[-1], folder)):
-        return Draft(model, (*draft.changes, *changes), equality)
-    places = Equality("", (), earlier.conditions, earlier.drawn, earlier.untried)
-    equality = places = with_places_proved(to_cure, model, changes, places)
-    if not (places.difference or (equality := prove_equal(to_cure, model)).difference):
-        conditions = (*dict.fromkeys([*places.conditions, *equality.conditions]),)
-        equality = replace(
-            equality, conditions=conditions, drawn=places.drawn, untried=places.untried
-        )
-    folder.append(equality.logged_as(key, folder))
-    return Draft(model, (*draft.changes, *changes), equality)
-
-
 def left_in(
     model: ModelProto, faults: Sequence[KnownFault], observed: Observations
 ) -> list[Applied]:
     return matches_in(model, [fault.rule for fault in faults], observed)
+
+
+def foreseen_in(
+    to_cure: ModelToCure, good: Attempt, faults: Sequence[KnownFault], observed: Observations
+) -> list[Foreseen]:
+    """Return the known faults that are left in a good model, and that ordinary use would meet."""
+    if good.setup.settings != DEFAULT_SETTINGS or good.setup.config:
+        return []  # The catalogue was measured with neither.
+    own = {fault.id for fault in faults_under(to_cure.runner, good.setup)}
+    candidates = [fault for fault in faults if fault.id in own]
+    left = {each.rule.fault for each in left_in(good.draft.model, candidates, observed)}
+    case = to_cure.case
+    inputs = case.reference.record.inputs[0]
+    shapes = {name: case.folder.tensor(tensor).shape for name, tensor in inputs.items()}
+    reach = Reaching(good.draft.model, [fault for fault in candidates if fault.id in left])
+    return reach.met_in_use(nearby_shapes(case.model, shapes, dict(good.setup.own.free_dims)))

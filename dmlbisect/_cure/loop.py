@@ -13,7 +13,7 @@ from onnx import ModelProto, NodeProto
 
 from .._env.runtime import limits_of
 from .._faults.fault import KnownFault
-from .._faults.general import Remedy, remedies_for, traits_of, types_of
+from .._faults.general import GeneralRewrite, general_rewrites_for, traits_of, types_of
 from .._faults.observed import Observation, Observations, ObservedScope
 from .._faults.rewrites.placement import ON_THE_CPU, SESSION_ENTRY
 from .._faults.rule import name_of, nodes_of, rewritten
@@ -30,7 +30,7 @@ from .._search.answer import DOES
 from .._trial.setup import Setup
 from .._util import OutOfTime, counted, listed_briefly
 from .draft import Attempt, Draft, ModelToCure
-from .known import applying
+from .proof import applying
 
 _MOST_ROUNDS = 12
 _MOST_CANDIDATES = 60  # for one small model, which may hold a whole subgraph
@@ -45,6 +45,7 @@ class RewriteLoop:
     deadline: float = math.inf
     timed: bool = False
     ran_out_of_time: bool = False
+    met_difference: bool = False  # whether a rewrite that helped was not equal on the CPU
     guilty: dict[str, str] = field(
         default_factory=dict
     )  # each node that was found, and its operator
@@ -65,7 +66,7 @@ class RewriteLoop:
                 culprits = (*(name_of(node.proto) for node in small.own_nodes),)
                 self.guilty |= {name_of(node.proto): node.proto.op_type for node in small.own_nodes}
                 attempt = replace(attempt, culprits=culprits, needs=_needs(small))
-                if not (draft := self._remedied(attempt, model, small, predicate)):
+                if not (draft := self._rewritten(attempt, model, small, predicate)):
                     break
                 self.to_cure.runner.warm_up(attempt.setup, spare=True)
                 attempt = self.to_cure.attempt(draft, attempt.setup, timed=self.timed)
@@ -73,19 +74,22 @@ class RewriteLoop:
             self.ran_out_of_time = True
         return attempt
 
+    def forget(self) -> None:
+        """Let the rewrites that were used be tried again, on another draft."""
+        self._used.clear()
+        self.met_difference = False
+
     def _predicate(self, attempt: Attempt) -> FaultPredicate:
         to_cure, setup = self.to_cure, attempt.setup
         limits = limits_of(to_cure.case.model, setup.runtime)
         fault = Fault(attempt.judgement.verdict, attempt.outcome.error, setup, None, None, limits)
-        problem = Problem(
-            to_cure.space, to_cure.runner, to_cure.case, fault, to_cure.source, self.deadline
-        )
+        problem = Problem(to_cure.space, to_cure.runner, to_cure.case, fault, self.deadline)
         return FaultPredicate(problem, to_cure.variants.folder)
 
     def _shrunk(
         self, model: ModelProto, predicate: FaultPredicate, attempt: Attempt
     ) -> Case | None:
-        folder, found = self.to_cure.case.folder, attempt.outcome.measurement.differences.values()
+        folder, found = self.to_cure.case.folder, attempt.judgement.differences.values()
         self._say(f"Looking for the nodes that go wrong with {attempt.setup}.")
         for again in (False, True):
             for tensors in self.to_cure.case.reference.record.inputs:
@@ -103,10 +107,10 @@ class RewriteLoop:
                         return shrinker.best
         return None
 
-    def _remedied(
+    def _rewritten(
         self, attempt: Attempt, model: ModelProto, small: Case, predicate: FaultPredicate
     ) -> Draft | None:
-        """Return the draft with the first remedy that cures `small`, at every like place."""
+        """Return the draft with the first rewrite that cures `small`, at every like place."""
         operators = listed_briefly([node.proto.op_type for node in small.own_nodes])
         does = DOES[attempt.judgement.verdict]
         why = f"{attempt.setup.provider_name} {does} with {operators} here."
@@ -114,22 +118,23 @@ class RewriteLoop:
         seen = {name: [Observation.of(array)] for name, array in values.items()}
         expected, proto = predicate.values(small), small.model()
         places, observed = self._places(model, small)
-        for remedy, (node, scope) in self._candidates(proto, seen, attempt.setup):
-            changed, done = rewritten(proto, [remedy.rule(node, scope, why)], seen, passes=1)
+        for general, (node, scope) in self._candidates(proto, seen, attempt.setup):
+            changed, done = rewritten(proto, [general.rule(node, scope, why)], seen, passes=1)
             if not done or not (example := places.get(tuple(node.output))):
                 continue
-            if (key := (remedy.kind_of(*example), *node.output)) in self._used:
+            if (key := (general.kind_of(*example), *node.output)) in self._used:
                 continue
-            if not _cures(case_of(changed, small.feed), expected, predicate, remedy):
+            if not _cures(case_of(changed, small.feed), expected, predicate, general):
                 continue
             self._used.add(key)
             for alone in (False, True):
-                rule = remedy.rule(*example, why, alone=alone)
+                rule = general.rule(*example, why, alone=alone)
                 before = replace(attempt.draft, model=model)
                 draft = applying(self.to_cure, before, [rule], observed, passes=1)
+                self.met_difference |= bool(draft.equality.difference)
                 if draft is not before and not draft.equality.difference:
                     count = counted(len(draft.changes[-1].nodes), f"{node.op_type} node")
-                    self._say(f"{why[0].upper()}{why[1:]} At {count}: {remedy.rewrite.words}.")
+                    self._say(f"{why[0].upper()}{why[1:]} At {count}: {general.rewrite.words}.")
                     return draft
         return None
 
@@ -147,22 +152,24 @@ class RewriteLoop:
 
     def _candidates(
         self, small: ModelProto, seen: Observations, setup: Setup
-    ) -> list[tuple[Remedy, ScopedNode]]:
-        """List each distinct remedy with a node that it may fit, the least invasive first."""
-        ranked: dict[Hashable, tuple[int, Remedy, ScopedNode]] = {}
+    ) -> list[tuple[GeneralRewrite, ScopedNode]]:
+        """List each distinct rewrite with a node that it may fit, the least invasive first."""
+        ranked: dict[Hashable, tuple[int, GeneralRewrite, ScopedNode]] = {}
         for node, scope in nodes_of(small, seen):
-            for order, remedy in chain(remedies_for(node, scope), self._known(node)):
-                ranked.setdefault(remedy.kind_of(node, scope), (order, remedy, (node, scope)))
-        found = [(remedy, at) for _, remedy, at in sorted(ranked.values(), key=lambda r: r[0])]
+            for order, general in chain(general_rewrites_for(node, scope), self._known(node)):
+                ranked.setdefault(general.kind_of(node, scope), (order, general, (node, scope)))
+        found = [(general, at) for _, general, at in sorted(ranked.values(), key=lambda r: r[0])]
         found = found[:_MOST_CANDIDATES]
         if SESSION_ENTRY in setup.config:
-            found += [(Remedy(ON_THE_CPU, traits_of), place) for place in nodes_of(small, seen)]
+            found += [
+                (GeneralRewrite(ON_THE_CPU, traits_of), place) for place in nodes_of(small, seen)
+            ]
         return found
 
-    def _known(self, node: NodeProto) -> Iterator[tuple[int, Remedy]]:
+    def _known(self, node: NodeProto) -> Iterator[tuple[int, GeneralRewrite]]:
         """Yield the catalogue's rewrites for the operator, since a matcher may have missed it."""
         about = (fault for fault in self.faults if fault.operators and fault.is_about(node))
-        return ((5, Remedy(fault.rewrite, types_of)) for fault in about if fault.rewrite)
+        return ((5, GeneralRewrite(fault.rewrite, types_of)) for fault in about if fault.rewrite)
 
     def _say(self, text: str) -> None:
         self.to_cure.space.progress.say(text)
@@ -178,14 +185,16 @@ def _needs(small: Case) -> str:
     )
 
 
-def _cures(changed: Case, expected: Arrays, predicate: FaultPredicate, remedy: Remedy) -> bool:
+def _cures(
+    changed: Case, expected: Arrays, predicate: FaultPredicate, general: GeneralRewrite
+) -> bool:
     """Tell whether a changed small model is near on the CPU, and then good on the provider."""
     values = predicate.values(changed)
     if not all(_is_near(array, values.get(name)) for name, array in expected.items()):
         return False
     verdict = predicate.verdict_on(changed)
     # With its one node on the CPU, a small model has none left on the provider.
-    on_cpu = remedy.rewrite is ON_THE_CPU and verdict == Verdict.UNTESTABLE.value
+    on_cpu = general.rewrite is ON_THE_CPU and verdict == Verdict.UNTESTABLE.value
     return on_cpu or verdict == Verdict.GOOD.value
 
 

@@ -14,16 +14,15 @@ from onnx import ModelProto
 from .._faults.conditions import BY_EXTREME
 from .._faults.place import Place
 from .._faults.rule import Applied, name_of
+from .._judge.cpu import for_reference
 from .._model.edit import editable
 from .._model.inputs.arrays import Array, Arrays
 from .._model.inputs.vary import Extreme
-from .._model.model import read_model
-from .._trial.draws import for_reference, save_feed
-from .._trial.feeds import Feed
-from .._util import InputError
+from .._trial.feeds import Feed, save_feed
+from .._trial.runner import UNOPTIMISED
 from .draft import Equality, ModelToCure
 from .place_inputs import Draw, drawn_for, needs_example
-from .sameness import is_close, within_noise
+from .sameness import is_equal, within_noise
 
 _MOST_JUDGED = 2  # So many small differences at one place are held against its noise.
 _LEAST_SECONDS = 20  # Some empty inputs hang the CPU.
@@ -72,8 +71,9 @@ def _difference(
         return ""
     declared = {condition.extreme for condition in change.rule.rewrite.conditions}
     place, draws = drawn_for(place, met, [each for each in Extreme if each not in declared])
-    models = zip(("before", "after"), place.models(like), strict=True)
-    before, after = (to_cure.variants.file_of(for_reference(m), f"place-{n}") for n, m in models)
+    original, changed = place.models(like)
+    before = to_cure.variants.file_of(for_reference(original), "place-before")
+    after = to_cure.variants.file_of(for_reference(changed), "place-after")
     extremes, count, judged = set[Extreme](), 0, 0
     for draw, old, new in _results(to_cure, before, after, draws):
         room = _EXTREME_ROOM if draw.extreme else 1
@@ -83,7 +83,7 @@ def _difference(
             extremes.add(draw.extreme)
         elif not _has_shapes_of(old, new) or (
             (judged := judged + 1) <= _MOST_JUDGED
-            and _is_beyond_noise(to_cure, before, after, draw)
+            and within_noise(to_cure, (original, changed), draw.arrays, old, new).is_failure
         ):
             shapes = ", ".join(str([*array.shape]) for array in draw.arrays.values())
             return f"is not equal to the original with inputs of shape {shapes}"
@@ -115,10 +115,10 @@ def _outputs(to_cure: ModelToCure, model: Path, feeds: Sequence[Feed]) -> list[A
         return []
     case = to_cure.case
     with to_cure.runner.run_reference(
-        to_cure.source,
+        case.source,
         [(model, feeds)],
         case.model.arithmetic,
-        "ORT_DISABLE_ALL",
+        UNOPTIMISED,
         _LEAST_SECONDS + 10 * case.reference.record.seconds,
         lenient=True,
     ) as result:
@@ -137,11 +137,4 @@ def _has_shapes_of(old: Arrays, new: Arrays) -> bool:
 def _is_near(old: Array, new: Array, room: float) -> bool:
     """Compare one node's results. They may lose a few steps of the largest, where a sum cancels."""
     finite = old[np.isfinite(old)] if old.dtype.kind == "f" else np.zeros(0)
-    return is_close(old, new, room * float(np.abs(finite).max(initial=0)))
-
-
-def _is_beyond_noise(to_cure: ModelToCure, before: Path, after: Path, draw: Draw) -> bool:
-    try:
-        return within_noise(to_cure, read_model(before), after, draw.arrays).is_failure
-    except InputError:
-        return True
+    return is_equal(old, new, room * float(np.abs(finite).max(initial=0)))

@@ -6,26 +6,29 @@ No node need be guilty of that, and each failed trial may reset the GPU. So few 
 from collections.abc import Iterator
 from dataclasses import replace
 
-from .._application.settings import FUSION_OFF, settings_for
+from .._application.settings import FUSION_OFF
 from .._faults.general import UNCATALOGUED
 from .._faults.rewrites.jobs import CUT, cut_places
 from .._faults.rule import Rule
+from .._judge.make_case import make_case
+from .._judge.reference import keep_inputs
 from .._model.inputs.arrays import Arrays
 from .._model.inputs.resize import free_sizes, resized
-from .._trial.compute import keep_inputs
-from .._trial.make_case import make_case
 from .._trial.raised import DEVICE_REMOVED
 from .._util import DmlBisectError, listed
 from .draft import Attempt, Draft, ModelToCure
-from .known import applying
+from .loop import RewriteLoop
+from .proof import rewriting
+from .remedies import RemedySearch
 
 _PARTS = (4, 16)
 _MOST_HALVINGS = 4
 
 
-def relieved(to_cure: ModelToCure, bad: Attempt) -> Attempt | None:
+def relieved(loop: RewriteLoop, bad: Attempt) -> Attempt | None:
     """Return a good attempt with shorter jobs, which needs only the file, or with no fusion."""
-    setup, say = bad.setup, to_cure.space.progress.say
+    to_cure, setup = loop.to_cure, bad.setup
+    say = to_cure.space.progress.say
     report = bad.outcome.record.ending.report if bad.outcome.record.ending else None
     sizes = free_sizes(to_cure.case.model, _largest_inputs(to_cure))
     is_fused = sizes.keys() <= dict(setup.own.free_dims).keys()
@@ -35,12 +38,9 @@ def relieved(to_cure: ModelToCure, bad: Attempt) -> Attempt | None:
             say(f"With the graph cut into {parts} jobs: {attempt.judgement.verdict.value}")
             if attempt.is_good:
                 return attempt
-    if any(name == FUSION_OFF and not lack for name, _, lack in settings_for(setup.runtime)):
-        attempt = to_cure.attempt(bad.draft, replace(setup, settings=FUSION_OFF), timed=True)
-        say(f"With {FUSION_OFF}: {attempt.judgement.verdict.value}")
-        if attempt.is_good:
-            return attempt
-    return None
+    search = RemedySearch(loop, bad)
+    no_fusion = (remedy for remedy in search.settings() if remedy.setting == FUSION_OFF)
+    return next((attempt for _, attempt in search.tried(no_fusion) if attempt.is_good), None)
 
 
 def good_size(to_cure: ModelToCure, bad: Attempt) -> str:
@@ -48,13 +48,13 @@ def good_size(to_cure: ModelToCure, bad: Attempt) -> str:
     space, case = to_cure.space, to_cure.case
     for sizes, arrays in _halved(to_cure):
         words = listed(f"{name} = {size}" for name, size in sizes.items())
-        given = keep_inputs(case.folder, [arrays]), to_cure.source, case.reference.tolerance
+        given = keep_inputs(case.folder, [arrays]), case.source, case.reference.tolerance
         try:
-            smaller = make_case(space, to_cure.runner, case.folder, case.model, *given)
+            smaller = make_case(to_cure.runner, case.folder, case.model, *given)
         except DmlBisectError:
             continue  # The model does not take that size.
         own = bad.setup.own.fixing({n: sizes[n] for n, _ in bad.setup.own.free_dims if n in sizes})
-        there = replace(to_cure, case=smaller, others=())
+        there = replace(to_cure, case=smaller)
         attempt = there.attempt(bad.draft, replace(bad.setup, own=own))
         space.progress.say(f"With {words}: {attempt.judgement.verdict.value}")
         if not attempt.outcome.exhaustion:
@@ -69,8 +69,8 @@ def _cut(to_cure: ModelToCure, bad: Attempt, parts: int) -> Draft | None:
     )
     why = f"With the whole graph as one job, {what}."
     rule = Rule(UNCATALOGUED, why, lambda node, _: places.intersection(node.output), CUT)
-    draft = applying(to_cure, bad.draft, [rule], {}, passes=1)
-    return None if draft is bad.draft or draft.equality.difference else draft
+    draft = rewriting(bad.draft, [rule], {}, passes=1)
+    return None if draft is bad.draft else draft
 
 
 def _halved(to_cure: ModelToCure) -> Iterator[tuple[dict[str, int], Arrays]]:

@@ -1,32 +1,27 @@
 """Makes the changes again that a kit found on another machine."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from onnx import ModelProto, NodeProto
 
 from .._faults.catalogue import FAULTS
-from .._faults.general import UNCATALOGUED, remedies_for
+from .._faults.general import UNCATALOGUED, general_rewrites_for
 from .._faults.rewrites.jobs import CUT
 from .._faults.rule import Rule, name_of, nodes_of
-from .._formats.kit import KitChange, KitCure
+from .._formats.remedy import Remedy, Rewritten
 from .._model.edit import editable
 from .._util import InputError
 from .draft import Draft, ModelToCure
-from .known import applying
+from .proof import applying
 
 _FOUND = "The kit found this by trial."
 
 
-def as_changes(draft: Draft) -> KitCure:
-    changes = (KitChange(c.rule.fault, c.rule.rewrite.words, c.nodes) for c in draft.changes)
-    return KitCure((*changes,), draft.digest)
-
-
-def replayed(to_cure: ModelToCure, changes: Sequence[KitChange]) -> Draft:
+def replayed(to_cure: ModelToCure, remedy: Remedy) -> Draft:
     """Apply each change, and prove it on the CPU. A change only chooses among our own rewrites."""
     draft = to_cure.unchanged
-    for change in changes:
+    for change in remedy.rewrites:
         if change.fault == UNCATALOGUED:
             draft = replace(draft, model=editable(draft.model))
         tries = (applying(to_cure, draft, [rule], {}, 1) for rule in _rules(draft.model, change))
@@ -44,7 +39,7 @@ def replayed(to_cure: ModelToCure, changes: Sequence[KitChange]) -> Draft:
     return draft
 
 
-def _rules(model: ModelProto, change: KitChange) -> Iterator[Rule]:
+def _rules(model: ModelProto, change: Rewritten) -> Iterator[Rule]:
     """Yield the rules that go by the change's words, each for the nodes that it names."""
     names, model = {*change.nodes}, editable(model)
     if not (place := next(((n, s) for n, s in nodes_of(model) if name_of(n) in names), None)):
@@ -54,7 +49,7 @@ def _rules(model: ModelProto, change: KitChange) -> Iterator[Rule]:
     own = [fault for fault in about if fault.id == change.fault]
     found = [(fault.rewrite, fault.sentence) for fault in own]
     if change.fault == UNCATALOGUED:
-        general = [CUT, *(remedy.rewrite for _, remedy in remedies_for(node, scope))]
+        general = [CUT, *(each.rewrite for _, each in general_rewrites_for(node, scope))]
         found = [(each, _FOUND) for each in (*general, *(fault.rewrite for fault in about))]
 
     def matches(other: NodeProto, there: object) -> bool:

@@ -3,21 +3,24 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from .._application.session_options import SHARED
 from .._application.steps import ModelState
 from .._faults.fault import KnownFault
+from .._faults.foresee import Foreseen
 from .._faults.observed import Observations
+from .._formats.remedy import Remedy
 from .._formats.verdict import Verdict
 from .._judge.judgement import Judgement
-from .._trial.rollout import why_not_shared
+from .._judge.rollout import why_not_shared
+from .._trial.remedies import with_remedy
 from .._trial.setup import Setup
 from .._util import OutOfTime
-from .draft import Attempt, ModelToCure
-from .known import left_in, observations_for, with_known_rewrites
+from .draft import Attempt, Draft, ModelToCure
+from .known import foreseen_in, observations_for, only_equal_ones, with_known_rewrites
 from .loop import RewriteLoop
+from .proof import proved
 from .relief import good_size, relieved
-from .second_size import at_second_size
-from .setups import OtherSetups
+from .remedies import RemedySearch
+from .second_size import at_second_size, fails_as_it_is
 
 
 @dataclass
@@ -32,70 +35,90 @@ class CureSearch:
     guilty: dict[str, str] = field(default_factory=dict)  # the nodes that the search found
     shared: Setup | None = None  # set if shared buffers are a cure too, with the model as it is
     good_size: str = ""  # smaller sizes at which a model that has no cure is good, in words
+    # The known faults that are left in a model which is good on these inputs.
+    foreseen: list[Foreseen] = field(default_factory=list)
     before: Attempt = field(init=False)
     after: Attempt = field(init=False)
 
-    def run(self, deadline: float) -> None:
-        """Set `before` and `after`. The first verdict is measured whatever the deadline."""
-        to_cure, faults, whole = self.to_cure, self.faults, self.setup
+    def run(self, deadline: float, first: Attempt | None = None) -> None:
+        """Set `before` and `after`. The `first` verdict is reached whatever the deadline."""
+        to_cure, whole = self.to_cure, self.setup
         self.setup = whole.alone  # What is wrong in one thread is cured first.
-        to_cure.runner.warm_up(self.setup, spare=True)
-        observed = observations_for(to_cure, faults)
-        is_known = bool(left_in(to_cure.unchanged.model, faults, observed))
-        first = to_cure.attempt(
-            to_cure.unchanged, self.setup, timed=is_known, doubting=not is_known
-        )
-        self.before = self.after = first
+        self.before = self.after = first = first or to_cure.attempt(to_cure.unchanged, self.setup)
         self._say(f"The model as it is: {first.verdict_words}")
         if (ending := first.outcome.record.ending) and ending.report.stage in ("run", "done"):
-            self.faults = faults = [fault for fault in faults if not fault.is_in_session]
-        loop = RewriteLoop(to_cure, faults, deadline, timed=not first.outcome.measurement.failure)
+            self.faults = [fault for fault in self.faults if not fault.is_in_session]
+        loop = RewriteLoop(to_cure, self.faults, deadline, timed=bool(first.judgement.differences))
         try:
             with to_cure.runner.until(deadline):
-                self._search(loop, observed if is_known else None)
+                self._search(loop)
                 if whole.own.has_repeats and self.after.is_good:
                     self._with_repeats(loop, whole)
         except OutOfTime:
             loop.ran_out_of_time = True
+            self.after = (
+                self.before if self.after.is_good and self.after.draft.unproved else self.after
+            )
             if whole.own.has_repeats and self.after.is_good:
                 unknown = Judgement(Verdict.UNTESTABLE, "its repeats were not run")
                 self.after = replace(self.after, judgement=unknown)
         self.ran_out_of_time, self.guilty = loop.ran_out_of_time, loop.guilty
 
-    def _search(self, loop: RewriteLoop, observed: Observations | None) -> None:
+    def _search(self, loop: RewriteLoop) -> None:
         to_cure, runs = self.to_cure, loop.timed
-        if observed is not None:
-            to_cure.runner.warm_up(self.setup, spare=True)
-            draft = with_known_rewrites(to_cure, self.faults, observed, self.note)
-            if draft.changes:
-                tried = to_cure.attempt(draft, self.setup, timed=runs)
-                self._say(f"With its known faults rewritten: {tried.verdict_words}")
-                self._take(tried)
-            elif not self.before.is_good:  # Now the second opinions count.
-                self.before = self.after = to_cure.attempt(draft, self.setup, timed=True)
-        if self.after.outcome.exhaustion:
-            self.after = relieved(to_cure, self.after) or self.after
-            self.good_size = "" if self.after.is_good else good_size(to_cure, self.after)
-            if self.good_size:
-                return
-        self.after = loop.cure(self.after)
-        if (
-            self.after.judgement.verdict.is_failure
-            and self.tries_setups
-            and not loop.ran_out_of_time
-        ):
-            loop.timed = True
-            setups = OtherSetups(loop, self.after, self.keeps_runtime, self.note)
-            self.after = setups.cheapest() or self.after
+        observed = observations_for(to_cure, self.faults)
+        known = with_known_rewrites(to_cure.unchanged, self.faults, observed, self.note)
+        self._from_known(loop, known, observed)
         if self.after.is_good and self.after.draft.changes:
             cure, self.after = self.after, self.before  # It counts only once it is tried there.
-            self._take(at_second_size(loop, cure, self.note))
+            self._take(at_second_size(loop, cure, self._onward, self.note))
+        if self.after.is_good:
+            self.foreseen = foreseen_in(to_cure, self.after, self.faults, observed)
         if self.after.is_good and runs and self.after is not self.before:
             if self.before.seconds is None:
-                self.before = to_cure.attempt(
-                    to_cure.unchanged, self.setup, timed=True, doubting=False
-                )
+                timed = to_cure.attempt(to_cure.unchanged, self.setup, timed=True)
+                self.before = replace(self.before, outcome=timed.outcome)
             self._try_sharing()
+
+    def _from_known(self, loop: RewriteLoop, known: Draft, observed: Observations) -> None:
+        """Go on from the known rewrites. They are proved only once the provider shows a gain."""
+        to_cure = self.to_cure
+        if known.changes:
+            tried = to_cure.attempt(known, self.setup, timed=loop.timed)
+            self._say(f"With its known faults rewritten: {tried.verdict_words}")
+            if known.unproved and tried.is_better_than(self.before):
+                equal = only_equal_ones(to_cure, known, observed, self.note)
+                if equal.digest != known.digest:
+                    return self._from_known(loop, equal, observed)
+                tried = replace(tried, draft=equal)
+                known = equal
+            self._take(tried)
+        found = self._onward(loop, self.after)
+        if known.unproved and (found.is_good or loop.met_difference):
+            equal = only_equal_ones(to_cure, known, observed, self.note)
+            if equal.digest != known.digest:
+                self.after = self.before
+                loop.forget()
+                return self._from_known(loop, equal, observed)
+        draft = proved(to_cure, found.draft) if found.is_good else found.draft
+        if difference := draft.equality.difference:
+            self.note(f"A changed model was good, and was dropped, since {difference}.")
+        else:
+            self.after = found if draft is found.draft else replace(found, draft=draft)
+        return None
+
+    def _onward(self, loop: RewriteLoop, attempt: Attempt) -> Attempt:
+        """Return the best that more rewrites, and then other remedies, make of an attempt."""
+        if attempt.outcome.exhaustion:
+            attempt = relieved(loop, attempt) or attempt
+            self.good_size = "" if attempt.is_good else good_size(loop.to_cure, attempt)
+            if self.good_size:
+                return attempt
+        attempt = loop.cure(attempt)
+        if not (attempt.judgement.verdict.is_failure and self.tries_setups) or loop.ran_out_of_time:
+            return attempt
+        loop.timed = True
+        return RemedySearch(loop, attempt, self.keeps_runtime, self.note).cheapest() or attempt
 
     def _with_repeats(self, loop: RewriteLoop, whole: Setup) -> None:
         """Try the good model under the user's threads, and find a cure if it fails there."""
@@ -107,12 +130,13 @@ class CureSearch:
         self.before = tried if first is alone else replace(first, setup=whole)
         self.after = replace(tried, also_good_at=alone.also_good_at)
         if tried.judgement.verdict.is_failure and self.tries_setups:
-            setups = OtherSetups(loop, tried, self.keeps_runtime, self.note)
+            setups = RemedySearch(loop, tried, self.keeps_runtime, self.note)
             self.after = setups.cheapest() or tried
 
     def _take(self, tried: Attempt) -> None:
         """Go on from a trial, unless it spoils a model that was good."""
-        if self.before.is_good and not tried.is_good:
+        is_spoilt = self.before.is_good and not tried.is_good
+        if is_spoilt and not (tried.other_size and fails_as_it_is(self.to_cure, tried)):
             self.note(f"With its known patterns rewritten, it is {tried.verdict_words}.")
             tried = self.before
         self.after = tried
@@ -124,7 +148,7 @@ class CureSearch:
         if not changes & spared:
             return
         pairs = ModelState.of(to_cure.case.model, self.setup.own).pairs
-        shared = replace(self.setup, own=replace(self.setup.own, buffers=SHARED))
+        shared = with_remedy(self.setup, Remedy(shares_buffers=True))
         fits = changes <= spared and not why_not_shared(to_cure.case, pairs)
         if fits and to_cure.attempt(to_cure.unchanged, shared).is_good:
             self.shared = shared

@@ -1,11 +1,7 @@
 """Takes from a testbed what the search for a cure starts with."""
 
-from dataclasses import replace
-
-from .._application.session_options import SessionOptions
 from .._env.sources.source import Unavailable
 from .._search.testbed import Testbed
-from .._trial.log.answer import AnswerRecord
 from .._trial.setup import Setup
 from .._util import InputError, MachineError
 from .draft import ModelToCure
@@ -26,10 +22,4 @@ def setup_of(bed: Testbed) -> Setup:
 
 
 def model_to_cure(bed: Testbed) -> ModelToCure:
-    record = bed.model_case.reference.record
-    good = replace(bed.home, onnxruntime=record.onnxruntime, directml=record.directml)
-    good = replace(good, own=SessionOptions())
-    source, case = good if record.directml else good.runtime, bed.model_case
-    answers = [each for each in case.folder.records if isinstance(each, AnswerRecord)]
-    others = [t for a in answers[-1:] if a.reference.key == record.key for t in a.trials]
-    return ModelToCure(bed.space, bed.runner, case, source, others, bed.options.session)
+    return ModelToCure(bed.space, bed.runner, bed.model_case, bed.options.session)

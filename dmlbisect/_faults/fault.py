@@ -1,5 +1,6 @@
 """An entry of the catalogue."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -89,6 +90,8 @@ class Perhaps:
 
     condition: str = ""  # It follows the words "only if". With none, the fault is certain.
     effect: Effect | None = None  # what happens then, if that is not the entry's effect
+    keys: int = 0  # If the condition is one on the length of a text: it takes more keys than this.
+    needs_padding: bool = False  # whether the condition is a mask that leaves a position out
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,6 +150,11 @@ class KnownFault:
     def error_text(self) -> str | None:
         words = _WORDS.get(self.error[-8:])
         return f"{self.error} {words}" if words else self.error or None
+
+    def could_raise(self, code: str | None) -> bool:
+        """Tell whether an error with this HRESULT may be this fault's."""
+        codes = re.findall(r"\b8[0-9A-F]{7}\b", self.error)
+        return not (codes and code) or code in codes
 
     def described(self, quote: str = "") -> Iterator[tuple[str, str]]:
         """Yield a heading and a sentence for each fact that a reader needs."""

@@ -2,7 +2,8 @@
 
 import graphlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
@@ -27,19 +28,47 @@ _SMALL = 1024  # Shapes, axes and scalars are below this many bytes.
 _MALFORMED = (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError)
 
 
+@dataclass(frozen=True)
+class Foreseen:
+    """The nodes at which a model has one known fault, under one condition."""
+
+    fault: KnownFault
+    doubt: Perhaps
+    nodes: tuple[str, ...]
+
+
 def faults_in_file(
     path: Path, faults: Sequence[KnownFault], free_dims: Mapping[str, int] | None = None
 ) -> list[KnownMatch]:
-    model = with_fixed_dims(checked_graph(path), free_dims or {})
+    with refusing_corrupt(path):
+        return faults_in(graph_to_scan(path, free_dims or {}), faults, str(path))
+
+
+def graph_to_scan(path: Path, free_dims: Mapping[str, int]) -> ModelProto:
+    model = with_fixed_dims(checked_graph(path), free_dims)
+    _bring_in_small_tensors(model, usable(path))
+    return model
+
+
+@contextmanager
+def refusing_corrupt(path: Path) -> Iterator[None]:
     try:
-        _bring_in_small_tensors(model, usable(path))
-        return faults_in(model, faults, str(path))
+        yield
     except (*_MALFORMED, graphlib.CycleError, onnx.checker.ValidationError):
         raise InputError(f"{path} is corrupt: its graph is not valid.\nExport it again.") from None
 
 
 def faults_in(model: ModelProto, faults: Sequence[KnownFault], name: str = "") -> list[KnownMatch]:
+    return as_matches(foresee(model, faults), name)
+
+
+def as_matches(found: Sequence[Foreseen], name: str) -> list[KnownMatch]:
     """Return the certain matches first."""
+    matches = (_match(name, each.fault, each.nodes, each.doubt) for each in found)
+    return sorted(matches, key=lambda match: (not match.certain, match.fault))
+
+
+def foresee(model: ModelProto, faults: Sequence[KnownFault]) -> list[Foreseen]:
     places: dict[tuple[int, Perhaps], list[str]] = {}
     unchanged = not model.functions and graph.is_sorted(model.graph)
     for scope in scopes_of(model if unchanged else editable(model)):
@@ -51,8 +80,7 @@ def faults_in(model: ModelProto, faults: Sequence[KnownFault], name: str = "") -
             for number in about[op]:
                 if doubt := _foreseen(faults[number], node, scope):
                     places.setdefault((number, doubt), []).append(name_of(node))
-    matches = (_match(name, faults[n], nodes, doubt) for (n, doubt), nodes in places.items())
-    return sorted(matches, key=lambda match: (not match.certain, match.fault))
+    return [Foreseen(faults[n], doubt, (*nodes,)) for (n, doubt), nodes in places.items()]
 
 
 def _foreseen(fault: KnownFault, node: NodeProto, scope: ObservedScope) -> Perhaps | None:

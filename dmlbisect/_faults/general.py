@@ -23,7 +23,7 @@ _PLAIN = (AttributeProto.INT, AttributeProto.INTS, AttributeProto.FLOAT, Attribu
 
 
 @dataclass(frozen=True)
-class Remedy:
+class GeneralRewrite:
     """A rewrite, and the trait that a node of the same operator must share to be a like place."""
 
     rewrite: Rewrite
@@ -48,24 +48,26 @@ class Remedy:
         return Rule(UNCATALOGUED, why, matches, self.rewrite)
 
 
-def remedies_for(node: NodeProto, scope: ObservedScope) -> Iterator[tuple[int, Remedy]]:
-    """Yield each remedy that may fit the node, with its place in the order of trying."""
-    yield 0, Remedy(FREED, lambda node, scope: any(false_dimensions(node, scope)))
+def general_rewrites_for(
+    node: NodeProto, scope: ObservedScope
+) -> Iterator[tuple[int, GeneralRewrite]]:
+    """Yield each rewrite that may fit the node, with its place in the order of trying."""
+    yield 0, GeneralRewrite(FREED, lambda node, scope: any(false_dimensions(node, scope)))
     for name in (attribute.name for attribute in node.attribute if attribute.type in _PLAIN):
-        yield 1, Remedy(without(name), partial(_attribute, name))
+        yield 1, GeneralRewrite(without(name), partial(_attribute, name))
     for rewrite in (ranks.WITH_A_COLUMN, ranks.WITH_ONE_BATCH_AXIS, ranks.IN_TWO_DIMENSIONS):
-        yield 3, Remedy(rewrite, _ranks)
-    yield 4, Remedy(ranks.AT_RANK_THREE, traits_of)
-    yield 4, Remedy(IN_FP32, types_of)
-    yield 6, Remedy(INTEGERS_IN_FP32, types_of)
-    yield 5, Remedy(BY_DEFINITION, types_of)
-    yield 5, Remedy(IN_PLAIN, types_of)
+        yield 3, GeneralRewrite(rewrite, _ranks)
+    yield 4, GeneralRewrite(ranks.AT_RANK_THREE, traits_of)
+    yield 4, GeneralRewrite(IN_FP32, types_of)
+    yield 6, GeneralRewrite(INTEGERS_IN_FP32, types_of)
+    yield 5, GeneralRewrite(BY_DEFINITION, types_of)
+    yield 5, GeneralRewrite(IN_PLAIN, types_of)
     for order, kind in enumerate((barriers.NEGATIONS, barriers.MAXIMUM)):
         for slot, name in enumerate(node.input):
             if (maker := scope.maker(name)) and maker.op_type != "Constant":
-                yield (2, 7)[order], Remedy(barriers.before(slot, kind), _makers)
+                yield (2, 7)[order], GeneralRewrite(barriers.before(slot, kind), _makers)
         if any(map(scope.is_output, node.output)):
-            yield (6, 8)[order], Remedy(barriers.after(kind), _makers)
+            yield (6, 8)[order], GeneralRewrite(barriers.after(kind), _makers)
 
 
 def types_of(node: NodeProto, scope: ObservedScope) -> Hashable:

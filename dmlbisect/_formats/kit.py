@@ -17,6 +17,7 @@ from pydantic import AfterValidator, Field, StringConstraints
 from .._util import InputError, files, limits
 from .._util.stored import parse_stored
 from .._util.text import one_line, shortened
+from .remedy import Remedy, Rewritten
 
 FORMAT = 1
 RESULT = "dmlbisect-result.zip"
@@ -40,6 +41,17 @@ class Tried:
     setting: Text | None = None
     directml: Release | None = None
 
+    @classmethod
+    def of(cls, remedy: Remedy, verdict: str) -> "Tried":
+        return cls(verdict, LOCK if remedy.lock else remedy.setting, remedy.directml)
+
+    @property
+    def remedy(self) -> Remedy:
+        is_lock = self.setting == LOCK
+        return Remedy(
+            setting=None if is_lock else self.setting, lock=is_lock, directml=self.directml
+        )
+
 
 @dataclass(frozen=True)
 class KitNode:
@@ -60,6 +72,16 @@ class KitCure:
 
     changes: Annotated[tuple[KitChange, ...], Field(min_length=1, max_length=200)]
     graph_sha256: Digest
+
+    @classmethod
+    def of(cls, remedy: Remedy) -> "KitCure":
+        changes = (KitChange(each.fault, each.rewrite, each.nodes) for each in remedy.rewrites)
+        return cls((*changes,), str(remedy.graph_sha256))
+
+    @property
+    def remedy(self) -> Remedy:
+        rewrites = (Rewritten(each.fault, each.rewrite, each.nodes) for each in self.changes)
+        return Remedy(rewrites=(*rewrites,), graph_sha256=self.graph_sha256)
 
 
 @dataclass(frozen=True)

@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from .noise import Noise, distance, rms_size, sizes_of
-from .parts import CENTRES, CLASSES, Array, Floats, Labels, size_class
-from .tensor import PIECE, Tensor, pieces
+from .._formats.tensor import Array, Floats, Tensor, pieces
+from .noise import Noise, distance, rms_size, sizes_of, smallest_step
+from .parts import CENTRES, CLASSES, Labels, size_class
 
 Marks = NDArray[np.bool_]
 Gaps = Iterator[tuple[Array, Array, Floats, Floats]]
@@ -67,7 +66,6 @@ class OutputReference:
 
     reference: Tensor
     noise: Noise
-    is_cache: bool = False  # whether the CPU fills the unused end of its third axis with zeros
 
     @property
     def is_float(self) -> bool:
@@ -78,11 +76,6 @@ class OutputReference:
         """Return the share of a float's size that is added to its floor."""
         return max(_LEAST_RELATIVE, 2 * float(np.finfo(self.reference.dtype).eps))
 
-    @property
-    def has_slack(self) -> bool:
-        """Tell whether the floor allows far more than a few steps of the output's type."""
-        return self.is_float and self.relative == _LEAST_RELATIVE
-
     @cached_property
     def rms_size(self) -> float:
         return rms_size(self.reference)
@@ -90,37 +83,22 @@ class OutputReference:
     def gaps(self, actual: Tensor) -> Gaps:
         """Yield each piece of `actual`, of the reference, of its noise and of their distance."""
         tensors = actual, self.reference, self.noise.amplitude, *self.noise.alternatives
-        for number, (given, expected, noise, *others) in enumerate(pieces(*tensors)):
+        for given, expected, noise, *others in pieces(*tensors):
             if others:  # An index may flip only to a value that it was seen to take.
                 noise = noise * np.any([given == other for other in (expected, *others)], axis=0)
-            if self._used_rows is not None:
-                at = np.unravel_index(number * PIECE + np.arange(given.size), self.reference.shape)
-                given = np.where(at[2] < self._used_rows[at[0]], given, expected)
             yield given, expected, noise, distance(given, expected)
-
-    @cached_property
-    def _used_rows(self) -> Labels | None:
-        """Return how many rows of a cache each sequence uses, unless they use all."""
-        shape = self.reference.shape
-        if not (self.is_cache and len(shape) == 4):
-            return None
-        used = np.zeros(shape[0], np.intp)
-        for number, (piece,) in enumerate(pieces(self.reference)):
-            at = np.unravel_index(number * PIECE + np.flatnonzero(piece), shape)
-            np.maximum.at(used, at[0], at[2] + 1)
-        return used if (used < shape[2]).any() else None
 
     def all_bounds(self) -> Iterator[Bounds]:
         return (self.bounds(*pair) for pair in pieces(self.reference, self.noise.amplitude))
 
     def bounds(self, expected: Array, amplitudes: Floats) -> Bounds:
-        size, noise = sizes_of(expected), self.noise.gain * sizes_of(amplitudes)
+        size, noise = sizes_of(expected), sizes_of(amplitudes)
         known = size, noise > 0, np.isinf(amplitudes) | (amplitudes < 0)
         if not self.is_float:
             return self._integer_bounds(known, noise)
         classes, table = size_class(size), self._table
         varying = self._without_offset(size, np.where(noise > 0, noise, table.rms_noise[classes]))
-        base = self.relative * varying + _smallest_step(expected.dtype)
+        base = self.relative * varying + smallest_step(expected.dtype)
         floor = base + _FLOAT_MARGIN * noise
         wide = np.maximum(floor, base + _FLOAT_MARGIN * table.high_noise[classes])
         # A zero that was cut off, as by Relu, shows less noise than the values around it have.
@@ -149,7 +127,7 @@ class OutputReference:
 
     @cached_property
     def _widest_floor(self) -> float:
-        return 0.5 + _INTEGER_MARGIN * self.noise.gain * self.noise.largest()
+        return 0.5 + _INTEGER_MARGIN * self.noise.largest()
 
     def _ceiling(self, floor: Floats, scale: Floats, fewest: int) -> Floats:
         """Return the ceiling, which is higher where noise nears the values and has long tails."""
@@ -164,7 +142,7 @@ class OutputReference:
         moments = np.zeros((2, CLASSES))  # of the sizes in each class, as shares of its centre
         for expected, amplitudes in pieces(self.reference, self.noise.amplitude):
             classes = size_class(sizes := sizes_of(expected))
-            pairs = classes * CLASSES + size_class(self.noise.gain * sizes_of(amplitudes))
+            pairs = classes * CLASSES + size_class(sizes_of(amplitudes))
             counts += np.bincount(pairs, minlength=counts.size).reshape(counts.shape)
             shares = np.minimum(sizes, 2 * CENTRES[-1]) / np.maximum(CENTRES[classes], CENTRES[1])
             moments += [np.bincount(classes, shares**power, CLASSES) for power in (1, 2)]
@@ -190,9 +168,3 @@ class OutputReference:
         least = _LEAST_SPREAD_STEPS * float(np.finfo(self.reference.dtype).eps)
         narrow = (members >= _FEWEST_ON_OFFSET) & (spread < _NARROW) & (4 * spread > least)
         return np.where(narrow, np.maximum(spread, least) * CENTRES, np.inf)
-
-
-def _smallest_step(dtype: np.dtype[Any]) -> float:
-    """Return the least error that counts. Direct3D may flush fp32's subnormals, but not fp16's."""
-    kind = np.finfo(dtype)
-    return 2 * float(kind.smallest_subnormal) if kind.bits == 16 else float(kind.smallest_normal)

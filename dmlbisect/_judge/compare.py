@@ -1,16 +1,17 @@
-"""Compares one output with the reference. docs/judge.md explains the numbers."""
+"""Compares one tensor with the reference and its full noise. docs/judge.md explains the numbers."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from enum import IntEnum
 
 import numpy as np
 
-from .bounds import Gaps, Marks, OutputReference
+from .._formats.difference import Difference, Zone
+from .._formats.tensor import Array, Floats, Tensor, is_comparable, pieces
+from .bounds import Gaps, OutputReference
 from .noise import distance, length, rms_size
-from .parts import Array, Floats, PartSums
-from .tensor import Tensor, index_of, is_comparable, pieces
+from .parts import PartSums
+from .quick import place_words, unlike_words
 
 # In each part, a few elements and a share of the noisy ones may exceed their own floor.
 _FEW_STRAYS, _STRAY_SHARE = 2, 0.05
@@ -22,105 +23,49 @@ _NEVER_GOOD_GAIN = 0.03  # Nor is an output that is scaled by this much, which n
 _NEGLIGIBLE = 2.0**-16  # These limits ignore a smaller difference, however small the values are.
 _LOST_MARGIN = 2  # An output that is off by half is wrong if that is this many times its noise.
 _SIZE_MARGIN = 4
-_LARGEST_SCORE = 1e6
 _NOISY = ", but rounding alone changes the CPU's result as much"
 
 
-class Zone(IntEnum):
-    WITHIN = 0  # The error is under the floor.
-    BETWEEN = 1  # The error is over the floor, and is wrong only if another release is far closer.
-    UNJUDGED = 2  # The error is large, but the reference can't be relied on there.
-    BEYOND = 3  # The error is over the ceiling.
-
-
-@dataclass(frozen=True)
-class Tolerance:
-    rtol: float = 1e-5
-    atol: float = 1e-8
-
-    def misfits(self, actual: Array, expected: Array) -> Marks:
-        with np.errstate(all="ignore"):
-            return np.asarray(~np.isclose(actual, expected, self.rtol, self.atol, equal_nan=True))
-
-
-@dataclass(frozen=True)
-class Difference:
-    zone: Zone
-    score: float  # the error in floors, or Inf if no tolerance would settle it
-    words: str  # the rest of a sentence that starts with "The output"
-    max_abs_error: float | None = None
-    relative_error: float | None = None
-    doubt: str = ""  # why the output is not judged, worded to follow `words`
-    misfits: int = 0  # how many elements are over their floors
-    cuts: tuple[str, ...] = ()  # the values at which the model was cut, if stages decided the zone
-    origins: tuple[str, ...] = ()  # the values that those stages got wrong
-    in_repeats: bool = False  # whether only the repeats after the plain runs are that far off
-
-    @property
-    def weight(self) -> tuple[Zone, float]:
-        return self.zone, self.score
-
-
 def compare(
-    actual: Tensor | None,
-    reference: OutputReference,
-    tolerance: Tolerance | None = None,
-    dissent: Sequence[Tensor] = (),
+    actual: Tensor | None, reference: OutputReference, dissent: Sequence[Tensor] = ()
 ) -> Difference:
-    """Measure an output's error, ignoring elements that a tensor in `dissent` disputes."""
+    """Measure a tensor's error, ignoring elements that a tensor in `dissent` disputes."""
     tensor = reference.reference
-    if actual is None or actual.shape != tensor.shape:
-        return _other_shape(actual, reference, tolerance)
-    if not is_comparable(actual, tensor):
-        return Difference(Zone.BEYOND, np.inf, f"has type {actual.dtype}, not {tensor.dtype}")
-    tolerance = tolerance if tensor.dtype.kind in "fiub" else None
-    elements, close = _Elements(reference, tolerance), True
+    if actual is None or not is_comparable(actual, tensor):
+        return _unlike(actual, reference)
+    elements = _Elements(reference)
     with np.errstate(all="ignore"):
         for given, expected, noise, gap in _gaps(actual, reference, dissent):
             elements.add(given, expected, noise, gap)
-            close = close and not (tolerance and tolerance.misfits(given, expected).any())
-        if not elements.differing and close:
-            words = "is equal" if tensor.size else "is empty"
-            return Difference(Zone.WITHIN, 0, words, 0.0, 0.0)
+        if not elements.differing:
+            return Difference(Zone.WITHIN, "is equal" if tensor.size else "is empty", 0.0, 0.0)
         found = elements.difference()
-        if tolerance:
-            found = replace(found, zone=Zone.WITHIN if close else Zone.BEYOND, doubt="")
-        elif found.zone < Zone.BEYOND and elements.needs_parts_judged:
+        if found.zone < Zone.BEYOND and elements.needs_parts_judged:
             found = _by_parts(found, reference, _gaps(actual, reference, dissent))
-    # The words end up in reports, so they leave out the values, which may be private.
-    worst = list(index_of(elements.worst, tensor.shape))
-    words = found.words + (f" (worst at {worst})" if worst else "")
-    if (
-        math.isfinite(quoted := elements.worst_gap[1])
-        and f"{quoted:.2g}" != f"{elements.largest:.2g}"
-    ):
-        limit = "the tolerance" if tolerance else "its noise"
-        words += f", and by up to {elements.largest:.2g} where that is within {limit}"
+    words = found.words + place_words(elements.worst, tensor.shape)
+    quoted = elements.worst_gap[1]
+    if math.isfinite(quoted) and f"{quoted:.2g}" != f"{elements.largest:.2g}":
+        words += f", and by up to {elements.largest:.2g} where that is within its noise"
     return replace(found, words=words, misfits=elements.misfits)
 
 
 def _gaps(actual: Tensor, reference: OutputReference, dissent: Sequence[Tensor]) -> Gaps:
     both = zip(reference.gaps(actual), pieces(reference.reference, *dissent), strict=True)
     for (given, expected, noise, gap), (_, *others) in both:
-        if expected.dtype == np.float16:  # An overflow may give the largest number, or Inf.
-            largest = np.finfo(np.float16).max
-            gap[np.clip(given, -largest, largest) == np.clip(expected, -largest, largest)] = 0
         for other in others:
             gap[distance(other, expected) > reference.bounds(expected, noise).floor / 2] = 0
         yield given, expected, noise, gap
 
 
-def _other_shape(
-    actual: Tensor | None, reference: OutputReference, tolerance: Tolerance | None
-) -> Difference:
+def _unlike(actual: Tensor | None, reference: OutputReference) -> Difference:
+    """Judge a tensor that is missing, or has another shape or type."""
     tensor, usual = reference.reference, reference.noise.size_move
-    words = "is missing"
-    if actual is not None:
-        words = f"has shape {[*actual.shape]}, not {[*tensor.shape]}"
+    found = Difference(Zone.BEYOND, unlike_words(actual, tensor), is_numeric=False)
+    has_other_shape = actual is None or actual.shape != tensor.shape
     change = abs((0 if actual is None else actual.size) - tensor.size)
-    if usual and change <= _SIZE_MARGIN * usual and not tolerance:
-        return Difference(Zone.UNJUDGED, np.inf, words, doubt=_NOISY)
-    return Difference(Zone.BEYOND, np.inf, words)
+    if has_other_shape and usual and change <= _SIZE_MARGIN * usual:
+        return replace(found, zone=Zone.UNJUDGED, doubt=_NOISY)
+    return found
 
 
 @dataclass
@@ -128,7 +73,6 @@ class _Elements:
     """Judges each element of an output on its own."""
 
     reference: OutputReference
-    tolerance: Tolerance | None  # If it is given, it says which elements are too far off.
     seen: int = 0
     differing: int = 0
     over_floor: int = 0
@@ -140,7 +84,7 @@ class _Elements:
     largest: float = 0
     error: float = 0  # the Euclidean length of the difference
     gain: float = 0  # the factor on the reference that comes nearest to the output, less 1
-    score: float = 0
+    over_wide_floor: bool = False
     worst: int = 0  # the position of the largest difference, among those over their floors if any
     worst_gap: tuple[bool, float] = False, 0
     over_ceiling: bool = False
@@ -156,7 +100,7 @@ class _Elements:
             return
         self.differing += int(np.count_nonzero(gap))
         bounds = self.reference.bounds(expected, noise)
-        over = self.tolerance.misfits(given, expected) if self.tolerance else gap > bounds.floor
+        over = gap > bounds.floor
         self.misfits += int(np.count_nonzero(over))
         at = int((np.where(over, gap, 0) if over.any() else gap).argmax())
         if (key := (bool(over.any()), float(gap[at]))) > self.worst_gap:
@@ -172,7 +116,7 @@ class _Elements:
             along = np.sign(given - expected) * gap / size * (expected / np.float64(size))
             self.gain += float(along.sum(where=np.isfinite(along))) / self.reference.reference.size
         self.over_floor += int(np.count_nonzero(over & (gap > 0)))
-        self.score = max(self.score, float((gap / bounds.wide_floor).max()))
+        self.over_wide_floor |= bool((gap > bounds.wide_floor).any())
         far = (gap / bounds.scale).max(initial=0, where=gap > _NEGLIGIBLE)
         self.far = max(self.far, float(far))
         self.over_ceiling |= bool((gap > bounds.wide_ceiling).any())
@@ -192,7 +136,7 @@ class _Elements:
             return f"in {count} of {tensor.size} elements"
 
         def special(zone: Zone, words: str, doubt: str = "") -> Difference:
-            return Difference(zone, np.inf, words, self.largest, doubt=doubt)
+            return Difference(zone, words, self.largest, doubt=doubt, is_numeric=False)
 
         if self.lone_nans:
             words = f"has NaN or Inf {among(self.lone_nans)}, and the CPU does not"
@@ -206,16 +150,17 @@ class _Elements:
         if self.unsteady and not self.over_ceiling:
             words = f"differs {among(self.unsteady)}"
             return special(Zone.UNJUDGED, words, ", where rounding alone gives the CPU NaN or Inf")
-        zone = Zone.BEYOND if self.over_ceiling else Zone.BETWEEN if self.score > 1 else Zone.WITHIN
+        zone = Zone.BETWEEN if self.over_wide_floor else Zone.WITHIN
+        zone = Zone.BEYOND if self.over_ceiling else zone
         if not self.reference.is_float:
             words = f"differs {among(self.differing)}"
             words += f", by up to {self.worst_gap[1]:.3g}" if tensor.dtype.kind in "iu" else ""
-            return Difference(zone, self.score, words, self.largest)
+            return Difference(zone, words, self.largest)
         words = f"is off by up to {self.worst_gap[1]:.2g}"
         words += f" {among(self.over_floor)}" if self.over_floor else ""
         total = self.reference.rms_size * math.sqrt(tensor.size)
-        relative_error = self.error / total if total else None
-        found = Difference(zone, self.score, words, self.largest, relative_error)
+        relative_error = min(self.error / total, 1e300) if total else None
+        found = Difference(zone, words, self.largest, relative_error)
         # The gain means nothing for an output that is zero but for rounding.
         gain = abs(self.gain) if self.far > _NEVER_GOOD_GAIN else 0
         return _with_excess(found, max(self.far / _NEVER_GOOD_ELEMENT, gain / _NEVER_GOOD_GAIN))
@@ -246,9 +191,9 @@ def _by_parts(found: Difference, reference: OutputReference, gaps: Gaps) -> Diff
         crowding = max(crowding, sums["strays"][0] / (0.5 + _STRAY_INDEX_SHARE * sums["noisy"][0]))
     lost = crowding > 1 and sums["far"][0] > 0 and _is_lost(found, reference)
     if lost or (sums["gross"] > _GROSS_STRAYS * allowed).any():
-        return replace(found, zone=Zone.BEYOND, score=max(found.score, crowding), doubt="")
+        return replace(found, zone=Zone.BEYOND, doubt="")
     if crowding > 1:
-        found = replace(found, zone=max(found.zone, Zone.BETWEEN), score=max(found.score, crowding))
+        found = replace(found, zone=max(found.zone, Zone.BETWEEN))
     if reference.is_float:
         # The mean of a small part varies more, so it gets more room.
         by_scale = np.sqrt(sums["far"] / (count + 24)).max() / _NEVER_GOOD
@@ -257,7 +202,7 @@ def _by_parts(found: Difference, reference: OutputReference, gaps: Gaps) -> Diff
         by_size = relative_errors.max(initial=0, where=dense)
         return _with_excess(found, float(max(by_scale, by_size / _NEVER_GOOD_SLICE)))
     if found.zone is Zone.WITHIN and sums["far"][0] > _NEVER_GOOD * count[0]:
-        return replace(found, zone=Zone.UNJUDGED, score=np.inf, doubt=_NOISY)
+        return replace(found, zone=Zone.UNJUDGED, doubt=_NOISY)
     return found
 
 
@@ -265,15 +210,12 @@ def _is_lost(found: Difference, reference: OutputReference) -> bool:
     """Tell whether an output is far beyond its noise, as zeros under high ceilings may be."""
     error, noise = found.relative_error or 0, reference.noise
     return error > _NEVER_GOOD_ELEMENT and (
-        error * reference.rms_size > _LOST_MARGIN * noise.gain * rms_size(noise.amplitude)
+        error * reference.rms_size > _LOST_MARGIN * rms_size(noise.amplitude)
     )
 
 
 def _with_excess(found: Difference, excess: float) -> Difference:
-    """Raise the score if `excess` is above 1, which means that no noise excuses the error."""
-    if excess <= 1 or found.zone > Zone.UNJUDGED or math.isinf(found.score):
-        return found
-    if found.zone is Zone.BETWEEN:
-        # The excess is Inf for a zero with no scale, which a good release can still settle.
-        return replace(found, score=max(found.score, min(excess, _LARGEST_SCORE)))
-    return replace(found, zone=Zone.UNJUDGED, score=max(found.score, excess), doubt=_NOISY)
+    """Keep a tensor from being good if `excess` is above 1, which no noise excuses."""
+    if excess > 1 and found.zone is Zone.WITHIN:
+        return replace(found, zone=Zone.UNJUDGED, doubt=_NOISY)
+    return found

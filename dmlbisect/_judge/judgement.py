@@ -1,29 +1,15 @@
-"""Verdicts, as a pure function of all that a run has measured."""
+"""Sums up the differences of a trial's outputs as its verdict."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from .._formats.difference import Difference, Tolerance, Zone
 from .._formats.verdict import Verdict
 from .._util import listed_briefly
-from .compare import Difference, Tolerance, Zone
-from .timing import Timing, judge_timing
 
-# An error between floor and ceiling is wrong at ten times a good release's, and at least 2 floors.
-_FAR_WORSE = 10
-_LEAST_BEST = 0.2
+ABOVE_NOISE = ", which is above the noise and not plainly wrong"
 
-
-@dataclass(frozen=True)
-class Measurement:
-    """One trial: either how it ended, or how far each output was from the reference."""
-
-    subject: str  # trials of one subject, such as a DLL, are no evidence for each other
-    failure: tuple[Verdict, str] | None = None
-    differences: Mapping[str, Difference] = field(default_factory=dict)  # by the output's label
-    timing: Timing | None = None
-    vouched: bool = False  # whether a good trial on other inputs stands in for a good release
-    unjudged: Sequence[str] = ()  # the names of the outputs that have no reference
+_VERDICTS = {Zone.WITHIN: Verdict.GOOD, Zone.BEYOND: Verdict.WRONG}
 
 
 @dataclass(frozen=True)
@@ -39,80 +25,68 @@ class Judgement:
     verdict: Verdict
     reason: str = ""
     close: CloseCall | None = None
-    outputs: Mapping[str, Verdict] = field(default_factory=dict)  # by the output's label
+    differences: Mapping[str, Difference] = field(default_factory=dict)  # by the output's label
     is_partial: bool = False  # whether it falls short of good only by outputs with no reference
+
+    @property
+    def outputs(self) -> dict[str, Verdict]:
+        return {label: _verdict_of(found) for label, found in self.differences.items()}
 
     @property
     def undecided(self) -> bool:
         """Tell whether the trial gave outputs that could be called neither good nor wrong."""
-        return self.verdict is Verdict.UNTESTABLE and bool(self.outputs)
+        return self.verdict is Verdict.UNTESTABLE and bool(self.differences)
+
+    def left_open(self, reason: str) -> "Judgement":
+        return replace(self, verdict=Verdict.UNTESTABLE, reason=reason)
 
 
-def judge(trials: Sequence[Measurement]) -> list[Judgement]:
-    """Return each trial's verdict. No other function may call the outputs of a trial good."""
-    return [_with_unjudged(_judge(trial, trials), trial.unjudged) for trial in trials]
-
-
-def _with_unjudged(judgement: Judgement, names: Sequence[str]) -> Judgement:
-    if judgement.verdict is not Verdict.GOOD or not names:
+def summed_up(differences: Mapping[str, Difference]) -> Judgement:
+    """Return the verdict of the worst output, with that output's reason."""
+    if not differences:
+        return Judgement(Verdict.UNTESTABLE, "it has no output")
+    label = max(differences, key=lambda each: differences[each].zone)
+    worst = differences[label]
+    judgement = Judgement(_verdict_of(worst), differences=differences)
+    if worst.zone is Zone.WITHIN:
         return judgement
-    which = listed_briefly([*map(repr, names)])
-    reason = f"the output {which} could not be judged, and the others agree"
-    return replace(judgement, verdict=Verdict.UNTESTABLE, reason=reason, is_partial=True)
+    if worst.zone is Zone.BEYOND:
+        return replace(judgement, reason=f"{label} {worst.words}{_others(differences, worst)}")
+    reason = f"{label} {worst.words}{worst.doubt or ABOVE_NOISE}"
+    return replace(judgement, reason=reason, close=_close_call(differences, worst))
 
 
-def _judge(trial: Measurement, everyone: Sequence[Measurement]) -> Judgement:
-    if trial.failure:
-        return Judgement(*trial.failure)
-    peers = [other for other in everyone if other.subject != trial.subject]
-    found = {label: _output(label, d, trial, peers) for label, d in trial.differences.items()}
-
-    def weight(judgement: Judgement) -> tuple[int, bool]:
-        rank = [Verdict.GOOD, Verdict.UNTESTABLE, Verdict.WRONG].index(judgement.verdict)
-        return rank, judgement.close is None
-
-    worst = max(
-        found.values(), key=weight, default=Judgement(Verdict.UNTESTABLE, "it has no output")
-    )
-    if trial.timing and worst.verdict is Verdict.GOOD:
-        return Judgement(*judge_timing(trial.timing))
-    outputs = {label: each.verdict for label, each in found.items()}
-    reason = worst.reason
-    if (count := [*outputs.values()].count(Verdict.WRONG)) > 1:
-        reason += f"; {count} outputs are wrong in all"
-    errors = {label: d.max_abs_error or 0 for label, d in trial.differences.items()}
-    quoted = next((errors[label] for label, each in found.items() if each is worst), 0)
-    if reason and errors and errors[label := max(errors, key=errors.__getitem__)] > quoted:
-        reason += f"; the largest error, {errors[label]:.2g}, is in {label}"
-        reason += ", which is good" if outputs[label] is Verdict.GOOD else ""
-    return replace(worst, reason=reason, outputs=outputs)
+def _verdict_of(found: Difference) -> Verdict:
+    return _VERDICTS.get(found.zone, Verdict.UNTESTABLE)
 
 
-def _output(label: str, own: Difference, trial: Measurement, peers: list[Measurement]) -> Judgement:
-    """Judge one output. Releases that are equally far off do not vouch for each other."""
-    words = f"{label} {own.words}"
-    if own.zone is Zone.WITHIN:
-        return Judgement(Verdict.GOOD)
-    if own.zone is Zone.BEYOND:
-        return Judgement(Verdict.WRONG, words)
-    others = (peer.differences[label] for peer in peers if label in peer.differences)
-    best = min((d for d in others if d.zone is Zone.WITHIN), key=lambda d: d.score, default=None)
-    close = _call(own, best, trial)
-    far_worse = own.score > _FAR_WORSE * max(best.score if best else 0, _LEAST_BEST)
-    if (best or trial.vouched) and far_worse and close:
-        return Judgement(Verdict.WRONG, f"{words}, far worse than the best release", close)
-    doubt = own.doubt or ", which is above the noise and not plainly wrong"
-    return Judgement(Verdict.UNTESTABLE, words + doubt, close)
+def _others(differences: Mapping[str, Difference], quoted: Difference) -> str:
+    """Count the wrong outputs, and account for an error that is larger than the quoted one."""
+    count = sum(found.zone is Zone.BEYOND for found in differences.values())
+    words = f"; {count} outputs are wrong in all" if count > 1 else ""
+    label = max(differences, key=lambda each: differences[each].max_abs_error or 0)
+    largest = differences[label]
+    if (largest.max_abs_error or 0) > (quoted.max_abs_error or 0):
+        words += f"; the largest error, {largest.max_abs_error:.2g}, is in {label}"
+        words += ", which is good" if largest.zone is Zone.WITHIN else ""
+    return words
 
 
-def _call(own: Difference, best: Difference | None, trial: Measurement) -> CloseCall | None:
-    if not own.max_abs_error or math.isinf(own.score):
+def _close_call(differences: Mapping[str, Difference], own: Difference) -> CloseCall | None:
+    if not (own.max_abs_error and own.is_numeric) or own.is_disputed:
         return None
-    largest = max(d.max_abs_error or 0 for d in trial.differences.values())
-    least = best.max_abs_error if best and best.max_abs_error else 0
-    # The cut lies between the two releases if there is room, so that the better one stays good.
-    cut = math.sqrt(least * own.max_abs_error) if 0 < 2 * least < own.max_abs_error else None
+    largest = max(found.max_abs_error or 0 for found in differences.values())
     return CloseCall(
         Tolerance(0, float(f"{largest * 1.1:.2g}")),
-        Tolerance(0, float(f"{cut or own.max_abs_error / 2:.2g}")),
+        Tolerance(0, float(f"{own.max_abs_error / 2:.2g}")),
     )
+
+
+def notes_of(judgements: Iterable[Judgement]) -> list[str]:
+    """Return each note of the judge once, with all the outputs that it is about."""
+    about: dict[str, dict[str, None]] = {}
+    for judgement in judgements:
+        for label, found in judgement.differences.items():
+            for note in found.notes:
+                about.setdefault(note, {})[label] = None
+    return [note.replace("{}", listed_briefly([*labels]), 1) for note, labels in about.items()]

@@ -2,26 +2,17 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from .._formats.tensor import Tensor, pieces
+from .._formats.wrong_output import Limit
 from .bounds import OutputReference
 from .noise import sizes_of
-from .tensor import Tensor, pieces
 
 Tensors = Sequence[Tensor]
 _LARGEST_RTOL = 0.15
 _ROOM = 4  # This is the ratio sought between the errors that fail and those that pass.
-
-
-@dataclass(frozen=True)
-class Limit:
-    """An output is wrong if over `allowed` elements fail numpy.isclose with these tolerances."""
-
-    rtol: float
-    atol: float
-    allowed: int = 0
 
 
 def plain_limit(reference: OutputReference, good: Tensors, wrong: Tensors) -> Limit:

@@ -1,43 +1,20 @@
-"""Locates an output's errors. A location holds positions and error sizes, but no values."""
+"""Locates an output's errors."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
+from .._formats.difference import Tolerance
+from .._formats.tensor import Floats, Tensor, index_of
+from .._formats.wrong_output import ErrorLocation, Extent, Spot
 from .bounds import OutputReference
-from .compare import Tolerance
-from .parts import Floats
-from .tensor import Tensor, index_of
 
 _WORST = 5
 
 
-@dataclass(frozen=True)
-class Spot:
-    index: tuple[int, ...]
-    error: float | None  # The error is None if only one side is NaN or Inf.
-
-
-@dataclass(frozen=True)
-class Extent:
-    """The positions along one axis that hold a wrong element."""
-
-    first: int
-    last: int
-    count: int
-
-
-@dataclass(frozen=True)
-class ErrorLocation:
-    count: int
-    spans: tuple[Extent, ...]
-    worst: tuple[Spot, ...]
-
-
 def locate_errors(
     actual: Tensor, reference: OutputReference, tolerance: Tolerance | None
-) -> ErrorLocation:
+) -> ErrorLocation | None:
     """Locate the errors of an output that differs from the reference in its values alone."""
 
     def beyond_noise() -> Iterator[Floats]:
@@ -52,9 +29,7 @@ def locate_errors(
     shape = reference.reference.shape
     # If no element is beyond the noise, the output is wrong as a whole, so every gap counts.
     every_gap = (gap for *_, gap in reference.gaps(actual))
-    found = _locate(beyond_noise(), shape) or _locate(every_gap, shape)
-    assert found
-    return found
+    return _locate(beyond_noise(), shape) or _locate(every_gap, shape)
 
 
 def _locate(errors: Iterable[Floats], shape: tuple[int, ...]) -> ErrorLocation | None:

@@ -5,13 +5,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from .parts import CLASSES, Array, Floats, size_class
-from .tensor import Tensor, open_tensor, pieces, write_pieces
+from .._formats.tensor import Array, Floats, Tensor, open_tensor, pieces, write_pieces
+from .parts import CLASSES, size_class
 
 _FEWEST_DRAWS = 4
+_LARGEST_HALF = 65504
 _INDEX_JUMP = 0.1  # Integers that jump by this share of their RMS size are labels or indices.
 _GUESSED_STEPS = 4
 _LEAST_GUESS = 2.0**-16
@@ -26,7 +28,6 @@ class Noise:
     size_move: float = 0  # the largest change in the number of elements
     # A size class's response is its RMS change when the inputs change.
     responses: Mapping[int, float] = field(default_factory=dict)
-    gain: float = 1  # the factor on every amplitude
     alternatives: Sequence[Tensor] = ()  # the draws themselves, for labels and indices that flip
 
     def largest(self) -> float:
@@ -80,7 +81,8 @@ def sizes_of(values: Array) -> Floats:
         return np.zeros(values.size)
     with np.errstate(all="ignore"):
         sizes: Floats = np.abs(values.astype(np.float64))
-    sizes[~np.isfinite(sizes)] = 0
+    if not np.isfinite(sizes.max(initial=0)):
+        sizes[~np.isfinite(sizes)] = 0
     return sizes
 
 
@@ -128,11 +130,22 @@ def distance(a: Array, b: Array) -> Floats:
         return np.where(a == b, 0.0, np.maximum(gap, 1))  # float64 rounds large integers.
     if np.isfinite(gap).all():
         return gap
+    if b.dtype == np.float16:  # An overflow may give the largest number, or Inf.
+        a, b = (np.clip(each, -_LARGEST_HALF, _LARGEST_HALF) for each in (a, b))
     same = (a == b) | (np.isnan(a) & np.isnan(b))
     return np.where(same, 0.0, np.where(np.isnan(gap), np.inf, gap))
 
 
 def length(values: Floats) -> float:
-    """Return the Euclidean length, computed without overflow."""
-    top = float(np.abs(values).max(initial=0))
-    return top * math.sqrt(np.square(values / top).sum()) if top else 0.0
+    """Return the Euclidean length of a vector, computed without overflow."""
+    top = max(float(values.max(initial=0)), -float(values.min(initial=0)))
+    if not top:
+        return 0.0
+    shares = values / top
+    return top * math.sqrt(np.einsum("i,i", shares, shares))
+
+
+def smallest_step(dtype: np.dtype[Any]) -> float:
+    """Return the least error that counts. Direct3D may flush fp32's subnormals, but not fp16's."""
+    kind = np.finfo(dtype)
+    return 2 * float(kind.smallest_subnormal) if kind.bits == 16 else float(kind.smallest_normal)

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
-Floats = NDArray[np.float64]
+from .._formats.tensor import Floats
+from .._model.inputs.arrays import Array
+
 Labels = NDArray[np.intp]
 
 _OCTAVES = range(-150, 130)  # These are the exponents of fp32.

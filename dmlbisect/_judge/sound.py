@@ -6,8 +6,7 @@ import wave
 
 import numpy as np
 
-from .parts import Floats
-from .tensor import Tensor, part
+from .._formats.tensor import Floats, Tensor, part
 
 RATE = 24_000  # A model does not say its rate, so this is that of many voices.
 HOW = f"They are written at {RATE // 1000} kHz, so the pitch is off if the model has another rate."

@@ -1,148 +1,134 @@
-"""Decides an output from its stages, each of which starts from the same values on both sides.
+"""Measures each stage of a model from the judged side's own values.
 
-A threshold or a phase can turn one rounding step into a large difference. It can't do so across a
-cut, where the CPU goes on from the provider's own values.
+The judged side runs the model once more, with the values at the cuts as further outputs. The CPU
+then computes each of those from the others. So no error is carried from one stage to the next.
 """
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from .bounds import OutputReference
-from .compare import Difference, Zone, compare
-from .tensor import Tensor, is_comparable
+from onnx import ModelProto
 
-# Other rounding explains no difference that is in this many elements and this share of them, and
-# in this many times more than a healthy run has.
-_FEW, _SHARE, _TIMES = 16, 0.05, 4
+from .._model.edit import editable, with_outputs
+from .._trial.feeds import Feed
+from .._trial.runner import RunTasks
+from .closeness import of_stage
+from .cpu import Cpu, RunFiles
+from .cuts import MOST_BYTES, Cuts, given_name, thinned
+from .expectation import Expectation, ValueAt, Values, values_of
+from .quick import Closeness
+from .weigh import Found, Weighing
 
-
-@dataclass(frozen=True)
-class StageEvidence:
-    """What a second run, with the values at the cuts as more outputs, shows of one output."""
-
-    inner: Mapping[str, Difference]  # of each such value that the output depends on, in order
-    makers: Mapping[str, str]  # the node that computes each of them, in words
-    last: OutputReference  # the output as the CPU computes it from those values
-    exposed: Tensor | None  # the output as that run gave it
-    can_jump: bool  # whether an amplifier other than a quantiser lies before the output
+# Runs the judged model with these further outputs on each feed. It gives no runs if that fails.
+Expose = Callable[[Sequence[str], Sequence[Feed]], AbstractContextManager[RunFiles]]
 
 
 @dataclass(frozen=True)
-class Staged:
-    """The zone that the stages give an output."""
+class Stages:
+    cuts: Cuts
+    names: Sequence[str]  # the values at which the model is cut, in the order of the graph
+    exposed: Values  # those values and the outputs, as the judged side gave them
+    feeds: Mapping[int, Feed]  # the model's inputs, and the judged side's values at the cuts
+    cpu: Cpu
 
-    zone: Zone
-    cuts: tuple[str, ...]
-    words: str = ""  # They follow those of the output's own difference.
-    origins: tuple[str, ...] = ()  # the values that are wrong in their own stages
+    @classmethod
+    def measured(
+        cls, cpu: Cpu, cuts: Cuts, names: Sequence[str], feeds: Mapping[int, Feed], expose: Expose
+    ) -> "Stages | None":
+        """Expose those of `names` that can be. The files last as long as `cpu` is open."""
+        if not (names and (runs := cpu.enter_context(expose(names, [*feeds.values()])))):
+            return None
+        exposed = values_of(feeds, runs)
+        empty = {value.name for value, tensor in exposed.items() if not tensor.size}
+        if not empty.isdisjoint(names):  # DirectML then leaves all outputs unwritten.
+            return cls.measured(cpu, cuts, [n for n in names if n not in empty], feeds, expose)
+        names = [name for name in names if all(name in run for run in runs)]
+        sizes = {name: sum(run[name].stat().st_size for run in runs) for name in names}
+        if not (names := thinned(names, sizes, len(names), 2 * MOST_BYTES)):
+            return None
+        given = {
+            number: {**feed, **{given_name(name): run[name] for name in names}}
+            for (number, feed), run in zip(feeds.items(), runs, strict=True)
+        }
+        return cls(cuts, names, exposed, given, cpu)
 
-    def applied_to(self, found: Difference) -> Difference:
-        """Return the output's difference in the new zone. An undecided one keeps its own doubt."""
-        if self.zone is Zone.UNJUDGED:
-            doubted = replace(found, zone=self.zone, score=math.inf, doubt=self.words)
-            return doubted if found.zone is Zone.BEYOND else found
-        words = found.words if found.zone > Zone.WITHIN else "is within its noise as a whole"
-        staged = replace(found, zone=self.zone, cuts=self.cuts, origins=self.origins)
-        return replace(staged, words=words + self.words, doubt="")
+    @cached_property
+    def expectation(self) -> Expectation:
+        """Return what the CPU makes of each stage."""
+        first = next(iter(self.feeds))
+        model = self.cuts.cut_model(
+            {name: self.exposed[ValueAt(first, name)] for name in self.names}
+        )
+        return Expectation.computed(self.cpu, model, self.feeds)
 
+    @cached_property
+    def at_amplifiers(self) -> "Stages":
+        """Return the same run, cut only where the model amplifies rounding."""
+        first = next(iter(self.feeds))
+        names = [
+            name
+            for name in self.names
+            if name in self.cuts.amplified
+            if not self.cuts.is_small_angle(name, self.exposed[ValueAt(first, name)])
+        ]
+        return self if names == self.names else replace(self, names=names)
 
-def judged_in_stages(
-    name: str,
-    runs: Sequence[Tensor | None],
-    whole: OutputReference,
-    ways: Iterable[StageEvidence | None],
-) -> Staged | None:
-    """Judge the uncut model's `runs` by one way of cutting after another, until one decides.
+    def leading_to(self, output: ValueAt) -> list[ValueAt]:
+        """Return the values of all stages that an output depends on, and last the output."""
+        if output.name not in self._upstream:
+            before = self.cuts.behind([output.name])
+            self._upstream[output.name] = [name for name in self.names if name in before]
+        return [
+            ValueAt(output.number, name) for name in (*self._upstream[output.name], output.name)
+        ]
 
-    An output is good if healthy values at the cuts account for it, whatever they did to fusion.
-    One that is plainly wrong as a whole is in doubt only if the first way has a cut before it. With
-    no such cut, the slack in the floors of many stages excuses no output that is over its own.
-    """
-    staged, can_be_good = None, True
-    for number, evidence in enumerate(ways):
-        if evidence is None:
-            if not number:  # With no amplifier, the whole model's noise is a fair measure.
-                if (zone := max(each.zone for each in _compared(runs, whole))) is Zone.BEYOND:
-                    break
-                can_be_good = zone is not Zone.BETWEEN or not whole.has_slack
-            continue
-        last = max(_compared(runs, evidence.last), key=lambda each: each.weight)
-        if last.zone > Zone.WITHIN and not _is_repeated(runs, evidence):
-            return staged or _unrepeated(runs, whole, evidence)  # More cuts would change it too.
-        if (staged := _judged(name, last, evidence)).zone is not Zone.UNJUDGED:
-            break
-    return staged if can_be_good or (staged and staged.zone is not Zone.WITHIN) else None
+    def feeding(self, value: ValueAt) -> set[ValueAt]:
+        """Return the values at the cuts that the stage of `value` starts from."""
+        names = self.cuts.behind([value.name], self._names) & self._names
+        return {ValueAt(value.number, name) for name in names}
 
+    def weighed(
+        self, outputs: Collection[ValueAt], closeness: Callable[[str], Closeness] | None = None
+    ) -> Found:
+        """Weigh each stage that leads to one of the outputs. By default, as a few nodes round."""
+        paths = [self.leading_to(output) for output in outputs]
+        wanted = {value for path in paths for value in path} & self.expectation.values.keys()
 
-def wrong_within_noise(
-    name: str, runs: Sequence[Tensor | None], whole: OutputReference, way: StageEvidence | None
-) -> Staged | None:
-    """Find a wrong stage behind an output that the noise of the whole model lets pass.
+        def matters(value: ValueAt, wrong: Collection[ValueAt]) -> bool:
+            return any(value in path and {*path}.isdisjoint(wrong) for path in paths)
 
-    It counts only if the model gave nearly the same output with its inner values exposed.
-    """
-    if not (way and way.exposed is not None and is_comparable(way.exposed, whole.reference)):
-        return None
-    to_exposed, to_cpu = (
-        max(each.relative_error or 0 for each in _compared(runs, reference))
-        for reference in (replace(whole, reference=way.exposed), whole)
-    )
-    staged = _judged(name, max(_compared(runs, way.last), key=lambda each: each.weight), way)
-    return staged if staged.zone is Zone.BEYOND and 2 * to_exposed < to_cpu else None
+        def of_few_nodes(name: str) -> Closeness:
+            return of_stage(self.cuts.epsilon_of(name, self._names))
 
+        return Weighing(
+            self.expectation,
+            {value: self.exposed.get(value) for value in wanted},
+            closeness or of_few_nodes,
+            lambda name: self.cuts.can_jump(name, self._names),
+            matters,
+        ).differences()
 
-def _judged(name: str, last: Difference, evidence: StageEvidence) -> Staged:
-    """Return the zone of the worst stage. `last` is the difference of the output in its own."""
-    cuts = (*evidence.inner,)
-    off = {value: found for value, found in evidence.inner.items() if found.zone > Zone.WITHIN}
-    off |= {name: last} if last.zone > Zone.WITHIN else {}
-    if not off:
-        return Staged(Zone.WITHIN, cuts)
-    wrong = [value for value, found in off.items() if found.zone is Zone.BEYOND]
-    first = (wrong or [*off])[0]
-    where = f"the result of the {evidence.makers[first]}" if first != name else "it"
-    words = f"from the same values on both sides, {where} {off[first].words}"
-    if wrong:
-        return Staged(Zone.BEYOND, cuts, f"; {words}", (*wrong,))
-    return Staged(Zone.UNJUDGED, cuts, f", but the model may amplify rounding, and {words}")
+    @cached_property
+    def _names(self) -> set[str]:
+        return {*self.names}
 
-
-def _unrepeated(
-    runs: Sequence[Tensor | None], whole: OutputReference, evidence: StageEvidence
-) -> Staged | None:
-    """Leave an output undecided if the exposed model is healthy, and may only round otherwise."""
-    stages = [*evidence.inner.values(), compare(evidence.exposed, evidence.last)]
-    is_healthy = all(found.zone is Zone.WITHIN for found in stages)
-    if not (is_healthy and evidence.can_jump) or _is_far_worse(runs, whole, evidence.exposed):
-        return None
-    words = (
-        ", but the model amplifies rounding, and is right in each stage once its inner values are "
-        "outputs too, which may change how it rounds"
-    )
-    return Staged(Zone.UNJUDGED, (*evidence.inner,), words)
-
-
-def _compared(runs: Sequence[Tensor | None], reference: OutputReference) -> list[Difference]:
-    return [compare(run, reference) for run in runs]
+    @cached_property
+    def _upstream(self) -> dict[str, list[str]]:
+        return {}
 
 
-def _is_repeated(runs: Sequence[Tensor | None], evidence: StageEvidence) -> bool:
-    """Tell whether the model gave the same output with its inner values exposed."""
-    exposed, last = evidence.exposed, evidence.last
-    if exposed is None or not is_comparable(exposed, last.reference):
-        return False
-    return all(d.zone is Zone.WITHIN for d in _compared(runs, replace(last, reference=exposed)))
+def exposing(cpu: Cpu, model: Callable[[], ModelProto], run: RunTasks) -> Expose:
+    """Return the means to have `run` give inner values of a model, which is loaded if needed."""
 
+    @contextmanager
+    def expose(names: Sequence[str], feeds: Sequence[Feed]) -> Iterator[RunFiles]:
+        whole = editable(model())
+        made = {name for node in whole.graph.node for name in node.output}
+        with ExitStack() as stack:
+            with cpu.file_of(with_outputs(whole, made.intersection(names))) as file:
+                result = stack.enter_context(run([(file, feeds)]))
+            yield result.files()
 
-def _is_far_worse(
-    runs: Sequence[Tensor | None], whole: OutputReference, healthy: Tensor | None
-) -> bool:
-    """Tell whether a run is further from the CPU than other rounding could have taken it."""
-    usual, found = compare(healthy, whole), _compared(runs, whole)
-    if any(each.max_abs_error is None for each in found):  # It has another shape or type.
-        return usual.max_abs_error is not None and any(e.zone is Zone.BEYOND for e in found)
-    if any(each.zone is Zone.BEYOND and math.isinf(each.score) for each in found):  # It has a NaN.
-        return True
-    most = max(_FEW, _SHARE * whole.reference.size, _TIMES * usual.misfits)
-    return any(each.misfits > most for each in found)
+    return expose

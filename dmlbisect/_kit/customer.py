@@ -14,9 +14,9 @@ import click
 from .._cure.start import model_to_cure, setup_of
 from .._env.places import Places
 from .._env.sandbox.msvcp import old_system_library
+from .._formats.difference import Tolerance
 from .._formats.kit import RESULT, ModelFinding
 from .._formats.verdict import Verdict
-from .._judge.compare import Tolerance
 from .._model.model import read_model
 from .._search.axes import DEFAULT_AXIS, axis_named
 from .._search.exit_codes import exit_code_for
@@ -136,7 +136,7 @@ def _member(home: Path, work: Path, manifest: Manifest, model: PackedModel) -> M
         session_timeout=manifest.session_timeout,
         out=run,
         session=model.session,
-        verb="fix",
+        searches=False,
     )
     return Member(model.name, options, options, model=read_model(folder / model.file))
 
@@ -164,7 +164,7 @@ def _check(
     except TooManyResets:
         record.put(gpu, replace(unknown, reason="it was not tried, since the GPU had been reset"))
         return 125, None
-    trial = bed.described(attempt.outcome, attempt.judgement)
+    trial = bed.described(attempt.outcome)
     finding = replace(
         unknown,
         verdict=trial.verdict,

@@ -2,10 +2,9 @@
 
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +12,18 @@ import click
 
 from .._application.settings import METACOMMANDS_OFF
 from .._cure.draft import Attempt, ModelToCure
-from .._cure.known import faults_under
 from .._cure.loop import RewriteLoop
-from .._cure.replay import as_changes
+from .._cure.remedies import RemedySearch
 from .._cure.search import CureSearch
-from .._cure.setups import OtherSetups
 from .._env.sources.catalog import Catalog, loose
 from .._env.sources.choice import gather
 from .._env.sources.nuget import PUBLIC_FEED
 from .._env.sources.source import Unavailable
 from .._faults.catalogue import fault_named
 from .._faults.general import UNCATALOGUED
-from .._formats.kit import LOCK, KitNode, ModelFinding, Tried
+from .._formats.kit import KitCure, KitNode, ModelFinding, Tried
+from .._formats.remedy import Remedy
+from .._search.foreseen import faults_under
 from .._util import DmlBisectError, OutOfTime, TooManyResets
 from .manifest import DLLS, Manifest
 from .record import ResultFile
@@ -79,16 +78,13 @@ class _Steps:
     deadline: float
 
     def try_settings(self, failure: Failure) -> None:
-        with self._step(failure, "trying other settings for") as setups:
-            for attempt in chain(setups.lock(), setups.settings(first=METACOMMANDS_OFF)):
-                is_lock = attempt.setup.own != failure.attempt.setup.own
-                if self._add(failure, attempt, setting=LOCK if is_lock else attempt.setup.settings):
-                    break
+        with self._step(failure, "trying other settings for") as search:
+            settings = sorted(search.settings(), key=lambda each: each.setting != METACOMMANDS_OFF)
+            self._try(failure, search, [*search.locks(), *settings])
 
     def try_dlls(self, failure: Failure, catalog: Catalog) -> None:
-        with self._step(failure, "trying other versions of DirectML for") as setups:
-            for attempt in setups.other_dlls(catalog):
-                self._add(failure, attempt, directml=attempt.setup.directml)
+        with self._step(failure, "trying other versions of DirectML for") as search:
+            self._try(failure, search, search.dlls(catalog))
 
     def find_cure(self, failure: Failure, has_catalogue: bool) -> None:
         to_cure, setup = failure.to_cure, failure.attempt.setup
@@ -104,7 +100,9 @@ class _Steps:
             known = _known_guilty(after, failure.finding.verdict) if is_cured else {}
             guilty = [KitNode(*each) for each in (search.guilty or known).items()][:_MOST_GUILTY]
             self._put(
-                failure, guilty=(*guilty,), cure=as_changes(after.draft) if is_cured else None
+                failure,
+                guilty=(*guilty,),
+                cure=KitCure.of(after.remedy_for(setup)) if is_cured else None,
             )
             if search.good_size:
                 self._note(failure, f"It is good at a smaller size, {search.good_size}.")
@@ -112,13 +110,13 @@ class _Steps:
                 self._note(failure, "The search for a cure was ended early.")
 
     @contextmanager
-    def _step(self, failure: Failure, doing: str) -> Iterator[OtherSetups]:
+    def _step(self, failure: Failure, doing: str) -> Iterator[RemedySearch]:
         """Say what is done, keep it to the budget, and record why it ended early, if it does."""
         self.record.begin(f"{doing} {failure.where}")
         loop = RewriteLoop(failure.to_cure, [], self.deadline)
         try:
             with failure.to_cure.runner.until(self.deadline):
-                yield OtherSetups(
+                yield RemedySearch(
                     loop, failure.attempt, _KEPT, lambda text: self._note(failure, text)
                 )
         except TooManyResets:
@@ -128,10 +126,13 @@ class _Steps:
         except DmlBisectError as error:
             self._note(failure, str(error).partition("\n")[0])
 
-    def _add(self, failure: Failure, attempt: Attempt, **way: Any) -> bool:
-        tried = Tried(attempt.judgement.verdict.value, **way)
-        self._put(failure, tried=(*failure.finding.tried, tried))
-        return attempt.is_good
+    def _try(self, failure: Failure, search: RemedySearch, remedies: Iterable[Remedy]) -> None:
+        """Record the verdict with each remedy, up to the first that is good."""
+        for remedy, attempt in search.tried(remedies):
+            tried = Tried.of(remedy, attempt.judgement.verdict.value)
+            self._put(failure, tried=(*failure.finding.tried, tried))
+            if attempt.is_good:
+                return
 
     def _note(self, failure: Failure, text: str) -> None:
         notes = dict.fromkeys([*failure.finding.notes, self.record.public(text)])

@@ -14,12 +14,12 @@ from .._env.providers import CPU, DIRECTML
 from .._env.workspace import Workspace, open_workspace
 from .._faults.catalogue import FAULTS
 from .._faults.fault import NEWEST
+from .._judge.reference import reference_key
 from .._model.inputs.arrays import npz_bytes
 from .._search.members import Member, members_of
 from .._search.options import RunOptions
 from .._search.start import on_the_cpu, open_testbeds
 from .._search.testbed import Testbed
-from .._trial.compute import reference_key
 from .._trial.log.folder import RunFolder
 from .._util import InputError, Progress, Version, counted, files
 from .._util.paths import usable
@@ -68,7 +68,7 @@ def pack(
 ) -> Packed:
     _require_valid(paths, options, asked)
     is_usual = asked.selftest and not (options.places.app_dir or options.places.python)
-    options = replace(options, verb="fix", ort=options.ort or (NEWEST[1] if is_usual else None))
+    options = replace(options, searches=False, ort=options.ort or (NEWEST[1] if is_usual else None))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         paths = _samples(Path(scratch, "samples")) if asked.selftest else paths
         # --dll names further DLLs here, and so there may be several.
@@ -163,7 +163,7 @@ def _packed(bed: Testbed, session: SessionOptions, wheel: Version, folder: Path)
         inputs.append(name := f"inputs-{number + 1}.npz")
         files.write(folder / name, npz_bytes({n: case.folder.array(t) for n, t in tensors.items()}))
     with RunFolder.open(folder / REFERENCE, Progress()) as reference:
-        for tensor in {t for each in record.outputs for e in each.values() for t in e.tensors}:
+        for tensor in {expected.tensor for each in record.outputs for expected in each.values()}:
             files.write(reference.tensor_path(tensor), case.folder.tensor_path(tensor).read_bytes())
         key = reference_key(case.model, record.inputs, wheel, "", record.carry)
         reference.append(replace(record, key=key, model="", host="", onnxruntime=str(wheel)))

@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .._application.session_options import SessionOptions
-from .._application.settings import settings_named
-from .._formats.kit import LOCK, GpuFinding, KitResult, ModelFinding, Tried
+from .._formats.kit import LOCK, GpuFinding, KitResult, ModelFinding
+from .._formats.remedy import Remedy
+from .._trial.remedies import options_of
 from .._util import Version, files
 
 FORMAT = 1
@@ -50,22 +50,17 @@ def merged(results: Iterable[KitResult]) -> list[Merged]:
     return [gpus[key] for key in sorted(gpus)]
 
 
-def options_of(remedy: Tried) -> SessionOptions:
-    is_lock = remedy.setting == LOCK
-    return SessionOptions(lock=True) if is_lock else settings_named(remedy.setting or "")
-
-
-def remedy_of(failures: Sequence[ModelFinding]) -> Tried | None:
+def remedy_of(failures: Sequence[ModelFinding]) -> Remedy | None:
     """Return a setting of ours, or else a DLL, that was good here and nowhere bad."""
     tried = [each for finding in failures for each in finding.tried]
-    bad = {(each.setting, each.directml) for each in tried if each.verdict != "good"}
-    good = [
-        each
-        for each in tried
-        if (each.setting, each.directml) not in bad
-        if (Version.find(each.directml) if each.directml else options_of(each))
-    ]
-    return min(good, key=lambda each: bool(each.directml), default=None)
+    bad = {each.remedy for each in tried if each.verdict != "good"}
+    good = [each.remedy for each in tried if each.remedy not in bad and _is_ours(each.remedy)]
+    return min(good, key=lambda remedy: bool(remedy.directml), default=None)
+
+
+def _is_ours(remedy: Remedy) -> bool:
+    """Tell whether a remedy from a stranger's result is one that a kit tries."""
+    return bool(Version.find(remedy.directml) if remedy.directml else options_of(remedy))
 
 
 def policy_of(gpus: Sequence[Merged]) -> dict[str, Any]:
@@ -113,7 +108,7 @@ def _policy_for(findings: Sequence[ModelFinding]) -> dict[str, Any]:
         needs = options_of(remedy)
         how = {"session": dict(needs.config), "provider_options": dict(needs.provider)}
         more = {"optimisation": needs.optimisation, "lock": needs.lock}
-        return {"use": "setting", "setting": remedy.setting, **how, **more, **about}
+        return {"use": "setting", "setting": remedy.setting or LOCK, **how, **more, **about}
     if cures := Counter(each.cure.graph_sha256 for each in failures if each.cure):
         return {"use": "cured-model", "graph_sha256": cures.most_common(1)[0][0], **about}
     if remedy:

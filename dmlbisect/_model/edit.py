@@ -1,13 +1,13 @@
 """Tools for the passes that make a changed copy of a model."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, helper, numpy_helper
 
-from . import graph
+from . import flow, graph
 from .growth import inlined
 
 Rewrite = Callable[[NodeProto], Sequence[NodeProto] | None]
@@ -137,4 +137,41 @@ def with_fixed_dims(model: ModelProto, sizes: Mapping[str, int]) -> ModelProto:
         for dim in value.type.tensor_type.shape.dim:
             if dim.dim_param in sizes:
                 dim.dim_value = sizes[dim.dim_param]
+    return copy
+
+
+def outputs_holding(model: ModelProto, names: Iterable[str]) -> list[str]:
+    """Return the outputs of these names. An item of a sequence or a map stands for its output."""
+    outputs = [value.name for value in model.graph.output]
+    wanted = {*names}
+    items = wanted.difference(outputs)
+    return [each for each in outputs if each in wanted or any(n.startswith(each) for n in items)]
+
+
+def pruned(model: ModelProto, outputs: Collection[str]) -> ModelProto:
+    """Return a copy with these outputs alone, and only the nodes and inputs that they need."""
+    body = (copy := editable(model)).graph
+    set_nodes(body, flow.needed_among(body.node, outputs))
+    read = {*outputs, *(name for node in body.node for name in graph.reads(node))}
+    _keep_only(body.output, outputs)
+    _keep_only(body.input, read)
+    _keep_only(body.initializer, read)
+    return copy
+
+
+def _keep_only(values: Any, names: Collection[str]) -> None:
+    for position in reversed(range(len(values))):
+        if values[position].name not in names:
+            del values[position]
+
+
+def with_input_shapes(model: ModelProto, shapes: Mapping[str, Sequence[int]]) -> ModelProto:
+    """Return a copy whose inputs have these shapes, whether or not their dimensions have names."""
+    copy = copied(model)
+    for value in (value for value in copy.graph.input if value.name in shapes):
+        shape = value.type.tensor_type.shape
+        shape.ClearField("dim")
+        shape.SetInParent()
+        for size in shapes[value.name]:
+            shape.dim.add(dim_value=size)
     return copy

@@ -17,7 +17,7 @@ from .needs import Needs, needs_of
 from .randomness import is_random
 from .types import FLOATS
 
-_EPSILON: dict[int, float] = {TensorProto.BFLOAT16: 2.0**-7, TensorProto.FLOAT16: 2.0**-10}
+EPSILON: dict[int, float] = {TensorProto.BFLOAT16: 2.0**-7, TensorProto.FLOAT16: 2.0**-10}
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Arithmetic:
 
     @property
     def is_half(self) -> bool:
-        return self.epsilon >= _EPSILON[TensorProto.FLOAT16]
+        return self.epsilon >= EPSILON[TensorProto.FLOAT16]
 
 
 @dataclass(frozen=True)
@@ -166,6 +166,6 @@ def arithmetic_of(proto: onnx.ModelProto) -> Arithmetic:
     types |= {v.type.sequence_type.elem_type.tensor_type.elem_type for v in proto.graph.input}
     types |= {tensor.data_type for tensor in graph.all_tensors(proto)}
     types |= {a.i for node in nodes for a in node.attribute if a.name in ("to", "dtype")}
-    epsilon = max((_EPSILON.get(kind, 2.0**-23) for kind in types & {*FLOATS}), default=0)
+    epsilon = max((EPSILON.get(kind, 2.0**-23) for kind in types & {*FLOATS}), default=0)
     quantised = any("Quantize" in n.op_type or n.op_type.startswith("QLinear") for n in nodes)
     return Arithmetic(epsilon, quantised)

@@ -1,7 +1,7 @@
 """Adds random rounding errors to a model to measure its noise. docs/judge.md has the sizes."""
 
 import random
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from .edit import Builder, editable, set_nodes
 from .gelu import vary_gelu
 from .inputs.arrays import Array
 from .precision import widen
+from .sums import count_of_terms
 from .types import FLOATS, HALVES, element_types, is_quantised_op
 
 # These relative errors are about twice a healthy GPU's, which may be off by many fp32 steps.
@@ -47,9 +48,6 @@ _STEADY = _EXACT | _TO_WHOLE | _RESIZES | _ARITHMETIC  # These add no noise to c
 # These operators first subtract the largest value exactly, so a large operand does no harm.
 _SOFTMAX = _ops("LogSoftmax Softmax")
 PERIODIC = _ops("Cos Sin Tan")
-_CONVOLUTIONS = _ops("Conv ConvTranspose DeformConv FusedConv NhwcConv")
-PRODUCTS = _CONVOLUTIONS | _ops("""
-    Attention Einsum FusedGemm FusedMatMul Gemm GRU LSTM MatMul MatMulNBits RNN""")
 _QUANTISE_INSIDE = _ops("DynamicQuantizeLSTM DynamicQuantizeMatMul")
 # These operators have a fixed absolute error, so a result near 0 has a large relative error.
 _CANCELLING = _ops("""
@@ -59,25 +57,24 @@ _ABSOLUTE = dict.fromkeys(_CANCELLING | _ops("QuickGelu Sigmoid Swish"), 2.0**-2
 _ABSOLUTE |= dict.fromkeys(PERIODIC | _ops("Acos Asin Atan"), 2.0**-13)
 
 
-def perturbed_model(model: ModelProto, feeds: Sequence[Mapping[str, Array]]) -> ModelProto:
-    """Return a copy that makes new rounding errors on each run, and computes halves in fp32."""
+def perturbed_model(model: ModelProto, fed: Iterable[str], whole: Iterable[str]) -> ModelProto:
+    """Return a copy that makes new rounding errors on each run, and computes halves in fp32.
+
+    Of the inputs that are `fed`, those in `whole` hold only whole numbers.
+    """
     copy = editable(model)
     vary_gelu(copy)
-    whole = {
-        name for name, value in graph.small_constants(copy).items() if _holds_whole_numbers(value)
-    }
-    whole |= {
-        name for name in feeds[0] if all(_holds_whole_numbers(f[name]) for f in feeds if name in f)
-    }
+    constants = graph.small_constants(copy)
+    exact = {*whole, *(name for name, value in constants.items() if holds_whole_numbers(value))}
     sequences = [v.name for v in copy.graph.input if v.type.HasField("sequence_type")]
-    _Perturber(copy, [*feeds[0], *sequences], whole).add_errors(copy.graph)
+    _Perturber(copy, [*fed, *sequences], exact).add_errors(copy.graph)
     widen(copy, HALVES, TensorProto.FLOAT)
     return copy
 
 
 def perturbed(array: Array, reach: float, seed: int) -> Array:
     """Scale floats at random by up to `reach`, unless all are whole numbers, as in a mask."""
-    return array if _holds_whole_numbers(array) else nudged(array, reach, seed)
+    return array if holds_whole_numbers(array) else nudged(array, reach, seed)
 
 
 def nudged(array: Array, reach: float, seed: int) -> Array:
@@ -92,7 +89,7 @@ def nudged(array: Array, reach: float, seed: int) -> Array:
         return np.where(np.isfinite(scaled), scaled, array)
 
 
-def _holds_whole_numbers(array: Array) -> bool:
+def holds_whole_numbers(array: Array) -> bool:
     return array.dtype.kind != "f" or bool((array == np.rint(array)).all())
 
 
@@ -157,8 +154,8 @@ class _Perturber:
         if not (results and self._rounds(node, results[0])):
             return self._new.add(node)
         kind, reach = self._types[results[0]], None
-        if op in PRODUCTS and kind in HALVES:
-            reach = self._error_of_sum(node, kind)
+        if kind in HALVES and (terms := count_of_terms(node, self._new)):
+            reach = self._error_of_sum(terms, kind)
         elif op in _QUANTISE_INSIDE:
             reach = self._new.constant(_QUANTISED_INSIDE)
         elif op in _RELATIVE_BASIC and kind not in HALVES:
@@ -194,23 +191,9 @@ class _Perturber:
             return False
         return op not in _ARITHMETIC or result in self._data_dependent
 
-    def _error_of_sum(self, node: NodeProto, kind: int) -> str:
+    def _error_of_sum(self, terms: str, kind: int) -> str:
         """Build the relative error of an fp16 sum, which grows as the root of its length."""
         new = self._new
-
-        def as_float(op: str, value: str) -> str:
-            return new.op("Cast", new.op(op, value), to=TensorProto.FLOAT)
-
-        def size(value: str, axis: int) -> str:
-            return new.op("Gather", as_float("Shape", value), new.constant(axis, np.int64))
-
-        if node.op_type in _CONVOLUTIONS:
-            filters = size(node.input[1], int(node.op_type == "ConvTranspose"))
-            terms = new.op("Div", as_float("Size", node.input[1]), filters)
-        elif node.op_type == "Einsum":
-            terms = new.constant(256)
-        else:
-            terms = size(node.input[0], -2 if graph.attribute(node, "transA") else -1)
         root = new.op("Sqrt", new.op("Add", terms, new.constant(4)))
         return new.op("Mul", root, new.constant(_RELATIVE[kind] / 2))
 

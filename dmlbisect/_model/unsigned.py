@@ -29,6 +29,12 @@ _FACTORS = {
 SESSION_CONFIG = {"session.disable_quant_qdq": "1"}
 
 
+def has_inexact_products(model: ModelProto) -> bool:
+    """Tell whether the CPU may round the input of a product with few bits to 8 bits."""
+    products = (node for node in graph.all_nodes(model) if node.op_type == "MatMulNBits")
+    return any(graph.attribute(node, "accuracy_level", 0) > 1 for node in products)
+
+
 def with_exact_products(model: ModelProto) -> ModelProto:
     """Return a copy with exact products, or `model` itself if no product could be inexact."""
     if not any(node.op_type in (*_FACTORS, "MatMulNBits") for node in graph.all_nodes(model)):

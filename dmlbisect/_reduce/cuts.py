@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from onnx import ModelProto, NodeProto, helper, numpy_helper
 
-from .._judge.compare import Difference
+from .._formats.difference import Difference
+from .._judge.cuts import given_name
 from .._model import graph
 from .._model.edit import copied, reading, renamed, set_nodes
 from .._model.inputs.arrays import Arrays
-from .._trial.stages.cuts import given_name
 from .case import Array, Case, Node
 
 

@@ -4,34 +4,44 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from onnx import ModelProto, TensorProto
 
 from .._env.workspace import Workspace
+from .._formats.difference import Zone
 from .._formats.verdict import Verdict
-from .._judge.bounds import OutputReference
-from .._judge.compare import Zone, compare
-from .._judge.judgement import Measurement, judge
+from .._judge.closeness import SAME
+from .._judge.cpu import Cpu, for_reference
+from .._judge.cuts import Cuts
+from .._judge.expectation import Expectation, ValueAt, Values, values_of
+from .._judge.judgement import Judgement, summed_up
+from .._judge.logged import METHOD
+from .._judge.quick import described, is_close
+from .._judge.stages import Stages, exposing
+from .._judge.trial import judge_both_runs
+from .._judge.weigh import AGREES, Found
 from .._model import weights
-from .._model.caches import caches_in
 from .._model.inputs.arrays import Arrays
 from .._model.model import arithmetic_of
+from .._model.perturb import nudged
 from .._trial.case import TestCase
-from .._trial.draws import for_reference, reference_tasks, references_of, save_feed
 from .._trial.evidence import Ending
-from .._trial.feeds import Feed, Tasks
+from .._trial.feeds import Feed, Tasks, save_feed
 from .._trial.log import keys
 from .._trial.log.explanation import CandidateRecord
-from .._trial.log.records import METHOD
 from .._trial.pool import JobResult
 from .._trial.reference import RUNS
-from .._trial.runner import ReferenceSource, Runner
+from .._trial.runner import Runner
 from .._trial.setup import Setup
+from .._trial.timing import judge_timing
 from .._util import OutOfTime, files
 from .case import Array, Case
 from .fault import Fault
 
+_NUDGE = 0.03
+_STALE = 8  # A stale output is off by so many times more on other inputs.
 _INVALID, _RUNS = "it is not valid on the CPU", "it runs to its end"
 
 
@@ -43,7 +53,6 @@ class Problem:
     runner: Runner
     case: TestCase
     fault: Fault
-    source: ReferenceSource
     deadline: float
 
     @property
@@ -53,11 +62,16 @@ class Problem:
 
 @dataclass(frozen=True)
 class _Candidate:
-    model: Path
-    feed: Feed
-    expected: dict[str, OutputReference]
-    nudged: Feed | None  # inputs that no other candidate had
-    nudged_outputs: Arrays
+    whole: Expectation
+    nudged: Feed  # inputs that no other candidate had
+    nudged_outputs: Values
+
+
+@dataclass(frozen=True)
+class _Tried:
+    judgement: Judgement
+    ending: Ending
+    may_be_stale: bool = False  # whether it may be right only because the worker was reused
 
 
 class FaultPredicate:
@@ -85,15 +99,17 @@ class FaultPredicate:
             with self._on_reference(tasks, proto) as result:
                 return result.arrays()[0] if result.ending.report.outputs else {}
 
-    def values_on_provider(self, case: Case) -> Arrays:
-        proto, setup = self.fault.runnable(case.model()), self.fault.bad
-        with (
-            self._files(case.feed) as feed,
-            self._problem.space.progress.working("Comparing all values"),
-        ):
-            tasks = [(self._write(proto, "trial"), [feed])]
-            with self._runner.execute(setup, tasks, self._case.timeout, reuse=True) as result:
-                return {} if self._runner.failure(result.ending, setup) else result.arrays()[0]
+    def wrong_values(self, case: Case) -> list[str]:
+        """Cut the case at every value, and return those that are wrong in their own stages."""
+        proto = self.fault.runnable(case.model())
+        cuts, outputs = Cuts(proto), [ValueAt(0, name) for name in case.outputs]
+        working = self._problem.space.progress.working("Comparing all values")
+        with working, self._files(case.feed) as feed, self._cpu(proto) as cpu:
+            expose = exposing(cpu, lambda: proto, partial(self._on, self.fault.bad))
+            stages = Stages.measured(cpu, cuts, cuts.every(feed), {0: feed}, expose)
+            found = stages.weighed(outputs) if stages else {}
+        wrong = {value.name for value, each in found.items() if each.zone is Zone.BEYOND}
+        return [name for name in case.makers if name in wrong]
 
     def fails(self, case: Case) -> bool:
         return not self.examined(case).refusal
@@ -154,8 +170,17 @@ class FaultPredicate:
         return record.verdict
 
     def _judged(self, key: str, proto: ModelProto, case: Case) -> CandidateRecord:
-        with self._candidate(proto, case.feed) as made:
-            return self._examine(key, made) if made.expected else CandidateRecord(key, _INVALID)
+        with self._files(case.feed) as feed, self._cpu(proto) as cpu:
+            changed = {name: nudged(a, _NUDGE, len(self.seen)) for name, a in case.feed.items()}
+            other = save_feed(changed, self._scratch, "nudged")
+            both = Expectation.computed(cpu, proto, {0: feed, 1: other})
+            both = both if both.values else Expectation.computed(cpu, proto, {0: feed})
+            if not both.values:
+                return CandidateRecord(key, _INVALID)
+            own = {value: tensor for value, tensor in both.values.items() if not value.number}
+            later = {value: tensor for value, tensor in both.values.items() if value.number}
+            whole = Expectation(cpu, proto, {0: feed}, own)
+            return self._examine(key, _Candidate(whole, other if later else feed, later))
 
     def _key(self, proto: ModelProto, feed: Mapping[str, Array]) -> str:
         fault, runner, reference = self.fault, self._runner, self._case.reference
@@ -171,77 +196,60 @@ class FaultPredicate:
             *(keys.conditions_text(s, runner.sha256(s)) for s in fault.setups),
             self._problem.space.host_facts.build,
             keys.tolerance_text(reference.tolerance),
-            (reference.record.onnxruntime, reference.vouched, METHOD),
+            (reference.record.onnxruntime, METHOD),
             *keys.environment_text(),
         )
 
-    @contextmanager
-    def _candidate(self, proto: ModelProto, arrays: Mapping[str, Array]) -> Iterator[_Candidate]:
-        with self._files(arrays) as feed:
-            seed = len(self.seen)
-            tasks = reference_tasks(proto, self._write, [dict(arrays)], [feed], self._scratch, seed)
-            with self._on_reference(tasks, proto) as result:
-                done, epsilon = result.ending.report.outputs, arithmetic_of(proto).epsilon
-                found = (
-                    references_of(done, result.folder, 0, epsilon, caches_in(proto)) if done else ()
-                )
-                expected = {name: each for name, each, _ in found if each}
-                nudged = (tasks[2][1][0], result.arrays(2)[0]) if done[2:] else (None, {})
-                yield _Candidate(self._write(proto, "trial"), feed, expected, *nudged)
-
     def _examine(self, key: str, candidate: _Candidate) -> CandidateRecord:
         """Try a candidate on each setup, first the user's, which refuses most of them."""
-        fault, trials = self.fault, list[tuple[Measurement, Ending]]()
+        fault, record = self.fault, CandidateRecord(key, "")
         for setup in fault.setups:
-            measured, ending, stale = self._trial(setup, candidate)
-            if stale and setup != fault.good:
+            tried = self._trial(setup, candidate)
+            if tried.may_be_stale and setup != fault.good:
                 self._runner.retire(setup)
-                measured, ending, _ = self._trial(setup, candidate)
-            trials.append((measured, ending))
-            alone = judge([measured])[0]
-            if not (fault.is_shown(alone.verdict, ending) or alone.close):
-                break
-        judgements = judge([measured for measured, _ in trials])
-        verdicts = [fault.seen_as(j.verdict, t[1]) for j, t in zip(judgements, trials, strict=True)]
-        misfits = [
-            _misfit(setup, verdict)
-            for setup, verdict in zip(fault.setups, verdicts, strict=False)
-            if verdict is not fault.expected_on(setup)
-        ]
-        node = raised.node if (raised := trials[0][1].raised) else None
-        return CandidateRecord(key, "".join(misfits[-1:]), verdicts[0].value, node)
+                tried = self._trial(setup, candidate)
+            verdict = fault.seen_as(tried.judgement.verdict, tried.ending)
+            if setup == fault.bad:
+                raised, found = tried.ending.raised, tried.judgement.differences.values()
+                staged = next((each for each in found if each.origins), AGREES)
+                node = raised.node if raised else None
+                record = CandidateRecord(key, "", verdict.value, node, staged.origins, staged.cuts)
+            if verdict is not fault.expected_on(setup):
+                return replace(record, refusal=_misfit(setup, verdict))
+        return record
 
-    def _trial(self, setup: Setup, candidate: _Candidate) -> tuple[Measurement, Ending, bool]:
-        """Run a candidate, and tell whether it may be right only because the worker was reused.
+    def _trial(self, setup: Setup, candidate: _Candidate) -> _Tried:
+        """Run a candidate, and have the judge weigh its outputs as those of any trial.
 
         Some faults leave part of an output unwritten, where a reused worker may still have the
         right values of an earlier candidate. Inputs that no other candidate had show that up.
         """
-        runner, reference, timeout = self._runner, self._case.reference, self._case.timeout
-        feeds, subject = [candidate.feed] * RUNS, keys.setup_text(setup)
-        tasks = [(candidate.model, [*feeds, *filter(None, [candidate.nudged])])]
-        with runner.execute(setup, tasks, timeout, reuse=True) as result:
+        whole, runner = candidate.whole, self._runner
+        tasks = [(self._write(whole.model, "trial"), [whole.feeds[0]] * RUNS)]
+        with self._on(setup, [(tasks[0][0], [*tasks[0][1], candidate.nudged])]) as result:
             if failure := runner.failure(result.ending, setup):
-                return Measurement(subject, failure), result.ending, False
-            runs = result.arrays()
-        differences, stale, timing = {}, False, None
-        for name, expected in candidate.expected.items():
-            each = (compare(run.get(name), expected, reference.tolerance) for run in runs[:RUNS])
-            differences[name] = max(each, key=lambda found: found.weight)
-            other = candidate.nudged_outputs.get(name)
-            if other is not None and other.shape == expected.reference.shape:
-                moved = replace(expected, reference=other)
-                stale |= compare(runs[-1].get(name), moved, reference.tolerance).zone is Zone.BEYOND
-        stale &= all(found.zone is Zone.WITHIN for found in differences.values())
-        if baseline := self.fault.baseline_for(setup):
-            tasks = [(candidate.model, feeds)]
-            timing = runner.time_against(setup, tasks, baseline, tasks, timeout)
-        measured = Measurement(subject, None, differences, timing, reference.vouched)
-        return measured, result.ending, stale
+                return _Tried(Judgement(*failure), result.ending)
+            *plain, last = result.files()
+            first, second = (values_of([0], [run]) for run in plain)
+            expose = exposing(whole.cpu, lambda: whole.model, partial(self._on, setup))
+            found = judge_both_runs(whole, first, second, expose, self._case.reference.tolerance)
+            judgement = summed_up({value.name: each for value, each in found.items()})
+            is_good = judgement.verdict is Verdict.GOOD
+            is_stale = is_good and _is_stale(candidate, found, values_of([1], [last]))
+        if is_good and (baseline := self.fault.baseline_for(setup)):
+            timing = runner.time_against(setup, tasks, baseline, tasks, self._case.timeout)
+            judgement = Judgement(*judge_timing(timing))
+        return _Tried(judgement, result.ending, is_stale)
+
+    def _on(self, setup: Setup, tasks: Tasks) -> AbstractContextManager[JobResult]:
+        return self._runner.execute(setup, tasks, self._case.timeout, reuse=True)
+
+    def _cpu(self, proto: ModelProto) -> Cpu:
+        level = self._case.reference.record.optimisation
+        return Cpu(self._runner, self._case.source, arithmetic_of(proto), level, self._folder)
 
     def _on_reference(self, tasks: Tasks, proto: ModelProto) -> AbstractContextManager[JobResult]:
-        level = self._case.reference.record.optimisation
-        return self._runner.run_reference(self._problem.source, tasks, arithmetic_of(proto), level)
+        return self._cpu(proto).job(tasks)
 
     def _write(self, proto: ModelProto, name: str) -> Path:
         path = self._folder / f"candidate-{name}.onnx"
@@ -261,3 +269,15 @@ class FaultPredicate:
 
 def _misfit(setup: Setup, verdict: Verdict) -> str:
     return f"the verdict for {setup} is {verdict.value!r}"
+
+
+def _is_stale(candidate: _Candidate, plain: Found, given: Values) -> bool:
+    """Tell whether an output is much further off on the changed inputs than on the usual ones."""
+    for value, expected in candidate.nudged_outputs.items():
+        usual = plain.get(ValueAt(0, value.name))
+        if not usual or is_close(given.get(value), expected, SAME):
+            continue
+        found = described(given.get(value), expected, Zone.BEYOND)
+        if not found.is_numeric or (found.max_abs_error or 0) > _STALE * (usual.max_abs_error or 0):
+            return True
+    return False

@@ -2,13 +2,16 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 
-from .._judge.compare import Difference
+from .._formats.difference import Difference
+from .._judge.verdict import outcome_of
 from .._model import weights
 from .._trial.log.answer import AnswerRecord, OutputRecord
 from .._trial.log.explanation import ExplanationRecord, GuiltyNode, Stop, subject_of
 from .._trial.log.folder import SMALL_MODEL
+from .._trial.runner import TrialRun
 from .._util import NoAnswer, OutOfTime, counted, files
 from . import cuts, small
 from .anonymise import with_plain_names
@@ -90,7 +93,15 @@ class Reduction:
     def _differences(self) -> list[Difference]:
         """Return how far each output is off on the user's setup."""
         assert self._answer.theirs
-        return [*self._problem.case.measure(self._answer.theirs).differences.values()]
+        problem = self._problem
+        record = replace(self._answer.theirs, setup=self._fault.bad)
+        again = partial(
+            problem.runner.execute, self._fault.bad, timeout=problem.case.timeout, reuse=True
+        )
+        outcome = outcome_of(
+            problem.runner, problem.case, TrialRun(record, problem.case.folder, again)
+        )
+        return [*outcome.judgement.differences.values()]
 
     def _wrong_outputs(self) -> list[OutputRecord]:
         """Return the outputs that are wrong on the user's setup."""

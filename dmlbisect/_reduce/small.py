@@ -9,19 +9,19 @@ import onnx
 from .._env.runtime import newest_runtime, newest_windowsml
 from .._env.sources.source import Unavailable
 from .._formats.verdict import Verdict
-from .._judge.judgement import judge
+from .._judge.judgement import Judgement, notes_of
+from .._judge.make_case import make_case
+from .._judge.reference import keep_inputs
+from .._judge.verdict import verdict_on
 from .._model import weights
 from .._model.inputs.arrays import npz_bytes
 from .._model.model import load, read_model
 from .._search.outputs import describe_outputs
 from .._trial.case import TestCase
-from .._trial.compute import keep_inputs
 from .._trial.log.answer import OutputRecord
 from .._trial.log.explanation import SmallCase
 from .._trial.log.folder import SMALL_INPUTS, SMALL_MODEL
-from .._trial.log.records import TrialRecord
-from .._trial.make_case import make_case
-from .._util import InputError, MachineError, files, listed
+from .._util import InputError, MachineError, files
 from . import anonymise
 from .case import Case
 from .fault import Fault
@@ -54,21 +54,20 @@ def confirm(problem: Problem, case: Case) -> Confirmed | None:
     folder, like = whole.folder, whole.reference
     model, inputs = read_model(folder.path / SMALL_MODEL), keep_inputs(folder, [dict(case.feed)])
     try:
-        like_it = problem.source, like.tolerance, whole.timeout
-        small = make_case(problem.space, runner, folder, model, inputs, *like_it)
+        like_it = whole.source, like.tolerance, whole.timeout
+        small = make_case(runner, folder, model, inputs, *like_it)
     except InputError:
         return None
-    small = replace(small, reference=replace(small.reference, vouched=like.vouched))
     outcomes = [
-        runner.trial(small, s, baseline=fault.baseline_for(s), log="write") for s in fault.setups
+        verdict_on(runner, small, setup, baseline=fault.baseline_for(setup), log="write")
+        for setup in fault.setups
     ]
-    trials = [*zip(outcomes, judge([outcome.measurement for outcome in outcomes]), strict=True)]
-    for setup, (outcome, judgement) in zip(fault.setups, trials, strict=True):
-        if fault.seen_as(judgement.verdict, outcome.record.ending) is not fault.expected_on(setup):
+    for setup, outcome in zip(fault.setups, outcomes, strict=True):
+        seen = fault.seen_as(outcome.judgement.verdict, outcome.record.ending)
+        if seen is not fault.expected_on(setup):
             return None
-    doubtful = fault.verdict is Verdict.WRONG and not (fault.good or like.tolerance)
-    opinion = _opinion(small, outcomes[0].record) if doubtful else ""
-    outputs = describe_outputs(small.reference, trials, fault.bad)
+    opinion = "" if fault.good else _opinion(outcomes[0].judgement)
+    outputs = describe_outputs(runner, small, outcomes, fault.bad)
     return Confirmed(outputs, opinion, _newest_runtime(problem, small))
 
 
@@ -83,21 +82,16 @@ def _newest_runtime(problem: Problem, small: TestCase) -> str | None:
             if (runtime := find(problem.space)) and runtime > fault.bad.runtime:
                 setup = replace(fault.bad, onnxruntime=str(runtime), directml=str(dll.version))
                 runner.provide(setup, dll)
-                outcome = runner.trial(small, setup, log="write")
+                outcome = verdict_on(runner, small, setup, log="write")
                 if fault.is_shown(outcome.judgement.verdict, outcome.record.ending):
                     return str(runtime)
     return None
 
 
-def _opinion(small: TestCase, bad: TrialRecord) -> str:
-    """Ask for a second opinion, since no good release vouches for the CPU."""
-    record = small.reference.opinions
-    found = judge([small.doubting(small.reference.outputs()).measure(bad)])[0]
-    if found.verdict is not Verdict.WRONG:
-        return f"The provider is not shown wrong on the small model: its {found.reason}."
-    if not record.opinions:
-        return "No second opinion on the small model could be computed."
-    return f"On the small model, a second opinion sides with the CPU: {listed(record.opinions)}."
+def _opinion(judgement: Judgement) -> str:
+    """Say which side the second opinions take, since no good release vouches for the CPU."""
+    notes = [note for note in notes_of([judgement]) if "second opinion" in note]
+    return "".join(f"On the small model, {note[0].lower()}{note[1:]}" for note in notes[:1])
 
 
 def describe(

@@ -8,20 +8,25 @@ from typing import Any
 from .._cure.draft import Attempt, Draft
 from .._env import history
 from .._env.providers import move_lines
+from .._faults.foresee import Foreseen
 from .._faults.general import UNCATALOGUED
 from .._faults.rewrites.placement import ON_THE_CPU
 from .._faults.rule import Applied
 from .._formats.cure import Change, FixResult, Remaining
+from .._formats.remedy import Remedy
+from .._judge.judgement import notes_of
 from .._model import weights
+from .._model.inputs.resize import free_sizes
 from .._search.axes import axis_named
 from .._search.options import RunOptions
 from .._search.testbed import Testbed
-from .._trial.setup import DEFAULT_SETTINGS, Setup
+from .._trial.remedies import options_of
+from .._trial.setup import Setup
 from .._util import Version, counted, listed, listed_briefly
 from .._util.text import command_line, flag_words, size, without_secrets
 from .._worker.protocol import Report
 from .lines import lines_for
-from .notes import session_notes, stage_notes
+from .notes import reference_notes, session_notes
 from .running import running_notes
 
 
@@ -35,34 +40,15 @@ class BeforeAndAfter:
     ran_out_of_time: bool
     shared: Setup | None = None  # under which the original is good too
     good_size: str = ""  # at which a model that is not cured is good
+    foreseen: Sequence[Foreseen] = ()  # the known faults that ordinary use of a good model meets
 
     @property
-    def is_file_enough(self) -> bool:
-        return self.after.setup == self.before.setup
+    def remedy(self) -> Remedy:
+        return self.after.remedy_for(self.before.setup)
 
 
-def edits_of(draft: Draft) -> str:
-    each = (f"{c.words} at {counted(len(c.nodes), 'node')}" for c in draft.changes)
-    return "; ".join(each)
-
-
-def cure_words(both: BeforeAndAfter) -> str:
-    """Say what the cure is, with none of the user's names."""
-    before, after = both.before.setup, both.after.setup
-    edits = edits_of(both.after.draft)
-    parts = [f"a changed model ({edits})"] if edits else []
-    if after.settings != DEFAULT_SETTINGS:
-        parts.append(f"the session setting {after.settings!r}")
-    parts += [f"the session entry {key}={value}" for key, value in after.config]
-    if after.own.buffers != before.own.buffers:
-        parts.append("one buffer for each past and its present")
-    if after.own.lock != before.own.lock:
-        parts.append("one lock around every run")
-    if after.runtime != before.runtime:
-        parts.append(after.runtime_name)
-    elif after.directml != before.directml:
-        parts.append(after.provider_name)
-    return f"The outputs are good with {listed(parts)}."
+def cure_words(remedy: Remedy) -> str:
+    return f"The outputs are good with {remedy}."
 
 
 def result_of(
@@ -73,20 +59,19 @@ def result_of(
     first, last = _report_of(before), _report_of(after)
     file = both.written or bed.model_case.model.path
     file = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
-    needs_session = cured and not both.is_file_enough
-    left = Remaining(fault=UNCATALOGUED, nodes=after.culprits, why=_why_left(after))
+    needs_session = cured and not both.remedy.needs_only_the_file
     shown, loaded = (both.shared, given.model) if both.shared else (setup, file)
     lines = lines_for(shown.session, shown.adapter.index, str(loaded), shown.onnxruntime)
-    trials = [bed.described(each.outcome, each.judgement) for each in (before, after)]
+    trials = [bed.described(each.outcome) for each in (before, after)]
     trials = [replace(t, value=str(n)) for n, t in enumerate(trials[: 1 if before is after else 2])]
     caveat = bed.space.host_facts.caveat
     return FixResult(
-        cured=cured,
+        cured=cured and not both.foreseen,
         model=str(both.written) if both.written else None,
         verdict=after.judgement.verdict.value,
         verdict_before=before.judgement.verdict.value,
-        remaining=(left,) if after.judgement.verdict.is_failure else (),
-        session=_session(both) if needs_session else {},
+        remaining=(*_remaining(both, bed),),
+        session=needs_of(both.remedy) if needs_session else {},
         install=tuple(_install(both, given)) if needs_session else (),
         lines=lines if needs_session or both.shared else {},
         onnxruntime=setup.loaded_release,
@@ -101,13 +86,15 @@ def result_of(
         headline=_headline(both),
         notes=(
             *notes,
+            *bed.inputs.notes,
             *_left_out(both),
+            *reference_notes(bed.model_case.reference.record),
             *_cost(both, bed),
             *session_notes(setup.own),
             *running_notes(trials, before.setup.own),
             *filter(None, [caveat]),
         ),
-        next_command=None if cured else _next_command(both, given),
+        next_command=None if cured else _next_command(both, bed, given),
         **of_draft(after.draft if cured else replace(after.draft, changes=())),
     )
 
@@ -177,11 +164,17 @@ def _headline(both: BeforeAndAfter) -> str:
         opening = "The time budget ran out" if both.ran_out_of_time else "No cure is shown"
         smaller = f" It is good at a smaller size, {both.good_size}." if both.good_size else ""
         return f"{opening}: {still}the verdict on {own} is {after.verdict_words}.{smaller}"
-    if not both.is_file_enough:
+    if both.foreseen:
+        names = listed(dict.fromkeys(each.fault.id for each in both.foreseen))
+        return (
+            f"No cure is shown: {written or 'the model'} is good on {own} with these inputs, but "
+            f"ordinary use meets the known fault {names}, which could not be rewritten."
+        )
+    if not both.remedy.needs_only_the_file:
         moved = [c for c in after.draft.changes if c.rule.rewrite is ON_THE_CPU]
         count = counted(sum(len(change.nodes) for change in moved), "node")
         where = f" The session entry puts {count} on the CPU." if moved else ""
-        return f"No rewrite alone cures the model on {own}. {cure_words(both)}{where}"
+        return f"No rewrite alone cures the model on {own}. {cure_words(both.remedy)}{where}"
     if not written:
         return f"The model is good on {own} as it is, so nothing was written."
     if before.is_good:
@@ -192,9 +185,15 @@ def _headline(both: BeforeAndAfter) -> str:
     return f"Cured: {written} is good on {own}."
 
 
-def _why_left(after: Attempt) -> str:
-    reason = after.judgement.reason
-    return f"{reason}. {after.needs}" if after.needs else reason
+def _remaining(both: BeforeAndAfter, bed: Testbed) -> Iterator[Remaining]:
+    after = both.after
+    if after.judgement.verdict.is_failure:
+        reason = after.judgement.reason + ("" if after.other_size else bed.size_words)
+        why = f"{reason}. {after.needs}" if after.needs else reason
+        yield Remaining(fault=UNCATALOGUED, nodes=after.culprits, why=why)
+    for each in both.foreseen:
+        why = f"{each.fault.sentence} It shows if {each.doubt.condition}."
+        yield Remaining(fault=each.fault.id, nodes=each.nodes, why=why)
 
 
 def _cost(both: BeforeAndAfter, bed: Testbed) -> Iterator[str]:
@@ -211,37 +210,37 @@ def _left_out(both: BeforeAndAfter) -> Iterator[str]:
     after = both.after
     if both.written:
         yield from _untried(after.draft)
-    yield from stage_notes([after.outcome.measurement])
+    yield from notes_of([after.judgement])
     if after.draft.changes and not after.is_good:
         tried = listed(dict.fromkeys(change.words for change in after.draft.changes))
         yield f"No model was written, since it is not shown good. The rewrites were: {tried}."
 
 
-def _session(both: BeforeAndAfter) -> dict[str, str]:
-    """Return all that the cure needs beside the file."""
-    before, after = both.before.setup, both.after.setup
-    had, needs = (
-        {**each["config"], **each["provider"], "graph_optimization_level": each["optimisation"]}
-        | {"buffers": each["buffers"], "lock": each["lock"] and "true"}
-        for each in (before.session, after.session)
-    )
-    needed = {key: value for key, value in needs.items() if value and value != had.get(key)}
-    if after.runtime != before.runtime:
-        return needed | {"onnxruntime": after.onnxruntime}
-    return needed | ({"directml": str(after.directml)} if after.directml != before.directml else {})
+def needs_of(remedy: Remedy) -> dict[str, str]:
+    """Return all that a remedy needs beside the file, as the result's `session` has it."""
+    options = options_of(remedy)
+    needs = {
+        **dict(options.config + options.provider),
+        "graph_optimization_level": options.optimisation,
+        "buffers": options.buffers,
+        "lock": "true" if remedy.lock else None,
+        "onnxruntime": remedy.onnxruntime,
+        "directml": remedy.directml,
+    }
+    return {name: value for name, value in needs.items() if value}
 
 
 def _install(both: BeforeAndAfter, given: RunOptions) -> list[str]:
-    before, after, places = both.before.setup, both.after.setup, given.places
-    if after.runtime != before.runtime:
-        return move_lines(before.runtime, after.runtime)
-    if after.directml == before.directml:
+    remedy, places = both.remedy, given.places
+    if remedy.onnxruntime:
+        return move_lines(both.before.setup.runtime, both.after.setup.runtime)
+    if not remedy.directml:
         return []
     sources = flag_words(("--source", without_secrets(source)) for source in places.sources)
-    return [command_line(["dmlbisect", "pin", str(after.directml), *sources, *places.own_setup()])]
+    return [command_line(["dmlbisect", "pin", remedy.directml, *sources, *places.own_setup()])]
 
 
-def _next_command(both: BeforeAndAfter, given: RunOptions) -> str | None:
+def _next_command(both: BeforeAndAfter, bed: Testbed, given: RunOptions) -> str | None:
     """Return the command to try after no cure. `given` is as typed, and may name a run folder."""
     assert given.model
     after = both.after
@@ -249,6 +248,13 @@ def _next_command(both: BeforeAndAfter, given: RunOptions) -> str | None:
         return given.command_line("fix")
     if both.good_size:
         return None
+    if after.other_size:  # A session that fixes the sizes never meets the other one.
+        sizes = free_sizes(bed.model_case.model, bed.inputs.sets[0])
+        return (
+            replace(given, session=given.session.fixing(sizes)).command_line("fix")
+            if sizes
+            else None
+        )
     if after.judgement.undecided:
         known = [change for change in after.draft.changes if change.rule.fault != UNCATALOGUED]
         return f"{given.command_line('fix')} --no-proof" if known else None
@@ -259,6 +265,6 @@ def _next_command(both: BeforeAndAfter, given: RunOptions) -> str | None:
     again = replace(given, dml=None, fault=after.judgement.verdict)
     if given.ort and after.setup.runtime < history.LAST_DIRECTML_WHEEL:
         # The DLLs have been tried under this runtime, and the later runtimes have not.
-        by_runtime = replace(again, ort=None, axis=axis_named("ort"), verb="run")
+        by_runtime = replace(again, ort=None, axis=axis_named("ort"), searches=True)
         again = again if by_runtime.problem() else by_runtime
     return again.command_line()

@@ -1,16 +1,15 @@
 """Notes on trials and on the reference, which hold on every axis."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from .._application.session_options import SessionOptions
 from .._formats.result import Trial
-from .._judge.compare import Zone
-from .._judge.judgement import Measurement
+from .._judge.judgement import notes_of
+from .._judge.verdict import Outcome
 from .._search.axis import Axis
 from .._search.testbed import Testbed
 from .._trial.log.records import ReferenceRecord
-from .._trial.runner import Outcome
-from .._util import counted, listed, listed_briefly
+from .._util import counted, listed
 from .running import running_notes
 
 _PROGRAM = (
@@ -24,28 +23,11 @@ def general_notes(
 ) -> Iterator[str]:
     yield from bed.inputs.notes
     yield from session_notes(bed.options.session)
-    yield from stage_notes(outcome.measurement for outcome in outcomes)
+    yield from notes_of(outcome.judgement for outcome in outcomes)
     yield from _of_trials(trials, bed.axis)
     yield from running_notes(trials, bed.options.session)
-    yield from _of_reference(bed.reference) if bed.reference else _of_program(trials)
+    yield from reference_notes(bed.reference) if bed.reference else _of_program(trials)
     yield from filter(None, [bed.space.host_facts.caveat])
-
-
-def stage_notes(trials: Iterable[Measurement]) -> Iterator[str]:
-    """Say why an output is good although it may be far from the CPU's."""
-    staged = {
-        label: found
-        for trial in trials
-        for label, found in trial.differences.items()
-        if found.cuts and found.zone is Zone.WITHIN
-    }
-    if staged:
-        cuts = counted(max(len(found.cuts) for found in staged.values()), "inner value")
-        yield (
-            f"The model amplifies rounding, so {listed_briefly([*staged])} was judged in stages, "
-            f"cut at {cuts}. Each stage agrees with the CPU when both start from the same values, "
-            "though the outputs themselves may differ by much more than a rounding step."
-        )
 
 
 def session_notes(options: SessionOptions) -> Iterator[str]:
@@ -79,7 +61,7 @@ def _of_program(trials: Sequence[Trial]) -> Iterator[str]:
         )
 
 
-def _of_reference(reference: ReferenceRecord) -> Iterator[str]:
+def reference_notes(reference: ReferenceRecord) -> Iterator[str]:
     for name, why in reference.refused.items():
         yield f"The output {name!r} was not judged: it {why}."
     if reference.directml:
@@ -95,8 +77,11 @@ def _of_reference(reference: ReferenceRecord) -> Iterator[str]:
             "A few nodes were added, so that both sides got the same values from random nodes such "
             f"as the {reference.fixed_random[0]}."
         )
-    if reference.noise_problem:
+    if reference.exact_products:
         yield (
-            "The model's noise could not be measured, so its limits come from its precision: "
-            f"with rounding errors added, onnxruntime {reference.noise_problem}"
+            "The reference is not what your own CPU run gives: its 8-bit products were computed "
+            "exactly, and not fused. With onnxruntime's defaults, a CPU may round them further, "
+            "and one without VNNI overflows."
         )
+    if reference.blank:
+        yield "To judge the model, give --inputs on which its outputs vary, such as real ones."

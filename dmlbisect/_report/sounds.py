@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from .._env.providers import PROVIDERS
+from .._formats.tensor import Tensor
 from .._judge.sound import is_sound, wav_files
-from .._judge.tensor import Tensor
 from .._trial.log.folder import RunFolder
 from .._trial.log.records import ReferenceRecord, TrialRecord
 from .._trial.reference import RUNS

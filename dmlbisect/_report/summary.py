@@ -58,10 +58,10 @@ def sum_up(answer: Answer) -> AnswerRecord:
     )
     if not isinstance(case, TestCase):
         return record
-    trials = [*zip(search.outcomes, search.judgements(), strict=True)]
     shown = record.shown.setup if record.shown else answer.setup
     return replace(
-        record, outputs=describe_outputs(case.reference, trials, shown, search.axis.value)
+        record,
+        outputs=describe_outputs(search.runner, case, search.outcomes, shown, search.axis.value),
     )
 
 

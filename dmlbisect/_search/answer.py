@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
+from .._formats.difference import Tolerance
 from .._formats.result import Trial
 from .._formats.verdict import Verdict
-from .._judge.compare import Tolerance
 from .._trial.setup import Setup
 from .._util import listed, listed_briefly
 from .axes import axis_named

@@ -1,6 +1,6 @@
 """The search among releases, as a pure function of the verdicts so far.
 
-It starts afresh after every trial, since a trial can change the verdicts of earlier ones.
+It starts afresh after every trial, so that resuming is the same search, fed from the log.
 
 Faults come and go, so a good release on both sides says nothing of those between. The search
 therefore bisects only when it is given both ends, and otherwise walks release by release, unless

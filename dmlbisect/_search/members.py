@@ -11,11 +11,11 @@ from .._application.session_file import beside, session_file_of
 from .._application.session_options import SHARED, SessionOptions
 from .._env.providers import DIRECTML
 from .._env.sandbox.installed import in_folder
+from .._judge.reference import DoesNotFinish
 from .._model.folders import models_in
 from .._model.genai import shares_buffers
 from .._model.inputs.shapes import dimensions_of, parse_shapes
 from .._model.model import Model, read_model
-from .._trial.compute import DoesNotFinish
 from .._trial.log.folder import RunFolder
 from .._trial.log.several import is_a_run
 from .._util import InputError, Progress

@@ -5,6 +5,7 @@ from dataclasses import replace
 from .._application.session_options import SessionOptions
 from .._env.providers import DIRECTML
 from .._formats.verdict import Verdict
+from .._judge.overflow import overflow_notes
 from .._model.inputs.arrays import npz_bytes
 from .._model.inputs.resize import free_sizes
 from .._trial.adapter import distinct
@@ -15,7 +16,6 @@ from .answer import DOES, Answer, PrivateNote
 from .axes import AXES, axis_named
 from .axes.adapter import AdapterAxis
 from .axis import Axis
-from .doubts import never_good, opinion_notes
 from .finding import Conclusion
 from .options import RunOptions
 from .search import Search
@@ -34,11 +34,11 @@ _BY_THREADS = (
 
 def full_answer(search: Search) -> Answer:
     if by_runtime := _search_for_threads(search):
-        return _search_with_doubts(by_runtime).with_notes(_BY_THREADS)
-    answer = _search_with_doubts(search)
+        return _searched(by_runtime).with_notes(_BY_THREADS)
+    answer = _searched(search)
     if search.shares and answer.conclusion is Conclusion.FLAKY:
         search.say("A fresh process disagrees with the shared one, so each trial gets its own.")
-        answer = _search_with_doubts(search.restarted(shares=False))
+        answer = _searched(search.restarted(shares=False))
     return _with_next_axes(_with_fixed_dims(_with_other_gpus(answer)))
 
 
@@ -56,15 +56,17 @@ def _search_for_threads(search: Search) -> Search | None:
     return search.restarted(axis=axis, options=replace(options, axis=axis))
 
 
-def _search_with_doubts(search: Search) -> Answer:
-    """Search, and search again from the log if a second opinion is against the CPU."""
-    answer = (axis := searchable(search.axis)).search(search)
-    doubtful = never_good(answer.search, answer.search.judgements())
-    if doubtful and any(map(answer.search.model_case.reference.is_disputed, doubtful)):
-        search.say("The CPU may be the wrong side, so the trials are judged again.")
-        answer = axis.search(search.restarted(case=search.model_case.doubting(doubtful)))
+def _searched(search: Search) -> Answer:
+    """Search, and name an fp16 overflow that no setup escapes."""
+    answer = searchable(search.axis).search(search)
     done = answer.search
-    return answer.with_notes(*opinion_notes(done, doubtful, done.outcomes, done.judgements()))
+    if not (done.reference and answer.conclusion is Conclusion.NEVER_WORKED):
+        return answer
+    own = (each for each in done.outcomes if each.record.setup.size is None)
+    wrong = [each for each in own if each.judgement.verdict is Verdict.WRONG][:1]
+    return answer.with_notes(
+        *(n for each in wrong for n in overflow_notes(done.runner, done.model_case, each))
+    )
 
 
 def _with_other_gpus(answer: Answer) -> Answer:

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from .._application.session_options import OPTIONS, SessionOptions
 from .._env.places import Places
 from .._env.providers import DIRECTML, Provider, provider_named
+from .._formats.difference import Tolerance
 from .._formats.verdict import Verdict
-from .._judge.compare import Tolerance
 from .._model.inputs.read import Inputs
 from .._model.model import Model
 from .._util import InputError, Version, files
@@ -41,7 +41,7 @@ class RunOptions(SearchFlags):
     session_timeout: float | None = None
     session: SessionOptions = field(default_factory=SessionOptions)
     names_axis: bool = False  # whether --axis was given, so that no other may be chosen
-    verb: Literal["run", "check", "fix"] = "run"  # Only `run` tries more than one setup.
+    searches: bool = True  # whether an axis is varied, as by `run`, and not one setup tried
 
     @classmethod
     def parse(
@@ -62,10 +62,6 @@ class RunOptions(SearchFlags):
         flags["span"] = None if flags.get("span") is None else axis.parse_range(flags["span"])
         session = SessionOptions.parse({o.name: flags.pop(o.name, None) for o in OPTIONS.values()})
         return cls(model, inputs, places, axis, provider=provider, session=session, **flags)
-
-    @property
-    def searches(self) -> bool:
-        return self.verb == "run"
 
     @property
     def names_inputs(self) -> bool:
@@ -165,7 +161,7 @@ class RunOptions(SearchFlags):
         )
         yield (
             places.dlls[1:] and not self.dml and not (self.searches and axis.varies_dll),
-            f"{f'--axis {axis.name}' if self.searches else self.verb} tries one DLL",
+            f"{f'--axis {axis.name}' if self.searches else 'One trial'} tries one DLL",
             "Give one --dll, or choose among them with --dml",
         )
         yield from axis.rules(self)

@@ -1,56 +1,102 @@
 """Describes each output of a finished run: its errors, its limit and where it is wrong."""
 
-from collections.abc import Callable, Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 
+from .._formats.difference import Tolerance, Zone
+from .._formats.tensor import Tensor, is_comparable, pieces
 from .._formats.verdict import Verdict
+from .._formats.wrong_output import Limit
 from .._judge.bounds import OutputReference
-from .._judge.compare import Tolerance
-from .._judge.judgement import Judgement
-from .._judge.limit import Limit, plain_limit
+from .._judge.caches import without_unused_rows
+from .._judge.cpu import cpu_for
+from .._judge.expectation import ValueAt
+from .._judge.limit import plain_limit
 from .._judge.location import locate_errors
-from .._judge.tensor import Tensor, is_comparable
-from .._trial.evidence import Ending
+from .._judge.logged import LoggedExpectation, expected_values
+from .._judge.noise import measure_noise
+from .._judge.quick import described
+from .._judge.verdict import Outcome
+from .._trial.case import TestCase
 from .._trial.log.answer import OutputRecord, Wrong
 from .._trial.reference import Output, Reference
-from .._trial.runner import Outcome
+from .._trial.runner import Runner
 from .._trial.setup import Setup
 from .._worker.limits import misfits
 
-Trials = Sequence[tuple[Outcome, Judgement]]
-
 
 def describe_outputs(
-    reference: Reference, trials: Trials, bad: Setup, value_of: Callable[[Setup], str] = str
+    runner: Runner,
+    case: TestCase,
+    outcomes: Sequence[Outcome],
+    bad: Setup,
+    value_of: Callable[[Setup], str] = str,
 ) -> tuple[OutputRecord, ...]:
     """Describe each output, and a wrong one as the setup `bad` gave it."""
-    return tuple(_output(reference, each, trials, bad, value_of) for each in reference.outputs())
+    references = _references(runner, case, outcomes)
+    return tuple(
+        _output(
+            case.reference,
+            each,
+            references[ValueAt(each.number, each.name)],
+            outcomes,
+            bad,
+            value_of,
+        )
+        for each in case.reference.outputs()
+    )
+
+
+def _references(
+    runner: Runner, case: TestCase, outcomes: Sequence[Outcome]
+) -> Mapping[ValueAt, OutputReference]:
+    """Measure the noise only if a limit has to tell wrong outputs from it. Otherwise guess it."""
+    is_wrong = any(Verdict.WRONG in each.judgement.outputs.values() for each in outcomes)
+    if is_wrong and not case.reference.tolerance:
+        with cpu_for(runner, case) as cpu:
+            return LoggedExpectation(cpu, case).noises.references
+    folder, epsilon = (
+        Path(tempfile.mkdtemp(dir=runner.space.scratch)),
+        case.model.arithmetic.epsilon,
+    )
+    return {
+        value: OutputReference(tensor, measure_noise(tensor, (), epsilon, file=folder / f"{n}.npy"))
+        for n, (value, tensor) in enumerate(expected_values(case.reference).items())
+    }
 
 
 def _output(
     reference: Reference,
     output: Output,
-    trials: Trials,
+    expected: OutputReference,
+    outcomes: Sequence[Outcome],
     bad: Setup,
     value_of: Callable[[Setup], str],
 ) -> OutputRecord:
-    expected, tolerance, load = reference.of(output), reference.tolerance, reference.folder.tensor
-    right, records = expected.reference, [outcome.record for outcome, _ in trials]
-    verdicts = [judgement.outputs.get(output.label) for _, judgement in trials]
-    differences = [outcome.measurement.differences.get(output.label) for outcome, _ in trials]
-    wrong_in = tuple(n for n, verdict in enumerate(verdicts) if verdict is Verdict.WRONG)
-    endings = {n: r.ending for n, r in enumerate(records) if r.ending and r.setup.size == bad.size}
-    good = {
-        tensor
-        for n, ending in endings.items()
-        if verdicts[n] is Verdict.GOOD
-        for tensor in output.tensors(ending)
+    tolerance, right = reference.tolerance, expected.reference
+    differences = [each.judgement.differences.get(output.label) for each in outcomes]
+    zones = [found and found.zone for found in differences]
+    wrong_in = tuple(n for n, zone in enumerate(zones) if zone is Zone.BEYOND)
+
+    @cache
+    def load(name: str) -> Tensor:
+        tensor = reference.folder.tensor(name)
+        return without_unused_rows(tensor, right) if output.expected.is_cache else tensor
+
+    tensors = {
+        n: output.tensors(each.record.ending)
+        for n, each in enumerate(outcomes)
+        if each.record.ending and differences[n] and each.record.setup.size == bad.size
     }
-    worst = {n: _worst_tensor(reference, output, endings[n]) for n in wrong_in if n in endings}
-    passing, failing = ([load(t) for t in set(each) if t] for each in (good, worst.values()))
-    passing = [tensor for tensor in passing if is_comparable(tensor, right)]
+    good = {name for n, names in tensors.items() if zones[n] is Zone.WITHIN for name in names}
+    worst = {n: _worst(tensors[n], load, right) for n in wrong_in if n in tensors}
+    passing = [load(name) for name in good if name and is_comparable(load(name), right)]
+    failing = [load(name) for name in {*worst.values()} if name]
     limit = (
         Limit(tolerance.rtol, tolerance.atol)
         if tolerance
@@ -58,17 +104,15 @@ def _output(
     )
     wrong = None
     if worst:
-        shown = min(worst, key=lambda n: records[n].setup != bad)
-        tensor, found = worst[shown], trials[shown][0].measurement.differences[output.label]
-        where = locate_errors(load(tensor), expected, tolerance) if tensor else None
-        first = reference.difference(output, output.tensors(endings[shown])[0])
-        wrong = Wrong(
-            value_of(records[shown].setup), found.words, tensor, where, first.zone < found.zone
-        )
+        shown = min(worst, key=lambda n: outcomes[n].record.setup != bad)
+        name, found = worst[shown], outcomes[shown].judgement.differences[output.label]
+        where = locate_errors(load(name), expected, tolerance) if name else None
+        value = value_of(outcomes[shown].record.setup)
+        wrong = Wrong(value, found.words, name, where, found.on_second_run or found.in_repeats)
 
     def breaks_limit(actual: Tensor) -> bool:
-        each = (misfits(a, b, asdict(limit)) for a, b, *_ in expected.gaps(actual))
-        return sum(each) > limit.allowed
+        counts = (misfits(a, b, asdict(limit)) for a, b in pieces(actual, right))
+        return sum(counts) > limit.allowed
 
     return OutputRecord(
         number=output.number,
@@ -82,8 +126,16 @@ def _output(
         errors=tuple(found.max_abs_error if found else None for found in differences),
         wrong_in=wrong_in,
         wrong=wrong,
-        is_cache=expected.is_cache,
+        is_cache=output.expected.is_cache,
     )
+
+
+def _worst(names: Sequence[str | None], load: Callable[[str], Tensor], right: Tensor) -> str | None:
+    """Return the run that is furthest off, or None if one gave another shape or type."""
+    found = {name: described(load(name), right, Zone.BEYOND) for name in names if name}
+    if None in names or any(each.max_abs_error is None for each in found.values()):
+        return None
+    return max(found, key=lambda name: (not found[name].is_numeric, found[name].max_abs_error))
 
 
 def _floors(expected: OutputReference, tolerance: Tolerance | None) -> Iterator[float]:
@@ -91,11 +143,3 @@ def _floors(expected: OutputReference, tolerance: Tolerance | None) -> Iterator[
     for bounds in expected.all_bounds() if expected.is_float else ():
         floors = tolerance.atol + tolerance.rtol * bounds.size if tolerance else bounds.wide_floor
         yield float(np.median(floors))
-
-
-def _worst_tensor(reference: Reference, output: Output, ending: Ending) -> str | None:
-    """Return the worst of a session's runs, or None if one gave another shape or type."""
-    right, runs = reference.of(output).reference, output.tensors(ending)
-    if not all(run and is_comparable(reference.folder.tensor(run), right) for run in runs):
-        return None
-    return max(runs, key=lambda run: reference.difference(output, run).weight)

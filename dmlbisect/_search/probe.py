@@ -33,7 +33,7 @@ def disagrees(trials: Sequence[Verdict]) -> bool:
 
 @dataclass(frozen=True)
 class Probe(Generic[V]):
-    """A later trial can change an earlier verdict, so `trials` is asked afresh each time."""
+    """`trials` gives the verdicts so far, of which there are more after each attempt."""
 
     trials: Callable[[], Mapping[V, Sequence[Verdict]]]
     attempt: Callable[[V, Sequence[V]], object]  # adds a trial; also told what may come next

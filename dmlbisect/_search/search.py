@@ -7,9 +7,10 @@ from typing import Any
 from .._env.sources.source import Unavailable
 from .._formats.result import Trial
 from .._formats.verdict import Verdict
-from .._judge.judgement import Judgement, judge
+from .._judge.judgement import Judgement
+from .._judge.verdict import Outcome, not_run, verdict_on
 from .._trial.case import TestCase
-from .._trial.runner import AnyCase, Outcome
+from .._trial.runner import AnyCase
 from .._trial.setup import Setup
 from .finding import V
 from .probe import Probe
@@ -46,7 +47,9 @@ class Search(Testbed):
             assert isinstance(case, TestCase)
             case, worker = replace(case, expects_errors=True), setup.process
         self._add(
-            self.runner.trial(case, setup, baseline=self.baseline, reuse=worker, upcoming=upcoming)
+            verdict_on(
+                self.runner, case, setup, baseline=self.baseline, reuse=worker, upcoming=upcoming
+            )
         )
 
     def say(self, line: str) -> None:
@@ -54,7 +57,7 @@ class Search(Testbed):
             self.space.progress.say(self.prefix + line)
 
     def skip(self, setup: Setup, why: str) -> None:
-        self._add(self.runner.not_run(self.case.folder, setup, why))
+        self._add(not_run(self.runner, self.case.folder, setup, why))
 
     def probe(self, setups: Mapping[V, Setup], output: str | None = None) -> Probe[V]:
         """Return a probe of `setups`. With an output's label, it sees that output's verdicts."""
@@ -73,15 +76,15 @@ class Search(Testbed):
         return self.probe({setup: setup}).verdict(setup)
 
     def judgements(self) -> list[Judgement]:
-        value = self.axis.value
-        return judge([replace(o.measurement, subject=value(o.record.setup)) for o in self.outcomes])
+        return [outcome.judgement for outcome in self.outcomes]
 
     def verdicts(self, output: str | None = None) -> dict[Setup, list[Verdict]]:
         """Return the verdicts that a search goes by, which leave out outputs with no reference."""
         found: dict[Setup, list[Verdict]] = {}
-        for outcome, judgement in zip(self.outcomes, self.judgements(), strict=True):
+        for outcome in self.outcomes:
+            judgement = outcome.judgement
             verdict = Verdict.GOOD if judgement.is_partial else judgement.verdict
-            verdict = judgement.outputs.get(output or "", verdict)
+            verdict = judgement.outputs.get(output, verdict) if output else verdict
             verdict = Verdict.OTHER_ERROR if self._raised_another(outcome) else verdict
             found.setdefault(outcome.record.setup, []).append(verdict)
         # A race comes by chance, and ends in many ways. So any sight of it counts, as one fault.
@@ -91,8 +94,7 @@ class Search(Testbed):
         return found
 
     def trials(self) -> list[Trial]:
-        pairs = zip(self.outcomes, self.judgements(), strict=True)
-        return [self.described(o, judgement, self._raised_another(o)) for o, judgement in pairs]
+        return [self.described(each, self._raised_another(each)) for each in self.outcomes]
 
     @property
     def is_partial(self) -> bool:
@@ -122,8 +124,8 @@ class Search(Testbed):
         return not own.is_same(next(filter(None, errors), own))
 
     def _add(self, outcome: Outcome) -> None:
-        """Record a trial and show it, unless it failed in a worker that had run other models."""
-        for each in (o for o in (outcome.earlier, outcome) if o and not o.suspect):
+        """Record a trial and show it, after the attempts that had to be repeated."""
+        for each in (*outcome.earlier, outcome):
             self.outcomes.append(each)
             if self.prefix is not None and not (self.repeats and each.replayed):
                 line = progress_line(self.trials()[-1], self.axis, len(self._times(each)))

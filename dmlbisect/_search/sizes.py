@@ -42,8 +42,6 @@ def search_sizes(
         for size in () if _sides(probe, fault)[0] else _inside(sizes, declared)[:_IN_A_ROW]:
             probe.verdict(size)
     good, bad = _sides(probe, fault)
-    if not bad:  # Later trials overturned a close call.
-        return Finding(Conclusion.INCONCLUSIVE)
     below = max((size for size in good if size < bad[0]), default=None)
     above = [size for size in good if size > bad[0]]
     if doubt := probe.confirm([size for size in (bad[0], below, *above[:1]) if size is not None]):
@@ -91,8 +89,6 @@ def _narrow(probe: Probe[int], sizes: range, fault: Verdict) -> None:
 def _tests(probe: Probe[int], sizes: range, fault: Verdict) -> list[int]:
     """Return the sizes that would show the fault not to start at one threshold."""
     good, bad = _sides(probe, fault)
-    if not bad:
-        return []
     at, low, high = bad[0], sizes[0], sizes[-1]
     middle = (low + at) // 2
     near = [at - 2, at + 1, at + 2, low + 1, middle, middle + 1, high - 1, high]

@@ -1,11 +1,10 @@
 """Makes a testbed for each model: reads its inputs, finds the setup, and computes a reference."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
 
 import psutil
 
@@ -20,35 +19,34 @@ from .._env.sandbox.installed import Installed, find_installed
 from .._env.sources.source import Unavailable
 from .._env.workspace import Workspace, open_workspace
 from .._faults.catalogue import faults_of
-from .._faults.fault import OWNERS
-from .._faults.foresee import faults_in_file
+from .._faults.fault import OWNERS, KnownFault
+from .._faults.foresee import as_matches
+from .._faults.reach import Reaching
 from .._faults.releases import releases_for
 from .._formats.scan import UNKNOWN_SHAPE, KnownMatch
+from .._judge.make_case import first_that_loads, make_case
+from .._judge.reference import DoesNotFinish, RefusesInputs, keep_inputs
+from .._judge.rollout import require_sharing, rolled_out
 from .._model.inputs.arrays import npz_bytes
 from .._model.inputs.read import Inputs
 from .._model.model import Model
 from .._trial.adapter import choose_adapter
 from .._trial.case import TestCase, feeds_of
-from .._trial.compute import DoesNotFinish, RefusesInputs, keep_inputs
 from .._trial.feeds import Feed
 from .._trial.log.folder import GENERATED, RunFolder
-from .._trial.log.kept import kept_folder
-from .._trial.log.records import TrialRecord
-from .._trial.make_case import first_that_loads, make_case
+from .._trial.log.kept import kept_folder, share_work
 from .._trial.program import ProgramCase
 from .._trial.reference import RUNS
-from .._trial.rollout import require_sharing, rolled_out
-from .._trial.runner import ReferenceSource, Runner
-from .._trial.setup import OwnRuntime, Setup
+from .._trial.runner import Runner
+from .._trial.setup import OwnRuntime, ReferenceSource, Setup
 from .._util import InputError, MachineError, Progress, Version, counted, files
 from .._worker.protocol import Adapter
 from .axes import DEFAULT_AXIS, axis_named
-from .inputs import at_other_sizes, inputs_of
+from .foreseen import reaching
+from .inputs import inputs_of, sizes_to_try, telling
 from .members import Member
 from .options import RunOptions
 from .testbed import Testbed, held_setup
-
-_HALF_STEP = 2.0**-12
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,7 @@ class _Loaded:
 
     member: Member
     inputs: Inputs
-    known: Sequence[KnownMatch] = ()
+    reach: Reaching | None = None
 
 
 @contextmanager
@@ -73,7 +71,7 @@ def open_testbeds(
         if ready:
             first = ready[0].member.options
             space = stack.enter_context(open_workspace(first.places, progress, first.provider))
-            factory = _TestbedFactory(space, first, first.verb == "fix" or len(ready) > 1)
+            factory = _TestbedFactory(space, first, is_alone=len(ready) == 1)
             for each in ready:
                 with each.member.guarded(progress):
                     opened.append((each.member, stack.enter_context(factory.open(each))))
@@ -105,30 +103,40 @@ def _load(member: Member, progress: Progress) -> _Loaded:
     if not (model := member.model):
         return _Loaded(member, Inputs([], []))
     member.options.session.require_names([model])  # Its session file may have added some.
-    inputs, options, known = inputs_of(member, model, progress), member.options, []
+    inputs, options = inputs_of(member, model, progress), member.options
     options.axis.check_inputs(model, inputs)
-    if options.searches and options.provider is DIRECTML:
-        with suppress(InputError):
-            releases = releases_for(options.dml, options.ort)
-            faults = faults_of(*releases, shared=options.session.shares_buffers)
-            known = faults_in_file(model.path, faults, dict(options.session.free_dims))
+    is_scanned = options.searches or inputs.generated
+    reach = reaching(model, _faults_for(options), options.session) if is_scanned else None
+    known = _known(options, reach)
     for found in (each for each in known if each.only_if != UNKNOWN_SHAPE):
         odds = "" if found.certain else f" It shows only if {found.only_if}."
         where, whose = counted(len(found.nodes), "node"), OWNERS[found.owner]
         progress.say(
             f"{member.prefix}Known fault {found.fault}, at {where}: {found.why}{odds} {whose}"
         )
-    return _Loaded(member, inputs, known)
+    return _Loaded(member, inputs, reach)
+
+
+def _faults_for(options: RunOptions) -> list[KnownFault]:
+    """Return the faults of the releases that are named, or else of the last ones."""
+    releases = releases_for(options.dml, options.ort)
+    return faults_of(*releases, shared=options.session.shares_buffers)
+
+
+def _known(options: RunOptions, reach: Reaching | None) -> list[KnownMatch]:
+    """Return the known faults that a search tells of, and starts from."""
+    is_told = reach and options.searches and options.provider is DIRECTML
+    return as_matches(reach.found, str(options.model)) if reach and is_told else []
 
 
 class _TestbedFactory:
     """Finds the user's setup and the releases once, for any number of models."""
 
-    def __init__(self, space: Workspace, options: RunOptions, reusing: bool) -> None:
-        """Find them by the first model's `options`. With `reusing`, the CPU has one worker."""
+    def __init__(self, space: Workspace, options: RunOptions, *, is_alone: bool) -> None:
+        """Find them by the first model's `options`. `is_alone` says that there is no other."""
         if not (space.host.missing() or options.searches):  # A search may be all in its log.
             space.host.warm_up()
-        self._space, self._reusing, self._say = space, reusing, space.progress.say_once
+        self._space, self._is_alone, self._say = space, is_alone, space.progress.say_once
         text = options.command
         self._command = read_command(text, options.places, space.scratch) if text else None
         self._installed = self._command.installed if self._command else _installed(space)
@@ -144,6 +152,7 @@ class _TestbedFactory:
         installed, releases = self._installed, self._releases
         member, inputs = loaded.member, loaded.inputs
         options, model = member.options, member.model
+        known = _known(options, loaded.reach)
         if (needs := model and (model.ir_version, model.opset)) not in self._runtimes:
             self._runtimes[needs] = _runtime(space, options, model, installed, self._command)
         runtime = self._runtimes[needs]
@@ -153,27 +162,38 @@ class _TestbedFactory:
             if options.bad and not options.axis.varies_runtime:  # That DLL is tried first.
                 space.prefetcher(releases.catalog).expect([options.bad])
             home = self._home(options, runtime)
-            machine = releases, installed, self._adapters, home
-            bed = partial(Testbed, options, space, runner)
+            bed = partial(
+                Testbed,
+                options,
+                space,
+                runner,
+                known=known,
+                releases=releases,
+                installed=installed,
+                adapters=self._adapters,
+                axis=options.axis,
+            )
             if self._command:
                 given = str(options.command), self._command, options.model, options.inputs
                 program = ProgramCase(
                     space, folder, *given, options.timeout, options.axis.varies_runtime
                 )
-                yield bed(program, inputs, loaded.known, *machine, options.axis)
+                yield bed(program, inputs, home=home)
                 return
             assert model
             assert runtime
-            if self._reusing or inputs.carry or not options.searches:
-                runner.reuse_for_references(runtime.version)
-            sizes = chain([inputs], at_other_sizes(model, options, inputs))
-            fitting = partial(self._first_that_fits, member, folder, home, runtime, sizes)
-            inputs, case = fitting()
+            sizes = sizes_to_try(model, options, inputs, loaded.reach) if loaded.reach else [inputs]
+            case_of = partial(self._case, member, folder, home, runtime)
+            inputs, case = _first_that_fits(sizes, case_of)
+            inputs, case = telling(model, options, inputs, case, case_of)
+            if inputs.generated and (options.out or options.searches):
+                files.write(saved := folder.path / GENERATED, npz_bytes(inputs.sets[0]))
+                inputs = replace(inputs, notes=[*inputs.notes, f"The inputs are saved as {saved}."])
             for note in inputs.notes:
                 space.progress.say(member.prefix + note)
             if not (record := case.reference.record).directml:
-                machine = *machine[:3], replace(home, onnxruntime=record.onnxruntime)
-            yield bed(case, inputs, loaded.known, *machine, options.axis, fitting)
+                home = replace(home, onnxruntime=record.onnxruntime)
+            yield bed(case, inputs, home=home)
 
     def _own_runtime(self) -> OwnRuntime | None:
         """Load the application's onnxruntime DLL once, and learn its release."""
@@ -192,40 +212,20 @@ class _TestbedFactory:
     def _folder(self, member: Member, inputs: Inputs) -> Iterator[RunFolder]:
         """Open the run folder, or else the one in the cache where `check` and `fix` work."""
         options, model, space = member.options, member.model, self._space
+        home = space.cache.home
         if options.out or options.searches:
-            path = options.out or options.usual_folder(model, inputs)
-            with RunFolder.open(path, space.progress) as folder:
-                if options.searches:
-                    folder.drop_result()
-                yield folder
-            return
-        about = (model.sha256, model.path, inputs.digest) if model else (options.command,)
-        with kept_folder(space.cache.home, (*about, member.name), space.progress) as folder:
-            if options.verb == "check":  # It is asked for a new trial.
-                folder.records = [r for r in folder.records if not isinstance(r, TrialRecord)]
+            opened = RunFolder.open(
+                options.out or options.usual_folder(model, inputs), space.progress
+            )
+        else:
+            about = (model.sha256, model.path, inputs.digest) if model else (options.command,)
+            opened = kept_folder(home, (*about, member.name), space.progress)
+        with opened as folder:
+            if options.searches:
+                folder.drop_result()
+            if model:
+                share_work(home, (model.sha256, inputs.digest), folder)
             yield folder
-
-    def _first_that_fits(
-        self,
-        member: Member,
-        folder: RunFolder,
-        home: Setup,
-        runtime: Runtime,
-        sizes: Iterator[Inputs],
-    ) -> tuple[Inputs, TestCase]:
-        """Return the next of the `sizes` that the CPU takes, with its case, or raise why not."""
-        refusals: list[Exception] = []
-        for inputs in sizes:
-            try:
-                case = self._case(member, folder, home, runtime, inputs)
-            except (RefusesInputs, DoesNotFinish) as refusal:
-                refusals.append(refusal)
-                continue
-            if inputs.generated and (member.options.out or member.options.searches):
-                files.write(saved := folder.path / GENERATED, npz_bytes(inputs.sets[0]))
-                inputs = replace(inputs, notes=[*inputs.notes, f"The inputs are saved as {saved}."])
-            return inputs, case
-        raise refusals[0] if refusals else RefusesInputs("No other size is left to try.")
 
     def _case(
         self, member: Member, folder: RunFolder, home: Setup, runtime: Runtime, inputs: Inputs
@@ -233,10 +233,6 @@ class _TestbedFactory:
         space, runner, options, model = self._space, self._runner, member.options, member.model
         assert model
         tensors, carry = keep_inputs(folder, inputs.sets), inputs.carry
-
-        # In fewer bits, no match is close enough for a rough reference.
-        is_precise = model.arithmetic.epsilon < _HALF_STEP and not model.arithmetic.quantised
-        rough = options.verb == "check" and is_precise and not options.tolerance
 
         def make(source: ReferenceSource) -> TestCase:
             variants, limits = space.variants(model), (options.tolerance, options.timeout)
@@ -247,9 +243,7 @@ class _TestbedFactory:
             )
             with self._first_trial(options, model, home, feeds_of(folder, steps, RUNS, carry)):
                 given = model, steps, source, *limits, carry
-                return make_case(
-                    space, runner, folder, *given, rough=rough and isinstance(source, Version)
-                )
+                return make_case(runner, folder, *given)
 
         good_setups = _good_setups(space, runner, options, model, home)
         case = first_that_loads(space, runner, model, runtime, good_setups, make)
@@ -270,7 +264,7 @@ class _TestbedFactory:
         needed = sum(part.stat().st_size for part in model.parts) * 8
         plain = options.axis.name == DEFAULT_AXIS and not (options.span or releases.unusable)
         fits = needed < psutil.virtual_memory().available and not model.random_nodes
-        if self._reusing or options.timeout or not (plain and fits):
+        if self._space.places.packed or options.timeout or not (self._is_alone and plain and fits):
             return nullcontext()
 
         def first() -> Setup:
@@ -380,3 +374,16 @@ def _releases(space: Workspace, options: RunOptions, installed: Installed | None
     if held and (file := releases.broken) and not (file.own and axis.varies_runtime):
         raise InputError(f"{file.path}: {file.reason}.\nName a release with --dml.")
     return releases
+
+
+def _first_that_fits(
+    sizes: Iterable[Inputs], case_of: Callable[[Inputs], TestCase]
+) -> tuple[Inputs, TestCase]:
+    """Return the first of the `sizes` that the CPU takes, with its case, or raise why not."""
+    refusals: list[Exception] = []
+    for inputs in sizes:
+        try:
+            return inputs, case_of(inputs)
+        except (RefusesInputs, DoesNotFinish) as refusal:
+            refusals.append(refusal)
+    raise refusals[0]

@@ -1,6 +1,6 @@
 """A model on the user's machine, ready to be tried under any setup."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from .._env.providers import DIRECTML
@@ -10,16 +10,17 @@ from .._env.sources.catalog import loose
 from .._env.workspace import Workspace
 from .._formats.result import Trial
 from .._formats.scan import KnownMatch
-from .._judge.judgement import Judgement
+from .._judge.verdict import Outcome
 from .._model.inputs.read import Inputs
 from .._trial.case import TestCase
 from .._trial.log.records import ReferenceRecord
 from .._trial.program import ProgramCase
-from .._trial.runner import Outcome, Runner
+from .._trial.runner import Runner
 from .._trial.setup import Setup
-from .._util import MachineError, Version
+from .._util import MachineError, Version, listed_briefly
 from .._worker.protocol import Adapter
 from .axis import Axis
+from .inputs import guessed_sizes
 from .options import RunOptions
 from .trials import trial_of
 
@@ -39,8 +40,6 @@ class Testbed:
     adapters: list[Adapter]
     home: Setup  # the user's own setup, but for the DLL
     axis: Axis  # along which trials are named, and compared with each other
-    # This gives generated inputs of the next size that the model takes, or raises.
-    at_next_size: Callable[[], tuple[Inputs, TestCase]] | None = None
 
     @property
     def model_case(self) -> TestCase:
@@ -56,8 +55,20 @@ class Testbed:
     def is_native(self) -> bool:
         return bool(self.installed and self.installed.is_native)
 
-    def described(self, outcome: Outcome, judgement: Judgement, other_error: bool = False) -> Trial:
-        trial = trial_of(outcome, judgement, self.axis, self.space.host_facts, other_error)
+    @property
+    def size_words(self) -> str:
+        """Return the end of a failure's reason, which names the sizes if they were guessed."""
+        sizes = guessed_sizes(self.model_case.model, self.inputs)
+        return f", at the generated size {listed_briefly(sizes)}" if sizes else ""
+
+    def described(self, outcome: Outcome, other_error: bool = False) -> Trial:
+        trial = trial_of(outcome, self.axis, self.space.host_facts, other_error)
+        if (
+            self.reference
+            and outcome.judgement.verdict.is_failure
+            and outcome.record.setup.size is None
+        ):
+            trial = replace(trial, reason=trial.reason + self.size_words)
         unseen = replace(trial, adapter=UNSEEN_GPU, vendor=None, driver="unknown")
         return trial if self.reference else unseen
 

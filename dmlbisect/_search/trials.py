@@ -6,23 +6,20 @@ from collections.abc import Iterable, Sequence
 from .._env.host.host import HostFacts
 from .._formats.result import Trial
 from .._judge.growth import growth_per_run
-from .._judge.judgement import Judgement
+from .._judge.verdict import Outcome
 from .._trial.raised import Raised
-from .._trial.runner import Outcome
 from .._util import Version
 from .._worker.protocol import Report
 from .axis import Axis
 
 
-def trial_of(
-    outcome: Outcome, judgement: Judgement, axis: Axis, host: HostFacts, other_error: bool
-) -> Trial:
-    record, measured = outcome.record, outcome.measurement
+def trial_of(outcome: Outcome, axis: Axis, host: HostFacts, other_error: bool) -> Trial:
+    record, judgement = outcome.record, outcome.judgement
     setup, timing = record.setup, record.timing
     report = record.ending.report if record.ending else Report()
     # If a foreign DLL got in, that is the one to show.
     dll = min(report.dlls, key=lambda loaded: loaded.sha256 == record.dll_sha256, default=None)
-    found, close = measured.differences.values(), judgement.close
+    found, close = judgement.differences.values(), judgement.close
     raised, runtime = Raised.by(report), next(iter(report.runtimes), None)
     return Trial(
         value=axis.value(setup),

@@ -1,23 +1,23 @@
 """A model with its inputs and its reference, ready for trials."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from .._application.session_options import Pairs
 from .._env.runtime import limits_of
 from .._env.workspace import Workspace
 from .._formats.verdict import Verdict
-from .._judge.judgement import Measurement
-from .._judge.timing import judge_timing
 from .._model.model import Model
-from .._util import Version
+from .._util import Version, files
 from .evidence import Ending, examine
 from .feeds import Feed, StepFeed, Tasks, repeated
 from .log.folder import RunFolder
 from .log.records import InputTensors, TrialRecord
-from .reference import RUNS, Output, Reference
-from .setup import Setup
+from .reference import RUNS, Reference
+from .setup import ReferenceSource, Setup
+from .timing import judge_timing
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,11 @@ class TestCase:
 
     model: Model
     reference: Reference
+    source: ReferenceSource  # what computed the reference, and so computes all else for the judge
     time_limit: float | None = None  # as given by --timeout
     file: Path | None = None  # a changed model that is loaded in place of `model`
     timed: bool = False  # whether a trial also measures the time of one run
     expects_errors: bool = False  # whether a reused worker is kept after an error
-    marks: tuple[str, ...] = ()  # what tells the logged trials of `file` from those of the model
     warm_up: Sequence[Feed] = ()  # inputs that a session runs first, and that are not judged
 
     @property
@@ -47,16 +47,17 @@ class TestCase:
         record = self.reference.record
         return [*self.warm_up, *feeds_of(self.folder, record.inputs, RUNS, record.carry)]
 
-    def doubting(self, outputs: Iterable[Output]) -> "TestCase":
-        """Return the case in which second opinions count for `outputs`."""
-        labels = frozenset(output.label for output in outputs)
-        return replace(self, reference=replace(self.reference, doubted=labels))
+    @cached_property
+    def changes(self) -> str:
+        """Return what tells the logged work on `file` from that on the model."""
+        return files.digest(self.file) if self.file else ""
 
     def with_first_set(self) -> "TestCase":
         """Return the case without its later sets of inputs."""
         record = self.reference.record
-        first = replace(record, inputs=record.inputs[:1], outputs=record.outputs[:1])
-        return replace(self, reference=replace(self.reference, record=first, doubted=frozenset()))
+        key = files.text_digest(record.key, "first set")
+        first = replace(record, key=key, inputs=record.inputs[:1], outputs=record.outputs[:1])
+        return replace(self, reference=replace(self.reference, record=first))
 
     def tasks(self, space: Workspace, setup: Setup) -> Tasks:
         limits = limits_of(self.model, Version.find(setup.onnxruntime))
@@ -65,7 +66,8 @@ class TestCase:
     def key_parts(self, setup: str | None, baseline: str | None, host: str) -> list[object]:
         fixed = ["fixed random values"] if self.model.random_nodes else []
         record = self.reference.record
-        later = [*fixed, *record.carry, *self.marks]
+        marks = self.changes, self.timed and "timed", self.warm_up and "after a warm-up"
+        later = [*fixed, *record.carry, *filter(None, marks)]
         return [self.model.sha256, record.inputs, setup, baseline, host, *later]
 
     def replayable(self, key: str, setup: Setup, session_timeout: float) -> list[TrialRecord]:
@@ -101,9 +103,6 @@ class TestCase:
 
     def require_valid(self, record: TrialRecord) -> None:
         self.model.require_unchanged()
-
-    def measure(self, record: TrialRecord, at: Path | None = None) -> Measurement:
-        return self.reference.measure(record, at)
 
 
 def feeds_of(folder: RunFolder, inputs: InputTensors, times: int, carry: Pairs = ()) -> list[Feed]:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from .._application.session_options import Pairs
 
 Feed = Mapping[str, Path]
@@ -24,3 +26,10 @@ def repeated(feeds: Iterable[Feed], times: int) -> list[Feed]:
         for feed in feeds
         for chain in range(times)
     ]
+
+
+def save_feed(arrays: Mapping[str, np.ndarray], folder: Path, stem: str) -> Feed:
+    feed = {name: folder / f"{stem}-{number}.npy" for number, name in enumerate(arrays)}
+    for name, file in feed.items():
+        np.save(file, arrays[name])
+    return feed

@@ -72,6 +72,11 @@ class JobResult:
         array: Array = np.load(self.folder / file, allow_pickle=False)
         return array
 
+    def files(self) -> list[dict[str, Path]]:
+        """Return the files of each run's outputs in the first task, or none if that failed."""
+        runs = next(iter(self.ending.report.outputs), [])
+        return [{name: self.folder / file for name, file in run.items()} for run in runs]
+
     def arrays(self, task: int = 0) -> list[Arrays]:
         runs = self.ending.report.outputs[task]
         return [{name: self.array(file) for name, file in run.items()} for run in runs]
@@ -105,8 +110,12 @@ class WorkerPool:
         return name in self._workers
 
     @contextmanager
-    def run(self, request: JobRequest, name: Hashable = None) -> Iterator[JobResult]:
-        result = self._run_fresh(request) if name is None else self._run_persistent(request, name)
+    def run(
+        self, request: JobRequest, name: Hashable = None, then: Hashable = None
+    ) -> Iterator[JobResult]:
+        """Run the job. A fresh process that finishes it stays on under the name `then`."""
+        is_fresh = name is None
+        result = self._run_fresh(request, then) if is_fresh else self._run_persistent(request, name)
         try:
             yield result
         finally:
@@ -142,6 +151,12 @@ class WorkerPool:
         while len(self._spares) < min(_SPARES, os.cpu_count() or 1):
             self._spares.append((base, self._give(JobRequest(base), self._start(base))))
 
+    def rename(self, name: Hashable, new_name: Hashable) -> None:
+        """End the worker of the new name, and give that name to the other, if there is one."""
+        self.retire(new_name)
+        if worker := self._workers.pop(name, None):
+            self._workers[new_name] = worker
+
     def retire(self, *names: Hashable) -> None:
         for name in names:
             if worker := self._workers.pop(name, None):
@@ -153,16 +168,22 @@ class WorkerPool:
             worker.process.end()
         self._spares, self._early = [], None
 
-    def _run_fresh(self, request: JobRequest) -> JobResult:
+    def _run_fresh(self, request: JobRequest, then: Hashable) -> JobResult:
         if self._early and replace(self._early[0], timeout=request.timeout) == request:
             worker, self._early = self._early[1], None
         else:
             self._end_early_job(request)
             worker = self._give(request, self._new_worker(request.python))
+        stays = False
         try:
-            return JobResult(self._await(request, worker, 0), self._last_job(worker))
+            ending = self._await(request, worker, 0)
+            stays = then is not None and ending.report.stage == "done"
+            return JobResult(ending, self._last_job(worker))
         finally:
-            worker.process.end()
+            if stays:
+                self._workers[then] = worker
+            else:
+                worker.process.end()
             if request.program:
                 self._space.host.close()  # This ends whatever the program left running.
 

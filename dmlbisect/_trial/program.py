@@ -10,7 +10,6 @@ from .._application.command import Command, spelled_for
 from .._env.sandbox.theirs import PrivateCopy
 from .._env.workspace import Workspace
 from .._formats.verdict import Verdict
-from .._judge.judgement import Measurement
 from .._util import InputError, files
 from .._worker.protocol import Program
 from .codes import named_exit
@@ -64,7 +63,7 @@ class ProgramCase:
             record
             for record in reversed(list(recent))
             if isinstance(record, TrialRecord) and record.key == key
-            if (found := self.measure(record).failure) and found[0] is not Verdict.UNTESTABLE
+            if self.examined(record)[0] is not Verdict.UNTESTABLE
         ]
 
     def able_to_run(self, setup: Setup) -> "ProgramCase":
@@ -91,12 +90,12 @@ class ProgramCase:
                 "for good, 1 for bad and 125 to skip."
             )
 
-    def measure(self, record: TrialRecord, at: Path | None = None) -> Measurement:
+    def examined(self, record: TrialRecord) -> tuple[Verdict, str]:
         assert record.ending
         assert record.dll_sha256
         runtime = self._runtime(record.setup)
-        hashes = record.dll_sha256, files.digest(runtime) if runtime else None
-        return Measurement(record.dll_sha256, examine_program(record.ending, *hashes))
+        runtime_sha256 = files.digest(runtime) if runtime else None
+        return examine_program(record.ending, record.dll_sha256, runtime_sha256)
 
     @cached_property
     def _copies(self) -> list[PrivateCopy]:

@@ -3,12 +3,12 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -17,17 +17,15 @@ from .._env.sources.catalog import Catalog
 from .._env.sources.source import Unavailable
 from .._env.workspace import Workspace
 from .._formats.verdict import Verdict
-from .._judge.compare import Zone
-from .._judge.judgement import Judgement, Measurement, judge
-from .._judge.timing import ROUNDS, Timing
 from .._model.model import Arithmetic
 from .._model.unsigned import SESSION_CONFIG
 from .._util import MachineError, TooManyResets, Version, files
 from .._util.text import one_line
-from .._worker.protocol import Adapter
+from .._worker.protocol import Adapter, Report
 from .adapter import devices_of
 from .case import TestCase
 from .codes import GPU_RESETS, hresult
+from .evaluator import Evaluator
 from .evidence import Ending, examine, how_it_failed
 from .feeds import Tasks
 from .installations import Installations
@@ -36,70 +34,50 @@ from .log.folder import RunFolder
 from .log.records import TrialRecord
 from .pool import SESSION_SECONDS, JobRequest, JobResult, Python, WorkerPool
 from .program import ProgramCase
-from .raised import Raised
-from .setup import Setup
-from .stages.measure import Stages
+from .setup import ReferenceSource, Setup
+from .timing import ROUNDS, Timing
 
-T = TypeVar("T")
 AnyCase = TestCase | ProgramCase
-# A reference is computed by the CPU of a runtime, or by a setup that the user gave as good.
-ReferenceSource = Version | Setup
+Logging = Literal["replay", "write", "none"]
+RunTasks = Callable[[Tasks], AbstractContextManager[JobResult]]
+
+UNOPTIMISED = "ORT_DISABLE_ALL"
 _LEAST_REFERENCE_TIMEOUT = 3600
 _ADAPTERS = TypeAdapter(list[Adapter])
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrialRun:
+    """One attempt at a trial, not yet judged."""
+
     record: TrialRecord
-    measurement: Measurement
-    replayed: bool = False  # whether it came from the log
-    suspect: bool = False  # whether it failed in a worker that had run other models
-    earlier: "Outcome | None" = None  # a first attempt that had to be repeated
+    folder: RunFolder
+    again: RunTasks  # runs other tasks under the same setup, in the same process if that lives
+    at: Path | None = None  # the folder of its outputs, if the run folder does not hold them
+    is_replayed: bool = False
+    is_suspect: bool = False  # whether it failed in a worker that had run other models
 
     @property
-    def judgement(self) -> Judgement:
-        """Judge this trial alone, with no other setup to settle a close call."""
-        return judge([self.measurement])[0]
+    def is_logged(self) -> bool:
+        return self.at is None
 
     @property
-    def error(self) -> Raised | None:
-        failure, ending = self.measurement.failure, self.record.ending
-        return ending.raised if ending and failure and failure[0] is Verdict.ERROR else None
+    def report(self) -> Report:
+        return self.record.ending.report if self.record.ending else Report()
 
-    @property
-    def exhaustion(self) -> str | None:
-        return self.error.exhaustion if self.error else None
+    def files_of(self, outputs: Mapping[str, str]) -> dict[str, Path]:
+        at, path_of = self.at, self.folder.tensor_path
+        return {name: at / each if at else path_of(each) for name, each in outputs.items()}
 
-    @property
-    def failed_in_repeats(self) -> bool:
-        """Tell whether it failed only under threads or in a long run, and so perhaps by chance."""
-        ending, found = self.record.ending, self.measurement.differences.values()
-        if not (ending and self.record.setup.own.has_repeats and self.judgement.verdict.is_failure):
-            return False
-        wrong = [each.in_repeats for each in found if each.zone is Zone.BEYOND]
-        return ending.report.stage == "repeats" or (bool(wrong) and all(wrong))
-
-    @property
-    def needs_repeat(self) -> bool:
-        verdict, record = self.judgement.verdict, self.record
-        if self.failed_in_repeats and not self.suspect:
-            return False
-        unclear = verdict is Verdict.UNTESTABLE and record.timing
-        died = verdict in (Verdict.CRASH, Verdict.HANG) or (record.ending and record.ending.died)
-        return bool(self.suspect or unclear or died)
-
-
-def _repeated(attempt: Callable[[], T], needs_repeat: Callable[[T], bool]) -> list[T]:
-    """Make a second attempt after a mishap, since a crash or a hang counts only if it repeats."""
-    first = attempt()
-    return [first, attempt()] if needs_repeat(first) else [first]
+    def digest_of(self, output: str) -> str:
+        return files.digest(self.at / output) if self.at else output
 
 
 class Runner:
     def __init__(
         self, space: Workspace, catalog: Catalog | None = None, session_timeout: float | None = None
     ) -> None:
-        self._space, self._installations = space, Installations(space, catalog)
+        self.space, self._installations = space, Installations(space, catalog)
         self.dll, self.provide = self._installations.dll, self._installations.provide
         self.sha256, self.dlls_used = self._installations.sha256, self._installations.dlls
         self.not_fetched = self._installations.not_fetched
@@ -107,46 +85,58 @@ class Runner:
         self.most_resets, self._resets = math.inf, Counter[int | None]()  # for each GPU
         self._pool = WorkerPool(space)
         space.on_close(self._pool.close)
+        self.evaluator = Evaluator(space.scratch)
+        space.on_close(self.evaluator.close)
         self._logged: dict[RunFolder, dict[tuple[str, Setup], Iterator[TrialRecord]]] = {}
         self._reference_workers: dict[ReferenceSource, ReferenceSource] = {}
 
+    @contextmanager
     def trial(
         self,
         case: AnyCase,
         setup: Setup,
-        *,
-        baseline: Setup | None = None,
-        reuse: Setup | None = None,
-        log: Literal["replay", "write", "none"] = "replay",
-        upcoming: Sequence[Setup] = (),
-    ) -> Outcome:
-        """Run `case` under `setup`, or take the next such trial from the log.
+        baseline: Setup | None,
+        reuse: Setup | None,
+        log: Logging,
+        upcoming: Sequence[Setup],
+    ) -> Iterator[TrialRun]:
+        """Run `case` under `setup` once, or take the next such trial from the log.
 
         It gets a fresh process, or else the reused worker of the setup `reuse`, which takes case
         after case. It is also timed against a `baseline`. Meanwhile the DLLs of the `upcoming`
-        setups are downloaded, and their processes started.
+        setups are downloaded, and their processes started. Raise `Unavailable` with no DLL.
         """
-        try:
-            key = self._key(case, setup, baseline)
-        except Unavailable as problem:
-            return self.not_run(case.folder, setup, str(problem))
+        key = self._key(case, setup, baseline)
         key = files.text_digest(key, "reused") if reuse else key
-        logged = self._logged.setdefault(case.folder, {}) if log == "replay" else {}
-        if log == "replay" and (key, setup) not in logged:
-            logged[key, setup] = iter(case.replayable(key, setup, self._session_timeout))
+        worker = reuse or ("trial", setup)
 
-        def attempt() -> Outcome:
-            if log == "replay" and (record := next(logged[key, setup], None)):
-                return replace(self._outcome(case, record, reuse, is_logged=True), replayed=True)
-            self._installations.prefetch(upcoming)
-            alike = any(each.onnxruntime == setup.onnxruntime for each in upcoming)
-            if alike and isinstance(case, TestCase):
-                self._pool.meanwhile(partial(self._keep_spares, setup))
-            with self._space.progress.working(f"Trying {setup}"):
-                return self._new_trial(case, setup, baseline, key if log != "none" else "", reuse)
+        def again(tasks: Tasks) -> AbstractContextManager[JobResult]:
+            return self._run(self._request(setup.alone, tasks, case.timeout), worker)
 
-        *earlier, outcome = _repeated(attempt, lambda each: each.needs_repeat)
-        return replace(outcome, earlier=next(iter(earlier), None))
+        with ExitStack() as stack:
+            if log == "replay" and (record := self._replayed(case, setup, key)):
+                run = TrialRun(record, case.folder, again, is_replayed=True)
+            else:
+                self._installations.prefetch(upcoming)
+                alike = any(each.onnxruntime == setup.onnxruntime for each in upcoming)
+                if alike and isinstance(case, TestCase):
+                    self._pool.meanwhile(partial(self._keep_spares, setup))
+                with self.space.progress.working(f"Trying {setup}"):
+                    result = stack.enter_context(self._started(case, setup, reuse))
+                    record = self._recorded(case, setup, baseline, key, result)
+                    if baseline and not reuse:
+                        self.retire(setup, baseline)
+                run = TrialRun(record, case.folder, again, result.folder, is_suspect=result.suspect)
+                if log != "none" and not result.suspect:
+                    run = self._logged_run(run, result.folder)
+            if not reuse:
+                stack.callback(self._pool.retire, worker)
+            yield run
+
+    def conditions(self, setup: Setup) -> str:
+        """Spell out all that the outputs of a trial under `setup` depend on, but for its case."""
+        own = keys.conditions_text(setup, self.sha256(setup))
+        return files.text_digest(own, self.space.host_facts.build, *keys.environment_text())
 
     @contextmanager
     def beside_reference(self, first: Callable[[], Setup], tasks: Tasks) -> Iterator[None]:
@@ -161,27 +151,6 @@ class Runner:
             yield
         finally:
             self._pool.cancel_meanwhile()
-
-    def not_run(self, folder: RunFolder, setup: Setup, why: str) -> Outcome:
-        record = TrialRecord("", setup, self._space.host_facts.build, None, None, why)
-        folder.append(record)
-        return Outcome(record, Measurement("", (Verdict.UNTESTABLE, why)))
-
-    def stages(self, case: TestCase, tried: ReferenceSource, reuse: Setup | None = None) -> Stages:
-        """Return the means to judge in stages what a setup gave, or else the CPU of a runtime."""
-        record, variants = case.reference.record, self._space.variants(case.model)
-        runtime, level = Version.parse(record.onnxruntime), record.optimisation
-
-        def on_cpu(tasks: Tasks) -> AbstractContextManager[JobResult]:
-            return self.run_reference(runtime, tasks, case.model.arithmetic, level)
-
-        if not isinstance(tried, Setup):
-            return Stages(case, variants, case.file or case.model.path, on_cpu, on_cpu)
-
-        def on_tried(tasks: Tasks) -> AbstractContextManager[JobResult]:
-            return self._run(self._request(tried.alone, tasks, case.timeout), reuse)
-
-        return Stages(case, variants, case.tasks(self._space, tried)[0][0], on_tried, on_cpu)
 
     @contextmanager
     def until(self, deadline: float) -> Iterator[None]:
@@ -231,22 +200,22 @@ class Runner:
         holds however short it is.
         """
         limit = timeout if lenient and timeout else max(timeout or 0, _LEAST_REFERENCE_TIMEOUT)
-        worker = self._reference_workers.get(source)
+        worker = self._reference_workers.get(source, source)
         if isinstance(source, Setup):
-            request, worker = self._request(source, tasks, limit), source if worker else None
+            request = self._request(source, tasks, limit)
         else:
             config = SESSION_CONFIG if arithmetic.quantised else {}
             settings = {"config": config, "optimisation": level}
-            python = self._installations.python(worker or source)
+            python = self._installations.python(worker)
             request = JobRequest(python, tasks, limit, None, settings)
         return self._run(replace(request, expects_errors=True, lenient=lenient), worker)
 
-    def reuse_for_references(self, source: ReferenceSource, worker: Setup | None = None) -> None:
-        """Compute the references of `source` in one worker, which may be that of a good setup.
+    def compute_references_in(self, source: Version, worker: Setup) -> None:
+        """Have the reused worker of a good setup serve as the CPU of `source` too.
 
         It must not be a bad setup's: an output that is left unwritten could hold the CPU's values.
         """
-        self._reference_workers[source] = worker or source
+        self._reference_workers[source] = worker
 
     def warm_up(self, setup: Setup, *, spare: bool = False) -> None:
         """Start the setup's reused worker now, or a `spare` one for its next fresh trial."""
@@ -273,7 +242,7 @@ class Runner:
 
     def adapters(self, runtime: Version | None = None) -> list[Adapter]:
         """List the GPUs. A host that brings its own device is asked only once."""
-        space = self._space
+        space = self.space
         if space.provider is not DIRECTML:
             return devices_of(space.provider)
         build = files.text_digest(space.host_facts.build)[:16]
@@ -310,64 +279,48 @@ class Runner:
             keys.conditions_text(each, self.sha256(each)) if each else None
             for each in (setup, baseline)
         )
-        parts = case.key_parts(own, other, self._space.host_facts.build)
+        parts = case.key_parts(own, other, self.space.host_facts.build)
         return files.text_digest(*parts, *keys.environment_text())
 
-    def _new_trial(
-        self, case: AnyCase, setup: Setup, baseline: Setup | None, key: str, reuse: Setup | None
-    ) -> Outcome:
-        """Run a trial, and log it unless its `key` is empty."""
-        space, spare = self._space, ("spare", setup)
+    def _replayed(self, case: AnyCase, setup: Setup, key: str) -> TrialRecord | None:
+        logged = self._logged.setdefault(case.folder, {})
+        if (key, setup) not in logged:
+            logged[key, setup] = iter(case.replayable(key, setup, self._session_timeout))
+        return next(logged[key, setup], None)
+
+    def _started(
+        self, case: AnyCase, setup: Setup, reuse: Setup | None
+    ) -> AbstractContextManager[JobResult]:
+        """Run the job of a trial. A process of its own stays until the trial has been judged."""
         if isinstance(case, ProgramCase):
             program = case.program(self._installations, setup)
             python = self._installations.python(None)
-            request = JobRequest(python, (), case.timeout, program=program)
-        else:
-            request = self._request(setup, case.tasks(space, setup), case.timeout, timed=case.timed)
-            request = replace(request, expects_errors=case.expects_errors)
-        worker = reuse or (spare if spare in self._pool else None)
-        with self._attempt(request, worker) as result:
-            if not reuse:
-                self._pool.retire(spare)
-            host, sha256 = space.host_facts.build, self.sha256(setup)
-            ending = result.ending
-            ending = case.judged_part(ending) if isinstance(case, TestCase) else ending
-            record = TrialRecord(key, setup, host, sha256, ending)
-            case.require_valid(record)
-            if baseline and isinstance(case, TestCase) and not self.failure(result.ending, setup):
-                others = replace(case, file=None).tasks(space, baseline)
-                timing = self.time_against(setup, request.tasks, baseline, others, case.timeout)
-                record = replace(record, timing=timing)
-                if not reuse:
-                    self.retire(setup, baseline)
-            if result.suspect:
-                return Outcome(record, case.measure(record, result.folder), suspect=True)
-            if not key:
-                return self._outcome(case, record, reuse, at=result.folder)
-            record = replace(record, ending=case.folder.keep_outputs(ending, result.folder))
-        case.folder.append(record)
-        return self._outcome(case, record, reuse, is_logged=True)
+            return self._attempt(JobRequest(python, (), case.timeout, program=program), None)
+        request = self._request(setup, case.tasks(self.space, setup), case.timeout, case.timed)
+        request = replace(request, expects_errors=case.expects_errors)
+        if reuse:
+            return self._attempt(request, reuse)
+        own = "trial", setup
+        self._pool.rename(("spare", setup), own)
+        return self._attempt(request, own if own in self._pool else None, then=own)
 
-    def _outcome(
-        self,
-        case: AnyCase,
-        record: TrialRecord,
-        reuse: Setup | None,
-        *,
-        at: Path | None = None,
-        is_logged: bool = False,
-    ) -> Outcome:
-        """Measure a trial, in stages if its outputs are not plainly good."""
-        ending, setup = record.ending, record.setup
-        if not (ending and isinstance(case, TestCase)) or self.failure(ending, setup):
-            return Outcome(record, case.measure(record, at))
-        if case.reference.lacks_stages(ending, at):
-            working = self._space.progress.working("Judging the outputs in stages")
-            with working, self.stages(case, setup, reuse) as stages:
-                stages.follow(ending, at)
-                found = case.reference.stages_record(ending, at, stages.evidence)
-            (case.folder.append if is_logged else case.folder.records.append)(found)
-        return Outcome(record, case.measure(record, at))
+    def _recorded(
+        self, case: AnyCase, setup: Setup, baseline: Setup | None, key: str, result: JobResult
+    ) -> TrialRecord:
+        space, ending = self.space, result.ending
+        ending = case.judged_part(ending) if isinstance(case, TestCase) else ending
+        record = TrialRecord(key, setup, space.host_facts.build, self.sha256(setup), ending)
+        case.require_valid(record)
+        if not (baseline and isinstance(case, TestCase)) or self.failure(result.ending, setup):
+            return record
+        own, others = case.tasks(space, setup), replace(case, file=None).tasks(space, baseline)
+        return replace(record, timing=self.time_against(setup, own, baseline, others, case.timeout))
+
+    def _logged_run(self, run: TrialRun, at: Path) -> TrialRun:
+        assert run.record.ending
+        record = replace(run.record, ending=run.folder.keep_outputs(run.record.ending, at))
+        run.folder.append(record)
+        return replace(run, record=record, at=None)
 
     def _request(
         self, setup: Setup, tasks: Tasks, timeout: float, timed: bool = False
@@ -379,22 +332,24 @@ class Runner:
     @contextmanager
     def _run(self, request: JobRequest, worker: Hashable = None) -> Iterator[JobResult]:
         with ExitStack() as stack:
-            yield _repeated(
-                lambda: stack.enter_context(self._attempt(request, worker)),
-                lambda result: result.suspect or result.ending.died,
-            )[-1]
+            result = stack.enter_context(self._attempt(request, worker))
+            if result.suspect or result.ending.died:  # That counts only if it comes again.
+                result = stack.enter_context(self._attempt(request, worker))
+            yield result
 
     @contextmanager
-    def _attempt(self, request: JobRequest, worker: Hashable) -> Iterator[JobResult]:
+    def _attempt(
+        self, request: JobRequest, worker: Hashable, then: Hashable = None
+    ) -> Iterator[JobResult]:
         """Run the job once, and let the GPU recover if the job hung or reset it."""
         if request.adapter is not None and self._resets[request.adapter] >= self.most_resets:
             raise TooManyResets
-        with self._pool.run(request, worker) as result:
-            ending, rest = result.ending, self._space.host_facts.rest
+        with self._pool.run(request, worker, then) as result:
+            ending, rest = result.ending, self.space.host_facts.rest
             hung = ending.exit_code is None and ending.report.stage != "start"
             was_reset = hung or hresult(ending.report.error or ending.last_words) in GPU_RESETS
             self._resets[request.adapter] += was_reset
             if rest and was_reset:
-                with self._space.progress.working("Letting the GPU recover"):
+                with self.space.progress.working("Letting the GPU recover"):
                     time.sleep(rest)
             yield result

@@ -92,3 +92,7 @@ class Setup:
     @property
     def software(self) -> str:
         return f"{self.provider_name} and {self.runtime_name}"
+
+
+# A reference is computed by the CPU of a runtime, or by a setup that the user gave as good.
+ReferenceSource = Version | Setup

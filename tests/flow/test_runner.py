@@ -15,7 +15,7 @@ def trials(machine, case, monkeypatch):
     """Runs trials that end as `letters` say. Returns their verdicts, and the workers started."""
 
     def trials(letters, count):
-        options = RunOptions.parse(case.model, (str(case.inputs),), Places(), verb="check")
+        options = RunOptions.parse(case.model, (str(case.inputs),), Places(), searches=False)
         members = members_of([case.model], options, Progress())
         with open_testbeds(members, Progress()) as ((_, bed),):
             setup, left, started, spawn = bed.held(), iter(letters), [], machine.spawn

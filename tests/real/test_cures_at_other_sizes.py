@@ -11,8 +11,9 @@ from benchmarks.hunt.score import FAULTS
 from benchmarks.hunt.sieve import Sieve
 from dmlbisect._faults.fault import Sample
 from dmlbisect._faults.rule import rewritten
+from dmlbisect._judge.cpu import for_reference
 from dmlbisect._model.model import Arithmetic
-from dmlbisect._trial.draws import for_reference, save_feed
+from dmlbisect._trial.feeds import save_feed
 
 from ..support import models, two_sizes, variations
 from ..support.cpu import assert_close, assert_same_on_cpu, observations_of
@@ -25,8 +26,6 @@ _DRAWS, _FEEDS = 40, 8
 @pytest.fixture(scope="module")
 def sieve(space):
     sieve = Sieve(space)
-    sieve.runner.reuse_for_references(sieve.newest.runtime)
-    sieve.runner.reuse_for_references(sieve.newest)
     return sieve
 
 

@@ -66,14 +66,14 @@ def _validate(name, words):
     given.pop("as_json", None)
     if name in ("run", "check"):
         options = _options(given.pop("models"), given)
-        assert replace(options, verb=name).problem() == ""
+        assert replace(options, searches=name == "run").problem() == ""
         if options.ort and options.model and options.model.is_file():
             assert not too_new(read_model(options.model), Version.parse(options.ort))
     elif name == "fix":
         for flag in ("output", "no_proof", "no_catalogue", "budget", "result"):
             del given[flag]
         options = _options(given.pop("models"), given)
-        assert replace(options, verb=name).problem() == ""
+        assert replace(options, searches=name == "run").problem() == ""
         for folder in _runs(options.model) if options.model.is_dir() else ():
             assert not folder.answer().asked.command
         assert options.model.exists()

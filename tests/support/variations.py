@@ -6,7 +6,7 @@ import numpy as np
 from onnx import GraphProto, TensorProto, helper, numpy_helper, shape_inference
 
 from dmlbisect._faults.catalogue import FAULTS
-from dmlbisect._faults.general import Remedy, remedies_for, types_of
+from dmlbisect._faults.general import GeneralRewrite, general_rewrites_for, types_of
 from dmlbisect._faults.rule import nodes_of, rewritten
 from dmlbisect._model import graph
 from dmlbisect._model.edit import copied, renamed, set_nodes
@@ -154,8 +154,8 @@ def remedies(model, feed):
         known = (
             fault for fault in FAULTS if fault.rewrite and fault.operators and fault.is_about(node)
         )
-        general = (remedy for _, remedy in remedies_for(node, scope))
-        every = [*general, *(Remedy(fault.rewrite, types_of) for fault in known)]
+        general = (remedy for _, remedy in general_rewrites_for(node, scope))
+        every = [*general, *(GeneralRewrite(fault.rewrite, types_of) for fault in known)]
         for remedy in {remedy.rewrite.words: remedy for remedy in every}.values():
             rule = remedy.rule(node, scope, "", alone=True)
             changed, done = rewritten(model, [rule], observed, passes=1)

@@ -4,14 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
+from benchmarks.measured import Measurement
+from dmlbisect._formats import tensor
+from dmlbisect._formats.difference import Tolerance, Zone
 from dmlbisect._formats.verdict import Verdict
-from dmlbisect._judge import tensor
 from dmlbisect._judge.bounds import OutputReference
-from dmlbisect._judge.compare import Tolerance, Zone, compare
-from dmlbisect._judge.judgement import Measurement, judge
+from dmlbisect._judge.compare import compare
 from dmlbisect._judge.location import locate_errors
 from dmlbisect._judge.noise import measure_noise
-from dmlbisect._judge.opinions import disputed, dissenting
 from dmlbisect._model.perturb import perturbed
 from dmlbisect._trial.codes import hresult
 from dmlbisect._trial.raised import Raised

@@ -3,13 +3,13 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dmlbisect._judge.compare import Tolerance
-from dmlbisect._judge.timing import Timing
+from dmlbisect._formats.difference import Tolerance
 from dmlbisect._trial.evidence import Ending
 from dmlbisect._trial.log import keys
 from dmlbisect._trial.log.folder import RunFolder
 from dmlbisect._trial.log.records import TrialRecord
 from dmlbisect._trial.setup import Setup
+from dmlbisect._trial.timing import Timing
 from dmlbisect._util.progress import Progress
 from dmlbisect._worker.protocol import Adapter, Report
 

@@ -5,8 +5,9 @@ import math
 import numpy as np
 import pytest
 
+from dmlbisect._formats.difference import Zone
 from dmlbisect._judge.bounds import OutputReference
-from dmlbisect._judge.compare import Zone, compare
+from dmlbisect._judge.compare import compare
 from dmlbisect._judge.noise import measure_noise
 from dmlbisect._model.perturb import nudged, perturbed_model
 

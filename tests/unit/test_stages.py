@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from dmlbisect._formats.difference import Difference, Zone
 from dmlbisect._judge.bounds import OutputReference
-from dmlbisect._judge.compare import Difference, Zone, compare
+from dmlbisect._judge.compare import compare
+from dmlbisect._judge.cuts import Cuts, given_name, thinned
 from dmlbisect._judge.noise import measure_noise
-from dmlbisect._judge.stages import StageEvidence, judged_in_stages, wrong_within_noise
-from dmlbisect._trial.stages.cuts import Cuts, given_name, thinned
 
 from ..support import amplifiers, models
 from ..support.cpu import observations_of, on_cpu

@@ -9,8 +9,9 @@ import pytest
 
 from dmlbisect._application.session_options import SessionOptions
 from dmlbisect._application.steps import as_steps
+from dmlbisect._formats.difference import Zone
 from dmlbisect._judge.bounds import OutputReference
-from dmlbisect._judge.compare import Zone, compare
+from dmlbisect._judge.compare import compare
 from dmlbisect._judge.noise import measure_noise
 from dmlbisect._model.inputs.read import read_inputs
 from dmlbisect._model.model import read_model

@@ -29,13 +29,18 @@ def explanation(
     model, inputs = folder.path / SMALL_MODEL, folder.path / SMALL_INPUTS
     answer = folder.answer()
     theirs = Path(answer.reference.model)
-    runtime = (answer.theirs or answer.trials[0]).setup.onnxruntime
+    setup = (answer.theirs or answer.trials[0]).setup
 
     def file_of(workaround: Workaround) -> Path:
         return folder.path / workaround.model if workaround.model else theirs
 
     def lines(workaround: Workaround) -> dict[str, str]:
-        each = lines_for(workaround.settings, workaround.adapter, file_of(workaround).name, runtime)
+        each = lines_for(
+            workaround.session_over(setup),
+            workaround.adapter,
+            file_of(workaround).name,
+            setup.onnxruntime,
+        )
         return each if workaround.works else {}
 
     if as_json:

@@ -3,13 +3,13 @@
 import math
 import time
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from ..._env.obtain import places_for
 from ..._env.places import Places
 from ..._env.providers import PROVIDERS
 from ..._env.workspace import Workspace, open_workspace
+from ..._judge.make_case import adapter_for, provided, reopen_case
 from ..._reduce.fault import Fault, fault_of, require_fault
 from ..._reduce.predicate import Problem
 from ..._reduce.reduction import Reduction
@@ -18,10 +18,8 @@ from ..._trial.case import TestCase
 from ..._trial.log.answer import AnswerRecord
 from ..._trial.log.explanation import ExplanationRecord
 from ..._trial.log.folder import SMALL_MODEL, RunFolder
-from ..._trial.log.records import METHOD
-from ..._trial.make_case import adapter_for, make_case, reopen_case
-from ..._trial.opinions import opinions_on
 from ..._trial.runner import Runner
+from ..._trial.setup import Setup
 from ..._util import InputError, Progress, Version
 from .workarounds import workarounds
 
@@ -56,7 +54,7 @@ def explain(
                 name = space.host_facts.real_adapter or gpu.name
                 record = replace(record, tried_on=f"{fault.bad} on {name}")
                 try:
-                    for found in workarounds(problem, answer.trials, adapters):
+                    for found in workarounds(problem, adapters):
                         record = replace(record, workarounds=(*record.workarounds, found))
                 except KeyboardInterrupt:
                     record = replace(record, ending="interrupted")
@@ -79,12 +77,10 @@ def _problem(
     for setup in fault.setups:
         runner.warm_up(setup)
     # The reference's own runtime is used, since an older one's CPU may be wrong.
-    source = good if good and record.directml else runtime
-    runner.reuse_for_references(source, good if good and good.runtime == runtime else None)
-    if record.method != METHOD:
-        given = source, answer.asked.tolerance, answer.asked.timeout, record.carry
-        case = make_case(space, runner, case.folder, case.model, record.inputs, *given)
-    # A good size decided the run's close calls, and can't be tried beside a candidate.
-    ask = partial(opinions_on, space, runner, case.folder, case.model, case.reference.record)
-    reference = replace(case.reference, vouched=bool(answer.good and not good), ask_opinions=ask)
-    return Problem(space, runner, replace(case, reference=reference), fault, source, deadline)
+    if good and record.directml:
+        case = replace(case, source=good)
+    elif record.directml and isinstance(case.source, Setup):
+        case = replace(case, source=provided(runner, case.source, answer))
+    elif good and good.runtime == runtime:
+        runner.compute_references_in(runtime, good)
+    return Problem(space, runner, case, fault, deadline)

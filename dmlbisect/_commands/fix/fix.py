@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..._application.session_file import session_file_of
-from ..._cure.known import faults_under, left_in, observations_for, with_known_rewrites
+from ..._cure.known import left_in, observations_for, only_equal_ones, with_known_rewrites
 from ..._cure.search import CureSearch
 from ..._cure.start import model_to_cure, setup_of
 from ..._env import history
@@ -23,6 +23,7 @@ from ..._model.genai import CONFIG, genai_in
 from ..._model.model import read_model
 from ..._report import cured
 from ..._report.write import write_reports
+from ..._search.foreseen import faults_under
 from ..._search.members import Member, members_of
 from ..._search.options import RunOptions
 from ..._search.start import on_the_cpu, open_testbeds
@@ -62,7 +63,7 @@ Fixed = list[tuple[Member, FixResult | None]]
 
 def fix(paths: Sequence[Path], options: RunOptions, asked: FixOptions, progress: Progress) -> Fixed:
     """Cure each model of `paths`, which are models and folders, or else one finished run."""
-    if problem := asked.problem(options := replace(options, verb="fix")):
+    if problem := asked.problem(options := replace(options, searches=False)):
         raise InputError(problem)
     members = members_of_run(paths, options) or members_of(paths, options, progress)
     output, found = asked.output, Fixed()
@@ -140,13 +141,22 @@ def _with_proof(
     notes += publish_sounds(to_cure, after, target)
     file = target if written else None
     both = cured.BeforeAndAfter(
-        before, after, file, search.ran_out_of_time, search.shared, search.good_size
+        before,
+        after,
+        file,
+        search.ran_out_of_time,
+        search.shared,
+        search.good_size,
+        search.foreseen,
     )
     result = cured.result_of(both, bed, given, notes)
     if after.is_good and not before.is_good:
-        _report(bed.case.folder, CureRecord(to_cure.case.model.sha256, cured.cure_words(both)))
+        _report(
+            bed.case.folder,
+            CureRecord(to_cure.case.model.sha256, cured.cure_words(both.remedy), both.remedy),
+        )
     if not (bed.options.out or search.ran_out_of_time):
-        bed.case.folder.keep_only_references()
+        bed.case.folder.keep_only_cpu_work()
     return result
 
 
@@ -158,7 +168,8 @@ def _without_proof(member: Member, target: Path, scratch: Path, progress: Progre
     with open_testbeds([on_the_cpu(member)], progress) as ((_, bed),):
         to_cure = model_to_cure(bed)
         observed = observations_for(to_cure, faults)
-        draft = with_known_rewrites(to_cure, faults, observed, notes.append)
+        known = with_known_rewrites(to_cure.unchanged, faults, observed, notes.append)
+        draft = only_equal_ones(to_cure, known, observed, notes.append)
         if draft.changes:
             notes += publish(to_cure, draft, target)
         left = left_in(draft.model, faults, observed)

@@ -10,11 +10,12 @@ from ..._env.providers import DIRECTML
 from ..._faults.general import UNCATALOGUED
 from ..._formats.cure import FixResult, Remaining
 from ..._formats.kit import GpuFinding, KitResult, ModelFinding
-from ..._kit.policy import options_of, remedy_of
+from ..._kit.policy import remedy_of
 from ..._report import cured
 from ..._report.lines import lines_for
 from ..._search.members import Member
 from ..._search.start import on_the_cpu, open_testbeds
+from ..._trial.remedies import options_of
 from ..._util import InputError, Progress, Version, listed
 from ..._util.text import command_line
 from .target import publish
@@ -62,7 +63,7 @@ def _with_changes(
     """`gpus` are those on which the cure was good, and those on which it was not tried."""
     assert own.cure
     with open_testbeds([on_the_cpu(member)], progress) as ((_, bed),):
-        draft = replayed(to_cure := model_to_cure(bed), own.cure.changes)
+        draft = replayed(to_cure := model_to_cure(bed), own.cure.remedy)
         notes = [*publish(to_cure, draft, target), _ELSEWHERE]
     notes += [f"The cured model was not tried on {listed(gpus[1])}."] if gpus[1] else []
     where = f"{listed(gpus[0])}, with DirectML {own.directml} and onnxruntime {own.onnxruntime}"
@@ -101,7 +102,7 @@ def _without_changes(
         return replace(
             known,
             headline=f"The model as it is was good on {gpu.label} with DirectML {remedy.directml}.",
-            session={"directml": remedy.directml},
+            session=cured.needs_of(remedy),
             install=(command_line(["dmlbisect", "pin", remedy.directml]),),
             directml=remedy.directml,
             dll_sha256=None,
@@ -109,10 +110,9 @@ def _without_changes(
     needs = options_of(remedy)
     settings = needs.over(member.options.session).as_settings() | {"backend": DIRECTML.backend}
     runtime = Version.find(own.onnxruntime) or history.LAST_DIRECTML_WHEEL
-    more = {"graph_optimization_level": needs.optimisation, "lock": "true" if needs.lock else None}
     return replace(
         known,
-        headline=f"The model as it is was good on {gpu.label} with {remedy.setting}.",
-        session=dict(needs.config + needs.provider) | {k: v for k, v in more.items() if v},
+        headline=f"The model as it is was good on {gpu.label} with {remedy.setting or remedy}.",
+        session=cured.needs_of(remedy),
         lines=lines_for(settings, gpu.index, str(member.options.model), str(runtime)),
     )

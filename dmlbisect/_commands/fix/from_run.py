@@ -10,13 +10,13 @@ from ..._env.host import choice as hosts
 from ..._env.obtain import obtain, places_for
 from ..._env.providers import DIRECTML, PROVIDERS
 from ..._env.workspace import open_workspace
+from ..._judge.make_case import reopen_case
 from ..._model.inputs.arrays import npz_bytes
 from ..._search.axes import DEFAULT_AXIS, axis_named
 from ..._search.members import Member
 from ..._search.options import RunOptions
 from ..._trial.log import several
 from ..._trial.log.folder import MODELS, RunFolder
-from ..._trial.make_case import reopen_case
 from ..._util import InputError, Progress, Version, files
 from ..._util.text import given_by
 

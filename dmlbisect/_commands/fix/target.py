@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..._cure.draft import Attempt, Draft, ModelToCure
-from ..._judge.compare import Zone
+from ..._formats.difference import Zone
 from ..._judge.sound import HOW
 from ..._model import weights
 from ..._report.sounds import sounds_of
@@ -45,7 +45,7 @@ def publish(to_cure: ModelToCure, draft: Draft, target: Path) -> list[str]:
 
 def publish_sounds(to_cure: ModelToCure, last: Attempt, target: Path) -> list[str]:
     """Write both sides of a sound that is not plainly the CPU's, and return the notes on that."""
-    case, differences = to_cure.case, last.outcome.measurement.differences.values()
+    case, differences = to_cure.case, last.judgement.differences.values()
     if last.other_size or all(d.zone is Zone.WITHIN and not d.cuts for d in differences):
         return []
     sounds = sounds_of(case.folder, case.reference.record, last.outcome.record, target.stem)

@@ -15,8 +15,8 @@ from ..._env.sandbox.installed import Installed, find_installed
 from ..._env.uv import WHEEL
 from ..._env.workspace import Workspace, open_workspace
 from ..._formats.pinfile import DEFAULT_NAME, Pin, Proof, read_pin, write_pin
+from ..._judge.make_case import reopen_case
 from ..._trial.case import TestCase
-from ..._trial.make_case import reopen_case
 from ..._trial.pool import Python
 from ..._trial.runner import Runner
 from ..._util import InputError, NoAnswer, Progress, Version, files

@@ -12,9 +12,10 @@ from ..._env.workspace import Workspace
 from ..._formats.pinfile import Proof
 from ..._formats.verdict import Verdict
 from ..._judge.judgement import Judgement
+from ..._judge.make_case import adapter_for, provided
+from ..._judge.verdict import verdict_on
 from ..._trial.case import TestCase
 from ..._trial.evidence import Ending, lack_of_evidence
-from ..._trial.make_case import adapter_for
 from ..._trial.pool import Python
 from ..._trial.runner import Runner
 from ..._trial.setup import Setup
@@ -97,11 +98,14 @@ def _try(runner: Runner, setup: Setup, case: TestCase | None) -> tuple[Judgement
             lack = lack_of_evidence(result.ending, setup, runner.sha256(setup))
         return Judgement(Verdict.UNTESTABLE if lack else Verdict.GOOD, lack or ""), result.ending
     # A run of the first release left random outputs out, and did not fix their values.
-    case = case if case.reference.record.fixed_random else replace(case, file=case.model.path)
-    answer = case.folder.answer()
-    outcome = runner.trial(case, replace(setup, own=answer.setup.own), log="none")
+    if case.model.random_nodes and not case.reference.record.fixed_random:
+        case = replace(case, file=case.model.path)
+    if isinstance(case.source, Setup):  # The DLL that stood in for the CPU may be needed again.
+        case = replace(case, source=provided(runner, case.source, case.folder.answer()))
+    own = replace(setup, own=case.folder.answer().setup.own)
+    outcome = verdict_on(runner, case, own, log="none")
     assert outcome.record.ending
-    return case.reference.judge_beside(answer.trials, outcome.measurement), outcome.record.ending
+    return outcome.judgement, outcome.record.ending
 
 
 def _python_of(space: Workspace, runner: Runner, target: Installed) -> tuple[Python, list[Adapter]]:

@@ -8,7 +8,7 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
     mask = input_at(node, MASK[node.op_type])
     if not (mask and input_at(node, BIAS)) or graph.attribute(node, "unidirectional"):
         return False
-    return scope.rank(mask) == 2 and Perhaps("a key is masked")
+    return scope.rank(mask) == 2 and Perhaps("a key is masked", needs_padding=True)
 
 
 FAULT = KnownFault(

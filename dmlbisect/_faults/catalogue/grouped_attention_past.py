@@ -8,7 +8,7 @@ from ..rewrites.parts import input_at
 def _matches(node: NodeProto, scope: ObservedScope) -> object:
     if not scope.from_data(past := input_at(node, PAST)) or scope.proved.sizes(past, 4)[2] == 0:
         return False
-    return Perhaps("a run has earlier keys, and past and present are not one buffer")
+    return Perhaps("a run has earlier keys, and past and present are not one buffer", keys=1)
 
 
 FAULT = GroupedFault(

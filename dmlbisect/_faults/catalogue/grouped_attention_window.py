@@ -5,7 +5,7 @@ from ..nodes import NodeProto, ObservedScope, graph
 
 def _matches(node: NodeProto, scope: ObservedScope) -> object:
     window = graph.attribute(node, "local_window_size", -1)
-    return window > 0 and Perhaps(f"a run has more than {window} keys")
+    return window > 0 and Perhaps(f"a run has more than {window} keys", keys=window)
 
 
 FAULT = GroupedFault(

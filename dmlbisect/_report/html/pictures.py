@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._formats.tensor import Tensor, part
 from ..._judge.noise import distance
-from ..._judge.tensor import Tensor, part
 
 WAVE_WIDTH, WAVE_HEIGHT, GAP_HEIGHT = 700, 150, 50
 _SIDE = 256  # the most pixels along a side of a map

@@ -58,8 +58,10 @@ def blocks(run: ReportedRun, *, with_user_data: bool) -> Iterator[Block]:
     yield Table(["Workaround", "Result", "Cost or reason"], rows)
     for workaround in (w for w in found.workarounds if w.works):
         model = REWRITTEN.name if workaround.model else MODEL_NAME
-        runtime = (run.answer.theirs or run.answer.trials[0]).setup.onnxruntime
-        lines = lines_for(workaround.settings, workaround.adapter, model, runtime)
+        setup = (run.answer.theirs or run.answer.trials[0]).setup
+        lines = lines_for(
+            workaround.session_over(setup), workaround.adapter, model, setup.onnxruntime
+        )
         for language, code in lines.items():
             yield from (Text(f"{language}, for {workaround.name}:"), Code(run.scrub(code)))
 

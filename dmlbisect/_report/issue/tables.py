@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..._formats.result import Trial
-from ..._judge.location import Extent
-from ..._judge.tensor import element
+from ..._formats.tensor import element
+from ..._formats.wrong_output import Extent
 from ..._search.axes import DEFAULT_AXIS
 from ..._search.trials import error_size, in_release_order, verdict_summary
 from ..._trial.log.answer import OutputRecord

@@ -10,13 +10,13 @@ import psutil
 from ..._env.sources.source import Unavailable
 from ..._formats.result import Trial
 from ..._formats.verdict import Verdict
+from ..._judge.make_case import make_case
+from ..._judge.reference import keep_inputs
 from ..._model.inputs.read import Inputs
 from ..._model.inputs.resize import free_sizes, resized, size_of
 from ..._model.model import Model
 from ..._trial.case import TestCase
-from ..._trial.compute import keep_inputs
 from ..._trial.log.answer import AnswerRecord
-from ..._trial.make_case import make_case
 from ..._trial.setup import Setup
 from ..._util import DmlBisectError, InputError, counted, limits, listed
 from ..._util.text import size as in_bytes
@@ -70,7 +70,6 @@ class DimensionAxis(SearchAxis):
         if len(sizes) < 2:
             advice = "Give the sizes to try, as --range 1:1024."
             raise InputError(f"{self.title!r} is 1 in the inputs.\n{advice}")
-        search.runner.reuse_for_references(home.runtime)
         search = replace(search, case_for=(case_for := cache(partial(self._case, search))))
         probe = Probe[int](
             lambda: {setup.size: each for setup, each in search.verdicts().items() if setup.size},
@@ -113,11 +112,10 @@ class DimensionAxis(SearchAxis):
         try:
             inputs = keep_inputs(folder, [resized(model, each, name, size) for each in sets])
             like_it = setup.runtime, like.tolerance, case.time_limit
-            found = make_case(search.space, search.runner, folder, model, inputs, *like_it)
+            return make_case(search.runner, folder, model, inputs, *like_it)
         except (DmlBisectError, MemoryError) as error:
             model.require_unchanged()
             raise Unavailable(str(error).partition("\n")[0] or "the memory ran out") from None
-        return found.doubting(o for o in found.reference.outputs() if o.label in like.doubted)
 
     def _in_words(self, answer: Answer, sizes: range) -> Answer:
         finding, name, words = answer.finding, self.title, ""

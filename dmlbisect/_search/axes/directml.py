@@ -11,7 +11,7 @@ from ..._env.runtime import limits_of, made_for
 from ..._faults.catalogue import fault_named
 from ..._formats.result import OutputInterval
 from ..._formats.verdict import Verdict
-from ..._trial.conversion import obstacle_to, save_converted
+from ..._judge.conversion import obstacle_to, save_converted
 from ..._trial.installations import oldest_dll
 from ..._trial.log.answer import AnswerRecord
 from ..._trial.reference import Output
@@ -145,9 +145,9 @@ def _outputs_apart(search: Search) -> list[Output]:
     if not (search.reference and first and search.options.fault in (None, Verdict.WRONG)):
         return []
     outputs = search.model_case.reference.outputs()
-    wrong = [output for output in outputs if first.outputs[output.label] is Verdict.WRONG]
+    wrong = [output for output in outputs if first.outputs.get(output.label) is Verdict.WRONG]
     mixed = (j.outputs for j in judgements if j.outputs and j.verdict is not Verdict.GOOD)
-    return wrong if any(each[o.label] is Verdict.GOOD for each in mixed for o in wrong) else []
+    return wrong if any(each.get(o.label) is Verdict.GOOD for each in mixed for o in wrong) else []
 
 
 def _in_words(

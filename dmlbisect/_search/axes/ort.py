@@ -9,6 +9,7 @@ from ..._env.runtime import every_runtime, too_new
 from ..._env.sources.source import Unavailable
 from ..._formats.verdict import Verdict
 from ..._judge.judgement import Judgement
+from ..._judge.verdict import verdict_on
 from ..._trial.case import TestCase
 from ..._trial.log.answer import AnswerRecord
 from ..._trial.program import ProgramCase
@@ -114,7 +115,7 @@ class CpuTrials:
             return case
         if name not in self._judgements:
             on_cpu = replace(setup.alone, provider=CPU.key, directml=None)
-            self._judgements[name] = runner.trial(case, on_cpu).judgement
+            self._judgements[name] = verdict_on(runner, case, on_cpu).judgement
         found = self._judgements[name]
         if found.verdict.is_failure and found.verdict is not Verdict.WRONG:
             raise Unavailable(f"even on the CPU it {found.reason}")

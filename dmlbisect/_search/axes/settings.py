@@ -1,9 +1,7 @@
 """--axis settings: the session settings that are known to hide faults."""
 
-from dataclasses import replace
-
-from ..._application.settings import settings_for
 from ..._formats.result import Trial
+from ..._trial.remedies import settings_for, with_remedy
 from ..._trial.setup import Setup
 from ..._util import listed
 from ..answer import Answer
@@ -21,10 +19,13 @@ class SettingsAxis(SweepAxis):
         return f"the settings {listed(repr(trial.value) for trial in trials)}"
 
     def setups(self, search: Search, own: Setup) -> list[Setup]:
-        names = [name for name, _, lack in settings_for(own.runtime) if not lack]
-        return [own, *(replace(own, settings=name) for name in names)]
+        known = (remedy for remedy, lack in settings_for(own).items() if not lack)
+        return [own, *(with_remedy(own, remedy) for remedy in known)]
 
     def search(self, search: Search, own: Setup | None = None) -> Answer:
-        ways = settings_for(search.home.runtime)
-        notes = [f"The settings {name!r} were not tried: {lack}." for name, _, lack in ways if lack]
+        notes = [
+            f"The settings {remedy.setting!r} were not tried: {lack}."
+            for remedy, lack in settings_for(search.home).items()
+            if lack
+        ]
         return super().search(search, own).with_notes(*notes)

@@ -6,10 +6,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from ..._env.cache.release import Release
+from ..._formats.difference import Tolerance
 from ..._formats.result import Result
-from ..._judge.compare import Tolerance
-from ..._judge.limit import Limit
-from ..._judge.location import ErrorLocation
+from ..._formats.wrong_output import ErrorLocation, Limit
 from ..._model.model import Arithmetic, Outline
 from ..._util import Version
 from ..setup import Setup

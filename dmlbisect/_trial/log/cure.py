@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ..._formats.remedy import Remedy
 from .records import FORMAT
 
 
@@ -25,5 +26,6 @@ class EqualityRecord:
 class CureRecord:
     model_sha256: str
     sentence: str  # what cures the model, with none of the user's names in it
+    remedy: Remedy | None = None  # The first releases kept only the sentence.
     kind: Literal["cure"] = "cure"
     format: int = FORMAT

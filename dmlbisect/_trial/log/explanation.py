@@ -1,10 +1,14 @@
 """The lines that `explain` adds to the log."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from ..._application.settings import SETTINGS
+from ..._formats.remedy import Remedy
 from ..._util import files
 from ..._worker.protocol import Settings
+from ..remedies import with_remedy
+from ..setup import Setup
 from . import keys
 from .answer import AnswerRecord, OutputRecord
 from .records import FORMAT
@@ -21,6 +25,8 @@ class CandidateRecord:
     refusal: str  # empty if it shows the fault
     verdict: str | None = None  # on the user's setup
     node: str | None = None  # the one that onnxruntime's error names there
+    origins: tuple[str, ...] = ()  # the values that are wrong in their own stages there
+    cuts: tuple[str, ...] = ()  # the values at which those stages start and end
     kind: Literal["candidate"] = "candidate"
     format: int = FORMAT
 
@@ -39,11 +45,16 @@ class Workaround:
     name: str
     works: bool | None  # None if it could not be tried
     reason: str
-    settings: Settings
-    adapter: int
+    adapter: int  # the GPU that it was tried on
+    remedy: Remedy = field(default_factory=Remedy)
     model: str | None = None  # a rewritten one, in the run folder
     seconds: float | None = None  # for one run
     slowdown: float | None = None  # against the same model and DLL without it
+
+    def session_over(self, setup: Setup) -> Settings:
+        """Return the session that it takes. The first releases named a setting, and no remedy."""
+        named = Remedy(setting=self.name) if self.name in SETTINGS else self.remedy
+        return with_remedy(setup.alone, named).session
 
 
 @dataclass(frozen=True)

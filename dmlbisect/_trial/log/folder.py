@@ -10,14 +10,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
-from ..._judge.tensor import Tensor, open_tensor
+from ..._formats.tensor import Stored, Tensor, open_tensor
 from ..._util import InputError, MachineError, Progress, files
 from ..._util.paths import usable
 from ..._util.text import one_line
@@ -25,12 +25,22 @@ from ..evidence import Ending
 from .answer import AnswerRecord
 from .cure import CureRecord, EqualityRecord
 from .explanation import CandidateRecord, ExplanationRecord, subject_of
-from .records import FORMAT, OpinionsRecord, ReferenceRecord, StagesRecord, TrialRecord
+from .records import (
+    FORMAT,
+    FindingsRecord,
+    NoiseRecord,
+    OpinionsRecord,
+    ReferenceRecord,
+    SupersededRecord,
+    TrialRecord,
+)
 
 Record = Annotated[
     ReferenceRecord
     | OpinionsRecord
-    | StagesRecord
+    | NoiseRecord
+    | FindingsRecord
+    | SupersededRecord
     | TrialRecord
     | AnswerRecord
     | CandidateRecord
@@ -39,6 +49,12 @@ Record = Annotated[
     | CureRecord,
     Field(discriminator="kind"),
 ]
+
+Keyed = TypeVar(
+    "Keyed", ReferenceRecord, NoiseRecord, OpinionsRecord, FindingsRecord, EqualityRecord
+)
+# What the CPU has computed, and so any later command on the same model and inputs can use.
+CpuWork = ReferenceRecord | NoiseRecord | OpinionsRecord | FindingsRecord
 
 SMALL_MODEL, SMALL_INPUTS = Path("explain/small.onnx"), Path("explain/small.npz")
 GENERATED, FIRST_INPUTS = "generated-inputs.npz", "first-inputs.npz"
@@ -87,6 +103,10 @@ class RunFolder:
             )
         _require_format(path := usable(path, _DEEPEST))
         return cls(path.resolve(), progress or Progress())
+
+    def last(self, kind: type[Keyed], key: str) -> Keyed | None:
+        found = (record for record in reversed(self.records) if isinstance(record, kind))
+        return next((record for record in found if record.key == key), None)
 
     def last_answer(self) -> AnswerRecord | None:
         return next((r for r in reversed(self.records) if isinstance(r, AnswerRecord)), None)
@@ -143,6 +163,30 @@ class RunFolder:
                 shutil.move(file, partial)
         return name
 
+    def keep_tensor(self, tensor: Tensor) -> str:
+        """Keep a tensor, and leave its file where it is."""
+        return (
+            self._keep_copy(tensor.path) if isinstance(tensor, Stored) else self.keep_array(tensor)
+        )
+
+    def _keep_copy(self, file: Path) -> str:
+        name = files.digest(file)
+        if not self.has([name]):
+            with files.replacing(self.tensor_path(name)) as partial:
+                files.link_or_copy(file, partial)
+        return name
+
+    def take_over(self, other: "RunFolder") -> None:
+        """Copy what the CPU has computed for another command, with the outputs that it names."""
+        for record in other.records:
+            if not isinstance(record, CpuWork) or record in self.records:
+                continue
+            tensors = [] if isinstance(record, FindingsRecord) else record.tensors
+            if other.has(tensors):
+                for name in {*tensors}:
+                    self._keep_copy(other.tensor_path(name))
+                self.append(record)
+
     def keep_outputs(self, ending: Ending, at: Path) -> Ending:
         """Move a worker's outputs here from the folder `at`, and name them by their content."""
 
@@ -174,9 +218,9 @@ class RunFolder:
         logged = (self.path / _LOG).stat().st_mtime_ns
         return all(file.is_file() and file.stat().st_mtime_ns > logged for file in reports)
 
-    def keep_only_references(self) -> None:
+    def keep_only_cpu_work(self) -> None:
         """Drop all other lines of the log, and the tensors that only those name."""
-        self.records = [r for r in self.records if isinstance(r, ReferenceRecord | OpinionsRecord)]
+        self.records = [record for record in self.records if isinstance(record, CpuWork)]
         log = b"".join(_RECORD.dump_json(r, by_alias=True) + b"\n" for r in self.records)
         files.write(self.path / _LOG, log)
         named = set(re.findall(r"[0-9a-f]{64}", log.decode()))

@@ -1,12 +1,13 @@
 """Keeps the references of `check` and `fix` in the cache, with the work of an unfinished `fix`."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ..._util import Progress, files
+from ..._util import InputError, Progress, files
 from .folder import LOCK, RunFolder
 
 _MOST_BYTES = 2_000_000_000
@@ -33,3 +34,16 @@ def _make_room(own: Path) -> None:
                 with FileLock(path / LOCK, timeout=0):
                     files.remove(path)
                 files.remove(path)  # Windows keeps the lock's file until here.
+
+
+def share_work(home: Path, about: Sequence[object], folder: RunFolder) -> None:
+    """Take over the work of the last command that was `about` this, and leave word for the next.
+
+    The cache holds only where that command's folder is.
+    """
+    pointer = home / "last-folders" / files.text_digest(*about)[:32]
+    with suppress(OSError, InputError):
+        last = Path(os.fsdecode(pointer.read_bytes()))
+        if last != folder.path and RunFolder.is_at(last):
+            folder.take_over(RunFolder.read(last))
+    files.write(pointer, os.fsencode(folder.path))

@@ -6,7 +6,7 @@ It looks like Python because format 1 was written that way, and it depends on no
 
 import os
 
-from ..._judge.compare import Tolerance
+from ..._formats.difference import Tolerance
 from ..setup import Setup
 
 _SPELT = {"free_dims": "{!r}", "io_binding": " bound"}  # Any other option goes by its name.

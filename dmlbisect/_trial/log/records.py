@@ -1,33 +1,23 @@
 """The lines of log.jsonl. A tensor is named by the SHA-256 of its .npy file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-from ..._judge.stages import Staged
-from ..._judge.timing import Timing
+from ..._formats.difference import Difference
 from ..evidence import Ending
 from ..setup import Setup
+from ..timing import Timing
 
 InputTensors = list[dict[str, str]]  # for each set of inputs: their names, and their tensors
 FORMAT = 1
-METHOD = 4  # This is part of a reference's key. Raise it when the noise is measured differently.
 
 
 @dataclass(frozen=True)
 class Expected:
-    """One output of the reference, and its noise."""
+    """One output of the reference."""
 
     tensor: str
-    move: str  # the tensor that holds the noise of each element
-    shape_moves: bool = False  # method 2 recorded only this of `size_move`
-    size_move: float = 0
-    responses: tuple[tuple[int, float], ...] = ()
-    alternatives: tuple[str, ...] = ()
     is_cache: bool = False  # whether its last rows may be unused
-
-    @property
-    def tensors(self) -> tuple[str, ...]:
-        return self.tensor, self.move, *self.alternatives
 
 
 @dataclass(frozen=True)
@@ -40,39 +30,79 @@ class ReferenceRecord:
     host: str
     outputs: list[dict[str, Expected]]  # for each set of inputs
     refused: dict[str, str]  # outputs that differ from run to run, and why
-    noise_problem: str  # why the noise could not be measured, if it could not
     seconds: float
-    method: int = 2
     optimisation: str | None = None  # the CPU's level, if the full one failed
     directml: str | None = None  # the release that stands in for a CPU that lacks an operator
     fixed_random: tuple[str, ...] = ()  # the random nodes that were given fixed values
-    quantised: bool = False
+    exact_products: bool = False  # whether its 8-bit products are not the CPU's usual ones
     # The outputs that are fed back, with their inputs. If there are any, the sets of inputs are
     # steps. They hold the CPU's state, and a trial goes on from its own.
     carry: tuple[tuple[str, str], ...] = ()
-    is_rough: bool = False  # whether its noise is from few draws, and so settles only a close match
+    # The outputs that could show no fault on these inputs, and how they are: constant, for example.
+    blank: dict[str, str] = field(default_factory=dict)
     kind: Literal["reference"] = "reference"
     format: int = FORMAT
+
+    @property
+    def tensors(self) -> list[str]:
+        inputs = [tensor for each in self.inputs for tensor in each.values()]
+        return inputs + [expected.tensor for each in self.outputs for expected in each.values()]
+
+
+@dataclass(frozen=True)
+class OutputNoise:
+    amplitude: str  # the tensor that holds the noise of each element
+    size_move: float
+    responses: tuple[tuple[int, float], ...]
+    alternatives: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class NoiseRecord:
+    """The noise of a whole model."""
+
+    key: str  # a digest of the reference's key and of the judge's method
+    outputs: list[dict[str, OutputNoise]]  # for each set of inputs
+    problem: str  # why it had to be guessed, if it had
+    kind: Literal["noise"] = "noise"
+    format: int = FORMAT
+
+    @property
+    def tensors(self) -> list[str]:
+        noises = (noise for each in self.outputs for noise in each.values())
+        return [tensor for noise in noises for tensor in (noise.amplitude, *noise.alternatives)]
 
 
 @dataclass(frozen=True)
 class OpinionsRecord:
     """Second opinions on a reference."""
 
-    key: str  # the key of the reference
+    key: str  # as that of the noise
     opinions: dict[str, list[dict[str, str]]]  # by name, and for each set of inputs: its outputs
     cpu_faults: dict[str, str]  # by output: a known fault of the CPU that reaches it
-    overflows: dict[str, str]  # by output: the first fp16 overflow that it depends on
     kind: Literal["opinions"] = "opinions"
+    format: int = FORMAT
+
+    @property
+    def tensors(self) -> list[str]:
+        return [name for sets in self.opinions.values() for each in sets for name in each.values()]
+
+
+@dataclass(frozen=True)
+class FindingsRecord:
+    """What the judge made of a trial's outputs."""
+
+    key: str  # a digest of those outputs, and of all that the findings depend on
+    reference: str  # the key of the reference
+    differences: dict[str, Difference]  # by the output's label
+    kind: Literal["findings"] = "findings"
     format: int = FORMAT
 
 
 @dataclass(frozen=True)
-class StagesRecord:
-    """What judging in stages showed of a trial's outputs."""
+class SupersededRecord:
+    """What an earlier release's judge made of a trial. That trial is judged again."""
 
-    key: str  # a digest of the reference's key and of those outputs
-    findings: dict[str, Staged]  # by the output's label
     kind: Literal["stages"] = "stages"
     format: int = FORMAT
 
@@ -91,4 +121,4 @@ class TrialRecord:
 
 
 # A run of the user's own program has no reference.
-NO_REFERENCE = ReferenceRecord("", "", "", [], "", "", [], {}, "", 0)
+NO_REFERENCE = ReferenceRecord("", "", "", [], "", "", [], {}, 0)

@@ -3,30 +3,29 @@
 import bisect
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from .._application.session_options import Pairs
 from .._env.history import SERIES, Series
+from .._env.obtain import obtain
 from .._env.runtime import Runtime, newest_of, second_choices
 from .._env.workspace import Workspace
-from .._judge.compare import Tolerance
+from .._formats.difference import Tolerance
 from .._model.model import Model, read_model_again
+from .._trial.adapter import choose_adapter
+from .._trial.case import TestCase
+from .._trial.log.answer import AnswerRecord
+from .._trial.log.folder import RunFolder
+from .._trial.log.records import InputTensors
+from .._trial.reference import Reference
+from .._trial.runner import Runner
+from .._trial.setup import ReferenceSource, Setup
 from .._util import InputError, MachineError, Version
 from .._worker.protocol import Adapter
-from .adapter import choose_adapter
-from .case import TestCase
-from .compute import DoesNotLoad, NoCpuKernel, reference_for
-from .log.folder import RunFolder
-from .log.records import InputTensors
-from .opinions import opinions_on
-from .reference import Reference
-from .runner import ReferenceSource, Runner
-from .setup import Setup
+from .reference import DoesNotLoad, NoCpuKernel, reference_for
 
 
 def make_case(
-    space: Workspace,
     runner: Runner,
     folder: RunFolder,
     model: Model,
@@ -35,41 +34,27 @@ def make_case(
     tolerance: Tolerance | None = None,
     time_limit: float | None = None,
     carry: Pairs = (),
-    *,
-    rough: bool = False,
 ) -> TestCase:
-    given = model, inputs, source, time_limit, carry
-    record = reference_for(space, runner, folder, *given, rough=rough)
+    record = reference_for(runner, folder, model, inputs, source, time_limit, carry)
     if not any(record.outputs):
         why = "; ".join(f"{name!r} {reason}" for name, reason in record.refused.items())
         raise InputError(
             f"No output can be judged: {why or 'the model has none'}.\n"
             "Feed any random values in as an input, or try another --ort."
         )
-    ask_opinions = partial(opinions_on, space, runner, folder, model, record)
-    return TestCase(model, Reference(folder, record, tolerance, ask_opinions), time_limit)
-
-
-def with_full_noise(space: Workspace, runner: Runner, case: TestCase) -> TestCase:
-    """Return a case whose reference is not rough. Its logged trials hold for the new one."""
-    record, limits = case.reference.record, (case.reference.tolerance, case.time_limit)
-    given = case.model, record.inputs, Version.parse(record.onnxruntime), *limits, record.carry
-    runner.rewind(case.folder)
-    return make_case(space, runner, case.folder, *given)
+    return TestCase(model, Reference(folder, record, tolerance), source, time_limit)
 
 
 def reopen_case(folder: RunFolder) -> TestCase:
     """Return the case of the run that finished in `folder`."""
     answer = folder.answer()
     record, asked = answer.reference, answer.asked
-    tensors = [tensor for each in record.inputs for tensor in each.values()]
-    tensors += [
-        t for each in record.outputs for expected in each.values() for t in expected.tensors
-    ]
-    if not folder.has(tensors):
+    if not folder.has(record.tensors):
         raise InputError(f"Tensors are gone from {folder.path}.\nRun `dmlbisect run` again.")
     model = read_model_again(Path(record.model), record.model_sha256)
-    return TestCase(model, Reference(folder, record, asked.tolerance), asked.timeout)
+    stand_in = Setup(record.onnxruntime, record.directml, answer.setup.adapter)
+    source = stand_in if record.directml else stand_in.runtime
+    return TestCase(model, Reference(folder, record, asked.tolerance), source, asked.timeout)
 
 
 def first_that_loads(
@@ -131,3 +116,13 @@ def adapter_for(
         return min(same, key=lambda adapter: adapter.index != used.index)
     runtime = runtime or Version((1, SERIES[-1].minor, 0))
     return choose_adapter(adapters, asked, runtime, real_name=space.host_facts.real_adapter)[0]
+
+
+def provided(runner: Runner, setup: Setup, answer: AnswerRecord) -> Setup:
+    """Give the runner the DLL of `setup`, as a finished run had it."""
+    space, version = runner.space, Version.parse(str(setup.directml))
+    release = next((each for each in answer.releases if each.version == setup.directml), None)
+    runner.provide(
+        setup, obtain(space, version, release, space.sandboxes.get(setup.runtime).own_dll)
+    )
+    return setup

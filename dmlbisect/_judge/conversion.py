@@ -1,23 +1,28 @@
 """Checks and saves a converted model, for a runtime that is too old to load the user's."""
 
 import shutil
-from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 from .._env.runtime import limits_of, too_new
 from .._env.workspace import Workspace
 from .._formats.verdict import Verdict
-from .._judge.judgement import Judgement
 from .._model import weights
 from .._model.convert import NotConvertible, converted
 from .._model.edit import copied
+from .._model.model import load
+from .._trial.case import TestCase
+from .._trial.evidence import how_it_failed
+from .._trial.log.folder import CONVERTED
+from .._trial.runner import Runner
 from .._util import Version, files
-from .case import TestCase, feeds_of
-from .draws import for_reference
-from .evidence import how_it_failed
-from .log.folder import CONVERTED
-from .reference import RUNS
-from .runner import ReferenceSource, Runner
+from .cpu import cpu_for, for_reference
+from .expectation import values_of
+from .judgement import Judgement, summed_up
+from .logged import LoggedExpectation
+from .outputs import judge_outputs
+from .stages import exposing
+from .trial import by_label
 
 _LARGEST_WHOLE = 1 << 26  # bytes of weights that go into the model's own file
 
@@ -36,27 +41,23 @@ def obstacle_to(space: Workspace, runner: Runner, case: TestCase, runtime: Versi
         return f"{problem}, and it can't be converted: {lack}"
     with space.progress.working("Proving a converted model on the CPU"):
         file = variants.file_of(variant, "converted")
-        found = judge_on_cpu(runner, case, file, Version.parse(reference.onnxruntime))
+        found = judge_on_cpu(runner, case, file)
     if found.verdict is Verdict.GOOD:
         return ""
     return f"{problem}, and a converted model is not equal: on the CPU, {found.reason}"
 
 
-def judge_on_cpu(runner: Runner, case: TestCase, file: Path, source: ReferenceSource) -> Judgement:
-    """Judge the changed model in `file`, on the CPU, against the case's reference."""
-    record = case.reference.record
-    feeds = feeds_of(case.folder, record.inputs, RUNS, record.carry)
-    level, tasks = record.optimisation, [(file, feeds)]
-    with runner.run_reference(source, tasks, case.model.arithmetic, level) as result:
-        if result.ending.report.stage != "done":
-            return Judgement(Verdict.ERROR, f"it {how_it_failed(result.ending)}")
-        if case.reference.lacks_stages(result.ending, result.folder):
-            runtime = Version.parse(record.onnxruntime)
-            with runner.stages(replace(case, file=file), runtime) as stages:
-                stages.follow(result.ending, result.folder)
-                found = case.reference.stages_record(result.ending, result.folder, stages.evidence)
-            case.folder.records.append(found)
-        return case.reference.judge_on_cpu(result)
+def judge_on_cpu(runner: Runner, case: TestCase, file: Path) -> Judgement:
+    """Judge the changed model in `file`, on the side of the reference, against the reference."""
+    with cpu_for(runner, case) as cpu:
+        whole = LoggedExpectation(cpu, case)
+        with cpu.job([(file, [*whole.feeds.values()])]) as result:
+            if result.ending.report.stage != "done":
+                return Judgement(Verdict.ERROR, f"it {how_it_failed(result.ending)}")
+            given = values_of(whole.feeds, result.files())
+            expose = exposing(cpu, cache(partial(load, file)), cpu.job)
+            found = judge_outputs(whole, given, expose, case.reference.tolerance)
+    return summed_up(by_label(case.reference, found))
 
 
 def save_converted(space: Workspace, case: TestCase, runtime: Version) -> Path | None:

@@ -1,17 +1,17 @@
 """Gives each step the state that the CPU has there, so that it can also be run on its own."""
 
 from .._application.session_options import Pairs
-from .._judge.tensor import open_tensor
+from .._formats.tensor import open_tensor
 from .._model.model import Model
 from .._model.variants import Variants
+from .._trial.case import TestCase, feeds_of
+from .._trial.log.folder import RunFolder
+from .._trial.log.records import InputTensors, ReferenceRecord
+from .._trial.runner import Runner
+from .._trial.setup import ReferenceSource, Setup
 from .._util import InputError
-from .case import TestCase, feeds_of
-from .compute import failure_of
-from .draws import for_reference
-from .log.folder import RunFolder
-from .log.records import InputTensors, ReferenceRecord
-from .runner import ReferenceSource, Runner
-from .setup import Setup
+from .cpu import for_reference
+from .reference import failure_of
 
 
 def rolled_out(

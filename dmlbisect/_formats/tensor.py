@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
+from numpy.typing import NDArray
 
 from .._model.inputs.arrays import npy_header
-from .parts import Array, Floats
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
 
 PIECE = 1 << 18  # elements
 
@@ -73,3 +76,7 @@ def write_pieces(path: Path, shape: tuple[int, ...], floats: Iterator[Floats]) -
     with path.open("wb") as file:
         npy.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": shape})
         file.writelines(piece.tobytes() for piece in floats)
+
+
+def in_memory(tensor: Tensor) -> Array:
+    return part(tensor, 0, tensor.size).reshape(tensor.shape)

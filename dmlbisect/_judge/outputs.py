@@ -1,0 +1,288 @@
+"""Judges the outputs of one run: by a close match, or else stage by stage, or else as a whole."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from .._formats.difference import Difference, Tolerance, Zone
+from .._formats.tensor import Tensor, in_memory
+from .._model import graph
+from .._trial.feeds import Feed, StepFeed, save_feed
+from .blank import blankness
+from .caches import without_unused_rows
+from .closeness import SAME, like_rounding, of_drift
+from .compare import compare
+from .cpu import Cpu
+from .cuts import MOST_BYTES, Cuts
+from .expectation import Expectation, Judged, ValueAt, Values
+from .judgement import ABOVE_NOISE
+from .quick import Closeness, by_tolerance, described, is_close
+from .stages import Expose, Stages
+from .top_classes import top_agreement
+from .weigh import AGREES, Found, Weighing
+
+_MOST_ROUNDS = 3  # of leaving out cuts that bring a fault of their own
+_BOTH_ROUND = 2  # Two runs that both round may be so much further apart than one is from the CPU.
+_TELLING = 64  # Fewer labels than this can be right by chance.
+# Rounding at an amplifier explains no difference that is in this many elements and this share of
+# them, and in this many times more than a healthy run has.
+_FEW, _SHARE, _TIMES = 16, 0.05, 4
+
+_AMPLIFIED = (
+    "The model amplifies rounding, so {} was judged in stages. Each stage agrees with the CPU when "
+    "both start from the same values, though the outputs themselves may differ by much more than a "
+    "rounding step."
+)
+_MAY_JUMP = (
+    ", but the model amplifies rounding, and is right in each stage once its inner values are "
+    "outputs too, which may change how it rounds"
+)
+
+
+def judge_outputs(
+    whole: Expectation,
+    given: Judged,
+    expose: Expose,
+    tolerance: Tolerance | None = None,
+    wanted: Collection[ValueAt] | None = None,
+) -> Found:
+    """Return the difference of each `wanted` output, by default of all.
+
+    The steps after a wrong one start from a wrong state, and may be left out.
+    """
+    expected = whole.values
+    given = {value: _in_use(whole, value, given.get(value)) for value in expected}
+    wanted = [*expected] if wanted is None else wanted
+    if tolerance:
+        return {value: by_tolerance(given[value], expected[value], tolerance) for value in wanted}
+    left = [value for value in wanted if not is_close(given[value], expected[value], SAME)]
+    if not left and not any(map(is_telling, expected.values())):
+        left = [*wanted]
+    found = {value: AGREES for value in wanted if value not in left}
+    if left:
+        with whole.cpu.runner.space.progress.working("Judging the outputs"):
+            found |= _Judging(whole, given, expose, Cuts(whole.model)).differences(left)
+    return {
+        value: _in_words(found[value], given[value], expected[value])
+        for value in wanted
+        if value in found
+    }
+
+
+def is_telling(output: Tensor) -> bool:
+    """Tell whether a fault in any node would be likely to change this output."""
+    has_digits = output.dtype.kind == "f" or output.size >= _TELLING
+    return has_digits and not blankness(output)
+
+
+def _in_use(whole: Expectation, value: ValueAt, actual: Tensor | None) -> Tensor | None:
+    if actual is None or value.name not in whole.caches:
+        return actual
+    return without_unused_rows(actual, whole.values[value])
+
+
+def _in_words(found: Difference, actual: Tensor | None, expected: Tensor) -> Difference:
+    if not found.words:
+        found = replace(described(actual, expected, found.zone), notes=found.notes, cuts=found.cuts)
+    is_open = found.zone in (Zone.BETWEEN, Zone.UNJUDGED) or _AMPLIFIED in found.notes
+    return found.noting(*top_agreement(actual, expected)) if is_open else found
+
+
+@dataclass(frozen=True)
+class _Judging:
+    whole: Expectation
+    given: Judged
+    expose: Expose
+    cuts: Cuts
+
+    def differences(self, outputs: Sequence[ValueAt]) -> Found:
+        """Take as many sets of inputs at a time as their inner values have room for."""
+        feeds = self._own_feeds()
+        numbers = sorted({output.number for output in outputs})
+        largest = max((feeds[number] for number in numbers), key=_bytes_of)
+        names, size = self.cuts.chosen({output.name for output in outputs}, largest)
+        if not names or self.whole.cpu.is_stand_in:
+            return self._as_a_whole(outputs, {})
+        found, count = Found(), max(1, MOST_BYTES // max(size, 1))
+        for start in range(0, len(numbers), count):
+            some = {number: feeds[number] for number in numbers[start : start + count]}
+            own = [output for output in outputs if output.number in some]
+            if own := self._unspoilt(own, found):
+                with self.whole.cpu.for_a_while() as cpu:
+                    found |= self._of_some(own, cpu, names, some)
+        return found
+
+    def _of_some(
+        self, outputs: Sequence[ValueAt], cpu: Cpu, names: Sequence[str], feeds: Mapping[int, Feed]
+    ) -> Found:
+        found, healthy = Found(), dict[ValueAt, Tensor]()
+        for _ in range(_MOST_ROUNDS):
+            if not (stages := Stages.measured(cpu, self.cuts, names, feeds, self.expose)):
+                break
+            local = stages.weighed(outputs)
+            if misleading := self._misleading(stages, local, outputs):
+                names = [name for name in stages.names if name not in misleading]
+                continue
+            found = self._by_stages(stages, local, outputs)
+            right = [output for output in outputs if _are_good(stages.leading_to(output), local)]
+            healthy = {output: stages.exposed[output] for output in right}
+            accounted = [output for output in right if self._is_like(output, healthy[output])]
+            found |= self._by_drift(stages, self._unspoilt(accounted, found))
+            break
+        left = self._unspoilt([output for output in outputs if output not in found], found)
+        return found | self._as_a_whole(left, healthy)
+
+    def _misleading(self, stages: Stages, local: Found, outputs: Sequence[ValueAt]) -> set[str]:
+        """Return the cuts whose values may be wrong only because they are outputs.
+
+        The next stage then disagrees too, since it has read the right value. Or else the output is
+        worse than that of the uncut model.
+        """
+        wrong = {value for value, found in local.items() if found.zone is Zone.BEYOND}
+        misleading: set[ValueAt] = set()
+        for output in outputs:
+            path = stages.leading_to(output)
+            if not (own := wrong.intersection(path)):
+                continue
+            if not self._is_no_worse(output, stages.exposed.get(output)):
+                misleading |= own - {output} or stages.feeding(output)
+            elif self._is_near(output) or any(v.name in self.cuts.amplified for v in path):
+                misleading |= own & {before for value in own for before in stages.feeding(value)}
+        return {value.name for value in misleading}
+
+    def _by_stages(self, stages: Stages, local: Found, outputs: Sequence[ValueAt]) -> Found:
+        """Return the differences of the outputs that have a stage which is off."""
+        found = Found()
+        for output in outputs:
+            path = [value for value in stages.leading_to(output) if value in local]
+            for zone in (Zone.BEYOND, Zone.BETWEEN):
+                off = [value for value in path if local[value].zone is zone]
+                if off and self._is_no_worse(output, stages.exposed.get(output)):
+                    found[output] = self._blamed(output, stages, off, local[off[0]])
+                    break
+        return found
+
+    def _blamed(
+        self, output: ValueAt, stages: Stages, off: Sequence[ValueAt], stage: Difference
+    ) -> Difference:
+        """Describe an output by the first of the stages that are `off`."""
+        cuts = tuple(value.name for value in stages.leading_to(output)[:-1])
+        own = described(self.given[output], self.whole.values[output], stage.zone)
+        own = replace(own, cuts=cuts, notes=stage.notes, is_disputed=stage.is_disputed)
+        maker = self.cuts.makers.get(off[0].name)
+        where = f"the result of the {graph.label(maker)}" if maker and off[0] != output else "it"
+        there = f"from the same values on both sides, {where} {stage.words}"
+        if stage.zone is not Zone.BEYOND:
+            doubt = f"; {there}{stage.doubt or ABOVE_NOISE}"
+            return replace(own, doubt=doubt)
+        origins = tuple(value.name for value in off)
+        if off[0] != output and self._is_near(output):
+            words = f"is hardly off as a whole, but {there}"
+            return replace(own, words=words, origins=origins, is_faint=True)
+        words = own.words if off[0] == output else f"{own.words}; {there}"
+        return replace(own, words=words, origins=origins)
+
+    def _by_drift(self, stages: Stages, outputs: Sequence[ValueAt]) -> Found:
+        """Judge outputs whose stages are all healthy. Their rounding must not have added up.
+
+        A stage that runs out of range can agree with the CPU, and still spoil the output.
+        """
+        found = {output: AGREES for output in outputs if self._is_near(output)}
+        left = [output for output in outputs if output not in found]
+        if not (left and (coarse := stages.at_amplifiers).names):
+            return found
+        drift = coarse.weighed(left, lambda _: of_drift(self.whole.cpu.arithmetic))
+        for output in left:
+            path = coarse.leading_to(output)
+            if not (path[:-1] and drift.keys() & path):
+                continue
+            if _are_good(path, drift):
+                cuts = tuple(value.name for value in path[:-1])
+                found[output] = replace(AGREES, cuts=cuts, notes=(_AMPLIFIED,))
+            else:
+                worst = max(filter(drift.__contains__, path), key=lambda value: drift[value].zone)
+                found[output] = self._blamed(output, coarse, [worst], drift[worst])
+        return found
+
+    def _as_a_whole(self, outputs: Sequence[ValueAt], healthy: Values) -> Found:
+        """Judge by the noise of the whole model. `healthy` has the outputs of a healthy run."""
+
+        def closeness(name: str) -> Closeness:
+            return like_rounding(self.cuts.epsilon_of(name, ()) if not healthy else 0)
+
+        def matters(value: ValueAt, wrong: Collection[ValueAt]) -> bool:
+            return not self.whole.has_steps or all(value.number <= w.number for w in wrong)
+
+        given = {output: self.given[output] for output in outputs}
+        found = Weighing(self.whole, given, closeness, self.cuts.can_jump, matters).differences()
+        for output in found.keys() & healthy.keys():
+            is_wrong = found[output].zone is Zone.BEYOND
+            if is_wrong and self._may_have_jumped(output, found[output], healthy[output]):
+                found[output] = replace(
+                    found[output], zone=Zone.UNJUDGED, doubt=_MAY_JUMP, notes=()
+                )
+        return found
+
+    def _may_have_jumped(self, output: ValueAt, found: Difference, healthy: Tensor) -> bool:
+        """Tell whether an amplifier could have taken an output that far from a healthy run's."""
+        if not self.cuts.can_jump(output.name):
+            return False
+        if found.max_abs_error is None:  # An amplifier may change the count of results.
+            return True
+        usual = compare(healthy, self.whole.noises.references[output])
+        most = max(_FEW, _SHARE * healthy.size, _TIMES * usual.misfits)
+        return found.is_numeric and found.misfits <= most
+
+    def _is_near(self, output: ValueAt) -> bool:
+        closeness = of_drift(self.whole.cpu.arithmetic)
+        return is_close(self.given[output], self.whole.values[output], replace(closeness, flips=0))
+
+    def _is_like(self, output: ValueAt, exposed: Tensor | None) -> bool:
+        """Tell whether the uncut model differs from the cut one by no more than the CPU does."""
+        if exposed is None:
+            return False
+        expected, exposed = self.whole.values[output], _in_use(self.whole, output, exposed)
+        assert exposed is not None
+        return is_close(self.given[output], exposed, SAME, expected, _BOTH_ROUND)
+
+    def _is_no_worse(self, output: ValueAt, exposed: Tensor | None) -> bool:
+        """Tell whether the cut model is as near to the CPU as the uncut one, and so like it."""
+        expected, actual = self.whole.values[output], self.given[output]
+        exposed = _in_use(self.whole, output, exposed)
+        if exposed is None or actual is None:
+            return exposed is actual
+        if self._is_like(output, exposed):
+            return True
+        own, other = (described(each, expected, Zone.BEYOND) for each in (actual, exposed))
+        if not (own.is_numeric and other.is_numeric):
+            return not own.is_numeric
+        if own.relative_error is None or other.relative_error is None:
+            return other.misfits <= _BOTH_ROUND * own.misfits
+        return other.relative_error <= _BOTH_ROUND * own.relative_error
+
+    def _unspoilt(self, outputs: Sequence[ValueAt], found: Found) -> list[ValueAt]:
+        """Leave out the steps after a wrong one."""
+        wrong = [value.number for value, each in found.items() if each.zone is Zone.BEYOND]
+        last = min(wrong, default=math.inf) if self.whole.has_steps else math.inf
+        return [output for output in outputs if output.number <= last]
+
+    def _own_feeds(self) -> dict[int, Feed]:
+        """Give each step the state that the judged side had there, and not the CPU's."""
+        feeds, state = dict[int, Feed](), dict[str, Path]()
+        folder = self.whole.cpu.new_folder() if self.whole.has_steps else None
+        for number, feed in self.whole.feeds.items():
+            feeds[number] = {**feed, **state}
+            if folder and isinstance(feed, StepFeed):
+                outputs = ((fed, self.given.get(ValueAt(number, name))) for name, fed in feed.carry)
+                renewed = {fed: in_memory(t) for fed, t in outputs if t is not None and t.size}
+                state |= save_feed(renewed, folder, str(number))
+        return feeds
+
+
+def _are_good(path: Iterable[ValueAt], found: Found) -> bool:
+    return all(value in found and found[value].zone is Zone.WITHIN for value in path)
+
+
+def _bytes_of(feed: Feed) -> int:
+    return sum(file.stat().st_size for file in feed.values())

@@ -1,0 +1,51 @@
+"""Names an fp16 overflow, where that is why a model is wrong."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from onnx import TensorProto
+
+from .._formats.verdict import Verdict
+from .._model.edit import editable
+from .._model.precision import widen
+from .._model.randomness import with_fixed_randomness
+from .._model.suspects import OverflowProbe
+from .._model.types import HALVES
+from .._trial.case import TestCase, feeds_of
+from .._trial.runner import Runner
+from .._util import Version
+from .cpu import cpu_for, for_reference
+from .judgement import Judgement
+from .verdict import Outcome, verdict_on
+
+
+def overflow_notes(runner: Runner, case: TestCase, outcome: Outcome) -> Iterator[str]:
+    """Yield a note if a tensor overflows, and the provider is right with the model in fp32."""
+    is_wrong = outcome.judgement.verdict is Verdict.WRONG
+    if not (is_wrong and case.model.arithmetic.is_half and isinstance(case.source, Version)):
+        return
+    if not (overflow := _first_overflow(runner, case, outcome.judgement)):
+        return
+    variants = runner.space.variants(case.model)
+    wide = editable(with_fixed_randomness(variants.original))
+    widen(wide, HALVES, TensorProto.FLOAT)
+    in_fp32 = replace(case, file=variants.file_of(wide, "wide"))
+    if verdict_on(runner, in_fp32, outcome.record.setup).judgement.verdict is Verdict.GOOD:
+        yield (
+            f"The cause is fp16 overflow: {overflow}. The CPU computes that in fp32, and with "
+            "the model in fp32 the provider is right too. Keep that node in fp32."
+        )
+
+
+def _first_overflow(runner: Runner, case: TestCase, judgement: Judgement) -> str | None:
+    """Look at the first output that is wrong, on its own set of inputs."""
+    verdicts = judgement.outputs
+    wrong = next(o for o in case.reference.outputs() if verdicts.get(o.label) is Verdict.WRONG)
+    probe = OverflowProbe.of(for_reference(runner.space.variants(case.model).original))
+    feeds = feeds_of(case.folder, [case.reference.record.inputs[wrong.number]], 1)
+    with cpu_for(runner, case) as cpu:
+        for run in cpu.run(probe.model, feeds, optimised=False):
+            extremes = {name: float(np.load(run[name])) for name in probe.extremes}
+            return next(probe.overflows(extremes, wrong.name), None)
+    return None

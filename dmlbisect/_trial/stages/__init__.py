@@ -1,1 +1,0 @@
-"""Judging in stages: where a model is cut, and the runs that measure each stage."""
