@@ -117,7 +117,7 @@ def _converts(fault: KnownFault) -> bool:
     try:
         _sample_of(fault, cured=False)
         _sample_of(fault, cured=True)
-    except (RuntimeError, LookupError):
+    except (RuntimeError, LookupError, version_converter.ConvertError):
         return False
     return True
 

@@ -66,10 +66,15 @@ class OutputReference:
 
     reference: Tensor
     noise: Noise
+    room: float = 1  # a factor on the noise of floats
 
     @property
     def is_float(self) -> bool:
         return self.reference.dtype.kind == "f"
+
+    @property
+    def _room(self) -> float:
+        return self.room if self.is_float else 1
 
     @property
     def relative(self) -> float:
@@ -92,7 +97,7 @@ class OutputReference:
         return (self.bounds(*pair) for pair in pieces(self.reference, self.noise.amplitude))
 
     def bounds(self, expected: Array, amplitudes: Floats) -> Bounds:
-        size, noise = sizes_of(expected), sizes_of(amplitudes)
+        size, noise = sizes_of(expected), self._room * sizes_of(amplitudes)
         known = size, noise > 0, np.isinf(amplitudes) | (amplitudes < 0)
         if not self.is_float:
             return self._integer_bounds(known, noise)
@@ -142,7 +147,7 @@ class OutputReference:
         moments = np.zeros((2, CLASSES))  # of the sizes in each class, as shares of its centre
         for expected, amplitudes in pieces(self.reference, self.noise.amplitude):
             classes = size_class(sizes := sizes_of(expected))
-            pairs = classes * CLASSES + size_class(sizes_of(amplitudes))
+            pairs = classes * CLASSES + size_class(self._room * sizes_of(amplitudes))
             counts += np.bincount(pairs, minlength=counts.size).reshape(counts.shape)
             shares = np.minimum(sizes, 2 * CENTRES[-1]) / np.maximum(CENTRES[classes], CENTRES[1])
             moments += [np.bincount(classes, shares**power, CLASSES) for power in (1, 2)]

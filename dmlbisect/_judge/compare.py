@@ -20,7 +20,7 @@ _GROSS_STRAYS = 4  # A part is wrong if this many times more elements exceed the
 # A part or an element that is further off than this is not good, whatever the noise.
 _NEVER_GOOD, _NEVER_GOOD_SLICE, _NEVER_GOOD_ELEMENT = 0.1, 0.12, 0.5
 _NEVER_GOOD_GAIN = 0.03  # Nor is an output that is scaled by this much, which noise never does.
-_NEGLIGIBLE = 2.0**-16  # These limits ignore a smaller difference, however small the values are.
+NEGLIGIBLE = 2.0**-16  # These limits ignore a smaller difference, however small the values are.
 _LOST_MARGIN = 2  # An output that is off by half is wrong if that is this many times its noise.
 _SIZE_MARGIN = 4
 _NOISY = ", but rounding alone changes the CPU's result as much"
@@ -112,12 +112,12 @@ class _Elements:
         gap = np.where(lone | unsteady, 0, gap)
         self.largest = max(self.largest, float(gap.max()))
         self.error = math.hypot(self.error, length(gap))
-        if self.reference.is_float and (size := self.reference.rms_size) > _NEGLIGIBLE:
+        if self.reference.is_float and (size := self.reference.rms_size) > NEGLIGIBLE:
             along = np.sign(given - expected) * gap / size * (expected / np.float64(size))
             self.gain += float(along.sum(where=np.isfinite(along))) / self.reference.reference.size
         self.over_floor += int(np.count_nonzero(over & (gap > 0)))
         self.over_wide_floor |= bool((gap > bounds.wide_floor).any())
-        far = (gap / bounds.scale).max(initial=0, where=gap > _NEGLIGIBLE)
+        far = (gap / bounds.scale).max(initial=0, where=gap > NEGLIGIBLE)
         self.far = max(self.far, float(far))
         self.over_ceiling |= bool((gap > bounds.wide_ceiling).any())
 
@@ -170,11 +170,11 @@ def _by_parts(found: Difference, reference: OutputReference, gaps: Gaps) -> Diff
     sums, more = PartSums(reference.reference.shape), {}
     for _, expected, noise, gap in gaps:
         bounds, gap = reference.bounds(expected, noise), np.where(np.isinf(gap + noise), 0, gap)
-        shares = np.where(gap > _NEGLIGIBLE, gap / bounds.scale, 0)
+        shares = np.where(gap > NEGLIGIBLE, gap / bounds.scale, 0)
         if reference.is_float:
             sized, unit = (bounds.size > 0) & ~bounds.vanishing, reference.rms_size or 1
             squares = {"gap": np.square(gap / unit), "size": np.square(bounds.size / unit)}
-            more = {"sized": sized & (gap > _NEGLIGIBLE), **squares}
+            more = {"sized": sized & (gap > NEGLIGIBLE), **squares}
         sums.add_piece(
             bounds.classes,
             count=np.ones(gap.size),

@@ -7,12 +7,12 @@ from itertools import islice
 from onnx import ModelProto, NodeProto, TensorProto, helper
 
 from .._faults.neighbours import ACTIVATIONS
-from .._faults.rewrites.ranks import PRODUCTS
 from .._formats.tensor import Tensor, open_tensor, pieces
 from .._model import flow, graph
 from .._model.edit import copied, editable, outputs_holding, reading
 from .._model.model import EPSILON
 from .._model.perturb import PERIODIC
+from .._model.sums import PRODUCTS
 from .._model.types import FLOATS, element_types, is_quantised_op
 from .._model.value_sizes import value_bytes
 from .._trial.feeds import Feed
@@ -29,12 +29,13 @@ _STEPS = {
 _DYNAMIC_QUANTISERS = ("DynamicQuantizeLinear", "DynamicQuantizeLSTM", "DynamicQuantizeMatMul")
 _FLOATS = (TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)
 _QUANTISED = (TensorProto.INT8, TensorProto.UINT8, TensorProto.INT16, TensorProto.UINT16)
+_LAYERS = {*PRODUCTS, "DynamicQuantizeMatMul", "MatMulIntegerToFloat"}
 _SUMS = ("Add", "Sub", "Sum")
 _SUMS_INSIDE = ("SkipLayerNormalization", "SkipSimplifiedLayerNormalization")
 # onnxruntime fuses these into a product that follows, so a cut goes before them.
 _FUSED_IN = ("Cast", "Pad", "Reshape", "Transpose")
 # A sum with a result of these is part of a layer, a norm or a GELU, which is fused as one.
-_FUSED_WITH_A_CONSTANT = {*PRODUCTS, "ConvInteger", "Div", "Erf", "MatMulInteger", "Tanh"}
+_FUSED_WITH_A_CONSTANT = {*_LAYERS, "ConvInteger", "Div", "Erf", "MatMulInteger", "Tanh"}
 _FUSED_WITH_DATA = {"Pow", "ReduceMean"}
 _LARGE_ANGLE = 32
 
@@ -70,7 +71,7 @@ class Cuts:
         """Return the inputs of the layers with weights, and the terms of the sums between them."""
         names = []
         for node in self._nodes:
-            if node.op_type in PRODUCTS and not all(map(self._is_data, node.input[1:2])):
+            if node.op_type in _LAYERS and not all(map(self._is_data, node.input[1:2])):
                 names.append(self._before_fusion(node.input[0]))
             elif node.op_type in _SUMS_INSIDE:
                 names += node.input[:2]
@@ -110,6 +111,10 @@ class Cuts:
         """Return the step of the coarsest float type in the stage that ends in `name`."""
         stage = self._stage(name, cuts)
         return max((EPSILON.get(self._types.get(each, 0), 0) for each in stage), default=0)
+
+    def has_products(self, name: str, cuts: Collection[str]) -> bool:
+        nodes = graph.nested(self.makers[each] for each in self._stage(name, cuts))
+        return any(node.op_type in PRODUCTS for node in nodes)
 
     def can_jump(self, name: str, cuts: Collection[str] = ()) -> bool:
         """Tell whether an amplifier in the stage of `name` reads a value that the stage rounds."""

@@ -33,9 +33,8 @@ class ValueAt(NamedTuple):
 
 
 Values = Mapping[ValueAt, Tensor]
-Judged = Mapping[
-    ValueAt, Tensor | None
-]  # what the judged side computed, or None where it gave none
+# What the judged side computed, or None where it gave none.
+Judged = Mapping[ValueAt, Tensor | None]
 
 
 @dataclass(frozen=True)
@@ -56,9 +55,15 @@ class Expectation:
     """Each further run is made when it is first needed."""
 
     def __init__(
-        self, cpu: Cpu, model: ModelProto, feeds: Mapping[int, Feed], values: Values
+        self,
+        cpu: Cpu,
+        model: ModelProto,
+        feeds: Mapping[int, Feed],
+        values: Values,
+        gain: float = 1,
     ) -> None:
         self.cpu, self.model, self.feeds, self.values = cpu, model, feeds, values
+        self._gain = gain  # on the rounding errors of its draws
 
     @classmethod
     def computed(cls, cpu: Cpu, model: ModelProto, feeds: Mapping[int, Feed]) -> "Expectation":
@@ -83,7 +88,10 @@ class Expectation:
         numbers = {value.number for value in wanted}
         feeds = {number: feed for number, feed in self.feeds.items() if number in numbers}
         values = {value: self.values[value] for value in wanted}
-        return Expectation(self.cpu, model, _fitted_to(model, feeds), values)
+        return Expectation(self.cpu, model, _fitted_to(model, feeds), values, self._gain)
+
+    def louder(self, gain: float) -> "Expectation":
+        return Expectation(self.cpu, self.model, self.feeds, self.values, gain)
 
     @cached_property
     def draw(self) -> Values:
@@ -130,7 +138,7 @@ class Expectation:
         whole_numbers = [name for name in feeds[0] if _always_holds_whole_numbers(name, feeds)]
         with suppress(NotConvertible):
             model = able_to_draw(for_reference(self.model))
-            return perturbed_model(model, feeds[0], whole_numbers)
+            return perturbed_model(model, feeds[0], whole_numbers, self._gain)
         return None
 
     def _nudged(self) -> Values:

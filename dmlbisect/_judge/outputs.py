@@ -11,13 +11,13 @@ from .._model import graph
 from .._trial.feeds import Feed, StepFeed, save_feed
 from .blank import blankness
 from .caches import without_unused_rows
-from .closeness import SAME, like_rounding, of_drift
+from .closeness import SAME, Closeness, like_rounding, of_drift
 from .compare import compare
 from .cpu import Cpu
 from .cuts import MOST_BYTES, Cuts
-from .expectation import Expectation, Judged, ValueAt, Values
+from .expectation import Expectation, Judged, ValueAt
 from .judgement import ABOVE_NOISE
-from .quick import Closeness, by_tolerance, described, is_close
+from .quick import by_tolerance, described, is_close
 from .stages import Expose, Stages
 from .top_classes import top_agreement
 from .weigh import AGREES, Found, Weighing
@@ -25,9 +25,8 @@ from .weigh import AGREES, Found, Weighing
 _MOST_ROUNDS = 3  # of leaving out cuts that bring a fault of their own
 _BOTH_ROUND = 2  # Two runs that both round may be so much further apart than one is from the CPU.
 _TELLING = 64  # Fewer labels than this can be right by chance.
-# Rounding at an amplifier explains no difference that is in this many elements and this share of
-# them, and in this many times more than a healthy run has.
-_FEW, _SHARE, _TIMES = 16, 0.05, 4
+_LOUDER = 4  # No amplifier tips in a healthy run that does not in draws with so much more noise.
+_MOST_DRIFT = 0.1  # Healthy stages make no output good that is further off than this share.
 
 _AMPLIFIED = (
     "The model amplifies rounding, so {} was judged in stages. Each stage agrees with the CPU when "
@@ -35,8 +34,7 @@ _AMPLIFIED = (
     "rounding step."
 )
 _MAY_JUMP = (
-    ", but the model amplifies rounding, and is right in each stage once its inner values are "
-    "outputs too, which may change how it rounds"
+    ", but the model amplifies rounding, and a little more of it changes the CPU's result so"
 )
 
 
@@ -103,7 +101,7 @@ class _Judging:
         largest = max((feeds[number] for number in numbers), key=_bytes_of)
         names, size = self.cuts.chosen({output.name for output in outputs}, largest)
         if not names or self.whole.cpu.is_stand_in:
-            return self._as_a_whole(outputs, {})
+            return self._as_a_whole(outputs, (), is_cut=False)
         found, count = Found(), max(1, MOST_BYTES // max(size, 1))
         for start in range(0, len(numbers), count):
             some = {number: feeds[number] for number in numbers[start : start + count]}
@@ -116,7 +114,7 @@ class _Judging:
     def _of_some(
         self, outputs: Sequence[ValueAt], cpu: Cpu, names: Sequence[str], feeds: Mapping[int, Feed]
     ) -> Found:
-        found, healthy = Found(), dict[ValueAt, Tensor]()
+        found, accounted = Found(), list[ValueAt]()
         for _ in range(_MOST_ROUNDS):
             if not (stages := Stages.measured(cpu, self.cuts, names, feeds, self.expose)):
                 break
@@ -126,12 +124,11 @@ class _Judging:
                 continue
             found = self._by_stages(stages, local, outputs)
             right = [output for output in outputs if _are_good(stages.leading_to(output), local)]
-            healthy = {output: stages.exposed[output] for output in right}
-            accounted = [output for output in right if self._is_like(output, healthy[output])]
+            accounted = [each for each in right if self._is_like(each, stages.exposed[each])]
             found |= self._by_drift(stages, self._unspoilt(accounted, found))
             break
         left = self._unspoilt([output for output in outputs if output not in found], found)
-        return found | self._as_a_whole(left, healthy)
+        return found | self._as_a_whole(left, accounted, is_cut=True)
 
     def _misleading(self, stages: Stages, local: Found, outputs: Sequence[ValueAt]) -> set[str]:
         """Return the cuts whose values may be wrong only because they are outputs.
@@ -193,6 +190,7 @@ class _Judging:
         if not (left and (coarse := stages.at_amplifiers).names):
             return found
         drift = coarse.weighed(left, lambda _: of_drift(self.whole.cpu.arithmetic))
+        drift = {value: AGREES if _is_drift(each) else each for value, each in drift.items()}
         for output in left:
             path = coarse.leading_to(output)
             if not (path[:-1] and drift.keys() & path):
@@ -205,34 +203,32 @@ class _Judging:
                 found[output] = self._blamed(output, coarse, [worst], drift[worst])
         return found
 
-    def _as_a_whole(self, outputs: Sequence[ValueAt], healthy: Values) -> Found:
-        """Judge by the noise of the whole model. `healthy` has the outputs of a healthy run."""
+    def _as_a_whole(
+        self, outputs: Sequence[ValueAt], accounted: Collection[ValueAt], *, is_cut: bool
+    ) -> Found:
+        """Judge by the noise of the whole model. Healthy stages may have `accounted` for some."""
 
         def closeness(name: str) -> Closeness:
-            return like_rounding(self.cuts.epsilon_of(name, ()) if not healthy else 0)
+            return SAME if is_cut else like_rounding(self.cuts.epsilon_of(name, ()))
 
         def matters(value: ValueAt, wrong: Collection[ValueAt]) -> bool:
             return not self.whole.has_steps or all(value.number <= w.number for w in wrong)
 
         given = {output: self.given[output] for output in outputs}
         found = Weighing(self.whole, given, closeness, self.cuts.can_jump, matters).differences()
-        for output in found.keys() & healthy.keys():
-            is_wrong = found[output].zone is Zone.BEYOND
-            if is_wrong and self._may_have_jumped(output, found[output], healthy[output]):
-                found[output] = replace(
-                    found[output], zone=Zone.UNJUDGED, doubt=_MAY_JUMP, notes=()
-                )
+        louder = self.whole.louder(_LOUDER)
+        for output, each in found.items():
+            if output in accounted and _is_drift(each):
+                found[output] = replace(AGREES, notes=(_AMPLIFIED,))
+            elif each.zone is Zone.BEYOND and self._may_have_jumped(output, louder):
+                found[output] = replace(each, zone=Zone.UNJUDGED, doubt=_MAY_JUMP, notes=())
         return found
 
-    def _may_have_jumped(self, output: ValueAt, found: Difference, healthy: Tensor) -> bool:
-        """Tell whether an amplifier could have taken an output that far from a healthy run's."""
-        if not self.cuts.can_jump(output.name):
+    def _may_have_jumped(self, output: ValueAt, louder: Expectation) -> bool:
+        """Tell whether rounding at an amplifier, which the draws may miss, explains an output."""
+        if not self.cuts.can_jump(output.name) or louder.noises.problem:
             return False
-        if found.max_abs_error is None:  # An amplifier may change the count of results.
-            return True
-        usual = compare(healthy, self.whole.noises.references[output])
-        most = max(_FEW, _SHARE * healthy.size, _TIMES * usual.misfits)
-        return found.is_numeric and found.misfits <= most
+        return compare(self.given[output], louder.noises.references[output]).zone is not Zone.BEYOND
 
     def _is_near(self, output: ValueAt) -> bool:
         closeness = of_drift(self.whole.cpu.arithmetic)
@@ -278,6 +274,13 @@ class _Judging:
                 renewed = {fed: in_memory(t) for fed, t in outputs if t is not None and t.size}
                 state |= save_feed(renewed, folder, str(number))
         return feeds
+
+
+def _is_drift(found: Difference) -> bool:
+    """Tell whether an undecided value is off only as far as healthy stages may carry it."""
+    is_open = found.zone in (Zone.BETWEEN, Zone.UNJUDGED) and not found.is_disputed
+    share = found.relative_error
+    return is_open and found.is_numeric and share is not None and share <= _MOST_DRIFT
 
 
 def _are_good(path: Iterable[ValueAt], found: Found) -> bool:

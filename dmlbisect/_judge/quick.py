@@ -12,6 +12,7 @@ import numpy as np
 
 from .._formats.difference import Difference, Tolerance, Zone
 from .._formats.tensor import PIECE, Array, Tensor, index_of, is_comparable, part, pieces
+from .closeness import SAME, Closeness
 from .noise import distance, length, sizes_of, smallest_step
 
 _SLICE_ROOM, _ELEMENT_ROOM = 2, 8  # These may be off by so many times more than the whole.
@@ -20,18 +21,9 @@ _MOST_NOISE = 2.0**-5  # One draw excuses no larger share of the values.
 _MASK = 32  # A value that is so many times larger than the small ones sets no scale for them.
 _NARROW = 64  # Values that spread by less than this part of their size sit on an offset.
 _SAMPLE = 2048
-# A gross error is so many times the allowance, and at least this share of its element's scale.
-_GROSS, _LEAST_GROSS = 16, 2.0**-8
-_GROSS_SHARE, _FEWEST_ELEMENTS = 0.02, 32
+# A gross error is so many times the allowance, in this share of the elements of a tensor.
+_GROSS, _GROSS_SHARE, _FEWEST_ELEMENTS = 16, 0.02, 32
 _LARGEST = 1e300  # JSON has no Infinity.
-
-
-@dataclass(frozen=True)
-class Closeness:
-    """How far off a tensor may be before its noise has to be measured."""
-
-    floats: float  # the RMS error, as a share of each element's scale
-    flips: float = 0  # the share of quantised values that may be off by one step
 
 
 def is_close(
@@ -77,7 +69,7 @@ def is_gross(actual: Tensor | None, expected: Tensor, closeness: Closeness, draw
                 continue
             errors, noise = _relative_errors(wanted, closeness.floats, given, drawn)
             allowance = closeness.floats + np.maximum(noise, _usual_noise(noise))
-            is_far = errors > np.maximum(_GROSS * allowance, _LEAST_GROSS)
+            is_far = errors > np.maximum(_GROSS * allowance, closeness.least_gross)
             count += int(np.count_nonzero(is_far & ~np.isnan(wanted)))
     return count > max(_GROSS_SHARE * expected.size, 2)
 
@@ -179,7 +171,7 @@ class _Totals:
         if (largest := float(gaps.max())) > self.largest:
             self.largest = largest
             self.worst = self.worst if had_nans else start + int(gaps.argmax())
-        self.far += int(np.count_nonzero(gaps > _LEAST_GROSS * sizes))
+        self.far += int(np.count_nonzero(gaps > SAME.least_gross * sizes))
         self.error = math.hypot(self.error, length(gaps))
 
 

@@ -14,11 +14,10 @@ from onnx import ModelProto
 from .._model.edit import editable, with_outputs
 from .._trial.feeds import Feed
 from .._trial.runner import RunTasks
-from .closeness import of_stage
+from .closeness import Closeness, of_stage
 from .cpu import Cpu, RunFiles
 from .cuts import MOST_BYTES, Cuts, given_name, thinned
 from .expectation import Expectation, ValueAt, Values, values_of
-from .quick import Closeness
 from .weigh import Found, Weighing
 
 # Runs the judged model with these further outputs on each feed. It gives no runs if that fails.
@@ -100,7 +99,8 @@ class Stages:
             return any(value in path and {*path}.isdisjoint(wrong) for path in paths)
 
         def of_few_nodes(name: str) -> Closeness:
-            return of_stage(self.cuts.epsilon_of(name, self._names))
+            has_products = self.cuts.has_products(name, self._names)
+            return of_stage(self.cuts.epsilon_of(name, self._names), has_products=has_products)
 
         return Weighing(
             self.expectation,
@@ -108,6 +108,7 @@ class Stages:
             closeness or of_few_nodes,
             lambda name: self.cuts.can_jump(name, self._names),
             matters,
+            inner=self._names.difference(output.name for output in outputs),
         ).differences()
 
     @cached_property

@@ -14,14 +14,18 @@ from .._formats.tensor import Tensor, in_memory, is_comparable
 from .._util import listed
 from .bounds import OutputReference
 from .caches import without_unused_rows
-from .compare import compare
+from .closeness import Closeness
+from .compare import NEGLIGIBLE, compare
 from .expectation import Expectation, Judged, SecondOpinions, ValueAt, Values
-from .quick import Closeness, described, is_close, is_gross
+from .quick import described, is_close, is_gross
 from .second_opinions import WIDER
 
 Found = dict[ValueAt, Difference]
 
 AGREES = Difference(Zone.WITHIN, "")
+
+# An inner value gets more room than an output. Equal terms make an fp16 sum err to one side.
+_INNER_ROOM = 4
 
 _BY_WIDER_RUN = (
     "The CPU is the inexact side for {}: the provider agrees with a run that adds in fp64, and "
@@ -41,6 +45,7 @@ class Weighing:
     can_jump: Callable[[str], bool]  # whether one rounding step can change that value by any amount
     # Whether a value still matters, once these others are known to be wrong.
     matters: Callable[[ValueAt, Collection[ValueAt]], bool] = lambda value, wrong: True
+    inner: Collection[str] = ()  # the names of the values that no user sees
 
     def differences(self) -> Found:
         """Return the difference of each value that matters. A close one is not put into words."""
@@ -79,9 +84,8 @@ class Weighing:
 
     def _by_all_draws(self, values: Sequence[ValueAt]) -> Found:
         part = self.expectation.only(values)
-        references, problem = part.noises.references, part.noises.problem
-        found = {value: compare(self._actual(value), references[value]) for value in values}
-        if problem:
+        found = {value: self._beside_noise(value, part) for value in values}
+        if problem := part.noises.problem:
             note = (
                 "The model's noise could not be measured, so the limits for {} come from its "
                 f"precision: with rounding errors added, onnxruntime {problem}"
@@ -89,6 +93,15 @@ class Weighing:
             found = {value: each.noting(note) for value, each in found.items()}
         off = {value: each for value, each in found.items() if each.zone is not Zone.WITHIN}
         return found | self._with_opinions(part, off, {}, has_noises=True)
+
+    def _beside_noise(self, value: ValueAt, noisy: Expectation) -> Difference:
+        found = compare(self._actual(value), self._reference(value, noisy))
+        is_negligible = found.is_numeric and (found.max_abs_error or 0) <= NEGLIGIBLE
+        return AGREES if value.name in self.inner and is_negligible else found
+
+    def _reference(self, value: ValueAt, noisy: Expectation) -> OutputReference:
+        room = _INNER_ROOM if value.name in self.inner else 1
+        return replace(noisy.noises.references[value], room=room)
 
     def _with_opinions(
         self, part: Expectation, off: Found, draw: Values, *, has_noises: bool = False
@@ -124,11 +137,11 @@ class Weighing:
             way: tensor
             for way, tensor in others.items()
             if not is_close(tensor, expected, closeness, draw)
-            if compare(tensor, noisy.noises.references[value]).zone is not Zone.WITHIN
+            if compare(tensor, self._reference(value, noisy)).zone is not Zone.WITHIN
         }
         if not dissent:
             return _backed(found, others)
-        actual, reference = self._actual(value), noisy.noises.references[value]
+        actual, reference = self._actual(value), self._reference(value, noisy)
         backers = [way for way, tensor in dissent.items() if _agree(actual, tensor, reference)]
         if WIDER in backers:
             return replace(found, zone=Zone.WITHIN, doubt="").noting(_BY_WIDER_RUN)

@@ -57,17 +57,20 @@ _ABSOLUTE = dict.fromkeys(_CANCELLING | _ops("QuickGelu Sigmoid Swish"), 2.0**-2
 _ABSOLUTE |= dict.fromkeys(PERIODIC | _ops("Acos Asin Atan"), 2.0**-13)
 
 
-def perturbed_model(model: ModelProto, fed: Iterable[str], whole: Iterable[str]) -> ModelProto:
+def perturbed_model(
+    model: ModelProto, fed: Iterable[str], whole: Iterable[str], gain: float = 1
+) -> ModelProto:
     """Return a copy that makes new rounding errors on each run, and computes halves in fp32.
 
     Of the inputs that are `fed`, those in `whole` hold only whole numbers.
+    `gain` scales all errors.
     """
     copy = editable(model)
     vary_gelu(copy)
     constants = graph.small_constants(copy)
     exact = {*whole, *(name for name, value in constants.items() if holds_whole_numbers(value))}
     sequences = [v.name for v in copy.graph.input if v.type.HasField("sequence_type")]
-    _Perturber(copy, [*fed, *sequences], exact).add_errors(copy.graph)
+    _Perturber(copy, [*fed, *sequences], exact, gain).add_errors(copy.graph)
     widen(copy, HALVES, TensorProto.FLOAT)
     return copy
 
@@ -100,7 +103,10 @@ def _blends(node: NodeProto) -> bool:
 class _Perturber:
     """Adds errors to the nodes in topological order, and tracks what is known of each value."""
 
-    def __init__(self, model: ModelProto, inputs: Collection[str], whole: set[str]) -> None:
+    def __init__(
+        self, model: ModelProto, inputs: Collection[str], whole: set[str], gain: float
+    ) -> None:
+        self._gain = gain
         self._types, self._opset = element_types(model), graph.opset_of(model)
         self._varying = set(inputs)  # values that depend on the inputs or on their shapes
         self._data_dependent = set(inputs)  # values that depend on the inputs' contents
@@ -201,10 +207,10 @@ class _Perturber:
         """Scale `value` at random. `reach` names a relative error to use in place of the type's."""
         new = self._new
         if reach:
-            error = new.op("Mul", self._uniform(value, -1, 1), reach)
+            error = new.op("Mul", self._uniform(value, -self._gain, self._gain), reach)
             factor = new.op("Add", error, new.constant(1))
         else:
-            usual = _RELATIVE.get(kind, _RELATIVE_SINGLE)
+            usual = self._gain * _RELATIVE.get(kind, _RELATIVE_SINGLE)
             factor = self._uniform(value, 1 - usual, 1 + usual)
         return new.op("Mul", value, factor, out=out)
 
@@ -215,11 +221,11 @@ class _Perturber:
         if op not in _ABSOLUTE:
             return value
         largest = max(_ABSOLUTE[op], _RELATIVE.get(kind, 0) if op in _CANCELLING else 0)
-        return self._new.op("Add", value, self._uniform(value, 0, largest))
+        return self._new.op("Add", value, self._uniform(value, 0, self._gain * largest))
 
     def _spread(self, spectrum: str, node: NodeProto, kind: int) -> str:
         """Add an error by the RMS of the whole spectrum, since a quiet bin sums the same terms."""
-        new, usual = self._new, _RELATIVE.get(kind, _RELATIVE_SINGLE)
+        new, usual = self._new, self._gain * _RELATIVE.get(kind, _RELATIVE_SINGLE)
         axis = new.constant([graph.attribute(node, "axis", self._usual_axis(node))], np.int64)
         if node.op_type == "DFT" and any(node.input[2:]):
             axis = new.op("Reshape", node.input[2], new.constant([1], np.int64))
@@ -240,7 +246,8 @@ class _Perturber:
             return new.add(node)
         node.output[0] = new.name()
         new.add(node)
-        steps, spill = new.op("Cast", node.output[0], to=TensorProto.FLOAT), _FLIPPED_SHARE / 2
+        steps = new.op("Cast", node.output[0], to=TensorProto.FLOAT)
+        spill = self._gain * _FLIPPED_SHARE / 2
         steps = new.op("Floor", new.op("Add", steps, self._uniform(steps, -spill, 1 + spill)))
         new.op("Cast", self._clipped(steps, dtype), out=name, to=self._types[name])
         self._rough.add(name)

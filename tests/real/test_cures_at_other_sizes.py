@@ -25,8 +25,7 @@ _DRAWS, _FEEDS = 40, 8
 
 @pytest.fixture(scope="module")
 def sieve(space):
-    sieve = Sieve(space)
-    return sieve
+    return Sieve(space)
 
 
 def in_one_session(sieve, source, model, feeds, folder):

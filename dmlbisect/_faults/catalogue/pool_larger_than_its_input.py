@@ -25,7 +25,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     """Fit the one window to its input. The CPU has that window if it is short by under a stride."""
     require({*graph.attribute(node, "dilations", [1])} == {1} and not output_at(node, 1))
     require(not graph.attribute(node, "count_include_pad"))
-    is_fixed = all(scope.sizes(node.input[0])[2:]) if scope.shape(node.input[0]) else False
+    is_fixed = all(scope.sizes(node.input[0], 2 + len(_needs(node)))[2:])
     if (node.op_type != "MaxPool" and is_fixed) or scope.opset < 11:
         _with_a_smaller_window(node, scope, new)
     elif node.op_type == "AveragePool":

@@ -8,7 +8,7 @@ from ..rule import Rewrite
 from .heads import by_heads, rotated, scores_of, with_rest, without_heads
 
 PAST, LENGTHS, TOTAL, TABLES, POSITIONS, BIAS, SINKS = 3, 5, 6, 7, 9, 10, 11
-_HIDDEN = -1e30
+HIDDEN = -1e30
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
@@ -108,7 +108,7 @@ def _weights(
     hidden = new.op("Less", back, int64(new, 0))
     if (window := graph.attribute(node, "local_window_size", -1)) > 0:
         hidden = new.op("Or", hidden, new.op("Less", int64(new, window - 1), back))
-    scores, sinks = new.op("Where", hidden, new.constant(_HIDDEN), scores), input_at(node, SINKS)
+    scores, sinks = new.op("Where", hidden, new.constant(HIDDEN), scores), input_at(node, SINKS)
     if not (sinks or graph.attribute(node, "smooth_softmax") == 1):
         return new.op("Softmax", scores, axis=3)
     sink = new.op("Reshape", in_fp32(new, sinks or new.constant(0)), int64(new, [-1, 1, 1]))

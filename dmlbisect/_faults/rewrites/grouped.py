@@ -25,7 +25,10 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
         ends = [count * size for count in (0, heads, heads + shared, heads + 2 * shared)]
         node.input[:3] = [sliced(new, scope, x, ([ends[n]], [ends[n + 1]]), [2]) for n in range(3)]
     if half:
-        given = _positions(new, scope, x, node.input[LENGTHS]), *node.input[TABLES : TABLES + 2]
+        given = (
+            token_positions(new, scope, x, node.input[LENGTHS]),
+            *node.input[TABLES : TABLES + 2],
+        )
         for slot, count in enumerate((heads, shared)):
             node.input[slot] = new.op(
                 "RotaryEmbedding",
@@ -44,7 +47,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     new.add(node)
 
 
-def _positions(new: Builder, scope: Scope, x: str, lengths: str) -> str:
+def token_positions(new: Builder, scope: Scope, x: str, lengths: str) -> str:
     """Count the new tokens on from the earlier ones. A padded first prompt starts at 0 too."""
     first = in_fp32(new, sliced(new, scope, x, ([0], [1]), [2]))
     ones = new.op("Flatten", new.op("Add", new.op("Sub", first, first), new.constant(1)), axis=1)
