@@ -26,7 +26,13 @@ def timed(*given):
     seconds.append(time.monotonic() - started)
     return ending
 WorkerPool._await = timed
-atexit.register(lambda: print(json.dumps(seconds), file=sys.stderr))
+from dmlbisect._trial.runner import Runner
+runs, run_reference = [], Runner.run_reference
+def counted(runner, source, tasks, *more):
+    runs.extend(len(feeds) for _, feeds in tasks)
+    return run_reference(runner, source, tasks, *more)
+Runner.run_reference = counted
+atexit.register(lambda: print(json.dumps([sum(runs), *seconds]), file=sys.stderr))
 main()
 """
 
@@ -39,6 +45,8 @@ class Measurement:
     waits: list[float]  # for each job of a worker; the first includes the host's start
     own_memory: int  # the most that was resident
     all_memory: int  # the same with every process that it started
+    cpu_runs: int  # of the model or a part of it, for references, noise and proofs
+    cpu_seconds: float  # of it and of the processes that it waited for
 
     @property
     def profile(self) -> str:
@@ -47,11 +55,14 @@ class Measurement:
         return f"{self.seconds:.2f} s: imports {self.imports:.2f}, workers {waits}, rest {rest:.2f}"
 
 
-def measured(folder: Path, cache: Path, *words: object, memory: bool = False) -> Measurement:
+def measured(
+    folder: Path, cache: Path, *words: object, memory: bool = False, limit: float | None = None
+) -> Measurement:
+    """Raise `TimeoutExpired` if the command takes more than `limit` seconds."""
     command = [sys.executable, "-c", _CLOCKED, *map(str, words), "--json"]
     env, own, everyone = {**os.environ, "DMLBISECT_CACHE": str(cache)}, 0, 0
     with (folder / "out").open("w") as out, (folder / "err").open("w") as err:
-        started = time.monotonic()
+        started, used = time.monotonic(), _cpu_seconds_of_children()
         process = subprocess.Popen(command, cwd=folder, env=env, stdout=out, stderr=err)
         while memory and process.poll() is None:
             with suppress(psutil.Error):
@@ -59,9 +70,19 @@ def measured(folder: Path, cache: Path, *words: object, memory: bool = False) ->
                 sizes = [each.memory_info().rss for each in (tool, *tool.children(True))]
                 own, everyone = max(own, sizes[0]), max(everyone, sum(sizes))
             time.sleep(0.05)
-        code, seconds = process.wait(), time.monotonic() - started
+        try:
+            code, seconds = process.wait(limit), time.monotonic() - started
+        finally:
+            process.terminate()
+            process.wait()
     said = (folder / "err").read_text()
     assert code in (0, 1, 125), said  # The last two are answers too.
-    imports, *waits = json.loads(said.splitlines()[-1])
+    runs, imports, *waits = json.loads(said.splitlines()[-1])
     result = json.loads((folder / "out").read_text())
-    return Measurement(result, seconds, imports, waits, own, everyone)
+    used = _cpu_seconds_of_children() - used
+    return Measurement(result, seconds, imports, waits, own, everyone, runs, used)
+
+
+def _cpu_seconds_of_children() -> float:
+    times = os.times()
+    return times.children_user + times.children_system

@@ -5,25 +5,22 @@ the benchmark goes on where it stopped.
 """
 
 import json
+import shutil
+import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
-from statistics import median
+from typing import Any
 
 from huggingface_hub import hf_hub_download
 
 from dmlbisect._env.places import Places
 from dmlbisect._env.workspace import Workspace, open_workspace
-from dmlbisect._model.inputs.arrays import npz_bytes
-from dmlbisect._trial.log.folder import RunFolder
-from dmlbisect._trial.log.records import ReferenceRecord
 from dmlbisect._util.progress import Progress
 
 from . import CACHE
-from .checker import RUNTIME
 from .measured import measured
 
 _HOME = CACHE / "published"
@@ -50,16 +47,7 @@ _ON_THE_HUB = {
     "rhasspy/piper-voices": ["en/en_US/ljspeech/medium/en_US-ljspeech-medium"],
     "onnx-community/Kokoro-82M-v1.0-ONNX": ["onnx/model"],
 }
-# What a user would write: each feed once on the CPU, and once on DirectML.
-_SCRIPT = """
-import sys
-sys.path.insert(0, sys.argv[1])
-import numpy, onnxruntime
-for provider in "CPUExecutionProvider", ("DmlExecutionProvider", {"device_id": "0"}):
-    session = onnxruntime.InferenceSession(sys.argv[2], providers=[provider])
-    for file in sys.argv[3:]:
-        session.run(None, dict(numpy.load(file)))
-"""
+_MOST_SECONDS = 1800  # for one command
 
 
 @dataclass(frozen=True)
@@ -68,13 +56,11 @@ class Row:
     before: str
     after: str
     cure: str
-    script: float  # seconds, as the next two
-    check: float
-    fix: float
+    check: str  # what it took, as the next
+    fix: str
 
     def __str__(self) -> str:
-        times = f"{self.check:.0f} s | {self.check / self.script:.1f} | {self.fix / self.check:.1f}"
-        return f"| {self.name} | {self.before} | {self.after} | {self.cure} | {times} |"
+        return f"| {' | '.join(astuple(self))} |"
 
 
 def _models(space: Workspace, wanted: list[str]) -> Iterator[tuple[str, Path]]:
@@ -106,53 +92,42 @@ def _models(space: Workspace, wanted: list[str]) -> Iterator[tuple[str, Path]]:
     )
 
 
-def _row(space: Workspace, name: str, path: Path, folder: Path) -> Row:
+def _row(name: str, path: Path, folder: Path) -> Row:
     """Run `fix` first. It so pays for the shaders that the host compiles only once."""
     output = folder / ("cured" if path.is_dir() else "cured.onnx")
-    fixed, checked = (
-        measured(folder, CACHE, *words, path, "--out", folder / words[0])
-        for words in (("fix", "--output", output), ("check",))
-    )
-    cure, verdict = ((each.result.get("models") or [each.result])[0] for each in (fixed, checked))
-    faults = dict.fromkeys(change["fault"] for change in cure["changes"])
-    words = ", ".join([*(f"`{fault}`" for fault in faults), *cure["session"]])
-    script = _script_seconds(space, next((folder / "check").rglob("log.jsonl")).parent)
-    return Row(
-        name, verdict["verdict"], cure["verdict"], words, script, checked.seconds, fixed.seconds
-    )
+    cure, fix = _result(folder, "fix", path, "--output", output)
+    verdict, check = _result(folder, "check", path)
+    faults = dict.fromkeys(change["fault"] for change in cure.get("changes", ()))
+    words = ", ".join([*(f"`{fault}`" for fault in faults), *cure.get("session", ())])
+    return Row(name, verdict["verdict"], cure["verdict"], words, check, fix)
 
 
-def _script_seconds(space: Workspace, run: Path) -> float:
-    folder, box, host = RunFolder.read(run), space.sandboxes.get(RUNTIME), space.host
-    record = next(each for each in folder.records if isinstance(each, ReferenceRecord))
-    (script := run / "script.py").write_text(_SCRIPT)
-    words = [script, box.site, Path(record.model)]
-    for number, tensors in enumerate(record.inputs):
-        words.append(file := run / f"{number}.npz")
-        file.write_bytes(npz_bytes({name: folder.array(each) for name, each in tensors.items()}))
-    started = time.monotonic()
-    (child := host.spawn(box.python, [*map(host.path, words)], run / "script.log")).wait(3600)
-    seconds = time.monotonic() - started
-    child.end()
-    host.close()
-    return seconds
+def _result(folder: Path, command: str, *words: object) -> tuple[dict[str, Any], str]:
+    """Return a command's result for its one model, and what it took. It finds no earlier work."""
+    try:
+        found = measured(
+            folder, CACHE, command, *words, "--out", folder / "run", limit=_MOST_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        return {"verdict": "**unfinished**"}, f"over {_MOST_SECONDS} s"
+    finally:
+        shutil.rmtree(folder / "run", ignore_errors=True)
+    result = (found.result.get("models") or [found.result])[0]
+    return result, f"{found.seconds:.0f} s, {found.cpu_runs} runs"
 
 
 def main(wanted: list[str]) -> None:
     _HOME.mkdir(exist_ok=True)
     rows = []
-    print(
-        "| Model | As it is | After `fix` | Changes | `check` | By the script | `fix` by `check` |"
-    )
-    print(f"|{' --- |' * 7}")
+    print("| Model | As it is | After `fix` | Changes | `check` | `fix` |")
+    print(f"|{' --- |' * 6}")
     with open_workspace(Places(cache=CACHE), Progress()) as space:
         space.prepare_host()
         for name, path in _models(space, wanted):
             if not (kept := _HOME / f"{name.replace(': ', '-').replace('/', '-')}.json").exists():
                 with tempfile.TemporaryDirectory() as folder:
-                    kept.write_text(json.dumps(asdict(_row(space, name, path, Path(folder)))))
+                    kept.write_text(json.dumps(asdict(_row(name, path, Path(folder)))))
             rows.append(Row(**json.loads(kept.read_text())))
             print(rows[-1], flush=True)
     good = sum(row.after == "good" for row in rows)
-    print(f"\n{good} of {len(rows)} are good after fix.", end=" ")
-    print(f"The median check takes {median(r.check / r.script for r in rows):.1f} scripts.")
+    print(f"\n{good} of {len(rows)} are good after fix.")

@@ -2,15 +2,13 @@
 
 import math
 import os
-import subprocess
 import sys
 import time
-import timeit
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median, median_low
+from statistics import median_low
 from typing import Any
 
 from dmlbisect._env.cache.cache import Cache
@@ -92,7 +90,7 @@ def by_hand(folder: Path) -> Iterator[Row]:
     yield Row("Bytes downloaded", sent / 1e6, feed.sent / 1e6, "MB", "by hand", 0.1)
     yield Row("Empty DLL cache", cold, seconds, "s", f"by hand, in {baseline.steps} steps", 0.25)
     yield Row("Full cache", warm, seconds, "s", "by hand", None)
-    yield Row("A finished run again", repeat, _to_import_onnx(), "s", "to import onnx", 3)
+    yield Row("A finished run again", repeat, seconds, "s", "by hand")
     yield Row("Both ends given", trials, most, "trials", f"for {len(urls)} releases", 1)
 
 
@@ -115,11 +113,6 @@ def several(folder: Path) -> Iterator[Row]:
     yield Row(
         f"{len(cases)} models in one run", one.seconds, alone_seconds, "s", "one by one", 1 / 3
     )
-
-
-def _to_import_onnx() -> float:
-    command = [sys.executable, "-c", "import onnx"]
-    return median(timeit.repeat(lambda: subprocess.check_call(command), number=1, repeat=9))
 
 
 def _middle(what: str, runs: Sequence[Measurement]) -> float:

@@ -1,4 +1,4 @@
-"""The speed table: ./launch bench speed [by-hand|several|size|help|recording|kit]..."""
+"""The speed table: ./launch bench speed [costs|by-hand|several|size|help|recording|kit]..."""
 
 import compileall
 import shutil
@@ -19,6 +19,7 @@ import dmlbisect
 
 from . import CACHE, searches
 from .checker import RUNTIME
+from .costs import costs
 from .kit import kit
 from .measured import measured
 from .recording import recording
@@ -78,6 +79,7 @@ def help_(_: Path) -> Iterator[Row]:
 def main(names: list[str]) -> None:
     compileall.compile_dir(Path(dmlbisect.__file__).parent, quiet=1)  # as pip does
     parts = {
+        "costs": costs,
         "by-hand": searches.by_hand,
         "several": searches.several,
         "size": size,

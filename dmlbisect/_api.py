@@ -1,11 +1,14 @@
 """Defines the public functions, which import the rest only when they are called."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from ._application.session_options import OPTIONS
+from ._arguments import FixArguments, Paths, RunArguments, StrPath, spell_out
 from ._env.places import Places
 from ._formats.cure import FixResult
 from ._formats.result import Result, Results, T
@@ -13,19 +16,23 @@ from ._formats.scan import ScanResult
 from ._util import Progress
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
     from ._search.options import RunOptions
 
-StrPath = str | os.PathLike[str]
-Paths = StrPath | Iterable[StrPath]
-_OF_BOTH = ("shapes", "seed", "dml", "ort", "adapter", "rtol", "atol", "timeout", "session_timeout")
-_OF_RUN = ("axis", "span", "provider", "command", "good", "bad", "all_releases", "fault", "out")
 
-
+# A str is a sequence of str too. The first overload wins, as it does here at run time.
 @overload
-def run(model: StrPath | None = None, inputs: Paths = (), **flags: Any) -> Result: ...
+def run(  # type: ignore[overload-overlap]
+    model: StrPath | None = None, inputs: Paths = (), **flags: Unpack[RunArguments]
+) -> Result: ...
 @overload
-def run(model: Sequence[StrPath], inputs: Paths = (), **flags: Any) -> Results[Result]: ...
-def run(model: Paths | None = None, inputs: Paths = (), **flags: Any) -> Result | Results[Result]:
+def run(
+    model: Sequence[StrPath], inputs: Paths = (), **flags: Unpack[RunArguments]
+) -> Results[Result]: ...
+def run(
+    model: Paths | None = None, inputs: Paths = (), **flags: Unpack[RunArguments]
+) -> Result | Results[Result]:
     """Do what `dmlbisect run` does. A list of models, or a folder, gives a `Results`.
 
     The other arguments are the command's flags, as docs/bisect.md names them. `progress` is called
@@ -34,8 +41,9 @@ def run(model: Paths | None = None, inputs: Paths = (), **flags: Any) -> Result 
     """
     from ._commands.run import run as search
 
-    paths, progress = [*map(Path, _each(model or ()))], Progress(flags.pop("progress", None))
-    found = search(paths, _options(inputs, flags, _OF_RUN), progress)
+    given = _known(flags, RunArguments)
+    paths, progress = [*map(Path, _each(model or ()))], Progress(given.pop("progress", None))
+    found = search(paths, _options(inputs, given), progress)
     if not (overall := found.overall):
         return _listed(model, paths, found.results[""])
     errors = {member.name: member.error for member in found.members if member.error}
@@ -43,10 +51,16 @@ def run(model: Paths | None = None, inputs: Paths = (), **flags: Any) -> Result 
 
 
 @overload
-def fix(model: StrPath, inputs: Paths = (), **flags: Any) -> FixResult: ...
+def fix(  # type: ignore[overload-overlap]
+    model: StrPath, inputs: Paths = (), **flags: Unpack[FixArguments]
+) -> FixResult: ...
 @overload
-def fix(model: Sequence[StrPath], inputs: Paths = (), **flags: Any) -> Results[FixResult]: ...
-def fix(model: Paths, inputs: Paths = (), **flags: Any) -> FixResult | Results[FixResult]:
+def fix(
+    model: Sequence[StrPath], inputs: Paths = (), **flags: Unpack[FixArguments]
+) -> Results[FixResult]: ...
+def fix(
+    model: Paths, inputs: Paths = (), **flags: Unpack[FixArguments]
+) -> FixResult | Results[FixResult]:
     """Do what `dmlbisect fix` does with models or a run folder, and return what --json prints.
 
     The arguments, the errors and the result for several models are as for `run`.
@@ -54,12 +68,12 @@ def fix(model: Paths, inputs: Paths = (), **flags: Any) -> FixResult | Results[F
     from ._commands.fix.fix import FixOptions
     from ._commands.fix.fix import fix as cure
 
-    paths, progress = [*map(Path, _each(model))], Progress(flags.pop("progress", None))
-    own = {name: flags.pop(name) for name in ("proof", "catalogue", "budget") if name in flags}
-    asked = FixOptions(
-        _path(flags.pop("output", None)), result=_path(flags.pop("result", None)), **own
-    )
-    found = cure(paths, _options(inputs, flags), asked, progress)
+    given = _known(flags, FixArguments)
+    paths, progress = [*map(Path, _each(model))], Progress(given.pop("progress", None))
+    own = {name: given.pop(name) for name in ("proof", "catalogue", "budget") if name in given}
+    output, result_file = (_path(given.pop(name, None)) for name in ("output", "result"))
+    asked = FixOptions(output, result=result_file, **own)
+    found = cure(paths, _options(inputs, given), asked, progress)
     results = {member.name: result for member, result in found if result}
     if "" in results:
         return _listed(model, paths, results[""])
@@ -76,8 +90,18 @@ def scan(models: Paths, *, dml: str | None = None, ort: str | None = None) -> Sc
     return look([Path(each) for each in _each(models)], dml, ort)
 
 
-def _options(inputs: Paths, flags: dict[str, Any], more: Sequence[str] = ()) -> "RunOptions":
-    """Read the arguments that `run` and `fix` share, and `more`."""
+spell_out(run, RunArguments)
+spell_out(fix, FixArguments)
+
+
+def _known(flags: Mapping[str, object], arguments: type) -> dict[str, Any]:
+    names = {*arguments.__annotations__, *(option.name for option in OPTIONS.values())}
+    if unknown := flags.keys() - names:
+        raise TypeError(f"There is no argument {min(unknown)!r}.")
+    return {**flags}
+
+
+def _options(inputs: Paths, flags: dict[str, Any]) -> RunOptions:
     from ._search.options import RunOptions
 
     sources, dlls = (_each(flags.pop(name, ())) for name in ("sources", "dlls"))
@@ -85,8 +109,6 @@ def _options(inputs: Paths, flags: dict[str, Any], more: Sequence[str] = ()) -> 
     places = Places(
         sources, (*map(Path, dlls),), python, app_dir, flags.pop("offline", False), cache
     )
-    if unknown := flags.keys() - {*_OF_BOTH, *more, *(option.name for option in OPTIONS.values())}:
-        raise TypeError(f"There is no argument {min(unknown)!r}.")
     flags |= {"shapes": _each(flags.get("shapes", ())), "out": _path(flags.get("out"))}
     flags["adapter"] = None if flags.get("adapter") is None else str(flags["adapter"])
     return RunOptions.parse(None, _each(inputs), places, **flags)

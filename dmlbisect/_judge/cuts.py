@@ -9,7 +9,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper
 from .._faults.neighbours import ACTIVATIONS
 from .._formats.tensor import Tensor, open_tensor, pieces
 from .._model import flow, graph
-from .._model.edit import copied, editable, outputs_holding, reading
+from .._model.edit import Builder, copied, editable, outputs_holding, reading, set_nodes
 from .._model.model import EPSILON
 from .._model.perturb import PERIODIC
 from .._model.sums import PRODUCTS
@@ -117,11 +117,12 @@ class Cuts:
         return any(node.op_type in PRODUCTS for node in nodes)
 
     def can_jump(self, name: str, cuts: Collection[str] = ()) -> bool:
-        """Tell whether an amplifier in the stage of `name` reads a value that the stage rounds."""
+        """Tell whether an amplifier in the stage of `name` reads a value that may be rounded."""
         stage = self._stage(name, cuts)
         for node in (self.makers[each] for each in stage):
             is_inside = any(map(self._jumps, islice(graph.nested([node]), 1, None)))
-            operands = filter(self._is_data, stage.intersection(self._float_operands(node)))
+            rounded = (n for n in self._float_operands(node) if n in stage or self._is_half(n))
+            operands = filter(self._is_data, rounded)
             if is_inside or (self._jumps(node) and any(operands)):
                 return True
         return False
@@ -135,9 +136,14 @@ class Cuts:
     def cut_model(self, values: Mapping[str, Tensor]) -> ModelProto:
         """Return a model that outputs each of `values`, and goes on from an input in its place."""
         model, given = copied(self.model), {name: given_name(name) for name in values}
+        # A GPU may go on with more digits than it outputs. The cast gets a rounding error in draws.
+        new = Builder("dmlbisect/cut")
+        halves = filter(self._is_half, given.keys() & self.amplified)
+        cast = {n: new.op("Cast", given[n], to=TensorProto.FLOAT16) for n in sorted(halves)}
         for node in model.graph.node:
             if not given.keys().isdisjoint(graph.reads(node)):
-                node.CopyFrom(reading(node, given))
+                node.CopyFrom(reading(node, given | cast))
+        set_nodes(model.graph, [*new.take(), *model.graph.node])
         outputs = {value.name for value in model.graph.output}
         for name, tensor in values.items():
             kind, shape = helper.np_dtype_to_tensor_dtype(tensor.dtype), [None] * len(tensor.shape)
@@ -169,6 +175,9 @@ class Cuts:
 
     def _float_operands(self, node: NodeProto) -> list[str]:
         return [name for name in node.input if self._types.get(name) in FLOATS]
+
+    def _is_half(self, name: str) -> bool:
+        return self._types.get(name) == TensorProto.FLOAT16
 
     def _is_data(self, name: str) -> bool:
         return name in self._origins and self._origins[name] is flow.Origin.DATA

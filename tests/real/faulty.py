@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from dmlbisect._env.host.wine import setup
-from dmlbisect._env.host.wine.container import WINE_LIB, enter
+from dmlbisect._env.host.wine.container import enter
 
 from ..support import models
 
@@ -23,7 +23,6 @@ class FaultyHost:
         shutil.copyfile(ours / "d3d12.c", source / "healthy.c")
         first, rest = (ours / "d3d12.spec").read_text().split("\n", 1)
         (source / "d3d12.spec").write_text(f"{first} faulty_device\n{rest}")
-        (folder / "root" / WINE_LIB[1:] / "x86_64-unix/d3d12.dll.so").unlink()
         command = enter(folder / "root", setup._BRIDGE, {"/run/source": source}, writable=True)
         subprocess.run(command, check=True)
         self.give()

@@ -10,8 +10,12 @@ import zipfile
 import pytest
 from uv import find_uv_bin
 
+from dmlbisect._env.host.wine import setup
+from dmlbisect._env.host.wine.container import WINE_LIB
 from dmlbisect._env.index import index_environment
+from dmlbisect._util import files
 
+from ..support import models
 from .conftest import CACHE, CHECKOUT
 from .customer import Customer
 from .test_cases import GATE, brief
@@ -81,3 +85,23 @@ def test_the_selftest(tool, tmp_path, steps):
     assert len(found["steps"]) == (len(steps) or 7)
     assert all(step["as_expected"] for step in found["steps"])
     assert tmp_path.name not in (tmp_path / "dmlbisect-selftest.json").read_text()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a Wine host")
+def test_the_host_of_an_earlier_release_gets_this_bridge_unasked(
+    space, tool, tmp_path, monkeypatch
+):
+    folder = space.host.setup.folder.with_name("earlier")
+    files.remove(folder)
+    subprocess.run(["cp", "-al", space.host.setup.folder, folder], check=True)
+    try:
+        bridge = folder / "root" / WINE_LIB[1:] / "x86_64-unix/d3d12.dll.so"
+        for file in (bridge, folder / "root" / setup._BRIDGE_STAMP):
+            file.unlink()
+        monkeypatch.setenv("DMLBISECT_WINE", str(folder))
+        assert (
+            tool("check", *models.write(tmp_path, "tanh").words, "--offline")["verdict"] == "good"
+        )
+        assert b"D3D12GetInterface" in bridge.read_bytes()
+    finally:
+        files.remove(folder)

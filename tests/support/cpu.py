@@ -7,13 +7,16 @@ from dmlbisect._faults.observed import Observation
 from dmlbisect._model.edit import with_outputs
 
 
-def on_cpu(model, feed, *, optimised=True):
+def session_of(model, *, optimised=True):
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
     if not optimised:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, enable_fallback=0)
-    return session.run(None, feed)
+    return onnxruntime.InferenceSession(model.SerializeToString(), options, enable_fallback=0)
+
+
+def on_cpu(model, feed, *, optimised=True):
+    return session_of(model, optimised=optimised).run(None, feed)
 
 
 def assert_close(given, expected, share=1e-4):

@@ -18,6 +18,8 @@ from dmlbisect._env.pe import dll_version
 from dmlbisect._env.providers import DIRECTML as DML
 from dmlbisect._env.providers import WINDOWSML
 from dmlbisect._env.uv import Uv
+from dmlbisect._trial.evaluate import evaluate_in
+from dmlbisect._trial.evaluator import Evaluator
 from dmlbisect._util import files
 from dmlbisect._util.version import Version
 from dmlbisect._worker.protocol import (
@@ -82,11 +84,13 @@ class Machine:
         self.windowsml_wheels = []
         self.refusing = set()  # runtimes that can't load the model
         self.trials = []  # runtime, release and adapter of each
-        self.references = 0
+        self.references = 0  # jobs of the CPU
+        self.cpu_runs = 0  # runs of a model in those jobs
         self.unpacked = []
         self.prepared = False
         self._counts = Counter()
         monkeypatch.setattr(workspace, "host_for_this_machine", lambda *_: self)
+        monkeypatch.setattr(Evaluator, "_evaluate", lambda _, folder: evaluate_in(folder))
         monkeypatch.setattr(choice, "uses_wine", lambda: False)
         monkeypatch.setattr(Uv, "newest", lambda uv, wanted, python: self._newest(uv, wanted))
         monkeypatch.setattr(Uv, "locate", lambda uv, wanted, python: None)
@@ -160,6 +164,7 @@ class Machine:
         job["runtime"] = runtime
         if job["adapter"] is None or job["settings"]["backend"] != DIRECTML:
             self.references += 1
+            self.cpu_runs += sum(len(task["feeds"]) for task in job["tasks"])
             report.provider_nodes = 1
             if refusal := ("Unsupported model" if runtime in self.refusing else self.no_cpu(job)):
                 report.stage, report.error = "session", refusal
@@ -250,7 +255,7 @@ def _evaluate(tasks, folder, letter, outputs):
                 if letter == "W" or last or (letter == "S" and len(runs) % 2 == 0):
                     value = np.flip(value) if value.size > 2 else value + 1
                 elif letter == "N":
-                    value = value * value.dtype.type(1.005)
+                    value = value * value.dtype.type(1.0005)
                 runs[-1][name] = f"{len(outputs)}-{len(runs)}-{len(runs[-1])}.npy"
                 np.save(folder / runs[-1][name], value)
         outputs.append(runs)

@@ -1,17 +1,23 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from benchmarks.measured import Measurement
 from dmlbisect._formats import tensor
 from dmlbisect._formats.difference import Tolerance, Zone
 from dmlbisect._formats.verdict import Verdict
 from dmlbisect._judge.bounds import OutputReference
+from dmlbisect._judge.closeness import SAME
 from dmlbisect._judge.compare import compare
+from dmlbisect._judge.expectation import Expectation, Noises, SecondOpinions, ValueAt
+from dmlbisect._judge.judgement import summed_up
 from dmlbisect._judge.location import locate_errors
 from dmlbisect._judge.noise import measure_noise
+from dmlbisect._judge.quick import by_tolerance, is_close
+from dmlbisect._judge.weigh import Weighing
 from dmlbisect._model.perturb import perturbed
 from dmlbisect._trial.codes import hresult
 from dmlbisect._trial.raised import Raised
@@ -28,8 +34,8 @@ def output_reference(reference=Y, draws=DRAWS[SINGLE]):
     return OutputReference(reference, measure_noise(reference, draws, 2.0**-23))
 
 
-def difference(actual, reference=Y, draws=DRAWS[SINGLE], tolerance=None):
-    return compare(actual, output_reference(reference, draws), tolerance)
+def difference(actual, reference=Y, draws=DRAWS[SINGLE]):
+    return compare(actual, output_reference(reference, draws))
 
 
 def zone(actual, reference, draws=()):
@@ -90,6 +96,7 @@ def test_half_precision_gets_its_own_floor():
 @pytest.mark.parametrize("reach", [SINGLE, HALF], ids=["single", "half"])
 def test_planted_faults_are_over_the_ceiling(wrong, reach):
     assert difference(wrong, draws=DRAWS[reach]).zone is Zone.BEYOND
+    assert not is_close(wrong, Y, SAME, DRAWS[reach][0])
 
 
 @pytest.mark.parametrize(
@@ -120,34 +127,41 @@ def test_an_integer_may_differ_only_where_rounding_flips_it():
     assert zone(flipped, reference, [reference]) is Zone.BEYOND
 
 
+def test_integers_that_jump_in_every_draw_do_not_excuse_one_that_never_moves():
+    reference = np.arange(17) * 30
+    draws = [np.where(reference == 90, 200 + 20 * n, reference) for n in range(12)]
+    assert zone(np.where(reference == 300, 320, reference), reference, draws) is not Zone.WITHIN
+
+
 def test_huge_masked_values_do_not_hide_a_fault():
     def masked(array):
         return np.where(np.arange(32) > 15, np.float32(-1e9), array)
 
     found = difference(masked(changed(5, 0)), masked(Y), list(map(masked, DRAWS[SINGLE])))
     assert found.zone is Zone.BEYOND
+    assert not is_close(masked(changed(5, 0)), masked(Y), SAME)
 
 
 def test_a_reference_that_is_all_noise_gives_no_verdict():
     others = [RANDOM.normal(size=100) for _ in range(14)]
     found = difference(others[0], others[1], others[2:])
-    assert judge([Measurement("a", None, {"y": found})])[0].verdict is Verdict.UNTESTABLE
+    assert summed_up({"y": found}).verdict is Verdict.UNTESTABLE
 
 
-def test_between_floor_and_ceiling_the_best_release_decides():
-    def verdicts(*scales):
-        trials = [Measurement(str(s), None, {"y": difference(Y * np.float32(s))}) for s in scales]
-        return [judgement.verdict.value for judgement in judge(trials)]
-
-    assert verdicts(1.005) == verdicts(1.005, 1.005)[:1] == ["untestable"]
-    assert verdicts(1.005, 1.004) == ["untestable", "untestable"]
-    assert verdicts(1.005, 1) == ["wrong", "good"]
+def test_a_close_call_is_undecided_and_names_the_tolerances_that_settle_it():
+    actual = Y * np.float32(1.005)
+    judgement = summed_up({"y": difference(actual)})
+    settled = [
+        by_tolerance(actual, Y, each).zone
+        for each in (judgement.close.accept, judgement.close.reject)
+    ]
+    assert (judgement.verdict, settled) == (Verdict.UNTESTABLE, [Zone.WITHIN, Zone.BEYOND])
 
 
 @given(st.floats(0, 1e-2), st.floats(0, 1))
 def test_tolerance_flags_are_plain_allclose(rtol, atol):
     actual = Y * np.float32(1.002)
-    found = difference(actual, tolerance=Tolerance(rtol, atol))
+    found = by_tolerance(actual, Y, Tolerance(rtol, atol))
     assert found.zone is (Zone.WITHIN if np.allclose(actual, Y, rtol, atol) else Zone.BEYOND)
 
 
@@ -155,7 +169,8 @@ def test_tolerance_flags_are_plain_allclose(rtol, atol):
 def test_any_output_equals_itself_and_any_pair_gets_a_judgement(dtype, shape, data):
     a, b, c = (data.draw(arrays(dtype, shape)) for _ in range(3))
     assert difference(a.copy(), a, [c] * 4).zone is Zone.WITHIN
-    (judgement,) = judge([Measurement("b", None, {"y": difference(b, a, [c] * 4)})])
+    judgement = summed_up({"y": difference(b, a, [c] * 4)})
+    assert is_close(a.copy(), a, SAME)
     assert judgement.verdict is Verdict.GOOD or judgement.reason
 
 
@@ -219,10 +234,13 @@ def test_it_is_said_which_side_holds_a_nan():
     ],
 )
 def test_an_output_is_wrong_only_where_all_references_agree(opinion, zone, words):
-    actual, reference = changed(5, 0), output_reference()
-    found = disputed(
-        compare(actual, reference), actual, reference, dissenting(reference, {"other": opinion})
-    )
+    at = ValueAt(0, "y")
+    expectation = Expectation(SimpleNamespace(is_stand_in=False), None, {}, {at: Y})
+    expectation.caches, expectation.draw = [], {}
+    expectation.noises = Noises({at: output_reference()})
+    expectation.opinions = SecondOpinions({"other": {at: opinion}}, {})
+    weighing = Weighing(expectation, {at: changed(5, 0)}, lambda _: SAME, lambda _: False)
+    found = weighing.differences()[at]
     assert (found.zone, words in found.doubt) == (zone, True)
 
 
@@ -265,12 +283,5 @@ def test_a_message_quotes_the_deciding_error_and_accounts_for_the_largest():
         "within its noise",
     )
     other = difference(right + np.array([32, 0], "f"), right, draws)
-    (judgement,) = judge([Measurement("a", None, {"y": found, "z": other})])
+    judgement = summed_up({"y": found, "z": other})
     assert judgement.reason.endswith("the largest error, 32, is in z, which is good")
-
-
-def test_a_trial_with_an_output_that_has_no_reference_is_never_good():
-    def verdict(actual):
-        return judge([Measurement("a", None, {"y": difference(actual)}, unjudged=["z"])])[0].verdict
-
-    assert (verdict(Y), verdict(-Y)) == (Verdict.UNTESTABLE, Verdict.WRONG)

@@ -9,14 +9,14 @@ from dmlbisect._formats.difference import Zone
 from dmlbisect._judge.bounds import OutputReference
 from dmlbisect._judge.compare import compare
 from dmlbisect._judge.noise import measure_noise
-from dmlbisect._model.perturb import nudged, perturbed_model
+from dmlbisect._model.perturb import holds_whole_numbers, nudged, perturbed_model
 
 from ..support import amplifiers, hard, models
 from ..support.evaluator import evaluator, outputs_of
 
 
 def references(model, feed):
-    session = evaluator(perturbed_model(model, [feed]))
+    session = evaluator(perturbed_model(model, feed, _whole(feed)))
     with np.errstate(all="ignore"):
         draws = [session.run(None, feed) for _ in range(12)]
     changed = outputs_of(model, {name: nudged(array, 0.03, 0) for name, array in feed.items()})
@@ -96,7 +96,7 @@ def test_sizes_and_masks_get_no_noise():
 
 def test_subgraphs_are_perturbed_too():
     model, feed = models.build(models.TEXTS["beside_empty"].replace("Sin(looped)", "Neg(looped)"))
-    perturbed = perturbed_model(model, [feed])
+    perturbed = perturbed_model(model, feed, _whole(feed))
     branch = next(node for node in perturbed.graph.node if node.op_type == "If").attribute[0].g
     assert "RandomUniformLike" in [node.op_type for node in branch.node]
     assert np.allclose(outputs_of(perturbed, feed)[0], outputs_of(model, feed)[0], atol=1e-3)
@@ -136,3 +136,7 @@ def test_a_quiet_bin_of_a_spectrum_may_be_off_by_a_step_of_the_loud_ones():
     (reference,) = references(model, {"x": np.full((1, 64, 1), 0.5, "f")})
     assert compare(reference.reference + np.float32(3e-5), reference).zone is Zone.WITHIN
     assert compare(reference.reference + np.float32(0.1), reference).zone is not Zone.WITHIN
+
+
+def _whole(feed):
+    return [name for name, array in feed.items() if holds_whole_numbers(array)]

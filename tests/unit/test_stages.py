@@ -1,130 +1,102 @@
-"""The verdict that the stages of a model give its output, and where a model is cut."""
-
-from dataclasses import replace
+"""The order of the judge: a close match, then each stage, and then the model as a whole."""
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
-from dmlbisect._formats.difference import Difference, Zone
-from dmlbisect._judge.bounds import OutputReference
-from dmlbisect._judge.compare import compare
-from dmlbisect._judge.cuts import Cuts, given_name, thinned
-from dmlbisect._judge.noise import measure_noise
+from dmlbisect._formats.difference import Zone
+from dmlbisect._model.perturb import perturbed_model
 
 from ..support import amplifiers, models
-from ..support.cpu import observations_of, on_cpu
+from ..support.judging import judged, scaling
 
-CPU = np.linspace(1, 2, 400, dtype="f")
-TIPPED = np.where(np.arange(400) == 7, 0, CPU).astype("f")
-OTHER = np.where(np.arange(400) == 9, 0, CPU).astype("f")
+_DEPTH, _WIDTH = 6, 64
 
 
-def exact(array):
-    return OutputReference(array, measure_noise(array, [array] * 12, 0))
+def residual(kind, share=1.0):
+    """Blocks that each add `share` of a branch, whose value is `b0`, `b1` and so on."""
+    blocks = "  ".join(
+        f"m{n} = MatMul(x{n}, w{n})  t{n} = Tanh(m{n})  b{n} = Mul(t{n}, share)  "
+        f"x{n + 1} = Add(x{n}, b{n})"
+        for n in range(_DEPTH)
+    )
+    text = f"({kind}[32, {_WIDTH}] x0) => ({kind}[32, {_WIDTH}] x{_DEPTH}) {{ {blocks} }}"
+    model, feed = models.build(text, ir=9, opset=19)
+    random, dtype = np.random.default_rng(1), feed["x0"].dtype
+    weights = {f"w{n}": random.normal(size=(_WIDTH, _WIDTH)) / 8 for n in range(_DEPTH)}
+    for name, array in {**weights, "share": np.array(share)}.items():
+        model.graph.initializer.append(numpy_helper.from_array(array.astype(dtype), name))
+    for node in model.graph.node:
+        node.name = node.output[0]
+    return model, feed
 
 
-def evidence(inner=Zone.WITHIN, exposed=TIPPED, can_jump=True):
-    found = {"v": Difference(inner, 0, "is off")}
-    return StageEvidence(found, {"v": "Mul node 'v'"}, exact(TIPPED), exposed, can_jump)
+def rounding(feed):
+    """A healthy device, which rounds otherwise than the CPU."""
+    return lambda model: perturbed_model(model, feed, (), gain=0.5)
 
 
-def zone(actual, *ways):
-    staged = judged_in_stages("y", [actual], exact(CPU), ways)
-    return staged and staged.zone
+def only_if_exposed(device, count, *, exposed):
+    return lambda model: device(model) if (len(model.graph.output) > count) == exposed else model
 
 
-@pytest.mark.parametrize(
-    ("actual", "way", "expected"),
-    [
-        (TIPPED, evidence(), Zone.WITHIN),
-        (TIPPED, evidence(exposed=OTHER), Zone.WITHIN),
-        (TIPPED, evidence(Zone.BEYOND), Zone.BEYOND),
-        (TIPPED, evidence(Zone.BETWEEN), Zone.UNJUDGED),
-        (OTHER, evidence(exposed=OTHER), Zone.BEYOND),
-        (OTHER, evidence(), Zone.UNJUDGED),
-        (OTHER, evidence(can_jump=False), None),
-        (OTHER, evidence(Zone.BEYOND), None),
-        (-CPU, evidence(), None),
-        (np.where(OTHER == 0, np.nan, CPU).astype("f"), evidence(), None),
-    ],
-    ids=[
-        "healthy values account for it",
-        "they do whatever the exposed model gave",
-        "an inner stage is wrong",
-        "an inner stage is a close call",
-        "the last stage is wrong",
-        "another element may have tipped",
-        "a quantiser does not jump so far",
-        "only the exposed model is wrong",
-        "a gross fault vanishes",
-        "a NaN vanishes",
-    ],
-)
-def test_the_stages_have_to_account_for_what_the_uncut_model_gave(actual, way, expected):
-    assert zone(actual, way) is expected
+@pytest.fixture
+def judge(tmp_path):
+    def judge(model, feed, device):
+        found, runs = judged(tmp_path, model, feed, device)
+        return max(found.values(), key=lambda each: each.zone), runs
+
+    return judge
 
 
-def test_more_cuts_are_tried_only_while_the_output_is_undecided():
-    assert zone(TIPPED, evidence(Zone.BETWEEN), None, evidence()) is Zone.WITHIN
-    assert zone(TIPPED, evidence(Zone.BEYOND), evidence()) is Zone.BEYOND
-    assert zone(TIPPED, None, evidence()) is None
+def test_a_close_match_takes_only_the_reference(judge):
+    found, runs = judge(*residual("float"), scaling("b3", 1 + 2.0**-22))
+    assert (found.zone, runs) == (Zone.WITHIN, 1)
 
 
-@pytest.mark.parametrize(
-    ("kind", "factor", "expected"), [("f", 1.0002, None), ("e", 1.003, Zone.WITHIN)]
-)
-def test_the_slack_of_many_fp32_stages_does_not_add_up(kind, factor, expected):
-    whole, actual = exact(CPU.astype(kind)), (CPU * factor).astype(kind)
-    assert compare(actual, whole).zone is Zone.BETWEEN
-    healthy = replace(evidence(exposed=actual, can_jump=False), last=exact(actual))
-    staged = judged_in_stages("y", [actual], whole, [None, healthy])
-    assert (staged and staged.zone) is expected
+@pytest.mark.parametrize("kind", ["float", "float16"])
+def test_healthy_rounding_is_good_after_a_few_runs(judge, kind):
+    model, feed = residual(kind)
+    found, runs = judge(model, feed, rounding(feed))
+    assert (found.zone, runs <= 8) == (Zone.WITHIN, True)
 
 
-def test_a_wrong_stage_is_named():
-    staged = judged_in_stages("y", [TIPPED], exact(CPU), [evidence(Zone.BEYOND)])
-    assert (staged.origins, "the Mul node 'v' is off" in staged.words) == (("v",), True)
+@pytest.mark.parametrize(("kind", "share"), [("float", 1e-4), ("float16", 2e-3)])
+def test_a_wholly_wrong_node_is_found_however_little_it_adds_to_the_output(judge, kind, share):
+    found, runs = judge(*residual(kind, share), scaling("t3", -1))
+    assert (found.zone, found.origins, found.is_faint) == (Zone.BEYOND, ("b3",), True)
+    assert ("the Mul node 'b3' is off" in found.words, runs <= 8) == (True, True)
 
 
-@pytest.mark.parametrize(
-    ("name", "cuts"),
-    [
-        ("threshold_mask", ["t"]),
-        ("fraction", ["v"]),
-        ("best_boxes", ["top"]),
-        ("phase", ["angle"]),
-        ("quantised", ["q"]),
-        ("offset", []),
-    ],
-)
-def test_a_model_is_cut_at_its_amplifiers(name, cuts):
-    assert Cuts(amplifiers.build(name, "float")[0]).amplified == cuts
+def test_a_fault_that_a_cut_undoes_is_found_by_the_noise_of_the_whole(judge):
+    device = only_if_exposed(scaling("t3", -1), 1, exposed=False)
+    found, _ = judge(*residual("float16"), device)
+    assert (found.zone, found.origins) == (Zone.BEYOND, ())
 
 
-def test_a_cut_model_goes_on_from_the_value_that_it_is_given():
-    model, feed = amplifiers.build("fraction", "float")
-    given = np.full(observations_of(model, feed)["v"][0].shape, 2.25, "f")
-    y, v = on_cpu(Cuts(model).cut_model({"v": given}), {**feed, given_name("v"): given})
-    assert ((y == 0.25).all(), np.array_equal(v - np.floor(v), on_cpu(model, feed)[0])) == (1, 1)
+def test_a_fault_that_only_a_cut_brings_is_not_held_against_the_model(judge):
+    model, feed = residual("float16")
+    faulty, healthy = only_if_exposed(scaling("t3", -1), 1, exposed=True), rounding(feed)
+    found, _ = judge(model, feed, lambda each: healthy(faulty(each)))
+    assert found.zone is Zone.WITHIN
 
 
-def test_sizes_and_constants_are_not_cut():
-    model, _ = models.build("""(float[N] x) => (float[N] y) <float k = {0.5}> { n = Size(x)
-        f = Cast <to = 1> (n)  h = Mul(f, k)  whole = Floor(h)  y = Add(x, whole) }""")
-    assert Cuts(model).amplified == []
+def test_small_errors_of_many_fp32_stages_do_not_add_up_to_good(judge):
+    def device(model):
+        for number in range(1, _DEPTH + 1):
+            model = scaling(f"x{number}", 1.003)(model)
+        return model
+
+    assert judge(*residual("float"), device)[0].zone is not Zone.WITHIN
 
 
-def test_thinning_keeps_the_last():
-    assert thinned([*"abcdefg"], 3) == ["a", "d", "g"]
+@pytest.mark.parametrize("name", ["threshold_mask", "fraction", "codebook", "rounded_latents"])
+def test_rounding_that_tips_an_amplifier_is_good_and_a_fault_before_it_is_wrong(judge, name):
+    model, feed = amplifiers.build(name)
+    assert judge(model, feed, rounding(feed))[0].zone is Zone.WITHIN
+    assert judge(model, feed, scaling("p", -1))[0].zone is Zone.BEYOND
 
 
-@pytest.mark.parametrize(
-    ("inner", "exposed", "is_wrong"),
-    [(Zone.BEYOND, TIPPED, True), (Zone.BEYOND, CPU, False), (Zone.BETWEEN, TIPPED, False)],
-    ids=["a stage is wrong", "only the exposed model is wrong", "a stage is a close call"],
-)
-def test_an_output_within_its_noise_is_wrong_if_a_stage_of_that_very_run_is(
-    inner, exposed, is_wrong
-):
-    staged = wrong_within_noise("y", [TIPPED], exact(CPU), evidence(inner, exposed))
-    assert (staged and staged.origins) == (("v",) if is_wrong else None)
+@pytest.mark.parametrize("name", amplifiers.OFFSETS)
+def test_a_large_offset_hides_no_fault(judge, name):
+    assert judge(*amplifiers.build(name, "float"), scaling("s", 1.3))[0].zone is Zone.BEYOND

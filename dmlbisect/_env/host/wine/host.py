@@ -53,7 +53,7 @@ class WineHost:
             self._progress.say(f"DirectML needs Wine on Linux. This installs, once, {missing}.")
             self._progress.say(WINE_TERMS)
             self.setup.install()
-        self.setup.allow_amx()
+        self.setup.compile_own_parts()
         parts = [self.setup.root / part.lstrip("/") for part in _PARTS]
         build = files.text_digest(*(files.digest(part) for part in parts if part.is_file()))
         return HostFacts(
@@ -67,7 +67,7 @@ class WineHost:
         )
 
     def warm_up(self) -> None:
-        self.setup.allow_amx()
+        self.setup.compile_own_parts()
         self._running()
 
     def _running(self) -> WineSession:

@@ -26,10 +26,12 @@ cd /tmp
 cp /run/source/d3d12.c /run/source/d3d12.spec .
 winegcc -m64 -O2 -shared -I/usr/include/vkd3d d3d12.c d3d12.spec -o d3d12.dll \
     -lvkd3d -lvkd3d-shader -ldxgi
-cp d3d12.dll.so {WINE_LIB}/x86_64-unix/
-rm {WINE_LIB}/x86_64-windows/d3d12.dll
-winebuild -m64 --dll --fake-module -E d3d12.spec -o {WINE_LIB}/x86_64-windows/d3d12.dll
+winebuild -m64 --dll --fake-module -E d3d12.spec -o d3d12.dll
+mv -f d3d12.dll.so {WINE_LIB}/x86_64-unix/
+mv -f d3d12.dll {WINE_LIB}/x86_64-windows/
 """
+_BRIDGE_STAMP = "dmlbisect-bridge"  # a file in the root, with the digest of the bridge's source
+_SOURCES = Path(__file__).parent
 _AMX = "gcc -O2 -shared -fPIC /run/source/amx.c -o /run/amx/amx.so"
 _AGAIN = "Check the network and the disk, and run this again; finished steps are kept."
 # Without mscoree, wineboot does not ask for Mono. Later, .NET's own runtime needs it.
@@ -78,14 +80,23 @@ class Installer:
             finally:
                 files.remove(self._rattler)
 
-    def allow_amx(self) -> None:
-        """Compile amx.c if the CPU needs it. That takes no download, and so is no step."""
-        is_ours = self.root.is_dir() and os.access(self.folder, os.W_OK)
-        if "amx_tile" in Path("/proc/cpuinfo").read_text() and is_ours:
+    def compile_own_parts(self) -> None:
+        """Bring the bridge up to this release, and compile amx.c if the CPU needs it.
+
+        That takes no download, and so is no step.
+        """
+        if not (self.root.is_dir() and os.access(self.folder, os.W_OK)):
+            return
+        if not _has_our_bridge(self.root):
+            with files.locked(self.folder / "setup.lock", "the Wine host's set-up", self._progress):
+                if not _has_our_bridge(self.root):
+                    with self._progress.working("Updating the Wine host"):
+                        _build_bridge(self.root)
+        if "amx_tile" in Path("/proc/cpuinfo").read_text():
             files.build_once(self.folder / "amx", self._build_amx, self._progress)
 
     def _build_amx(self, target: Path) -> None:
-        mounts = {"/run/source": Path(__file__).parent, "/run/amx": target}
+        mounts = {"/run/source": _SOURCES, "/run/amx": target}
         _run("compiling the request for AMX", enter(self.root, _AMX, mounts), 120)
 
     def _system_packages(self) -> list[str]:
@@ -126,8 +137,23 @@ def _build_root(root: Path) -> None:
         marked = bytearray(zlib.read_bytes())
         marked[64:96] = b"Wine builtin DLL".ljust(32, b"\0")
         files.write(wine / "x86_64-windows/zlib1.dll", bytes(marked))
-    source = {"/run/source": Path(__file__).parent}
-    _run("compiling the Direct3D 12 bridge", enter(root, _BRIDGE, source, writable=True), 600)
+    _build_bridge(root)
+
+
+def _build_bridge(root: Path) -> None:
+    command = enter(root, _BRIDGE, {"/run/source": _SOURCES}, writable=True)
+    _run("compiling the Direct3D 12 bridge", command, 600)
+    files.write(root / _BRIDGE_STAMP, _bridge_digest())
+
+
+def _has_our_bridge(root: Path) -> bool:
+    stamp = root / _BRIDGE_STAMP
+    return stamp.is_file() and stamp.read_bytes() == _bridge_digest()
+
+
+def _bridge_digest() -> bytes:
+    sources = (files.digest(_SOURCES / name) for name in ("d3d12.c", "d3d12.spec"))
+    return files.text_digest(_BRIDGE, *sources).encode()
 
 
 def _run(what: str, command: Sequence[str | Path], timeout: float) -> None:
