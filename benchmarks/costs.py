@@ -44,7 +44,7 @@ def _on_a_quick_device(folder: Path) -> Iterator[Row]:
 
 def _on_directml(folder: Path) -> Iterator[Row]:
     for what, command, name, verdict, most in (
-        ("`check` that ends in an error", "check", "lstm_transpose", "error", 1),
+        ("`check` that ends in an error", "check", "raising", "error", 1),
         ("`check` of a wrong model", "check", "glu", "wrong", 8),
         ("`fix` of that known fault", "fix", "glu", "good", 20),
     ):
@@ -80,11 +80,11 @@ def _plain(model: onnx.ModelProto, feed: Arrays) -> float:
 
 def _upscaler(kind: str) -> tuple[onnx.ModelProto, Arrays]:
     widths = [3, *[_WIDTH] * (_LAYERS - 1), 3 * _SCALE**2]
-    nodes = "  ".join(
-        f"c{n} = Conv <pads = [1, 1, 1, 1]> (x{n}, w{n}, b{n})  x{n + 1} = LeakyRelu(c{n})"
-        for n in range(_LAYERS)
-    )
-    nodes += f"  y = DepthToSpace <blocksize = {_SCALE}> (x{_LAYERS})"
+    layer = "c{0} = Conv <pads = [1, 1, 1, 1]> (x{0}, w{0}, b{0})"
+    nodes = layer.format(0)
+    for n in range(1, _LAYERS):
+        nodes += f"  x{n} = LeakyRelu(c{n - 1})  {layer.format(n)}"
+    nodes += f"  y = DepthToSpace <blocksize = {_SCALE}> (c{_LAYERS - 1})"
     large = _SCALE * _SIDE
     text = f"({kind}[1, 3, {_SIDE}, {_SIDE}] x0) => ({kind}[1, 3, {large}, {large}] y) {{{nodes}}}"
     model, feed = models.build(text)

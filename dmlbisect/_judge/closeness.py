@@ -16,8 +16,8 @@ class Closeness:
     flips: float = 0  # the share of quantised values that may be off by one step
 
 
-# An output as a whole, or one run beside another: 16 steps of fp32, whatever the type.
-SAME = Closeness(16 * _SINGLE)
+# An output as a whole, or one run beside another: 64 steps of fp32, whatever the type.
+SAME = Closeness(64 * _SINGLE)
 
 
 def like_rounding(epsilon: float) -> Closeness:
@@ -28,7 +28,7 @@ def like_rounding(epsilon: float) -> Closeness:
 def of_stage(epsilon: float, *, has_products: bool) -> Closeness:
     """Return what a stage may be off by. A GPU approximates far beyond one step of fp32."""
     least_gross = SAME.least_gross if has_products else 2.0**-10
-    return Closeness(max(2 * epsilon, 64 * _SINGLE), least_gross, flips=1 / 8)
+    return Closeness(max(2 * epsilon, SAME.floats), least_gross, flips=1 / 8)
 
 
 def of_drift(arithmetic: Arithmetic) -> Closeness:

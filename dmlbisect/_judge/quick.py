@@ -16,11 +16,12 @@ from .closeness import SAME, Closeness
 from .noise import distance, length, sizes_of, smallest_step
 
 _SLICE_ROOM, _ELEMENT_ROOM = 2, 8  # These may be off by so many times more than the whole.
+_TAIL_ROOM = 32  # So may an element beside the plain allowance, which knows no cancelling sums.
 _SMALLEST_SLICE = 8
 _MOST_NOISE = 2.0**-5  # One draw excuses no larger share of the values.
 _MASK = 32  # A value that is so many times larger than the small ones sets no scale for them.
 _NARROW = 64  # Values that spread by less than this part of their size sit on an offset.
-_SAMPLE = 2048
+_SAMPLE, _POSITIVE_SHARE = 2048, 1 / 8
 # A gross error is so many times the allowance, in this share of the elements of a tensor.
 _GROSS, _GROSS_SHARE, _FEWEST_ELEMENTS = 16, 0.02, 32
 _LARGEST = 1e300  # JSON has no Infinity.
@@ -49,6 +50,8 @@ def is_close(
                 continue
             errors, *noises = _relative_errors(wanted, closeness.floats, given, *drawn)
             noise = times * np.minimum(_usual_noise(noises[0]), _MOST_NOISE) if noises else 0
+            if not (errors <= _TAIL_ROOM * closeness.floats + _ELEMENT_ROOM * noise).all():
+                return False
             if not _is_small_everywhere(errors / (closeness.floats + noise)):
                 return False
     return True
@@ -225,12 +228,15 @@ def _computable(array: Array) -> Array:
 def _scales(values: Array, sizes: Array) -> Array:
     """Return each element's own size, or that of its neighbours in all slices if that is larger."""
     stride = sizes.size // _SAMPLE | 1
-    sample = sizes.reshape(-1)[::stride]
-    if not (sample := np.sort(sample[sample > 0])).size:
+    signed, sample = values.reshape(-1)[::stride], sizes.reshape(-1)[::stride]
+    # A leaky activation shrinks the negative values, which then say little of their sums.
+    is_positive = (signed > 0) & (sample > 0)
+    is_taken = is_positive if _POSITIVE_SHARE * sample.size < is_positive.sum() else sample > 0
+    if not (sample := np.sort(sample[is_taken])).size:
         return sizes
     small = float(sample[sample.size // 10])
     scales: Array = np.maximum(sizes, _fitted(np.minimum(sizes, _MASK * small)))
-    spread = float(values.reshape(-1)[::stride].std(dtype=np.float64))
+    spread = float(signed.std(dtype=np.float64))
     if sample.size >= _SMALLEST_SLICE and _NARROW * spread < small:
         return scales * max(_NARROW * spread / small, 1 / _ELEMENT_ROOM)
     return scales
@@ -256,9 +262,7 @@ def _slice_means(values: Array) -> Iterator[Array]:
 
 
 def _is_small_everywhere(ratios: Array) -> bool:
-    if not (largest := ratios.max()) <= _ELEMENT_ROOM:
-        return False
-    if largest <= 1:
+    if ratios.max() <= 1:
         return True
     squares = np.square(ratios)
     slices_fit = all(means.max() <= _SLICE_ROOM**2 for means in _slice_means(squares))

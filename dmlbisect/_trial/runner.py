@@ -42,6 +42,7 @@ Logging = Literal["replay", "write", "none"]
 RunTasks = Callable[[Tasks], AbstractContextManager[JobResult]]
 
 UNOPTIMISED = "ORT_DISABLE_ALL"
+_NO_SPINNING = {"session.intra_op.allow_spinning": "0"}  # Idle threads would keep a core busy.
 _LEAST_REFERENCE_TIMEOUT = 3600
 _ADAPTERS = TypeAdapter(list[Adapter])
 
@@ -204,7 +205,7 @@ class Runner:
         if isinstance(source, Setup):
             request = self._request(source, tasks, limit)
         else:
-            config = SESSION_CONFIG if arithmetic.quantised else {}
+            config = _NO_SPINNING | (SESSION_CONFIG if arithmetic.quantised else {})
             settings = {"config": config, "optimisation": level}
             python = self._installations.python(worker)
             request = JobRequest(python, tasks, limit, None, settings)
