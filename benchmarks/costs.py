@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from dmlbisect._faults.catalogue import fault_named
 from dmlbisect._model.inputs.arrays import Arrays
 from tests.support import models
 from tests.support.cpu import session_of
@@ -44,11 +45,12 @@ def _on_a_quick_device(folder: Path) -> Iterator[Row]:
 
 def _on_directml(folder: Path) -> Iterator[Row]:
     for what, command, name, verdict, most in (
-        ("`check` that ends in an error", "check", "raising", "error", 1),
-        ("`check` of a wrong model", "check", "glu", "wrong", 8),
-        ("`fix` of that known fault", "fix", "glu", "good", 20),
+        ("`check` that ends in an error", "check", "gemm-without-bias", "error", 1),
+        ("`check` of a wrong model", "check", "split-sigmoid-mul", "wrong", 8),
+        ("`fix` of that known fault", "fix", "split-sigmoid-mul", "good", 20),
     ):
-        found = _first(folder, command, *models.write(folder, name).words, "--ort", RUNTIME)
+        case = models.save(folder, name, *fault_named(name).sample.build())
+        found = _first(folder, command, *case.words, "--ort", RUNTIME)
         assert found.result["verdict"] == verdict
         yield Row(f"{what}: CPU runs", found.cpu_runs, most, "runs", "allowed", 1)
 

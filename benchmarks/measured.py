@@ -29,7 +29,7 @@ WorkerPool._await = timed
 from dmlbisect._trial.runner import Runner
 runs, run_reference = [], Runner.run_reference
 def counted(runner, source, tasks, *more):
-    runs.extend(len(feeds) for _, feeds in tasks)
+    runs.extend(len(feeds) for file, feeds in tasks if not file.name.startswith("place-"))
     return run_reference(runner, source, tasks, *more)
 Runner.run_reference = counted
 atexit.register(lambda: print(json.dumps([sum(runs), *seconds]), file=sys.stderr))
@@ -45,7 +45,7 @@ class Measurement:
     waits: list[float]  # for each job of a worker; the first includes the host's start
     own_memory: int  # the most that was resident
     all_memory: int  # the same with every process that it started
-    cpu_runs: int  # of the model or a part of it, for references, noise and proofs
+    cpu_runs: int  # of the model or its stages; those of a single rewritten node are left out
     cpu_seconds: float  # of it and of the processes that it waited for
 
     @property

@@ -89,15 +89,15 @@ class RewriteLoop:
     def _shrunk(
         self, model: ModelProto, predicate: FaultPredicate, attempt: Attempt
     ) -> Case | None:
-        folder, found = self.to_cure.case.folder, attempt.judgement.differences.values()
+        folder = self.to_cure.case.folder
         self._say(f"Looking for the nodes that go wrong with {attempt.setup}.")
         for again in (False, True):
             for tensors in self.to_cure.case.reference.record.inputs:
                 feed = {name: folder.array(tensor) for name, tensor in tensors.items()}
                 whole = predicate.fault.case_of(model, feed)
-                cases = cuts.in_stages(whole, found, predicate.values)
+                cases = [whole]
                 if (flat := cuts.with_branches_taken(model, whole, predicate.values)) is not model:
-                    cases = chain([predicate.fault.case_of(flat, feed)], cases)
+                    cases.insert(0, predicate.fault.case_of(flat, feed))
                 for case in cases:
                     if not predicate.examined(case, again=again).refusal:
                         shrinker = Shrinker(

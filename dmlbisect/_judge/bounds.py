@@ -17,7 +17,8 @@ Gaps = Iterator[tuple[Array, Array, Floats, Floats]]
 
 _LEAST_RELATIVE = 2.0**-13
 _FLOAT_MARGIN, _INTEGER_MARGIN = 4, 2
-_STILL_STEPS = 2  # A number that no draw has moved is not good if it is further off.
+# A number that no draw has moved is not good if it is off by more steps, and this share of itself.
+_STILL_STEPS, _STILL_SHARE = 2, 2.0**-9
 _HIGH_QUANTILE = 0.9
 _CEILING_SHARE = 0.02
 # A GPU may use fewer bits than fp32 has. The floor of fp16 is already that of the worst GPU.
@@ -129,7 +130,9 @@ class OutputReference:
         # A number with a few steps of noise must stay close, but a flipped index may be far off.
         far = np.maximum(wide, 4 * scale) if self.noise.alternatives else wide
         if not self.noise.alternatives:
-            wide = np.where(noise > 0, wide, np.minimum(wide, _STILL_STEPS))
+            wide = np.where(
+                noise > 0, wide, np.minimum(wide, _STILL_STEPS + _STILL_SHARE * known[0])
+            )
         classes, vanishing = np.zeros(noise.size, np.intp), np.zeros(noise.size, bool)
         return Bounds(*known, classes, floor, wide, scale, vanishing, floor, far)
 

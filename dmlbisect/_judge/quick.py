@@ -23,7 +23,7 @@ _MASK = 32  # A value that is so many times larger than the small ones sets no s
 _NARROW = 64  # Values that spread by less than this part of their size sit on an offset.
 _SAMPLE, _POSITIVE_SHARE = 2048, 1 / 8
 # A gross error is so many times the allowance, in this share of the elements of a tensor.
-_GROSS, _GROSS_SHARE, _FEWEST_ELEMENTS = 16, 0.02, 32
+_GROSS, _GROSS_SHARE, _FEWEST_ELEMENTS = 16, 0.02, 8
 _LARGEST = 1e300  # JSON has no Infinity.
 
 

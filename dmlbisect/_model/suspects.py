@@ -49,9 +49,15 @@ def misleads_the_evaluator(model: ModelProto) -> bool:
     return any(
         is_cubic_at_the_border(node)
         or (recent and has_disputed_divisor(node))
-        or (node.op_type in ("GRU", "LSTM", "RNN") and graph.attribute(node, "clip"))
+        or _is_clipped_or_cut_short(node)
         for node in graph.all_nodes(model)
     )
+
+
+def _is_clipped_or_cut_short(node: NodeProto) -> bool:
+    """onnx.reference ignores the `clip` and the `sequence_lens` of a recurrent node."""
+    is_recurrent = node.op_type in ("GRU", "LSTM", "RNN")
+    return is_recurrent and bool(graph.attribute(node, "clip") or any(node.input[4:5]))
 
 
 def with_nan_cast_to_zero(model: ModelProto) -> ModelProto | None:

@@ -1,15 +1,13 @@
 """Removes nodes from a case in several ways."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 
 from onnx import ModelProto, NodeProto, helper, numpy_helper
 
-from .._formats.difference import Difference
-from .._judge.cuts import given_name
 from .._model import graph
-from .._model.edit import copied, reading, renamed, set_nodes
+from .._model.edit import copied, renamed, set_nodes
 from .._model.inputs.arrays import Arrays
 from .case import Array, Case, Node
 
@@ -58,30 +56,6 @@ def fed(whole: Case, part: Case, values: Mapping[str, Array | None]) -> Case | N
         else:
             constants[name] = numpy_helper.from_array(array, name)
     return replace(part, feed=feed, constants=constants, dims=dims)
-
-
-def in_stages(
-    case: Case, found: Iterable[Difference], values_of: Callable[[Case], Arrays]
-) -> Iterator[Case]:
-    """Yield the case as it was cut for an output that its stages showed wrong, and then whole.
-
-    Each cut is fed with the CPU's value, so that no rounding is amplified across it.
-    """
-    for staged in [each for each in found if each.origins][:1]:
-        names = [name for name in staged.cuts if name in case.makers]
-        values = values_of(ending_at(case, names)) if names else {}
-        given = {name: given_name(name) for name in values}
-        dims = {
-            given[n]: d for n, d in case.dims.items() if n in values and len(d) == values[n].ndim
-        }
-        yield replace(
-            case,
-            nodes=tuple(Node(node.origin, reading(node.proto, given)) for node in case.nodes),
-            feed={**case.feed, **{given[name]: array for name, array in values.items()}},
-            outputs=(*staged.origins, *values, *case.outputs),
-            dims={**case.dims, **dims},
-        ).pruned()
-    yield case
 
 
 def with_branches_taken(

@@ -2,18 +2,13 @@
 
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from functools import cached_property, partial
 
-from .._formats.difference import Difference
-from .._judge.verdict import outcome_of
 from .._model import weights
 from .._trial.log.answer import AnswerRecord, OutputRecord
 from .._trial.log.explanation import ExplanationRecord, GuiltyNode, Stop, subject_of
 from .._trial.log.folder import SMALL_MODEL
-from .._trial.runner import TrialRun
 from .._util import NoAnswer, OutOfTime, counted, files
-from . import cuts, small
+from . import small
 from .anonymise import with_plain_names
 from .case import Case, Node
 from .cause import Cause, Tracer
@@ -74,8 +69,7 @@ class Reduction:
         self._improved(whole)
         for setup in self._fault.setups:
             self._problem.runner.warm_up(setup, spare=True)
-        wrong = [name for found in self._differences for name in found.origins]
-        wrong += [o.name for o in self._wrong_outputs() if o.number == number]
+        wrong = [o.name for o in self._wrong_outputs() if o.number == number]
         wrong = [name for name in wrong if name in whole.outputs]
         ending: Stop = "minimal"
         try:
@@ -89,20 +83,6 @@ class Reduction:
             self._improved(plain)
         return ending
 
-    @cached_property
-    def _differences(self) -> list[Difference]:
-        """Return how far each output is off on the user's setup."""
-        assert self._answer.theirs
-        problem = self._problem
-        record = replace(self._answer.theirs, setup=self._fault.bad)
-        again = partial(
-            problem.runner.execute, self._fault.bad, timeout=problem.case.timeout, reuse=True
-        )
-        outcome = outcome_of(
-            problem.runner, problem.case, TrialRun(record, problem.case.folder, again)
-        )
-        return [*outcome.judgement.differences.values()]
-
     def _wrong_outputs(self) -> list[OutputRecord]:
         """Return the outputs that are wrong on the user's setup."""
         at = next(n for n, t in enumerate(self._answer.trials) if t is self._answer.theirs)
@@ -112,16 +92,14 @@ class Reduction:
         """Return the number of the first set of inputs that shows the fault, and its case."""
         wrong = {output.number for output in self._wrong_outputs()}
         refusal, load = "", self._problem.case.folder.array
-        values_of = partial(self._predicate.values, in_any_case=True)
         for again in (False, True):
             for number, tensors in enumerate(self._answer.reference.inputs):
                 if number in wrong or not wrong:
                     feed = {name: load(tensor) for name, tensor in tensors.items()}
                     whole = self._fault.case_of(self._proto, feed)
-                    for case in cuts.in_stages(whole, self._differences, values_of):
-                        found = self._predicate.examined(case, in_any_case=True, again=again)
-                        if not (refusal := found.refusal):
-                            return number, case
+                    found = self._predicate.examined(whole, in_any_case=True, again=again)
+                    if not (refusal := found.refusal):
+                        return number, whole
         raise NoAnswer(
             f"The run's fault does not show here: with the whole model, {refusal}.\n"
             "Explain it on the machine of the run, or make a new run on this one."

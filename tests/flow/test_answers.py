@@ -26,11 +26,12 @@ def brief(result):
         ("G G G G W W", ("regression", "1.12.1", "1.13.1", None)),
         ("G G W G G G", ("regression", "1.10.1", "1.12.0", "1.12.1")),
         ("G G G G S S", ("regression", "1.12.1", "1.13.1", None)),
-        ("G G G G G N", ("regression", "1.13.1", "1.15.4", None)),
+        ("G G G G G M", ("regression", "1.13.1", "1.15.4", None)),
+        ("G G G G G N", ("inconclusive", None, None, None)),
         ("G G G G C C", ("regression", "1.12.1", "1.13.1", None)),
         ("G G G G G H", ("regression", "1.13.1", "1.15.4", None)),
         ("G G G G G E", ("regression", "1.13.1", "1.15.4", None)),
-        ("G G G CG W HW", ("regression", "1.12.1", "1.13.1", None)),
+        ("G G G CG W HW", ("regression", "1.12.0", "1.13.1", None)),
         ("W W G G G G", ("fixed", None, "1.9.0", "1.12.0")),
         ("W W W W W W", ("never-worked", None, "1.9.0", None)),
         ("G G G G G G", ("no-fault", None, None, None)),
@@ -86,8 +87,8 @@ def test_flaky_comes_with_counts(machine, run):
 
 def test_a_close_call_prints_tolerances_that_settle_it(machine, run):
     machine.picture("G G G G G N")
-    trial = run()["trials"][-2]
-    assert (trial["value"], trial["close"]) == ("1.15.4", True)
+    trial = next(each for each in run()["trials"] if each["close"])
+    assert (trial["value"], trial["verdict"]) == ("1.15.4", "untestable")
     assert run("--rtol", 0, "--atol", trial["accept_atol"])["conclusion"] == "no-fault"
     assert run("--rtol", 0, "--atol", trial["reject_atol"])["first_bad"] == "1.15.4"
 

@@ -19,10 +19,11 @@ def test_generated_inputs_are_saved_and_said_to_be(machine, call, case):
 
 
 def test_a_release_is_bad_if_any_set_is(machine, run, case):
-    np.save("zeros.npy", np.zeros((4, 8)))  # on which the fake's fault does not show
+    even = np.abs(np.linspace(-1, 1, 32).round(3)).reshape(4, 8)
+    np.save("even.npy", even)  # The fake's fault is a flip, which does not show on this.
     machine.picture("G G G G W W")
-    assert run(case=case._replace(inputs="zeros.npy"))["conclusion"] == "no-fault"
-    result = run("--inputs", case.inputs, case=case._replace(inputs="zeros.npy"))
+    assert run(case=case._replace(inputs="even.npy"))["conclusion"] == "no-fault"
+    result = run("--inputs", case.inputs, case=case._replace(inputs="even.npy"))
     assert "with inputs 2" in result["trials"][0]["reason"]
     assert "The input 'x' was converted from float64 to float32." in result["notes"]
 

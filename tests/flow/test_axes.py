@@ -274,10 +274,10 @@ def test_the_smallest_bad_size(run, machine, tmp_path, explained, call):
     assert len(np.unique(x, axis=0)) == 769
 
 
-def test_a_close_call_that_a_good_size_decided_is_explained(run, machine, tmp_path, explained):
+def test_a_slight_fault_at_some_sizes_is_explained(run, machine, tmp_path, explained):
     case = by_size(machine, tmp_path, lambda size: size > 2)
     is_wrong = machine.rule
-    machine.rule = lambda job: is_wrong(job).replace("W", "N")
+    machine.rule = lambda job: is_wrong(job).replace("W", "M")
     result = run("--axis", "dim:N", "--range", "1:8", case=case)
     assert brief(result) == ("dim:N", "regression", "2", "3")
     assert explained(result)

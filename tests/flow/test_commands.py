@@ -28,7 +28,7 @@ def ask(call):
 
 @pytest.mark.parametrize(
     ("letters", "code"),
-    [("G", 0), ("W", 1), ("E", 1), ("C", 1), ("CG", 0), ("N", 125), ("F", 125), ("Z", 125)],
+    [("G", 0), ("W", 1), ("E", 1), ("C", 1), ("CG", 125), ("N", 125), ("F", 125), ("Z", 125)],
 )
 def test_check_exits_as_git_bisect_expects(machine, call, case, letters, code):
     machine.behave["1.15.4"] = letters

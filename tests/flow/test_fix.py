@@ -368,4 +368,4 @@ def test_a_cure_that_fails_at_a_second_size_where_the_original_is_good_is_none(f
     assert fix(*case.words, "--output", "good.onnx")["second_size"] == "N = 1"
     machine.faulty = faulty
     result = fix(*case.words, "--budget", "600", code=1)
-    assert (result["model"], "where the original is good" in result["headline"]) == (None, True)
+    assert (result["model"], "at N = 1, " in result["headline"]) == (None, True)

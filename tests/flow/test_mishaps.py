@@ -232,7 +232,9 @@ def test_any_damaged_file_of_the_cache_is_made_again(run, machine, tmp_path, dam
 @pytest.mark.parametrize("code", [0xC0000005, None], ids=["crash", "hang"])
 @pytest.mark.parametrize("early", [True, False], ids=["early", "late"])
 @pytest.mark.parametrize("axis", ["directml", "ort"])
-def test_one_mishap_in_any_process_changes_nothing(run, machine, monkeypatch, code, early, axis):
+def test_one_mishap_in_any_process_at_most_leaves_a_good_release_undecided(
+    run, machine, monkeypatch, code, early, axis
+):
     machine.picture("G G G G W W")
     words = ENDS if axis == "directml" else ("--axis", "ort", "--good", "1.15.1", "--bad", "1.17.3")
     fake_run, started = machine.run, []
@@ -253,6 +255,10 @@ def test_one_mishap_in_any_process_changes_nothing(run, machine, monkeypatch, co
         started.clear()
         result = run(*words, "--out", victim)
         expected = expected or (brief(result), result["suspects"], result["notes"])
-        assert (brief(result), result["suspects"], result["notes"]) == expected
+        if undecided := [t for t in result["trials"] if "two trials of three" in t["reason"]]:
+            assert (early, result["first_bad"]) == (False, expected[0][2])
+            assert undecided[0]["verdict"] == "untestable"
+        else:
+            assert (brief(result), result["suspects"], result["notes"]) == expected
         victim += 1
     assert victim > 6

@@ -106,12 +106,12 @@ def test_a_pin_that_is_not_proven_is_rolled_back(machine, pin, run, earlier, let
     assert (tree(), PIN_FILE.exists() and PIN_FILE.read_bytes()) == before
 
 
-@pytest.mark.parametrize(("letters", "code"), [("CG", 0), ("CC", 1)])
-def test_only_a_crash_that_repeats_rolls_a_pin_back(machine, pin, run, letters, code):
+@pytest.mark.parametrize("letters", ["CG", "CC"])
+def test_a_crash_rolls_a_pin_back(machine, pin, run, letters):
     folder, left = run()["run_dir"], iter(letters)
     machine.rule = lambda job: job["release"] == "1.12.1" and next(left, "G")
-    pin(folder, code=code)
-    assert DLL.read_bytes() == (ORIGINAL if code else GOOD)
+    pin(folder, code=1)
+    assert DLL.read_bytes() == ORIGINAL
 
 
 def test_a_dll_that_needs_an_older_runtime_is_refused_with_the_line(machine, pin, run, app):

@@ -25,8 +25,8 @@ def test_a_second_opinion_that_sides_with_the_cpu_is_said(machine, run):
     machine.rule = lambda job: "W"
     result = run()
     assert result["conclusion"] == "never-worked"
-    assert "sides with the CPU" in result["notes"][0]
-    assert "onnx.reference" in result["notes"][0]
+    (note,) = (note for note in result["notes"] if "sides with the CPU" in note)
+    assert "onnx.reference" in note
 
 
 def test_a_second_opinion_that_sides_with_the_provider_leaves_it_undecided(machine, run, check):
@@ -39,9 +39,12 @@ def test_a_second_opinion_that_sides_with_the_provider_leaves_it_undecided(machi
     assert (code, trial["verdict"], trial["undecided"]) == (125, "untestable", True)
 
 
-def test_no_second_opinion_is_asked_once_a_release_agrees_with_the_cpu(machine, run):
-    machine.picture("G G G G W W")
-    assert (run()["conclusion"], machine.references) == ("regression", 1)
+def test_releases_that_are_wrong_alike_share_their_second_opinions(machine, run):
+    machine.picture("G G G G G W")
+    run("--out", "one")
+    machine.picture("G G W W W W")
+    alone, machine.cpu_runs = machine.cpu_runs, 0
+    assert (run("--out", "four")["conclusion"], machine.cpu_runs <= alone) == ("regression", True)
 
 
 def test_a_model_that_loads_only_without_optimisations(machine, run):

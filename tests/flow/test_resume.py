@@ -1,5 +1,6 @@
 """When a logged trial is used again, and when it never is."""
 
+import json
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -16,11 +17,12 @@ def regression(machine):
     machine.picture("G G G G W W")
 
 
-def test_a_finished_run_needs_no_trial_and_one_reference(machine, run):
+def test_a_finished_run_needs_no_trial_and_no_run_of_the_cpu(machine, run):
     first = run()
+    machine.references = 0
     machine.trials.clear()
     assert run() == first
-    assert (machine.trials, machine.references) == ([], 1)
+    assert (machine.trials, machine.references) == ([], 0)
 
 
 def test_ctrl_c_exits_with_130_and_the_same_command_goes_on(machine, call, run, case):
@@ -40,7 +42,9 @@ def test_a_command_with_no_run_folder_does_not_promise_to_go_on(machine, call, c
 
 def test_a_line_torn_by_a_kill_costs_one_trial(machine, run):
     log = Path(run()["run_dir"], "log.jsonl")
-    log.write_bytes(b"".join(log.read_bytes().splitlines(keepends=True)[:-1])[:-50])
+    lines = log.read_bytes().splitlines(keepends=True)
+    last_trial = max(n for n, line in enumerate(lines) if json.loads(line)["kind"] == "trial")
+    log.write_bytes(b"".join(lines[: last_trial + 1])[:-50])
     machine.trials.clear()
     assert run()["first_bad"] == run()["first_bad"] == "1.13.1"
     assert len(machine.trials) == 1

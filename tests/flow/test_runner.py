@@ -4,6 +4,7 @@ import pytest
 
 from dmlbisect._env.places import Places
 from dmlbisect._formats.verdict import Verdict
+from dmlbisect._judge.verdict import verdict_on
 from dmlbisect._search.members import members_of
 from dmlbisect._search.options import RunOptions
 from dmlbisect._search.start import open_testbeds
@@ -22,7 +23,8 @@ def trials(machine, case, monkeypatch):
             monkeypatch.setattr(machine, "spawn", lambda *w: started.append(w) or spawn(*w))
             machine.rule = lambda job: next(left)
             outcomes = [
-                bed.runner.trial(bed.case, setup, reuse=setup, log="none") for _ in range(count)
+                verdict_on(bed.runner, bed.case, setup, reuse=setup, log="none")
+                for _ in range(count)
             ]
             assert next(left, None) is None
             return [outcome.judgement.verdict for outcome in outcomes], len(started)

@@ -81,6 +81,7 @@ def test_a_cure_names_only_the_options_that_it_adds(machine, case):
 
 
 def test_a_fixed_dimension_sizes_generated_inputs_and_follows_its_axis(machine, call, case):
+    case.inputs.unlink()
     sizes = []
     machine.rule = lambda job: sizes.append(job["settings"]["free_dims"]["N"])
     done = call("run", case.model, "--free-dim", "N=5", "--axis", "dim:N", "--range", "4:5")

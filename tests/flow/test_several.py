@@ -196,13 +196,10 @@ def test_the_npz_beside_a_model_is_used_unless_a_flag_asks_for_others(
         assert {np.array_equal(each, own) for each in fed} == {is_own}
 
 
-def test_an_npz_that_does_not_fit_the_one_model_is_named_and_left(app, call):
-    (app("Tanh") / "Tanh.npz").write_text("nonsense")
+def test_an_npz_that_does_not_fit_the_one_model_is_refused(app, call, machine):
+    np.savez(app("Tanh") / "Tanh.npz", x=np.ones(5, "f"))
     done = call("check", "app/Tanh.onnx")
-    assert (done.exit_code, "- Tanh.npz lies beside the model, and is not" in done.stdout) == (
-        0,
-        True,
-    )
+    assert (done.exit_code, "Tanh.npz" in done.stderr, machine.trials) == (2, True, [])
 
 
 @pytest.mark.parametrize("command", ["run", "check"])

@@ -91,16 +91,14 @@ def test_a_size_that_the_cpu_refuses_gives_way_to_the_next(call, tmp_path):
     assert (done.exit_code, "'x' [1, 512]" in done.stdout) == (0, True)
 
 
-@pytest.mark.parametrize(("bad", "code"), [({64}, 0), ({64, 224}, 1)])
-def test_a_failure_on_a_guessed_size_counts_once_a_second_size_has_it(machine, call, bad, code):
+def test_a_failure_on_a_guessed_size_is_reported_with_that_size(machine, call):
     def rule(job):
-        return "E" if np.load(job["tasks"][0]["feeds"][0]["x"]).shape[-1] in bad else "G"
+        return "E" if np.load(job["tasks"][0]["feeds"][0]["x"]).shape[-1] == 64 else "G"
 
     machine.rule = rule
     done = call("check", stateful.saved(Path("m.onnx"), PICTURE))
-    way_on = "Next: dmlbisect fix m.onnx" if code else "dmlbisect check m.onnx --shape x=1x3x64x64"
-    assert (done.exit_code, way_on in done.stdout) == (code, True)
-    assert call("check", "m.onnx", "--shape", "x=1x3x64x64").exit_code == 1
+    assert (done.exit_code, "Next: dmlbisect fix m.onnx" in done.stdout) == (1, True)
+    assert "64" in json.loads(call("check", "m.onnx", "--json").stdout)["reason"]
 
 
 def test_check_keeps_its_reference_and_makes_a_new_trial(machine, call, case):

@@ -56,6 +56,19 @@ def test_a_stored_run_replays_its_trials_and_keeps_its_explanation(stored, call,
     assert "Guilty nodes" in (stored / "run" / "report.md").read_text("utf-8")
 
 
+def test_a_run_with_stages_and_a_cure_opens_and_is_judged_anew(call, machine, tmp_path):
+    folder = shutil.copytree(STORED / "stages-1", tmp_path / "stored")
+    run, lines = folder / "run", (folder / "run" / "log.jsonl").read_text().splitlines()
+    assert len(RunFolder.read(run).records) == len(lines)
+    assert call("report", run).exit_code == 0
+    assert "Neg(Neg(x))" in (run / "report.md").read_text("utf-8")
+    machine.picture("E E E E W E")  # Only the wrong release is run again, for its inner values.
+    words = "--good", "1.12.1", "--bad", "1.13.1", "--source", machine.feed, "--out", run, "--json"
+    result = json.loads(call("run", folder / "fraction.onnx", *words).stdout)
+    assert (result["last_good"], result["first_bad"]) == ("1.12.1", "1.13.1")
+    assert (run / "log.jsonl").read_text().splitlines()[: len(lines)] == lines
+
+
 def test_a_capture_keeps_its_feeds_and_options(application, call, machine):
     jobs = []
     machine.rule = jobs.append

@@ -11,7 +11,7 @@ from benchmarks.hunt.score import why_not_cured
 from benchmarks.hunt.sieve import Sieve
 from dmlbisect._env.releases import find_releases
 from dmlbisect._faults.catalogue import FAULTS, fault_named
-from dmlbisect._faults.fault import Sample
+from dmlbisect._faults.fault import NEWEST, Sample
 from dmlbisect._faults.foresee import faults_in
 from dmlbisect._faults.kernels import TABLE
 from dmlbisect._util.version import Version
@@ -33,7 +33,7 @@ SQUARES = "(int64[8] x) => (int64[1] y) { y = ReduceSumSquare(x) }"
 def test_a_nan_that_is_cast_to_an_integer_is_not_blamed_on_directml(space):
     text = "(float[3] x) => (int32[3] y) { r = Sqrt(x)  y = Cast <to = 6> (r) }"
     samples = [Sample(text, values={"x": [first, 5, 10]}).build() for first in (-1, 2)]
-    with_nan, without = Sieve(space).outcomes(samples, doubting=True)
+    with_nan, without = Sieve(space).outcomes(samples)
     assert (with_nan.verdict, without.verdict) == ("untestable", "good")
     assert "which ONNX leaves undefined" in with_nan.why
 
@@ -42,7 +42,7 @@ def test_rounding_in_fp16_constants_is_not_blamed_on_directml(space):
     angles = ", ".join(str(3 + n / 16) for n in range(64))
     sample = Sample(f"""(float16[64] x) => (float16[64] y) <float[64] k = {{{angles}}}> {{
         c = Cast <to = 10> (k)  t = Tan(c)  s = Sin(t)  y = Mul(x, s) }}""")
-    assert Sieve(space).outcomes([sample.build()], doubting=True)[0].verdict == "good"
+    assert Sieve(space).outcomes([sample.build()])[0].verdict == "good"
 
 
 def test_a_scanned_fault_is_real_and_the_printed_command_cures_it(tool, tmp_path):
@@ -137,3 +137,18 @@ def test_each_power_of_zero_is_cured(space, kind):
 def test_a_linear_layer_on_five_axes_raises_only_with_a_free_size(space):
     outcomes = Sieve(space).outcomes([linear_layer(2), linear_layer("N")])
     assert [outcome.verdict for outcome in outcomes] == ["good", "error"]
+
+
+@pytest.mark.full
+def test_check_and_run_give_each_sample_the_verdict_of_its_entry(tool, dlls, tmp_path):
+    """`fix` is held to the same above, and the kit in test_kit.py."""
+    effects = {fault.id: fault.effect for fault in FAULTS if NEWEST in fault.measured_on}
+    for name in effects:
+        models.save(tmp_path / "samples", name, *fault_named(name).sample.build())
+    directml, runtime = NEWEST
+    words = "samples", "--ort", runtime, "--dll", dlls[directml]
+    checked = tool("check", *words, "--out", "checked", code=1)["models"]
+    assert {each["name"]: each["verdict"] for each in checked} == effects
+    process = tool.start("run", *words, "--axis", "adapter", "--out", "searched", "--json")
+    searched = json.loads(process.communicate()[0])["models"]
+    assert {each["name"]: each["trials"][0]["verdict"] for each in searched} == effects

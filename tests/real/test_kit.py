@@ -162,5 +162,4 @@ def test_the_selftest_as_a_kit_shows_each_fault_through_the_c_api(tool, space, c
     customer.unzip(kit_of(tool, "--selftest", "--dir", app)).double_click(code=1, timeout=1800)
     found = {each["model"]: each["verdict"] for each in customer.found["gpus"][0]["models"]}
     effects = {fault.id: fault.effect for fault in FAULTS if NEWEST in fault.measured_on}
-    # A second opinion doubts the CPU on this one, through the Python package too.
-    assert found == effects | {"recurrent-length-of-zero": "untestable"}
+    assert found == effects

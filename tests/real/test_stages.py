@@ -33,7 +33,7 @@ def test_a_gate_that_is_smaller_than_a_quantisers_step_is_wrong(tool, tmp_path):
         sums = MatMulInteger(q, w, zero, middle)  f = Cast <to = 1> (sums)  y = Mul(f, step) }"""
     case = models.save(tmp_path, "quiet", *Sample(text).build())
     trial = tool("check", *case.words, code=1)
-    assert (trial["verdict"], "within its noise as a whole" in trial["reason"]) == ("wrong", True)
+    assert (trial["verdict"], "is hardly off as a whole" in trial["reason"]) == ("wrong", True)
     assert tool("check", *case.words, "--dml", "1.12.1", "--ort", "1.16.3")["verdict"] == "good"
 
 

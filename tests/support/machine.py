@@ -62,9 +62,9 @@ def install_wheel(site, wheel, dll=None):
 class Machine:
     """`behave` says what each release does, in one letter a trial; the last letter repeats.
 
-    G good, W wrong, S wrong on the second run, N slightly off, E error, C crash, H hang,
-    F silent fall-back, O another DLL, Z no node on DirectML, L a limit of the host,
-    K Ctrl-C, X another error, 1 wrong in the last output alone.
+    G good, W wrong, S wrong on the second run, M off by 0.5%, N off by 0.05%, a close call,
+    E error, C crash, H hang, F silent fall-back, O another DLL, Z no node on DirectML,
+    L a limit of the host, K Ctrl-C, X another error, 1 wrong in the last output alone.
     Under threads: R wrong in a few repeats, T an error in the repeats.
     A key is a release, or a pair of a runtime and a release.
     """
@@ -164,7 +164,7 @@ class Machine:
         job["runtime"] = runtime
         if job["adapter"] is None or job["settings"]["backend"] != DIRECTML:
             self.references += 1
-            self.cpu_runs += sum(len(task["feeds"]) for task in job["tasks"])
+            self.cpu_runs += sum(len(t["feeds"]) for t in job["tasks"] if not _is_one_place(t))
             report.provider_nodes = 1
             if refusal := ("Unsupported model" if runtime in self.refusing else self.no_cpu(job)):
                 report.stage, report.error = "session", refusal
@@ -204,6 +204,11 @@ class Machine:
         report.run_seconds = self.seconds(job)
         report.provider_nodes, report.cpu_ops = (0, ["Tanh"]) if letter == "Z" else (1, [])
         return 0
+
+
+def _is_one_place(task):
+    """A rewritten node is also proved on its own, which is no run of the model."""
+    return Path(task["model"]).name.startswith("place-")
 
 
 def _repeat(job, letter, folder, report):
@@ -254,8 +259,8 @@ def _evaluate(tasks, folder, letter, outputs):
                 last = letter == "1" and name == session.output_names[-1]
                 if letter == "W" or last or (letter == "S" and len(runs) % 2 == 0):
                     value = np.flip(value) if value.size > 2 else value + 1
-                elif letter == "N":
-                    value = value * value.dtype.type(1.0005)
+                elif letter in "MN":
+                    value = value * value.dtype.type(1.005 if letter == "M" else 1.0005)
                 runs[-1][name] = f"{len(outputs)}-{len(runs)}-{len(runs[-1])}.npy"
                 np.save(folder / runs[-1][name], value)
         outputs.append(runs)

@@ -43,11 +43,7 @@ def test_only_the_runner_starts_a_worker():
         return {f.name for f, n in nodes(ast.Call) if re.search(pattern, ast.unparse(n.func))}
 
     assert callers(r"^WorkerPool$") == {"runner.py"}
-    assert callers(r"host\.(run|spawn)$") == {
-        "pool.py",
-        "by_hand.py",
-        "published.py",
-    }  # the baselines
+    assert callers(r"host\.(run|spawn)$") == {"pool.py", "by_hand.py"}  # the baseline
 
 
 def test_no_class_name_has_two_meanings():

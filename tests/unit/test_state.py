@@ -1,6 +1,5 @@
 """State is recognised, its steps fit together, and generated sizes fit the model."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ from dmlbisect._application.session_options import SessionOptions
 from dmlbisect._application.steps import as_steps
 from dmlbisect._formats.difference import Zone
 from dmlbisect._judge.bounds import OutputReference
+from dmlbisect._judge.caches import without_unused_rows
 from dmlbisect._judge.compare import compare
 from dmlbisect._judge.noise import measure_noise
 from dmlbisect._model.inputs.read import read_inputs
@@ -106,10 +106,10 @@ def test_each_chain_of_a_worker_goes_on_from_its_own_state(tmp_path):
 def test_only_the_unused_rows_of_a_cache_are_not_judged(place, zone):
     cache = np.random.default_rng(0).normal(size=(2, 2, 4, 8)).astype("f")
     cache[0, :, 2:] = cache[1, :, 3:] = 0
-    expected = OutputReference(cache, measure_noise(cache, [cache] * 4, 0), is_cache=True)
+    expected = OutputReference(cache, measure_noise(cache, [cache] * 4, 0))
     (given := cache.copy())[place] = np.nan
-    assert compare(given, expected).zone == zone
-    assert compare(given, replace(expected, is_cache=False)).zone is Zone.BEYOND
+    assert compare(without_unused_rows(given, cache), expected).zone == zone
+    assert compare(given, expected).zone is Zone.BEYOND
 
 
 @pytest.mark.parametrize(
