@@ -148,7 +148,8 @@ def save(folder, name, model, feed):
     case = Case(folder / f"{name}.onnx", folder / f"{name}.npz")
     folder.mkdir(parents=True, exist_ok=True)
     onnx.save(model, case.model)
-    np.savez(case.inputs, **feed)
+    if feed:
+        np.savez(case.inputs, **feed)
     return case
 
 
