@@ -15,7 +15,10 @@ import psutil
 _CLOCKED = """
 import atexit, json, sys, time
 started, seconds = time.monotonic(), []
-from dmlbisect._commands.cli.main import main
+import gc
+from dmlbisect._commands.cli.main import main, _import_numpy
+gc.set_threshold(400_000)  # This and the next are what the command does before its imports.
+_import_numpy()
 from dmlbisect._commands import run
 from dmlbisect._trial.pool import WorkerPool
 seconds.append(time.monotonic() - started)
@@ -28,9 +31,9 @@ def timed(*given):
 WorkerPool._await = timed
 from dmlbisect._trial.runner import Runner
 runs, run_reference = [], Runner.run_reference
-def counted(runner, source, tasks, *more):
+def counted(runner, source, tasks, *more, **named):
     runs.extend(len(feeds) for file, feeds in tasks if not file.name.startswith("place-"))
-    return run_reference(runner, source, tasks, *more)
+    return run_reference(runner, source, tasks, *more, **named)
 Runner.run_reference = counted
 atexit.register(lambda: print(json.dumps([sum(runs), *seconds]), file=sys.stderr))
 main()

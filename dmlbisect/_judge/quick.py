@@ -16,7 +16,7 @@ from .closeness import SAME, Closeness
 from .noise import distance, length, sizes_of, smallest_step
 
 _SLICE_ROOM, _ELEMENT_ROOM = 2, 8  # These may be off by so many times more than the whole.
-_TAIL_ROOM = 32  # So may an element beside the plain allowance, which knows no cancelling sums.
+_TAIL_ROOM = 64  # So may an element beside the plain allowance, which knows no cancelling sums.
 _SMALLEST_SLICE = 8
 _MOST_NOISE = 2.0**-5  # One draw excuses no larger share of the values.
 _MASK = 32  # A value that is so many times larger than the small ones sets no scale for them.

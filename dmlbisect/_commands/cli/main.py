@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 Models = tuple[Path, ...]
 
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
+
 
 class _Commands(click.Group):
     """Turns the failures that have a message into that message and an exit code."""
@@ -64,6 +66,15 @@ def main() -> None:
         if sys.argv[1:2] == ["scan"] and isinstance(end.code, int):
             os._exit(end.code)  # click has flushed its output, and unloading onnx takes long.
         raise
+
+
+def _import_numpy() -> None:
+    """Keep NumPy from starting a busy thread for each core. A user's program still may."""
+    if _BLAS_THREADS not in os.environ:
+        os.environ[_BLAS_THREADS] = "1"
+        import numpy  # noqa: F401
+
+        del os.environ[_BLAS_THREADS]
 
 
 def _places(given: dict[str, Any]) -> "Places":
@@ -119,6 +130,7 @@ def run(models: Models, as_json: bool, **given: Any) -> None:
     With several models, it also finds the newest release that is good for all.
     Exits with 0 if each has an answer ("no fault" and "flaky" are answers), and with 1 if not.
     """
+    _import_numpy()
     _bisect(models, as_json, given)
 
 
@@ -156,6 +168,7 @@ def check(models: Models, as_json: bool, **given: Any) -> None:
 
     Exits with 0 for good, 1 for bad and 125 for untestable, as `git bisect run` expects.
     """
+    _import_numpy()
     from ..check import check, exit_code_of
     from . import show_models, terminal
 
@@ -205,6 +218,7 @@ def fix(models: Models, as_json: bool, **given: Any) -> None:
 
     Exits with 0 if the model is good now, or was, and with 1 if it is not cured.
     """
+    _import_numpy()
     from ..fix.fix import FixOptions, fix
     from . import show_models, terminal
 
@@ -255,7 +269,7 @@ def scan(paths: tuple[Path, ...], dml: str | None, ort: str | None, as_json: boo
 
     Exits with 1 if a fault is certain, or else with 2 if a file could not be read.
     """
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy would start a busy thread for each core.
+    _import_numpy()
     from ..scan import scan
     from . import show_faults
 
