@@ -23,6 +23,10 @@ Array = NDArray[Any]
 _RUN = 1024  # No GPU gives one thread more terms of a reduction than this.
 
 
+class SumOverflowError(Exception):
+    """A sum leaves the range of fp16. That is no rounding, so such a GPU is not a healthy one."""
+
+
 def _product(a: Array, b: Array) -> Array:
     if a.dtype != np.float16:
         return np.asarray(a @ b)
@@ -67,7 +71,10 @@ def _total(x: Array, axes: Sequence[int]) -> Array:
     rows = np.moveaxis(x, axes, range(-len(axes), 0)).reshape(math.prod(kept), -1)
     runs = [rows[:, start : start + _RUN] for start in range(0, rows.shape[1], _RUN)]
     sums = np.stack([np.cumsum(run, 1, x.dtype)[:, -1] for run in runs], 1)
-    return np.cumsum(sums, 1, x.dtype)[:, -1].reshape(kept)
+    total = np.cumsum(sums, 1, x.dtype)[:, -1]
+    if np.isposinf(total).any():
+        raise SumOverflowError
+    return total.reshape(kept)
 
 
 def _mean(x: Array, axes: Sequence[int]) -> Array:

@@ -31,7 +31,7 @@ from . import CACHE
 from .architectures import ARCHITECTURES
 from .checker import Checked, Checker
 from .exports import Export, exports
-from .half_arithmetic import in_half_arithmetic
+from .half_arithmetic import SumOverflowError, in_half_arithmetic
 from .healthy import Healthy, everything
 from .more_architectures import UNSEEN
 from .planted import Array, faults_in
@@ -132,7 +132,11 @@ class Tally:
             yield None if isinstance(found, str) else found
 
     def _simulate(self, name: str, found: Checked) -> None:
-        simulated = self.checker.simulated(found, in_half_arithmetic)
+        try:
+            simulated = self.checker.simulated(found, in_half_arithmetic)
+        except SumOverflowError:
+            self.left_out["a simulation in which a sum overflows fp16"] += 1
+            return
         self._count("Healthy: simulated fp16 arithmetic", f"{name}, simulated", simulated)
 
     def _plant(self, group: str, name: str, found: Checked) -> None:
