@@ -143,8 +143,12 @@ def test_openvino_runs_natively(run):
 
 
 @pytest.mark.full
-def test_a_real_change_on_the_cpu(run, tool):
-    result = run("last_window", "--provider cpu --good 1.19.2 --bad 1.22.0")
+def test_a_real_change_on_the_cpu(run, tool, tmp_path):
+    """The change mends the CPU, so it is wrong only by the tolerance of the printed command."""
+    words = "--provider", "cpu", "--good", "1.19.2", "--bad", "1.22.0"
+    doubted = tool("run", *models.write(tmp_path, "last_window").words, *words, code=1)
+    assert "a second opinion sides with the provider" in doubted["headline"]
+    result = tool(*doubted["next_command"].split()[1:])
     assert brief(result) == ("regression", "1.20.1", "1.21.0", None)
     assert guilty(tool, result) == ["AveragePool"]
     on_directml = run("last_window", "--axis ort --ort 1.21.0 --range 1.20.1:1.21.0")
