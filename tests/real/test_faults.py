@@ -28,6 +28,7 @@ SPECTRUM = """(float[2, 50, 1] x) => (float[2, 8, 11, 2] y) <int64 step = {4}, i
 HALF_SUM = """(float16[999] a, float16[999] b, float16[999] c, float16[999] d) => (float16[999] y) {
     y = Sum(a, b, c, d) }"""
 SQUARES = "(int64[8] x) => (int64[1] y) { y = ReduceSumSquare(x) }"
+_PARTS = 10  # of the catalogue, so that one command on many samples ends within its time limit
 
 
 def test_a_nan_that_is_cast_to_an_integer_is_not_blamed_on_directml(space):
@@ -140,9 +141,11 @@ def test_a_linear_layer_on_five_axes_raises_only_with_a_free_size(space):
 
 
 @pytest.mark.full
-def test_check_and_run_give_each_sample_the_verdict_of_its_entry(tool, dlls, tmp_path):
+@pytest.mark.parametrize("part", range(_PARTS))
+def test_check_and_run_give_each_sample_the_verdict_of_its_entry(tool, dlls, tmp_path, part):
     """`fix` is held to the same above, and the kit in test_kit.py."""
-    effects = {fault.id: fault.effect for fault in FAULTS if NEWEST in fault.measured_on}
+    faults = [fault for fault in FAULTS if NEWEST in fault.measured_on][part::_PARTS]
+    effects = {fault.id: fault.effect for fault in faults}
     for name in effects:
         models.save(tmp_path / "samples", name, *fault_named(name).sample.build())
     directml, runtime = NEWEST
