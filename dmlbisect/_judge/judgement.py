@@ -1,5 +1,6 @@
 """Sums up the differences of a trial's outputs as its verdict."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -10,21 +11,15 @@ from .._util import listed_briefly
 ABOVE_NOISE = ", which is above the noise and not plainly wrong"
 
 _VERDICTS = {Zone.WITHIN: Verdict.GOOD, Zone.BEYOND: Verdict.WRONG}
-
-
-@dataclass(frozen=True)
-class CloseCall:
-    """The tolerances that would settle a close call either way."""
-
-    accept: Tolerance
-    reject: Tolerance
+_ANY_LIMIT = 0.01  # for another shape or a NaN, which no tolerance lets pass
 
 
 @dataclass(frozen=True)
 class Judgement:
     verdict: Verdict
     reason: str = ""
-    close: CloseCall | None = None
+    accept: Tolerance | None = None  # what would make a close call good
+    reject: Tolerance | None = None  # what would make a close call or a dispute wrong
     differences: Mapping[str, Difference] = field(default_factory=dict)  # by the output's label
     is_partial: bool = False  # whether it falls short of good only by outputs with no reference
 
@@ -53,7 +48,12 @@ def summed_up(differences: Mapping[str, Difference]) -> Judgement:
     if worst.zone is Zone.BEYOND:
         return replace(judgement, reason=f"{label} {worst.words}{_others(differences, worst)}")
     reason = f"{label} {worst.words}{worst.doubt or ABOVE_NOISE}"
-    return replace(judgement, reason=reason, close=_close_call(differences, worst))
+    judgement = replace(judgement, reason=reason)
+    if worst.is_disputed:
+        return replace(judgement, reject=_rejecting(worst))
+    if worst.max_abs_error and worst.is_numeric:
+        return replace(judgement, accept=_accepting(differences), reject=_rejecting(worst))
+    return judgement
 
 
 def _verdict_of(found: Difference) -> Verdict:
@@ -72,14 +72,14 @@ def _others(differences: Mapping[str, Difference], quoted: Difference) -> str:
     return words
 
 
-def _close_call(differences: Mapping[str, Difference], own: Difference) -> CloseCall | None:
-    if not (own.max_abs_error and own.is_numeric) or own.is_disputed:
-        return None
+def _accepting(differences: Mapping[str, Difference]) -> Tolerance:
     largest = max(found.max_abs_error or 0 for found in differences.values())
-    return CloseCall(
-        Tolerance(0, float(f"{largest * 1.1:.2g}")),
-        Tolerance(0, float(f"{own.max_abs_error / 2:.2g}")),
-    )
+    return Tolerance(0, float(f"{largest * 1.1:.2g}"))
+
+
+def _rejecting(found: Difference) -> Tolerance:
+    error = found.max_abs_error or math.inf
+    return Tolerance(0, float(f"{error / 2:.2g}") if math.isfinite(error) else _ANY_LIMIT)
 
 
 def notes_of(judgements: Iterable[Judgement]) -> list[str]:

@@ -1,6 +1,5 @@
 """What a search along an axis found, in words and with the step to take next."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -26,7 +25,6 @@ DOES = {
     Verdict.HANG: "hangs",
     Verdict.SLOW: "is slow",
 }
-_ANY_LIMIT = 0.01  # as --atol, for another shape or a NaN, which no tolerance lets pass
 NextStep = RunOptions | Literal["fix", "explain", "pin", "report", "doctor"]
 
 
@@ -151,21 +149,14 @@ class Answer:
         return replace(kept, **changes)
 
     def settling(self) -> RunOptions | None:
-        """Return the options that settle the close calls or a dispute, if there are any."""
-        limits = [trial.reject_atol for trial in self.trials if trial.reject_atol]
-        if not (limits := limits or self._limits_of_disputes()):
+        """Return the same question with a tolerance that settles its close calls or disputes."""
+        unsure = [trial for trial in self.trials if trial.close]
+        if not unsure and any(trial.verdict == Verdict.GOOD.value for trial in self.all_trials):
+            # A change from good to disputed can be sought, whichever side is right.
+            unsure = self.all_trials
+        if not (limits := [trial.reject_atol for trial in unsure if trial.reject_atol]):
             return None
-        options = self.search.options
-        return self.again(tolerance=Tolerance(0, min(limits)), good=options.good, bad=options.bad)
-
-    def _limits_of_disputes(self) -> list[float]:
-        """A change from good to disputed can still be sought, whichever side is right."""
-        judgements = self.search.judgements()
-        if not any(judgement.verdict is Verdict.GOOD for judgement in judgements):
-            return []
-        found = [each for judgement in judgements for each in judgement.differences.values()]
-        errors = [each.max_abs_error or math.inf for each in found if each.is_disputed]
-        return [float(f"{e / 2:.2g}") if math.isfinite(e) else _ANY_LIMIT for e in errors]
+        return replace(self.search.options, tolerance=Tolerance(0, min(limits)))
 
     @property
     def _unjudged(self) -> list[str]:

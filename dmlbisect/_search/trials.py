@@ -19,7 +19,7 @@ def trial_of(outcome: Outcome, axis: Axis, host: HostFacts, other_error: bool) -
     report = record.ending.report if record.ending else Report()
     # If a foreign DLL got in, that is the one to show.
     dll = min(report.dlls, key=lambda loaded: loaded.sha256 == record.dll_sha256, default=None)
-    found, close = judgement.differences.values(), judgement.close
+    found, accept, reject = judgement.differences.values(), judgement.accept, judgement.reject
     raised, runtime = Raised.by(report), next(iter(report.runtimes), None)
     return Trial(
         value=axis.value(setup),
@@ -38,9 +38,9 @@ def trial_of(outcome: Outcome, axis: Axis, host: HostFacts, other_error: bool) -
         cpu_operators=tuple(dict.fromkeys(report.cpu_ops)),
         max_abs_error=_largest([difference.max_abs_error for difference in found]),
         relative_error=_largest([difference.relative_error for difference in found]),
-        close=close is not None,
-        accept_atol=close.accept.atol if close else None,
-        reject_atol=close.reject.atol if close else None,
+        close=accept is not None,
+        accept_atol=accept.atol if accept else None,
+        reject_atol=reject.atol if reject else None,
         seconds=timing.seconds if timing else None,
         slowdown=timing.slowdown if timing else None,
         undecided=judgement.undecided,

@@ -93,6 +93,13 @@ def test_a_close_call_prints_tolerances_that_settle_it(machine, run):
     assert run("--rtol", 0, "--atol", trial["reject_atol"])["first_bad"] == "1.15.4"
 
 
+def test_the_command_that_settles_a_close_call_keeps_the_users_ends(machine, run):
+    machine.picture("G G G G G N")
+    words = run("--good", "1.10.1", "--bad", "1.15.4")["next_command"]
+    assert "--good 1.10.1 --bad 1.15.4" in words
+    assert "--rtol 0 --atol" in words
+
+
 def test_the_headline_is_the_stretch_that_holds_the_users_dll(machine, run, own):
     machine.picture("G G W G W W")
     result = run(*own("1.15.1"), "--all")

@@ -151,10 +151,7 @@ def test_a_reference_that_is_all_noise_gives_no_verdict():
 def test_a_close_call_is_undecided_and_names_the_tolerances_that_settle_it():
     actual = Y * np.float32(1.005)
     judgement = summed_up({"y": difference(actual)})
-    settled = [
-        by_tolerance(actual, Y, each).zone
-        for each in (judgement.close.accept, judgement.close.reject)
-    ]
+    settled = [by_tolerance(actual, Y, each).zone for each in (judgement.accept, judgement.reject)]
     assert (judgement.verdict, settled) == (Verdict.UNTESTABLE, [Zone.WITHIN, Zone.BEYOND])
 
 
