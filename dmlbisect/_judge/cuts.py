@@ -200,7 +200,25 @@ class Cuts:
     def _before_fusion(self, name: str) -> str:
         while (node := self.makers.get(name)) and node.op_type in _FUSED_IN:
             name = node.input[0]
-        return name
+        return self._argument_of_gelu(name) or name
+
+    def _argument_of_gelu(self, name: str) -> str | None:
+        """Return x if the value is x times 1 + Tanh(...). As an output, that GELU is not fused."""
+        factors = self._factors(name)
+        terms = {
+            each: self.makers[each].input for each in factors if self._sources(each) == {"Add"}
+        }
+        gates = [each for each in terms if any(self._sources(t) == {"Tanh"} for t in terms[each])]
+        others = [each for each in factors if each not in gates]
+        return others[0] if len(gates) == len(others) == 1 else None
+
+    def _factors(self, name: str, depth: int = 2) -> list[str]:
+        node = self.makers.get(name)
+        if not (node and node.op_type == "Mul" and depth):
+            return [name]
+        return [
+            f for each in filter(self._is_data, node.input) for f in self._factors(each, depth - 1)
+        ]
 
     def _usable(self, names: Iterable[str]) -> list[str]:
         """Keep the computed values that can be an output, in the order of the graph."""

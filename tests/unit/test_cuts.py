@@ -46,3 +46,15 @@ def test_thinning_keeps_the_last_and_stays_within_its_room():
     sizes = dict.fromkeys("abcdefg", 10)
     assert thinned([*sizes], sizes, 3, 100) == ["a", "d", "g"]
     assert thinned([*sizes], sizes | {"g": 101}, 9, 20) == ["c", "f"]
+
+
+@pytest.mark.parametrize(
+    "ending", ["h = Mul(x, half)  g = Mul(h, p)", "h = Mul(p, half)  g = Mul(x, h)"]
+)
+def test_the_tanh_form_of_gelu_is_cut_before_and_so_stays_fused(ending):
+    model, _ = models.build(f"""(float[2, 2] fed) => (float[2, 2] y)
+        <float three = {{3}}, float a = {{0.044715}}, float b = {{0.79788}}, float half = {{0.5}},
+        float one = {{1}}, float[2, 2] w = {{1, 2, 3, 4}}> {{
+        x = Neg(fed)  cube = Pow(x, three)  m = Mul(cube, a)  s = Add(x, m)  u = Mul(s, b)
+        t = Tanh(u)  p = Add(t, one)  {ending}  y = MatMul(g, w) }}""")
+    assert Cuts(model).layers == ["x"]
