@@ -22,6 +22,8 @@ class SessionArguments(TypedDict, total=False):
     sessions: str | None
     repeat: int | None
     lock: bool
+    released: bool
+    keep_newest: bool
 
 
 class SharedArguments(SessionArguments, total=False):

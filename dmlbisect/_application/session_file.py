@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, make_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Final, Literal
 
 from pydantic import ConfigDict
 
@@ -11,7 +11,29 @@ from .._util.stored import read_stored, write_stored
 from .session_options import OPTIONS, SessionOptions
 
 FORMAT = 1
+FASTEST: Final = "fastest"
 _ADVICE = "Correct it, or make it again with `dmlbisect capture`."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recorded:
+    """What happened in the program. docs/formats.md describes each field."""
+
+    format: Literal[1] = 1
+    folder: str
+    sessions: tuple[str, ...]
+    runs: int
+    kept: int
+    model_sha256: str
+    key: str
+    added: str
+    language: str | None = None
+    dll: str | None = None
+    dll_sha256: str | None = None
+    failure: Literal["error", "crash"] | None = None
+    where: str = ""
+    error: str = ""
+    exit_code: int | None = None
 
 
 @dataclass(frozen=True)
@@ -19,11 +41,13 @@ class SessionFile:
     """docs/formats.md describes each field."""
 
     inputs: tuple[str, ...] = ()
-    adapter: int | None = None
+    adapter: int | Literal["fastest"] | None = None
     source: str | None = None
     environment: str | None = None
     onnxruntime: str | None = None
     notes: tuple[str, ...] = ()
+    dll: str | None = None
+    recorded: Recorded | None = None
 
     @property
     def options(self) -> SessionOptions:

@@ -230,6 +230,24 @@ _LOCK = Option(
     kind=bool,
     words="one lock around every run",
 )
+_RELEASED = Option(
+    name="released",
+    flags=("--released",),
+    help="Make a newer session and release it before the runs, as it does.",
+    kind=bool,
+    words="a newer session released",
+)
+_KEEP_NEWEST = Option(
+    name="keep_newest",
+    flags=("--keep-newest",),
+    help="Make one more session before that release, and keep it.",
+    kind=bool,
+    words="the newest session kept",
+    lines=tuple(
+        f"{mark} Before you release any session, make one more of any small model, and keep it."
+        for mark in ("#", "//", "//", "//")
+    ),
+)
 
 
 @dataclass(frozen=True)
@@ -246,6 +264,8 @@ class SessionOptions:
     sessions: Annotated[str | None, _SESSIONS] = None
     repeat: Annotated[int | None, _REPEAT] = None
     lock: Annotated[bool, _LOCK] = False
+    released: Annotated[bool, _RELEASED] = False
+    keep_newest: Annotated[bool, _KEEP_NEWEST] = False
 
     @property
     def has_threads(self) -> bool:

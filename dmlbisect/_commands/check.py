@@ -11,7 +11,7 @@ from .._judge.overflow import overflow_notes
 from .._judge.verdict import Outcome, not_run, verdict_on
 from .._report.notes import general_notes
 from .._search.exit_codes import excuses, exit_code_for
-from .._search.foreseen import faults_matching
+from .._search.foreseen import RELEASE_FAULT, faults_matching, follows_release
 from .._search.members import Member, members_of
 from .._search.options import RunOptions
 from .._search.start import open_testbeds
@@ -49,9 +49,11 @@ def _checked(bed: Testbed, shares: bool) -> Check:
     if bed.reference:
         known = faults_matching(bed.runner, bed.model_case, outcome)
         named = [f"This matches the known fault {each.id}: {each.sentence}" for each in known]
+        named = [RELEASE_FAULT] if follows_release(outcome) else named
         notes = [*named, *overflow_notes(bed.runner, bed.model_case, outcome), *notes]
     next_command = _next_command(bed, judgement)
-    return Check(trial, exit_code_for(*about), (*notes,), bed.axis.title, next_command)
+    unseen = judgement.witnessed.value if judgement.witnessed else None
+    return Check(trial, exit_code_for(*about), (*notes,), bed.axis.title, next_command, unseen)
 
 
 def _outcome(bed: Testbed, shares: bool) -> Outcome:

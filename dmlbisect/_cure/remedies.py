@@ -17,7 +17,7 @@ from .._formats.remedy import Remedy
 from .._formats.verdict import Verdict
 from .._judge.rollout import why_not_shared
 from .._trial.installations import oldest_dll
-from .._trial.remedies import settings_for, with_remedy
+from .._trial.remedies import options_of, settings_for, with_remedy
 from .._trial.setup import Setup
 from .._util import DmlBisectError, OutOfTime, Version
 from .._worker.protocol import Adapter
@@ -73,7 +73,12 @@ class RemedySearch:
         return [Remedy(lock=True)] if own.has_threads and not own.lock else []
 
     def settings(self) -> list[Remedy]:
-        return [remedy for remedy, lack in settings_for(self.bad.setup).items() if not lack]
+        """Return those that the runtime knows, and that the program is able to pass."""
+        known = [remedy for remedy, lack in settings_for(self.bad.setup).items() if not lack]
+        witness = self.loop.to_cure.case.witness
+        if not witness or witness.takes_provider_options:
+            return known
+        return [remedy for remedy in known if not options_of(remedy).provider]
 
     def dlls(self, catalog: Catalog) -> Iterator[Remedy]:
         """Fetch each other DLL that the user's own runtime can drive, newest first."""

@@ -11,6 +11,7 @@ from .._formats.remedy import Remedy
 from .._formats.verdict import Verdict
 from .._judge.judgement import Judgement
 from .._judge.rollout import why_not_shared
+from .._search.foreseen import RELEASE_FAULT, follows_release
 from .._trial.remedies import with_remedy
 from .._trial.setup import Setup
 from .._util import OutOfTime
@@ -48,6 +49,11 @@ class CureSearch:
         self._say(f"The model as it is: {first.verdict_words}")
         if (ending := first.outcome.record.ending) and ending.report.stage in ("run", "done"):
             self.faults = [fault for fault in self.faults if not fault.is_in_session]
+        if self.tries_setups and follows_release(first.outcome):
+            self.setup = with_remedy(self.setup, Remedy(keep_newest=True))
+            self.after = to_cure.attempt(to_cure.unchanged, self.setup)
+            self.note(RELEASE_FAULT)
+            self._say(f"With the newest session kept: {self.after.verdict_words}")
         loop = RewriteLoop(to_cure, self.faults, deadline, timed=bool(first.judgement.differences))
         try:
             with to_cure.runner.until(deadline):

@@ -53,6 +53,8 @@ class FixResult:
     second_size: str | None = None
     good_size: str | None = None
     gpu: str | None = None
+    language: str | None = None
+    not_reproduced: str | None = None
 
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self), indent=2, allow_nan=False)

@@ -24,6 +24,7 @@ class Remedy:
     entries: tuple[tuple[str, str], ...] = ()  # further session entries
     shares_buffers: bool = False
     lock: bool = False
+    keep_newest: bool = False
     onnxruntime: str | None = None  # with no `directml`, the DLL is that runtime's own
     directml: str | None = None
     adapter: int | None = None
@@ -45,6 +46,7 @@ class Remedy:
             *(f"the session entry {key}={value}" for key, value in self.entries),
             self.shares_buffers and "one buffer for each past and its present",
             self.lock and "one lock around every run",
+            self.keep_newest and "one more session, which is made last and kept",
             self.onnxruntime and f"onnxruntime {self.onnxruntime}",
             self.directml and f"DirectML {self.directml}",
             self.adapter is not None and f"adapter {self.adapter}",

@@ -134,3 +134,4 @@ class Check:
     notes: tuple[str, ...]
     heading: str  # what the trial's value is a release of, such as "DirectML"
     next_command: str | None = None
+    not_reproduced: str | None = None  # a failure of the recorded program that was not reproduced

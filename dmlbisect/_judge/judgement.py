@@ -22,6 +22,7 @@ class Judgement:
     reject: Tolerance | None = None  # what would make a close call or a dispute wrong
     differences: Mapping[str, Difference] = field(default_factory=dict)  # by the output's label
     is_partial: bool = False  # whether it falls short of good only by outputs with no reference
+    witnessed: Verdict | None = None  # a failure of the user's program that the trial did not show
 
     @property
     def outputs(self) -> dict[str, Verdict]:

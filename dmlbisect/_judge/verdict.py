@@ -9,7 +9,7 @@ from .._formats.verdict import Verdict
 from .._trial.case import TestCase
 from .._trial.evidence import examine
 from .._trial.log.folder import RunFolder
-from .._trial.log.records import FindingsRecord, TrialRecord
+from .._trial.log.records import TrialRecord
 from .._trial.program import ProgramCase
 from .._trial.raised import Raised
 from .._trial.runner import AnyCase, Logging, Runner, TrialRun
@@ -18,6 +18,7 @@ from .._trial.timing import Timing, judge_timing
 from .._util import listed_briefly
 from .judgement import Judgement, summed_up
 from .trial import differences_in
+from .witnessed import against_the_program, has_shown_a_fault
 
 _MISHAPS = (Verdict.CRASH, Verdict.HANG)
 _MOST_ATTEMPTS = 3
@@ -98,6 +99,8 @@ def outcome_of(runner: Runner, case: AnyCase, run: TrialRun) -> Outcome:
         judgement = Judgement(*failure)
     else:
         judgement = _earned(summed_up(differences_in(runner, case, run)), case, record.timing)
+        if judgement.verdict is Verdict.GOOD:
+            judgement = against_the_program(runner, case, run, judgement)
     return Outcome(record, judgement, run.is_replayed)
 
 
@@ -121,7 +124,7 @@ def _earned(judgement: Judgement, case: TestCase, timing: Timing | None) -> Judg
     if judgement.verdict is not Verdict.GOOD:
         return judgement
     record = case.reference.record
-    if record.blank and not _has_shown_a_fault(case):
+    if record.blank and not has_shown_a_fault(case):
         name, kind = next(iter(record.blank.items()))
         reason = f"the output {name!r} is {kind} on both sides, so these inputs could show no fault"
         return judgement.left_open(reason)
@@ -134,14 +137,3 @@ def _earned(judgement: Judgement, case: TestCase, timing: Timing | None) -> Judg
         reason = f"the output {which} could not be judged, and the others agree"
         return replace(judgement.left_open(reason), is_partial=True)
     return judgement
-
-
-def _has_shown_a_fault(case: TestCase) -> bool:
-    """Tell whether these inputs gave wrong outputs under another setup, or before a rewrite."""
-    key = case.reference.record.key
-    return any(
-        found.zone is Zone.BEYOND
-        for record in case.folder.records
-        if isinstance(record, FindingsRecord) and record.reference == key
-        for found in record.differences.values()
-    )

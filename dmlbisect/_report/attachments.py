@@ -14,8 +14,8 @@ from .._model.model import load, read_model_again
 from .._trial.log.answer import OutputRecord
 from .._trial.log.folder import CONVERTED
 from .._util import InputError, Version
+from .._worker.opening import EMPTY_MODEL
 from .._worker.protocol import Settings
-from .._worker.sessions import EMPTY_MODEL
 from . import repro
 from .privacy import Scrubber, is_a_path
 from .run import MODEL_NAME, ReportedRun, input_names

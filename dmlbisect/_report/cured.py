@@ -60,6 +60,9 @@ def result_of(
     file = both.written or bed.model_case.model.path
     file = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
     needs_session = cured and not both.remedy.needs_only_the_file
+    captured = bed.options.captured
+    if captured and captured.source and not both.written:
+        file = Path(captured.source)
     shown, loaded = (both.shared, given.model) if both.shared else (setup, file)
     lines = lines_for(shown.session, shown.adapter.index, str(loaded), shown.onnxruntime)
     trials = [bed.described(each.outcome) for each in (before, after)]
@@ -70,6 +73,8 @@ def result_of(
         model=str(both.written) if both.written else None,
         verdict=after.judgement.verdict.value,
         verdict_before=before.judgement.verdict.value,
+        language=captured.recorded.language if captured and captured.recorded else None,
+        not_reproduced=unseen.value if (unseen := before.judgement.witnessed) else None,
         remaining=(*_remaining(both, bed),),
         session=needs_of(both.remedy) if needs_session else {},
         install=tuple(_install(both, given)) if needs_session else (),
@@ -224,6 +229,7 @@ def needs_of(remedy: Remedy) -> dict[str, str]:
         "graph_optimization_level": options.optimisation,
         "buffers": options.buffers,
         "lock": "true" if remedy.lock else None,
+        "keep_newest": "true" if remedy.keep_newest else None,
         "onnxruntime": remedy.onnxruntime,
         "directml": remedy.directml,
     }

@@ -30,7 +30,7 @@ from typing import Any
 from .._worker.feeds import binding_device, outputs_of
 from .._worker.limits import misfits
 from .._worker.nvidia import load_libraries
-from .._worker.opening import CUDA, DIRECTML, FellBack, describe, open_session
+from .._worker.opening import CUDA, DIRECTML, FellBack, describe, open_session, release_newer
 from .._worker.repeats import Repeats, has_repeats
 from .._worker.state import next_state, shared_pairs
 
@@ -102,6 +102,7 @@ def infer(job: dict[str, Any]) -> None:
         open_session(bytes.fromhex(job["probe"]), job["adapter"], plain)
         note(started=True)  # The DLL is loaded, and has made its device.
         session = open_session(job["model"], job["adapter"], settings, profile=True)
+        release_newer(job["adapter"], settings)
         device, shared = binding_device(settings), shared_pairs(session, settings)
         bound = device, shared, job["adapter"] if device == "dml" else 0
         ids = {name_id(e.name): e.name for e in (*session.get_inputs(), *session.get_outputs())}

@@ -10,6 +10,7 @@ from .._faults.catalogue import faults_of
 from .._faults.fault import KnownFault
 from .._faults.foresee import Foreseen, foresee, graph_to_scan, refusing_corrupt
 from .._faults.reach import Reaching
+from .._formats.verdict import Verdict
 from .._judge.verdict import Outcome
 from .._model.edit import with_input_shapes
 from .._model.model import Model
@@ -17,6 +18,19 @@ from .._trial.case import TestCase
 from .._trial.runner import Runner
 from .._trial.setup import Setup
 from .._util import InputError
+
+RELEASE_FAULT = (
+    "This matches the known fault released-session: From onnxruntime 1.18 on, releasing the newest "
+    "session crashes the next run of an older one. Keeping a newer session cures it."
+)
+
+
+def follows_release(outcome: Outcome) -> bool:
+    """Tell whether a trial crashed in a run, after the newest session had been released."""
+    ending, own = outcome.record.ending, outcome.record.setup.own
+    is_in_run = bool(ending and ending.report.stage == "run")
+    has_crashed = outcome.judgement.verdict is Verdict.CRASH
+    return has_crashed and is_in_run and own.released and not own.keep_newest
 
 
 def faults_under(runner: Runner, setup: Setup) -> list[KnownFault]:

@@ -56,7 +56,8 @@ class Member:
 def members_of(paths: Sequence[Path], options: RunOptions, progress: Progress) -> list[Member]:
     """Read each model, and refuse a flag that fits none. With --command, there is one member."""
     options = replace(options, model=next(iter(paths), None))
-    is_list = len(paths) > 1 or any(os.path.isdir(p) and not RunFolder.is_at(p) for p in paths)
+    has_folder = any(os.path.isdir(path) and not RunFolder.is_at(path) for path in paths)
+    is_list = len(paths) > 1 or has_folder or options.as_list
     if is_list and options.command:
         raise InputError("--command takes the place of the models.\nLeave out one or the other.")
     if problem := options.problem():
@@ -136,11 +137,16 @@ def _with_session_file(options: RunOptions, progress: Progress) -> RunOptions:
         # The folder is only read. No program that a file names is ever started.
         there = in_folder(Path(found.environment), "")
         places = replace(places, app_dir=Path(found.environment) if there else None)
+    is_their_setup = not places.python and str(places.app_dir) == found.environment
+    if is_their_setup and found.dll and os.path.isfile(found.dll):
+        places = replace(places, loaded_dll=Path(found.dll))
     inputs = tuple(str(model.parent / name) for name in found.inputs)
+    are_recorded = not options.names_inputs or options.inputs == inputs
     return replace(
         options,
         inputs=options.inputs if options.names_inputs else inputs,
         session=options.session.over(own),
         adapter=options.adapter or adapter,
         places=places,
+        captured=found if found.recorded and are_recorded else None,
     )

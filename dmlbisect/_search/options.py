@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from .._application.session_file import SessionFile
 from .._application.session_options import OPTIONS, SessionOptions
 from .._env.places import Places
 from .._env.providers import DIRECTML, Provider, provider_named
@@ -42,6 +43,8 @@ class RunOptions(SearchFlags):
     session: SessionOptions = field(default_factory=SessionOptions)
     names_axis: bool = False  # whether --axis was given, so that no other may be chosen
     searches: bool = True  # whether an axis is varied, as by `run`, and not one setup tried
+    as_list: bool = False  # whether even one file is a list of models
+    captured: SessionFile | None = None  # set if the inputs are those of a program's recording
 
     @classmethod
     def parse(

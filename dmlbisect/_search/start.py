@@ -46,6 +46,7 @@ from .foreseen import reaching
 from .inputs import inputs_of, sizes_to_try, telling
 from .members import Member
 from .options import RunOptions
+from .recorded import testimony_of
 from .testbed import Testbed, held_setup
 
 
@@ -156,6 +157,10 @@ class _TestbedFactory:
         if (needs := model and (model.ir_version, model.opset)) not in self._runtimes:
             self._runtimes[needs] = _runtime(space, options, model, installed, self._command)
         runtime = self._runtimes[needs]
+        testimony = None
+        if model and runtime and options.captured:
+            testimony = testimony_of(runner, model, runtime.version, options.captured, inputs)
+            inputs = testimony.inputs
         with self._folder(member, inputs) as folder:
             if installed and releases.own:
                 self._say(f"DirectML {releases.own}: yours, from {installed.where}")
@@ -186,6 +191,8 @@ class _TestbedFactory:
             case_of = partial(self._case, member, folder, home, runtime)
             inputs, case = _first_that_fits(sizes, case_of)
             inputs, case = telling(model, options, inputs, case, case_of)
+            if testimony and options.provider is DIRECTML:
+                case = testimony.added_to(case)
             if inputs.generated and (options.out or options.searches):
                 files.write(saved := folder.path / GENERATED, npz_bytes(inputs.sets[0]))
                 inputs = replace(inputs, notes=[*inputs.notes, f"The inputs are saved as {saved}."])
@@ -350,7 +357,8 @@ def _runtime(
 def _installed(space: Workspace) -> Installed | None:
     if space.provider is not DIRECTML or (space.places.packed and not space.places.app_dir):
         return None
-    return find_installed(space.places.python, space.places.app_dir, space.scratch)
+    found = find_installed(space.places.python, space.places.app_dir, space.scratch)
+    return replace(found, loaded=space.places.loaded_dll) if found else None
 
 
 def _releases(space: Workspace, options: RunOptions, installed: Installed | None) -> Releases:

@@ -25,7 +25,8 @@ def may_share(beds: Sequence[Testbed]) -> list[bool]:
     seen, found = set[str](), []
     for bed in beds if beds[1:] else ():
         outputs = {output.expected.tensor for output in bed.model_case.reference.outputs()}
-        is_plain = bed.options.fault is not Verdict.SLOW and not bed.options.session.has_repeats
+        session, is_slow = bed.options.session, bed.options.fault is Verdict.SLOW
+        is_plain = not (is_slow or session.has_repeats or session.released)
         found.append(seen.isdisjoint(outputs) and is_plain)
         seen |= outputs if found[-1] else set()
     return found or [False] * len(beds)

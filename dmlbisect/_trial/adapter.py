@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Sequence
 from dataclasses import replace
 
+from .._application.session_file import FASTEST
 from .._env.providers import CUDA, Provider
 from .._util import InputError, MachineError, Version
 from .._util.text import origin_of
@@ -28,6 +29,9 @@ def choose_adapter(
             "Windows lists no GPU here, and onnxruntime refuses software adapters.\n"
             "Install the GPU's driver, or run dmlbisect on the machine that shows the fault."
         )
+    if asked == FASTEST:
+        chosen = next((adapter for adapter in hardware if adapter.fastest), hardware[0])
+        return chosen, f"the fastest GPU, given by {origin_of(asked, '--adapter')}"
     if asked is not None:
         real = [replace(a, name=real_name, vendor_id=0) if real_name else a for a in adapters]
         chosen = adapters[real.index(_named(real, asked))]

@@ -18,6 +18,7 @@ from .log.records import InputTensors, TrialRecord
 from .reference import RUNS, Reference
 from .setup import ReferenceSource, Setup
 from .timing import judge_timing
+from .witness import Witness
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class TestCase:
     timed: bool = False  # whether a trial also measures the time of one run
     expects_errors: bool = False  # whether a reused worker is kept after an error
     warm_up: Sequence[Feed] = ()  # inputs that a session runs first, and that are not judged
+    witness: Witness | None = None
 
     @property
     def folder(self) -> RunFolder:

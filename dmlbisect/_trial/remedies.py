@@ -14,12 +14,11 @@ from .setup import Setup
 
 def with_remedy(setup: Setup, remedy: Remedy, adapters: Sequence[Adapter] = ()) -> Setup:
     """Return `setup` with all of the remedy but its rewrites. Its GPU is among `adapters`."""
-    own = SessionOptions(buffers=SHARED if remedy.shares_buffers else None, lock=remedy.lock)
     return replace(
         setup,
         settings=remedy.setting or setup.settings,
         config=remedy.entries or setup.config,
-        own=own.over(setup.own),
+        own=_ways_of(remedy).over(setup.own),
         onnxruntime=remedy.onnxruntime or setup.onnxruntime,
         directml=remedy.directml or (None if remedy.onnxruntime else setup.directml),
         adapter=next((gpu for gpu in adapters if gpu.index == remedy.adapter), setup.adapter),
@@ -34,6 +33,7 @@ def remedy_between(before: Setup, after: Setup) -> Remedy:
         entries=after.config if after.config != before.config else (),
         shares_buffers=after.own.shares_buffers and not before.own.shares_buffers,
         lock=after.own.lock and not before.own.lock,
+        keep_newest=after.own.keep_newest and not before.own.keep_newest,
         onnxruntime=after.onnxruntime if has_moved else None,
         directml=after.directml if has_other_dll else None,
         adapter=after.adapter.index if after.adapter != before.adapter else None,
@@ -52,6 +52,11 @@ def settings_for(setup: Setup) -> dict[Remedy, str]:
 
 def options_of(remedy: Remedy) -> SessionOptions:
     """Return what an application has to add to its session."""
-    buffers = SHARED if remedy.shares_buffers else None
-    more = SessionOptions(config=remedy.entries, buffers=buffers, lock=remedy.lock)
+    more = replace(_ways_of(remedy), config=remedy.entries)
     return more.over(settings_named(remedy.setting or ""))
+
+
+def _ways_of(remedy: Remedy) -> SessionOptions:
+    """Return how a remedy has the sessions used, beside how each is made."""
+    buffers = SHARED if remedy.shares_buffers else None
+    return SessionOptions(buffers=buffers, lock=remedy.lock, keep_newest=remedy.keep_newest)

@@ -77,6 +77,7 @@ def _do_job() -> None:
             reach("session")
             session = sessions.open_model(task.model, job.adapter, job.settings)
             reach("run")
+            opening.release_newer(job.adapter, settings)
             runs, times = _runs(session, task, settings, number)
             if job.adapter is not None:
                 report.provider_nodes, report.cpu_ops = sessions.placement(session, backend)

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from pathlib import Path
 from typing import Any
 
 DIRECTML, CUDA = "DmlExecutionProvider", "CUDAExecutionProvider"
 _WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
+
+# y = Relu(x), for one float. IR version 7, opset 13.
+EMPTY_MODEL = bytes.fromhex(
+    "08073a330a0c0a0178120179220452656c751201675a0f0a0178120a0a08080112040a020801"
+    "620f0a0179120a0a08080112040a0208014202100d"
+)
+_NEWEST: list[Any] = []
 
 
 class FellBack(Exception):
@@ -62,6 +70,19 @@ def open_session(
     session.disable_fallback()
     require_backend(session, backend)
     return session
+
+
+def release_newer(adapter: int | None, settings: dict[str, Any]) -> None:
+    """Make a newer session and release it, if the application does. Its cure keeps a newest one."""
+    import numpy as np
+
+    if settings.get("released"):
+        newer = open_session(EMPTY_MODEL, adapter, {"backend": settings["backend"]})
+        newer.run(None, {"x": np.ones(1, np.float32)})
+        if settings.get("keep_newest"):
+            _NEWEST[:] = [open_session(EMPTY_MODEL, adapter, {"backend": settings["backend"]})]
+        del newer
+        gc.collect()
 
 
 def require_backend(session: Any, backend: str) -> None:

@@ -10,17 +10,11 @@ from typing import Any
 
 from . import feeds, nvidia
 from .disk import own_files
-from .opening import CUDA, open_session, require_backend
+from .opening import CUDA, EMPTY_MODEL, open_session, require_backend
 from .protocol import DIRECTML, Settings
 from .state import next_state, shared_pairs
 
 _TIMED_SECONDS, _LONG_SECONDS = 0.3, 0.5
-
-# y = Relu(x), for one float. IR version 7, opset 13.
-EMPTY_MODEL = bytes.fromhex(
-    "08073a330a0c0a0178120179220452656c751201675a0f0a0178120a0a08080112040a020801"
-    "620f0a0179120a0a08080112040a0208014202100d"
-)
 
 
 class CannotFeed(Exception):

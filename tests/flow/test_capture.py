@@ -105,7 +105,7 @@ def test_what_is_over_the_limit_is_named_and_the_program_goes_on():
         """
     done = capture(script(text), flags=("--max-size", "0.00001"))
     assert (done.returncode, done.stdout) == (0, "(9999, 4)\n")
-    assert "A feed was not recorded: it would pass the limit" in done.stderr
+    assert "1 of its 1 run could not be kept" in done.stderr
     assert session_of("batched")["inputs"] == []
 
 
@@ -258,4 +258,7 @@ def test_the_limit_counts_what_all_processes_have_written():
         sys.argv[1:] or subprocess.call([sys.executable, __file__, "child"])
         """
     done = capture(script(text), flags=("--max-size", "0.00001"))
-    assert ("would pass the limit" in done.stderr, len(feeds_of("batched"))) == (True, 1)
+    assert ("1 of its 2 runs could not be kept" in done.stderr, len(feeds_of("batched"))) == (
+        True,
+        1,
+    )

@@ -85,7 +85,9 @@ class Tool:
         return self.finish(self.start(*words, **options), code)
 
     def __call__(self, *words, **options):
-        return json.loads(self.text(*words, "--json", **options))
+        """A program's words come last, so `--json` has to be given before them."""
+        flag = [] if "--json" in words else ["--json"]
+        return json.loads(self.text(*words, *flag, **options))
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,6 @@
 
 import io
 import json
-import shutil
 import zipfile
 from pathlib import Path
 
@@ -61,30 +60,31 @@ def contents(folder):
     return {file: files.digest(file) for file in folder.rglob("*") if file.is_file()}
 
 
-def test_a_native_program_is_captured_with_its_gpu_memory_and_cured(tool, space, tmp_path):
+def test_a_native_program_with_its_gpu_memory_is_cured_in_one_command(tool, space, tmp_path):
     app = client_application(space, tmp_path / "app")
-    before, words = contents(app), ("bound", "app/glu.onnx", app / "negation.onnx")
-    assert tool.text("capture", "--out", "got", "--", "app/client.exe", *words, code=7) == "wrong\n"
-    assert contents(app) == before
+    before, words = contents(app), ("bound", app / "glu.onnx", app / "negation.onnx")
+    found = tool("fix", "--json", "--apply", "--out", "got", "--", "app/client.exe", *words)
+    application = found["application"]
+    assert (application["verdict_before"], application["exit_code_before"]) == ("wrong", 7)
+    assert (application["verdict"], application["exit_code"]) == ("good", 0)
     about = json.loads(Path("got/from-bytes.session.json").read_text())
     assert (about["session"], about["io_binding"]) == ({"session.disable_prepacking": "1"}, True)
     on_the_gpu, given = (np.load(f"got/{name}.npz")["x"] for name in ("from-bytes", "negation"))
     np.testing.assert_array_equal(on_the_gpu, -given)
-    cure = tool("fix", "got/from-bytes.onnx")
-    assert (cure["verdict_before"], cure["verdict"]) == ("wrong", "good")
-    assert any(files.digest(app / "engine.dll") in note for note in cure["notes"])
-    code, said = run_program(space, app / "client.exe", "bound", Path(cure["model"]), words[2])
-    assert (code, said.split()[-1]) == (0, "right")
+    assert any(files.digest(app / "engine.dll") in note for note in found["models"][0]["notes"])
+    assert contents(app)[app / "glu.onnx"] != before[app / "glu.onnx"]
+    assert tool("fix", "--undo", app)["restored"] == [str(app / "glu.onnx")]
+    assert contents(app) == before
 
 
 @pytest.mark.full
-def test_a_native_program_runs_in_its_copy_and_is_bisected_on_its_own_runtime(
+def test_a_native_program_runs_where_it_is_and_is_bisected_on_its_own_runtime(
     tool, space, dlls, tmp_path
 ):
     app = client_application(space, tmp_path / "app")
     tool.text("capture", "--", "client.exe", "plain", "glu.onnx", code=7, cwd=app)
     got = tmp_path / "dmlbisect-capture"
-    assert ((got / ".written" / "log.txt").exists(), (app / "log.txt").exists()) == (True, False)
+    assert (app / "log.txt").exists()
     assert np.load(got / "glu.npz")["x"].any()  # not the warm-up
     result = tool("run", got / "glu.onnx", *two_dlls(dlls))
     assert brief(result) == GATE
@@ -124,8 +124,9 @@ def test_a_node_application(tool, space, dlls, tmp_path, release):
     assert tool.text(*words, code=7).strip() == "wrong"
     (result,) = tool("run", "got", *two_dlls(dlls))["models"]
     assert (result["first_bad"], result["onnxruntime"]) == ("1.13.1", release)
-    cured = Path(tool("fix", result["run_dir"], "--dir", app)["model"])
-    assert run_program(space, node, app / "app.js", cured)[0] == 0
+    found = tool("fix", "--json", "--apply", *words[3:])
+    assert found["models"][0]["language"] == "JavaScript"
+    assert run_program(space, node, app / "app.js", app / "glu.onnx")[0] == 0
 
 
 @pytest.mark.full
@@ -157,10 +158,7 @@ def test_a_genai_program(tool, space, tmp_path):
     assert "not shown right" in mine.run(script, folder, "compare")[1]
     tool.text("capture", "--out", "got", "--", mine.python, script, folder)
     assert json.loads(Path("got/model.session.json").read_text())["buffers"] == "shared"
-    result = tool("run", "got", "--axis", "adapter")
-    (cure,) = tool("fix", result["run_dir"])["models"]
-    shutil.copy(cure["model"], folder)
-    stateful.genai_folder(folder, gain=600, file="model.dml.onnx")
+    assert tool("fix", "--json", "--apply", "--", mine.python, script, folder)["cured"]
     assert "\nright" in "\n" + mine.run(script, folder, "compare")[1]
 
 

@@ -5,6 +5,9 @@
  *   plain    a warm-up on zeros, and one run
  *   bound    GATE from bytes, and bound to what the model FIRST left in the GPU's memory
  *   threads  two threads with a session each
+ *   unloads  runs GATE after a newer session, of FIRST, has been released
+ *   many     a thousand runs on small values, but for one
+ *   writes   writes inside, beside and above its folder, and then waits
  *   time     prints the median microseconds of a warm run, of any model that takes such an x
  */
 #include <math.h>
@@ -146,6 +149,25 @@ void wWinMainCRTStartup(void)
         HANDLE thread = CreateThread(NULL, 0, work, (void *)open_session(words[2], FALSE), 0, NULL);
         wrong = work((void *)session);
         WaitForSingleObject(thread, INFINITE), GetExitCodeThread(thread, &other);
+    } else if (!wcscmp(words[1], L"unloads")) {
+        Word newer = open_session(words[3], FALSE);
+        run(newer, tensor_of(x)), CALL(api[95], newer);
+        wrong = is_wrong(run(session, tensor_of(x)), 1);
+    } else if (!wcscmp(words[1], L"many")) {
+        static float small[128];
+        for (int n = 0; n < 1000; n++) {
+            for (int k = 0; k < 128; k++)
+                small[k] = x[(k + n) % 128] / 100;
+            CALL(api[96], run(session, tensor_of(n == 613 ? x : small)));
+        }
+    } else if (!wcscmp(words[1], L"writes")) {
+        const wchar_t *names[] = {L"plugin.dll", L"..\\output\\frame.txt", L"..\\..\\above.txt"};
+        run(session, tensor_of(x));
+        for (int n = 0; n < 3; n++) {
+            HANDLE file = CreateFileW(names[n], GENERIC_WRITE, 0, NULL, OPEN_ALWAYS, 0, NULL);
+            WriteFile(file, "new", 3, &(DWORD){0}, NULL), CloseHandle(file);
+        }
+        Sleep(INFINITE);
     } else if (!wcscmp(words[1], L"bound"))
         wrong = is_wrong(run_bound(session, run_bound(open_session(words[3], FALSE), tensor_of(x), gpu), cpu), -1);
     else

@@ -16,7 +16,7 @@ from dmlbisect._faults.catalogue import fault_named
 from dmlbisect._model.model import read_model
 from dmlbisect._reduce.fault import require_fault
 from dmlbisect._trial.log.folder import RunFolder
-from dmlbisect._trial.log.several import folders_in, is_several
+from dmlbisect._trial.log.several import folders_in, is_a_run, is_several
 from dmlbisect._util.version import Version
 
 _COMMAND = re.compile(r"(?:^ *|: |`)dmlbisect ([a-z]+)((?: [^`\n]*)?)(?:`|$)", re.MULTILINE)
@@ -62,9 +62,14 @@ def _runs(folder):
 
 
 def _validate(name, words):
-    given = cli.commands[name].make_context(name, words).params
-    given.pop("as_json", None)
-    if name in ("run", "check"):
+    given = cli.commands[name].make_context(name, [*words]).params
+    for flag in ("as_json", "max_size", "applies"):
+        given.pop(flag, None)
+    if name == "fix" and (folder := given.pop("undo")):
+        assert folder.is_dir()
+    elif name in ("check", "fix") and "--" in words:
+        assert (given["models"], words[-1] != "--") == ((), True)
+    elif name in ("run", "check"):
         options = _options(given.pop("models"), given)
         assert replace(options, searches=name == "run").problem() == ""
         if options.ort and options.model and options.model.is_file():
@@ -74,7 +79,7 @@ def _validate(name, words):
             del given[flag]
         options = _options(given.pop("models"), given)
         assert replace(options, searches=name == "run").problem() == ""
-        for folder in _runs(options.model) if options.model.is_dir() else ():
+        for folder in _runs(options.model) if is_a_run(options.model) else ():
             assert not folder.answer().asked.command
         assert options.model.exists()
     elif name == "selftest":

@@ -26,7 +26,8 @@ def test_each_session_option_is_a_typed_argument():
 @pytest.mark.parametrize("name", ["run", "fix"])
 def test_each_flag_is_a_named_argument_with_a_type(name):
     arguments = inspect.signature(getattr(dmlbisect, name)).parameters
-    assert arguments.keys() == {_OTHERS.get(p.name, p.name) for p in cli.commands[name].params}
+    flags = {_OTHERS.get(p.name, p.name) for p in cli.commands[name].params}
+    assert arguments.keys() == flags - {"applies", "undo", "max_size"}  # These are for programs.
     assert all(each.annotation is not each.empty for each in arguments.values())
 
 

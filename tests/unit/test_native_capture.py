@@ -1,13 +1,13 @@
 """Finding an application's runtime, and reading what the recorder wrote."""
 
 import json
-import struct
 
 import numpy as np
 import pytest
 
 from dmlbisect._application.capture.collect import collect
 from dmlbisect._application.capture.native.application import find_application
+from dmlbisect._application.capture.writer import record as pieces_of
 from dmlbisect._env.sandbox.installed import find_installed
 from dmlbisect._util import InputError, files
 
@@ -16,48 +16,82 @@ from ..support.dlls import ARM64, stand_in
 
 
 def record(*fields):
-    parts = [struct.pack("<q", f) if isinstance(f, int) else f for f in fields]
-    parts = [part.encode() if isinstance(part, str) else part for part in parts]
-    return b"".join(struct.pack("<q", len(part)) + part for part in parts) + struct.pack("<q", -1)
+    return b"".join(pieces_of(*fields))
 
 
-def feed(x, on_gpu=0, kind=1):
-    data = b"" if on_gpu else x.tobytes()
-    tensor = record("input", "x", kind, np.array(x.shape, np.int64).tobytes(), 64, on_gpu, data)
-    return tensor + record("feed", 1, 0, 1)
+def run(place, x, *, session=1, ending=("", 0)):
+    tensor = "x", "1", np.array(x.shape, np.int64).tobytes(), x.tobytes()
+    start = record("run", session, place, 100 + place, 0, 1, *tensor)
+    return start + (record("end", session, place, *ending) if ending else b"")
 
 
-def collected(tmp_path, *records):
+def collected(tmp_path, calls=(), runs=(), exit_code=0, provider=("device_id", "1")):
     model = models.write(tmp_path, "batched").model.read_bytes()
-    start = [record("version", "1.22.0"), record("free_dims", 8, "N", 2), record("clone", 8, 16)]
-    start += [record("release", 8), record("provider", 16, "DML", "device_id", "1")]
-    start += [record("session", 1, 16, "", 77, model)]
-    files.write(tmp_path / "got/.recording/1.calls", b"".join([*start, *records]))
-    files.write(tmp_path / "got/.recording/limit", b"100000")
-    files.write(tmp_path / "got/.recording/environment", b"")
+    start = [
+        record("version", "1.22.0", ""),
+        record("free_dims", 8, "N", 2),
+        record("clone", 8, 16),
+    ]
+    start += [record("release", 8), record("provider", 16, "DML", *provider)]
+    start += [record("session", 1, 10, 16, "", 77, "", 77, model, ""), record("opened", 1, "", "")]
+    written = {
+        "a-1.calls": b"".join([*start, *calls]),
+        "a-1-0.runs": b"".join(runs),
+        "limit": b"100000",
+        "environment": b"",
+        "exit": b"%d" % exit_code,
+    }
+    for name, content in written.items():
+        files.write(tmp_path / "got/.recording" / name, content)
     collect(tmp_path / "got")
     return json.loads((tmp_path / "got/from-bytes.session.json").read_text())
 
 
 def test_a_journal_is_read_up_to_where_a_crash_tore_it(tmp_path):
     first, refused, torn = (np.eye(rows, 4, dtype="f") for rows in (2, 3, 5))
-    later = feed(refused), record("refused", 1), record("overlap", 1, 3, 2), feed(torn)[:-70]
-    about = collected(tmp_path, feed(first), *later)
+    runs = run(1, first), run(2, refused, ending=("wrong size", 1)), run(3, torn)[:-120]
+    about = collected(tmp_path, [record("overlap", 1, 3, 2)], runs)
     assert (about["free_dims"], about["adapter"], about["onnxruntime"]) == ({"N": 2}, 1, "1.22.0")
-    assert (about["inputs"], about["threads"], about["sessions"]) == (
-        ["from-bytes.npz"],
-        3,
-        "shared",
-    )
+    assert (about["inputs"], about["threads"]) == (["from-bytes.npz"], 3)
+    assert (about["sessions"], about["recorded"]["failure"]) == ("shared", None)
     np.testing.assert_array_equal(np.load(tmp_path / "got/from-bytes.npz")["x"], first)
 
 
 @pytest.mark.parametrize(
-    ("how", "why"), [({"on_gpu": 1}, "in the GPU's memory"), ({"kind": 8}, "no tensor of numbers")]
+    ("kind", "why"), [(1, "in memory that can't be read"), (8, "no tensor of numbers")]
 )
-def test_an_input_that_could_not_be_read_is_named(tmp_path, how, why):
-    about = collected(tmp_path, feed(np.eye(2, 4, dtype="f"), **how))
-    assert (about["inputs"], f"its input 'x' is {why}" in about["notes"][0]) == ([], True)
+def test_an_input_that_could_not_be_read_is_named(tmp_path, kind, why):
+    about = collected(tmp_path, [record("unreadable", 1, "x", kind)])
+    assert (about["inputs"], about["notes"][0]) == ([], f"'x' was not recorded: it is {why}.")
+
+
+def test_a_provider_that_is_given_no_gpu_takes_the_fastest(tmp_path):
+    assert collected(tmp_path, provider=())["adapter"] == "fastest"
+
+
+@pytest.mark.parametrize(
+    ("ending", "exit_code", "failure", "where"),
+    [
+        (None, 0xC0000005, "crash", "in run 1"),
+        (None, 0, None, ""),  # Another thread ended the program.
+        (None, 0xC000013A, None, ""),  # Ctrl-C
+        (("80070057", 0), 0, "error", "in run 1"),
+        (("", 0), 0xC0000005, "crash", "outside any run"),
+        (("", 0), 1, None, ""),
+    ],
+)
+def test_how_the_program_failed_is_kept(tmp_path, ending, exit_code, failure, where):
+    runs = [run(1, np.eye(2, 4, dtype="f"), ending=ending)]
+    recorded = collected(tmp_path, runs=runs, exit_code=exit_code)["recorded"]
+    assert (recorded["failure"], recorded["where"]) == (failure, where)
+
+
+@pytest.mark.parametrize(("others", "released"), [((2,), True), ((2, 3), None)])
+def test_a_crash_follows_a_release_only_of_the_newest_session(tmp_path, others, released):
+    calls = [record("session", n, 10 + n, 16, "", 77, "", 77, "", "") for n in others]
+    calls += [*(record("opened", n, "", "") for n in others), record("closed", 2, 50)]
+    runs = [run(1, np.eye(2, 4, dtype="f"), ending=None)]
+    assert collected(tmp_path, calls, runs, 0xC0000005)["released"] == released
 
 
 def test_electrons_runtime_is_found_and_that_for_arm_is_passed_over(tmp_path):
@@ -71,11 +105,13 @@ def test_electrons_runtime_is_found_and_that_for_arm_is_passed_over(tmp_path):
     assert (found.library.parent, found.dll.parent) == (folder / "x64", folder / "x64")
 
 
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [(b"MZ onnxruntime CPUExecutionProvider", "statically.*\n.*load-dynamic"), (b"MZ", "--dir")],
-)
-def test_a_program_with_no_dll_to_replace_is_told_what_to_do(tmp_path, content, cause):
-    files.write(program := tmp_path / "app" / "app.exe", content)
-    with pytest.raises(InputError, match=cause):
+def test_a_program_that_links_its_runtime_is_told_what_to_do(tmp_path):
+    files.write(program := tmp_path / "app" / "app.exe", b"MZ onnxruntime CPUExecutionProvider")
+    with pytest.raises(InputError, match=r"statically.*\n.*load-dynamic"):
         find_application(str(program), None)
+
+
+def test_a_program_that_packs_its_runtime_is_not_taken_to_link_it(tmp_path):
+    content = b"MZ onnxruntime CPUExecutionProvider OrtGetApiBase"
+    files.write(program := tmp_path / "app" / "app.exe", content)
+    assert find_application(str(program), None) == (program, program.parent)

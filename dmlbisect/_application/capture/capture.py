@@ -2,96 +2,106 @@
 
 import itertools
 import os
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..._env.places import Places
-from ..._env.workspace import open_workspace
+from ..._env.workspace import Workspace, open_workspace
 from ..._util import InputError, Progress, counted, files
 from ..._util.paths import usable
 from ..._util.text import command_line, flag_words, size
-from ..command import PYTHON
-from . import recorder
-from .collect import ENVIRONMENT, LOCK, RECORDINGS, Collected, collect
+from ..command import PYTHON, spelled_for
+from .collect import ENVIRONMENT, EXIT, LOCK, RECORDINGS, Collected, collect
+from .cures import CURES, cures_text
 from .launch import Launch, Recorders
-from .native.application import Application, CopiedApplication, find_application, under_python
+from .native.application import find_application, has_native_runtime, why_no_session
 from .python import PythonCall, python_call, python_launch
+from .store import LIMIT
+from .thinning import thinned_out
+from .writer import CALLS
 
 DEFAULT_FOLDER = "dmlbisect-capture"
 _EXAMPLE = "dmlbisect capture -- your_script.py ARGUMENTS"
+_NEEDS_ELEVATION = 740
 
 
-def capture(
-    words: Sequence[str], out: Path | None, gigabytes: float, places: Places, progress: Progress
-) -> int:
+@dataclass(frozen=True)
+class UserProgram:
+    """The words that start the user's program, and what they were found to be."""
+
+    words: Sequence[str]
+    start: PythonCall | Path
+    folder: Path | None  # the application's, if native calls are recorded
+    places: Places
+    limit: int  # in bytes
+
+    @classmethod
+    def of(cls, words: Sequence[str], places: Places, gigabytes: float) -> "UserProgram":
+        if not 0 < gigabytes < 1e9:
+            raise InputError(
+                f"--max-size {gigabytes:g} is out of range.\nGive a number of GB above 0."
+            )
+        if not (words and words[0]):
+            raise InputError(f"There is no program to run.\nName it, as in: {_EXAMPLE}")
+        return cls(words, *_start_of(words, places.app_dir), places, int(gigabytes * 1e9))
+
+
+@dataclass(frozen=True)
+class Captured:
+    exit_code: int  # as this system passes it on
+    found: Collected
+    why_nothing: str  # if no model was recorded
+
+
+def capture(program: UserProgram, out: Path | None, progress: Progress) -> int:
     """Return the program's exit code."""
-    if not 0 < gigabytes < 1e9:
-        raise InputError(f"--max-size {gigabytes:g} is out of range.\nGive a number of GB above 0.")
-    if not (words and words[0]):
-        raise InputError(f"There is no program to run.\nName it, as in: {_EXAMPLE}")
-    program, application = _program(words, places.app_dir)
-    folder = _new_folder(out, application.folder if application else None)
-    with open_workspace(places, progress) as space:
+    folder = new_folder(out, program.folder)
+    captured = record(program, folder, {}, progress)
+    if captured.found.models:
+        sum_up(captured.found, folder, progress)
+        progress.say(f"Next: {command_on(folder, 'fix', program.places)}")
+    else:
+        progress.say(captured.why_nothing)
+        drop_if_empty(folder, is_ours=not out)
+    return captured.exit_code
+
+
+def record(
+    program: UserProgram, folder: Path, cures: Mapping[str, Mapping[str, str]], progress: Progress
+) -> Captured:
+    """Run the program once. cures.py describes the `cures`, whose files are this system's paths."""
+    with open_workspace(program.places, progress) as space:
         recordings = folder.resolve() / RECORDINGS
-        recorders = Recorders.set_up(space, recordings, int(gigabytes * 1e9))
-        copied = CopiedApplication(space, application, recorders) if application else None
-        given = words[1:] if isinstance(program, Path) else program.rest
-        arguments = [*map(copied.led_into_copy, given)] if copied else given
-        if isinstance(program, Path):
-            launch = Launch(space.host, program, arguments)
-        else:
-            launch = python_launch(space, replace(program, rest=arguments), recorders)
-        launch = copied.moved(launch) if copied else launch
-        files.write(recordings / recorder.LIMIT, b"%d" % recorders.limit)
+        launch = _launch_of(space, program, recorders := Recorders.set_up(space, recordings))
+        files.write(recordings / LIMIT, b"%d" % program.limit)
         files.write(folder / ".gitignore", b"*\n")
+        if cures:
+            files.write(recordings / CURES, cures_text(cures, lambda f: launch.host.path(Path(f))))
         with files.locked(recordings / LOCK, str(folder), progress):
             files.write(recordings / ENVIRONMENT, launch.environment.encode())
-            code = launch.run(recorders)
-            is_loaded = any(recordings.glob("*.calls")) if copied else recorders.were_loaded
+            with thinned_out(recordings):
+                code = launch.run(recorders)
+            why = _why_nothing(program, recorders)
             try:
+                if not (recordings / EXIT).exists():
+                    (recordings / EXIT).write_text(str(code))
                 found = collect(folder)
-                written = copied.keep_written() if copied else ""
             except OSError as error:
-                progress.say(f"The recording in {recordings} could not be finished: {error}.")
-                return code
+                why = f"The recording in {recordings} could not be finished: {error}."
+                return Captured(code, Collected({}, [], code), why)
         files.remove(recordings)
-        for note in filter(None, [written, *found.notes]):
-            progress.say(note)
-        if found.models:
-            _sum_up(found, folder, places, progress)
-        else:
-            progress.say(_why_nothing(application, is_loaded, bool(found.notes)))
-            files.remove(folder / ".gitignore")
-            if not (out or written):
-                files.remove(folder)
-    return code
+    for note in found.notes:
+        progress.say(note)
+    return Captured(code, found, "Nothing was recorded." if found.notes else why)
 
 
-def _program(
-    words: Sequence[str], folder: Path | None
-) -> tuple[PythonCall | Path, Application | None]:
-    """Return what the words start, and the application whose native calls are recorded."""
-    is_inside = (
-        folder
-        and not PYTHON.fullmatch(words[0])
-        and any((folder / f"{words[0]}{end}").is_file() for end in ("", ".exe"))
-    )
-    is_bare = is_inside and not (os.path.exists(words[0]) or words[0].lower().endswith(".py"))
-    if not is_bare and (call := python_call(words)):
-        return call, under_python(folder) if folder else None
-    return find_application(words[0], folder)
-
-
-def _new_folder(out: Path | None, application: Path | None) -> Path:
+def new_folder(out: Path | None, application: Path | None) -> Path:
     """Choose the folder of the capture, which by default lies outside the application's."""
     if out is None:
-        is_inside = application and Path.cwd().resolve().is_relative_to(application)
-        first = (
-            str(application.parent / DEFAULT_FOLDER)
-            if application and is_inside
-            else DEFAULT_FOLDER
-        )
+        first = DEFAULT_FOLDER
+        if application and Path.cwd().resolve().is_relative_to(application):
+            first = str(application.parent / DEFAULT_FOLDER)
         names = (f"{first}-{n}" if n > 1 else first for n in itertools.count(1))
         return Path(next(name for name in names if not os.path.lexists(name)))
     if os.path.lexists(out) and not (os.path.isdir(out) and not os.listdir(out)):
@@ -99,35 +109,70 @@ def _new_folder(out: Path | None, application: Path | None) -> Path:
     return usable(out, room=120)
 
 
-def _sum_up(found: Collected, folder: Path, places: Places, progress: Progress) -> None:
+def drop_if_empty(folder: Path, *, is_ours: bool) -> None:
+    """The program may have written files of its own there, or have left a recording unfinished."""
+    if folder.is_dir() and os.listdir(folder) == [".gitignore"]:
+        files.remove(folder if is_ours else folder / ".gitignore")
+
+
+def sum_up(found: Collected, folder: Path, progress: Progress) -> None:
     sessions, used = counted(len(found.models), "session"), size(files.disk_use(folder))
     progress.say(f"\nRecorded {sessions} in {folder} ({used}):")
     for model, about in found.models.items():
-        options = f", with {about.options}" if about.options else ""
-        progress.say(
-            f"  {model.relative_to(folder)}: {counted(len(about.inputs), 'feed')}{options}"
-        )
+        options, recorded = f", with {about.options}" if about.options else "", about.recorded
+        runs = counted(recorded.runs, "run") if recorded else counted(len(about.inputs), "feed")
+        progress.say(f"  {model.relative_to(folder)}: {runs}{options}")
+        if recorded and recorded.failure:
+            what = "raised an error" if recorded.error else "crashed"
+            progress.say(f"    The program {what} {recorded.where}.")
         for note in about.notes:
             progress.say(f"    {note}")
     progress.say("That folder holds your models and real inputs, so it is as private as they are.")
-    name = os.path.join(".", folder) if str(folder).startswith("-") else str(folder)
-    words = ["dmlbisect", "run", name, *flag_words([("--cache", places.cache)])]
-    progress.say(f"Next: {command_line(words)}")
 
 
-def _why_nothing(application: Application | None, is_loaded: bool, has_notes: bool) -> str:
-    if has_notes:
-        return "Nothing was recorded."
-    if application:
-        if is_loaded:
-            return "Nothing was recorded: the program loaded onnxruntime, and made no session."
-        return (
-            f"Nothing was recorded: the program did not load the copy of "
-            f"{next(iter(application.libraries))}. It may load another by its full path, have its "
-            "own linked in, or have handed over to an instance that was already running. If it is "
-            "a packed Python program, capture its script."
-        )
-    if not is_loaded:
+def command_on(folder: Path, name: str, places: Places) -> str:
+    path = os.path.join(".", folder) if str(folder).startswith("-") else str(folder)
+    return command_line(["dmlbisect", name, path, *flag_words([("--cache", places.cache)])])
+
+
+def _start_of(words: Sequence[str], folder: Path | None) -> tuple[PythonCall | Path, Path | None]:
+    is_inside = (
+        folder
+        and not PYTHON.fullmatch(words[0])
+        and any((folder / f"{words[0]}{end}").is_file() for end in ("", ".exe"))
+    )
+    is_bare = is_inside and not (os.path.exists(words[0]) or words[0].lower().endswith(".py"))
+    if not is_bare and (call := python_call(words)):
+        return call, folder.resolve() if folder and has_native_runtime(folder) else None
+    return find_application(words[0], folder)
+
+
+def _launch_of(space: Workspace, program: UserProgram, recorders: Recorders) -> Launch:
+    if isinstance(program.start, Path):
+        space.prepare_host()
+        arguments = [spelled_for(space.host, word) for word in program.words[1:]]
+        launch = Launch(space.host, program.start, arguments, str(program.folder or ""))
+        return launch.through_launcher(space)
+    launch = python_launch(space, program.start, recorders)
+    if not program.folder:
+        return launch
+    return replace(launch.with_native_recorder(space), environment=str(program.folder))
+
+
+def _why_nothing(program: UserProgram, recorders: Recorders) -> str:
+    if (refused := recorders.recordings / "refused").is_file():
+        code = int(refused.read_text() or 0)
+        advice = "Run this as an administrator." if code == _NEEDS_ELEVATION else "Check the file."
+        return f"Windows did not start {program.words[0]}: error {code}. {advice}"
+    if isinstance(program.start, Path):
+        if not recorders.were_loaded:
+            return (
+                "Nothing was recorded, since the program did not load the recorder. It has to be "
+                "built for x64, and a virus scanner may have stepped in."
+            )
+        has_runtime = any(recorders.recordings.glob(f"*{CALLS}"))
+        return f"Nothing was recorded: {why_no_session(program.folder, has_runtime)}"
+    if not recorders.were_loaded:
         return "Nothing was recorded, since that Python did not load the recorder."
     return (
         "Nothing was recorded: the program made no onnxruntime session, or only in a process that "

@@ -22,8 +22,6 @@ class Finder:
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         others = [finder for finder in sys.meta_path if not isinstance(finder, Finder)]
-        if name == "onnxruntime_genai":
-            start_native_recorder()
         for finder in others if name == "onnxruntime" else ():
             if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
                 if hasattr(spec.loader, "exec_module"):
@@ -54,15 +52,13 @@ def start_recorder(onnxruntime: ModuleType) -> None:
 
 
 def start_native_recorder() -> None:
-    """Load the recorder's DLL, since onnxruntime-genai calls the C API and not the package."""
+    """Load the recorder's DLL, for libraries that call the C API, as onnxruntime-genai does."""
     import contextlib
-    import ctypes
 
     with contextlib.suppress(Exception):
-        # Once an onnxruntime.dll is loaded, GenAI no longer loads what belongs beside it.
-        with contextlib.suppress(OSError):
-            ctypes.CDLL(os.environ["DMLBISECT_GENAI_DLL"])
-        ctypes.CDLL(os.path.join(HERE, "onnxruntime.dll")).OrtGetApiBase()
+        import ctypes
+
+        ctypes.CDLL(os.environ["DMLBISECT_RECORDER"])
 
 
 def import_their_own() -> None:
@@ -80,6 +76,8 @@ def import_their_own() -> None:
 
 if __name__ in ("sitecustomize", "__main__"):
     sys.meta_path.insert(0, Finder())
+    if "DMLBISECT_RECORDER" in os.environ:
+        start_native_recorder()
     if os.access(HERE, os.W_OK):
         os.makedirs(os.path.join(HERE, "loaded"), exist_ok=True)
 if __name__ == "sitecustomize":

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..._env.host.host import Host
@@ -10,6 +10,7 @@ from ..._env.workspace import Workspace
 from ..._util import files
 from ..standalone import standalone
 from . import hook, recorder
+from .native.build import LAUNCHER, RECORDER, native_tools
 
 HOOK = "sitecustomize.py"
 
@@ -19,19 +20,18 @@ class Recorders:
     """Where the recorders write, and the folder that holds the one for Python."""
 
     recordings: Path
-    limit: int  # in bytes
     hooks: Path
 
     @classmethod
-    def set_up(cls, space: Workspace, recordings: Path, limit: int) -> "Recorders":
+    def set_up(cls, space: Workspace, recordings: Path) -> "Recorders":
         hooks = space.scratch / "hook"
         files.write(hooks / "recorder.py", standalone(Path(recorder.__file__)).encode())
         shutil.copyfile(hook.__file__, hooks / HOOK)
-        return cls(recordings, limit, hooks)
+        return cls(recordings, hooks)
 
     @property
     def were_loaded(self) -> bool:
-        return (self.hooks / "loaded").exists()
+        return any((folder / "loaded").exists() for folder in (self.hooks, self.recordings))
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,19 @@ class Launch:
     arguments: Sequence[str]
     environment: str = ""  # the folder that holds the user's own onnxruntime
     packages: Sequence[Path] = ()  # those of a sandbox
-    variables: dict[str, str] = field(default_factory=dict)
-    folder: Path = field(default_factory=Path.cwd)
+    native_recorder: Path | None = None
+
+    def with_native_recorder(self, space: Workspace) -> "Launch":
+        """A Python loads it by itself."""
+        return replace(self, native_recorder=native_tools(space) / RECORDER)
+
+    def through_launcher(self, space: Workspace) -> "Launch":
+        words = [self.host.path(self.program), *self.arguments]
+        launch = self.with_native_recorder(space)
+        return replace(launch, program=native_tools(space) / LAUNCHER, arguments=words)
 
     def run(self, recorders: Recorders) -> int:
-        variables = {"DMLBISECT_RECORDING": self.host.path(recorders.recordings), **self.variables}
+        places = {"RECORDING": recorders.recordings, "RECORDER": self.native_recorder}
+        variables = {f"DMLBISECT_{k}": self.host.path(path) for k, path in places.items() if path}
         paths = [recorders.hooks, *self.packages]
-        return self.host.call(self.program, self.arguments, variables, paths, self.folder)
+        return self.host.call(self.program, self.arguments, variables, paths, Path.cwd())

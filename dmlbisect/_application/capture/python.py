@@ -20,7 +20,6 @@ from ..._util import InputError
 from ..command import PYTHON, spelled_for
 from .collect import AS_RECORDED
 from .launch import HOOK, Launch, Recorders
-from .native.build import put_recorder
 
 _FIRST_LINE = re.compile(rb'#!"?([^\r\n"\0]*python[\d.]*w?(?:\.exe)?)["\s]', re.IGNORECASE)
 _LARGEST_LAUNCHER = 2_000_000
@@ -67,7 +66,8 @@ def python_launch(space: Workspace, call: PythonCall, recorders: Recorders) -> L
     environment = str(home or (AS_RECORDED if call.starter else ""))
     launch = Launch(host, program, _arguments(host, call, recorders, is_embedded), environment)
     sites = sites_of(python, space.scratch) if python else []
-    return replace(launch, variables=_for_genai(space, sites, recorders))
+    has_genai = any((site / "onnxruntime_genai").is_dir() for site in sites)
+    return launch.with_native_recorder(space) if has_genai else launch
 
 
 def _split(python: Path | None, words: Sequence[str]) -> PythonCall:
@@ -125,15 +125,3 @@ def _in_sandbox(space: Workspace, call: PythonCall, recorders: Recorders) -> Lau
         _arguments(space.host, call, recorders, False),
     )
     return Launch(space.host, sandbox.python, arguments, packages=[sandbox.site])
-
-
-def _for_genai(space: Workspace, sites: Sequence[Path], recorders: Recorders) -> dict[str, str]:
-    """Put the native recorder beside the hook, if this Python has onnxruntime-genai."""
-    if not any((site / "onnxruntime_genai").is_dir() for site in sites):
-        return {}
-    places = (site / name for name in ("onnxruntime_genai", "onnxruntime/capi") for site in sites)
-    if not (library := next(filter(Path.is_file, (p / "onnxruntime.dll" for p in places)), None)):
-        return {}
-    place = recorders.hooks / library.name
-    put_recorder(space, place, library, recorders.recordings, recorders.limit)
-    return {"DMLBISECT_GENAI_DLL": space.host.path(library.with_name("DirectML.dll"))}

@@ -13,6 +13,7 @@ from ..._util import listed
 F = TypeVar("F", bound=Callable[..., Any])
 # Whether it exists is checked later, where the message can say what to do.
 PATH = click.Path(path_type=Path, readable=False)
+_OR_A_PROGRAM = "| -- PROGRAM [ARGS]..."
 
 
 def _together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -55,7 +56,13 @@ models = _together(
     click.argument("models", metavar="[MODEL|FOLDER]...", type=PATH, nargs=-1), _inputs
 )
 models_to_fix = _together(
-    click.argument("models", metavar="MODEL|FOLDER|RUN_DIR...", type=PATH, nargs=-1, required=True),
+    click.argument(
+        "models", metavar=f"MODEL|FOLDER|RUN_DIR... {_OR_A_PROGRAM}", type=PATH, nargs=-1
+    ),
+    _inputs,
+)
+models_to_check = _together(
+    click.argument("models", metavar=f"MODEL|FOLDER... {_OR_A_PROGRAM}", type=PATH, nargs=-1),
     _inputs,
 )
 dml = click.option(
@@ -90,7 +97,9 @@ session = _together(
         for each in OPTIONS.values()
     )
 )
-adapter = click.option("--adapter", metavar="A", help="The GPU, by index or by part of its name.")
+adapter = click.option(
+    "--adapter", metavar="A", help="The GPU: an index, a part of its name, or fastest."
+)
 trials_elsewhere = _together(
     click.option("--ort", metavar="V", help="Use this onnxruntime, and no other."),
     adapter,
@@ -130,6 +139,9 @@ sources = _together(
     ),
     path("--dll", "dlls", metavar="FILE", multiple=True, help="A DirectML.dll. May be repeated."),
     click.option("--offline", is_flag=True, help="Use only the cache, and the files named here."),
+)
+max_size = click.option(
+    "--max-size", default=10.0, metavar="GB", help="Record at most this of a program. Default: 10."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 cache = path("--cache", metavar="FOLDER", help="The cache. Also set by DMLBISECT_CACHE.")

@@ -15,12 +15,14 @@ from ..._util import DmlBisectError, InputError, MachineError
 from . import flags
 
 if TYPE_CHECKING:
+    from ..._application.capture.capture import UserProgram
     from ..._env.places import Places
     from ..._search.options import RunOptions
 
 Models = tuple[Path, ...]
 
 _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
+_WORDS = "dmlbisect.program"
 
 
 class _Commands(click.Group):
@@ -41,6 +43,18 @@ class _Commands(click.Group):
             ctx.exit(130)
 
 
+class _TakesAProgram(click.Command):
+    """Keeps the words after `--` for `_program`, unless they name models."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        first = next(iter(args[end + 1 :]), "")
+        is_folder = os.path.isdir(first) and "--dir" not in args[:end]
+        if "--" in args and not (first.lower().endswith(".onnx") or is_folder):
+            args, ctx.meta[_WORDS] = args[:end], args[end + 1 :]
+        return super().parse_args(ctx, args)
+
+
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="dmlbisect")
 def cli() -> None:
@@ -59,7 +73,8 @@ def main() -> None:
         cli(
             prog_name="dmlbisect",
             color=False if os.environ.get("NO_COLOR") else None,
-            windows_expand_args=sys.argv[1:2] != ["capture"],  # A program's arguments are its own.
+            # A program's arguments are its own.
+            windows_expand_args=sys.argv[1:2] != ["capture"] and "--" not in sys.argv,
         )
     except SystemExit as end:
         gc.freeze()  # This spares the interpreter a last search for garbage.
@@ -91,6 +106,19 @@ def _options(models: Models, given: dict[str, Any]) -> "RunOptions":
     return RunOptions.parse(next(iter(models), None), given.pop("inputs"), _places(given), **given)
 
 
+def _program(models: Models, given: dict[str, Any]) -> "tuple[UserProgram | None, RunOptions]":
+    """Return the program after `--` if there is one, and the options that are left in `given`."""
+    words, gigabytes = click.get_current_context().meta.get(_WORDS), given.pop("max_size")
+    options = _options(models, given)
+    if words is None:
+        return None, options
+    if models:
+        raise InputError("A program takes the place of the models.\nLeave out one or the other.")
+    from ..._application.capture.capture import UserProgram
+
+    return UserProgram.of(words, options.places, gigabytes), options
+
+
 def _bisect(models: Models, as_json: bool, given: dict[str, Any]) -> None:
     from ..run import run
     from . import show_models, terminal
@@ -103,7 +131,7 @@ def _bisect(models: Models, as_json: bool, given: dict[str, Any]) -> None:
 @flags.path("--out", metavar="DIR", help="A new folder for the recording.")
 @flags.path("--python", metavar="EXE", help="The Python to run it on. By default, yours.")
 @flags.path("--dir", "app_dir", metavar="APP", help="An application's folder, if not its exe's.")
-@click.option("--max-size", default=10.0, metavar="GB", help="Record at most this. Default: 10.")
+@flags.max_size
 @flags.cache
 @click.argument("words", metavar="-- PROGRAM [ARGS]...", nargs=-1, type=click.UNPROCESSED)
 def capture(words: tuple[str, ...], out: Path | None, max_size: float, **given: Any) -> None:
@@ -111,10 +139,10 @@ def capture(words: tuple[str, ...], out: Path | None, max_size: float, **given: 
 
     It may be a Python script, a console script or an exe. The output and exit code are its own.
     """
-    from ..._application.capture.capture import capture
+    from ..._application.capture.capture import UserProgram, capture
     from . import terminal
 
-    sys.exit(capture(words, out, max_size, _places(given), terminal.progress()))
+    sys.exit(capture(UserProgram.of(words, _places(given), max_size), out, terminal.progress()))
 
 
 @cli.command()
@@ -156,15 +184,16 @@ def demo(as_json: bool, **given: Any) -> None:
     _bisect((model,), as_json, {**given, "inputs": (str(inputs),)})
 
 
-@cli.command()
-@flags.models
+@cli.command(cls=_TakesAProgram)
+@flags.models_to_check
+@flags.max_size
 @flags.dml
 @flags.own_setup
 @flags.trials
 @flags.sources
 @flags.common
 def check(models: Models, as_json: bool, **given: Any) -> None:
-    """Try models on one release.
+    """Judge what a program gets from DirectML, or try models on one release.
 
     Exits with 0 for good, 1 for bad and 125 for untestable, as `git bisect run` expects.
     """
@@ -172,7 +201,14 @@ def check(models: Models, as_json: bool, **given: Any) -> None:
     from ..check import check, exit_code_of
     from . import show_models, terminal
 
-    found = check(models, _options(models, given), terminal.progress())
+    program, options = _program(models, given)
+    if program:
+        from ..program.check import check_program, exit_code_for_program
+
+        found, application = check_program(program, options, terminal.progress())
+        show_models.check(found, as_json, application)
+        sys.exit(exit_code_for_program(application))
+    found = check(models, options, terminal.progress())
     show_models.check(found, as_json)
     sys.exit(exit_code_of(found))
 
@@ -197,8 +233,11 @@ def explain(run_dir: Path, as_json: bool, **given: Any) -> None:
     sys.exit(130 if found.ending == "interrupted" else 0)
 
 
-@cli.command()
+@cli.command(cls=_TakesAProgram)
 @flags.models_to_fix
+@click.option("--apply", "applies", is_flag=True, help="Put the cure where the program loads it.")
+@flags.path("--undo", metavar="FOLDER", help="Put back all that --apply changed under this folder.")
+@flags.max_size
 @flags.path(
     "--output",
     metavar="FILE",
@@ -213,10 +252,11 @@ def explain(run_dir: Path, as_json: bool, **given: Any) -> None:
 @flags.trials
 @flags.sources
 @flags.common
-def fix(models: Models, as_json: bool, **given: Any) -> None:
-    """Write a model that is right on your DirectML.
+def fix(models: Models, as_json: bool, applies: bool, undo: Path | None, **given: Any) -> None:
+    """Cure a program, or write a model that is right on your DirectML.
 
-    Exits with 0 if the model is good now, or was, and with 1 if it is not cured.
+    A program is run twice: as it is, and with its cure.
+    Exits with 0 if all is good now, or was, and with 1 if it is not cured.
     """
     _import_numpy()
     from ..fix.fix import FixOptions, fix
@@ -226,8 +266,24 @@ def fix(models: Models, as_json: bool, **given: Any) -> None:
     asked = FixOptions(
         given.pop("output"), proof, catalogue, given.pop("budget"), given.pop("result")
     )
-    found = fix(models, _options(models, given), asked, terminal.progress())
-    show_models.fix(found, as_json)
+    program, options = _program(models, given)
+    if undo and (program or models or applies):
+        raise InputError("--undo takes only a folder.\nLeave out the rest.")
+    if undo:
+        from ..program.originals import undo as restore
+
+        show_models.undone(undone := restore(undo), as_json)
+        sys.exit(1 if undone.notes else 0)
+    if program:
+        from ..program.fix import fix_program
+
+        found, application = fix_program(program, options, asked, applies, terminal.progress())
+        show_models.fix(found, as_json, application)
+        sys.exit(0 if application.works else 1)
+    if applies or not models:
+        what = "--apply needs the program" if applies else "There is no model and no program"
+        raise InputError(f"{what}.\nGive the words that start it after --, as in -- app.exe.")
+    show_models.fix(found := fix(models, options, asked, terminal.progress()), as_json)
     sys.exit(0 if all(result and result.cured for _, result in found) else 1)
 
 

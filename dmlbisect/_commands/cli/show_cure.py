@@ -38,11 +38,22 @@ def cure(found: FixResult, as_json: bool) -> None:
             times = map(_duration, (found.seconds_before, found.seconds_after))
             click.echo(f"One run: {_pair(*times)}.")
     blocks = {"First run": "\n".join(found.install)} if found.install else {}
-    for heading, code in (blocks | found.lines).items():
+    lines = {name: code for name, code in found.lines.items() if found.language in (None, name)}
+    for heading, code in (blocks | lines).items():
         click.echo(f"\n{heading}:\n{textwrap.indent(code, '    ')}")
     if found.next_command:
         click.echo(f"\nNext: {found.next_command}")
     notes(found.notes)
+
+
+def briefly(name: str, found: FixResult, *, is_applied: bool) -> None:
+    """Print a cure that is only a file, and has its proof in the program."""
+    click.echo(f"\n{name}:" if is_applied else f"\n{name}, written as {found.model}:")
+    for change in found.changes:
+        say(f"  {change.fault}: {change.why}", indent="    ")
+        click.echo(f"    At {counted(len(change.nodes), 'node')}, {change.rewrite}.")
+    for condition in found.conditions:
+        click.echo(f"  It is equal to the original only where {condition}.")
 
 
 def _duration(seconds: float | None) -> object:

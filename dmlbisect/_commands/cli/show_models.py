@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 import click
 
+from ..._formats.application import Application
 from ..._formats.cure import FixResult
 from ..._report.several import Overview, matrices
 from ..._search.members import Member
@@ -14,6 +16,11 @@ from ..check import Checked
 from ..run import Runs
 from . import show, show_cure
 from .terminal import say, table
+
+if TYPE_CHECKING:  # `run` and `check` have no need to load this.
+    from ..program.originals import Undone
+
+Fixed = Sequence[tuple[Member, FixResult | None]]
 
 
 def run(runs: Runs, as_json: bool) -> None:
@@ -42,8 +49,8 @@ def run(runs: Runs, as_json: bool) -> None:
     _notes({name: [n for n in r.notes if ": dmlbisect run " not in n] for name, r in each})
 
 
-def check(found: Checked, as_json: bool) -> None:
-    if (only := found[0][1]) and not found[0][0].name:
+def check(found: Checked, as_json: bool, application: Application | None = None) -> None:
+    if not application and (only := found[0][1]) and not found[0][0].name:
         show.check(only, as_json)
         return
     trials = [each.trial for _, each in found if each]
@@ -55,8 +62,12 @@ def check(found: Checked, as_json: bool) -> None:
             | {"next_command": each and each.next_command}
             for member, each in found
         ]
-        all_good = len(good) == len(found)
-        show.print_json(models=models, recommended=good[0].value if all_good else None)
+        recommended = good[0].value if good and len(good) == len(found) else None
+        show.print_json(models=models, recommended=recommended, **_as_field(application))
+        return
+    if application:
+        say(f"\n{application.headline}\n", bold=True)
+    if not found:
         return
     rows = [
         (member.name, c.trial.verdict, error_size(c.trial.max_abs_error), c.trial.reason)
@@ -74,15 +85,14 @@ def check(found: Checked, as_json: bool) -> None:
         f"{t.dll_version}, SHA-256 {t.dll_sha256}" for t in trials if t.dll_path
     ):
         click.echo(f"Loaded: {line}")
-    for command in dict.fromkeys(
-        each.next_command for _, each in found if each and each.next_command
-    ):
+    steps = [application] if application else [each for _, each in found if each]
+    for command in dict.fromkeys(each.next_command for each in steps if each.next_command):
         click.echo(f"Next: {command}")
     _notes({member.name: each.notes for member, each in found if each})
 
 
-def fix(found: Sequence[tuple[Member, FixResult | None]], as_json: bool) -> None:
-    if (only := found[0][1]) and not found[0][0].name:
+def fix(found: Fixed, as_json: bool, application: Application | None = None) -> None:
+    if not application and (only := found[0][1]) and not found[0][0].name:
         show_cure.cure(only, as_json)
         return
     cured = sum(bool(result and result.cured) for _, result in found)
@@ -97,7 +107,11 @@ def fix(found: Sequence[tuple[Member, FixResult | None]], as_json: bool) -> None
             | (asdict(result) if result else failed)
             for member, result in found
         ]
-        show.print_json(cured=cured == len(found), models=models)
+        is_cured = application.works if application else cured == len(found)
+        show.print_json(cured=is_cured, models=models, **_as_field(application))
+        return
+    if application:
+        _cured_program(found, application)
         return
     rows = []
     for member, result in found:
@@ -111,6 +125,39 @@ def fix(found: Sequence[tuple[Member, FixResult | None]], as_json: bool) -> None
         rows.append((member.name, state, load + more))
     click.echo()
     table(("Model", "Now", "To load"), rows)
+
+
+def _cured_program(found: Fixed, application: Application) -> None:
+    """The answer comes first. A model that needed nothing takes no more than its name."""
+    say(f"\n{application.headline}", bold=True)
+    untouched = [m.name for m, r in found if r and r.cured and not (r.model or r.session)]
+    for member, result in (pair for pair in found if pair[0].name not in untouched):
+        if result and result.cured and not result.session:
+            show_cure.briefly(member.name, result, is_applied=bool(application.applied))
+        elif result:
+            click.echo(f"\n== {member.name}", nl=False)
+            show_cure.cure(result, as_json=False)
+        else:
+            say(f"\n{member.name}: {member.error}")
+    if untouched and len(untouched) < len(found):
+        say(f"\nGood as it is: {listed_briefly(untouched)}.")
+    if application.next_command:
+        click.echo(f"\nNext: {application.next_command}")
+
+
+def undone(found: "Undone", as_json: bool) -> None:
+    if as_json:
+        show.print_json(**asdict(found))
+        return
+    for file in found.restored:
+        click.echo(f"Put back: {file}")
+    if not (found.restored or found.notes):
+        click.echo("`fix --apply` has changed nothing under that folder.")
+    show.notes(found.notes)
+
+
+def _as_field(application: Application | None) -> dict[str, object]:
+    return {"application": asdict(application)} if application else {}
 
 
 def report(found: Overview, as_json: bool) -> None:

@@ -45,6 +45,7 @@ class FixOptions:
     catalogue: bool = True
     budget: float | None = None
     result: Path | None = None  # that of a kit, whose cure is to be applied
+    says_how_to_load: bool = True
 
     def problem(self, options: RunOptions) -> str:
         if options.command:
@@ -104,6 +105,8 @@ def _fix(
             found = _with_proof(bed, given, asked, target, deadline)
     else:
         found = _without_proof(own, target, scratch, progress)
+    if not asked.says_how_to_load:
+        return found
     if found.model and (about := session_file_of(options.model)):
         source = about.source or "the bytes that it gave onnxruntime"
         note = f"Have your program load {found.model} in place of {source}."

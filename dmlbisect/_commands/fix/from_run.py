@@ -1,10 +1,13 @@
 """Turns a finished run into the options that repeat its bad trial."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
+from ..._application.session_file import SessionFile, session_file_of
 from ..._application.session_options import SessionOptions
 from ..._env.host import choice as hosts
 from ..._env.obtain import obtain, places_for
@@ -15,6 +18,7 @@ from ..._model.inputs.arrays import npz_bytes
 from ..._search.axes import DEFAULT_AXIS, axis_named
 from ..._search.members import Member
 from ..._search.options import RunOptions
+from ..._search.screening import digest_of
 from ..._trial.log import several
 from ..._trial.log.folder import MODELS, RunFolder
 from ..._util import InputError, Progress, Version, files
@@ -74,8 +78,14 @@ def options_of_run(
         places = replace(places, app_dir=(theirs := Path(own.path).parent))
     adapter, from_good = trial.setup.adapter.index, answer.reference.directml
     steps = len(inputs) if answer.reference.carry else None
+    about = session_file_of(case.model.path)
+    fed = {
+        digest_of({n: folder.array(t) for n, t in each.items()})
+        for each in case.reference.record.inputs
+    }
     return replace(
         given,
+        captured=about if about and _were_fed(about, case.model.path, fed) else None,
         model=case.model.path,
         inputs=tuple(inputs),
         places=places,
@@ -89,4 +99,12 @@ def options_of_run(
         timeout=given.timeout or answer.asked.timeout,
         session=given.session.over(trial.setup.own).over(SessionOptions(steps=steps)),
         out=folder.path,
+    )
+
+
+def _were_fed(about: SessionFile, model: Path, digests: Collection[str]) -> bool:
+    """Tell whether a run had the inputs of a program's recording."""
+    feeds = [model.with_name(name) for name in about.inputs]
+    return bool(about.recorded) and all(
+        feed.is_file() and digest_of(dict(np.load(feed))) in digests for feed in feeds
     )

@@ -34,11 +34,12 @@ class Installed:
     binaries: tuple[Path, ...]  # onnxruntime's own .pyd and .dll files
     site: Path | None = None
     python: Path | None = None
+    loaded: Path | None = None  # the DirectML.dll that the program was seen to load
 
     @property
     def dll(self) -> Path | None:
         """Return the DirectML.dll beside onnxruntime, or else the system's, which Windows loads."""
-        return self.place if self.place.is_file() else system_dll()
+        return self.loaded or (self.place if self.place.is_file() else system_dll())
 
     @property
     def is_native(self) -> bool:

@@ -1,0 +1,1 @@
+"""`check` and `fix` for a whole program."""
