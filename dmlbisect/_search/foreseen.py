@@ -21,7 +21,7 @@ from .._util import InputError
 
 RELEASE_FAULT = (
     "This matches the known fault released-session: From onnxruntime 1.18 on, releasing the newest "
-    "session crashes the next run of an older one. Keeping a newer session cures it."
+    "session in Python can crash the next run of an older one. Keeping a newer session cures it."
 )
 
 

@@ -8,10 +8,12 @@ from pathlib import Path
 import onnx
 import pytest
 
+from dmlbisect._application.capture.capture import UserProgram, record
+from dmlbisect._application.capture.runs import files_of_runs, runs_in
 from dmlbisect._util import files
 
 from ..support import models
-from .clients import client_application, run_program
+from .clients import client_application
 
 pytestmark = pytest.mark.full
 
@@ -30,13 +32,17 @@ for n in range(1000):
 NORM = """(float16[1, 4, 64] x) => (float16[1, 4, 64] y) <int64[1] n = {64}> {
     one = ConstantOfShape <value = float16[1] {15360}> (n)  y = LayerNormalization(x, one) }"""
 UNLOADS = """
-x = {"x": random.normal(size=(4, 8)).astype("f")}
-older, newer = session("tanh.onnx"), session("other.onnx")
+x = {"x": random.normal(size=(1, 8, 16)).astype("f")}
+older, newer = session("older.onnx"), session("newer.onnx")
 newer.run(None, x)
 del newer
 gc.collect()
 print(older.run(None, x)[0].sum())
 """
+# A run crashes only if it needs temporary memory, as these layers do.
+LAYERS = """(float[1, 8, 16] x) => (float[1, 8, 16] y) <int64[3] s = {8, 8, 3}> {
+    k = ConstantOfShape <value = float[1] {0.1}> (s)
+    c = Conv <pads = [1, 1]> (x, k)  r = Relu(c)  d = Conv <pads = [1, 1]> (r, k)  y = Tanh(d) }"""
 
 
 def fared(found):
@@ -57,27 +63,44 @@ def test_one_failing_feed_among_a_thousand(tool, limit):
 
 
 def test_a_crash_after_a_released_session(tool):
-    models.write(Path(), "tanh")
-    Path("other.onnx").write_bytes(Path("tanh.onnx").read_bytes())
+    for name in ("older.onnx", "newer.onnx"):
+        onnx.save(models.parsed(LAYERS), name)
     Path("app.py").write_text(START + UNLOADS)
     found = tool("fix", "--json", "--apply", "--out", "got", "--", "app.py", code=1)
     assert fared(found) == ("crash", "good", False)  # It takes a change of code.
     assert found["models"][0]["session"] == {"keep_newest": "true"}
-    checked = tool("check", "got/tanh.onnx", code=1)
+    checked = tool("check", "got/older.onnx", code=1)
     assert (checked["verdict"], "released-session" in checked["notes"][0]) == ("crash", True)
-    assert tool("run", "got/tanh.onnx", "--axis", "adapter")["fault"] == "crash"
+    assert tool("run", "got/older.onnx", "--axis", "adapter")["fault"] == "crash"
 
 
-def test_a_native_crash_and_a_wrong_model_behind_it_in_a_batch_file(tool, space, tmp_path):
+def test_a_program_behind_a_batch_file_gets_its_cure_through_the_recorder(tool, space, tmp_path):
     app = client_application(space, tmp_path / "app")
-    (app / "start.bat").write_text("@client.exe unloads glu.onnx negation.onnx\r\n")
+    (app / "start.bat").write_text("@client.exe plain glu.onnx\r\n")
     before = files.digest(app / "glu.onnx")
     found = tool("fix", "--json", "--", "start.bat", cwd=app)
-    assert fared(found) == ("crash", "good", True)
+    assert fared(found) == ("wrong", "good", True)
     assert (found["application"]["exit_code"], files.digest(app / "glu.onnx")) == (0, before)
-    assert (
-        run_program(space, app / "client.exe", "plain", Path(found["models"][0]["model"]))[0] == 0
+
+
+def test_a_native_program_is_given_settings_and_a_lock(tool, space, tmp_path):
+    app = client_application(space, tmp_path / "app")
+    words = ["app/client.exe", "threads", "app/glu.onnx"]
+    tool.text("capture", "--out", "got", "--", *words, code=7)
+    key = json.loads(Path("got/glu.session.json").read_text())["recorded"]["key"]
+    cures = {key: {"ep.dml.disable_graph_fusion": "1", "level": "1"}, "program": {"lock": "1"}}
+    again = record(UserProgram.of(words, space.places, 1), Path("again"), cures, space.progress)
+    (options,) = (about.options for about in again.found.models.values())
+    assert (again.exit_code, options.optimisation, options.threads) == (0, "ORT_ENABLE_BASIC", None)
+
+
+def test_a_native_crash_that_no_replay_shows_is_not_good(tool, space, tmp_path):
+    app = client_application(space, tmp_path / "app")
+    found = tool(
+        "check", "--json", "--", app / "client.exe", "crashes", "app/negation.onnx", code=1
     )
+    assert fared(found) == ("crash", "crash", False)
+    assert "C0000005 (access violation) outside any run" in found["models"][0]["reason"]
 
 
 def test_a_native_program_keeps_its_extreme_run_past_the_limit(tool, space, tmp_path):
@@ -92,8 +115,9 @@ def test_a_native_program_keeps_its_extreme_run_past_the_limit(tool, space, tmp_
         "many",
         "glu.onnx",
     )
-    found = tool("check", "--json", *words, cwd=app, code=1)
-    assert any("614" in note for note in found["models"][0]["notes"])
+    assert tool("check", "--json", *words, cwd=app, code=1)["application"]["verdict"] == "wrong"
+    kept = {run.place for run in runs_in(files_of_runs(tmp_path / "got/.runs")) if run.is_kept}
+    assert kept >= {1, 614, 1000}
     assert files.disk_use(tmp_path / "got/.runs") <= 100_000
 
 

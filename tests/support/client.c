@@ -5,7 +5,7 @@
  *   plain    a warm-up on zeros, and one run
  *   bound    GATE from bytes, and bound to what the model FIRST left in the GPU's memory
  *   threads  two threads with a session each
- *   unloads  runs GATE after a newer session, of FIRST, has been released
+ *   crashes  one run, and then a crash of its own
  *   many     a thousand runs on small values, but for one
  *   writes   writes inside, beside and above its folder, and then waits
  *   time     prints the median microseconds of a warm run, of any model that takes such an x
@@ -149,10 +149,9 @@ void wWinMainCRTStartup(void)
         HANDLE thread = CreateThread(NULL, 0, work, (void *)open_session(words[2], FALSE), 0, NULL);
         wrong = work((void *)session);
         WaitForSingleObject(thread, INFINITE), GetExitCodeThread(thread, &other);
-    } else if (!wcscmp(words[1], L"unloads")) {
-        Word newer = open_session(words[3], FALSE);
-        run(newer, tensor_of(x)), CALL(api[95], newer);
-        wrong = is_wrong(run(session, tensor_of(x)), 1);
+    } else if (!wcscmp(words[1], L"crashes")) {
+        run(session, tensor_of(x));
+        *(volatile int *)8 = 1;
     } else if (!wcscmp(words[1], L"many")) {
         static float small[128];
         for (int n = 0; n < 1000; n++) {

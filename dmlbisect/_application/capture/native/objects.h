@@ -14,7 +14,6 @@ typedef struct { Tensor *items; Word count; } Tensors;
 typedef struct Object {
     Word handle, number;
     BOOL on_directml;
-    int adapter;
     ID3D12CommandQueue *queue;
     Word running, most_running, most_in_process;
     Word runs, output_bytes;

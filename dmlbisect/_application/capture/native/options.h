@@ -43,7 +43,7 @@ static Word with_directml(Word status, Word options, int adapter, Word preferenc
         adapter = queue ? adapter_of((ID3D12CommandQueue *)queue) : adapter;
         LOCKED {
             Object *own = find(options);
-            own->on_directml = TRUE, own->adapter = adapter, own->queue = (ID3D12CommandQueue *)queue;
+            own->on_directml = TRUE, own->queue = (ID3D12CommandQueue *)queue;
         }
         record_call("directml", "nnnn", (Word[]){options, adapter, preference, queue});
     }
@@ -64,7 +64,7 @@ static Word cloned(Word status, Word options, Word *clone)
     if (!status) {
         LOCKED {
             Object *own = find(*clone), *from = find(options);
-            own->on_directml = from->on_directml, own->adapter = from->adapter, own->queue = from->queue;
+            own->on_directml = from->on_directml, own->queue = from->queue;
         }
         record_call("clone", "nn", (Word[]){options, *clone});
     }

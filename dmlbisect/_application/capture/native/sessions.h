@@ -61,7 +61,7 @@ static Object begin_session(const Model *asked, const Model *loaded, Word option
 {
     static Word numbers;
     Object *given = find(options);
-    Object made = {.number = ++numbers, .on_directml = given->on_directml, .adapter = given->adapter, .queue = given->queue};
+    Object made = {.number = ++numbers, .on_directml = given->on_directml, .queue = given->queue};
     if (loaded->data) {
         BOOL is_new = !find(loaded->key)->number++;
         measure_room();
@@ -92,8 +92,6 @@ static Word open_session(int slot, Word path, Word data, Word size, Word options
         *(path ? &c : &d) = options = copy;
     take_turn();
     Word status = *cured->path ? CALL(real[OPEN_FILE], a, cured->path, options, result) : real[slot](SAME);
-    if (!status && keeps_newest && made.on_directml)
-        keep_newest(a, made.adapter);
     end_turn();
     LOCKED {
         begin(&calls, "opened"), number(made.number), text(error_of(status)), loaded_dll(), end();
