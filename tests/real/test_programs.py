@@ -84,7 +84,7 @@ def test_a_program_behind_a_batch_file_gets_its_cure_through_the_recorder(tool, 
 
 
 def test_a_native_program_is_given_settings_and_a_lock(tool, space, tmp_path):
-    app = client_application(space, tmp_path / "app")
+    client_application(space, tmp_path / "app")
     words = ["app/client.exe", "threads", "app/glu.onnx"]
     tool.text("capture", "--out", "got", "--", *words, code=7)
     key = json.loads(Path("got/glu.session.json").read_text())["recorded"]["key"]
