@@ -20,9 +20,10 @@ class Witness:
     outputs: Mapping[int, Mapping[str, Path]] = field(default_factory=dict)
 
     def is_about(self, setup: Setup, dll_sha256: str | None) -> bool:
-        """Tell whether a trial has the program's own DLL and runtime."""
+        """Tell whether a trial has the program's own DLL and runtime, and its threads if any."""
         has_runtime = self.onnxruntime in (None, setup.loaded_release)
-        return has_runtime and self.dll_sha256 in (None, dll_sha256)
+        has_threads = setup.own.has_threads or not self.options.has_threads
+        return has_runtime and has_threads and self.dll_sha256 in (None, dll_sha256)
 
     def has_options_of(self, setup: Setup) -> bool:
         is_plain = setup.settings == DEFAULT_SETTINGS and not (setup.config or setup.size)

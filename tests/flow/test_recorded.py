@@ -109,3 +109,15 @@ def test_runs_that_are_gone_are_named(machine, call):
 def test_a_wrong_call_is_refused_before_the_program_runs(call, words, cause):
     done = call(*words)
     assert (done.exit_code, cause in done.stderr) == (2, True)
+
+
+def test_a_crash_under_threads_is_not_held_against_the_trial_in_one_thread(machine, call):
+    captured('session.run(None, {"x": x})\nos.abort()')
+    about = session_of("batched") | {"threads": 2}
+    Path(MODEL).with_suffix(".session.json").write_text(json.dumps(about))
+
+    def under_threads(job):
+        return "R" if job["settings"]["threads"] and not job["settings"]["lock"] else None
+
+    machine.rule = under_threads
+    assert json.loads(call("fix", MODEL, "--json").stdout)["session"] == {"lock": "true"}

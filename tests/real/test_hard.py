@@ -55,6 +55,7 @@ def test_a_default_export_gets_its_boundary(tool, dlls, tmp_path):
     assert (bool(result["converted_model"]), result["recommended"]) == (True, None)
 
 
+@pytest.mark.full
 def test_the_error_of_a_default_export_is_explained_at_every_place(tool, dlls, tmp_path):
     case = hard.write(tmp_path, "export_with_views")
     result = tool("run", *case.words, *loose(dlls, "1.15.4"), "--out", "run")

@@ -63,11 +63,13 @@ def test_a_genai_folder_keeps_its_attention_and_gets_its_norm_cured(tool, tmp_pa
     assert [each["verdict"] for each in tool("check", folder)["models"]] == ["good"]
 
 
+@pytest.mark.full
 def test_a_merged_decoder_is_cured_of_its_empty_output(tool, tmp_path):
     result = tool("fix", stateful.saved(tmp_path / "merged.onnx", stateful.MERGED))
     assert (result["verdict_before"], [*changes_of(result)]) == ("wrong", ["empty-output"])
 
 
+@pytest.mark.full
 def test_the_guilty_node_of_a_long_model_is_found_in_few_candidates(tool, tmp_path):
     layers = " ".join(f"t{n + 1} = Sin(t{n})" for n in range(40))
     later = " ".join(f"u{n + 1} = Sin(u{n})" for n in range(40))
