@@ -57,12 +57,11 @@ def result_of(
     before, after = both.before, both.after
     setup, cured = after.setup, after.is_good
     first, last = _report_of(before), _report_of(after)
-    file = both.written or bed.model_case.model.path
+    captured = bed.options.captured
+    own = Path(captured.source) if captured and captured.source else bed.model_case.model.path
+    file = both.written or own
     file = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
     needs_session = cured and not both.remedy.needs_only_the_file
-    captured = bed.options.captured
-    if captured and captured.source and not both.written:
-        file = Path(captured.source)
     shown, loaded = (both.shared, given.model) if both.shared else (setup, file)
     lines = lines_for(shown.session, shown.adapter.index, str(loaded), shown.onnxruntime)
     trials = [bed.described(each.outcome) for each in (before, after)]
