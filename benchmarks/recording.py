@@ -1,4 +1,4 @@
-"""What `capture` costs a program: for a model that takes about 10 ms, and for a video."""
+"""What `capture` costs a program: for a model with small tensors, and for a video."""
 
 import os
 import subprocess
