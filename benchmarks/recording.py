@@ -23,7 +23,7 @@ from tests.support import models
 from . import CACHE
 from .rows import Row
 
-_ROUNDS, _LAYERS, _GIGABYTES, _GOAL = 2, 240, 1, 1.1
+_ROUNDS, _LAYERS, _GIGABYTES, _GOAL = 2, 110, 1, 1.1
 # Two processes differ by more than the recorder costs, so one takes turns with and without it.
 _SCRIPT = """
 import inspect, sys, time, numpy as np, onnxruntime as ort

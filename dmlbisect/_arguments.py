@@ -24,6 +24,7 @@ class SessionArguments(TypedDict, total=False):
     lock: bool
     released: bool
     keep_newest: bool
+    together: bool
 
 
 class SharedArguments(SessionArguments, total=False):

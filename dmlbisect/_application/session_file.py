@@ -15,6 +15,16 @@ FASTEST: Final = "fastest"
 _ADVICE = "Correct it, or make it again with `dmlbisect capture`."
 
 
+@dataclass(frozen=True)
+class Event:
+    """What a program did with one of its sessions."""
+
+    does: Literal["make", "run", "release"]
+    session: int
+    model: str | None = None  # for "make": another model of the capture, or None for this one
+    threads: tuple[int, ...] = ()  # for "make": those that ran it
+
+
 @dataclass(frozen=True, kw_only=True)
 class Recorded:
     """What happened in the program. docs/formats.md describes each field."""
@@ -34,6 +44,8 @@ class Recorded:
     where: str = ""
     error: str = ""
     exit_code: int | None = None
+    fell_back: bool = False
+    order: tuple[Event, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -82,3 +94,9 @@ def session_file_of(model: Path) -> SessionFile | None:
     except InputError as error:
         raise InputError(f"{path}: {str(error).splitlines()[0]}\n{_ADVICE}") from None
     return found
+
+
+def order_of(model: Path) -> tuple[Event, ...]:
+    """Return what the program did with this model and its others, if it had any."""
+    about = session_file_of(model)
+    return about.recorded.order if about and about.recorded else ()

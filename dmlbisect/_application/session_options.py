@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from .._util import InputError, listed, listed_briefly
 from .._util.text import origin_of
+from .._worker.feeds import GRAPH_CAPTURE
 from .._worker.repeats import has_repeats
 
 if TYPE_CHECKING:  # --help loads this module, and has to stay quick.
@@ -230,6 +231,13 @@ _LOCK = Option(
     kind=bool,
     words="one lock around every run",
 )
+_TOGETHER = Option(
+    name="together",
+    flags=("--together",),
+    help="Replay the other models of its recording too, in their order or their threads.",
+    kind=bool,
+    words="the program's other models",
+)
 _RELEASED = Option(
     name="released",
     flags=("--released",),
@@ -266,6 +274,7 @@ class SessionOptions:
     lock: Annotated[bool, _LOCK] = False
     released: Annotated[bool, _RELEASED] = False
     keep_newest: Annotated[bool, _KEEP_NEWEST] = False
+    together: Annotated[bool, _TOGETHER] = False
 
     @property
     def has_threads(self) -> bool:
@@ -277,7 +286,11 @@ class SessionOptions:
 
     @property
     def alone(self) -> "SessionOptions":
-        return replace(self, threads=None, sessions=None, repeat=None, lock=False)
+        return replace(self, threads=None, sessions=None, repeat=None, lock=False, together=False)
+
+    @property
+    def captures_graph(self) -> bool:
+        return (GRAPH_CAPTURE, "1") in self.config
 
     @property
     def shares_buffers(self) -> bool:

@@ -42,6 +42,8 @@ def exit_code_of(found: Checked) -> int:
 
 def _checked(bed: Testbed, shares: bool) -> Check:
     outcome = _outcome(bed, shares)
+    if with_others := bed.together([outcome.judgement]):
+        return _checked(with_others, shares=False)
     bed.require_fetched([outcome])
     trial, judgement = bed.described(outcome), outcome.judgement
     about = judgement.verdict, bed.options.fault, outcome.record.setup

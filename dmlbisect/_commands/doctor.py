@@ -79,6 +79,7 @@ def _setup(space: Workspace) -> tuple[State, str]:
         return "blocked", f"{broken.path}: {broken.reason}. Install {WHEEL} again."
     runtime, dll = installed.onnxruntime or "unknown", releases.own or "unknown"
     state, words = _dll_words(installed, releases.own)
+    words = f"{words} {installed.why_passed_over}".rstrip()
     return state, f"onnxruntime {runtime} with DirectML {dll}, from {installed.where}. {words}"
 
 
@@ -86,7 +87,7 @@ def _dll_words(installed: Installed, release: Version | None) -> tuple[State, st
     """Say which DLL Windows would load for this setup, and whether its runtime can drive that."""
     series = history.series_of(installed.onnxruntime) if installed.onnxruntime else None
     wanted = (series or history.SERIES[-1]).directml
-    pin = f"Put DirectML {wanted} beside it, with `dmlbisect pin` and the same --dir or --python."
+    pin = f"Give it DirectML {wanted}, with `dmlbisect pin` and the same --dir or --python."
     if not (installed.dll and release):
         return "blocked", f"It has no DirectML.dll, and Windows has none to load instead. {pin}"
     words = f"It would load {installed.dll}"

@@ -7,9 +7,11 @@ from pathlib import Path
 
 from .._env.workspace import file_errors_explained
 from .._formats.result import Result
+from .._formats.verdict import Verdict
 from .._report.summary import sum_up
 from .._report.write import write_reports
 from .._search.answer import Answer
+from .._search.finding import Conclusion
 from .._search.members import Member, members_of
 from .._search.onward import full_answer
 from .._search.options import RunOptions
@@ -19,6 +21,7 @@ from .._search.testbed import Testbed
 from .._search.together import good_for_all, may_share, try_each_release
 from .._trial.log.folder import MODELS
 from .._trial.log.several import open_several
+from .._trial.setup import Setup
 from .._util import Progress
 from .overall import Overall, conclude_all, usual_folder
 
@@ -42,9 +45,10 @@ def run(paths: Sequence[Path], options: RunOptions, progress: Progress) -> Runs:
             usual = usual_folder(paths, options)
             out = stack.enter_context(open_several(options.out or usual, progress))
             for member in members:
-                member.options = replace(member.options, out=out / MODELS / member.name)
+                own = replace(member.options, is_one_of_several=len(members) > 1)
+                member.options = replace(own, out=out / MODELS / member.name)
         answers = _answers(stack.enter_context(open_testbeds(members, progress)), progress)
-        best = good_for_all([*answers.values()]) if out else None
+        best = _best_for(answers) if out else None
         with progress.working("Writing the reports"):
             results = {name: _concluded(answer) for name, answer in answers.items()}
             if out:
@@ -73,6 +77,22 @@ def _answers(opened: Sequence[tuple[Member, Testbed]], progress: Progress) -> di
         with member.guarded(progress):
             answers[member.name] = full_answer(search)
     return answers
+
+
+def _best_for(answers: dict[str, Answer]) -> Setup | None:
+    """A model that seemed healthy may be wrong on what the others need, and is searched then."""
+    while True:
+        counts = {name: len(answer.search.outcomes) for name, answer in answers.items()}
+        best = good_for_all([*answers.values()])
+        outdated = [
+            name
+            for name, answer in answers.items()
+            if answer.conclusion is Conclusion.NO_FAULT
+            if any(j.verdict is Verdict.WRONG for j in answer.search.judgements()[counts[name] :])
+        ]
+        if not outdated:
+            return best
+        answers |= {name: full_answer(answers[name].search) for name in outdated}
 
 
 def _concluded(answer: Answer) -> Result:

@@ -45,6 +45,7 @@ class RewriteLoop:
     deadline: float = math.inf
     timed: bool = False
     ran_out_of_time: bool = False
+    has_tried_dlls: bool = False  # whether every other DLL has been tried, and none is good
     met_difference: bool = False  # whether a rewrite that helped was not equal on the CPU
     guilty: dict[str, str] = field(
         default_factory=dict

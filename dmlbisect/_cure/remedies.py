@@ -20,6 +20,7 @@ from .._trial.installations import oldest_dll
 from .._trial.remedies import options_of, settings_for, with_remedy
 from .._trial.setup import Setup
 from .._util import DmlBisectError, OutOfTime, Version
+from .._worker.feeds import GRAPH_CAPTURE
 from .._worker.protocol import Adapter
 from .draft import Attempt
 from .loop import RewriteLoop
@@ -119,6 +120,8 @@ class RemedySearch:
         caches = tuple(pair for pair in pairs if pair[0] in case.model.caches)
         if not (own.own.shares_buffers or why_not_shared(case, caches)):
             yield from self._attempts([Remedy(shares_buffers=True)])
+        if own.own.captures_graph:
+            yield from self._attempts([Remedy(entries=((GRAPH_CAPTURE, "0"),))])
         yield from self._attempts(self.settings())
         if own.provider == DIRECTML.key and own.runtime >= history.FIRST_WITH_PLACEMENT:
             yield self._placed(self.bad)
@@ -143,6 +146,7 @@ class RemedySearch:
             yield attempt
             if attempt.is_good:
                 return
+        self.loop.has_tried_dlls = True
 
     def _placed(self, bad: Attempt) -> Attempt:
         """Go on with the search for rewrites, in a session that may put nodes on the CPU."""

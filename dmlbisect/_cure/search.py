@@ -22,6 +22,7 @@ from .proof import proved
 from .relief import good_size, relieved
 from .remedies import RemedySearch
 from .second_size import at_second_size, fails_as_it_is
+from .too_old import too_old_words, with_fitting_dll
 
 
 @dataclass
@@ -32,6 +33,9 @@ class CureSearch:
     keeps_runtime: str  # why no other onnxruntime is to be tried, if none is
     note: Callable[[str], object]
     tries_setups: bool = True  # whether a cure may need more than the file
+    is_for_this_dll: bool = False  # whether the DLL was named, so that a rewrite goes first
+    too_old: str = ""  # a sentence, if the model is good with the DLL of its runtime
+    has_tried_dlls: bool = False
     ran_out_of_time: bool = False
     guilty: dict[str, str] = field(default_factory=dict)  # the nodes that the search found
     shared: Setup | None = None  # set if shared buffers are a cure too, with the model as it is
@@ -49,6 +53,11 @@ class CureSearch:
         self._say(f"The model as it is: {first.verdict_words}")
         if (ending := first.outcome.record.ending) and ending.report.stage in ("run", "done"):
             self.faults = [fault for fault in self.faults if not fault.is_in_session]
+        if self.tries_setups and (fitting := with_fitting_dll(to_cure, first)):
+            self._say(words := too_old_words(first, fitting))
+            self.too_old = words
+            if not (self.is_for_this_dll or first.judgement.verdict is Verdict.WRONG):
+                self.setup, self.after = fitting.setup, fitting
         if self.tries_setups and follows_release(first.outcome):
             self.setup = with_remedy(self.setup, Remedy(keep_newest=True))
             self.after = to_cure.attempt(to_cure.unchanged, self.setup)
@@ -57,7 +66,8 @@ class CureSearch:
         loop = RewriteLoop(to_cure, self.faults, deadline, timed=bool(first.judgement.differences))
         try:
             with to_cure.runner.until(deadline):
-                self._search(loop)
+                if self.setup.directml == whole.directml:
+                    self._search(loop)
                 if whole.own.has_repeats and self.after.is_good:
                     self._with_repeats(loop, whole)
         except OutOfTime:
@@ -69,6 +79,7 @@ class CureSearch:
                 unknown = Judgement(Verdict.UNTESTABLE, "its repeats were not run")
                 self.after = replace(self.after, judgement=unknown)
         self.ran_out_of_time, self.guilty = loop.ran_out_of_time, loop.guilty
+        self.has_tried_dlls = loop.has_tried_dlls
 
     def _search(self, loop: RewriteLoop) -> None:
         to_cure, runs = self.to_cure, loop.timed

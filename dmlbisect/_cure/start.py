@@ -2,6 +2,7 @@
 
 from .._env.sources.source import Unavailable
 from .._search.testbed import Testbed
+from .._trial.installations import oldest_dll
 from .._trial.setup import Setup
 from .._util import InputError, MachineError
 from .draft import ModelToCure
@@ -11,6 +12,8 @@ def setup_of(bed: Testbed) -> Setup:
     if (file := bed.releases.broken) and not bed.options.dml:
         raise InputError(f"{file.path}: {file.reason}.\nName a release with --dml.")
     setup = bed.held()
+    if bed.releases.own and not bed.named_dll() and bed.releases.own < oldest_dll(setup):
+        return setup  # It makes no device, and the search says so.
     try:
         bed.runner.dll(setup)
     except Unavailable as problem:

@@ -71,6 +71,11 @@ def series_for(directml: Version) -> list[Series]:
     return (fitting or [series for series in SERIES if series.minor < 14])[::-1]
 
 
+def puts_constants_in(onnxruntime: Version, directml: Version) -> bool:
+    """Tell whether this runtime gives the DLL constants that it is too old to take."""
+    return directml < FIRST_WITH_CONSTANTS <= series_of(onnxruntime).directml
+
+
 def is_windowsml(onnxruntime: Version) -> bool:
     """Tell whether only onnxruntime-windowsml has this release."""
     return onnxruntime > LAST_DIRECTML_WHEEL or _V("1.23.0") < onnxruntime < _V("1.24.0")

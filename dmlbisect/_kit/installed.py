@@ -5,6 +5,7 @@ from pathlib import Path
 
 from .._env import history
 from .._env.pe import UnusableDll, dll_version
+from .._env.sandbox.application import looks_beside_itself
 from .._env.sandbox.installed import system_dll
 
 _USUAL_PLACES = (
@@ -22,7 +23,11 @@ def application_words(kit: Path, library: str | None) -> str | None:
     if not (pair := next((each for each in found if each[1].is_file()), None)):
         return None
     folder, runtime = pair
-    own = next(filter(Path.is_file, (p / "DirectML.dll" for p in (runtime.parent, folder))), None)
+    version = None
+    with suppress(OSError, UnusableDll):
+        version = dll_version(runtime, "onnxruntime")
+    homes = [runtime.parent, folder] if looks_beside_itself(runtime, version) else [folder]
+    own = next(filter(Path.is_file, (home / "DirectML.dll" for home in homes)), None)
     if not (dll := own or system_dll()):
         return "The installed application has no DirectML.dll, and Windows has none for it."
     try:
@@ -33,7 +38,6 @@ def application_words(kit: Path, library: str | None) -> str | None:
     words = f"The installed application would load its own DirectML {release}."
     if not own:
         words = f"The installed application has no DirectML.dll, and would load Windows' {release}."
-    with suppress(OSError, UnusableDll):
-        if release < (wanted := history.series_of(dll_version(runtime, "onnxruntime")).directml):
-            words += f" Its onnxruntime was made for {wanted}."
+    if version and release < (wanted := history.series_of(version).directml):
+        words += f" Its onnxruntime was made for {wanted}."
     return words

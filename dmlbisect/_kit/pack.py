@@ -101,9 +101,11 @@ def _require_valid(paths: Sequence[Path], options: RunOptions, asked: KitOptions
         raise InputError(
             "A kit holds either your models or the self-test.\nName models, or give --selftest."
         )
-    if options.command or options.provider is not DIRECTML or options.fault:
+    is_other = options.command or options.provider is not DIRECTML or options.fault
+    if is_other or options.session.together:
         raise InputError(
-            "A kit checks models on DirectML.\nLeave out --command, --provider and --fault."
+            "A kit checks each model alone, on DirectML.\n"
+            "Leave out --command, --provider, --fault and --together."
         )
     if asked.budget is not None and not 0 < asked.budget <= 1e6:
         raise InputError(

@@ -72,7 +72,13 @@ def serialised(
     model = copied(model)
     if not apart:
         make_whole(model, folder, _PROTOBUF_BYTES - model.ByteSize())
+    needs_file = point_at(model, name)
+    return model.SerializeToString(), needs_file
+
+
+def point_at(model: onnx.ModelProto, name: str) -> bool:
+    """Have the model read its external weights from the file `name`. Tell whether it has any."""
     entries = [entry for tensor in graph.all_tensors(model) for entry in tensor.external_data]
     for entry in (entry for entry in entries if entry.key == "location"):
         entry.value = name
-    return model.SerializeToString(), bool(entries)
+    return bool(entries)

@@ -7,6 +7,7 @@ from typing import Any
 
 from .._cure.draft import Attempt, Draft
 from .._env import history
+from .._env.places import Places
 from .._env.providers import move_lines
 from .._faults.foresee import Foreseen
 from .._faults.general import UNCATALOGUED
@@ -41,6 +42,8 @@ class BeforeAndAfter:
     shared: Setup | None = None  # under which the original is good too
     good_size: str = ""  # at which a model that is not cured is good
     foreseen: Sequence[Foreseen] = ()  # the known faults that ordinary use of a good model meets
+    too_old: str = ""  # a sentence, if the model is good with the DLL of its runtime
+    has_tried_dlls: bool = False
 
     @property
     def remedy(self) -> Remedy:
@@ -62,6 +65,7 @@ def result_of(
     file = both.written or own
     file = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
     needs_session = cured and not both.remedy.needs_only_the_file
+    is_only_a_dll = both.remedy == Remedy(directml=setup.directml)
     shown, loaded = (both.shared, given.model) if both.shared else (setup, file)
     lines = lines_for(shown.session, shown.adapter.index, str(loaded), shown.onnxruntime)
     trials = [bed.described(each.outcome) for each in (before, after)]
@@ -72,12 +76,12 @@ def result_of(
         model=str(both.written) if both.written else None,
         verdict=after.judgement.verdict.value,
         verdict_before=before.judgement.verdict.value,
-        language=captured.recorded.language if captured and captured.recorded else None,
+        language=bed.language,
         not_reproduced=unseen.value if (unseen := before.judgement.witnessed) else None,
         remaining=(*_remaining(both, bed),),
         session=needs_of(both.remedy) if needs_session else {},
-        install=tuple(_install(both, given)) if needs_session else (),
-        lines=lines if needs_session or both.shared else {},
+        install=tuple(_install(both, given, bed.options.places)) if needs_session else (),
+        lines=lines if (needs_session and not is_only_a_dll) or both.shared else {},
         onnxruntime=setup.loaded_release,
         good_size=both.good_size or None,
         directml=next((dll.version for dll in last.dlls), setup.directml),
@@ -87,7 +91,7 @@ def result_of(
         second_size=after.also_good_at or None,
         seconds_before=before.seconds,
         seconds_after=after.seconds,
-        headline=_headline(both),
+        headline=f"{both.too_old} {_headline(both)}".strip(),
         notes=(
             *notes,
             *bed.inputs.notes,
@@ -174,6 +178,8 @@ def _headline(both: BeforeAndAfter) -> str:
             f"No cure is shown: {written or 'the model'} is good on {own} with these inputs, but "
             f"ordinary use meets the known fault {names}, which could not be rewritten."
         )
+    if both.too_old and both.remedy == Remedy(directml=after.setup.directml):
+        return "Nothing was rewritten."
     if not both.remedy.needs_only_the_file:
         moved = [c for c in after.draft.changes if c.rule.rewrite is ON_THE_CPU]
         count = counted(sum(len(change.nodes) for change in moved), "node")
@@ -235,8 +241,10 @@ def needs_of(remedy: Remedy) -> dict[str, str]:
     return {name: value for name, value in needs.items() if value}
 
 
-def _install(both: BeforeAndAfter, given: RunOptions) -> list[str]:
-    remedy, places = both.remedy, given.places
+def _install(both: BeforeAndAfter, given: RunOptions, found: Places) -> list[str]:
+    """`found` has the application's folder also where only its recording names that."""
+    remedy = both.remedy
+    places = replace(given.places, python=found.python, app_dir=found.app_dir)
     if remedy.onnxruntime:
         return move_lines(both.before.setup.runtime, both.after.setup.runtime)
     if not remedy.directml:
@@ -271,5 +279,6 @@ def _next_command(both: BeforeAndAfter, bed: Testbed, given: RunOptions) -> str 
     if given.ort and after.setup.runtime < history.LAST_DIRECTML_WHEEL:
         # The DLLs have been tried under this runtime, and the later runtimes have not.
         by_runtime = replace(again, ort=None, axis=axis_named("ort"), searches=True)
-        again = again if by_runtime.problem() else by_runtime
-    return again.command_line()
+        if not by_runtime.problem():
+            return by_runtime.command_line()
+    return None if both.has_tried_dlls else again.command_line()

@@ -4,6 +4,7 @@ import json
 
 from .._application.session_options import LEVELS, SHARED, items_of
 from .._util import Version
+from .._worker.feeds import IDENTITY
 from .._worker.protocol import DIRECTML, Settings
 
 _APPEND = "OrtSessionOptionsAppendExecutionProvider_DML"
@@ -17,7 +18,7 @@ _SHARING = {
         "binding = session.io_binding()",
         f"# {_EACH}",
         "def share(past, present, cache):",
-        '    buffer = ort.OrtValue.ortvalue_from_numpy(cache, "dml", ADAPTER)',
+        "    buffer = on_gpu(cache)",
         "    binding.bind_ortvalue_input(past, buffer)",
         "    binding.bind_ortvalue_output(present, buffer)",
     ],
@@ -35,6 +36,24 @@ _SHARING = {
     ],
     "JavaScript": ["// onnxruntime-node can't bind a past and its present to one buffer."],
 }
+_ON_FIRST_GPU = [
+    "def on_gpu(array):",
+    '    return ort.OrtValue.ortvalue_from_numpy(array, "dml", 0)',
+]
+_ON_OTHER_GPU = [
+    "# ortvalue_from_numpy always takes the first GPU, so an Identity model makes the copy.",
+    f'identity = "{IDENTITY}"',
+    "copiers = {",
+    '    name: ort.InferenceSession(bytes.fromhex(identity.replace("??", code)), None, providers)',
+    '    for name, code in (("float32", "01"), ("float16", "0a"))',
+    "}",
+    "def on_gpu(array):",
+    "    copy = copiers[array.dtype.name].io_binding()",
+    '    copy.bind_cpu_input("x", array)',
+    '    copy.bind_output("y", "dml")',
+    "    copiers[array.dtype.name].run_with_iobinding(copy)",
+    "    return copy.get_outputs()[0]",
+]
 _ONE_LOCK = "One lock for all sessions and threads. Hold it while you make a session, too."
 _LOCKING = {
     "Python": [
@@ -113,15 +132,16 @@ def lines_for(settings: Settings, adapter: int, model: str, runtime: str) -> dic
     code |= {"C#": csharp, "C++": cpp, "JavaScript": javascript} if on_directml else {}
     for language in code if settings.get("lock") else ():
         code[language] += _LOCKING[language]
-    for language in code if settings.get("buffers") == SHARED else ():
-        code[language] += [line.replace("ADAPTER", str(adapter)) for line in _SHARING[language]]
+    if settings.get("buffers") == SHARED:
+        python += _ON_OTHER_GPU if adapter else _ON_FIRST_GPU
+        code = {language: lines + _SHARING[language] for language, lines in code.items()}
     for language, first in _TAKES_OPTIONS.items():
         if on_directml and given and version < first:
             code[language] = [f"// In {language}, DirectML's options need onnxruntime {first}."]
     if on_directml and given:
         code["JavaScript"] = ["// onnxruntime-node gives DirectML no option but the GPU."]
     elif on_directml and settings["config"] and version < Version.parse(_NODE_TAKES_ENTRIES):
-        javascript.insert(
+        code["JavaScript"].insert(
             0, f"// onnxruntime-node takes session entries only from {_NODE_TAKES_ENTRIES} on."
         )
     return {language: "\n".join(lines) for language, lines in code.items()}

@@ -27,11 +27,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .._worker.feeds import binding_device, outputs_of
+from .._worker.feeds import outputs_of
 from .._worker.limits import misfits
 from .._worker.nvidia import load_libraries
 from .._worker.opening import CUDA, DIRECTML, FellBack, describe, open_session, release_newer
-from .._worker.repeats import Repeats, has_repeats
+from .._worker.repeats import Repeats, has_repeats, rounds_of
 from .._worker.state import next_state, shared_pairs
 
 # RUN holds the fault and the measured limits. An output is wrong if more than "allowed" of
@@ -97,14 +97,13 @@ def infer(job: dict[str, Any]) -> None:
         load_libraries(Path(onnxruntime.__file__).parents[1])
     try:
         note(version=onnxruntime.__version__)
-        settings = {**job["settings"], "backend": backend}
+        settings = {**job["settings"], "backend": backend, "adapter": job["adapter"]}
         plain = {name: settings[name] for name in ("config", "provider", "backend")}
         open_session(bytes.fromhex(job["probe"]), job["adapter"], plain)
         note(started=True)  # The DLL is loaded, and has made its device.
         session = open_session(job["model"], job["adapter"], settings, profile=True)
         release_newer(job["adapter"], settings)
-        device, shared = binding_device(settings), shared_pairs(session, settings)
-        bound = device, shared, job["adapter"] if device == "dml" else 0
+        way = settings, shared_pairs(session, settings)
         ids = {name_id(e.name): e.name for e in (*session.get_inputs(), *session.get_outputs())}
         carry = {ids[a]: ids[b] for a, b in job["carry"].items() if a in ids and b in ids}
         kept: list[dict[str, Any]] = [{}, {}]
@@ -115,25 +114,26 @@ def infer(job: dict[str, Any]) -> None:
             feed = {names.get(k, k): v for k, v in (np.load(file) if file else {}).items()}
             feeds.append(feed)
             for again in range(2):  # some faults show only on the second run
-                outputs = outputs_of(session, {**feed, **kept[again]}, *bound)
+                outputs = outputs_of(session, {**feed, **kept[again]}, *way)
                 kept[again].update(next_state(outputs, carry))
                 for name, array in outputs.items():
                     np.save(f"{number}-{name_id(name)}-{again}.npy", array)
         profile = Path(session.end_profiling()).read_text("utf-8", "replace")
         events = [e for e in profile.split('"cat"') if not re.search('"op_name" ?: ?"Memcpy', e)]
         if RUN["fault"] == "slow":
-            run = partial(outputs_of, session, feed, *bound)
+            run = partial(outputs_of, session, feed, *way)
             note(seconds=min(timeit.repeat(run, number=1, repeat=9)))
         if has_repeats(settings):
 
             def one_round(own: Any) -> Any:
                 carried: dict[str, Any] = {}
                 for each in feeds:
-                    yield (given := outputs_of(own, {**each, **carried}, *bound))
+                    yield (given := outputs_of(own, {**each, **carried}, *way))
                     carried.update(next_state(given, carry))
 
             another = partial(open_session, job["model"], job["adapter"], settings)
-            (repeats := Repeats(one_round, settings)).run(session, another, lambda: None)
+            repeats = Repeats(len(feeds), settings)
+            repeats.run(rounds_of(one_round, session, another, settings), lambda: None)
             for number, variants in repeats.variants.items():
                 for again, (outputs, _) in enumerate(variants, 2):
                     for name, array in outputs.items():

@@ -37,6 +37,8 @@ def running_notes(trials: Sequence[Trial], options: SessionOptions) -> Iterator[
         )
     if options.has_threads and options.sessions == SHARED and not options.lock:
         yield _FORBIDDEN
+    if options.together:
+        yield "The program's other models are in neither the report nor repro.py."
     yield from _counts(trials)
     yield from _growth(trials)
     for trial in {t.error_kind: t for t in reversed(trials) if t.error_kind}.values():

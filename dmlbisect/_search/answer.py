@@ -110,6 +110,8 @@ class Answer:
         if self.search.reference is None and fault in (None, Verdict.WRONG):
             return "fails the command"
         if fault is self.finding.fault and self.is_about_repeats:
+            if self.setup.own.together:
+                return "fails together with the program's other models"
             return "fails under threads" if self.setup.own.has_threads else "fails in a long run"
         return DOES[fault or Verdict.WRONG]
 

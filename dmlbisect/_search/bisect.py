@@ -74,6 +74,21 @@ class _Bisection:
         self.q = question
         self.trials = {r: trials[r] for r in question.releases if trials.get(r)}
         self.known = {r: v for r, each in self.trials.items() if (v := settled(each))}
+        self.beyond_reach = self._beyond_reach()
+        self.known |= dict.fromkeys(self.beyond_reach, Verdict.UNTESTABLE)
+
+    def _beyond_reach(self) -> set[Version]:
+        """Return the untried DLLs that are older than one which the runtime can't drive."""
+        q = self.q
+        erring = [r for r, verdict in self.known.items() if verdict is Verdict.ERROR]
+        is_sought = q.fault is Verdict.ERROR or any(
+            r == q.anchor or r not in q.mismatched for r in erring
+        )
+        signs = (Verdict.OTHER_ERROR,) if is_sought else _ERRORS
+        raising = [r for r in q.mismatched if self.known.get(r) in signs]
+        if q.everything or not (q.steps_back and raising):
+            return set()
+        return {r for r in q.releases if r < max(raising)} - {*self.trials, q.anchor, q.good}
 
     def finding(self) -> Finding[Version]:
         q = self.q
@@ -117,6 +132,8 @@ class _Bisection:
         newest = next((r for r in newest_first if self._verdict(r) is not Verdict.UNTESTABLE), None)
         if newest and self._fails(newest):
             return newest
+        if q.is_brief and {*self.known.values()} == {Verdict.GOOD}:
+            return None
         return self._first(newest_first, q.fault or Verdict.WRONG)
 
     def _around(self, top: Version) -> Finding[Version]:
@@ -178,7 +195,7 @@ class _Bisection:
         anchor = self.q.anchor
         if anchor and self.known[anchor] is not Verdict.GOOD:
             return self._found(Conclusion.INCONCLUSIVE, doubt=Doubt.ANCHOR_UNTESTED)
-        if not self._first(self.q.window, Verdict.GOOD):
+        if not self._first(reversed(self.q.window), Verdict.GOOD):
             return self._found(Conclusion.INCONCLUSIVE, doubt=Doubt.NOTHING_TESTABLE)
         return self._found(Conclusion.NO_FAULT)
 
@@ -213,6 +230,7 @@ class _Bisection:
     def _hidden(self, stretch: Stretch[Version] | None) -> Iterable[Version]:
         """Return the releases that the runtime may be too new for, and that may move a boundary."""
         too_old = {r for r in self.q.too_old if self.known.get(r) is Verdict.UNTESTABLE}
+        too_old |= self.beyond_reach
         raising = [r for r in self.q.window if r in too_old or self._may_be_unsupported(r)]
         if stretch is None:
             return raising
@@ -220,3 +238,11 @@ class _Bisection:
         if stretch.fault is Verdict.ERROR:
             return near
         return [r for r in near if not stretch.first_bad < r < stretch.last_bad]
+
+
+def is_worth_trying(question: Question, trials: Trials, release: Version) -> bool:
+    """Tell whether the search may yet ask for this release."""
+    if release in _Bisection(question, trials).beyond_reach:
+        return False
+    found = step(question, trials)
+    return isinstance(found, Version) or found.conclusion is not Conclusion.NO_FAULT

@@ -6,6 +6,8 @@ from contextlib import suppress
 from onnx import ModelProto
 
 from .._application.session_options import SessionOptions
+from .._env.sources.source import Unavailable
+from .._faults import released
 from .._faults.catalogue import faults_of
 from .._faults.fault import KnownFault
 from .._faults.foresee import Foreseen, foresee, graph_to_scan, refusing_corrupt
@@ -19,10 +21,7 @@ from .._trial.runner import Runner
 from .._trial.setup import Setup
 from .._util import InputError
 
-RELEASE_FAULT = (
-    "This matches the known fault released-session: From onnxruntime 1.18 on, releasing the newest "
-    "session in Python can crash the next run of an older one. Keeping a newer session cures it."
-)
+RELEASE_FAULT = f"This matches the known fault {released.ID}: {released.SENTENCE} {released.CURE}"
 
 
 def follows_release(outcome: Outcome) -> bool:
@@ -35,7 +34,10 @@ def follows_release(outcome: Outcome) -> bool:
 
 def faults_under(runner: Runner, setup: Setup) -> list[KnownFault]:
     """Return the known faults of the setup's DLL and runtime. Other providers have none."""
-    dll = runner.dll(setup)
+    try:
+        dll = runner.dll(setup)
+    except Unavailable:
+        return []
     return faults_of(dll.version, setup.runtime, shared=setup.own.shares_buffers) if dll else []
 
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .._application.capture.collect import finish_stranded
-from .._application.session_file import beside, session_file_of
-from .._application.session_options import SHARED, SessionOptions
+from .._application.genai import as_genai_runs
+from .._application.session_file import SessionFile, beside, order_of, session_file_of
+from .._env.places import Places
 from .._env.providers import DIRECTML
 from .._env.sandbox.installed import in_folder
 from .._judge.reference import DoesNotFinish
 from .._model.folders import models_in
-from .._model.genai import shares_buffers
 from .._model.inputs.shapes import dimensions_of, parse_shapes
 from .._model.model import Model, read_model
 from .._trial.log.folder import RunFolder
@@ -21,9 +21,6 @@ from .._trial.log.several import is_a_run
 from .._util import InputError, Progress
 from .._util.text import given_by, unique_name
 from .options import RunOptions
-
-# With graph capture, onnxruntime refuses a model that computes anything but shapes on the CPU.
-_AS_GENAI = SessionOptions(config=(("ep.dml.enable_graph_capture", "1"),), buffers=SHARED)
 
 
 @dataclass
@@ -79,6 +76,11 @@ def members_of(paths: Sequence[Path], options: RunOptions, progress: Progress) -
             )
             with member.guarded(progress):
                 member.options = _with_files_beside(member.typed, progress)
+                if options.session.together and not order_of(model.path):
+                    raise InputError(
+                        f"--together: no recording shows {model.path.name} with other models.\n"
+                        "Leave it out, or `capture` the program and name a model of that folder."
+                    )
     return members
 
 
@@ -90,9 +92,13 @@ def _listed(paths: Sequence[Path], options: RunOptions, progress: Progress) -> l
         stem = path.parent.name if path.stem == "model" and path.parent.name else path.stem
         name = unique_name(stem, taken)
         own = replace(options, model=path, out=options.out and options.out / name)
-        if not error and shares_buffers(path, [*paths]):
-            own = replace(own, session=own.session.over(_AS_GENAI))
-        members.append(Member(name, own, own, error))
+        members.append(member := Member(name, own, own, error))
+        if not error and path not in paths:  # A file that is named itself is run plainly.
+            with member.guarded(progress):
+                session, gpu = as_genai_runs(path)
+                gpu = own.adapter or (gpu if own.provider is DIRECTML else None)
+                own = replace(own, session=own.session.over(session), adapter=gpu)
+                member.typed = member.options = own
 
     for path in paths:
         finish_stranded(path, progress)
@@ -137,8 +143,7 @@ def _with_session_file(options: RunOptions, progress: Progress) -> RunOptions:
         # The folder is only read. No program that a file names is ever started.
         there = in_folder(Path(found.environment), "")
         places = replace(places, app_dir=Path(found.environment) if there else None)
-    is_their_setup = not places.python and str(places.app_dir) == found.environment
-    if is_their_setup and found.dll and os.path.isfile(found.dll):
+    if _is_setup_of(found, places) and found.dll and os.path.isfile(found.dll):
         places = replace(places, loaded_dll=Path(found.dll))
     inputs = tuple(str(model.parent / name) for name in found.inputs)
     are_recorded = not options.names_inputs or options.inputs == inputs
@@ -150,3 +155,11 @@ def _with_session_file(options: RunOptions, progress: Progress) -> RunOptions:
         places=places,
         captured=found if found.recorded and are_recorded else None,
     )
+
+
+def _is_setup_of(about: SessionFile, places: Places) -> bool:
+    """Tell whether --python or --dir stands for the recorded program's own environment."""
+    if not (about.environment and (named := places.python or places.app_dir)):
+        return False
+    folder = named.parent if places.python else named
+    return folder.resolve().is_relative_to(Path(about.environment).resolve())

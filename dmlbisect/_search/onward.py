@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from .._application.session_file import order_of
 from .._application.session_options import SessionOptions
 from .._env.providers import DIRECTML
 from .._formats.verdict import Verdict
@@ -33,6 +34,10 @@ _BY_THREADS = (
 
 
 def full_answer(search: Search) -> Answer:
+    if search.reference and search.model_case.witness and order_of(search.model_case.model.path):
+        search.settle(search.held())
+        if with_others := search.together(search.judgements()):
+            search = with_others.restarted(shares=False)
     if by_runtime := _search_for_threads(search):
         return _searched(by_runtime).with_notes(_BY_THREADS)
     answer = _searched(search)

@@ -44,6 +44,7 @@ class RunOptions(SearchFlags):
     names_axis: bool = False  # whether --axis was given, so that no other may be chosen
     searches: bool = True  # whether an axis is varied, as by `run`, and not one setup tried
     as_list: bool = False  # whether even one file is a list of models
+    is_one_of_several: bool = False
     captured: SessionFile | None = None  # set if the inputs are those of a program's recording
 
     @classmethod
@@ -78,6 +79,10 @@ class RunOptions(SearchFlags):
 
     def command_line(self, name: str = "run") -> str:
         """Return the `dmlbisect` command, without --out and --all."""
+        return command_line(["dmlbisect", name, *self.words(name)])
+
+    def words(self, name: str) -> list[str]:
+        """Return the arguments that give the command `name` these options."""
         places, tolerance = self.places, self.tolerance
         flags: list[tuple[str, object]] = [("--inputs", path) for path in self.inputs]
         flags += [("--shape", shape) for shape in self.shapes]
@@ -102,8 +107,7 @@ class RunOptions(SearchFlags):
         if tolerance:
             flags += [("--rtol", f"{tolerance.rtol:.15g}"), ("--atol", f"{tolerance.atol:.15g}")]
         flags += [("--fault", self.fault and self.fault.value)]
-        words += (["--offline"] if places.offline else []) + flag_words(flags)
-        return command_line(["dmlbisect", name, *words])
+        return words + (["--offline"] if places.offline else []) + flag_words(flags)
 
     def usual_folder(self, model: Model | None, inputs: Inputs) -> Path:
         """Name the run folder by the model and inputs, so that a repeated command finds its log."""

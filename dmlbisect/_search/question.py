@@ -21,6 +21,8 @@ class Question:
     mismatched: frozenset[Version] = frozenset()  # where an error may mean a too new runtime
     likely: tuple[Version, ...] = ()  # the last good releases of the model's known faults
     too_old: frozenset[Version] = frozenset()  # for the runtime, but not for an older one
+    is_brief: bool = False  # whether a model that is good on the newest needs no older release
+    steps_back: bool = False  # whether an older runtime follows where this one raises on old DLLs
 
     def under(self, shipped: Version) -> "Question":
         """Return the question for a runtime that was made for the DLL `shipped`."""

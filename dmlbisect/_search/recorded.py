@@ -9,18 +9,18 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from .._application.capture.runs import Run, files_of_runs, first_feeds, runs_in
-from .._application.session_file import SessionFile
+from .._application.capture.runs import Run, files_of_runs, first_feeds, process_of, runs_in
+from .._application.session_file import Recorded, SessionFile
 from .._formats.verdict import Verdict
 from .._model.inputs.arrays import Arrays
-from .._model.inputs.read import Inputs
+from .._model.inputs.read import Inputs, digest_of
 from .._model.model import Model
-from .._trial.case import TestCase
 from .._trial.codes import named_exit, named_hresult
 from .._trial.runner import Runner
 from .._trial.witness import Witness
 from .._util import InputError, Version, counted, files, listed
-from .screening import Screened, digest_of, screened
+from .screening import Screened, screened
+from .testbed import Testbed
 
 
 @dataclass(frozen=True)
@@ -31,22 +31,24 @@ class Testimony:
     inputs: Inputs
     outputs: dict[int, Arrays] = field(default_factory=dict)  # by the number of a set
 
-    def added_to(self, case: TestCase) -> TestCase:
+    def added_to(self, bed: Testbed) -> Testbed:
         """A cured model shares its original's recording, and is not held to what that one did."""
-        about, folder = self.about, case.folder
+        about, case = self.about, bed.model_case
         if not about.recorded or about.recorded.model_sha256 != files.digest(case.model.path):
-            return case
+            return bed
         outputs = {
             number: {
-                name: folder.tensor_path(folder.keep_array(array))
+                name: case.folder.tensor_path(case.folder.keep_array(array))
                 for name, array in arrays.items()
                 if name not in case.model.random_nodes
             }
             for number, arrays in self.outputs.items()
         }
-        setup = about.options, about.onnxruntime, about.recorded.dll_sha256
+        options = replace(about.options, together=bed.options.session.together)
+        setup = options, {*_runtimes_of(about, bed)}, {*_dlls_of(about.recorded, bed)}
         by_name = about.recorded.added == "by name"
-        return replace(case, witness=Witness(*setup, by_name, _failure_in(about), outputs))
+        witness = Witness(*setup, by_name, _failure_in(about), outputs)
+        return replace(bed, case=replace(case, witness=witness))
 
 
 def testimony_of(
@@ -75,12 +77,34 @@ def testimony_of(
     return Testimony(about, replace(inputs, sets=sets, notes=notes), outputs)
 
 
+def _runtimes_of(about: SessionFile, bed: Testbed) -> Iterator[str]:
+    """The runtime of the trials stands in, unless it was named, or the user has moved to it."""
+    theirs, installed = Version.find(about.onnxruntime or ""), bed.installed
+    now = installed.onnxruntime if installed else None
+    digits = 3 if installed and installed.exact else 2
+    has_moved = theirs and now and theirs.numbers[:digits] != now.numbers[:digits]
+    is_named = bed.options.ort or (bed.options.good and bed.options.axis.varies_runtime)
+    yield from filter(None, [about.onnxruntime])
+    if not (about.onnxruntime and (is_named or has_moved)):
+        yield bed.home.loaded_release
+
+
+def _dlls_of(recorded: Recorded, bed: Testbed) -> Iterator[str]:
+    """The DLL of the trials stands in, unless it was named, or has replaced the program's."""
+    file = Path(recorded.dll) if recorded.dll else None
+    is_replaced = file and file.is_file() and files.digest(file) != recorded.dll_sha256
+    yield from filter(None, [recorded.dll_sha256])
+    if not (recorded.dll_sha256 and (bed.named_dll() or is_replaced)):
+        yield str(bed.held().directml)
+
+
 def _kept_runs(home: Path, about: SessionFile) -> list[Run]:
     assert about.recorded
     folder, sessions = home / about.recorded.folder, {*about.recorded.sessions}
+    processes = {session.partition("/")[0] for session in sessions}
     try:
-        runs = runs_in(files_of_runs(folder))
-        runs = [run for run in runs if run.session in sessions and run.is_kept]
+        own = (file for file in files_of_runs(folder) if process_of(file) in processes)
+        runs = [run for run in runs_in(own) if run.session in sessions and run.is_kept]
     except (ValueError, LookupError):
         runs = []
     if len(runs) < about.recorded.kept:

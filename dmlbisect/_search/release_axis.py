@@ -118,7 +118,9 @@ def _notes(answer: Answer, question: Question, oldest: Version) -> Iterator[str]
     unknown, what = [], "Releases"
     if finding.conclusion is Conclusion.REGRESSION and finding.stretch:
         unknown, what = suspects(finding.stretch, question.existing)[:-1], "Suspects"
-    elif finding.conclusion in (Conclusion.NO_FAULT, Conclusion.NEVER_WORKED):
+    elif finding.conclusion is Conclusion.NEVER_WORKED or (
+        finding.conclusion is Conclusion.NO_FAULT and {*question.window} <= {*finding.verdicts}
+    ):
         low, high = max(oldest, question.good or oldest), question.bad
         unknown = [release for release in question.existing if low <= release <= (high or release)]
     if absent := [release for release in unknown if release not in question.releases]:

@@ -18,7 +18,7 @@ from .._model.inputs.arrays import Arrays
 from .._model.model import Model
 from .._trial.feeds import save_feed
 from .._trial.runner import Runner
-from .._util import Version, files
+from .._util import Version
 
 _MOST_SECONDS = 120
 _MOST_BYTES, _MOST_RUNS = 1 << 28, 256  # in one job of the CPU
@@ -43,11 +43,6 @@ class Screened:
         further = [place for place, gap in self.gaps.items() if gap > _FURTHER * usual]
         further.sort(key=self.gaps.__getitem__, reverse=True)
         return [*self.failed[:_PER_KIND], *further[:_PER_KIND], *self.unseen[:1]]
-
-
-def digest_of(arrays: Arrays) -> str:
-    facts = ((n, a.dtype, a.shape, files.bytes_digest(a.tobytes())) for n, a in arrays.items())
-    return files.text_digest(*sorted(facts))
 
 
 def screened(

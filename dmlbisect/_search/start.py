@@ -164,6 +164,8 @@ class _TestbedFactory:
         with self._folder(member, inputs) as folder:
             if installed and releases.own:
                 self._say(f"DirectML {releases.own}: yours, from {installed.where}")
+            if installed and installed.passed_over and not installed.loaded:
+                self._say(installed.why_passed_over)
             if options.bad and not options.axis.varies_runtime:  # That DLL is tried first.
                 space.prefetcher(releases.catalog).expect([options.bad])
             home = self._home(options, runtime)
@@ -191,8 +193,6 @@ class _TestbedFactory:
             case_of = partial(self._case, member, folder, home, runtime)
             inputs, case = _first_that_fits(sizes, case_of)
             inputs, case = telling(model, options, inputs, case, case_of)
-            if testimony and options.provider is DIRECTML:
-                case = testimony.added_to(case)
             if inputs.generated and (options.out or options.searches):
                 files.write(saved := folder.path / GENERATED, npz_bytes(inputs.sets[0]))
                 inputs = replace(inputs, notes=[*inputs.notes, f"The inputs are saved as {saved}."])
@@ -200,7 +200,8 @@ class _TestbedFactory:
                 space.progress.say(member.prefix + note)
             if not (record := case.reference.record).directml:
                 home = replace(home, onnxruntime=record.onnxruntime)
-            yield bed(case, inputs, home=home)
+            made = bed(case, inputs, home=home)
+            yield testimony.added_to(made) if testimony and options.provider is DIRECTML else made
 
     def _own_runtime(self) -> OwnRuntime | None:
         """Load the application's onnxruntime DLL once, and learn its release."""

@@ -1,8 +1,10 @@
 """A model on the user's machine, ready to be tried under any setup."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
+from .._application.session_file import order_of
 from .._env.providers import DIRECTML
 from .._env.releases import Releases
 from .._env.sandbox.installed import Installed
@@ -10,6 +12,7 @@ from .._env.sources.catalog import loose
 from .._env.workspace import Workspace
 from .._formats.result import Trial
 from .._formats.scan import KnownMatch
+from .._judge.judgement import Judgement
 from .._judge.verdict import Outcome
 from .._model.inputs.read import Inputs
 from .._trial.case import TestCase
@@ -23,6 +26,9 @@ from .axis import Axis
 from .inputs import guessed_sizes
 from .options import RunOptions
 from .trials import trial_of
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 UNSEEN_GPU = "a GPU of the command's own choice"
 
@@ -56,6 +62,15 @@ class Testbed:
         return bool(self.installed and self.installed.is_native)
 
     @property
+    def language(self) -> str | None:
+        """Return that of the application, if it was recorded or named."""
+        captured, places = self.options.captured, self.options.places
+        if captured and captured.recorded:
+            return captured.recorded.language
+        is_named = places.python or places.app_dir
+        return self.installed.language if self.installed and is_named else None
+
+    @property
     def size_words(self) -> str:
         """Return the end of a failure's reason, which names the sizes if they were guessed."""
         sizes = guessed_sizes(self.model_case.model, self.inputs)
@@ -81,6 +96,22 @@ class Testbed:
                 f"{what} could not be fetched, and nothing else could be tried: {why}.\n"
                 "Check the network and run the same command again, or name another --source."
             )
+
+    def together(self, judgements: Iterable[Judgement]) -> "Self | None":
+        """Return this with the program's other models, if a replay without them showed nothing."""
+        if self.home.own.together or not any(each.witnessed for each in judgements):
+            return None
+        if not ((witness := (case := self.model_case).witness) and order_of(case.model.path)):
+            return None
+        self.space.progress.say(f"{case.model.path.name} is right alone. Adding the other models.")
+        session = replace(self.home.own, together=True)
+        witness = replace(witness, options=replace(witness.options, together=True))
+        return replace(
+            self,
+            options=replace(self.options, session=session),
+            home=replace(self.home, own=session),
+            case=replace(case, witness=witness),
+        )
 
     def named_dll(self) -> str | None:
         return _named_dll(self.options, self.releases)

@@ -11,7 +11,7 @@ from .._trial.setup import Setup
 from .._util import Version, listed
 from .answer import Answer
 from .axes import DEFAULT_AXIS
-from .axes.directml import releases_in_order
+from .axes.directml import may_need, releases_in_order
 from .probe import believed
 from .search import Search
 from .testbed import Testbed
@@ -44,7 +44,7 @@ def try_each_release(
     for number, release in enumerate(releases, 1):
         verdicts, progress = Counter[str](), searches[0].space.progress
         progress.expect((len(releases) - number + 1) * len(left))
-        for search in list(left):
+        for search in [each for each in left if may_need(each, release)]:
             setup, *later = (replace(search.home, directml=str(r)) for r in releases[number - 1 :])
             if guarded(search, partial(replace(search, prefix=None).attempt, setup, later[:1])):
                 verdicts[search.judgements()[-1].verdict.value] += 1
@@ -55,7 +55,8 @@ def try_each_release(
             search.runner.retire(replace(search.home, directml=str(release)).process)
         counts = listed(f"{count} {verdict}" for verdict, count in verdicts.items())
         outlook = progress.outlook and f" ({progress.outlook})"
-        progress.say_in_passing(f"DirectML {release}: {counts}{outlook}")
+        if counts:
+            progress.say_in_passing(f"DirectML {release}: {counts}{outlook}")
 
 
 def good_for_all(answers: Sequence[Answer]) -> Setup | None:

@@ -29,9 +29,9 @@ def choose_adapter(
             "Windows lists no GPU here, and onnxruntime refuses software adapters.\n"
             "Install the GPU's driver, or run dmlbisect on the machine that shows the fault."
         )
+    fastest = next((adapter for adapter in hardware if adapter.fastest), None)
     if asked == FASTEST:
-        chosen = next((adapter for adapter in hardware if adapter.fastest), hardware[0])
-        return chosen, f"the fastest GPU, given by {origin_of(asked, '--adapter')}"
+        return fastest or hardware[0], f"the fastest GPU, given by {origin_of(asked, '--adapter')}"
     if asked is not None:
         real = [replace(a, name=real_name, vendor_id=0) if real_name else a for a in adapters]
         chosen = adapters[real.index(_named(real, asked))]
@@ -40,7 +40,7 @@ def choose_adapter(
         return hardware[0], "the first GPU, which an application takes by default"
     if onnxruntime < _PICKS_THE_FASTEST:
         return hardware[0], f"the first GPU, which onnxruntime {onnxruntime} takes by default"
-    if fastest := next((adapter for adapter in hardware if adapter.fastest), None):
+    if fastest:
         return fastest, f"the fastest GPU, which onnxruntime {onnxruntime} takes by default"
     return hardware[0], "the first GPU, since Windows does not say which is the fastest"
 

@@ -22,7 +22,18 @@ from .._util import MachineError, OutOfTime, files
 from .._util.process import read_log
 from .._util.text import one_line
 from .._worker import launch, protocol
-from .._worker.protocol import DONE, JOB, REPORT, Job, Program, Report, Settings, Stage, Task
+from .._worker.protocol import (
+    DONE,
+    JOB,
+    REPORT,
+    Action,
+    Job,
+    Program,
+    Report,
+    Settings,
+    Stage,
+    Task,
+)
 from .codes import GPU_RESETS, hresult
 from .evidence import Ending
 from .feeds import Feed, StepFeed, Tasks
@@ -56,8 +67,11 @@ class JobRequest:
     expects_errors: bool = False  # whether a persistent worker is kept after an error
     lenient: bool = False  # whether a run that raises only gives no outputs
     session_timeout: float = SESSION_SECONDS
+    order: Sequence[Action] = ()  # with its files as the host spells them
 
     def limit_for(self, stage: Stage) -> float:
+        if stage == "repeats" and self.order:  # Those make sessions too.
+            return max(self.session_timeout, self.timeout)
         on_gpu = stage == "session" and self.adapter is not None
         return self.session_timeout if on_gpu else self.timeout
 
@@ -267,6 +281,7 @@ class WorkerPool:
         paths = list(map(there, request.python.paths))
         library = there(request.python.library) if request.python.library else None
         job = Job(paths, tasks, request.adapter, request.settings, request.program, library)
+        job = replace(job, order=[*request.order])
         with files.replacing(folder / JOB) as file:
             file.write_text(json.dumps(asdict(job)), "utf-8")
 

@@ -21,7 +21,7 @@ from .._model.model import Arithmetic
 from .._model.unsigned import SESSION_CONFIG
 from .._util import MachineError, TooManyResets, Version, files
 from .._util.text import one_line
-from .._worker.protocol import Adapter, Report
+from .._worker.protocol import Action, Adapter, Report
 from .adapter import devices_of
 from .case import TestCase
 from .codes import GPU_RESETS, hresult
@@ -36,6 +36,7 @@ from .pool import SESSION_SECONDS, JobRequest, JobResult, Python, WorkerPool
 from .program import ProgramCase
 from .setup import ReferenceSource, Setup
 from .timing import ROUNDS, Timing
+from .together import actions_around
 
 AnyCase = TestCase | ProgramCase
 Logging = Literal["replay", "write", "none"]
@@ -280,8 +281,16 @@ class Runner:
             keys.conditions_text(each, self.sha256(each)) if each else None
             for each in (setup, baseline)
         )
-        parts = case.key_parts(own, other, self.space.host_facts.build)
+        parts = [
+            *case.key_parts(own, other, self.space.host_facts.build),
+            *self._order(case, setup),
+        ]
         return files.text_digest(*parts, *keys.environment_text())
+
+    def _order(self, case: AnyCase, setup: Setup) -> Sequence[Action]:
+        if not (isinstance(case, TestCase) and setup.own.together):
+            return ()
+        return [*actions_around(case.model.path, self.space.host.path)]
 
     def _replayed(self, case: AnyCase, setup: Setup, key: str) -> TrialRecord | None:
         logged = self._logged.setdefault(case.folder, {})
@@ -298,7 +307,9 @@ class Runner:
             python = self._installations.python(None)
             return self._attempt(JobRequest(python, (), case.timeout, program=program), None)
         request = self._request(setup, case.tasks(self.space, setup), case.timeout, case.timed)
-        request = replace(request, expects_errors=case.expects_errors)
+        request = replace(
+            request, expects_errors=case.expects_errors, order=self._order(case, setup)
+        )
         if reuse:
             return self._attempt(request, reuse)
         own = "trial", setup

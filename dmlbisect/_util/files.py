@@ -68,11 +68,14 @@ def replacing(target: Path) -> Iterator[Path]:
         remove(partial)
 
 
-def write(target: Path, content: bytes) -> None:
+def write(target: Path, content: bytes, *, like: Path | None = None) -> None:
+    """The file gets the permissions of `like`."""
     with replacing(target) as partial, partial.open("wb") as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
+        if like:
+            shutil.copymode(like, partial)
 
 
 def remove(path: Path) -> None:

@@ -9,22 +9,17 @@ import ctypes
 import functools
 import os
 import sys
-import threading
 from types import SimpleNamespace
 from typing import Any
 
 from .c_api import Api, OrtError, handles, native_path, strings
 from .c_values import SEQUENCE, TENSOR, Value, type_name
+from .feeds import moved
 from .protocol import DIRECTML
 
 _LEVELS = {"DISABLE_ALL": 0, "ENABLE_BASIC": 1, "ENABLE_EXTENDED": 2, "ENABLE_ALL": 99}
 _LAYOUT, _FIRST_WITH_LAYOUT = 3, 23
 _FIRST_TO_SEEK_OUTPUTS = 24
-# y = Identity(x), for any shape. The element type takes the place of each "??".
-_IDENTITY = (
-    "08073a2b0a100a017812017922084964656e746974791201675a090a017812040a0208??"
-    "62090a017912040a0208??4202100d"
-)
 
 
 @functools.lru_cache
@@ -48,9 +43,7 @@ def install(path: str) -> None:
         RunOptions=functools.partial(CRunOptions, api),
         InferenceSession=CSession,
         OrtValue=SimpleNamespace(
-            ortvalue_from_numpy=lambda array, device, adapter: _moved(
-                api, Value.of(api, array), device, adapter
-            ),
+            ortvalue_from_numpy=functools.partial(Value.of, api),
             ortvalue_from_numpy_with_onnx_type=functools.partial(Value.of, api),
         ),
     )
@@ -144,7 +137,7 @@ class CSession:
 
     def run_with_iobinding(self, binding: CBinding, options: CRunOptions) -> None:
         self.api.call("RunWithBinding", self.handle, options.handle, binding.handle)
-        self.api.call("SynchronizeBoundOutputs", binding.handle)
+        binding.synchronize_outputs()
 
     def end_profiling(self) -> str:
         return os.fsdecode(self.api.text("SessionEndProfiling", self.handle, self.api.allocator))
@@ -163,6 +156,19 @@ class CSession:
             # An optional value may hold a sequence, and is fed as one only if its arrays are such.
             found.append(SimpleNamespace(name=name, type=kind or "optional(seq())"))
         return found
+
+
+class BoundValue(Value):
+    """An output where it is. The C API copies one from the GPU only as a part of a run."""
+
+    def __init__(self, api: Api, handle: int, session: CSession) -> None:
+        super().__init__(api, handle, session)
+        self._adapter = session.adapter
+
+    def numpy(self) -> Any:
+        if self.is_on_gpu:
+            return moved(self, self.element_type, "cpu", self._adapter).numpy()
+        return super().numpy()
 
 
 class CBinding:
@@ -186,38 +192,18 @@ class CBinding:
     def bind_output(self, name: str, device: str) -> None:
         self._api.call("BindOutputToDevice", self.handle, name.encode(), _memory(self._api, device))
 
-    def values(self) -> list[Value]:
-        """Return the outputs where they are."""
+    def synchronize_outputs(self) -> None:
+        self._api.call("SynchronizeBoundOutputs", self.handle)
+
+    def get_outputs(self) -> list[BoundValue]:
         api, array = self._api, ctypes.POINTER(ctypes.c_void_p)()
         count = api.get("GetBoundOutputValues", self.handle, api.allocator, ctypes.byref(array))
-        found = [Value(api, handle, self._session) for handle in array[:count]]
+        found = [BoundValue(api, handle, self._session) for handle in array[:count]]
         api.call("AllocatorFree", api.allocator, array)
         return found
 
-    def get_outputs(self) -> list[Value]:
-        return [_moved(self._api, value, "cpu", self._session.adapter) for value in self.values()]
-
     def copy_outputs_to_cpu(self) -> list[Any]:
         return [value.numpy() for value in self.get_outputs()]
-
-
-def _moved(api: Api, value: Value, device: str, adapter: int) -> Value:
-    """Return a tensor on the device. The C API copies one only as a part of a run."""
-    if value.is_on_gpu == (device == "dml"):
-        return value
-    session = _copier(api, value.element_type, adapter, threading.get_ident())
-    binding = session.io_binding()
-    binding.bind_ortvalue_input("x", value)
-    binding.bind_output("y", device)
-    session.run_with_iobinding(binding, CRunOptions(api))
-    return binding.values()[0]
-
-
-@functools.lru_cache(None)
-def _copier(api: Api, element_type: int, adapter: int, thread: int) -> CSession:
-    (options := CSessionOptions(api)).enable_mem_pattern = False
-    model = bytes.fromhex(_IDENTITY.replace("??", f"{element_type:02x}"))
-    return CSession(model, options, [(DIRECTML, {"device_id": str(adapter)})])
 
 
 @functools.lru_cache

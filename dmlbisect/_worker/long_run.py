@@ -8,16 +8,16 @@ from typing import Any
 from . import sessions
 from .memory import memory_in_use
 from .opening import open_session
-from .protocol import Report, Settings, Task, Variant
-from .repeats import Repeats
+from .protocol import Job, Report, Task, Variant
+from .repeats import Repeats, rounds_of
+from .replay import Replay
 from .state import next_state
 
 _MOST_SAMPLES = 32
 
 
-def repeat(
-    session: Any, task: Task, settings: Settings, report: Report, save: Callable[[], None]
-) -> None:
+def repeat(session: Any, task: Task, job: Job, report: Report, save: Callable[[], None]) -> None:
+    settings = job.settings
     # The task has each feed twice in a row, and a step once for each chain.
     places = [
         n
@@ -40,10 +40,16 @@ def repeat(
             samples.append((repeats.runs, *memory_in_use(settings["adapter"])))
         save()
 
-    repeats = Repeats(one_round, settings)
+    def another() -> Any:
+        return open_session(task.model, settings["adapter"], settings)
+
+    repeats = Repeats(len(places), settings)
     save()
     try:
-        repeats.run(session, lambda: open_session(task.model, settings["adapter"], settings), tick)
+        if job.order:
+            repeats.run(Replay(job.order, settings, another, one_round).rounds(), tick)
+        else:
+            repeats.run(rounds_of(one_round, session, another, settings), tick)
     finally:
         report.repeats = repeats.runs
     for place, variants in repeats.variants.items():

@@ -13,7 +13,19 @@ from pathlib import Path
 
 from . import adapters, c_package, long_run, modules, opening, sessions, watch
 from .disk import own_files
-from .protocol import DIRECTML, DONE, JOB, REPORT, Job, Program, Report, Settings, Stage, Task
+from .protocol import (
+    DIRECTML,
+    DONE,
+    JOB,
+    REPORT,
+    Action,
+    Job,
+    Program,
+    Report,
+    Settings,
+    Stage,
+    Task,
+)
 from .repeats import has_repeats
 
 
@@ -39,7 +51,8 @@ def _do_job() -> None:
     fields = json.loads(Path(JOB).read_text("utf-8"))
     tasks, settings = [Task(**task) for task in fields["tasks"]], fields["settings"]
     settings["adapter"] = fields["adapter"]
-    job = Job(fields["paths"], tasks, fields["adapter"], settings, None, fields["library"])
+    order = [Action(**action) for action in fields["order"]]
+    job = Job(fields["paths"], tasks, fields["adapter"], settings, None, fields["library"], order)
     sys.path[:0] = [path for path in job.paths if path not in sys.path]
     report, backend = Report(), settings.get("backend", DIRECTML)
     on_directml = job.adapter is not None and backend == DIRECTML
@@ -86,7 +99,7 @@ def _do_job() -> None:
             report.outputs.append(runs)
             report.seconds = report.seconds or time.monotonic() - started
             if has_repeats(settings):
-                long_run.repeat(session, task, settings, report, lambda: reach("repeats"))
+                long_run.repeat(session, task, job, report, lambda: reach("repeats"))
             del session
         reach("done")
     except Exception as error:

@@ -32,6 +32,18 @@ class Task:
 
 
 @dataclass(frozen=True)
+class Action:
+    """One step in the replay of a program's sessions."""
+
+    does: str  # "make", "run" or "release"
+    session: int
+    threads: list[int]
+    model: str | None = None  # None stands for the task's own model, feeds and settings.
+    feeds: list[str] = field(default_factory=list)  # .npz files
+    settings: Settings = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Program:
     """The user's own program, which a worker starts and watches."""
 
@@ -50,6 +62,7 @@ class Job:
     settings: Settings = field(default_factory=dict)
     program: Program | None = None  # a program to run instead of the tasks
     library: str | None = None  # an onnxruntime DLL to use in place of the Python package
+    order: list[Action] = field(default_factory=list)  # what takes the place of plain repeats
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import threading
 import time
@@ -14,7 +15,23 @@ _MOST_VARIANTS = 6
 
 
 def has_repeats(settings: dict[str, Any]) -> bool:
-    return bool(settings.get("repeat") or (settings.get("threads") or 1) > 1)
+    return bool(settings.get("repeat") or settings.get("together") or has_threads(settings))
+
+
+def has_threads(settings: dict[str, Any]) -> bool:
+    return bool((settings.get("threads") or 1) > 1)
+
+
+def rounds_of(
+    one_round: Callable[[Any], Iterator[dict[str, Any]]],
+    first: Any,
+    another: Callable[[], Any],
+    settings: dict[str, Any],
+) -> list[Callable[[], Iterator[dict[str, Any]]]]:
+    """Return the round of each thread. `one_round` runs a session on each feed in turn."""
+    count, shares = settings.get("threads") or 1, settings.get("sessions") == "shared"
+    sessions = [first, *(first if shares else another() for _ in range(count - 1))]
+    return [functools.partial(one_round, session) for session in sessions]
 
 
 class Sightings:
@@ -57,26 +74,22 @@ class Sightings:
 
 
 class Repeats:
-    """`one_round` runs a session on each feed in turn, and yields the outputs."""
+    """A round yields the outputs for each of the model's `feeds`, and none for any other step."""
 
-    def __init__(
-        self, one_round: Callable[[Any], Iterator[dict[str, Any]]], settings: dict[str, Any]
-    ) -> None:
+    def __init__(self, feeds: int, settings: dict[str, Any]) -> None:
         self.runs = 0
         self.variants: dict[int, Sightings] = {}  # by the feed's place in a round
-        self._one_round, self._settings = one_round, settings
+        self._feeds = feeds
+        self._asked = settings.get("repeat") or (None if has_threads(settings) else 1)
         self._errors: list[Exception] = []
         self._results = threading.Lock()
         self._gpu: Any = threading.Lock() if settings.get("lock") else contextlib.nullcontext()
 
-    def run(self, first: Any, another: Callable[[], Any], tick: Callable[[], object]) -> None:
-        """Run all threads to their end, or raise the first error. `tick` follows each advance."""
-        count, shares = self._settings.get("threads") or 1, self._settings.get("sessions")
-        sessions = [first, *(first if shares == "shared" else another() for _ in range(count - 1))]
-        start = threading.Barrier(count)
+    def run(self, rounds: list[Callable[[], Iterator[Any]]], tick: Callable[[], object]) -> None:
+        """Repeat each round in a thread, or raise the first error. `tick` follows each advance."""
+        start = threading.Barrier(len(rounds))
         threads = [
-            threading.Thread(target=self._work, args=(each, start), daemon=True)
-            for each in sessions
+            threading.Thread(target=self._work, args=(each, start), daemon=True) for each in rounds
         ]
         for thread in threads:
             thread.start()
@@ -91,8 +104,8 @@ class Repeats:
         if self._errors:
             raise self._errors[0]
 
-    def _work(self, session: Any, start: threading.Barrier) -> None:
-        asked = self._settings.get("repeat")
+    def _work(self, one_round: Callable[[], Iterator[Any]], start: threading.Barrier) -> None:
+        asked = self._asked
         start.wait()
         end = time.monotonic() + _USUAL_SECONDS
         try:
@@ -100,7 +113,7 @@ class Repeats:
                 is_late = not asked and number >= _FEWEST_ROUNDS and time.monotonic() > end
                 if is_late or self._errors:
                     break
-                self._round(self._one_round(session))
+                self._round(one_round())
         except Exception as error:
             self._errors.append(error)
 
@@ -112,5 +125,7 @@ class Repeats:
             if outputs is None:
                 return
             with self._results:
-                self.variants.setdefault(place, Sightings()).add(outputs)
-                self.runs, place = self.runs + 1, place + 1
+                self.runs += 1
+                if outputs:
+                    self.variants.setdefault(place % self._feeds, Sightings()).add(outputs)
+                    place += 1

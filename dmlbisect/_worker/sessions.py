@@ -81,9 +81,8 @@ def saved(outputs: dict[str, Any], stem: str) -> dict[str, str]:
 def timed_run(
     session: Any, arrays: dict[str, Any], settings: Settings
 ) -> tuple[dict[str, Any], float]:
-    device, shared = feeds.binding_device(settings), shared_pairs(session, settings)
-    adapter, started = settings["adapter"] if device == "dml" else 0, time.perf_counter()
-    return feeds.outputs_of(session, arrays, device, shared, adapter), time.perf_counter() - started
+    shared, started = shared_pairs(session, settings), time.perf_counter()
+    return feeds.outputs_of(session, arrays, settings, shared), time.perf_counter() - started
 
 
 def arrays_of(feed: dict[str, str]) -> dict[str, Any]:

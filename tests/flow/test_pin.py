@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from dmlbisect._commands.pin import slot
+from dmlbisect._kit.installed import application_words
 from dmlbisect._util import files
 
 from ..support.dlls import ARM64, LICENCE, stand_in, write_feed
@@ -72,12 +73,11 @@ def test_a_run_suggests_a_pin_that_is_proven_recorded_and_explained(pin, run):
     assert Path.cwd().name not in PIN_FILE.read_text()
     for line in (
         "the newest release that the run showed good",
-        'Include="Microsoft.AI.DirectML" Version="[1.12.1]" NoWarn="NU1605"',
-        '<package id="Microsoft.AI.DirectML" version="1.12.1"',
         "pyinstaller",
         'pip install onnxruntime-directml==1.16.3 "numpy<2"',
     ):
         assert line in said
+    assert "C#" not in said
     assert [path.name for path in CAPI.rglob("*.dll")] == ["DirectML.dll"]
 
 
@@ -196,7 +196,7 @@ def test_no_stale_dll_comes_back_after_another_wheel(pin, own, unpin, wheel, aga
 
 def test_an_application_keeps_its_own_licence_and_needs_no_host(machine, pin, unpin, app):
     before = tree(app)
-    pin("1.12.1", target=app)
+    pin("1.12.1", "--no-proof", target=app)
     assert ((app / "DirectML.dll").read_bytes(), machine.prepared) == (GOOD, False)
     unpin(target=app)
     assert tree(app) == before
@@ -205,14 +205,14 @@ def test_an_application_keeps_its_own_licence_and_needs_no_host(machine, pin, un
 def test_an_application_that_had_no_dll_has_none_again(pin, unpin, app):
     (app / "DirectML.dll").unlink()
     before = tree(app)
-    pin("1.12.1", target=app)
+    pin("1.12.1", "--no-proof", target=app)
     assert (app / "DirectML.dll").read_bytes() == GOOD
     unpin(target=app)
     assert tree(app) == before
 
 
 def test_an_applications_newer_runtime_gets_no_stale_dll(pin, unpin, app):
-    pin("1.12.1", target=app)
+    pin("1.12.1", "--no-proof", target=app)
     (app / "onnxruntime.dll").write_bytes(stand_in("1.24.26.9", "onnxruntime.dll"))
     assert "not put back" in unpin(target=app)
     assert (app / "DirectML.dll").read_bytes() == GOOD
@@ -321,3 +321,27 @@ def test_a_kill_at_any_step_leaves_the_old_state_or_the_new(
         assert dll.read_bytes() == ORIGINAL
         assert os.listdir(dll.parent) == ["DirectML.dll"]
     assert seen == {stand_in("1.10.1"), new, *([None] if busy else [])}
+
+
+def test_a_dll_that_the_applications_runtime_cannot_drive_is_refused(pin, app):
+    before = tree(app)
+    assert "needs 1.13.1 or later" in pin("1.12.1", code=1, target=app).stderr
+    assert tree(app) == before
+    said = pin("1.13.1", target=app).stdout
+    assert 'Include="Microsoft.AI.DirectML" Version="[1.13.1]" NoWarn="NU1605"' in said
+    assert '<package id="Microsoft.AI.DirectML" version="1.13.1"' in said
+
+
+def test_an_old_runtime_gets_its_pin_beside_the_exe(pin, unpin, call, app):
+    (inner := app / "lib").mkdir()
+    (app / "onnxruntime.dll").unlink()
+    (app / "DirectML.dll").rename(inner / "DirectML.dll")
+    (inner / "onnxruntime.dll").write_bytes(stand_in("1.20.24.1", "onnxruntime.dll"))
+    before = tree(app)
+    assert "only if the program loads it by its path" in call("doctor", "--dir", app).stdout
+    assert "its own" not in application_words(app, "lib/onnxruntime.dll")
+    pin("1.13.1", target=inner)  # where an earlier release put the pin of `app`
+    unpin(target=app)
+    assert tree(app) == before
+    pin("1.13.1", target=app)
+    assert "its own DirectML 1.13.1" in application_words(app, "lib/onnxruntime.dll")

@@ -4,11 +4,15 @@ import json
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from dmlbisect._application.capture.runs import files_of_runs, runs_in
+from dmlbisect._application.session_file import session_file_of
+from dmlbisect._commands.program.observed import Observed
 from dmlbisect._util import files
 
+from ..support import models
 from .test_capture import capture, script, session_of
 
 # This onnxruntime has no DirectML, and runs such a session on the CPU.
@@ -36,10 +40,8 @@ MODEL = "dmlbisect-capture/batched.onnx"
 
 
 def captured(text, *flags):
-    done = capture(script(SESSION + text), flags=flags)
-    about = session_of("batched") | {"onnxruntime": None}  # The fake machine has other releases.
-    Path(MODEL).with_suffix(".session.json").write_text(json.dumps(about))
-    return done
+    """The fake machine lacks this onnxruntime, so another release stands in for it."""
+    return capture(script(SESSION + text), flags=flags)
 
 
 def test_a_healthy_program_with_many_runs_costs_one_cpu_run_for_each(machine, call):
@@ -121,3 +123,44 @@ def test_a_crash_under_threads_is_not_held_against_the_trial_in_one_thread(machi
 
     machine.rule = under_threads
     assert json.loads(call("fix", MODEL, "--json").stdout)["session"] == {"lock": "true"}
+
+
+OTHER = """
+other = ort.InferenceSession("other.onnx", providers=["DmlExecutionProvider"])
+other.run(None, {"x": np.ones((4, 8), "f")})
+del other
+"""
+
+
+@pytest.mark.parametrize("command", ["check", "fix", "run"])
+def test_a_failure_that_takes_another_model_is_replayed_with_that(machine, call, command):
+    onnx.save(models.parsed(models.TEXTS["tanh"]), "other.onnx")
+    captured(OTHER + ONE_WRONG_RUN)
+    orders = []
+
+    def with_the_other(job):
+        orders.append([(each["does"], bool(each["model"])) for each in job["order"]])
+        return "R" if job["order"] and not job["settings"]["config"] else None
+
+    machine.rule = with_the_other
+    done = call(command, MODEL, "--json", "--source", machine.feed)
+    start = [("make", False), ("make", True), ("run", False), ("release", False), ("run", False)]
+    assert (orders[0], next(filter(None, orders))[:5]) == ([], start)
+    found = json.loads(done.stdout)
+    if command == "fix":
+        assert (found["cured"], found["session"]) == (True, {"ep.dml.disable_graph_fusion": "1"})
+    else:
+        assert (found.get("verdict") or found["fault"]) == "wrong"
+        assert "--together" in done.stdout
+
+
+def test_together_needs_a_recording_with_other_models(call, case):
+    done = call("check", *case.words, "--together")
+    assert (done.exit_code, "no recording shows" in done.stderr) == (2, True)
+
+
+def test_a_program_that_fell_back_to_the_cpu_is_not_good(machine):
+    captured('session.run(None, {"x": x})')
+    run = Observed(Path(), {Path(MODEL): session_file_of(Path(MODEL))}, 0, "")
+    verdict, sentence = run.verdict({"batched": "good"})
+    assert (verdict.value, "fell back to the CPU" in sentence) == ("untestable", True)

@@ -63,8 +63,8 @@ def test_each_model_has_its_finding_and_one_release_is_good_for_all(app, several
     trials = len(machine.trials)
     lines = call("run", folder, "--source", machine.feed).stdout.splitlines()
     rows = [line.split() for line in lines]
-    assert ["Model", "1.9.0", "to", "1.12.0", "1.12.1", "1.13.1", "to", "1.15.4"] in rows
-    assert ["Cos", "good", "wrong", "good"] in rows
+    assert lines[1].startswith("DirectML 1.12.0")
+    assert any(row[:1] == ["Cos"] and "wrong" in row for row in rows)
     assert len(machine.trials) == trials
 
 
@@ -73,8 +73,9 @@ def test_a_worker_serves_all_and_fresh_processes_confirm_each_boundary(app, seve
     machine.rule = lambda job: jobs.append(job) or rule(job)
     several("run", folder)
     first = [job["release"] for job in jobs if not job["persistent"]]
-    assert first == [*reversed(RELEASES), "1.13.1", "1.12.1"]
-    assert len(jobs) == 3 * len(RELEASES) + 2
+    assert first == [*reversed(RELEASES), "1.13.1", "1.12.1", "1.12.1"]
+    healthy = [job["release"] for job in jobs if "Tanh2" in job["tasks"][0]["model"]]
+    assert (healthy, len(jobs)) == (["1.15.4", "1.12.1"], len(RELEASES) + 2 + 4)
 
 
 @pytest.mark.parametrize("letter", "WEC")

@@ -42,7 +42,7 @@ def test_no_line_breaks_inside_a_version_or_a_command():
     assert wrapped("Next: dmlbisect fix a b c", 9) == "Next: dmlbisect fix a b c"
 
 
-def test_a_report_names_the_operator_the_newest_runtime_and_the_values(machine, run, call):
+def test_a_report_names_the_operator_one_runtime_and_the_values(machine, run, call):
     machine.picture("G G G G W W")
     machine.behave.update({("1.30.0", "1.15.4"): "G"})
     machine.windowsml_wheels = ["1.30.0"]
@@ -51,7 +51,12 @@ def test_a_report_names_the_operator_the_newest_runtime_and_the_values(machine, 
     call("explain", folder)
     text = (folder / "report.md").read_text()
     assert "Wrong outputs from Tanh since" in text.splitlines()[0]
-    assert "Version or Commit ID\n\n1.24.4\n" in text
+    assert "Version or Commit ID\n\n1.17.3\n" in text
+    assert ("onnxruntime-directml==1.17.3" in text, "onnxruntime 1.24.4 too" in text) == (
+        True,
+        True,
+    )
+    assert text.index("### To reproduce") < text.index("The small model") < text.index("Releases")
     assert re.search(r"expected and actual values\n\n\| Output \| Element \| CPU \|", text)
 
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -145,8 +146,10 @@ def test_a_cpp_library_with_a_renamed_runtime(tool, space, dlls, tmp_path):
     assert said("gate.onnx", "got") == "wrong"
     result = tool("run", "got/gate.onnx", *two_dlls(dlls))
     assert Path(result["trials"][0]["runtime_path"]).name == "onnxruntime_maa.dll"
-    tool("fix", result["run_dir"], "--output", folder / "cured.onnx")
-    assert said("cured.onnx", "again") == "right"
+    words = "--dir", ".", "--", python, "main.py", "gate.onnx"
+    assert tool("fix", "--json", "--apply", *words, cwd=app)["cured"]
+    shutil.copytree(app, python.parent, dirs_exist_ok=True)
+    assert "right" in run_program(space, python, "main.py", "gate.onnx")[1]
 
 
 @pytest.mark.full

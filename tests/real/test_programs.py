@@ -134,3 +134,50 @@ def test_nothing_that_a_program_writes_is_lost_when_we_are_killed(tool, space, t
     process.wait()
     assert [file.read_text() for file in written] == ["new"] * 3
     assert tool("check", "got", code=1)["models"][0]["verdict"] == "wrong"
+
+
+TWO_MODELS = """
+import threading
+x = {"x": random.normal(size=(1, 8, 16)).astype("f")}
+older, newer = session("older.onnx"), session("newer.onnx")
+lock = threading.Lock()
+def work(own):
+    for _ in range(3):
+        with lock:
+            own.run(None, x)
+threads = [threading.Thread(target=work, args=(own,)) for own in (older, newer)]
+[thread.start() for thread in threads], [thread.join() for thread in threads]
+"""
+
+
+def test_the_other_models_are_replayed_in_their_order(tool):
+    for name in ("older.onnx", "newer.onnx"):
+        onnx.save(models.parsed(LAYERS), name)
+    Path("app.py").write_text(START + UNLOADS)
+    tool.start("capture", "--out", "got", "--", "app.py").communicate()
+    about = json.loads((file := Path("got/older.session.json")).read_text())
+    file.write_text(json.dumps(about | {"released": None}))  # Only the order is left to show it.
+    checked = tool("check", "got/older.onnx", code=1)
+    assert (checked["verdict"], "Adding the other models" in tool.said) == ("crash", True)
+
+
+def test_each_thread_is_replayed_with_its_own_model(tool):
+    for name in ("older.onnx", "newer.onnx"):
+        onnx.save(models.parsed(LAYERS), name)
+    Path("app.py").write_text(START + TWO_MODELS)
+    tool.text("capture", "--out", "got", "--", "app.py")
+    order = json.loads(Path("got/older.session.json").read_text())["recorded"]["order"]
+    assert [each["threads"] for each in order if each["does"] == "make"] == [[0], [1]]
+    words = "check", "got/older.onnx", "--together", "--threads", "2"
+    assert tool(*words, "--lock", "--repeat", "20")["repeats"] == 40
+    assert tool(*words, "--repeat", "2000", code=1)["in_repeats"]
+
+
+def test_a_pin_is_proved_in_the_program_or_else_rolled_back(tool, space, dlls, tmp_path):
+    app = client_application(space, tmp_path / "app")
+    words = "--source", "pypi", "--json", "--", "app/client.exe", "plain", "app/glu.onnx"
+    before = files.digest(app / "DirectML.dll")
+    tool.text("pin", "1.13.1", *words, code=1)
+    assert ("gets wrong outputs" in tool.said, files.digest(app / "DirectML.dll")) == (True, before)
+    assert tool("pin", "1.12.1", *words)["proof"]["model_sha256"] == files.digest(app / "glu.onnx")
+    assert files.digest(app / "DirectML.dll") == files.digest(dlls["1.12.1"])

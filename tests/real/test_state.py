@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ..support import stateful
+from ..support import models, stateful
+from .conftest import in_full
 from .environment import Environment
 
 LOOP = """
@@ -114,3 +115,11 @@ def test_explain_and_the_script_follow_a_fault_of_the_second_step(tool, space, t
     assert (code, "wrong: output 'logits'" in said) == (1, True)
     assert [node["name"] for node in tool("explain", "run")["guilty_nodes"]] == ["attend"]
     assert tool("fix", "run")["cured"]
+
+
+@pytest.mark.parametrize("wheel", ["1.24.4", *in_full("1.18.1")])
+def test_a_captured_graph_is_replayed_on_each_new_feed(tool, tmp_path, wheel):
+    case = models.write(tmp_path, "tanh")
+    np.savez("other.npz", x=np.random.default_rng(1).normal(size=(4, 8)).astype("f"))
+    flags = "--session", "ep.dml.enable_graph_capture=1", "--io-binding", "--ort", wheel
+    assert tool("check", *case.words, "--inputs", "other.npz", *flags)["verdict"] == "good"

@@ -117,6 +117,10 @@ static HRESULT STDMETHODCALLTYPE removed_reason(ID3D12Device5 *device)
 
 HRESULT WINAPI faulty_device(IUnknown *adapter, D3D_FEATURE_LEVEL level, REFIID iid, void **device)
 {
+#ifdef TWO_GPUS /* Nothing may use the first of those that two_gpus.c lists. */
+    if (device && adapter_luid(adapter).HighPart != 2)
+        return DXGI_ERROR_DEVICE_REMOVED;
+#endif
     HRESULT result = healthy_device(adapter, level, iid, device);
     FILE *faults;
     if (SUCCEEDED(result) && device && !device_methods.Release && (faults = fopen("/run/setup/faults", "r"))) {

@@ -36,10 +36,10 @@ def test_the_flag_then_the_active_environment_then_path(tmp_path, monkeypatch):
 def test_a_native_application(tmp_path, place):
     folder = tmp_path / "app" / place
     folder.mkdir(parents=True)
-    (folder / "onnxruntime.dll").write_bytes(stand_in("1.17.24.322", "onnxruntime.dll"))
+    (folder / "onnxruntime.dll").write_bytes(stand_in("1.21.24.322", "onnxruntime.dll"))
     (folder / "DirectML.dll").write_bytes(stand_in("1.13.1"))
     found = find_installed(None, tmp_path / "app", tmp_path)
-    assert (str(found.onnxruntime), found.exact) == ("1.17.0", False)
+    assert (str(found.onnxruntime), found.exact) == ("1.21.0", False)
     assert found.dll == folder / "DirectML.dll"
 
 
@@ -47,3 +47,13 @@ def test_a_native_application(tmp_path, place):
 def test_a_frozen_application(tmp_path, wheel):
     install_wheel(tmp_path / "app" / "_internal", wheel)
     assert str(find_installed(None, tmp_path / "app", tmp_path).onnxruntime) == "1.20.1"
+
+
+@pytest.mark.parametrize("is_node", [False, True])
+def test_an_old_runtime_looks_beside_itself_only_under_node(tmp_path, is_node):
+    (folder := tmp_path / "app" / "lib").mkdir(parents=True)
+    (folder / "onnxruntime.dll").write_bytes(stand_in("1.20.24.322", "onnxruntime.dll"))
+    (folder / "DirectML.dll").write_bytes(stand_in("1.15.2"))
+    (folder / ("onnxruntime_binding.node" if is_node else "other")).touch()
+    found = find_installed(None, tmp_path / "app", tmp_path)
+    assert found.place.parent == (folder if is_node else folder.parent)

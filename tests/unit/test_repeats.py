@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dmlbisect._judge.growth import growth_per_run
-from dmlbisect._worker.repeats import Repeats, Sightings
+from dmlbisect._worker.repeats import Repeats, Sightings, rounds_of
 
 
 def test_no_value_of_any_run_lies_outside_what_is_kept():
@@ -25,8 +25,8 @@ def test_each_thread_runs_each_feed_so_often(sessions, used):
         seen.add(session)
         yield from ({"y": np.array(n)} for n in range(2))
 
-    repeats = Repeats(one_round, {"threads": 3, "repeat": 5, "sessions": sessions})
-    repeats.run(object(), object, lambda: None)
+    repeats = Repeats(2, settings := {"threads": 3, "repeat": 5, "sessions": sessions})
+    repeats.run(rounds_of(one_round, object(), object, settings), lambda: None)
     assert (repeats.runs, len(seen), [*repeats.variants]) == (30, used, [0, 1])
 
 

@@ -12,6 +12,7 @@ from ..._util import InputError, Progress, counted, files
 from ..._util.paths import usable
 from ..._util.text import command_line, flag_words, size
 from ..command import PYTHON, spelled_for
+from ..session_file import SessionFile
 from .collect import ENVIRONMENT, EXIT, LOCK, RECORDINGS, Collected, collect
 from .cures import CURES, cures_text
 from .launch import Launch, Recorders
@@ -36,6 +37,11 @@ class UserProgram:
     places: Places
     limit: int  # in bytes
 
+    @property
+    def python(self) -> Path | None:
+        """Return the Python that the words name, unless its onnxruntime is a native one."""
+        return self.start.python if isinstance(self.start, PythonCall) and not self.folder else None
+
     @classmethod
     def of(cls, words: Sequence[str], places: Places, gigabytes: float) -> "UserProgram":
         if not 0 < gigabytes < 1e9:
@@ -59,7 +65,7 @@ def capture(program: UserProgram, out: Path | None, progress: Progress) -> int:
     folder = new_folder(out, program.folder)
     captured = record(program, folder, {}, progress)
     if captured.found.models:
-        sum_up(captured.found, folder, progress)
+        sum_up(captured.found.models, folder, progress)
         progress.say(f"Next: {command_on(folder, 'fix', program.places)}")
     else:
         progress.say(captured.why_nothing)
@@ -115,10 +121,10 @@ def drop_if_empty(folder: Path, *, is_ours: bool) -> None:
         files.remove(folder if is_ours else folder / ".gitignore")
 
 
-def sum_up(found: Collected, folder: Path, progress: Progress) -> None:
-    sessions, used = counted(len(found.models), "session"), size(files.disk_use(folder))
+def sum_up(models: Mapping[Path, SessionFile], folder: Path, progress: Progress) -> None:
+    sessions, used = counted(len(models), "session"), size(files.disk_use(folder))
     progress.say(f"\nRecorded {sessions} in {folder} ({used}):")
-    for model, about in found.models.items():
+    for model, about in models.items():
         options, recorded = f", with {about.options}" if about.options else "", about.recorded
         runs = counted(recorded.runs, "run") if recorded else counted(len(about.inputs), "feed")
         progress.say(f"  {model.relative_to(folder)}: {runs}{options}")

@@ -3,8 +3,9 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -12,8 +13,8 @@ from onnx import GraphProto
 
 from ..._env.host.choice import local_path
 from ..._env.providers import DIRECTML
-from ..._env.sandbox.application import runtimes_in
-from ..._env.sandbox.installed import in_folder, system_dll
+from ..._env.sandbox.application import language_of
+from ..._env.sandbox.installed import Installed, in_folder, system_dll
 from ..._env.workspace import file_errors_explained
 from ..._model.checks import checked_graph
 from ..._model.inputs.arrays import npz_bytes
@@ -25,7 +26,8 @@ from ..session_options import MOST_THREADS, SHARED
 from ..settings import FUSION_OFF, settings_named
 from . import store
 from .journal import Life, lives_in
-from .mishaps import Mishap, is_crash, mishap_of
+from .mishaps import OUTSIDE, Mishap, is_crash, mishap_of
+from .order import Use, order_around
 from .runs import Run, files_of_runs, first_feeds, runs_in
 
 RECORDINGS, ENVIRONMENT, LOCK, EXIT = ".recording", "environment", "lock", "exit"
@@ -74,11 +76,12 @@ def collect(out: Path) -> Collected:
     environment = ((recordings := out / RECORDINGS) / ENVIRONMENT).read_text("utf-8")
     ending = file.read_text() if (file := recordings / EXIT).is_file() else ""
     sessions = _with_mishaps(_sessions_in(out), code := int(ending) if ending else None)
-    found = Collected({}, _notes_in(recordings), code)
+    found, uses = Collected({}, _notes_in(recordings), code), list[Use]()
     taken = {file.name.lower().removesuffix(".onnx") for file in out.iterdir()}
     sources = {session.facts["source"] or "" for session in sessions}
     # Pipelines keep each of their models as model.onnx, in a folder with its name.
     by_folder = sum(PureWindowsPath(source).stem == "model" for source in sources) > 1
+    found_in = cache(partial(in_folder, where=""))
     for session in sessions:
         folder, source = session.folder, PureWindowsPath(session.facts["source"] or "from-bytes")
         try:
@@ -95,11 +98,18 @@ def collect(out: Path) -> Collected:
             files.rename(weights, home := out / name)
         files.rename(folder / store.MODEL, model := home / f"{name}.onnx")
         about = _session_file(session, graph, _written_feeds(session, model))
-        about = _placed(about, session, environment)
+        about = _placed(about, session, environment, found_in)
         if session.on_directml and session.lives:
             about = replace(about, recorded=_recorded(session, model, out, code))
+            uses += _uses_of(session, model)
         found.models[model] = about
-        about.write_beside(model)
+    for model, about in found.models.items():
+        if about.recorded:
+            # Another model's own failure would be taken for this one's.
+            sound = [u for u in uses if u.model == model or not _has_failed(found.models[u.model])]
+            recorded = replace(about.recorded, order=order_around(model, sound))
+            found.models[model] = replace(about, recorded=recorded)
+        found.models[model].write_beside(model)
     files.remove(recordings / ENVIRONMENT)
     if not any(about.recorded for about in found.models.values()):
         files.remove(out / ALL_RUNS)
@@ -127,8 +137,18 @@ def _with_mishaps(sessions: Sequence[_Session], exit_code: int | None) -> list[_
     lives = [life for session in sessions if session.on_directml for life in session.lives]
     found = [replace(s, mishap=mishap_of(s.lives, s.runs, lives, exit_code)) for s in sessions]
     if is_crash(exit_code) and not any(session.mishap for session in found):
-        return [replace(session, mishap=Mishap("outside any run")) for session in found]
+        return [replace(session, mishap=Mishap(OUTSIDE)) for session in found]
     return found
+
+
+def _uses_of(session: _Session, model: Path) -> Iterator[Use]:
+    for life in session.lives:
+        yield Use(model, life, [run for run in session.runs if run.session == life.name])
+
+
+def _has_failed(about: SessionFile) -> bool:
+    recorded = about.recorded
+    return bool(recorded and recorded.failure and recorded.where != OUTSIDE)
 
 
 def _written_feeds(session: _Session, model: Path) -> list[str]:
@@ -178,7 +198,12 @@ def _session_file(session: _Session, graph: GraphProto, inputs: Sequence[str]) -
     return about
 
 
-def _placed(about: SessionFile, session: _Session, environment: str) -> SessionFile:
+def _placed(
+    about: SessionFile,
+    session: _Session,
+    environment: str,
+    found_in: Callable[[Path], Installed | None],
+) -> SessionFile:
     """Add where the program's onnxruntime is, and its DirectML.dll if that is elsewhere."""
     site, life = session.facts.get("site"), next(iter(session.lives), None)
     library = local_path(life.library) if life and life.library else None
@@ -186,9 +211,9 @@ def _placed(about: SessionFile, session: _Session, environment: str) -> SessionF
     if environment == AS_RECORDED and site:
         folder = local_path(site)
     is_system = library and library == system_dll(library.name)
-    if library and library.is_file() and not (is_system or (folder and runtimes_in(folder))):
-        folder = library.parent
-    loaded, usual = _dll_of(session), in_folder(folder, "") if folder else None
+    loaded, usual = _dll_of(session), found_in(folder) if folder else None
+    if library and library.is_file() and not (is_system or (usual and usual.binaries)):
+        usual = found_in(folder := library.parent)
     is_other = loaded and usual and not (usual.dll and usual.dll.samefile(loaded))
     return replace(
         about, environment=str(folder) if folder else None, dll=str(loaded) if is_other else None
@@ -214,6 +239,7 @@ def _recorded(session: _Session, model: Path, out: Path, exit_code: int | None) 
         dll=str(dll) if dll else None,
         dll_sha256=files.digest(dll) if dll else None,
         exit_code=exit_code,
+        fell_back=any(life.fell_back for life in session.lives),
     )
     if not mishap:
         return recorded
@@ -222,14 +248,9 @@ def _recorded(session: _Session, model: Path, out: Path, exit_code: int | None) 
 
 
 def _language_of(session: _Session) -> str | None:
-    """Tell it by the package that brought onnxruntime. A bare DLL may serve any language."""
     if "site" in session.facts:
         return "Python"
-    library = local_path(session.lives[0].library)
-    if (library.parent / "onnxruntime_binding.node").is_file():
-        return "JavaScript"
-    places = (folder / "Microsoft.ML.OnnxRuntime.dll" for folder in library.parents[:4])
-    return "C#" if any(map(Path.is_file, places)) else None
+    return language_of(local_path(session.lives[0].library))
 
 
 def _count_of(session: _Session) -> int:

@@ -31,7 +31,9 @@ class Life:
     dll: str = ""  # the DirectML.dll that its process had loaded
     was_opened: bool = False  # whether its making came to an end, if only with an `error`
     error: str = ""
+    fell_back: bool = False  # whether it was asked for DirectML, and got only the CPU
     released: int | None = None
+    threads: list[int] = field(default_factory=list)  # those that ran it
 
     @property
     def name(self) -> str:
@@ -91,7 +93,7 @@ class _Replay:
             case "opening":
                 number, time, folder = fields[0].number, fields[1].number, fields[2].text
                 self.lives[number] = Life(self.process, number, self.store.folder / folder, time)
-            case "opened" | "closed" | "overlap" | "shared" | "unreadable":
+            case "opened" | "fell back" | "closed" | "thread" | "overlap" | "shared" | "unreadable":
                 if life := self.lives.get(fields[0].number):
                     self._in_life(name, life, fields[1:])
             case _:
@@ -101,8 +103,12 @@ class _Replay:
         match name:
             case "opened":
                 life.was_opened, life.error, life.dll = True, fields[0].text, fields[1].wide_text
+            case "fell back":
+                life.fell_back = True
             case "closed":
                 life.released = life.released or fields[0].number
+            case "thread" if fields[0].number not in life.threads:
+                life.threads.append(fields[0].number)
             case "overlap":
                 self.recordings[life.number].overlap(fields[0].number, fields[1].number)
             case "shared":

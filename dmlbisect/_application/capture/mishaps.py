@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from .journal import Life
 from .runs import Run
 
+OUTSIDE = "outside any run"
 # Hang-up, Ctrl-C, a kill and a request to end. Wine keeps only the last byte of Windows' Ctrl-C.
 _INTERRUPTS = {129, 130, 137, 143, 0xC000013A, 0x3A}
 _SIGNALS_OF_CRASHES = {132, 134, 135, 136, 139}

@@ -43,6 +43,7 @@ class Opened:
         self.number, self.recording, self.facts = number, recording, facts
         self.on_directml = DIRECTML in facts["providers"]
         self.runs = self.output_bytes = 0
+        self.threads: set[int] = set()
         self.outputs: list[str] = []
         self.sequences: set[str] = set()
 
@@ -279,6 +280,8 @@ class Recorder:
                 if opened:
                     self._journal_with(opened).call("opened", opened.number, error, _loaded_dll())
                 if opened and not error:
+                    if opened.on_directml and DIRECTML not in session.get_providers():
+                        self._journal_with(opened).call("fell back", opened.number)
                     opened.outputs = [each.name for each in session.get_outputs()]
                     sides = [*session.get_inputs(), *session.get_outputs()]
                     opened.sequences = {each.name for each in sides if "seq(" in each.type}
@@ -329,6 +332,9 @@ class Recorder:
         fields: list[Any] = []
         journal.turn(is_idle=not self._running)
         self._running.append(opened)
+        if (thread := threading.get_native_id()) not in opened.threads:
+            opened.threads.add(thread)
+            journal.call("thread", opened.number, thread)
         on_directml = [each for each in self._running if each.on_directml]
         for each in on_directml if on_directml[1:] else ():
             each.recording.overlap(len(on_directml), on_directml.count(each))

@@ -13,6 +13,7 @@ from ..._util import listed
 F = TypeVar("F", bound=Callable[..., Any])
 # Whether it exists is checked later, where the message can say what to do.
 PATH = click.Path(path_type=Path, readable=False)
+USUAL_GIGABYTES = 10.0
 _OR_A_PROGRAM = "| -- PROGRAM [ARGS]..."
 
 
@@ -141,7 +142,10 @@ sources = _together(
     click.option("--offline", is_flag=True, help="Use only the cache, and the files named here."),
 )
 max_size = click.option(
-    "--max-size", default=10.0, metavar="GB", help="Record at most this of a program. Default: 10."
+    "--max-size",
+    default=USUAL_GIGABYTES,
+    metavar="GB",
+    help="Record at most this of a program. Default: 10.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 cache = path("--cache", metavar="FOLDER", help="The cache. Also set by DMLBISECT_CACHE.")

@@ -6,6 +6,7 @@ import io
 import os
 import signal
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,7 +44,17 @@ class _Commands(click.Group):
             ctx.exit(130)
 
 
-class _TakesAProgram(click.Command):
+class _Answers(click.Command):
+    """Its result starts with the answer, and is cut to fit a terminal."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from .terminal import one_screen
+
+        with nullcontext() if ctx.params["as_json"] else one_screen(ctx.params.get("cache")):
+            return super().invoke(ctx)
+
+
+class _TakesAProgram(_Answers):
     """Keeps the words after `--` for `_program`, unless they name models."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -145,7 +156,7 @@ def capture(words: tuple[str, ...], out: Path | None, max_size: float, **given: 
     sys.exit(capture(UserProgram.of(words, _places(given), max_size), out, terminal.progress()))
 
 
-@cli.command()
+@cli.command(cls=_Answers)
 @flags.models
 @flags.ends
 @flags.own_setup
@@ -162,7 +173,7 @@ def run(models: Models, as_json: bool, **given: Any) -> None:
     _bisect(models, as_json, given)
 
 
-@cli.command()
+@cli.command(cls=_Answers)
 @flags.ends
 @flags.own_setup
 @flags.trials
@@ -213,7 +224,7 @@ def check(models: Models, as_json: bool, **given: Any) -> None:
     sys.exit(exit_code_of(found))
 
 
-@cli.command()
+@cli.command(cls=_Answers)
 @click.argument("run_dir", type=flags.PATH)
 @click.option("--budget", type=float, metavar="S", help="Stop after this many seconds.")
 @flags.adapter
@@ -287,7 +298,7 @@ def fix(models: Models, as_json: bool, applies: bool, undo: Path | None, **given
     sys.exit(0 if all(result and result.cured for _, result in found) else 1)
 
 
-@cli.command()
+@cli.command(cls=_Answers)
 @flags.models
 @click.option(
     "--out", "zip_file", type=flags.PATH, required=True, metavar="KIT.zip", help="The zip."
@@ -315,7 +326,7 @@ def kit(models: Models, as_json: bool, **given: Any) -> None:
     show_kit.packed(pack(models, _options(models, given), asked, terminal.progress()), as_json)
 
 
-@cli.command()
+@cli.command(cls=_Answers)
 @click.argument("paths", metavar="MODEL|FOLDER...", type=flags.PATH, nargs=-1, required=True)
 @click.option("--dml", metavar="V", help="The DirectML release. By default the onnxruntime's own.")
 @click.option("--ort", metavar="V", help="The onnxruntime release. By default 1.24.4.")
@@ -338,10 +349,14 @@ def scan(paths: tuple[Path, ...], dml: str | None, ort: str | None, as_json: boo
 @flags.as_json
 def faults(name: str | None, as_json: bool) -> None:
     """List the known faults, or describe one."""
+    from ..._faults import released
     from ..._faults.catalogue import FAULTS, fault_named
     from . import show_faults
 
-    show_faults.catalogue(FAULTS if name is None else [fault_named(name)], as_json)
+    if name == released.ID:
+        show_faults.catalogue([], as_json)
+    else:
+        show_faults.catalogue(FAULTS if name is None else [fault_named(name)], as_json)
 
 
 @cli.command()
@@ -373,8 +388,8 @@ def report(
         show.report(found, as_json)
 
 
-@cli.command()
-@click.argument("what", metavar="[VERSION|RUN_DIR]", required=False)
+@cli.command(cls=_TakesAProgram)
+@click.argument("what", metavar="[VERSION|RUN_DIR] [-- PROGRAM [ARGS]...]", required=False)
 @flags.path("--from", "pin_file", metavar="FILE", help="The pin file to follow, or to check by.")
 @click.option("--check", is_flag=True, help="Change nothing. Exit with 1 if the pin does not hold.")
 @flags.path("--out", metavar="FILE", help="The pin file to write, if not dmlbisect-pin.json.")
@@ -386,19 +401,24 @@ def report(
 def pin(what: str | None, check: bool, no_proof: bool, as_json: bool, **given: Any) -> None:
     """Put a good DLL into an environment or an application.
 
+    A program after -- is run as the proof.
     Exits with 1, and leaves all as it was, if the DLL is not good there.
     """
+    from ..._application.capture.capture import UserProgram
     from ..pin.make import pin
     from ..pin.upkeep import check_pin
     from . import show, terminal
 
     places, progress = _places(given), terminal.progress()
+    words = click.get_current_context().meta.get(_WORDS)
     if not check:
-        show.pinned(pin(what, places, progress, with_proof=not no_proof, **given), as_json)
+        program = None if words is None else UserProgram.of(words, places, flags.USUAL_GIGABYTES)
+        made = pin(what, places, progress, with_proof=not no_proof, program=program, **given)
+        show.pinned(made, as_json)
         return
-    if what or given["out"]:
+    if what or given["out"] or words:
         raise InputError(
-            "pin --check takes no version, run or --out.\nName a pin file with --from."
+            "pin --check takes no version, run, program or --out.\nName a pin file with --from."
         )
     status = check_pin(places, progress, given["pin_file"])
     show.status(status, as_json)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:  # Each command loads only its own modules.
     from ..pin.upkeep import Status
     from ..selftest import StepResult
 
+_LANGUAGES = {"PyInstaller": "Python", "pip": "Python"}
 _PURPOSES = {
     "explain": "For the guilty nodes, and a small model to share",
     "fix": "For a model that is right on your DLL",
@@ -35,13 +36,14 @@ def result(found: Result, as_json: bool) -> None:
     if as_json:
         click.echo(found.to_json())
         return
+    say(f"\n{found.headline}", bold=True)
+    commands(found.next_command, found.other_commands)
+    click.echo(f"Run folder, with report.html, report.md and report.zip: {found.run_dir}")
     axis, shown = axis_named(found.axis), list[Trial]()
     for under in dict.fromkeys(trial.under for trial in found.trials):
         click.echo(f"\n{under}" + ("" if axis.varies_gpu else f" on {found.adapter}"))
         _values([trial for trial in found.trials if trial.under == under], axis, shown)
-    say(f"\n{found.headline}", bold=True)
-    commands(found.next_command, found.other_commands)
-    click.echo(f"\nRun folder, with report.html, report.md and report.zip: {found.run_dir}")
+    click.echo()
     notes(found.notes)
 
 
@@ -59,6 +61,8 @@ def check(found: Check, as_json: bool) -> None:
     click.secho(f"{found.heading} {trial.value} with {trial.under}: {trial.verdict}", bold=True)
     if trial.reason:
         say(f"Reason: {trial.reason}")
+    if found.next_command:
+        click.echo(f"Next: {found.next_command}")
     if trial.dll_path:
         click.echo(f"Loaded: {trial.dll_version}, SHA-256 {trial.dll_sha256}, {trial.dll_path}")
         if trial.runtime_path:
@@ -67,8 +71,6 @@ def check(found: Check, as_json: bool) -> None:
     if trial.provider_nodes:
         click.echo(f"Nodes: {trial.provider_nodes} on the provider, {trial.cpu_nodes} on the CPU")
         click.echo(f"Largest error: {error_size(trial.max_abs_error)}")
-    if found.next_command:
-        click.echo(f"Next: {found.next_command}")
     notes(found.notes)
 
 
@@ -105,10 +107,10 @@ def pinned(pin: "Pinned", as_json: bool) -> None:
             what = f"it loads, and all {len(proof.other_models_sha256) + 1} models are good"
         setup = f"onnxruntime {proof.onnxruntime} on {proof.adapter}, driver {proof.driver}"
         click.echo(f"Proof: {what}, with {setup}")
-    for name, lines in pin.recipes.items():
-        click.echo(f"\nFor {name}:\n{textwrap.indent(lines, '  ')}")
-    click.echo()
     notes(pin.notes)
+    for name, lines in pin.recipes.items():
+        if pin.language in (None, _LANGUAGES.get(name, name)):
+            click.echo(f"\nFor {name}:\n{textwrap.indent(lines, '  ')}")
 
 
 def status(found: "Status", as_json: bool) -> None:
@@ -138,8 +140,10 @@ def doctor(items: Sequence["Item"], ready: bool, as_json: bool) -> None:
     if as_json:
         print_json(ready=ready, checks=[asdict(item) for item in items])
         return
+    say(
+        "Ready. Next: dmlbisect demo\n" if ready else "Not ready: see what is blocked.\n", bold=True
+    )
     table(("Check", "State", "Detail"), [(item.name, item.state, item.detail) for item in items])
-    click.echo("\nReady. Next: dmlbisect demo" if ready else "\nNot ready: see what is blocked.")
 
 
 def selftest(outcomes: Sequence["StepResult"], file: Path, as_json: bool) -> None:

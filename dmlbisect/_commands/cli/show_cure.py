@@ -16,6 +16,14 @@ def cure(found: FixResult, as_json: bool) -> None:
         click.echo(found.to_json())
         return
     say(f"\n{found.headline}", bold=True)
+    for condition in found.conditions:
+        click.echo(f"It is equal only where {condition}.")
+    if found.next_command:
+        click.echo(f"Next: {found.next_command}")
+    blocks = {"First run": "\n".join(found.install)} if found.install else {}
+    lines = {name: code for name, code in found.lines.items() if found.language in (None, name)}
+    for heading, code in (blocks | lines).items():
+        click.echo(f"\n{heading}:\n{textwrap.indent(code, '    ')}")
     for change in found.changes:
         say(f"\n{change.fault}: {change.why}")
         click.echo(f"  At {counted(len(change.nodes), 'node')}, {change.rewrite}.")
@@ -26,8 +34,6 @@ def cure(found: FixResult, as_json: bool) -> None:
     if found.changes:
         click.echo(f"\nWritten: {found.model}")
         click.echo(f"Equal to the original on the CPU with {listed(found.equal_on)}.")
-    for condition in found.conditions:
-        click.echo(f"It is equal only where {condition}.")
     if found.cured and found.verdict and not found.gpu and (found.changes or found.session):
         loaded = f"DirectML {found.directml}, SHA-256 {found.dll_sha256}" if found.directml else ""
         click.echo(f"Good in a fresh process{loaded and ', with '}{loaded}.")
@@ -37,12 +43,6 @@ def cure(found: FixResult, as_json: bool) -> None:
         if found.seconds_after is not None:
             times = map(_duration, (found.seconds_before, found.seconds_after))
             click.echo(f"One run: {_pair(*times)}.")
-    blocks = {"First run": "\n".join(found.install)} if found.install else {}
-    lines = {name: code for name, code in found.lines.items() if found.language in (None, name)}
-    for heading, code in (blocks | lines).items():
-        click.echo(f"\n{heading}:\n{textwrap.indent(code, '    ')}")
-    if found.next_command:
-        click.echo(f"\nNext: {found.next_command}")
     notes(found.notes)
 
 

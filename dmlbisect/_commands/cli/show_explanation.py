@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from ..._application.session_file import session_file_of
 from ..._env.places import Places
 from ..._formats.verdict import Verdict
 from ..._report import explained
@@ -70,7 +71,10 @@ def explanation(
             ],
         )
         return
-    click.echo()
+    first, *rest = explained.summary(found)
+    say(f"\n{first}", bold=True)
+    click.echo(f"Next: {next_command}")
+    click.echo(f"Small model: {model} ({size(model.stat().st_size)})\nInputs: {inputs}\n")
     names = [(node.op_type, explained.label(node)) for node in found.guilty[:_MOST_NODES]]
     table(("Operator", "Guilty node"), [[shortened(text, 200) for text in row] for row in names])
     if len(found.sites) > 1:
@@ -79,10 +83,7 @@ def explanation(
             click.echo(f"  {shortened(explained.site_label(site), 300)}")
         if found.sites[_MOST_NODES:]:
             click.echo("  --json lists the rest.")
-    first, *rest = explained.summary(found)
-    say(f"\n{first}", bold=True)
-    say("\n".join(rest))
-    click.echo(f"Small model: {model} ({size(model.stat().st_size)})\nInputs: {inputs}")
+    say("\n".join(["", *rest]))
     if found.workarounds:
         click.echo(f"\nOn the whole model, under {found.tried_on}:")
         rows = [(w.name, explained.outcome(w), explained.detail(w)) for w in found.workarounds]
@@ -91,8 +92,13 @@ def explanation(
         if workaround.model:
             click.echo(f"\nThe rewritten model: {file_of(workaround)}")
         for language, code in lines(workaround).items():
-            click.echo(f"\n{language}, for {workaround.name}:\n{textwrap.indent(code, '    ')}")
-    click.echo(f"\nNext: {next_command}")
+            if _language_of(theirs) in (None, language):
+                click.echo(f"\n{language}, for {workaround.name}:\n{textwrap.indent(code, '    ')}")
+
+
+def _language_of(model: Path) -> str | None:
+    about = session_file_of(model)
+    return about.recorded.language if about and about.recorded else None
 
 
 def _next(folder: RunFolder, found: ExplanationRecord, cache: Path | None) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import click
 
+from ..._faults import released
 from ..._faults.fault import OWNERS, KnownFault
 from ..._formats.scan import UNKNOWN_SHAPE, KnownMatch, ScanResult
 from ..._util import counted, listed_briefly
@@ -17,6 +18,14 @@ def scan(found: ScanResult, as_json: bool) -> None:
     if as_json:
         click.echo(found.to_json())
         return
+    click.secho(found.headline, bold=True)
+    cures = [command for command in found.next_commands if command.split()[1] == "fix"]
+    for command in cures[:_MOST_COMMANDS] or found.next_commands[:1]:
+        click.echo(f"Next: {command}")
+    for unread in found.unreadable:
+        click.echo(f"Not scanned: {unread.why}")
+    if found.findings:
+        click.echo()
     for model in dict.fromkeys(each.model for each in found.findings):
         click.secho(model, bold=True)
         own = [each for each in found.findings if each.model == model]
@@ -28,12 +37,6 @@ def scan(found: ScanResult, as_json: bool) -> None:
                 f"  The shapes at {nodes} can't be inferred, so a scan can't rule out "
                 f"{listed_briefly([each.fault for each in vague], 3)} there.\n"
             )
-    for unread in found.unreadable:
-        click.echo(f"Not scanned: {unread.why}")
-    click.secho(found.headline, bold=True)
-    cures = [command for command in found.next_commands if command.split()[1] == "fix"]
-    for command in cures[:_MOST_COMMANDS] or found.next_commands[:1]:
-        click.echo(f"Next: {command}")
 
 
 def _finding(found: KnownMatch) -> None:
@@ -49,15 +52,22 @@ def _finding(found: KnownMatch) -> None:
 
 
 def catalogue(faults: Sequence[KnownFault], as_json: bool) -> None:
+    """No fault of a model stands for the one of programs."""
     if as_json:
         entries = [fault.facts() for fault in faults]
-        click.echo(json.dumps({"format": 1, "faults": entries}, indent=2))
+        more = {} if len(faults) == 1 else {"of_programs": [released.FACTS]}
+        click.echo(json.dumps({"format": 1, "faults": entries, **more}, indent=2))
+    elif not faults:
+        click.secho(f"{released.ID}: {released.SENTENCE}\n", bold=True)
+        click.echo(f"Cure: {released.CURE}\nTo try a model for it, give `check` --released.")
     elif faults[1:]:
         width = max(len(fault.id) for fault in faults)
         for fault in faults:
             owner = fault.ownership[0]
             click.echo(f"{fault.id:{width}}  {fault.effect:5}  {owner:11}  {fault.sentence}")
-        click.echo(f"\n{len(faults)} faults. For all about one: dmlbisect faults {faults[0].id}")
+        click.echo(f"{released.ID:{width}}  crash  onnxruntime  {released.SENTENCE}")
+        click.echo(f"\n{len(faults)} faults of models, and one of programs.")
+        click.echo(f"For all about one: dmlbisect faults {faults[0].id}")
     else:
         click.secho(f"{faults[0].id}: {faults[0].sentence}\n", bold=True)
         for heading, words in faults[0].described():

@@ -30,21 +30,21 @@ def run(runs: Runs, as_json: bool) -> None:
     if as_json:
         click.echo(found.to_json())
         return
-    for heading, matrix in matrices(found.results):
-        click.echo(f"\n{heading}")
-        table(matrix.header, matrix.rows)
-    click.echo()
+    say(f"\n{found.record.headline}", bold=True)
+    show.commands(found.commands[0], found.commands[1:])
+    click.echo(f"Run folder, with report.html and each model's own run: {found.run_dir}\n")
     for entry in found.record.entries:
         result = found.results.get(entry.name)
         say(f"{entry.name}: {result.headline if result else entry.error}", indent="  ")
         unsettled = result and result.fixed_dims_verdict not in (None, "good")
         if result and (unsettled or result.conclusion == "inconclusive"):
             click.echo(f"  For this one: {result.next_command}")
-    say(f"\n{found.record.headline}", bold=True)
-    show.commands(found.commands[0], found.commands[1:])
-    click.echo(f"\nRun folder, with report.html and each model's own run: {found.run_dir}")
     for issue in found.overview.issues:
         click.echo(f"An issue for {listed_briefly(issue.models)}: {issue.reports.markdown}")
+    for heading, matrix in matrices(found.results):
+        click.echo(f"\n{heading}")
+        table(matrix.header, matrix.rows)
+    click.echo()
     each = found.results.items()  # A model's next axes are left to its own result.
     _notes({name: [n for n in r.notes if ": dmlbisect run " not in n] for name, r in each})
 
@@ -66,28 +66,30 @@ def check(found: Checked, as_json: bool, application: Application | None = None)
         show.print_json(models=models, recommended=recommended, **_as_field(application))
         return
     if application:
-        say(f"\n{application.headline}\n", bold=True)
+        say(f"\n{application.headline}", bold=True)
     if not found:
         return
+    setups = dict.fromkeys(
+        f"{c.heading} {c.trial.value} with {c.trial.under}" for _, c in found if c
+    )
+    on = f" on {listed_briefly([*setups])}" if setups else ""
+    click.secho(f"{len(good)} of {counted(len(found), 'model')} good{on}.", bold=True)
+    steps = [application] if application else [each for _, each in found if each]
+    for command in dict.fromkeys(each.next_command for each in steps if each.next_command):
+        click.echo(f"Next: {command}")
     rows = [
         (member.name, c.trial.verdict, error_size(c.trial.max_abs_error), c.trial.reason)
         if c
         else (member.name, "not run", "-", member.error)
         for member, c in found
     ]
+    click.echo()
     table(("Model", "Verdict", "Max error", "Reason"), rows)
-    setups = dict.fromkeys(
-        f"{c.heading} {c.trial.value} with {c.trial.under}" for _, c in found if c
-    )
-    on = f" on {listed_briefly([*setups])}" if setups else ""
-    click.secho(f"\n{len(good)} of {counted(len(found), 'model')} good{on}.", bold=True)
+    click.echo()
     for line in dict.fromkeys(
         f"{t.dll_version}, SHA-256 {t.dll_sha256}" for t in trials if t.dll_path
     ):
         click.echo(f"Loaded: {line}")
-    steps = [application] if application else [each for _, each in found if each]
-    for command in dict.fromkeys(each.next_command for each in steps if each.next_command):
-        click.echo(f"Next: {command}")
     _notes({member.name: each.notes for member, each in found if each})
 
 
@@ -115,21 +117,24 @@ def fix(found: Fixed, as_json: bool, application: Application | None = None) -> 
         return
     rows = []
     for member, result in found:
-        if result:
-            click.echo(f"\n== {member.typed.model}", nl=False)
-            show_cure.cure(result, as_json=False)
         state = "not run" if not result else "good" if result.cured else "not cured"
         state = "not proved" if result and result.cured and not result.verdict else state
         load = str(result.model or member.typed.model) if result and result.cured else member.error
-        more = ", with the settings above" if result and result.session else ""
+        more = ", with the settings below" if result and result.session else ""
         rows.append((member.name, state, load + more))
     click.echo()
     table(("Model", "Now", "To load"), rows)
+    for member, result in sorted(found, key=lambda pair: not (pair[1] and pair[1].session)):
+        if result:
+            click.echo(f"\n== {member.typed.model}", nl=False)
+            show_cure.cure(result, as_json=False)
 
 
 def _cured_program(found: Fixed, application: Application) -> None:
     """The answer comes first. A model that needed nothing takes no more than its name."""
     say(f"\n{application.headline}", bold=True)
+    if application.next_command:
+        click.echo(f"Next: {application.next_command}")
     untouched = [m.name for m, r in found if r and r.cured and not (r.model or r.session)]
     for member, result in (pair for pair in found if pair[0].name not in untouched):
         if result and result.cured and not result.session:
@@ -141,8 +146,6 @@ def _cured_program(found: Fixed, application: Application) -> None:
             say(f"\n{member.name}: {member.error}")
     if untouched and len(untouched) < len(found):
         say(f"\nGood as it is: {listed_briefly(untouched)}.")
-    if application.next_command:
-        click.echo(f"\nNext: {application.next_command}")
 
 
 def undone(found: "Undone", as_json: bool) -> None:

@@ -137,8 +137,12 @@ def _with_proof(
     faults = faults_under(bed.runner, setup) if asked.catalogue else []
     kept = "the others are tried only as Python packages" if bed.is_native else ""
     kept = "--ort was given" if given.ort else kept
-    (search := CureSearch(to_cure, setup, faults, kept, notes.append)).run(deadline)
+    is_named = bool(given.dml or given.places.dlls)
+    search = CureSearch(to_cure, setup, faults, kept, notes.append, is_for_this_dll=is_named)
+    search.run(deadline)
     before, after = search.before, search.after
+    if with_others := bed.together([before.judgement, after.judgement]):
+        return _with_proof(with_others, given, asked, target, deadline)
     if written := after.is_good and after.draft.changes:
         notes += publish(to_cure, after.draft, target)
     notes += publish_sounds(to_cure, after, target)
@@ -151,6 +155,8 @@ def _with_proof(
         search.shared,
         search.good_size,
         search.foreseen,
+        search.too_old,
+        search.has_tried_dlls,
     )
     result = cured.result_of(both, bed, given, notes)
     if after.is_good and not before.is_good:

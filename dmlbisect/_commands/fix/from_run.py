@@ -15,10 +15,10 @@ from ..._env.providers import DIRECTML, PROVIDERS
 from ..._env.workspace import open_workspace
 from ..._judge.make_case import reopen_case
 from ..._model.inputs.arrays import npz_bytes
+from ..._model.inputs.read import digest_of
 from ..._search.axes import DEFAULT_AXIS, axis_named
 from ..._search.members import Member
 from ..._search.options import RunOptions
-from ..._search.screening import digest_of
 from ..._trial.log import several
 from ..._trial.log.folder import MODELS, RunFolder
 from ..._util import InputError, Progress, Version, files

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..._application.capture.capture import UserProgram
 from ..._env import history
 from ..._env.cache.dlls import RANGED, licence_beside
 from ..._env.cache.release import release_of
@@ -22,6 +23,7 @@ from ..._trial.runner import Runner
 from ..._util import InputError, NoAnswer, Progress, Version, files
 from ..._util.text import command_line
 from .choice import Choice, choose
+from .in_program import prove_in
 from .proof import good_wheel, prove, python_and_gpu
 from .recipes import recipes
 from .slot import Slot
@@ -38,6 +40,7 @@ class Pinned:
     proof: Proof | None
     notes: list[str]
     recipes: dict[str, str]
+    language: str | None
 
 
 @contextmanager
@@ -62,7 +65,14 @@ def pin(
     out: Path | None,
     adapter: str | None,
     with_proof: bool,
+    program: UserProgram | None = None,
 ) -> Pinned:
+    if program and (adapter or not with_proof):
+        raise InputError(
+            "The program is the proof, on its own GPU.\nLeave out --no-proof and --adapter."
+        )
+    if program and not (places.python or places.app_dir):
+        places = replace(places, python=program.python, app_dir=program.folder)
     choice = choose(what, pin_file, progress)
     # A committed file that is being followed is left as it is.
     out = out or (None if pin_file else DEFAULT_NAME)
@@ -73,10 +83,12 @@ def pin(
         open_slot(space) as (target, slot),
     ):
         require_fit(target, choice.version)
-        proving = with_proof and target.python is not None
+        proving = with_proof and target.python is not None and not program
         cases = _cases_of(choice, needed=proving) if with_proof else []
-        if not proving:
+        if not (proving or program):
             _require_not_known_bad(choice, target)
+            if with_proof and not pin_file:
+                _require_driven(choice, target)
         theirs = [Path(run.answer().result.recommended_dll or "") for run in choice.runs]
         dll = obtain(space, choice.version, choice.release, *theirs, whole=True)
         runner = Runner(space)
@@ -86,10 +98,12 @@ def pin(
         made = Pin(release_of(dll, space.store))
         licence = licence_beside(dll.path)
         with slot.pinning(made, dll.path, licence):
+            proof = prove_in(program, space, dll) if program else None
             if python and gpu:
-                if isinstance(proof := prove(space, runner, python, gpu, dll, cases), str):
-                    raise _not_proven(choice, target, f"{proof}. The pin was rolled back")
-                made = replace(made, proof=proof)
+                proof = prove(space, runner, python, gpu, dll, cases)
+            if isinstance(proof, str):
+                raise _not_proven(choice, target, f"{proof}. The pin was rolled back")
+            made = replace(made, proof=proof)
             if out:
                 write_pin(out, made)
         slot.settle(made)
@@ -107,6 +121,7 @@ def pin(
             recipes=recipes(
                 str(choice.version), command_line(["dmlbisect", "pin", "--from", file]), wheel
             ),
+            language=target.language,
         )
 
 
@@ -142,6 +157,20 @@ def _require_not_known_bad(choice: Choice, target: Installed) -> None:
             raise _not_proven(choice, target, f"in the run it {trial.reason}. Nothing was changed")
 
 
+def _require_driven(choice: Choice, target: Installed) -> None:
+    """Refuse a DLL on which this runtime raises for most models, unless the run showed it good."""
+    if not (target.onnxruntime and history.puts_constants_in(target.onnxruntime, choice.version)):
+        return
+    shown = Version.find(choice.onnxruntime or "")
+    if not (shown and history.series_of(shown) == history.series_of(target.onnxruntime)):
+        raise NoAnswer(
+            f"onnxruntime {target.onnxruntime} ({target.where}) can't drive DirectML "
+            f"{choice.version} for most models: it needs {history.FIRST_WITH_CONSTANTS} or later. "
+            "Nothing was changed.\nTo prove this DLL in your program, add -- and the words that "
+            "start it. To pin it all the same, give --no-proof."
+        )
+
+
 def _not_proven(choice: Choice, target: Installed, what: str) -> NoAnswer:
     advice = "Run `dmlbisect run` with the same --python or --dir to find a release that is good."
     runtime = Version.find(choice.onnxruntime or "")
@@ -157,10 +186,14 @@ def _not_proven(choice: Choice, target: Installed, what: str) -> NoAnswer:
 def _notes(
     target: Installed, slot: Slot, python: Python | None, made: Pin, licence: bool, wheel: bool
 ) -> Iterator[str]:
-    if python is None:
-        why = "as asked" if target.python else "since no Python belongs to that folder"
-        yield f"Nothing was run, {why}, so there is no proof that this DLL loads."
-    elif python.isolated:
+    if not made.proof:
+        yield (
+            "Nothing was run, so there is no proof that this DLL loads. For a proof, add -- and "
+            "the words that start your program."
+        )
+    if target.passed_over:
+        yield target.why_passed_over
+    if python and python.isolated:
         yield "That Python can't run on this host, so the proof used the host's, on its packages."
     if made.directml.check == RANGED:
         yield "Only the DLL's CRC was checked. Without --offline, pin checks its package's hash."

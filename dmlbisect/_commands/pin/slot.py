@@ -5,7 +5,6 @@ written before that rename, and the saved state is always checked against the DL
 """
 
 import secrets
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -178,8 +177,7 @@ class Slot:
 
 
 def _copy(source: Path, target: Path) -> None:
-    files.write(target, source.read_bytes())
-    shutil.copymode(source, target)
+    files.write(target, source.read_bytes(), like=source)
 
 
 def _set(file: Path, content: bytes | None) -> None:

@@ -1,6 +1,6 @@
 """Checks whether a pin still holds, and undoes a pin."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..._env.cache.release import describe, is_copy_of
@@ -10,6 +10,7 @@ from ..._formats.pinfile import DEFAULT_NAME, read_pin
 from ..._util import Progress, files
 from ..._util.text import command_line
 from .make import open_slot
+from .target import slot_of
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,10 @@ def check_pin(places: Places, progress: Progress, pin_file: Path | None) -> Stat
 
 def unpin(places: Places, progress: Progress) -> Status:
     """Undo the pin. The status is `ok` if the original DLL was put back."""
-    with open_workspace(places, progress) as space, open_slot(space) as (_, slot):
+    with open_workspace(places, progress) as space, open_slot(space) as (target, slot):
+        if target.passed_over and not slot.state():  # An earlier release made its pin there.
+            other = slot_of(replace(target, place=target.passed_over))
+            slot = other if other.state() else slot
         state, still_pinned = slot.state(), slot.pinned()
         restored = slot.unpin()
         now = f"At {slot.dll} there is {describe(slot.dll)}."

@@ -1,20 +1,19 @@
 """`check -- PROGRAM`, which records a program and judges what it got."""
 
-from ..._application.capture.capture import UserProgram, drop_if_empty, new_folder
+from ..._application.capture.capture import UserProgram
 from ..._formats.application import Application
 from ..._formats.verdict import Verdict
 from ..._search.options import RunOptions
 from ..._util import Progress
 from ..check import Checked, check
-from .observed import Observed, command_with, for_models_of_a_program, observed
+from .observed import Observed, command_with, first_run, for_models_of_a_program
 
 
 def check_program(
     program: UserProgram, given: RunOptions, progress: Progress
 ) -> tuple[Checked, Application]:
-    options, folder = for_models_of_a_program(given), new_folder(given.out, program.folder)
-    run = observed(program, folder, {}, progress)
-    drop_if_empty(folder, is_ours=not given.out)
+    options = for_models_of_a_program(given)
+    run = first_run(program, given.out, progress)
     checked, verdict, sentence = judged(run, options, progress)
     is_curable = any(each and each.exit_code == 1 for _, each in checked)
     return checked, Application(
@@ -23,7 +22,7 @@ def check_program(
         verdict=verdict.value,
         exit_code=run.exit_code,
         works=verdict is Verdict.GOOD,
-        capture=str(folder) if run.models else None,
+        capture=str(run.folder) if run.models else None,
         headline=sentence,
         next_command=command_with(program, options, "fix") if is_curable else None,
     )

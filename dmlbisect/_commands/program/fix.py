@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, field, replace
 
-from ..._application.capture.capture import UserProgram, drop_if_empty, new_folder
+from ..._application.capture.capture import UserProgram
 from ..._formats.application import Application
 from ..._formats.cure import FixResult
 from ..._formats.verdict import Verdict
@@ -13,7 +13,7 @@ from ..._util.text import command_line
 from ..fix.fix import Fixed, FixOptions, fix
 from .check import judged
 from .giving import Giving, can_be_given
-from .observed import Observed, command_with, for_models_of_a_program, observed
+from .observed import Observed, command_with, first_run, for_models_of_a_program, observed
 from .originals import ModelFile
 
 _MOST_RUNS = 4  # A cured program may get further, and meet another fault.
@@ -22,7 +22,7 @@ _MOST_RUNS = 4  # A cured program may get further, and meet another fault.
 def fix_program(
     program: UserProgram, given: RunOptions, asked: FixOptions, applies: bool, progress: Progress
 ) -> tuple[Fixed, Application]:
-    options, folder = for_models_of_a_program(given), new_folder(given.out, program.folder)
+    options = for_models_of_a_program(given)
     if asked.result or not asked.proof or asked.output:
         raise InputError(
             "--from, --no-proof and --output are for models.\n"
@@ -31,8 +31,7 @@ def fix_program(
     if problem := asked.problem(options):
         raise InputError(problem)
     progress.say("The program is run twice: as it is, and with its cure. Use it alike both times.")
-    first = observed(program, folder, {}, progress)
-    drop_if_empty(folder, is_ours=not given.out)
+    first = first_run(program, given.out, progress)
     giving = Giving(program, applies, progress)
     curing = _Curing(options, replace(asked, says_how_to_load=not applies), giving, progress)
     try:
@@ -67,7 +66,7 @@ class _Curing:
             self.progress.say("\nRunning the program again, with its cure.")
             folder = first.folder / f".run-{so_far.runs + 1}"
             run = observed(self.giving.program, folder, self.giving.through_recorder, self.progress)
-            _, verdict, sentence = judged(run, self.options, self.progress)
+            verdict, sentence, failing = self._fared(run)
             if verdict is Verdict.GOOD and (unused := self._not_used_in(run)):
                 verdict, sentence = Verdict.UNTESTABLE, f"It did not run {listed_briefly(unused)}."
             so_far = replace(so_far, verdict=verdict.value, exit_code=run.exit_code)
@@ -76,7 +75,7 @@ class _Curing:
                 return self._proved(so_far, run)
             if not verdict.is_failure or so_far.runs == _MOST_RUNS or self._is_as_before(run):
                 break
-            found = self._cured(run)
+            found = self._cured(failing)
         if run is first and not obstacle:
             works = verdict is Verdict.GOOD
             ending = " Nothing needs a cure." if works else ""
@@ -86,6 +85,17 @@ class _Curing:
         undone = " Its files are as they were." if self.giving.applies else ""
         self.giving.take_back()
         return replace(so_far, headline=f"{sentence}{obstacle}{undone}")
+
+    def _fared(self, run: Observed) -> tuple[Verdict, str, Observed]:
+        """Also return the models to cure next. An error or a crash on record needs no check."""
+        recorded = {model: about.recorded for model, about in run.models.items()}
+        if failures := {model: r.failure for model, r in recorded.items() if r and r.failure}:
+            return *run.verdict({model.stem: how for model, how in failures.items()}), run.only(
+                failures
+            )
+        checked, verdict, sentence = judged(run, self.options, self.progress)
+        failing = (member.typed.model for member, each in checked if not each or each.exit_code)
+        return verdict, sentence, run.only(failing)
 
     def _cured(self, run: Observed) -> Fixed:
         found = fix([*run.models], self.options, self.asked, self.progress) if run.models else []
@@ -123,8 +133,10 @@ class _Curing:
     def _proved(self, so_far: Application, run: Observed) -> Application:
         giving, program = self.giving, self.giving.program
         files.remove(run.folder)
-        was = "" if so_far.verdict_before == Verdict.GOOD.value else f"{so_far.headline} "
-        headline = f"{was}With the cure it was run again, and got the CPU's results."
+        was = so_far.headline
+        if so_far.verdict_before == Verdict.GOOD.value:
+            was = "The program was right this time, but other inputs can meet a known fault."
+        headline = f"{was} With the cure it was run again, and got the CPU's results."
         so_far = replace(so_far, applied=(*map(str, giving.applied),))
         if not giving.applies:
             has_files = any(r and r.model and not r.session for _, r in self.fixed)

@@ -64,11 +64,13 @@ class Giving:
 
     def _applied(self, model: Path, about: SessionFile, result: FixResult) -> bool:
         assert result.model
-        if not (path := Path(about.source) if about.source else self._file_like(model)):
+        assert about.recorded
+        digest = about.recorded.model_sha256
+        if not (path := Path(about.source) if about.source else self._file_like(model, digest)):
             self.progress.say(f"{model.name} was given as bytes, and no one file holds those.")
             return False
         file = ModelFile(path)
-        if not (files.holds(path, files.digest(model)) or path in self.applied):
+        if not (files.holds(path, digest) or path in self.applied):
             self.progress.say(f"{path} is gone or has changed, so its cure can't be put there.")
             return False
         earlier = self.applied.get(path, model if file.is_cured else None)
@@ -88,8 +90,8 @@ class Giving:
         self.marks[path] = files.digest(path), model.stem
         return True
 
-    def _file_like(self, model: Path) -> Path | None:
-        size, digest = model.stat().st_size, files.digest(model)
+    def _file_like(self, model: Path, digest: str) -> Path | None:
+        size = model.stat().st_size
         found = {
             file.resolve()
             for file in self._files_nearby()

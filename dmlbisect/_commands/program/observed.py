@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..._application.capture.capture import UserProgram, record, sum_up
+from ..._application.capture.capture import UserProgram, drop_if_empty, new_folder, record, sum_up
 from ..._application.capture.mishaps import has_failed
 from ..._application.session_file import SessionFile
 from ..._env.providers import DIRECTML
@@ -15,7 +15,7 @@ from ..._formats.verdict import Verdict
 from ..._search.options import RunOptions
 from ..._trial.codes import named_exit
 from ..._util import InputError, Progress, listed_briefly
-from ..._util.text import command_line, flag_words, without_secrets
+from ..._util.text import command_line
 
 _DID = {
     Verdict.CRASH: "crashes in",
@@ -34,6 +34,10 @@ class Observed:
     exit_code: int | None
     why_nothing: str
 
+    def only(self, models: Iterable[Path | None]) -> "Observed":
+        wanted = {*models}
+        return replace(self, models={m: each for m, each in self.models.items() if m in wanted})
+
     def verdict(self, of_models: Mapping[str, str | None]) -> tuple[Verdict, str]:
         """Sum up the verdicts of its models, which are given by name. Return a sentence too."""
         if not self.models:
@@ -43,6 +47,11 @@ class Observed:
                 return verdict, f"The program {did} {listed_briefly(names)}."
         if names := [name for name, own in of_models.items() if own != Verdict.GOOD.value]:
             return Verdict.UNTESTABLE, f"There is no verdict on {listed_briefly(names)}."
+        if names := [m.stem for m, each in self.models.items() if _fell_back(each)]:
+            return Verdict.UNTESTABLE, (
+                f"The program fell back to the CPU for {listed_briefly(names)}, and that was not "
+                'reproduced. onnxruntime gives the reason in the "EP Error" that it printed.'
+            )
         if has_failed(self.exit_code):
             ending = named_exit(self.exit_code or 0)
             return Verdict.UNTESTABLE, (
@@ -50,6 +59,10 @@ class Observed:
                 "models is good."
             )
         return Verdict.GOOD, "The program gets the CPU's results from each of its models."
+
+
+def _fell_back(about: SessionFile) -> bool:
+    return bool(about.recorded and about.recorded.fell_back)
 
 
 def for_models_of_a_program(options: RunOptions) -> RunOptions:
@@ -80,24 +93,29 @@ def observed(
     with _output_as_progress():
         captured = record(program, folder, cures, progress)
     found, why = captured.found, captured.why_nothing
-    if found.models:
+    on_directml = {m: about.recorded for m, about in found.models.items() if about.recorded}
+    used = [model for model, each in on_directml.items() if each.runs or each.failure]
+    if on_directml:
+        why = "The program made sessions on DirectML, and ran none."
+    elif found.models:
         why = "The program never asked for DirectML."
-        if not folder.name.startswith("."):
-            sum_up(found, folder, progress)
-    models = {model: about for model, about in found.models.items() if about.recorded}
-    return Observed(folder, models, found.exit_code, why)
+    if used and (idle := [model.stem for model in on_directml if model not in used]):
+        progress.say(f"Not judged, since the program did not run them: {listed_briefly(idle)}.")
+    return Observed(folder, {model: found.models[model] for model in used}, found.exit_code, why)
+
+
+def first_run(program: UserProgram, out: Path | None, progress: Progress) -> Observed:
+    """Make the recording that the user keeps."""
+    run = observed(program, new_folder(out, program.folder), {}, progress)
+    if run.models:
+        sum_up(run.models, run.folder, progress)
+    drop_if_empty(run.folder, is_ours=not out)
+    return run
 
 
 def command_with(program: UserProgram, options: RunOptions, *words: str) -> str:
     """Return one of our commands for the same program."""
-    places, tolerance = program.places, options.tolerance
-    flags: Iterable[tuple[str, object]] = [
-        *(("--source", source) for source in map(without_secrets, places.sources)),
-        ("--rtol", tolerance and f"{tolerance.rtol:.15g}"),
-        ("--atol", tolerance and f"{tolerance.atol:.15g}"),
-    ]
-    own = [*places.own_setup(), *flag_words(flags)]
-    return command_line(["dmlbisect", *words, *own, "--", *program.words])
+    return command_line(["dmlbisect", *words, *options.words(words[0]), "--", *program.words])
 
 
 @contextmanager

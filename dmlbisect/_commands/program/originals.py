@@ -14,7 +14,7 @@ from pathlib import Path
 import onnx
 
 from ..._env.workspace import file_errors_explained
-from ..._model import graph, weights
+from ..._model import weights
 from ..._util import InputError, files
 from ..._util.stored import read_stored, write_stored
 
@@ -54,7 +54,8 @@ class ModelFile:
         content, data, name = cured.read_bytes(), weights.file_beside(cured), None
         if data.is_file():
             name = f"{self.path.stem}.{files.digest(data)[:12]}.data"
-            content = _with_weights_in(name, content)
+            weights.point_at(model := onnx.load_from_string(content), name)
+            content = model.SerializeToString()
         known = self._known() or Replaced("")
         if not self.is_cured:
             known = replace(known, original=self._kept())
@@ -69,12 +70,7 @@ class ModelFile:
         self.write(content)
 
     def write(self, content: bytes) -> None:
-        with files.replacing(self.path) as partial:
-            with partial.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            shutil.copymode(self.path, partial)
+        files.write(self.path, content, like=self.path)
 
     def restore(self) -> str:
         """Put the original back. Return why not, if the file is no longer ours to replace."""
@@ -139,11 +135,3 @@ def undo(folder: Path) -> Undone:
                 else:
                     undone.restored.append(str(file.path))
     return undone
-
-
-def _with_weights_in(name: str, content: bytes) -> bytes:
-    model = onnx.load_from_string(content)
-    for entry in (each for tensor in graph.all_tensors(model) for each in tensor.external_data):
-        if entry.key == "location":
-            entry.value = name
-    return model.SerializeToString()

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from ..._util import Version
 from ..pe import has_export, imports_of, machine_of
 
 _USUAL_NAME = "onnxruntime.dll"
@@ -37,3 +38,17 @@ def _is_runtime(file: Path) -> bool:
 def _rank(file: Path) -> tuple[bool, bool, int, Path]:
     has_directml = has_export(file, "OrtSessionOptionsAppendExecutionProvider_DML")
     return machine_of(file) not in ("x64", None), not has_directml, len(file.parts), file
+
+
+def language_of(library: Path) -> str | None:
+    """Tell it by the package that brought onnxruntime. A bare DLL may serve any language."""
+    if (library.parent / "onnxruntime_binding.node").is_file():
+        return "JavaScript"
+    places = (folder / "Microsoft.ML.OnnxRuntime.dll" for folder in library.parents[:4])
+    return "C#" if any(map(Path.is_file, places)) else None
+
+
+def looks_beside_itself(library: Path, release: Version | None) -> bool:
+    """Up to 1.20, onnxruntime leaves it to Windows, which looks beside the exe and in System32."""
+    is_old = release and release.numbers[:2] <= (1, 20)
+    return not is_old or library.suffix == ".pyd" or language_of(library) == "JavaScript"

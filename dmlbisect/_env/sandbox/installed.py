@@ -7,7 +7,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ from ..._util import InputError, Version
 from ..._util.process import read_log, run_logged
 from ..pe import UnusableDll, dll_version
 from ..providers import DIRECTML, WINDOWSML
-from .application import runtimes_in
+from .application import language_of, looks_beside_itself, runtimes_in
 
 _SITES = ("Lib/site-packages", "lib/site-packages", "_internal", ".")
 _PYTHONS = ("Scripts/python.exe", "python.exe", "bin/python")
@@ -35,10 +35,11 @@ class Installed:
     site: Path | None = None
     python: Path | None = None
     loaded: Path | None = None  # the DirectML.dll that the program was seen to load
+    passed_over: Path | None = None  # one beside onnxruntime, where Windows does not look
 
     @property
     def dll(self) -> Path | None:
-        """Return the DirectML.dll beside onnxruntime, or else the system's, which Windows loads."""
+        """Return the application's DirectML.dll, or else the system's, which Windows then loads."""
         return self.loaded or (self.place if self.place.is_file() else system_dll())
 
     @property
@@ -50,6 +51,21 @@ class Installed:
     def library(self) -> Path | None:
         """Return the onnxruntime DLL of an application."""
         return next(iter(self.binaries), None) if self.is_native else None
+
+    @property
+    def language(self) -> str | None:
+        if not self.is_native:
+            return "Python"
+        return language_of(self.library) if self.library else None
+
+    @property
+    def why_passed_over(self) -> str:
+        if not self.passed_over:
+            return ""
+        return (
+            f"{self.passed_over} counts only if the program loads it by its path: up to 1.20, "
+            "onnxruntime takes the one beside the exe, or else System32's."
+        )
 
     @property
     def python_minor(self) -> int:
@@ -183,14 +199,20 @@ def _of_site(site: Path, where: str, python: Path | None) -> Installed | None:
 def in_folder(folder: Path, where: str) -> Installed | None:
     if found := _environment_in(folder, where):
         return found
-    library = next(iter(runtimes_in(folder)), None)
-    # A DLL beside onnxruntime's is found before one beside the exe.
-    places = [*([library.parent] if library else []), *(folder / name for name in _NATIVE)]
-    beside = (file for place in filter(Path.is_dir, places) for file in place.iterdir())
-    dll = next((file for file in beside if file.name.lower() == "directml.dll"), None)
-    if not library:
-        return Installed(where, None, False, dll, ()) if dll else None
-    return Installed(where, _series(library), False, dll or places[0] / "DirectML.dll", (library,))
+    usual = [folder / name for name in _NATIVE]
+    if not (library := next(iter(runtimes_in(folder)), None)):
+        return Installed(where, None, False, dll, ()) if (dll := _dll_in(usual)) else None
+    release, passed_over = _series(library), None
+    places = [library.parent, *usual]
+    if not looks_beside_itself(library, release) and library.parent != folder:
+        places, passed_over = [folder], _dll_in([library.parent])
+    place = _dll_in(places) or places[0] / "DirectML.dll"
+    return Installed(where, release, False, place, (library,), passed_over=passed_over)
+
+
+def _dll_in(folders: Iterable[Path]) -> Path | None:
+    inside = (file for folder in filter(Path.is_dir, folders) for file in folder.iterdir())
+    return next((file for file in inside if file.name.lower() == "directml.dll"), None)
 
 
 def _environment_in(folder: Path, where: str) -> Installed | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..._util import files
 from ..pe import machine_of
 
-# Programs never write to these kinds of file, so they are hard-linked. Other files are copied.
+# In a Python package these are hard-linked. An application may write to any file of its own.
 _BINARIES = {".dll", ".exe", ".pyd", ".node", ".pdb", ".lib"}
 
 
@@ -25,7 +25,7 @@ class PrivateCopy:
         """Copy `original` to `folder`, leaving out .git and the subfolders in `skip`."""
 
         def copy(source: str, target: str) -> None:
-            link = Path(source).suffix.lower() in _BINARIES
+            link = not application and Path(source).suffix.lower() in _BINARIES
             (files.link_or_copy if link else shutil.copy2)(source, target)
 
         def left_out(parent: str, names: list[str]) -> list[str]:

@@ -26,9 +26,13 @@ class Inputs:
 
     @cached_property
     def digest(self) -> str:
-        arrays = (pair for each in self.sets for pair in sorted(each.items()))
-        facts = ((name, a.dtype, a.shape, files.bytes_digest(a.tobytes())) for name, a in arrays)
-        return files.text_digest(*facts)
+        return digest_of(*self.sets)
+
+
+def digest_of(*sets: Arrays) -> str:
+    arrays = (pair for each in sets for pair in sorted(each.items()))
+    facts = ((name, a.dtype, a.shape, files.bytes_digest(a.tobytes())) for name, a in arrays)
+    return files.text_digest(*facts)
 
 
 def read_inputs(

@@ -31,7 +31,7 @@ def small_files(run: ReportedRun, *, with_user_data: bool) -> list[Path]:
     return paths if fits and (with_user_data or not small.user_data) else []
 
 
-def blocks(run: ReportedRun, *, with_user_data: bool) -> Iterator[Block]:
+def blocks(run: ReportedRun) -> Iterator[Block]:
     if not (found := run.explanation):
         return
     rows = [[node.op_type, run.scrub(explained.label(node))] for node in found.guilty]
@@ -42,13 +42,6 @@ def blocks(run: ReportedRun, *, with_user_data: bool) -> Iterator[Block]:
     if len(found.sites) > 1:
         yield Heading("The places with this pattern")
         yield Points([run.scrub(explained.site_label(site)) for site in found.sites])
-    if found.small.text and (with_user_data or not found.small.user_data):
-        text = found.small.text
-        yield Heading("The small model")
-        yield Code(run.scrub(text) if found.small.user_data else text)
-    values = tables.values(run, found.small.outputs)
-    if values.rows and (with_user_data or not found.small.user_data):
-        yield from (Heading("The small model's expected and actual values"), values)
     if not found.workarounds:
         return
     rows = [
@@ -76,3 +69,15 @@ def _drawing(found: ExplanationRecord) -> Drawing:
         column = sum(box.row == row for box in boxes)
         boxes.append(Box(re.sub(r"\W", "_", node.op_type)[:22], row, column, after))
     return Drawing(boxes)
+
+
+def small_model(run: ReportedRun, *, with_user_data: bool) -> Iterator[Block]:
+    if not (found := run.explanation):
+        return
+    if found.small.text and (with_user_data or not found.small.user_data):
+        text = found.small.text
+        yield Heading("The small model")
+        yield Code(run.scrub(text) if found.small.user_data else text)
+    values = tables.values(run, found.small.outputs)
+    if values.rows and (with_user_data or not found.small.user_data):
+        yield from (Heading("The small model's expected and actual values"), values)

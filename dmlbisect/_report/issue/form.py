@@ -29,7 +29,10 @@ def issue_of(runs: Sequence[ReportedRun], sharing: Sharing) -> Issue:
 
     fields = form_fields(
         list(_description(runs, sharing)),
-        list(steps(lead, sharing)),
+        [
+            *steps(lead, sharing),
+            *explanation.small_model(lead, with_user_data=sharing is not Sharing.NOTHING),
+        ],
         system,
         _runtime(lead) or "unknown",
         provider,
@@ -67,9 +70,8 @@ def form_fields(
 
 
 def _runtime(run: ReportedRun) -> str:
-    """Return the newest onnxruntime that is known to show the fault."""
-    newest = run.explanation.newest_runtime if run.explanation else None
-    return newest or (run.answer.theirs or run.answer).setup.loaded_release
+    """Return the onnxruntime of the finding, which the steps install too."""
+    return (run.answer.shown or run.answer).setup.loaded_release
 
 
 def _operators(run: ReportedRun) -> list[str]:
@@ -131,7 +133,7 @@ def _description(runs: Sequence[ReportedRun], sharing: Sharing) -> Iterator[Bloc
     if raised := _raised(lead):
         yield from (Heading("onnxruntime's message"), Code(lead.scrub(one_line(raised.text, 2000))))
     yield from _known_faults(lead)
-    yield from explanation.blocks(lead, with_user_data=sharing is not Sharing.NOTHING)
+    yield from explanation.blocks(lead)
     yield from _section("Trials without outputs", tables.failures(runs))
     yield from _section("Where the outputs are wrong", tables.places(runs))
     if sharing is not Sharing.NOTHING:

@@ -1,7 +1,7 @@
 """Renders a report as GitHub's Markdown, and as a link to a filled-in issue form."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
@@ -32,14 +32,24 @@ _CAPS = (_Caps(100, 30, 3000), _Caps(40, 12, 600), _Caps(30, 6, 200), _Caps(6, 5
 def render(issue: Issue) -> str:
     for caps in _CAPS:
         parts = [f"# {_inline(issue.title, 250)}"]
-        for field in issue.fields:
-            opening = (issue.finding, issue.cure) if field is issue.fields[0] else ()
-            finding = [Text(text) for text in opening if text]
-            parts += [f"### {field.label}", _blocks([*finding, *field.blocks], caps)]
+        for label, blocks in _sections(issue):
+            parts += [f"### {label}", _blocks(blocks, caps)]
         text = "\n\n".join(parts) + "\n"
         if len(text.encode("utf-16")) // 2 <= _LONGEST_BODY:
             break
     return text
+
+
+def _sections(issue: Issue) -> Iterator[tuple[str, Sequence[Block]]]:
+    """The way to reproduce the fault comes right after the finding, and before the evidence."""
+    description, *others = issue.fields
+    finding = [Text(text) for text in (issue.finding, issue.cure) if text]
+    if not others:
+        yield description.label, [*finding, *description.blocks]
+        return
+    yield from ((description.label, finding), (others[0].label, others[0].blocks))
+    yield "Details", description.blocks
+    yield from ((field.label, field.blocks) for field in others[1:])
 
 
 def link(issue: Issue) -> str:

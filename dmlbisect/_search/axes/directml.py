@@ -18,6 +18,7 @@ from ..._trial.reference import Output
 from ..._trial.setup import Setup
 from ..._util import MachineError, Version, listed, listed_briefly
 from ..answer import Answer, PrivateNote
+from ..bisect import is_worth_trying
 from ..finding import Conclusion, Finding
 from ..options import RunOptions
 from ..question import Question
@@ -47,8 +48,7 @@ class DirectMLAxis(ReleaseAxis):
             return {r: replace(under, directml=str(r)) for r in search.releases.catalog.versions}
 
         def find(question: Question, output: str | None = None) -> Finding[Version]:
-            held = options.ort or options.command or options.fault is Verdict.SLOW
-            older = None if held else partial(_runtime_for, search, obstacles)
+            older = partial(_runtime_for, search, obstacles) if question.steps_back else None
             return solve_with_step_back(
                 question, runtime, lambda r: search.probe(setups(r), output), older
             )
@@ -83,6 +83,11 @@ def releases_in_order(search: Search) -> list[Version]:
     return list(dict.fromkeys([*filter(None, [question.anchor]), *reversed(question.window)]))
 
 
+def may_need(search: Search, release: Version) -> bool:
+    setups = {r: replace(search.home, directml=str(r)) for r in search.releases.catalog.versions}
+    return is_worth_trying(_question(search), search.probe(setups).trials(), release)
+
+
 def _question(search: Search, *, with_oldest: bool = False) -> Question:
     """Ask about the releases. Those before 1.8.0 need an old runtime, and so wait to be named."""
     releases, home, options = search.releases, search.home, search.options
@@ -98,12 +103,20 @@ def _question(search: Search, *, with_oldest: bool = False) -> Question:
     likely = tuple(Version.parse(fault.last_good) for fault in faults if fault.last_good)
     shipped = history.series_of(home.runtime).directml if home.onnxruntime else releases.own
     too_old = frozenset(r for r in question.releases if Version.parse(low) <= r < high)
+    is_held = options.ort or options.command or options.fault is Verdict.SLOW
+    is_directed = options.good or options.bad or options.span or options.fault or releases.given
+    is_brief = (releases.own or options.is_one_of_several) and not (is_directed or options.command)
+    question = replace(question, is_brief=bool(is_brief), steps_back=not is_held)
     return replace(question.under(shipped or _UNKNOWN), too_old=too_old, likely=likely)
 
 
 def _left_out(answer: Answer, question: Question, whole: Question) -> Iterator[str]:
     """Name the releases that were not tried, where one of them could change the answer."""
     finding, stretch = answer.finding, answer.finding.stretch
+    is_cleared = finding.conclusion is Conclusion.NO_FAULT
+    if is_cleared and question.is_brief and {*question.window} - {*finding.verdicts}:
+        yield "The other releases were not tried, since these are good. To try them, give --all."
+        return
     oldest = [r for r in whole.window if r in whole.too_old and r not in question.releases]
     if oldest and not (stretch and stretch.last_good):
         yield (

@@ -16,7 +16,7 @@ typedef struct Object {
     BOOL on_directml;
     ID3D12CommandQueue *queue;
     Word running, most_running, most_in_process;
-    Word runs, output_bytes;
+    Word runs, output_bytes, last_thread, changes_of_thread;
     Tensors inputs, outputs;
     struct Object *next;
 } Object;

@@ -1,7 +1,7 @@
 /* Records each run with its inputs and its outputs. runs.py reads them. */
 
 /* Reading from the GPU's memory stalls it. After a session's first runs, it gets this part of the time. */
-enum { FIRST_RUNS = 8, READING_PART = 20 };
+enum { FIRST_RUNS = 8, READING_PART = 20, MOST_THREADS = 64 };
 static Word started, reading, running, running_on_directml;
 
 /* Reads what is in the GPU's memory, if there is time for that. Returns whether all is readable. */
@@ -70,11 +70,17 @@ static void count_run(Object *session)
         }
 }
 
+static void note_thread(Object *session)
+{
+    if (session->last_thread != GetCurrentThreadId() && session->changes_of_thread++ < MOST_THREADS)
+        begin(&calls, "thread"), number(session->number), number(session->last_thread = GetCurrentThreadId()), end();
+}
+
 /* Returns whether the inputs could be kept. */
 static BOOL begin_run(Object *session, Object *feed, BOOL is_bound)
 {
     turn(!running);
-    session->runs++, count_run(session);
+    session->runs++, count_run(session), note_thread(session);
     is_bound |= note_buffers(session, feed);
     BOOL is_kept = read_all(session, &feed->inputs);
     if (is_kept)
