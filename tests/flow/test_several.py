@@ -63,7 +63,7 @@ def test_each_model_has_its_finding_and_one_release_is_good_for_all(app, several
     trials = len(machine.trials)
     lines = call("run", folder, "--source", machine.feed).stdout.splitlines()
     rows = [line.split() for line in lines]
-    assert lines[1].startswith("DirectML 1.12.0")
+    assert "DirectML 1.12.0 is the newest" in lines[1]
     assert any(row[:1] == ["Cos"] and "wrong" in row for row in rows)
     assert len(machine.trials) == trials
 

@@ -64,7 +64,10 @@ def test_the_printed_lines_share_buffers_on_the_second_gpu(tool, tmp_path):
 
 
 @pytest.mark.full
-def test_a_native_program_that_takes_the_fastest_gpu_is_tried_on_that(tool, space, tmp_path):
+def test_a_native_program_that_takes_the_fastest_gpu_is_tried_on_that(
+    tool, space, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("GENAI", "1")  # Only the program sees it.
     mine = Environment(space, tmp_path / "mine")
     space.uv.unpack(["onnxruntime-genai-directml==0.9.0"], 11, mine.dll.parents[2])
     Path("chat.py").write_text(GENAI)

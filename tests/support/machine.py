@@ -199,7 +199,7 @@ class Machine:
             report.error = {**errors, "L": "no such shader"}.get(letter, "")
             return {"C": 0xC0000005, "H": None}.get(letter, 0)
         _evaluate(job["tasks"], folder, letter, report.outputs)
-        if job["settings"].get("threads"):
+        if job["settings"].get("threads") or job["order"]:
             _repeat(job, letter, folder, report)
         report.run_seconds = self.seconds(job)
         report.provider_nodes, report.cpu_ops = (0, ["Tanh"]) if letter == "Z" else (1, [])

@@ -60,6 +60,11 @@ static HRESULT STDMETHODCALLTYPE by_preference(IDXGIFactory6 *factory, UINT inde
     return by_index(factory, is_reversed ? !index : index, (IDXGIAdapter1 **)adapter);
 }
 
+static HRESULT STDMETHODCALLTYPE by_luid(IDXGIFactory6 *factory, LUID luid, REFIID iid, void **adapter)
+{
+    return by_index(factory, luid.HighPart == 2, (IDXGIAdapter1 **)adapter);
+}
+
 HRESULT WINAPI CreateDXGIFactory2(UINT flags, REFIID iid, void **factory)
 {
     HMODULE wines = LoadLibraryA("Z:\\run\\setup\\wine-dxgi.dll");
@@ -70,6 +75,7 @@ HRESULT WINAPI CreateDXGIFactory2(UINT flags, REFIID iid, void **factory)
         factory_methods = *methods;
         replace_method(&methods->EnumAdapters, by_index);
         replace_method(&methods->EnumAdapters1, by_index);
+        replace_method(&methods->EnumAdapterByLuid, by_luid);
         replace_method(&methods->EnumAdapterByGpuPreference, by_preference);
     }
     return result;
