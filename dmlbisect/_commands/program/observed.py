@@ -42,6 +42,10 @@ class Observed:
         """Sum up the verdicts of its models, which are given by name. Return a sentence too."""
         if not self.models:
             return Verdict.UNTESTABLE, self.why_nothing
+        on_record = {
+            m.stem: each.recorded.failure for m, each in self.models.items() if each.recorded
+        }
+        of_models = {name: own or on_record.get(name) for name, own in of_models.items()}
         for verdict, did in _DID.items():
             if names := [name for name, own in of_models.items() if own == verdict.value]:
                 return verdict, f"The program {did} {listed_briefly(names)}."
