@@ -3,11 +3,12 @@
 import itertools
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..._env.places import Places
-from ..._env.workspace import Workspace, open_workspace
+from ..._env.workspace import Workspace, file_errors_explained, open_workspace
 from ..._util import InputError, Progress, counted, files
 from ..._util.paths import usable
 from ..._util.text import command_line, flag_words, size
@@ -63,13 +64,15 @@ class Captured:
 def capture(program: UserProgram, out: Path | None, progress: Progress) -> int:
     """Return the program's exit code."""
     folder = new_folder(out, program.folder)
-    captured = record(program, folder, {}, progress)
+    try:
+        captured = record(program, folder, {}, progress)
+    finally:
+        drop_if_empty(folder, is_ours=not out)
     if captured.found.models:
         sum_up(captured.found.models, folder, progress)
         progress.say(f"Next: {command_on(folder, 'fix', program.places)}")
     else:
         progress.say(captured.why_nothing)
-        drop_if_empty(folder, is_ours=not out)
     return captured.exit_code
 
 
@@ -109,7 +112,11 @@ def new_folder(out: Path | None, application: Path | None) -> Path:
         if application and Path.cwd().resolve().is_relative_to(application):
             first = str(application.parent / DEFAULT_FOLDER)
         names = (f"{first}-{n}" if n > 1 else first for n in itertools.count(1))
-        return Path(next(name for name in names if not os.path.lexists(name)))
+        for name in names:
+            with file_errors_explained(), suppress(FileExistsError):
+                os.mkdir(name)  # This keeps another capture from choosing the same.
+                return Path(name)
+    assert out
     if os.path.lexists(out) and not (os.path.isdir(out) and not os.listdir(out)):
         raise InputError(f"--out {out} is not empty.\nName a new or empty folder.")
     return usable(out, room=120)
@@ -117,7 +124,7 @@ def new_folder(out: Path | None, application: Path | None) -> Path:
 
 def drop_if_empty(folder: Path, *, is_ours: bool) -> None:
     """The program may have written files of its own there, or have left a recording unfinished."""
-    if folder.is_dir() and os.listdir(folder) == [".gitignore"]:
+    if folder.is_dir() and os.listdir(folder) in ([], [".gitignore"]):
         files.remove(folder if is_ours else folder / ".gitignore")
 
 

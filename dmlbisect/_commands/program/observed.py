@@ -110,10 +110,13 @@ def observed(
 
 def first_run(program: UserProgram, out: Path | None, progress: Progress) -> Observed:
     """Make the recording that the user keeps."""
-    run = observed(program, new_folder(out, program.folder), {}, progress)
+    folder = new_folder(out, program.folder)
+    try:
+        run = observed(program, folder, {}, progress)
+    finally:
+        drop_if_empty(folder, is_ours=not out)
     if run.models:
-        sum_up(run.models, run.folder, progress)
-    drop_if_empty(run.folder, is_ours=not out)
+        sum_up(run.models, folder, progress)
     return run
 
 
