@@ -8,7 +8,7 @@ from zipfile import ZipFile
 from dmlbisect._env.cache.cache import Cache
 from dmlbisect._env.host.choice import host_folder
 from dmlbisect._formats.kit import Tried
-from dmlbisect._kit.manifest import HOME
+from dmlbisect._kit.layout import HOME
 from tests.real.customer import Customer
 from tests.support import models
 from tests.support.results import finding, result_file

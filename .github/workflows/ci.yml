@@ -22,8 +22,18 @@ jobs:
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
+  warp:
+    # Real DirectML on Windows' software device: the demo, a native program and a kit.
+    runs-on: windows-latest
+    timeout-minutes: 40
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.11"
+      - run: python scripts/bootstrap.py test -m real -n 0 tests/real/test_warp.py
+
   without-gpu:
-    # These runners have only a software adapter, which onnxruntime refuses.
     strategy:
       fail-fast: false
       matrix:

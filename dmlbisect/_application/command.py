@@ -31,11 +31,15 @@ class Command:
         return [path for path in map(_file, [str(self.program), *self.arguments]) if path]
 
 
-def read_command(text: str, places: Places, scratch: Path) -> Command:
-    """Parse --command without a shell. Quotes group words, and a backslash escapes nothing."""
+def words_of(text: str, flag: str) -> list[str]:
+    """Parse a command without a shell. Quotes group words, and a backslash escapes nothing."""
     if text.count('"') % 2 or not text.strip():
-        raise InputError(f"--command {text!r} is empty or has an unclosed quote.\nCorrect it.")
-    first, *rest = [text] if _file(text) else map(_unquoted, _WORD.findall(text))
+        raise InputError(f"{flag} {text!r} is empty or has an unclosed quote.\nCorrect it.")
+    return [text] if _file(text) else [*map(_unquoted, _WORD.findall(text))]
+
+
+def read_command(text: str, places: Places, scratch: Path) -> Command:
+    first, *rest = words_of(text, "--command")
     if first.lower().endswith(".py"):
         first, rest = "python", [first, *rest]
     if not PYTHON.fullmatch(Path(first).name):

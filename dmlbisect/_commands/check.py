@@ -17,6 +17,7 @@ from .._search.options import RunOptions
 from .._search.start import open_testbeds
 from .._search.testbed import Testbed
 from .._search.together import may_share
+from .._search.warp import opinion_of_warp
 from .._util import InputError, Progress
 
 Checked = list[tuple[Member, Check | None]]
@@ -52,6 +53,8 @@ def _checked(bed: Testbed, shares: bool) -> Check:
         known = faults_matching(bed.runner, bed.model_case, outcome)
         named = [f"This matches the known fault {each.id}: {each.sentence}" for each in known]
         named = [RELEASE_FAULT] if follows_release(outcome) else named
+        if judgement.verdict.is_failure:
+            named += filter(None, [opinion_of_warp(bed, outcome.record.setup)])
         notes = [*named, *overflow_notes(bed.runner, bed.model_case, outcome), *notes]
     next_command = _next_command(bed, judgement)
     unseen = judgement.witnessed.value if judgement.witnessed else None

@@ -15,7 +15,7 @@ from .._env.sandbox.msvcp import advice_on_import
 from .._env.sandbox.sandbox import built_sandboxes
 from .._env.uv import WHEEL
 from .._env.workspace import Workspace, open_workspace
-from .._trial.adapter import choose_adapter
+from .._trial.adapter import choose_adapter, distinct
 from .._trial.evidence import how_it_failed
 from .._trial.runner import Runner
 from .._trial.setup import Setup
@@ -128,7 +128,7 @@ def _gpu(space: Workspace) -> tuple[State, str]:
     adapters = runner.adapters_seen_by()
     adapter, _ = choose_adapter(adapters, None, Version((1, newest.minor, 0)))
     detail = space.host_facts.real_adapter or "; ".join(
-        f"{a.index}: {a.name}, driver {a.driver}" for a in adapters if not a.software
+        f"{a.index}: {a.name}, driver {a.driver}" for a in distinct(adapters) or [adapter]
     )
     if not (built := built_sandboxes(space.cache)):
         return "ok", f"{detail}. DirectML itself can be checked once there is a sandbox."

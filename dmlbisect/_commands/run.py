@@ -14,7 +14,7 @@ from .._search.answer import Answer
 from .._search.finding import Conclusion
 from .._search.members import Member, members_of
 from .._search.onward import full_answer
-from .._search.options import RunOptions
+from .._search.options import RUN_FOLDERS, RunOptions
 from .._search.search import Search
 from .._search.start import open_testbeds
 from .._search.testbed import Testbed
@@ -22,7 +22,7 @@ from .._search.together import good_for_all, may_share, try_each_release
 from .._trial.log.folder import MODELS
 from .._trial.log.several import open_several
 from .._trial.setup import Setup
-from .._util import Progress
+from .._util import Progress, files
 from .overall import Overall, conclude_all, usual_folder
 
 
@@ -47,7 +47,10 @@ def run(paths: Sequence[Path], options: RunOptions, progress: Progress) -> Runs:
             for member in members:
                 own = replace(member.options, is_one_of_several=len(members) > 1)
                 member.options = replace(own, out=out / MODELS / member.name)
-        answers = _answers(stack.enter_context(open_testbeds(members, progress)), progress)
+        opened = stack.enter_context(open_testbeds(members, progress))
+        if RUN_FOLDERS.is_dir() and not options.out:
+            files.keep_out_of_git(RUN_FOLDERS)
+        answers = _answers(opened, progress)
         best = _best_for(answers) if out else None
         with progress.working("Writing the reports"):
             results = {name: _concluded(answer) for name, answer in answers.items()}

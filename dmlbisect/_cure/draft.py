@@ -6,6 +6,7 @@ from pathlib import Path
 
 from onnx import ModelProto
 
+from .._application.abilities import Abilities
 from .._application.session_options import SessionOptions
 from .._env.runtime import limits_of
 from .._env.workspace import Workspace
@@ -72,6 +73,14 @@ class Draft:
     def digest(self) -> str:
         return files.bytes_digest(self.model.SerializeToString())
 
+    @property
+    def bare_digest(self) -> str:
+        """Return one that does not depend on the comments, from which a kit takes paths."""
+        bare = weights.without_comments(self.model)
+        bare.doc_string = bare.graph.name = ""
+        del bare.metadata_props[:]
+        return files.bytes_digest(bare.SerializeToString())
+
 
 @dataclass(frozen=True)
 class Attempt:
@@ -123,6 +132,7 @@ class ModelToCure:
     runner: Runner
     case: TestCase
     session: SessionOptions = field(default_factory=SessionOptions)
+    abilities: Abilities = field(default_factory=Abilities)
 
     @property
     def variants(self) -> Variants:

@@ -57,9 +57,9 @@ class RemedySearch:
         return None
 
     def tried(self, remedies: Iterable[Remedy]) -> Iterator[tuple[Remedy, Attempt]]:
-        """Try one remedy after another, for as long as the caller asks for more."""
+        """Try one remedy after another, of those that the application can apply."""
         to_cure = self.loop.to_cure
-        for remedy in remedies:
+        for remedy in (each for each in remedies if to_cure.abilities.allow(options_of(each))):
             if time.monotonic() > self.loop.deadline:
                 raise OutOfTime
             setup = with_remedy(self.bad.setup, remedy, self.adapters)
@@ -74,12 +74,8 @@ class RemedySearch:
         return [Remedy(lock=True)] if own.has_threads and not own.lock else []
 
     def settings(self) -> list[Remedy]:
-        """Return those that the runtime knows, and that the program is able to pass."""
-        known = [remedy for remedy, lack in settings_for(self.bad.setup).items() if not lack]
-        witness = self.loop.to_cure.case.witness
-        if not witness or witness.takes_provider_options:
-            return known
-        return [remedy for remedy in known if not options_of(remedy).provider]
+        """Return those that the runtime knows."""
+        return [remedy for remedy, lack in settings_for(self.bad.setup).items() if not lack]
 
     def dlls(self, catalog: Catalog) -> Iterator[Remedy]:
         """Fetch each other DLL that the user's own runtime can drive, newest first."""
@@ -150,7 +146,8 @@ class RemedySearch:
 
     def _placed(self, bad: Attempt) -> Attempt:
         """Go on with the search for rewrites, in a session that may put nodes on the CPU."""
-        if bad.outcome.exhaustion:  # Each candidate could reset the GPU.
+        could_reset_the_gpu = bad.outcome.exhaustion
+        if could_reset_the_gpu or not self.loop.to_cure.abilities.entries:
             return bad
         setup = with_remedy(bad.setup, Remedy(entries=(SESSION_ENTRY,)))
         return self.loop.cure(replace(bad, setup=setup))

@@ -25,4 +25,4 @@ def setup_of(bed: Testbed) -> Setup:
 
 
 def model_to_cure(bed: Testbed) -> ModelToCure:
-    return ModelToCure(bed.space, bed.runner, bed.model_case, bed.options.session)
+    return ModelToCure(bed.space, bed.runner, bed.model_case, bed.options.session, bed.abilities)

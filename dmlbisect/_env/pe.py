@@ -105,3 +105,9 @@ def _original_name(image: pefile.PE) -> str:
             for table in getattr(block, "StringTable", []):
                 return str(table.entries.get(b"OriginalFilename", b"").decode(errors="replace"))
     return ""
+
+
+def is_signed(path: Path) -> bool:
+    with suppress(ValueError, IndexError, pefile.PEFormatError), _image(path) as image:
+        return bool(image.OPTIONAL_HEADER.DATA_DIRECTORY[_SECURITY].Size)
+    return False

@@ -18,6 +18,7 @@ class Places:
     offline: bool = False
     cache: Path | None = None
     packed: Path | None = None  # in a kit: the cache that came with it, which holds its one runtime
+    cpu_library: Path | None = None  # in a kit with no wheel: the application's onnxruntime DLL
     loaded_dll: Path | None = None  # the DLL that a captured program had, if not its folder's
 
     def __post_init__(self) -> None:

@@ -20,10 +20,9 @@ from .._util.text import one_line, shortened
 from .remedy import Remedy, Rewritten
 
 FORMAT = 1
-RESULT = "dmlbisect-result.zip"
 LOCK = "one lock around every run"  # a remedy beside the named settings
 _DATA, _WORDS = "result.json", "result.txt"
-_ADVICE = f"Give the {RESULT} that the kit wrote beside its check.cmd."
+_ADVICE = "Give the dmlbisect-result.zip that the kit wrote beside its check.cmd."
 
 Text = Annotated[str, AfterValidator(lambda text: shortened(text, 1000))]
 Name = Annotated[str, StringConstraints(max_length=2000)]  # that of a node, which must stay whole
@@ -85,6 +84,15 @@ class KitCure:
 
 
 @dataclass(frozen=True)
+class Carried:
+    """The trial of a cured model that came with the kit."""
+
+    verdict: Word
+    file: Text  # from the kit's own folder
+    sha256: Digest
+
+
+@dataclass(frozen=True)
 class ModelFinding:
     model: Text
     model_sha256: Digest
@@ -98,6 +106,8 @@ class ModelFinding:
     guilty: tuple[KitNode, ...] = ()
     cure: KitCure | None = None
     notes: Annotated[tuple[Text, ...], Field(max_length=50)] = ()
+    known: Annotated[tuple[Text, ...], Field(max_length=50)] = ()  # faults of the catalogue
+    carried: Carried | None = None
 
     @property
     def fails(self) -> bool:
@@ -113,6 +123,10 @@ class GpuFinding:
     driver: Release
     is_default: bool  # whether the application would take it
     models: Annotated[tuple[ModelFinding, ...], Field(max_length=1000)] = ()
+
+    @property
+    def is_warp(self) -> bool:
+        return (self.vendor_id, self.device_id) == (0x1414, 0x8C)
 
     @property
     def label(self) -> str:

@@ -10,7 +10,6 @@ from typing import Any
 
 import click
 
-from .._application.settings import METACOMMANDS_OFF
 from .._cure.draft import Attempt, ModelToCure
 from .._cure.loop import RewriteLoop
 from .._cure.remedies import RemedySearch
@@ -21,11 +20,16 @@ from .._env.sources.nuget import PUBLIC_FEED
 from .._env.sources.source import Unavailable
 from .._faults.catalogue import fault_named
 from .._faults.general import UNCATALOGUED
-from .._formats.kit import KitCure, KitNode, ModelFinding, Tried
+from .._formats.kit import Carried, KitCure, KitNode, ModelFinding, Tried
 from .._formats.remedy import Remedy
+from .._judge.verdict import verdict_on
 from .._search.foreseen import faults_under
+from .._search.testbed import Testbed
+from .._search.warp import opinion_of_warp
+from .._trial.adapter import warp_among
 from .._util import DmlBisectError, OutOfTime, TooManyResets
-from .manifest import DLLS, Manifest
+from .layout import DLLS
+from .manifest import Manifest
 from .record import ResultFile
 
 _SECONDS_TO_ANSWER = 20
@@ -40,17 +44,25 @@ _KEPT = "a kit holds only one"
 
 @dataclass
 class Failure:
+    bed: Testbed
     to_cure: ModelToCure
     attempt: Attempt
     finding: ModelFinding
+    carried: str | None  # a cured model in the kit
 
     @property
     def where(self) -> str:
         return f"{self.finding.model} on {self.attempt.setup.adapter.name}"
 
     @property
+    def has_run(self) -> bool:
+        """A DLL that is too old makes no device, whatever the model and the settings."""
+        return self.attempt.outcome.record.ending is not None
+
+    @property
     def has_remedy(self) -> bool:
-        return any(each.verdict == "good" for each in self.finding.tried)
+        tried: list[Tried | Carried] = [*self.finding.tried, *filter(None, [self.finding.carried])]
+        return any(each.verdict == "good" for each in tried)
 
 
 def follow_up(
@@ -58,18 +70,23 @@ def follow_up(
 ) -> None:
     """Take each step for all failures before the next, so that the cheap ones come first."""
     steps = _Steps(record, time.monotonic() + manifest.budget)
-    for failure in failures:
-        steps.try_settings(failure)
+    running = [failure for failure in failures if failure.has_run]
+    for failure in running:
+        steps.try_carried(failure, home)
+        if not (manifest.is_inside and failure.has_remedy):
+            steps.try_settings(failure)
     if quiet:
         return
     if left := [failure for failure in failures if not failure.has_remedy]:
         asked = time.monotonic()
-        catalog = _other_dlls(left[0].to_cure, home)
+        catalog = _other_dlls(left[0], home)
         steps.deadline += time.monotonic() - asked
         for failure in left if catalog.versions else ():
             steps.try_dlls(failure, catalog)
-    for failure in sorted(failures, key=lambda each: each.has_remedy):
+    for failure in sorted(running, key=lambda each: each.has_remedy):
         steps.find_cure(failure, manifest.catalogue)
+    for failure in running:
+        steps.ask_warp(failure)
 
 
 @dataclass
@@ -79,8 +96,22 @@ class _Steps:
 
     def try_settings(self, failure: Failure) -> None:
         with self._step(failure, "trying other settings for") as search:
-            settings = sorted(search.settings(), key=lambda each: each.setting != METACOMMANDS_OFF)
-            self._try(failure, search, [*search.locks(), *settings])
+            self._try(failure, search, [*search.locks(), *search.settings()])
+
+    def try_carried(self, failure: Failure, home: Path) -> None:
+        if not failure.carried:
+            return
+        with self._step(failure, "trying the cured model for"):
+            case = replace(failure.to_cure.case, file=home / failure.carried)
+            verdict = verdict_on(failure.bed.runner, case, failure.attempt.setup).judgement.verdict
+            carried = Carried(verdict.value, failure.carried, case.changes)
+            self._put(failure, carried=carried)
+
+    def ask_warp(self, failure: Failure) -> None:
+        if warp_among(failure.bed.adapters) and time.monotonic() < self.deadline:
+            with self._step(failure, "asking Windows' software device about"):
+                if words := opinion_of_warp(failure.bed, failure.attempt.setup):
+                    self._note(failure, words)
 
     def try_dlls(self, failure: Failure, catalog: Catalog) -> None:
         with self._step(failure, "trying other versions of DirectML for") as search:
@@ -99,10 +130,11 @@ class _Steps:
             is_cured = after.is_good and after.draft.changes and after.setup == setup
             known = _known_guilty(after, failure.finding.verdict) if is_cured else {}
             guilty = [KitNode(*each) for each in (search.guilty or known).items()][:_MOST_GUILTY]
+            remedy = replace(after.remedy_for(setup), graph_sha256=after.draft.bare_digest)
             self._put(
                 failure,
                 guilty=(*guilty,),
-                cure=KitCure.of(after.remedy_for(setup)) if is_cured else None,
+                cure=KitCure.of(remedy) if is_cured else None,
             )
             if search.good_size:
                 self._note(failure, f"It is good at a smaller size, {search.good_size}.")
@@ -135,7 +167,7 @@ class _Steps:
                 return
 
     def _note(self, failure: Failure, text: str) -> None:
-        notes = dict.fromkeys([*failure.finding.notes, self.record.public(text)])
+        notes = dict.fromkeys([*failure.finding.notes, text])
         self._put(failure, notes=(*notes,)[:50])
 
     def _put(self, failure: Failure, **changes: Any) -> None:
@@ -154,11 +186,12 @@ def _known_guilty(cure: Attempt, verdict: str) -> dict[str, str]:
     }
 
 
-def _other_dlls(to_cure: ModelToCure, home: Path) -> Catalog:
+def _other_dlls(failure: Failure, home: Path) -> Catalog:
     """Return the packed DLLs, and NuGet's if there is no other and the customer agrees."""
-    space = to_cure.space
-    packed = (file for file in home.glob(f"{DLLS}/*/DirectML.dll") if file not in space.places.dlls)
-    offers = [loose(file, "the kit") for file in packed]
+    space, setup = failure.bed.space, failure.attempt.setup
+    packed = [*home.glob(f"{DLLS}/*/DirectML.dll"), space.sandboxes.get(setup.runtime).own_dll]
+    every = (loose(file, "the kit") for file in packed if file.is_file())
+    offers = [offer for offer in every if str(offer.version) != setup.directml]
     if not offers and _agrees():
         with suppress(DmlBisectError, Unavailable):
             online = replace(space.uv, offline=False)

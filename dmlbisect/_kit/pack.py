@@ -1,32 +1,33 @@
 """Makes the zip that a customer unpacks, with check.cmd at its top."""
 
 import json
-import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile, is_zipfile
 
-from .._application.session_options import SessionOptions
-from .._env.providers import CPU, DIRECTML
-from .._env.workspace import Workspace, open_workspace
+from .._application.standalone import standalone
+from .._env.providers import DIRECTML
+from .._env.workspace import open_workspace
 from .._faults.catalogue import FAULTS
 from .._faults.fault import NEWEST
-from .._judge.reference import reference_key
+from .._formats.kit import KitResult, write_result
 from .._model.inputs.arrays import npz_bytes
 from .._search.members import Member, members_of
 from .._search.options import RunOptions
-from .._search.start import on_the_cpu, open_testbeds
-from .._search.testbed import Testbed
-from .._trial.log.folder import RunFolder
-from .._util import InputError, Progress, Version, counted, files
+from .._util import InputError, Progress, counted, files
 from .._util.paths import usable
-from .._util.text import given_by, size, unique_name
-from .manifest import FORMAT, HOME, MANIFEST, MODELS, REFERENCE, Manifest, PackedModel
+from .._util.text import size
+from .layout import HOME, MANIFEST, MODELS, NOT_STARTED, POLICY, RESULT
+from .manifest import FORMAT, Manifest, PackedModel
+from .models import packed_models
+from .policy import policy_of, policy_text
 from .python import LICENCES, kit_python, own_files
 from .runtime import Files, PackedRuntime, packed_runtime
+from .signing import signed
 
 _USUAL_BUDGET = 300
 _HERE = Path(__file__).parent
@@ -39,6 +40,8 @@ DirectML.dll, which is Microsoft's        dlls\\*\\LICENSE.txt, where its packag
 
 The models and inputs belong to whoever made this kit.
 """
+_MAIL = "Mail services refuse a zip with a .cmd, .exe or .dll in it, so send a link to it."
+_UNSIGNED = "Its Python is not signed, so Smart App Control may block it. To sign it, give --sign."
 _TERMS = (
     "Microsoft's terms allow DirectML.dll to be passed on only as a part of an application. So "
     "give the kit to its users, and don't publish the DLL by itself. The Visual C++ "
@@ -52,6 +55,8 @@ class KitOptions:
     budget: float | None = None
     catalogue: bool = True
     selftest: bool = False
+    inside: bool = False
+    sign: str | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,7 @@ class Packed:
     models: list[str]
     contents: list[str]  # in words
     notes: list[str]
+    inside: bool
 
 
 def pack(
@@ -79,21 +85,23 @@ def pack(
         first = replace(first, places=replace(first.places, dlls=options.places.dlls))
         with open_workspace(first.places, progress) as space:
             runtime = packed_runtime(space, first, [m.model for m in members if m.model])
-            python = kit_python(space, runtime.minor)
-            models = _with_references(space, members, runtime.wheel, Path(scratch, MODELS), asked)
-            manifest = _manifest([*models], first, runtime, asked)
-            in_python = chain(_under(python), own_files())
-            inside = chain(
+            runtime = replace(runtime, is_borrowed=bool(asked.inside and runtime.library))
+            folder = Path(scratch, MODELS)
+            models = [*packed_models(space, members, runtime, folder, inside=asked.inside)]
+            _require_all(members, asked)
+            in_python = chain(_under(kit_python(space, runtime.minor)), own_files())
+            parts = chain(
                 ((Path("python", place), file) for place, file in in_python),
                 runtime.files(space),
-                ((Path(MODELS, place), file) for place, file in _under(Path(scratch, MODELS))),
-                (each for model, parts in models.items() for each in _of_model(model, parts)),
-                [(Path(MANIFEST), json.dumps({"format": FORMAT, **asdict(manifest)}).encode())],
-                [(Path("LICENCES.txt"), _for_windows(_LICENCES))],
+                ((Path(MODELS, place), file) for place, file in _under(folder)),
             )
             with progress.working("Writing the zip"):
-                _write(usable(asked.out), inside)
-        return _summary(asked, models, runtime)
+                inside = [
+                    *(signed(parts, asked.sign, Path(scratch, "signed")) if asked.sign else parts)
+                ]
+                manifest = _manifest(models, first, runtime, asked, inside)
+                _write(usable(asked.out), [*inside, *_about(manifest, Path(scratch))], asked)
+        return _summary(asked, models, runtime, folder)
 
 
 def _require_valid(paths: Sequence[Path], options: RunOptions, asked: KitOptions) -> None:
@@ -106,6 +114,11 @@ def _require_valid(paths: Sequence[Path], options: RunOptions, asked: KitOptions
         raise InputError(
             "A kit checks each model alone, on DirectML.\n"
             "Leave out --command, --provider, --fault and --together."
+        )
+    if asked.inside and (asked.selftest or options.ort or options.dml):
+        raise InputError(
+            "With --inside, a kit tries the application's own models, runtime and DLL.\n"
+            "Leave out --selftest, --ort and --dml."
         )
     if asked.budget is not None and not 0 < asked.budget <= 1e6:
         raise InputError(
@@ -137,52 +150,24 @@ def _samples(folder: Path) -> list[Path]:
     return [folder]
 
 
-def _for_references(space: Workspace, members: Sequence[Member], wheel: Version) -> list[Member]:
-    """Take the CPU build of the kit's release, if there is one for this Python."""
-    uv, series = replace(space.uv, provider=CPU), f"==1.{wheel.numbers[1]}.*"
-    found = None if space.places.offline else uv.newest(series, sys.version_info.minor)
-    ort = given_by("the kit's runtime", found) if found else None
-    return [on_the_cpu(member, ort) for member in members]
-
-
-def _with_references(
-    space: Workspace, members: Sequence[Member], wheel: Version, folder: Path, asked: KitOptions
-) -> dict[PackedModel, Sequence[Path]]:
-    """Compute each reference on this system's CPU, and return the models with their files."""
-    taken, models = set[str](), dict[PackedModel, Sequence[Path]]()
-    with open_testbeds(on_cpu := _for_references(space, members, wheel), space.progress) as opened:
-        for member, bed in opened:
-            own = next(each.options.session for each in members if each.name == member.name)
-            name = member.name or unique_name(bed.model_case.model.path.stem, taken)
-            models[_packed(bed, own, wheel, folder / name)] = bed.model_case.model.parts
-    _require_all(on_cpu, asked)
-    return models
-
-
-def _packed(bed: Testbed, session: SessionOptions, wheel: Version, folder: Path) -> PackedModel:
-    case, record, inputs = bed.model_case, bed.model_case.reference.record, list[str]()
-    for number, tensors in enumerate(each for each in record.inputs if each):
-        inputs.append(name := f"inputs-{number + 1}.npz")
-        files.write(folder / name, npz_bytes({n: case.folder.array(t) for n, t in tensors.items()}))
-    with RunFolder.open(folder / REFERENCE, Progress()) as reference:
-        for tensor in {expected.tensor for each in record.outputs for expected in each.values()}:
-            files.write(reference.tensor_path(tensor), case.folder.tensor_path(tensor).read_bytes())
-        key = reference_key(case.model, record.inputs, wheel, "", record.carry)
-        reference.append(replace(record, key=key, model="", host="", onnxruntime=str(wheel)))
-    session = session.over(SessionOptions(steps=len(inputs) if record.carry else None))
-    file = f"model/{case.model.path.name}"
-    return PackedModel(folder.name, case.model.sha256, file, (*inputs,), session)
-
-
-def _of_model(model: PackedModel, parts: Sequence[Path]) -> Files:
-    folder = Path(MODELS, model.name, model.file).parent
-    return ((folder / part.relative_to(parts[0].parent), part) for part in parts)
-
-
 def _manifest(
-    models: Sequence[PackedModel], options: RunOptions, runtime: PackedRuntime, asked: KitOptions
+    models: Sequence[PackedModel],
+    options: RunOptions,
+    runtime: PackedRuntime,
+    asked: KitOptions,
+    inside: Sequence[tuple[Path, Path | bytes]],
 ) -> Manifest:
-    folder, library, limits = options.places.app_dir, runtime.library, options.tolerance
+    folder, limits = options.places.app_dir, options.tolerance
+
+    def in_application(file: Path | None) -> str | None:
+        if (
+            file
+            and folder
+            and (place := file.parent.resolve() / file.name).is_relative_to(folder.resolve())
+        ):
+            return place.relative_to(folder.resolve()).as_posix()
+        return file.name if file else None
+
     manifest = Manifest(
         digest="",
         models=(*models,),
@@ -191,14 +176,32 @@ def _manifest(
         is_survey=asked.selftest,
         adapter=options.adapter,
         is_native=bool(runtime.installed and runtime.installed.is_native),
-        library=library.relative_to(folder.absolute()).as_posix() if library and folder else None,
+        library=in_application(runtime.library),
         directml=str(runtime.held.version) if runtime.held else None,
+        is_inside=asked.inside,
+        loaded_dll=in_application(options.places.loaded_dll),
+        onnxruntime=str(runtime.wheel),
         tolerance=(limits.rtol, limits.atol) if limits else None,
         timeout=options.timeout,
         session_timeout=options.session_timeout,
     )
-    own = [files.digest(library) if library else "", runtime.held and runtime.held.sha256]
-    return replace(manifest, digest=files.text_digest(manifest, runtime.wheel, *own))
+    contents = (
+        files.bytes_digest(each) if isinstance(each, bytes) else files.digest(each)
+        for _, each in inside
+    )
+    return replace(manifest, digest=files.text_digest(manifest, *contents))
+
+
+def _about(manifest: Manifest, scratch: Path) -> Files:
+    """Yield the manifest and the licences, and what a check leaves if it can't even start."""
+    yield Path(MANIFEST), json.dumps({"format": FORMAT, **asdict(manifest)}).encode()
+    yield Path("LICENCES.txt"), _for_windows(_LICENCES)
+    names, words = tuple(model.name for model in manifest.models), "The check could not be started."
+    result = KitResult(manifest.digest, version("dmlbisect"), "Windows", names, words)
+    write_result(file := scratch / RESULT, result, words)
+    yield Path(NOT_STARTED, RESULT), file
+    default = {"use": "cpu", "models": {name: {"use": "cpu"} for name in names}}
+    yield Path(NOT_STARTED, POLICY), policy_text(policy_of([]) | {"default": default})
 
 
 def _under(folder: Path) -> Files:
@@ -212,13 +215,16 @@ def _for_windows(text: str) -> bytes:
     return "\r\n".join([*text.splitlines(), ""]).encode()
 
 
-def _write(out: Path, inside: Iterator[tuple[Path, Path | bytes]]) -> None:
+def _write(out: Path, inside: Sequence[tuple[Path, Path | bytes]], asked: KitOptions) -> None:
     with (
         files.replacing(out) as file,
         ZipFile(file, "w", ZIP_DEFLATED, strict_timestamps=False) as kit,
     ):
         for name in ("check.cmd", "README.txt"):
             kit.writestr(name, _for_windows((_HERE / name).read_text("utf-8")))
+        for helper in sorted((_HERE / "helpers").glob("[gG]pu*")) if asked.inside else ():
+            text = standalone(helper) if helper.suffix == ".py" else helper.read_text("utf-8")
+            kit.writestr(helper.name, text)
         for place, content in inside:
             if isinstance(content, bytes):
                 kit.writestr(f"{HOME}/{place.as_posix()}", content)
@@ -227,17 +233,20 @@ def _write(out: Path, inside: Iterator[tuple[Path, Path | bytes]]) -> None:
 
 
 def _summary(
-    asked: KitOptions, models: dict[PackedModel, Sequence[Path]], runtime: PackedRuntime
+    asked: KitOptions, models: Sequence[PackedModel], runtime: PackedRuntime, folder: Path
 ) -> Packed:
     each = [
-        f"the model {model.name} ({size(sum(part.stat().st_size for part in parts))}), "
-        f"{counted(len(model.inputs), 'set')} of its inputs, and the CPU's outputs"
-        for model, parts in models.items()
+        f"{f'the model {model.name}' if model.file else f'for {model.name}'}"
+        f"{', its cure' if model.cured else ''}, {counted(len(model.inputs), 'set')} of inputs, "
+        f"and the CPU's outputs ({size(files.disk_use(folder / model.name))})"
+        for model in models
     ]
     private = "Whoever gets the kit can read those models and inputs."
     samples = [f"the samples of {counted(len(models), 'known fault')}"]
     tools = f"dmlbisect and Windows Python 3.{runtime.minor}, with their licences"
     contents = [*(samples if asked.selftest else each), *runtime.words, tools]
     notes = [_TERMS] if asked.selftest else [private, _TERMS]
+    notes += [] if asked.inside else [_MAIL]
+    notes += [] if asked.sign else [_UNSIGNED]
     names = [model.name for model in models]
-    return Packed(str(asked.out), asked.out.stat().st_size, names, contents, notes)
+    return Packed(str(asked.out), asked.out.stat().st_size, names, contents, notes, asked.inside)

@@ -1,22 +1,24 @@
-"""Says for each GPU and driver that was tried how an application should run each model."""
+"""Says for each GPU and driver that was tried how an application should run each model.
+
+The rule: a way to run a model is advised for a GPU only if every result from that GPU shows it to
+work. A result with no verdict on the model shows nothing, and so does a good one on another file.
+"""
 
 import json
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from .._formats.kit import LOCK, GpuFinding, KitResult, ModelFinding
 from .._formats.remedy import Remedy
 from .._trial.remedies import options_of
-from .._util import Version, files
+from .._util import Version
 
 FORMAT = 1
-POLICY = "gpu-policy.json"
 # From the least to the most that is asked of an application.
 USES = ("directml", "setting", "other-dll", "cured-model", "unknown", "cpu")
+T = TypeVar("T")
 
 
 @dataclass
@@ -25,37 +27,63 @@ class Merged:
 
     gpu: GpuFinding  # as the first result has it
     results: int = 0
-    models: dict[str, list[ModelFinding]] = field(default_factory=dict)
+    # For each model of any result: the findings, with None for a check that did not get that far.
+    models: dict[str, list[ModelFinding | None]] = field(default_factory=dict)
 
     @cached_property
+    def advice(self) -> dict[str, dict[str, Any]]:
+        if self.gpu.is_warp:  # No application gets that device from onnxruntime.
+            return {name: {"use": "cpu"} for name in self.models}
+        return {name: _advice_for(findings) for name, findings in self.models.items()}
+
+    @property
     def use(self) -> str:
-        uses = (_policy_for(each)["use"] for each in self.models.values())
+        uses = (each["use"] for each in self.advice.values())
         return str(max(uses, key=USES.index, default="unknown"))
 
 
 def merged(results: Iterable[KitResult]) -> list[Merged]:
     """Group the findings by vendor, device and driver. A GPU with no verdict is left out."""
+    labels = _labels_in(results := [*results])
     gpus: dict[tuple[int, int, str], Merged] = {}
-    digests: dict[str, str] = {}  # the first file that went by each name
-    for result in results:
-        for gpu in (gpu for gpu in result.gpus if gpu.models):
-            own = gpus.setdefault((gpu.vendor_id, gpu.device_id, gpu.driver), Merged(gpu))
-            own.results += 1
-            for name in result.models:
-                own.models.setdefault(name, [])
-            for each in gpu.models:
-                is_first = digests.setdefault(each.model, each.model_sha256) == each.model_sha256
-                name = each.model if is_first else f"{each.model} {each.model_sha256[:8]}"
-                own.models.setdefault(name, []).append(each)
-    return [gpus[key] for key in sorted(gpus)]
+    for result, gpu in ((each, gpu) for each in results for gpu in each.gpus):
+        if (key := (gpu.vendor_id, gpu.device_id, gpu.driver)) not in gpus:
+            gpus[key] = Merged(
+                gpu, 0, {label: [] for own in labels.values() for label in own.values()}
+            )
+        (own := gpus[key]).results += 1
+        for finding in gpu.models:
+            own.models[labels[finding.model][finding.model_sha256]].append(finding)
+        for name in {*result.models} - {finding.model for finding in gpu.models}:
+            for label in labels[name].values():
+                own.models[label].append(None)
+    return [gpus[key] for key in sorted(gpus) if any(map(any, gpus[key].models.values()))]
+
+
+def _labels_in(results: Sequence[KitResult]) -> dict[str, dict[str, str]]:
+    """Return the label of each file that went by each name. It is the name, if only one did."""
+    digests = {name: dict[str, None]() for result in results for name in result.models}
+    for finding in (each for result in results for gpu in result.gpus for each in gpu.models):
+        digests.setdefault(finding.model, {})[finding.model_sha256] = None
+    return {
+        name: {each: f"{name} {each[:8]}" if len(own) > 1 else name for each in own or [""]}
+        for name, own in digests.items()
+    }
 
 
 def remedy_of(failures: Sequence[ModelFinding]) -> Remedy | None:
-    """Return a setting of ours, or else a DLL, that was good here and nowhere bad."""
-    tried = [each for finding in failures for each in finding.tried]
-    bad = {each.remedy for each in tried if each.verdict != "good"}
-    good = [each.remedy for each in tried if each.remedy not in bad and _is_ours(each.remedy)]
-    return min(good, key=lambda remedy: bool(remedy.directml), default=None)
+    """Return a setting of ours, or else a DLL, that was good wherever the model failed."""
+
+    def good_in(finding: ModelFinding) -> list[Remedy]:
+        bad = {each.remedy for each in finding.tried if each.verdict != "good"}
+        return [t.remedy for t in finding.tried if t.remedy not in bad and _is_ours(t.remedy)]
+
+    return min(_in_all(failures, good_in), key=lambda each: bool(each.directml), default=None)
+
+
+def _in_all(failures: Sequence[ModelFinding], of: Callable[[ModelFinding], list[T]]) -> list[T]:
+    first, *others = map(of, failures)
+    return [each for each in first if all(each in other for other in others)]
 
 
 def _is_ours(remedy: Remedy) -> bool:
@@ -74,8 +102,8 @@ def own_policy(result: KitResult) -> dict[str, Any]:
     return policy_of(gpus) | {"default": own and _entry(own) | {"adapter": own.gpu.index}}
 
 
-def write_policy(folder: Path, policy: dict[str, Any]) -> None:
-    files.write(folder / POLICY, f"{json.dumps(policy, indent=1)}\n".encode())
+def policy_text(policy: dict[str, Any]) -> bytes:
+    return f"{json.dumps(policy, indent=1)}\n".encode()
 
 
 def _entry(each: Merged) -> dict[str, Any]:
@@ -87,30 +115,33 @@ def _entry(each: Merged) -> dict[str, Any]:
         "name": gpu.name,
         "results": each.results,
         "use": each.use,
-        "models": {name: _policy_for(findings) for name, findings in each.models.items()},
+        "models": each.advice,
     }
 
 
-def _policy_for(findings: Sequence[ModelFinding]) -> dict[str, Any]:
-    """Decide for one model. One failure outweighs any number of good results."""
-    failures = [each for each in findings if each.fails]
-    shown = failures or [each for each in findings if each.verdict == "good"]
-    if not shown:
+def _advice_for(findings: Sequence[ModelFinding | None]) -> dict[str, Any]:
+    good = [each for each in findings if each and each.verdict == "good"]
+    failures = [each for each in findings if each and each.fails]
+    way = _way_around(failures) if failures else {"use": "directml"}
+    shown = failures or good
+    if not shown or (len(good) + len(failures) < len(findings) and way["use"] != "cpu"):
         return {"use": "unknown"}
-    about = {
+    return way | {
         "model_sha256": shown[0].model_sha256,
         "onnxruntime": sorted({each.onnxruntime for each in shown}),
         "directml": sorted({each.directml for each in shown}),
     }
-    if not failures:
-        return {"use": "directml", **about}
+
+
+def _way_around(failures: Sequence[ModelFinding]) -> dict[str, Any]:
     if (remedy := remedy_of(failures)) and not remedy.directml:
         needs = options_of(remedy)
         how = {"session": dict(needs.config), "provider_options": dict(needs.provider)}
         more = {"optimisation": needs.optimisation, "lock": needs.lock}
-        return {"use": "setting", "setting": remedy.setting or LOCK, **how, **more, **about}
-    if cures := Counter(each.cure.graph_sha256 for each in failures if each.cure):
-        return {"use": "cured-model", "graph_sha256": cures.most_common(1)[0][0], **about}
-    if remedy:
-        return {"use": "other-dll", "good_directml": remedy.directml, **about}
-    return {"use": "cpu", **about}
+        return {"use": "setting", "setting": remedy.setting or LOCK, **how, **more}
+    carried = _in_all(failures, lambda each: [each.carried] if each.carried else [])
+    if carried and carried[0].verdict == "good":
+        return {"use": "cured-model", "file": carried[0].file, "cured_sha256": carried[0].sha256}
+    if cures := _in_all(failures, lambda each: [each.cure.graph_sha256] if each.cure else []):
+        return {"use": "cured-model", "graph_sha256": cures[0]}
+    return {"use": "other-dll", "good_directml": remedy.directml} if remedy else {"use": "cpu"}

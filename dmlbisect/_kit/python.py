@@ -13,6 +13,7 @@ from .._env.pe import imports_of
 from .._env.windows_python import install_python
 from .._env.workspace import Workspace
 from .._util import files
+from .visual_cpp import RENAMED, SITECUSTOMIZE
 
 SITE, LICENCES = Path("Lib", "site-packages"), "licences"
 # The Visual C++ runtime may not be passed on, and the rest are parts of Windows.
@@ -37,9 +38,9 @@ def kit_python(space: Workspace, minor: int) -> Path:
         with space.progress.working("Fetching its libraries"):
             space.uv.unpack_with_needs(wanted, minor, site := space.scratch / "site")
         shutil.copytree(site, target / SITE, ignore=_unneeded)
-        _use_the_systems_runtime(target / SITE)
+        _leave_out_the_runtime(target)
 
-    name = files.text_digest(minor, *wanted, files.digest(Path(__file__)))[:16]
+    name = files.text_digest(minor, *wanted, SITECUSTOMIZE, files.digest(Path(__file__)))[:16]
     return files.build_once(space.cache.home / "tools" / f"python-{name}", build, space.progress)
 
 
@@ -73,14 +74,13 @@ def _unneeded(folder: str, names: list[str]) -> list[str]:
     ]
 
 
-def _use_the_systems_runtime(site: Path) -> None:
-    """Drop the renamed copies of the Visual C++ runtime in wheels, and undo their renaming."""
-    for copy in [file for file in site.rglob("*-*.dll") if NOT_OURS.fullmatch(file.name)]:
-        renamed, usual = copy.name.encode(), f"{copy.name.rpartition('-')[0]}.dll".encode()
-        copy.unlink()
-        for module in (*site.rglob("*.pyd"), *site.rglob("*.dll")):
-            if renamed in (content := module.read_bytes()):
-                module.write_bytes(content.replace(renamed, usual.ljust(len(renamed), b"\0")))
+def _leave_out_the_runtime(python: Path) -> None:
+    """Drop the wheels' renamed copies of the Visual C++ runtime. visual_cpp.py supplies them."""
+    copies = [file for file in (python / SITE).rglob("*-*.dll") if NOT_OURS.fullmatch(file.name)]
+    (python / RENAMED).write_text("\n".join(file.name for file in copies))
+    (python / SITE / "sitecustomize.py").write_text(SITECUSTOMIZE)
+    for file in copies:
+        file.unlink()
 
 
 def _copy_python(whole: Path, target: Path, minor: int) -> None:
@@ -100,7 +100,7 @@ def _copy_python(whole: Path, target: Path, minor: int) -> None:
         place.mkdir(exist_ok=True)
         shutil.copyfile(file, place / file.name)
     # With this file, Python looks nowhere else, whatever the registry or the environment says.
-    (target / f"python3{minor}._pth").write_text("Lib\nDLLs\nLib\\site-packages\n")
+    (target / f"python3{minor}._pth").write_text("Lib\nDLLs\nLib\\site-packages\nimport site\n")
     used = {file.relative_to(whole).as_posix() for file in needed}
     for record in whole.glob("conda-meta/*.json"):
         names = (name.replace("\\", "/") for name in json.loads(record.read_bytes())["files"])

@@ -3,26 +3,20 @@
 import ctypes
 import importlib.metadata
 import platform
-import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .._formats.kit import RESULT, GpuFinding, KitResult, ModelFinding, write_result
-from .._report.privacy import Scrubber, private_here
-from .._util import Progress
-from .._util.text import one_line
+from .._formats.kit import GpuFinding, KitResult, ModelFinding, write_result
+from .._util import Progress, files
 from .._worker.protocol import Adapter
+from .layout import POLICY, RESULT
 from .manifest import Manifest
-from .policy import own_policy, write_policy
+from .policy import own_policy, policy_text
+from .public import Public
 from .words import headline, in_words
-
-# All of a path but its last part. Its folders may have spaces in their names.
-_FOLDERS = re.compile(
-    r"(?:\\\\\?\\)?(?:\b[A-Za-z]:|<\w+>)(?:[\\/]+[^\\/:*?\"<>|]+(?=[\\/]))*[\\/]+"
-)
 
 
 class ResultFile:
@@ -36,18 +30,18 @@ class ResultFile:
     ) -> None:
         """`check` goes into the policy, where the next start finds it. `folders` are private."""
         self._manifest, self._out, self._check, self._progress = manifest, out, check, progress
-        self._scrub = Scrubber([private_here({"<folder>": folder}) for folder in (out, *folders)])
+        self._public = Public((out, *folders))
         tool, names = importlib.metadata.version("dmlbisect"), (m.name for m in manifest.models)
         self.result = KitResult(manifest.digest, tool, _windows(), (*names,))
         self._exit_code: int | None = None
 
-    def public(self, text: str) -> str:
-        """Return a message without the customer's names and paths."""
-        return one_line(_FOLDERS.sub("", self._scrub(text)), 900)
-
     def begin(self, step: str) -> None:
         self._progress.say(f"{step[0].upper()}{step[1:]} ...")
         self.update(running=step)
+
+    def rests_on(self, paths: Iterable[Path]) -> None:
+        """Have a later start check again if one of these files has changed."""
+        self._check["files"] |= {str(path): files.digest(path) for path in paths}
 
     def list_gpus(self, adapters: Sequence[Adapter]) -> None:
         """Take the GPUs, the first of which is the application's."""
@@ -72,10 +66,11 @@ class ResultFile:
     def update(self, **changes: Any) -> None:
         result = replace(self.result, **{"headline": "", **changes})
         sentence = result.headline or headline(result, is_survey=self._manifest.is_survey)
-        self.result = result = replace(result, headline=sentence)
+        self.result = replace(result, headline=sentence)
+        result = self._public.result(self.result)
         write_result(self._out / RESULT, result, in_words(result))
         check = self._check | {"exit_code": self._exit_code}
-        write_policy(self._out, own_policy(result) | {"check": check})
+        files.write(self._out / POLICY, policy_text(own_policy(result) | {"check": check}))
 
 
 def _windows() -> str:

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .._env import history
@@ -13,14 +13,14 @@ from .._env.pe import machine_of
 from .._env.releases import find_releases
 from .._env.runtime import choose_runtime
 from .._env.sandbox.application import needed_beside
-from .._env.sandbox.installed import Installed, find_installed
+from .._env.sandbox.installed import Installed, find_installed, system_dll
 from .._env.sources.source import Unavailable
 from .._env.windows_python import minor_among
 from .._env.workspace import Workspace
 from .._model.model import Model
 from .._search.options import RunOptions
 from .._util import InputError, MachineError, Version
-from .manifest import APP, CACHE, DLLS
+from .layout import APP, CACHE, DLLS
 from .python import NOT_OURS, SITE
 
 Files = Iterator[tuple[Path, Path | bytes]]
@@ -35,6 +35,7 @@ class PackedRuntime:
     library: Path | None  # the application's own onnxruntime DLL
     held: Dll | None  # the DLL that the application ships, or that --dml names
     others: Sequence[Dll]
+    is_borrowed: bool = False  # whether the library and its DLL stay the application's
 
     @property
     def minor(self) -> int:
@@ -42,6 +43,9 @@ class PackedRuntime:
 
     @property
     def words(self) -> Iterator[str]:
+        if self.is_borrowed:
+            yield "no onnxruntime and no DirectML, since it uses the application's"
+            return
         if self.library:
             yield f"your {self.library.name}, and onnxruntime {self.wheel} from a wheel for the CPU"
         else:
@@ -56,10 +60,13 @@ class PackedRuntime:
 
     def files(self, space: Workspace) -> Files:
         yield from self._of_wheel(space)
-        for file in (self.library, *needed_beside(self.library)) if self.library else ():
+        is_packed = self.library and not self.is_borrowed
+        for file in (
+            (self.library, *needed_beside(self.library)) if self.library and is_packed else ()
+        ):
             if not NOT_OURS.fullmatch(file.name):
                 yield Path(APP, file.name), file
-        for dll in filter(None, [self.held, *self.others]):
+        for dll in filter(None, [None if self.is_borrowed else self.held, *self.others]):
             yield Path(DLLS, str(dll.version), _DLL), dll.path
             own = self.installed.place if self.installed and dll is self.held else dll.path
             pinned = own.with_name("DirectML.LICENSE.txt")
@@ -75,6 +82,10 @@ class PackedRuntime:
         rows = [
             row for row in csv.reader(record.read_text("utf-8").splitlines()) if _is_needed(row[0])
         ]
+        # With the application's library for the CPU too, only the wheel's name is needed.
+        rows = [row for row in rows if not (self.is_borrowed and row[0].endswith((".pyd", ".dll")))]
+        # WARP needs the C API, which a library of the application's has too.
+        rows = [row for row in rows if not (self.library and row[0].endswith("/onnxruntime.dll"))]
         yield from ((place / row[0], site / row[0]) for row in rows)
         csv.writer(text := io.StringIO()).writerows(rows)
         yield place / record.relative_to(site), text.getvalue().encode()
@@ -86,6 +97,8 @@ def packed_runtime(space: Workspace, options: RunOptions, models: Sequence[Model
     newest = max(models, key=lambda model: (model.opset, model.ir_version))
     wheel = choose_runtime(space, newest, options.ort, installed).version
     library = installed.library if installed and not options.ort else None
+    if installed and places.loaded_dll:
+        installed = replace(installed, loaded=places.loaded_dll)
     if library and (machine := machine_of(library)) != "x64":
         raise InputError(
             f"{library} is built for {machine or 'no known machine'}, and a kit runs only x64.\n"
@@ -96,7 +109,9 @@ def packed_runtime(space: Workspace, options: RunOptions, models: Sequence[Model
         (releases := find_releases(space, installed)).catalog.require("--dml", options.dml)
     if broken := next(iter(releases.unusable), None):
         raise InputError(f"{broken.path}: {broken.reason}.\nGive a whole x64 DirectML.dll.")
-    ships = installed and installed.place.is_file()  # Windows' own is not ours to pass on.
+    ships = (
+        installed and installed.dll and installed.dll != system_dll()
+    )  # That is not ours to pass on.
     held = options.dml or (releases.own if ships else None)
     try:
         dlls = {v: releases.catalog.fetch(v) for v in filter(None, [held, *releases.given])}
@@ -114,5 +129,5 @@ def _is_needed(name: str) -> bool:
     top, second, *_ = (*(path := Path(name)).parts, "")
     if top.endswith(".dist-info"):
         return second in ("METADATA", "WHEEL", "licenses")
-    is_unused = path.name == "onnxruntime.dll" or path.suffix == ".pyc" or NOT_OURS.match(path.name)
+    is_unused = path.suffix == ".pyc" or NOT_OURS.match(path.name)
     return top == "onnxruntime" and second in _OF_THE_WHEEL and not is_unused

@@ -1,19 +1,15 @@
-"""Starts a kit on the customer's machine. It imports little until it knows that there is work."""
+"""What check.cmd starts. It uses only Python's own modules."""
 
-import hashlib
-import json
+import argparse
 import os
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-import click
+from . import guard
+from .layout import RESULT, in_application
 
-from .._worker.adapters import list_adapters
-
-_HOME = Path(sys.executable).parents[1]
-_MOST_STARTS = 2  # A check that was cut off so often may be what stops the machine.
+_FAULT = 101  # check.cmd makes 1 of this. Python itself exits with 1 when it fails.
 _INTRODUCTION = """
 It runs the application's calculations on the card, and compares the results with known ones. That
 takes a minute or so. If it finds a fault, it looks for a way around it for some minutes more, and
@@ -21,39 +17,32 @@ the screen may flicker. Nothing is installed, and nothing is sent. You may close
 """
 
 
-@click.command()
-@click.option("--quiet", is_flag=True, help="Ask nothing, and try only the settings.")
-@click.option(
-    "--out", type=click.Path(path_type=Path), metavar="DIR", help="Write the files there."
-)
-def main(quiet: bool, out: Path | None) -> None:
-    """Check this machine's GPUs. Exits with 0 for good, 1 for bad and 125 for not known."""
-    out = (out or _HOME.parent).absolute()
-    gpus = [adapter.identity for adapter in list_adapters()]
-    key = hashlib.sha256(ascii([(_HOME / "kit.json").read_bytes(), gpus]).encode()).hexdigest()
-    earlier = _earlier_check(out, key)
-    if quiet and (earlier["exit_code"] is not None or earlier["starts"] >= _MOST_STARTS):
-        click.echo("The GPUs and drivers are the same as at the last check.")
-        sys.exit(125 if earlier["exit_code"] is None else earlier["exit_code"])
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        "check.cmd", description="Exits with 0 for good, 1 for bad, and 125 or 3 for not known."
+    )
+    parser.add_argument("--quiet", action="store_true", help="ask nothing, and seek no new cure")
+    parser.add_argument("--out", metavar="DIR", help="write the files there")
+    given = parser.parse_args()
+    # A backslash at the end of a quoted path turns into a quote.
+    out = Path(given.out.rstrip('"') if given.out else guard.HOME.parent).absolute()
+    models = (in_application(guard.HOME, each["source"]) for each in guard.manifest()["models"])
+    key = guard.key_of([*filter(None, models)])
+    if given.quiet and guard.is_settled(earlier := guard.earlier_check(out, key)):
+        print("The GPUs, drivers and files are the same as at the last check.")
+        if earlier["exit_code"] is None:
+            guard.say_cpu(out, guard.policy_in(out)["check"])
+        return guard.CANNOT_RUN if earlier["exit_code"] is None else int(earlier["exit_code"])
     if not _is_writable(out):
-        click.echo(
+        print(
             "\nIt can't write in its folder. Copy the whole folder to your desktop, and "
             "double-click check.cmd there."
         )
-        sys.exit(3)
-    click.echo("" if quiet else _INTRODUCTION)
-    from .customer import check_machine
-
-    starts = 1 if earlier["exit_code"] is not None else earlier["starts"] + 1
-    sys.exit(check_machine(_HOME, out, {"key": key, "starts": starts}, quiet=quiet))
-
-
-def _earlier_check(out: Path, key: str) -> dict[str, Any]:
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        found = json.loads((out / "gpu-policy.json").read_bytes())["check"]
-        if found["key"] == key:
-            return {"starts": int(found["starts"]), "exit_code": found["exit_code"]}
-    return {"starts": 0, "exit_code": None}
+        return guard.CANNOT_RUN
+    print("" if given.quiet else _INTRODUCTION, flush=True)
+    code = guard.checked(out, key, ["--quiet"] if given.quiet else [])
+    print(f"Please send back this file: {out / RESULT}")
+    return code
 
 
 def _is_writable(folder: Path) -> bool:
@@ -66,4 +55,4 @@ def _is_writable(folder: Path) -> bool:
 
 
 if __name__ == "__main__":
-    main(prog_name="check.cmd")
+    sys.exit(_FAULT if (exit_code := main()) == 1 else exit_code)

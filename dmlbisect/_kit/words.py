@@ -18,7 +18,9 @@ def headline(result: KitResult, *, is_survey: bool = False) -> str:
         shown = len({each.model for _, each in failing})
         return f"Of {counted(len(result.models), 'known fault')}, {shown} showed on {names}."
     if failing:
-        is_cured = all(each.cure or remedy_of([each]) for _, each in failing)
+        is_cured = all(
+            each.cure or _has_good_file(each) or remedy_of([each]) for _, each in failing
+        )
         return (
             f"A fault was found on {names}, and {'so was a' if is_cured else 'no'} way around it."
         )
@@ -26,6 +28,10 @@ def headline(result: KitResult, *, is_survey: bool = False) -> str:
     if findings and complete and all(each.verdict == "good" for _, each in findings):
         return f"No fault was found: {names} gave the right results."
     return "The check could not tell whether the graphics card gives the right results."
+
+
+def _has_good_file(finding: ModelFinding) -> bool:
+    return bool(finding.carried and finding.carried.verdict == "good")
 
 
 def remedy_words(tried: Tried) -> str:
@@ -38,6 +44,10 @@ def finding_lines(finding: ModelFinding) -> Iterator[str]:
     yield f"With {software}: {finding.verdict}{reason}."
     if finding.session:
         yield f"The session had {finding.session}."
+    if finding.known:
+        yield f"This matches the known fault {listed_briefly(finding.known)}."
+    if finding.carried:
+        yield f"With the cured model that the kit carried: {finding.carried.verdict}."
     yield from (f"With {remedy_words(each)}: {each.verdict}." for each in finding.tried)
     if finding.guilty:
         nodes = listed_briefly([f"{node.name} ({node.op_type})" for node in finding.guilty])

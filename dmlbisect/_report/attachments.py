@@ -73,13 +73,13 @@ def private_members(run: ReportedRun, largest: int) -> Iterator[Member]:
     reference = run.answer.reference
     model = read_model_again(Path(reference.model), reference.model_sha256)
     small = model.path.stat().st_size <= largest
-    yield MODEL_NAME, _without_traces(model.path, run.scrub) if small else model.path
+    yield MODEL_NAME, without_traces(model.path, run.scrub) if small else model.path
     for part in model.parts[1:]:
         yield part.relative_to(model.path.parent).as_posix(), part
     for part in (
         (run.folder.path / CONVERTED.parent).glob("*") if run.result.converted_model else ()
     ):
-        content = _without_traces(part, run.scrub) if part.name == CONVERTED.name else part
+        content = without_traces(part, run.scrub) if part.name == CONVERTED.name else part
         yield part.relative_to(run.folder.path).as_posix(), content
     for name, tensors in zip(input_names(run.answer), reference.inputs, strict=False):
         if not run.folder.has(tensors.values()):
@@ -89,7 +89,7 @@ def private_members(run: ReportedRun, largest: int) -> Iterator[Member]:
         yield name, npz_bytes({key: run.folder.array(tensor) for key, tensor in tensors.items()})
 
 
-def _without_traces(path: Path, scrub: Scrubber) -> bytes | Path:
+def without_traces(path: Path, scrub: Scrubber) -> bytes | Path:
     """Scrub the stack traces, with home paths, that exporters leave in a model's metadata."""
     model = load(path)
     if changed := is_a_path(model.graph.name):

@@ -16,8 +16,8 @@ from .._faults.rule import Applied
 from .._formats.cure import Change, FixResult, Remaining
 from .._formats.remedy import Remedy
 from .._judge.judgement import notes_of
-from .._model import weights
 from .._model.inputs.resize import free_sizes
+from .._model.model import read_model
 from .._search.axes import axis_named
 from .._search.options import RunOptions
 from .._search.testbed import Testbed
@@ -210,8 +210,7 @@ def _cost(both: BeforeAndAfter, bed: Testbed) -> Iterator[str]:
     """Say how much larger the cured model is, if that is worth a line."""
     if both.written:
         old = sum(part.stat().st_size for part in bed.model_case.model.parts)
-        parts = [both.written, weights.file_beside(both.written)]
-        new = sum(p.stat().st_size for p in parts[: len(bed.model_case.model.parts)] if p.exists())
+        new = sum(part.stat().st_size for part in read_model(both.written).parts)
         if abs(new - old) > max(old / 100, 10_000):
             yield f"The cured model takes {size(new)} on disk, and the original {size(old)}."
 

@@ -2,6 +2,7 @@
 
 import json
 
+from .._application.abilities import NODE_TAKES_ENTRIES
 from .._application.session_options import LEVELS, SHARED, items_of
 from .._util import Version
 from .._worker.feeds import IDENTITY
@@ -10,7 +11,6 @@ from .._worker.protocol import DIRECTML, Settings
 _APPEND = "OrtSessionOptionsAppendExecutionProvider_DML"
 # The first onnxruntime whose AppendExecutionProvider takes "DML", and so takes options for it.
 _TAKES_OPTIONS = {"C#": Version.parse("1.18"), "C++": Version.parse("1.17")}
-_NODE_TAKES_ENTRIES = "1.21"
 _HAS_LAYOUT = Version.parse("1.23")  # Before it, the default level does the same.
 _EACH = "For each past input and its present output, with room for the longest sequence:"
 _SHARING = {
@@ -140,10 +140,8 @@ def lines_for(settings: Settings, adapter: int, model: str, runtime: str) -> dic
             code[language] = [f"// In {language}, DirectML's options need onnxruntime {first}."]
     if on_directml and given:
         code["JavaScript"] = ["// onnxruntime-node gives DirectML no option but the GPU."]
-    elif on_directml and settings["config"] and version < Version.parse(_NODE_TAKES_ENTRIES):
-        code["JavaScript"].insert(
-            0, f"// onnxruntime-node takes session entries only from {_NODE_TAKES_ENTRIES} on."
-        )
+    elif on_directml and settings["config"] and version < NODE_TAKES_ENTRIES:
+        code["JavaScript"].insert(0, "// onnxruntime-node takes session entries only from 1.21 on.")
     return {language: "\n".join(lines) for language, lines in code.items()}
 
 

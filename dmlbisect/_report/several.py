@@ -16,7 +16,7 @@ from .issue import markdown
 from .issue.blocks import Block, Field, Heading, Issue, Points, Table
 from .privacy import Scrubber, private_here
 from .run import runs_of
-from .write import Written, write_reports
+from .write import Put, Written, write_reports
 
 
 @dataclass(frozen=True)
@@ -55,26 +55,30 @@ def matrices(results: Mapping[str, Result]) -> Iterator[tuple[str, Table]]:
         yield f"{axis_named(axis).title}, with {under}", Table(["Model", *header], body)
 
 
-def write_overview(run: Path, out: Path, progress: Progress, *, include_model: bool) -> Overview:
+def write_overview(
+    run: Path, out: Path, progress: Progress, *, include_model: bool, put: Put = files.write
+) -> Overview:
     record, folders = read_several(run), folders_in(run, progress)
     groups: dict[object, list[str]] = {}
     for entry in record.entries:
         if entry.name in folders and folders[entry.name].answer().result.fault:
             groups.setdefault(_fault_of(entry, folders[entry.name]), []).append(entry.name)
-    for stale in (out / "issues").glob("*/report.*"):
+    for stale in (out / "issues").glob("*/report.*") if out.resolve() == run.resolve() else ():
         files.remove(stale)
     issues = []
     for number, names in enumerate(groups.values(), 1):
         lead = min((folders[name] for name in names), key=lambda folder: not folder.explanation())
         place = out / "issues" / str(number)
-        issues.append(Filed(names, write_reports([lead], place, include_model=include_model)))
+        issues.append(
+            Filed(names, write_reports([lead], place, include_model=include_model, put=put))
+        )
     results = {name: runs_of([folder])[0].result for name, folder in folders.items()}
     privates = [folder.answer().surroundings.private for folder in folders.values()]
     scrub = Scrubber([private_here({"<folder>": Path.cwd()}), *privates])
     blocks = list(_blocks(record.entries, results, issues, scrub))
     issue = Issue("Several models on DirectML", record.headline, "", [Field("", "Models", blocks)])
-    files.write(out / "report.md", markdown.render(issue).encode())
-    files.write(out / "report.html", page.render([], issue, "", with_values=False).encode())
+    put(out / "report.md", markdown.render(issue).encode())
+    put(out / "report.html", page.render([], issue, "", with_values=False).encode())
     return Overview(str(out / "report.md"), str(out / "report.html"), issues)
 
 

@@ -2,7 +2,7 @@
 
 import io
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from .issue.form import issue_of
 from .issue.steps import Sharing
 from .run import ReportedRun, runs_of
 
+Put = Callable[[Path, bytes], None]
 LARGEST_ZIP = 24_900_000  # GitHub takes attachments of 25 MB
 
 
@@ -36,7 +37,10 @@ class _TooLarge(Exception):
     pass
 
 
-def write_reports(folders: Sequence[RunFolder], out: Path, *, include_model: bool) -> Written:
+def write_reports(
+    folders: Sequence[RunFolder], out: Path, *, include_model: bool, put: Put = files.write
+) -> Written:
+    """A folder that is no run's may hold files of the user's, and needs a careful `put`."""
     runs = runs_of(folders)
     if include_model and runs[0].answer.asked.command:
         raise InputError("That run tried a command, and has no model.\nLeave --include-model out.")
@@ -54,7 +58,7 @@ def write_reports(folders: Sequence[RunFolder], out: Path, *, include_model: boo
         **runs[0].sounds,
     }
     for name, content in contents.items():
-        files.write(out / name, content)
+        put(out / name, content)
     return Written(
         markdown=str(out / "report.md"),
         html=str(out / "report.html"),

@@ -46,8 +46,7 @@ class Testimony:
         }
         options = replace(about.options, together=bed.options.session.together)
         setup = options, {*_runtimes_of(about, bed)}, {*_dlls_of(about.recorded, bed)}
-        by_name = about.recorded.added == "by name"
-        witness = Witness(*setup, by_name, _failure_in(about), outputs)
+        witness = Witness(*setup, _failure_in(about), outputs)
         return replace(bed, case=replace(case, witness=witness))
 
 

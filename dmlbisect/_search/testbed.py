@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from .._application.abilities import Abilities, abilities_of
 from .._application.session_file import order_of
 from .._env.providers import DIRECTML
 from .._env.releases import Releases
@@ -69,6 +70,13 @@ class Testbed:
             return captured.recorded.language
         is_named = places.python or places.app_dir
         return self.installed.language if self.installed and is_named else None
+
+    @property
+    def abilities(self) -> Abilities:
+        """With no recording, the developer is free to add the provider by its name."""
+        recorded = self.options.captured.recorded if self.options.captured else None
+        by_name = not recorded or recorded.added == "by name"
+        return abilities_of(self.language, Version.find(self.home.loaded_release), by_name=by_name)
 
     @property
     def size_words(self) -> str:

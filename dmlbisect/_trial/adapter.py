@@ -11,6 +11,7 @@ from .._util import InputError, MachineError, Version
 from .._util.text import origin_of
 from .._worker.protocol import Adapter
 
+WARP = "warp"
 _PICKS_THE_FASTEST = Version.parse("1.17.0")
 
 
@@ -24,9 +25,13 @@ def choose_adapter(
 ) -> tuple[Adapter, str]:
     """Return the adapter to run on, and the reason. `real_name` names the host's own device."""
     hardware = [adapter for adapter in adapters if not adapter.software]
-    if not hardware:
+    if (warp := warp_among(adapters)) and asked and asked.lower() in (WARP, str(warp.index)):
+        return warp, f"WARP, given by {origin_of(asked, '--adapter')}"
+    if warp and not hardware and asked in (None, FASTEST):
+        return warp, "WARP, since Windows lists no GPU. It shows no fault of a GPU's driver"
+    if not adapters:
         raise MachineError(
-            "Windows lists no GPU here, and onnxruntime refuses software adapters.\n"
+            "Windows lists no GPU here, and no software adapter.\n"
             "Install the GPU's driver, or run dmlbisect on the machine that shows the fault."
         )
     fastest = next((adapter for adapter in hardware if adapter.fastest), None)
@@ -45,11 +50,15 @@ def choose_adapter(
     return hardware[0], "the first GPU, since Windows does not say which is the fastest"
 
 
+def warp_among(adapters: Sequence[Adapter]) -> Adapter | None:
+    return next((adapter for adapter in adapters if adapter.software), None)
+
+
 def distinct(adapters: Sequence[Adapter], first: Adapter | None = None) -> list[Adapter]:
     """Return each hardware GPU once. Remote desktops and docks make Windows list a GPU twice."""
     kinds: dict[object, Adapter] = {}
     for adapter in [*([first] if first else []), *adapters]:
-        if not adapter.software:
+        if adapter is first or not adapter.software:
             kinds.setdefault(adapter.kind, adapter)
     return list(kinds.values())
 
@@ -78,8 +87,9 @@ def _named(adapters: Sequence[Adapter], asked: str) -> Adapter:
         return hardware[0]
     what = "several GPUs" if hardware else "no GPU"
     if found and not hardware:
-        what = "only a software adapter, which onnxruntime refuses"
-    choices = ", ".join(f"{adapter.index} ({adapter.name})" for adapter in distinct(adapters))
+        return found[0]
+    every = [*distinct(adapters), *filter(None, [warp_among(adapters)])]
+    choices = ", ".join(f"{adapter.index} ({adapter.name})" for adapter in every)
     raise InputError(
         f"The GPU {asked!r}, given by {origin_of(asked, '--adapter')}, matches {what}.\n"
         f"Give one of these indices as --adapter: {choices}."

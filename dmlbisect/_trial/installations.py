@@ -55,7 +55,7 @@ class Installations:
             return Python(own[1] if own else Path(sys.executable))
         if isinstance(setup, Version):
             sandbox = space.sandboxes.get(setup)
-            return Python(sandbox.python, [sandbox.site])
+            return Python(sandbox.python, [sandbox.site], library=space.places.cpu_library)
         if (file := setup.library) and (dll := self.dll(setup)):
             library = space.sandboxes.swapped_library(Path(file.path), file.sha256, dll)
             return replace(self.python(setup.runtime), library=library)

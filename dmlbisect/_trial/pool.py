@@ -18,9 +18,9 @@ from pydantic import TypeAdapter
 from .._env.host.host import Child
 from .._env.workspace import Workspace
 from .._model.inputs.arrays import Array, Arrays
-from .._util import MachineError, OutOfTime, files
+from .._util import MachineError, OutOfTime, files, limits
 from .._util.process import read_log
-from .._util.text import one_line
+from .._util.text import one_line, size
 from .._worker import launch, protocol
 from .._worker.protocol import (
     DONE,
@@ -115,6 +115,7 @@ class WorkerPool:
     def __init__(self, space: Workspace) -> None:
         self.deadline = math.inf  # A job that is still running then is ended.
         self._space = space
+        self._most_memory = limits.worker_memory()
         self._workers: dict[Hashable, _Worker] = {}
         self._spares: list[tuple[Python, _Worker]] = []
         self._early: tuple[JobRequest, _Worker] | None = None
@@ -281,7 +282,7 @@ class WorkerPool:
         paths = list(map(there, request.python.paths))
         library = there(request.python.library) if request.python.library else None
         job = Job(paths, tasks, request.adapter, request.settings, request.program, library)
-        job = replace(job, order=[*request.order])
+        job = replace(job, order=[*request.order], most_memory=self._most_memory)
         with files.replacing(folder / JOB) as file:
             file.write_text(json.dumps(asdict(job)), "utf-8")
 
@@ -293,6 +294,12 @@ class WorkerPool:
                 "scanner, then run the same command again to go on from here."
             )
         report = _report_in(folder) if (folder / REPORT).exists() else Report()
+        if code == protocol.TOO_MUCH_MEMORY:
+            why = (
+                f"the model needs more than the {size(self._most_memory)} of memory that a worker "
+                f"may take, which {limits.WORKER_MEMORY} sets in GB"
+            )
+            return Ending(report, code, request.timeout, why, why)
         timeout = request.limit_for(report.stage) if code is None else request.timeout
         if report.program_exit is not None and (notice := _FALL_BACK.search(log)):
             report.fell_back, report.error = True, one_line(notice[1], 300)

@@ -14,7 +14,6 @@ class Witness:
     options: SessionOptions
     runtimes: Collection[str]  # the program's onnxruntime, and any that stands in for it
     dlls: Collection[str]  # its DLL's SHA-256, and any release that stands in for it
-    takes_provider_options: bool  # Only a provider that is added by its name does.
     failure: tuple[Verdict, str] | None  # an error or a crash, and what the program did in words
     # By the number of a set of inputs: the files of the outputs that the program got for it.
     outputs: Mapping[int, Mapping[str, Path]] = field(default_factory=dict)

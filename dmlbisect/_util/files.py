@@ -128,3 +128,8 @@ def build_once(
                     partial.mkdir()
                     build(partial)
     return target
+
+
+def keep_out_of_git(folder: Path) -> None:
+    if not (file := folder / ".gitignore").exists():
+        write(file, b"*\n")

@@ -14,11 +14,12 @@ from typing import Any
 
 import psutil
 
-from .errors import InputError
+from .errors import InputError, MachineError
 
 if sys.platform == "win32":
     from .windows_job import JobObject
 
+_SECONDS_TO_DIE = 60
 _SET_PARENT_DEATH_SIGNAL = 1
 _die_with_parent: Callable[[], object] | None = None
 if sys.platform == "linux":
@@ -56,7 +57,11 @@ class ProcessTree:
             for member in descendants:
                 with suppress(psutil.Error):
                     member.kill()
-        self.process.wait()
+        if self.wait(_SECONDS_TO_DIE) is None:
+            raise MachineError(
+                f"Process {self.process.pid} is still there {_SECONDS_TO_DIE} s after it was "
+                "ended. It is probably stuck in the GPU's driver.\nRestart the computer."
+            )
         # psutil.wait_procs would also wait until init has reaped the descendants.
         deadline = time.monotonic() + 5
         while any(map(is_alive, descendants)) and time.monotonic() < deadline:

@@ -73,10 +73,14 @@ def gpu_memory(index: int) -> int:
     return int(struct.unpack_from("<Q", usage.raw, 8)[0])
 
 
+def handle_of(index: int) -> Com | None:
+    dxgi = _create("dxgi", "CreateDXGIFactory1", _DXGI_FACTORY_1)
+    return dxgi.get(12, index) if dxgi else None  # EnumAdapters1
+
+
 @functools.lru_cache
 def _newer_adapter(index: int) -> Com | None:
-    dxgi = _create("dxgi", "CreateDXGIFactory1", _DXGI_FACTORY_1)
-    adapter = dxgi.get(12, index) if dxgi else None  # EnumAdapters1
+    adapter = handle_of(index)
     return adapter.get(0, _DXGI_ADAPTER_3) if adapter else None  # QueryInterface
 
 

@@ -7,6 +7,8 @@ import os
 import sys
 from typing import Any
 
+from . import warp
+
 # The place of each function in OrtApi, a table that only ever grows at its end.
 # fmt: off
 _SLOTS = {
@@ -36,6 +38,7 @@ _SLOTS = {
 _LEAST_VERSION = 12
 _WARNINGS_OFF = 3
 _APPEND = "OrtSessionOptionsAppendExecutionProvider_DML"
+_APPEND_DEVICE = "OrtSessionOptionsAppendExecutionProviderEx_DML"
 _ACCESS_VIOLATION = 0xC0000005 - (1 << 32)
 _Table = ctypes.POINTER(ctypes.c_void_p)
 
@@ -82,9 +85,14 @@ class Api:
 
     def append_directml(self, options: int, given: dict[str, str]) -> None:
         """Append the provider as applications do, which is by its name only to give it options."""
-        if given.keys() == {"device_id"}:
+        if warp.is_software(index := int(given["device_id"])):
+            if given.keys() != {"device_id"}:
+                raise OrtError("on WARP, the provider takes no option")
+            address = ctypes.cast(getattr(self.library, _APPEND_DEVICE), ctypes.c_void_p).value
+            self._check(_called(address, options, *warp.device_on(index)))
+        elif given.keys() == {"device_id"}:
             address = ctypes.cast(getattr(self.library, _APPEND), ctypes.c_void_p).value
-            self._check(_called(address, options, int(given["device_id"])))
+            self._check(_called(address, options, index))
         elif self.minor < 17:
             raise OrtError(f"the C API of onnxruntime {self.version} takes no provider option")
         else:

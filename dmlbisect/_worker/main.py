@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-from . import adapters, c_package, long_run, modules, opening, sessions, watch
+from . import adapters, c_package, long_run, memory, modules, opening, sessions, warp, watch
 from .disk import own_files
 from .protocol import (
     DIRECTML,
@@ -53,6 +53,7 @@ def _do_job() -> None:
     settings["adapter"] = fields["adapter"]
     order = [Action(**action) for action in fields["order"]]
     job = Job(fields["paths"], tasks, fields["adapter"], settings, None, fields["library"], order)
+    memory.cap_at(fields["most_memory"])
     sys.path[:0] = [path for path in job.paths if path not in sys.path]
     report, backend = Report(), settings.get("backend", DIRECTML)
     on_directml = job.adapter is not None and backend == DIRECTML
@@ -78,6 +79,8 @@ def _do_job() -> None:
         if job.library:
             c_package.install(job.library)
             report.runtimes = modules.loaded(os.path.basename(job.library))
+        elif on_directml and job.adapter is not None and warp.is_software(job.adapter):
+            c_package.install(warp.library_of_the_package())
         if job.tasks or job.adapter is not None or job.library:
             report.onnxruntime = sessions.onnxruntime_version()
         if job.adapter is not None:

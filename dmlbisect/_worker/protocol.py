@@ -9,6 +9,7 @@ JOB = "job.json"
 REPORT = "report.json"
 DONE = "done"  # the worker makes this file after each job
 FILE_TROUBLE = 75  # the exit code of a worker that can't read or write its own files
+TOO_MUCH_MEMORY = 76  # and of one that has passed its limit
 DIRECTML = "DmlExecutionProvider"
 _VENDORS = {0x10DE: "NVIDIA", 0x1002: "AMD", 0x8086: "Intel", 0x1414: "Microsoft"}
 _VENDORS[0x4D4F4351] = "Qualcomm"
@@ -63,6 +64,7 @@ class Job:
     program: Program | None = None  # a program to run instead of the tasks
     library: str | None = None  # an onnxruntime DLL to use in place of the Python package
     order: list[Action] = field(default_factory=list)  # what takes the place of plain repeats
+    most_memory: int = 0  # in bytes
 
 
 @dataclass(frozen=True)

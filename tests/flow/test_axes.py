@@ -212,7 +212,7 @@ def test_an_adapter_by_name(call, case):
         return call("check", *case.words, "--adapter", name)
 
     assert [check(name).exit_code for name in ("fake", "iris", "INTEL", "2")] == [0, 1, 1, 0]
-    assert "software adapter" in check("3").stderr
+    assert "WARP, given by --adapter" in check("warp").stderr
 
 
 @pytest.mark.usefixtures("two_gpus")

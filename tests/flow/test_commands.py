@@ -112,7 +112,7 @@ def test_a_cache_in_use_is_not_cleared(call):
 
 def test_doctor_names_what_blocks_a_run(machine, call, dead_feed):
     assert call("doctor", "--source", machine.feed).exit_code == 0
-    machine.adapters = [replace(GPU, software=True)]
+    machine.adapters = []
     done = call("doctor", "--source", dead_feed, "--json")
     blocked = [c["name"] for c in json.loads(done.stdout)["checks"] if c["state"] == "blocked"]
     assert (done.exit_code, blocked, machine.unpacked) == (3, ["DirectML releases", "GPU"], [])

@@ -13,8 +13,8 @@ import onnx
 import pytest
 
 import dmlbisect
-from dmlbisect._commands.fix.overwrite import write_together
 from dmlbisect._env.cache.cache import Cache
+from dmlbisect._env.cache.overwrite import write_together
 from dmlbisect._faults.catalogue import fault_named
 from dmlbisect._faults.rule import Rewrite
 from dmlbisect._model.graph import all_nodes, attribute

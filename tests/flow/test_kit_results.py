@@ -8,7 +8,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from dmlbisect._formats.kit import KitChange, KitCure, KitNode, Tried
-from dmlbisect._kit.record import _FOLDERS
+from dmlbisect._kit.public import _FOLDERS
 from dmlbisect._model.model import read_model
 
 from ..support import models
@@ -28,7 +28,7 @@ def test_each_gpu_and_driver_gets_its_own_advice(call, tmp_path):
     findings = {
         "directml": [finding(), finding()],
         "setting": [finding(), finding("wrong", tried=(Tried("good", OFF),))],
-        "cured-model": [finding("crash", cure=cure), finding("crash")],
+        "cured-model": [finding("crash", cure=cure), finding()],
         "other-dll": [finding("error", tried=(Tried("good", directml="1.12.1"),))],
         "cpu": [finding("wrong", tried=(Tried(verdict, OFF),)) for verdict in ("good", "wrong")],
         "unknown": [finding("untestable")],
@@ -133,3 +133,30 @@ def test_a_message_keeps_only_the_last_part_of_a_path():
 def test_a_wrong_call_makes_no_kit(call, case, words, cause):
     done = call("kit", *words)
     assert (done.exit_code, cause in done.stderr) == (2, True)
+
+
+def test_each_fault_has_its_own_issue_and_a_gpu_is_blamed_only_beside_a_good_one(call, tmp_path):
+    gate = finding("wrong", known=("split-sigmoid-mul",))
+    other = finding("crash", model="other", session=r"the entry cache=C:\Users\jo\cache\x.bin")
+    names = "net", "other"
+    bad = result_file(tmp_path / "bad.zip", gate, other, models=names)
+
+    def issues(*results):
+        found = json.loads(call("report", *results, "--json").stdout)["issues"]
+        return [Path(each).read_text() for each in found]
+
+    known, unknown = issues(bad)
+    assert ("(split-sigmoid-mul)" in known, "A GPU" in known.splitlines()[0]) == (True, False)
+    assert ("dmlbisect selftest split-sigmoid-mul" in known, "crash" in unknown) == (True, True)
+    assert ("none is blamed" in unknown, "jo" in unknown, "x.bin" in unknown) == (True, False, True)
+    good = result_file(tmp_path / "good.zip", finding(model="other"), device=2, models=names)
+    assert "A crash on A GPU" in issues(bad, good)[1].splitlines()[0]
+
+
+def test_a_report_keeps_a_file_of_the_users(call, run, tmp_path):
+    (mine := tmp_path / "docs" / "report.md").parent.mkdir()
+    for number, source in enumerate((result_file(tmp_path / "r.zip", finding()), run()["run_dir"])):
+        mine.write_text(f"mine {number}")
+        assert "It is kept as" in call("report", source, "--out", "docs").stderr
+        assert "It is kept as" not in call("report", source, "--out", "docs").stderr
+        assert mine.with_name(f"report.md.{number + 1}.bak").read_text() == f"mine {number}"

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -131,7 +130,7 @@ def test_a_changed_model_is_not_used_as_proof(pin, run, case):
 
 
 def test_a_machine_without_a_gpu_pins_only_when_told(machine, pin):
-    machine.adapters = [replace(GPU, software=True)]
+    machine.adapters = []
     assert "--no-proof" in pin("1.12.1", code=3).stderr
     assert DLL.read_bytes() == ORIGINAL
     assert "no proof" in pin("1.12.1", "--no-proof").stdout

@@ -16,7 +16,7 @@ Xvfb :0 -nolisten tcp -noreset -displayfd 3 3>/run/display >/dev/null 2>&1 &
 read -r display </run/display
 [ ! -f /run/setup/amx/amx.so ] || export LD_PRELOAD=/run/setup/amx/amx.so
 wineserver -p && wine cmd /c exit >/dev/null 2>&1
-cd {folder} && echo started && VKD3D_DEBUG=none wine cmd /c check.cmd {arguments}
+cd {folder} && echo started && VKD3D_DEBUG=none wine {arguments}
 """
 
 
@@ -45,16 +45,19 @@ class Customer:
         self.system = self._prefix / "drive_c" / "windows" / "system32"
         self.result = self.folder / "dmlbisect-result.zip"
 
-    def unzip(self, kit):
+    def unzip(self, kit, inside="."):
         with zipfile.ZipFile(kit) as archive:
-            archive.extractall(self.folder)
+            archive.extractall(self.folder / inside)
         return self
 
-    def start(self, *arguments, read_only=False):
+    def start(self, *arguments, read_only=False, program=("cmd", "/c", "check.cmd")):
         inside = Path("/run/prefix", self.folder.relative_to(self._prefix))
         ids = self._gpu and "VideoPciVendorID={:#x},VideoPciDeviceID={:#x}".format(*self._gpu)
         variables = f"WINE_D3D_CONFIG=renderer=vulkan,{ids}" if ids else ""
-        words = {"folder": shlex.quote(str(inside)), "arguments": " ".join(arguments)}
+        words = {
+            "folder": shlex.quote(str(inside)),
+            "arguments": shlex.join([*program, *arguments]),
+        }
         script = _SCRIPT.format(variables=variables, **words)
         command = enter(
             self._root, script, {"/run/prefix": self._prefix, "/run/setup": self._setup}
@@ -76,6 +79,15 @@ class Customer:
         finally:
             process.kill()
         assert process.returncode == code, said
+        return said
+
+    def run(self, *program):
+        """Runs a program in the folder, and returns what it printed. Node can't write to a pipe."""
+        (self.folder / "run.cmd").write_text(f"@{' '.join(program)} >said.txt 2>&1\r\n")
+        try:
+            self.double_click(program=("cmd", "/c", "run.cmd"))
+        finally:
+            print(said := (self.folder / "said.txt").read_text(errors="replace"))
         return said
 
     @property

@@ -1,5 +1,6 @@
 """A device that is removed, and memory that runs out, on a bridge that is made to do so."""
 
+import numpy as np
 import pytest
 
 from ..support import models
@@ -35,3 +36,12 @@ def test_a_fused_graph_that_needs_too_much_at_once_is_cured(tool, faulty, tmp_pa
     model = saved(tmp_path, LONG)
     assert tool("check", model, code=1)["error_kind"] == "out-of-memory"
     assert tool("fix", model)["verdict"] == "good"
+
+
+def test_a_worker_is_ended_at_its_limit_of_memory(tool, tmp_path, monkeypatch):
+    text = """(float[1] x) => (float y) <int64[1] n = {500000000}> {
+        e = Expand(x, n)  s = Sin(e)  y = ReduceSum <keepdims = 0> (s) }"""
+    case = models.save(tmp_path, "huge", models.parsed(text), {"x": np.ones(1, "f")})
+    monkeypatch.setenv("DMLBISECT_WORKER_MEMORY", "0.5")
+    tool.text("check", *case.words, code=2)
+    assert "more than the 500.0 MB of memory that a worker may take" in tool.said

@@ -7,14 +7,17 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from dmlbisect._env.pe import is_signed
 from dmlbisect._faults.catalogue import FAULTS
 from dmlbisect._faults.fault import NEWEST
+from dmlbisect._util import files
 
 from ..support import models, stateful
+from ..support.dlls import stand_in
 from .clients import client_application
-from .conftest import CHECKOUT
 from .customer import FOLDER, Customer
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the customer is a Wine prefix")
@@ -25,6 +28,13 @@ SOFTMAX = """
 import numpy as np, onnxruntime as ort
 session = ort.InferenceSession("alone.onnx", providers=[("DmlExecutionProvider", {"device_id": 0})])
 session.run(None, {"x": np.ones((16, 8), "f")})
+"""
+# It only fills in the place of a signature.
+SIGNER = """
+import pefile, sys
+image = pefile.PE(data=open(sys.argv[1], "rb").read(), fast_load=True)
+image.OPTIONAL_HEADER.DATA_DIRECTORY[4].Size = 8
+image.write(sys.argv[1])
 """
 
 
@@ -42,11 +52,9 @@ def test_a_kit_finds_a_fault_whose_cure_is_applied_at_home(tool, customer, tmp_p
     said = customer.unzip(kit_of(tool, *case.words, "--no-catalogue")).double_click(code=1)
     assert re.search(r"and so was a way around it.\nPlease send back this file: .*result.zip", said)
     (finding,) = customer.found["gpus"][0]["models"]
-    assert finding["tried"][0] == {
-        "verdict": "wrong",
-        "setting": "metacommands off",
-        "directml": None,
-    }
+    assert finding["tried"] == [
+        {"verdict": "good", "setting": "graph fusion off", "directml": None}
+    ]
     assert [node["op_type"] for node in finding["guilty"]] == ["Split", "Sigmoid", "Mul"]
     assert not re.search(rf"Desktop|{FOLDER[2:9]}|Temp|C:", json.dumps(customer.found))
     assert customer.policy["default"]["models"]["glu"]["setting"] == "graph fusion off"
@@ -72,6 +80,10 @@ def test_a_healthy_kit_holds_what_may_be_passed_on_and_says_what_to_do(tool, cus
     assert "Copy the whole folder" in customer.unzip(kit).double_click(code=3, read_only=True)
     (runtime := customer.system / "msvcp140.dll").rename(aside := tmp_path / "aside")
     assert "Visual C++ runtime" in customer.double_click(code=3)
+    assert (customer.policy["default"]["use"], "14.40" in customer.found["headline"]) == (
+        "cpu",
+        True,
+    )
     aside.rename(runtime)
     before = {file for file in customer.desktop.parent.rglob("*") if file.is_file()}
     assert "No fault was found" in customer.double_click()
@@ -148,11 +160,10 @@ def test_an_application_runs_its_kit_and_reads_the_policy(tool, space, customer,
     (finding,) = customer.found["gpus"][0]["models"]
     assert (finding["directml"], finding["guilty"], finding["cure"]) == ("1.15.4", [], None)
     assert "the same as at the last check" in customer.double_click("--quiet", code=1)
-    manual = (CHECKOUT / "docs/kit.md").read_text()
-    (lines,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    scope = {"kit": customer.folder, "data": customer.folder}
-    exec(re.sub(r"subprocess\.run.*", "", lines), scope)  # Only Windows can start check.cmd.
-    assert scope["advice"]["models"]["glu"]["session"] == {"ep.dml.disable_graph_fusion": "1"}
+    advice = customer.policy["default"]["models"]["glu"]
+    assert advice["session"] == {"ep.dml.disable_graph_fusion": "1"}
+    shutil.copyfile(dlls["1.15.4"], customer.system / "DirectML.dll")
+    assert "the same as" not in customer.double_click("--quiet", code=1)
 
 
 @pytest.mark.full
@@ -163,3 +174,57 @@ def test_the_selftest_as_a_kit_shows_each_fault_through_the_c_api(tool, space, c
     found = {each["model"]: each["verdict"] for each in customer.found["gpus"][0]["models"]}
     effects = {fault.id: fault.effect for fault in FAULTS if NEWEST in fault.measured_on}
     assert found == effects
+
+
+@pytest.mark.full
+def test_a_kit_with_other_inputs_is_another_kit_and_holds_no_path(tool, tmp_path):
+    model = models.parsed(models.TEXTS["tanh"])
+    model.graph.node[0].doc_string = r"C:\Users\jodoe\export.py(12)"
+    digests = []
+    for seed in range(2):
+        feed = {"x": np.random.default_rng(seed).normal(size=(4, 8)).astype("f")}
+        words = models.save(tmp_path, "tanh", model, feed).words
+        kit = zipfile.ZipFile(kit_of(tool, *words, "--session", r"cache=C:\Users\jodoe\a.bin"))
+        digests.append(json.loads(kit.read("dmlbisect-kit/kit.json"))["digest"])
+        ours = [name for name in kit.namelist() if name.endswith(("kit.json", "tanh.onnx"))]
+        assert (len(ours), any(b"jodoe" in kit.read(name) for name in ours)) == (2, False)
+    assert digests[0] != digests[1]
+
+
+@pytest.mark.full
+def test_an_old_windows_with_an_application_that_ships_no_dll(tool, space, customer, tmp_path):
+    app = client_application(space, tmp_path / "app")
+    (app / "DirectML.dll").unlink()
+    customer.unzip(kit_of(tool, app / "negation.onnx", "--dir", app))
+    (customer.system / "DirectML.dll").write_bytes(stand_in("1.1.0"))
+    newer = space.host.own_python(range(11, 12))[1].parent  # Its Visual C++ runtime is the app's.
+    for name in ("vcruntime140_1.dll", "msvcp140.dll", "msvcp140_1.dll"):
+        shutil.copyfile(newer / name, customer.folder / name)
+    files.write(customer.system / "msvcp140.dll", stand_in("14.29.30133", "msvcp140.dll"))
+    customer.double_click(code=1)
+    assert customer.policy["default"]["models"]["negation"]["good_directml"] == "1.15.4"
+
+
+@pytest.mark.full
+def test_a_kit_that_cannot_start_leaves_a_policy_that_says_cpu(tool, customer, tmp_path):
+    customer.unzip(kit_of(tool, *models.write(tmp_path, "tanh").words))
+    python = customer.folder / "dmlbisect-kit" / "python"
+    for broken in (python / "Lib/site-packages/pydantic_core", python / "Lib/encodings"):
+        files.remove(broken)
+        customer.double_click("--quiet", "--out", out := f"after {broken.name}", code=3)
+        policy = json.loads((customer.folder / out / "gpu-policy.json").read_text())
+        assert policy["default"]["use"] == "cpu"
+        assert tool("report", customer.folder / out / "dmlbisect-result.zip")["results"] == 1
+
+
+@pytest.mark.full
+def test_a_kit_is_signed_by_the_developers_command_and_else_unchanged(tool, space, tmp_path):
+    Path("sign.py").write_text(SIGNER)
+    words = models.write(tmp_path, "tanh").words
+    tool.text("kit", *words, "--out", "kit.zip", "--sign", f'"{sys.executable}" -c pass', code=2)
+    assert "without a signature" in tool.said
+    zipfile.ZipFile(kit_of(tool, *words, "--sign", f'"{sys.executable}" sign.py')).extractall("kit")
+    code = [file for file in Path("kit").rglob("*") if file.suffix in (".exe", ".dll", ".pyd")]
+    assert (len(code) > 20, all(map(is_signed, code))) == (True, True)
+    (module,) = (file for file in code if file.name.startswith("onnx_cpp2py"))
+    assert re.search(rb"msvcp140-[0-9a-f]+\.dll", module.read_bytes())

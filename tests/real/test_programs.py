@@ -45,6 +45,18 @@ LAYERS = """(float[1, 8, 16] x) => (float[1, 8, 16] y) <int64[3] s = {8, 8, 3}> 
     c = Conv <pads = [1, 1]> (x, k)  r = Relu(c)  d = Conv <pads = [1, 1]> (r, k)  y = Tanh(d) }"""
 
 
+FED_BACK = """
+layers = session("layers.onnx")
+value = ort.OrtValue.ortvalue_from_numpy(random.normal(size=(1, 8, 16)).astype("f"))
+for _ in range(2):
+    binding = layers.io_binding()
+    binding.bind_ortvalue_input("x", value)
+    binding.bind_output("y", "dml")
+    layers.run_with_iobinding(binding)
+    (value,) = binding.get_outputs()
+"""
+
+
 def fared(found):
     application = found["application"]
     return application["verdict_before"], application["verdict"], application["works"]
@@ -181,3 +193,11 @@ def test_a_pin_is_proved_in_the_program_or_else_rolled_back(tool, space, dlls, t
     assert ("gets wrong outputs" in tool.said, files.digest(app / "DirectML.dll")) == (True, before)
     assert tool("pin", "1.12.1", *words)["proof"]["model_sha256"] == files.digest(app / "glu.onnx")
     assert files.digest(app / "DirectML.dll") == files.digest(dlls["1.12.1"])
+
+
+def test_an_input_that_another_run_left_on_the_gpu_is_recorded(tool):
+    onnx.save(models.parsed(LAYERS), "layers.onnx")
+    Path("app.py").write_text(START + FED_BACK)
+    tool.text("capture", "--out", "got", "--", "app.py")
+    first, second = runs_in(files_of_runs(Path("got/.runs")))
+    assert (second.feed()["x"] == first.outputs()["y"]).all()

@@ -32,7 +32,7 @@ session.run_with_iobinding(binding)
 @pytest.fixture(scope="module")
 def host(space, worker_id):
     files.remove(folder := space.host.setup.folder.with_name(f"two-gpus-{worker_id}"))
-    yield FaultyHost(space, folder, two_gpus=True)
+    yield FaultyHost(space, folder, second="TWO_GPUS")
     files.remove(folder)
 
 

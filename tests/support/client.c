@@ -3,6 +3,7 @@
  * GATE takes x[1, 8, 16], and gives one half times the Sigmoid of the other. The exit code is 7 if
  * that is wrong. The modes:
  *   plain    a warm-up on zeros, and one run
+ *   software as plain, on a device of its own on WARP
  *   bound    GATE from bytes, and bound to what the model FIRST left in the GPU's memory
  *   threads  two threads with a session each
  *   crashes  one run, and then a crash of its own
@@ -10,12 +11,17 @@
  *   writes   writes inside, beside and above its folder, and then waits
  *   time     prints the median microseconds of a warm run, of any model that takes such an x
  */
+#define COBJMACROS
+#define INITGUID
+#define WIDL_C_INLINE_WRAPPERS
 #include <math.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <windows.h>
+#include <d3d12.h>
+#include <dxgi.h>
 
 typedef uint64_t Word;
 typedef Word (*Function)(Word, Word, Word, Word, Word, Word, Word, Word);
@@ -41,6 +47,28 @@ static void check(Word status)
         say((char *)CALL(api[2], status)), TerminateProcess(GetCurrentProcess(), 1);
 }
 
+static Function function_in(const wchar_t *library, const char *name)
+{
+    return (Function)GetProcAddress(LoadLibraryW(library), name);
+}
+
+static void append_warp(Word options)
+{
+    static const GUID DML_DEVICE = {0x6dbd6437, 0x96fd, 0x423f, {0xa9, 0x8c, 0xae, 0x5e, 0x7c, 0x2a, 0x57, 0x3f}};
+    IDXGIFactory1 *factory;
+    IDXGIAdapter1 *adapter;
+    ID3D12Device *device;
+    DXGI_ADAPTER_DESC1 about = {0};
+    void *queue, *directml;
+    CALL(function_in(L"dxgi.dll", "CreateDXGIFactory1"), &IID_IDXGIFactory1, &factory);
+    for (int n = 0; !(about.Flags & DXGI_ADAPTER_FLAG_SOFTWARE); n++)
+        IDXGIFactory1_EnumAdapters1(factory, n, &adapter), IDXGIAdapter1_GetDesc1(adapter, &about);
+    CALL(function_in(L"d3d12.dll", "D3D12CreateDevice"), adapter, D3D_FEATURE_LEVEL_11_0, &IID_ID3D12Device, &device);
+    ID3D12Device_CreateCommandQueue(device, &(D3D12_COMMAND_QUEUE_DESC){0}, &IID_ID3D12CommandQueue, &queue);
+    CALL(function_in(L"DirectML.dll", "DMLCreateDevice"), device, 0, &DML_DEVICE, &directml);
+    check(CALL(function_in(L"engine.dll", "OrtSessionOptionsAppendExecutionProviderEx_DML"), options, directml, queue));
+}
+
 static Word open_session(const wchar_t *path, BOOL from_bytes)
 {
     static char bytes[1 << 16];
@@ -49,7 +77,10 @@ static Word open_session(const wchar_t *path, BOOL from_bytes)
     ORT(10, &options);
     ORT(17, options);
     ORT(130, options, "session.disable_prepacking", "1");
-    check(CALL(append_directml, options, 0));
+    if (words[1][0] == 's')
+        append_warp(options);
+    else
+        check(CALL(append_directml, options, 0));
     if (from_bytes) {
         ReadFile(CreateFileW(path, GENERIC_READ, 1, NULL, OPEN_EXISTING, 0, NULL), bytes, sizeof(bytes), &size, NULL);
         ORT(8, environment, bytes, size, options, &session);

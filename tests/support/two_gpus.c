@@ -1,4 +1,4 @@
-/* A dxgi.dll for the Wine host that lists its one GPU twice. The second is the faster.
+/* A dxgi.dll for the Wine host that lists its one GPU twice. The second is the faster, or is WARP.
  *
  * Wine's own DLL does the work, under another name.
  */
@@ -28,6 +28,9 @@ static HRESULT STDMETHODCALLTYPE describe1(IDXGIAdapter1 *adapter, DXGI_ADAPTER_
     if (SUCCEEDED(IDXGIAdapter1_GetPrivateData(adapter, &SECOND, &(UINT){1}, (char[1]){0}))) {
         MultiByteToWideChar(CP_ACP, 0, "Second GPU", -1, about->Description, 128);
         about->DeviceId++, about->AdapterLuid.HighPart = 2;
+#ifdef WARP
+        about->VendorId = 0x1414, about->DeviceId = 0x8C, about->Flags = DXGI_ADAPTER_FLAG_SOFTWARE;
+#endif
     }
     return result;
 }

@@ -84,7 +84,7 @@ def record(
         recordings = folder.resolve() / RECORDINGS
         launch = _launch_of(space, program, recorders := Recorders.set_up(space, recordings))
         files.write(recordings / LIMIT, b"%d" % program.limit)
-        files.write(folder / ".gitignore", b"*\n")
+        files.keep_out_of_git(folder)
         if cures:
             files.write(recordings / CURES, cures_text(cures, lambda f: launch.host.path(Path(f))))
         with files.locked(recordings / LOCK, str(folder), progress):

@@ -314,7 +314,7 @@ class Recorder:
             place, is_kept, result, error, is_refusal = 0, False, None, "", False
             with self._harmless("A feed", opened.recording.folder):
                 place = opened.runs = opened.runs + 1
-                is_kept = self._begin(opened, dict(feed), is_bound)
+                is_kept = self._begin(session, opened, dict(feed), is_bound)
             try:
                 result = run()
             except Exception as raised:
@@ -323,10 +323,12 @@ class Recorder:
             finally:
                 with self._harmless("An output", opened.recording.folder):
                     values = functools.partial(outputs, opened, result)
-                    self._end(opened, place, error, is_refusal, values if is_kept else dict)
+                    self._end(
+                        session, opened, place, error, is_refusal, values if is_kept else dict
+                    )
             return result
 
-    def _begin(self, opened: Opened, feed: dict[str, Any], is_bound: bool) -> bool:
+    def _begin(self, session: Any, opened: Opened, feed: dict[str, Any], is_bound: bool) -> bool:
         """Write a run's start, and tell whether its inputs could be kept."""
         journal, is_kept = self._journal_with(opened), False
         fields: list[Any] = []
@@ -342,7 +344,7 @@ class Recorder:
             reads_gpu = any(map(is_on_gpu, feed.values()))
             if not reads_gpu or self._may_read(opened):
                 with self._timed() if reads_gpu else contextlib.nullcontext():
-                    fields, size = fields_of(feed, opened.sequences)
+                    fields, size = fields_of(feed, opened.sequences, session)
                 journal.wait_for_room(size + opened.output_bytes)
                 is_kept = journal.book(size)
         finally:
@@ -352,6 +354,7 @@ class Recorder:
 
     def _end(
         self,
+        session: Any,
         opened: Opened,
         place: int,
         error: str,
@@ -361,7 +364,7 @@ class Recorder:
         journal, kept = self._journal_with(opened), []
         try:
             self._running.remove(opened)
-            fields, size = fields_of({} if error else outputs(), opened.sequences)
+            fields, size = fields_of({} if error else outputs(), opened.sequences, session)
             kept, opened.output_bytes = (
                 fields if journal.book(size) else [],
                 size or opened.output_bytes,

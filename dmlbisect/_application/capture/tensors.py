@@ -15,7 +15,7 @@ class Buffer:
         self.device, self.address = device, address
         self._kind, self._shape, self._owner = kind, tuple(shape), owner
 
-    def read(self) -> Any:
+    def read(self, session: Any) -> Any:
         import numpy as np
 
         dtype = np.dtype(DTYPES[self._kind] if isinstance(self._kind, int) else self._kind)
@@ -23,7 +23,7 @@ class Buffer:
         if self.device == "cpu":
             data = ctypes.string_at(self.address, count * dtype.itemsize) if count else b""
         elif self._owner is not None:
-            data = self._owner.numpy().tobytes()
+            data = on_the_cpu(self._owner, session).tobytes()
         else:
             raise OSError(f"it is bound to {self.device} memory that no OrtValue owns")
         return np.frombuffer(data, dtype, count).reshape(self._shape)
@@ -43,7 +43,15 @@ def is_on_gpu(value: Any) -> bool:
     return hasattr(value, "device_name") and value.device_name() != "cpu"
 
 
-def fields_of(values: dict[str, Any], sequences: Any) -> tuple[list[Any], int]:
+def on_the_cpu(value: Any, session: Any) -> Any:
+    """Copy an OrtValue. Its own `numpy` reads only the first GPU, and only in some programs."""
+    if not is_on_gpu(value):
+        return array_of(value)
+    (binding := session.io_binding())._iobinding.bind_ortvalue_output("copy", value._ortvalue)
+    return binding.copy_outputs_to_cpu()[0]
+
+
+def fields_of(values: dict[str, Any], sequences: Any, session: Any) -> tuple[list[Any], int]:
     """Return the fields of a record for these values, and their size. runs.py reads them."""
     import numpy as np
 
@@ -51,9 +59,9 @@ def fields_of(values: dict[str, Any], sequences: Any) -> tuple[list[Any], int]:
     size = 0
     for name, value in values.items():
         if isinstance(value, Buffer):
-            value = value.read()
+            value = value.read(session)
         elif hasattr(value, "is_tensor"):
-            value = array_of(value)
+            value = on_the_cpu(value, session)
         is_plain = value is None or name in sequences
         for part, array in flatten(name, value if is_plain else np.asarray(value)).items():
             data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data

@@ -99,7 +99,7 @@ session = _together(
     )
 )
 adapter = click.option(
-    "--adapter", metavar="A", help="The GPU: an index, a part of its name, or fastest."
+    "--adapter", metavar="A", help="The GPU: an index, a part of its name, fastest or warp."
 )
 trials_elsewhere = _together(
     click.option("--ort", metavar="V", help="Use this onnxruntime, and no other."),

@@ -307,6 +307,8 @@ def fix(models: Models, as_json: bool, applies: bool, undo: Path | None, **given
     "--budget", type=float, metavar="S", help="Seconds to follow up faults. Default: 300."
 )
 @click.option("--no-catalogue", is_flag=True, help="Have it find each rewrite by trial alone.")
+@click.option("--inside", is_flag=True, help="Make it for shipping inside your application.")
+@click.option("--sign", metavar="CMD", help="Your command that signs one file in place.")
 @click.option("--selftest", is_flag=True, help="Pack the known faults' samples, and no model.")
 @flags.dml
 @flags.own_setup
@@ -322,7 +324,7 @@ def kit(models: Models, as_json: bool, **given: Any) -> None:
     from . import show_kit, terminal
 
     own = given.pop("zip_file"), given.pop("budget"), not given.pop("no_catalogue")
-    asked = KitOptions(*own, given.pop("selftest"))
+    asked = KitOptions(*own, given.pop("selftest"), given.pop("inside"), given.pop("sign"))
     show_kit.packed(pack(models, _options(models, given), asked, terminal.progress()), as_json)
 
 
@@ -367,7 +369,11 @@ def faults(name: str | None, as_json: bool) -> None:
 @flags.path("--out", metavar="DIR", help="Where to write. By default, into the one run folder.")
 @flags.common
 def report(
-    run_dirs: tuple[Path, ...], include_model: bool, out: Path | None, as_json: bool, **_: Any
+    run_dirs: tuple[Path, ...],
+    include_model: bool,
+    out: Path | None,
+    as_json: bool,
+    cache: Path | None,
 ) -> None:
     """Write report.md, report.html and report.zip.
 
@@ -379,7 +385,7 @@ def report(
     from ..report import report
     from . import show, show_kit, show_models, terminal
 
-    found = report(run_dirs, out, terminal.progress(), include_model=include_model)
+    found = report(run_dirs, out, terminal.progress(), include_model=include_model, cache=cache)
     if isinstance(found, Overview):
         show_models.report(found, as_json)
     elif isinstance(found, KitReport):

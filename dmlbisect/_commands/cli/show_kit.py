@@ -22,6 +22,11 @@ def packed(kit: "Packed", as_json: bool) -> None:
     say(f"\nWritten: {kit.zip} ({size(kit.bytes)}). It holds:", bold=True)
     notes(kit.contents)
     say("\n".join(["", *kit.notes]))
+    if kit.inside:
+        say(
+            "\nUnpack it into a folder inside your application's, and call its helper: docs/kit.md."
+        )
+        return
     say(
         "\nThe customer unpacks it, double-clicks check.cmd, and sends back dmlbisect-result.zip. "
         "Give that file to `dmlbisect report`, and to `dmlbisect fix` as --from."
@@ -35,6 +40,8 @@ def report(found: "KitReport", as_json: bool) -> None:
     say(found.headline, bold=True)
     click.echo(f"To paste:        {found.markdown}\nFor you:         {found.html}")
     click.echo(f"For the program: {found.policy}")
+    for issue in found.issues[1:]:
+        click.echo(f"Another fault:   {issue}")
     if files := listed_briefly(found.with_cure):
         say(f"\nFor a cured model, give `dmlbisect fix` one of these as --from: {files}")
     if found.link:

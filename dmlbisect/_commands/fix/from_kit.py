@@ -45,6 +45,11 @@ def cure_from(result: KitResult, member: Member, target: Path, progress: Progres
         headline=f"The model is good on {listed(g.label for g, m in found if m.verdict == 'good')} "
         "as it is, so nothing was written.",
     )
+    if own.carried and own.carried.verdict == "good" and not (own.cure or remedy_of([own])):
+        words = (
+            f"The cured model that the kit carried was good on {gpu.label}. Nothing was written."
+        )
+        return replace(known, cured=True, verdict="good", headline=words)
     if own.cure:
         same = [g.label for g, m in found if m.cure == own.cure]
         others = [g.label for g, m in found if m.cure != own.cure]
@@ -68,7 +73,7 @@ def _with_changes(
     notes += [f"The cured model was not tried on {listed(gpus[1])}."] if gpus[1] else []
     where = f"{listed(gpus[0])}, with DirectML {own.directml} and onnxruntime {own.onnxruntime}"
     headline = f"Cured: {target} is the model that was good on {where}."
-    if not (is_same := draft.digest == own.cure.graph_sha256):
+    if not (is_same := own.cure.graph_sha256 in (draft.bare_digest, draft.digest)):
         headline = (
             f"{target} has the changes that were good on {where}, but is not the very model that "
             "was tried there. Send a kit of it to be sure."

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..._cure.draft import Attempt, Draft, ModelToCure
+from ..._env.cache.overwrite import write_together
 from ..._formats.difference import Zone
 from ..._judge.sound import HOW
 from ..._model import weights
 from ..._report.sounds import sounds_of
-from ..._util import InputError, listed
+from ..._util import InputError, files, listed
 from ..._util.paths import usable
-from .overwrite import write_together
 
 
 def target_for(model: Path, asked: Path | None, precious: Iterable[Path]) -> Path:
@@ -34,13 +34,22 @@ def target_for(model: Path, asked: Path | None, precious: Iterable[Path]) -> Pat
 
 def publish(to_cure: ModelToCure, draft: Draft, target: Path) -> list[str]:
     """Write the model and its weights, and return a note on each file that had to make way."""
-    data, cache = weights.file_beside(target), to_cure.space.cache
+    source, cache = to_cure.variants.folder / weights.NAME, to_cure.space.cache
+    data = _file_for_weights(target, source)
     content, has_data = to_cure.serialised(draft, data.name)
     with ExitStack() as stack:
         sources: dict[Path, BinaryIO] = {target: io.BytesIO(content)}
         if has_data:
-            sources[data] = stack.enter_context((to_cure.variants.folder / weights.NAME).open("rb"))
+            sources[data] = stack.enter_context(source.open("rb"))
         return write_together(sources, cache, to_cure.space.progress)
+
+
+def _file_for_weights(target: Path, source: Path) -> Path:
+    """Another model may read a file of the usual name, so one with other contents is left alone."""
+    if not (usual := weights.file_beside(target)).exists():
+        return usual
+    digest = files.digest(source)
+    return usual if files.holds(usual, digest) else usual.with_suffix(f".{digest[:12]}.data")
 
 
 def publish_sounds(to_cure: ModelToCure, last: Attempt, target: Path) -> list[str]:

@@ -24,6 +24,7 @@ from ..._util import InputError, NoAnswer, Progress, Version, files
 from ..._util.text import command_line
 from .choice import Choice, choose
 from .in_program import prove_in
+from .last import remember
 from .proof import good_wheel, prove, python_and_gpu
 from .recipes import recipes
 from .slot import Slot
@@ -107,7 +108,7 @@ def pin(
             if out:
                 write_pin(out, made)
         slot.settle(made)
-        file = str(out or pin_file)
+        remember(places, Path(file := str(out or pin_file)))
         in_python = cases and not target.is_native
         wheel = good_wheel(space, runner, cases, target, adapter) if in_python else None
         return Pinned(

@@ -9,6 +9,7 @@ from ..._env.workspace import open_workspace
 from ..._formats.pinfile import DEFAULT_NAME, read_pin
 from ..._util import Progress, files
 from ..._util.text import command_line
+from .last import as_last_pinned
 from .make import open_slot
 from .target import slot_of
 
@@ -23,6 +24,7 @@ class Status:
 
 def check_pin(places: Places, progress: Progress, pin_file: Path | None) -> Status:
     """Check the DLL against `pin_file`, else the default pin file, else the pin saved beside it."""
+    places = as_last_pinned(places, pin_file)
     with open_workspace(places, progress) as space, open_slot(space) as (target, slot):
         state, pinned, found = slot.state(), slot.pinned(), describe(slot.dll)
 
@@ -59,6 +61,7 @@ def check_pin(places: Places, progress: Progress, pin_file: Path | None) -> Stat
 
 def unpin(places: Places, progress: Progress) -> Status:
     """Undo the pin. The status is `ok` if the original DLL was put back."""
+    places = as_last_pinned(places, None)
     with open_workspace(places, progress) as space, open_slot(space) as (target, slot):
         if target.passed_over and not slot.state():  # An earlier release made its pin there.
             other = slot_of(replace(target, place=target.passed_over))

@@ -56,6 +56,11 @@ class Observed:
                 f"The program fell back to the CPU for {listed_briefly(names)}, and that was not "
                 'reproduced. onnxruntime gives the reason in the "EP Error" that it printed.'
             )
+        if names := [m.stem for m, each in self.models.items() if _is_unseen(each)]:
+            return Verdict.UNTESTABLE, (
+                f"No run of {listed_briefly(names)} could be recorded, so what the program got is "
+                "not known."
+            )
         if has_failed(self.exit_code):
             ending = named_exit(self.exit_code or 0)
             return Verdict.UNTESTABLE, (
@@ -67,6 +72,10 @@ class Observed:
 
 def _fell_back(about: SessionFile) -> bool:
     return bool(about.recorded and about.recorded.fell_back)
+
+
+def _is_unseen(about: SessionFile) -> bool:
+    return bool(about.recorded and not about.recorded.kept)
 
 
 def for_models_of_a_program(options: RunOptions) -> RunOptions:

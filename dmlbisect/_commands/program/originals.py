@@ -15,6 +15,7 @@ import onnx
 
 from ..._env.workspace import file_errors_explained
 from ..._model import weights
+from ..._model.model import read_model
 from ..._util import InputError, files
 from ..._util.stored import read_stored, write_stored
 
@@ -51,8 +52,8 @@ class ModelFile:
 
     def put(self, cured: Path) -> None:
         """The weights of `cured` get a name that no other model's have."""
-        content, data, name = cured.read_bytes(), weights.file_beside(cured), None
-        if data.is_file():
+        content, name = cured.read_bytes(), None
+        if data := next(iter(read_model(cured).parts[1:]), None):
             name = f"{self.path.stem}.{files.digest(data)[:12]}.data"
             weights.point_at(model := onnx.load_from_string(content), name)
             content = model.SerializeToString()
@@ -64,7 +65,7 @@ class ModelFile:
         if name and is_new:
             known = replace(known, weights=(*dict.fromkeys([*known.weights, name]),))
         write_stored(self._record, known, FORMAT)
-        if name and not self.path.with_name(name).exists():
+        if data and name and not self.path.with_name(name).exists():
             with files.replacing(self.path.with_name(name)) as partial:
                 shutil.copyfile(data, partial)
         self.write(content)

@@ -31,6 +31,12 @@ def old_system_library() -> str | None:
     return _described(file) if (file := system_dll(_NAME)) else None
 
 
+def is_new_enough(file: Path) -> bool:
+    with suppress(OSError, UnusableDll):
+        return dll_version(file, file.stem) >= _OLDEST
+    return False
+
+
 def advice_on_import(venv: Path) -> str:
     """Say what to do if onnxruntime can't be imported in `venv`."""
     if old := old_library_of(venv):

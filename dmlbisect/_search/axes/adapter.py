@@ -50,8 +50,8 @@ class AdapterAxis(SweepAxis):
 def _left_out(every: list[Adapter], tried: list[Adapter]) -> Iterator[str]:
     for adapter in every:
         name = f"Adapter {adapter.index}, {adapter.name},"
-        if adapter.software:
-            yield f"{name} was not tried: it is software, which onnxruntime refuses."
+        if adapter.software and adapter not in tried:
+            yield f"{name} was not tried: it is software. To try it, give --adapter warp."
         elif adapter not in tried:
             twin = next(other for other in tried if other.kind == adapter.kind)
             yield f"{name} was not tried: it is the same GPU and driver as adapter {twin.index}."

@@ -63,6 +63,8 @@ CONVERTED = Path("converted/model.onnx")
 SEVERAL, MODELS = "dmlbisect-models.json", "models"  # in the folder of a run of several models
 LOCK = "dmlbisect.lock"
 _MARKER, _LOG, _RESULT, _TENSORS = "dmlbisect.json", "log.jsonl", "result.json", "tensors"
+REPORTS = ("report.md", "report.html", "report.zip")
+_OURS = (_LOG, _RESULT, _TENSORS, *REPORTS, GENERATED, FIRST_INPUTS)
 _DEEPEST = 100  # the longest name inside a run folder
 _RECORD: TypeAdapter[Record] = TypeAdapter(Record)
 
@@ -182,6 +184,8 @@ class RunFolder:
             if not isinstance(record, CpuWork) or record in self.records:
                 continue
             tensors = [] if isinstance(record, FindingsRecord) else record.tensors
+            if isinstance(record, ReferenceRecord):  # This command brings its own inputs.
+                tensors = [each.tensor for own in record.outputs for each in own.values()]
             if other.has(tensors):
                 for name in {*tensors}:
                     self._keep_copy(other.tensor_path(name))
@@ -214,7 +218,7 @@ class RunFolder:
     @property
     def has_current_reports(self) -> bool:
         """Tell whether all three reports were written after the last line of the log."""
-        reports = [self.path / f"report.{kind}" for kind in ("md", "html", "zip")]
+        reports = [self.path / name for name in REPORTS]
         logged = (self.path / _LOG).stat().st_mtime_ns
         return all(file.is_file() and file.stat().st_mtime_ns > logged for file in reports)
 
@@ -226,6 +230,23 @@ class RunFolder:
         named = set(re.findall(r"[0-9a-f]{64}", log.decode()))
         for file in (self.path / _TENSORS).glob("*.npy"):
             if file.stem not in named:
+                files.remove(file)
+
+    def drop_inputs(self) -> None:
+        """Remove the tensors of inputs. A command that has the same inputs puts them back."""
+        sets = [each for r in self.records if isinstance(r, ReferenceRecord) for each in r.inputs]
+        sets += [
+            r.second_size[1]
+            for r in self.records
+            if isinstance(r, EqualityRecord) and r.second_size
+        ]
+        inputs = {tensor for each in sets for tensor in each.values()}
+        log = self.path / _LOG
+        named = set(
+            re.findall(r"[0-9a-f]{64}", log.read_text("utf-8", "replace") if log.exists() else "")
+        )
+        for file in (self.path / _TENSORS).glob("*"):
+            if file.stem in inputs or file.stem not in named:
                 files.remove(file)
 
     def drop_result(self) -> None:
@@ -262,12 +283,14 @@ def _claim(path: Path) -> None:
     marker = path / _MARKER
     try:
         if not marker.exists():
-            taken = [name for name in (_LOG, _RESULT, _TENSORS) if (path / name).exists()]
+            taken = [name for name in _OURS if (path / name).exists()]
             if taken and not marker.exists():  # a run beside this one may just have made both
                 raise InputError(
                     f"{path} is no run folder, and already holds {taken[0]}.\n"
                     "Name a new or empty folder with --out."
                 )
+            if not (path.is_dir() and any(path.iterdir())):
+                files.keep_out_of_git(path)
             files.write(marker, json.dumps({"format": FORMAT}).encode())
     except OSError as error:
         raise (MachineError if error.errno == errno.ENOSPC else InputError)(

@@ -12,6 +12,7 @@ from .folder import LOCK, RunFolder
 
 _MOST_BYTES = 2_000_000_000
 _MOST_FOLDERS = 50
+_NO_INPUTS = "no-inputs"
 
 
 @contextmanager
@@ -19,8 +20,18 @@ def kept_folder(home: Path, about: Sequence[object], progress: Progress) -> Iter
     """Open the folder of the work that is `about` this. Those used longest ago make room."""
     with RunFolder.open(home / "work" / files.text_digest(*about)[:16], progress) as folder:
         folder.path.touch()
+        files.remove(folder.path / _NO_INPUTS)
         _make_room(folder.path)
-        yield folder
+        try:
+            yield folder
+        finally:
+            with suppress(OSError):  # The next command tries again.
+                _drop_inputs(folder)
+
+
+def _drop_inputs(folder: RunFolder) -> None:
+    folder.drop_inputs()
+    (folder.path / _NO_INPUTS).touch()
 
 
 def _make_room(own: Path) -> None:
@@ -34,6 +45,9 @@ def _make_room(own: Path) -> None:
                 with FileLock(path / LOCK, timeout=0):
                     files.remove(path)
                 files.remove(path)  # Windows keeps the lock's file until here.
+            elif not (path / _NO_INPUTS).exists():  # Its command was killed, or is still running.
+                with FileLock(path / LOCK, timeout=0):
+                    _drop_inputs(RunFolder(path, Progress()))
 
 
 def share_work(home: Path, about: Sequence[object], folder: RunFolder) -> None:

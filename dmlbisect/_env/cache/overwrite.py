@@ -5,6 +5,7 @@ user's own or was edited since, is kept under another name.
 """
 
 import glob
+import io
 import itertools
 import os
 import shutil
@@ -14,8 +15,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
-from ..._env.cache.cache import Cache
 from ..._util import Progress, files
+from .cache import Cache
+
+
+def write_carefully(cache: Cache, progress: Progress, path: Path, content: bytes) -> None:
+    for note in write_together({path: io.BytesIO(content)}, cache, progress):
+        progress.say(note)
 
 
 def write_together(sources: Mapping[Path, BinaryIO], cache: Cache, progress: Progress) -> list[str]:
@@ -61,7 +67,7 @@ def _kept(paths: Collection[Path]) -> list[str]:
         with files.replacing(Path(f"{path}{ending}")) as copy:
             files.link_or_copy(path, copy)
     return [
-        f"{path} was there already, and not as `fix` had left it. It is kept as {path}{ending}."
+        f"{path} was there already, and not as dmlbisect had left it. It is kept as {path}{ending}."
         for path in paths
     ]
 
