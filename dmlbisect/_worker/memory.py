@@ -16,7 +16,7 @@ from .adapters import gpu_memory
 from .modules import library
 from .protocol import TOO_MUCH_MEMORY
 
-_COUNTERS = struct.Struct("<I68xQ")  # PROCESS_MEMORY_COUNTERS_EX: its size, and the private bytes
+_COUNTERS = struct.Struct("<I52xQ8x")  # PROCESS_MEMORY_COUNTERS: its size, and the committed bytes
 
 
 def memory_in_use(adapter: int) -> tuple[int, int]:

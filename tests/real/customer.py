@@ -39,7 +39,7 @@ class Customer:
         (self._prefix / ".update-timestamp").write_text("disable")
         (self._prefix / "dosdevices").mkdir()
         (self._prefix / "dosdevices" / "c:").symlink_to("../drive_c")
-        for name in ("faults", "amx"):
+        for name in ("faults", "amx", "wine-dxgi.dll"):
             if (host / name).exists():
                 subprocess.run(["cp", "-r", host / name, self._setup], check=True)
         self.system = self._prefix / "drive_c" / "windows" / "system32"

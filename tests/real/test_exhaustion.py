@@ -39,7 +39,7 @@ def test_a_fused_graph_that_needs_too_much_at_once_is_cured(tool, faulty, tmp_pa
 
 
 def test_a_worker_is_ended_at_its_limit_of_memory(tool, tmp_path, monkeypatch):
-    text = """(float[1] x) => (float y) <int64[1] n = {500000000}> {
+    text = """(float[1] x) => (float y) <int64[1] n = {200000000}> {
         e = Expand(x, n)  s = Sin(e)  y = ReduceSum <keepdims = 0> (s) }"""
     case = models.save(tmp_path, "huge", models.parsed(text), {"x": np.ones(1, "f")})
     monkeypatch.setenv("DMLBISECT_WORKER_MEMORY", "0.5")

@@ -25,14 +25,17 @@ NODE_APP = """
 const ort = require("onnxruntime-node"), path = require("node:path");
 const create = ort.InferenceSession.create;
 ort.InferenceSession.create = (file, options) => {
-  console.log(options.executionProviders[0].name ?? "cpu", file.includes("cured") ? "cured" : "own");
+  const [provider] = options.executionProviders;
+  console.log(provider.name ?? "cpu", file.includes("cured") ? "cured" : "own");
   return create(file, options);
 };
 (async () => {
   LINES
-  const x = new ort.Tensor("float32", Float32Array.from({ length: 128 }, (_, n) => Math.sin(n * 7)), [1, 8, 16]);
-  const [got, wanted] = await Promise.all([session, await create("model.onnx")].map((each) => each.run({ x })));
-  console.log(got.y.data.every((v, n) => Math.abs(v - wanted.y.data[n]) < 1e-4) ? "right" : "wrong");
+  const values = Float32Array.from({ length: 128 }, (_, n) => Math.sin(n * 7));
+  const feed = { x: new ort.Tensor("float32", values, [1, 8, 16]) };
+  const got = (await session.run(feed)).y.data;
+  const wanted = (await (await create("model.onnx")).run(feed)).y.data;
+  console.log(got.every((v, n) => Math.abs(v - wanted[n]) < 1e-4) ? "right" : "wrong");
 })();
 """
 PYTHON_APP = """

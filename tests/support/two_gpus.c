@@ -70,7 +70,7 @@ static HRESULT STDMETHODCALLTYPE by_luid(IDXGIFactory6 *factory, LUID luid, REFI
 
 HRESULT WINAPI CreateDXGIFactory2(UINT flags, REFIID iid, void **factory)
 {
-    HMODULE wines = LoadLibraryA("Z:\\run\\setup\\wine-dxgi.dll");
+    HMODULE wines = LoadLibraryA("\\\\?\\unix\\run\\setup\\wine-dxgi.dll");
     __typeof__(CreateDXGIFactory1) *create = (void *)GetProcAddress(wines, "CreateDXGIFactory1");
     HRESULT result = create(iid, factory);
     if (SUCCEEDED(result) && !factory_methods.Release) {
