@@ -195,7 +195,7 @@ def failure_of(
         )
     if report.outputs:
         return None
-    problem = one_line(report.error) or f"it {how_it_failed(ending)}"
+    problem = one_line(report.error) or ending.host_limit or f"it {how_it_failed(ending)}"
     if report.cannot_feed:
         return InputError(f"{runtime} can't be fed: {report.error}")
     if not report.error:

@@ -69,7 +69,7 @@ def test_names_stay_text(view):
 
 def test_the_guilty_nodes_are_drawn(view, machine, call):
     machine.faulty = lambda model, job: len(model.graph.node) > 1
-    (folder,) = Path("dmlbisect-runs").iterdir()
+    (folder,) = Path("dmlbisect-runs").glob("[!.]*")
     assert call("explain", folder).exit_code == 0
     view.reload()
     assert view.locator(".nodes text").all_text_contents() == ["Tanh", "Tanh"]

@@ -43,5 +43,5 @@ def test_a_worker_is_ended_at_its_limit_of_memory(tool, tmp_path, monkeypatch):
         e = Expand(x, n)  s = Sin(e)  y = ReduceSum <keepdims = 0> (s) }"""
     case = models.save(tmp_path, "huge", models.parsed(text), {"x": np.ones(1, "f")})
     monkeypatch.setenv("DMLBISECT_WORKER_MEMORY", "0.5")
-    tool.text("check", *case.words, code=2)
+    tool.text("check", *case.words, code=3)
     assert "more than the 500.0 MB of memory that a worker may take" in tool.said

@@ -87,9 +87,10 @@ def test_a_file_that_was_changed_since_is_left_and_so_is_its_original(app, tmp_p
 @pytest.mark.skipif(sys.platform == "win32", reason="a link needs a privilege there")
 def test_a_link_into_a_cache_is_replaced_and_comes_back_as_a_link(tmp_path):
     files.write(blob := tmp_path / "blobs" / "1234", b"original")
+    content = models.parsed(models.TEXTS["tanh"]).SerializeToString()
     (link := tmp_path / "model.onnx").symlink_to("blobs/1234")
-    files.write(cured := tmp_path / "cure" / "model.dml.onnx", b"cured")
+    files.write(cured := tmp_path / "cure" / "model.dml.onnx", content)
     ModelFile(link).put(cured)
-    assert (link.read_bytes(), blob.read_bytes()) == (b"cured", b"original")
+    assert (link.read_bytes(), blob.read_bytes()) == (content, b"original")
     undo(tmp_path)
     assert os.readlink(link) == "blobs/1234"
