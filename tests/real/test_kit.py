@@ -201,7 +201,7 @@ def test_an_old_windows_with_an_application_that_ships_no_dll(tool, space, custo
     for name in ("vcruntime140_1.dll", "msvcp140.dll", "msvcp140_1.dll"):
         shutil.copyfile(newer / name, customer.folder / name)
     files.write(customer.system / "msvcp140.dll", stand_in("14.29.30133", "msvcp140.dll"))
-    customer.double_click(code=1)
+    customer.double_click(code=125)  # As in `check`, a DLL that is too old does not count as bad.
     assert customer.policy["default"]["models"]["negation"]["good_directml"] == "1.15.4"
 
 
