@@ -80,14 +80,20 @@ def fix(
     return Results(results, {member.name: member.error for member, result in found if not result})
 
 
-def scan(models: Paths, *, dml: str | None = None, ort: str | None = None) -> ScanResult:
+def scan(
+    models: Paths,
+    *,
+    dml: str | None = None,
+    ort: str | None = None,
+    shapes: str | Sequence[str] = (),
+) -> ScanResult:
     """Do what `dmlbisect scan` does with models and folders, and return what --json prints.
 
     Raises `InputError` for a wrong call, or if the one file that is named can't be read.
     """
     from ._commands.scan import scan as look
 
-    return look([Path(each) for each in _each(models)], dml, ort)
+    return look([Path(each) for each in _each(models)], dml, ort, _each(shapes))
 
 
 spell_out(run, RunArguments)

@@ -11,7 +11,7 @@ from .._judge.overflow import overflow_notes
 from .._judge.verdict import Outcome, not_run, verdict_on
 from .._report.notes import general_notes
 from .._search.exit_codes import excuses, exit_code_for
-from .._search.foreseen import RELEASE_FAULT, faults_matching, follows_release
+from .._search.foreseen import RELEASE_FAULT, faults_matching, follows_release, real_work_on_cpu
 from .._search.members import Member, members_of
 from .._search.options import RunOptions
 from .._search.start import open_testbeds
@@ -49,6 +49,7 @@ def _checked(bed: Testbed, shares: bool) -> Check:
     trial, judgement = bed.described(outcome), outcome.judgement
     about = judgement.verdict, bed.options.fault, outcome.record.setup
     notes = [*excuses(*about), *general_notes(bed, [outcome], [trial])]
+    on_cpu = real_work_on_cpu(bed.model_case.model, outcome) if bed.reference else []
     if bed.reference:
         known = faults_matching(bed.runner, bed.model_case, outcome)
         named = [f"This matches the known fault {each.id}: {each.sentence}" for each in known]
@@ -56,9 +57,11 @@ def _checked(bed: Testbed, shares: bool) -> Check:
         if judgement.verdict.is_failure:
             named += filter(None, [opinion_of_warp(bed, outcome.record.setup)])
         notes = [*named, *overflow_notes(bed.runner, bed.model_case, outcome), *notes]
-    next_command = _next_command(bed, judgement)
+    next_command = _next_command(bed, judgement, any(each.fixable for each in on_cpu))
     unseen = judgement.witnessed.value if judgement.witnessed else None
-    return Check(trial, exit_code_for(*about), (*notes,), bed.axis.title, next_command, unseen)
+    return Check(
+        trial, exit_code_for(*about), (*notes,), bed.axis.title, next_command, unseen, (*on_cpu,)
+    )
 
 
 def _outcome(bed: Testbed, shares: bool) -> Outcome:
@@ -78,7 +81,7 @@ def _outcome(bed: Testbed, shares: bool) -> Outcome:
     return verdict_on(runner, bed.case, setup, log="write")
 
 
-def _next_command(bed: Testbed, judgement: Judgement) -> str | None:
+def _next_command(bed: Testbed, judgement: Judgement, can_move_work: bool) -> str | None:
     options = replace(bed.options, fault=None)
     if judgement.verdict.is_failure:
         return (
@@ -86,4 +89,6 @@ def _next_command(bed: Testbed, judgement: Judgement) -> str | None:
             if options.command
             else options.command_line("fix")
         )
+    if can_move_work and not judgement.undecided:
+        return options.command_line("fix")
     return None if judgement.outputs or judgement.verdict is Verdict.GOOD else "dmlbisect doctor"

@@ -119,6 +119,17 @@ class Attempt:
         return f"{verdict} ({self.judgement.reason})" if self.judgement.reason else verdict
 
     @property
+    def cpu_ops(self) -> list[str]:
+        ending = self.outcome.record.ending
+        return ending.report.cpu_ops if ending else []
+
+    @property
+    def ran_on_the_cpu_alone(self) -> bool:
+        ending, judgement = self.outcome.record.ending, self.judgement
+        is_open = judgement.verdict is Verdict.UNTESTABLE and not judgement.witnessed
+        return is_open and bool(ending and self.cpu_ops and not ending.report.provider_nodes)
+
+    @property
     def seconds(self) -> float | None:
         ending = self.outcome.record.ending
         return ending.report.run_seconds if ending else None

@@ -47,15 +47,20 @@ def with_known_rewrites(
 
 
 def only_equal_ones(
-    to_cure: ModelToCure, known: Draft, observed: Observations, note: Callable[[str], object]
+    to_cure: ModelToCure,
+    known: Draft,
+    observed: Observations,
+    note: Callable[[str], object],
+    before: Draft | None = None,
 ) -> Draft:
-    """Prove the known rewrites, and leave out each that is not equal."""
+    """Prove the known rewrites of the draft `before`, and leave out each that is not equal."""
     together = proved(to_cure, known)
     if not together.equality.difference:
         return together
-    draft = to_cure.unchanged
-    for rule in dict.fromkeys(change.rule for change in together.changes):
-        alone = applying(to_cure, draft, [rule], observed) if together.changes[1:] else together
+    draft = before or to_cure.unchanged
+    changes = together.changes[len(draft.changes) :]
+    for rule in dict.fromkeys(change.rule for change in changes):
+        alone = applying(to_cure, draft, [rule], observed) if changes[1:] else together
         if difference := alone.equality.difference:
             note(f"The rewrite for {rule.fault} was left out, since {difference}.")
         else:

@@ -177,13 +177,10 @@ class RewriteLoop:
 
 
 def _needs(small: Case) -> str:
-    """Say which operators show the fault, on what, and what is left to do."""
+    """Say which operators show the fault, and on what."""
     operators = listed_briefly([*dict.fromkeys(node.proto.op_type for node in small.own_nodes)])
     inputs = listed_briefly([f"{a.dtype}{[*a.shape]}" for a in small.feed.values()])
-    return (
-        f"That takes only {operators}, on {inputs}, and no rewrite that was tried cures it. The "
-        "model needs another operator there, or that part has to run on the CPU."
-    )
+    return f"That takes only {operators}, on {inputs}, and no rewrite that was tried cures it."
 
 
 def _cures(

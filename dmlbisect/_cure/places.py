@@ -18,6 +18,7 @@ from .._judge.cpu import for_reference
 from .._model.edit import editable
 from .._model.inputs.arrays import Array, Arrays
 from .._model.inputs.vary import Extreme
+from .._model.unsigned import has_inexact_products
 from .._trial.feeds import Feed, save_feed
 from .._trial.runner import UNOPTIMISED
 from .draft import Equality, ModelToCure
@@ -27,6 +28,7 @@ from .sameness import is_equal, within_noise
 _MOST_JUDGED = 2  # So many small differences at one place are held against its noise.
 _LEAST_SECONDS = 20  # Some empty inputs hang the CPU.
 _EXTREME_ROOM = 64  # Extreme values may differ by this many times more.
+_EIGHT_BIT_ROOM = 4  # This is far less than rounding to 8 bits makes.
 
 
 @dataclass
@@ -87,6 +89,8 @@ def _difference(
         ):
             shapes = ", ".join(str([*array.shape]) for array in draw.arrays.values())
             return f"is not equal to the original with inputs of shape {shapes}"
+    if difference := _as_they_are(to_cure, original, changed, draws, tally):
+        return difference
     found = (
         condition for extreme, condition in BY_EXTREME.items() if extreme in extremes - declared
     )
@@ -94,6 +98,35 @@ def _difference(
     tally.drawn += count
     if not count:
         tally.untried.append(name_of(place.node))
+    return ""
+
+
+def _as_they_are(
+    to_cure: ModelToCure,
+    original: ModelProto,
+    changed: ModelProto,
+    draws: Sequence[Draw],
+    tally: _Tally,
+) -> str:
+    """Compare again with `accuracy_level`, by which a user's CPU may round an input to 8 bits."""
+    if not (has_inexact_products(original) or has_inexact_products(changed)):
+        return ""
+    file_of, ordinary = to_cure.variants.file_of, [draw for draw in draws if not draw.extreme]
+    before, after = file_of(original, "place-before"), file_of(changed, "place-after")
+
+    def are_near(one: Path) -> bool:
+        pairs = ((old, new) for _, old, new in _results(to_cure, one, after, ordinary))
+        return all(
+            n in new and _is_near(old[n], new[n], _EIGHT_BIT_ROOM)
+            for old, new in pairs
+            for n in old
+        )
+
+    if are_near(before):
+        return ""
+    if not are_near(file_of(for_reference(original), "place-exact")):
+        return "is rounded to 8 bits in another way than in the original"
+    tally.conditions.append("the CPU does not round to 8 bits, as accuracy_level allows it to")
     return ""
 
 

@@ -8,7 +8,9 @@ from onnx import ModelProto, NodeProto
 from .._faults.catalogue import FAULTS
 from .._faults.general import UNCATALOGUED, general_rewrites_for
 from .._faults.rewrites.jobs import CUT
+from .._faults.rewrites.widening import IN_FP32
 from .._faults.rule import Rule, name_of, nodes_of
+from .._faults.wide_casts import OUT_OF_RANGE
 from .._formats.remedy import Remedy, Rewritten
 from .._model.edit import editable
 from .._util import InputError
@@ -51,11 +53,14 @@ def _rules(model: ModelProto, change: Rewritten) -> Iterator[Rule]:
     if change.fault == UNCATALOGUED:
         general = [CUT, *(each.rewrite for _, each in general_rewrites_for(node, scope))]
         found = [(each, _FOUND) for each in (*general, *(fault.rewrite for fault in about))]
+    if change.fault == OUT_OF_RANGE:
+        found = [(IN_FP32, "The kit found values here that leave the range of fp16.")]
+    is_for_any = change.rewrite == CUT.words or change.fault == OUT_OF_RANGE
 
     def matches(other: NodeProto, there: object) -> bool:
         # A rewrite may be given only nodes of its own operators.
         is_like = other.op_type == node.op_type or any(fault.is_about(other) for fault in own)
-        return name_of(other) in names and (is_like or change.rewrite == CUT.words)
+        return name_of(other) in names and (is_like or is_for_any)
 
     for rewrite, why in found:
         if rewrite and rewrite.words == change.rewrite:

@@ -18,7 +18,9 @@ from .._util import OutOfTime
 from .draft import Attempt, Draft, ModelToCure
 from .known import foreseen_in, observations_for, only_equal_ones, with_known_rewrites
 from .loop import RewriteLoop
+from .placement import brought_back
 from .proof import proved
+from .ranges import Ranges
 from .relief import good_size, relieved
 from .remedies import RemedySearch
 from .second_size import at_second_size, fails_as_it_is
@@ -34,6 +36,7 @@ class CureSearch:
     note: Callable[[str], object]
     tries_setups: bool = True  # whether a cure may need more than the file
     is_for_this_dll: bool = False  # whether the DLL was named, so that a rewrite goes first
+    brings_back: bool = False  # whether nodes that are left on the CPU are to go to DirectML
     too_old: str = ""  # a sentence, if the model is good with the DLL of its runtime
     has_tried_dlls: bool = False
     ran_out_of_time: bool = False
@@ -42,12 +45,13 @@ class CureSearch:
     good_size: str = ""  # smaller sizes at which a model that has no cure is good, in words
     # The known faults that are left in a model which is good on these inputs.
     foreseen: list[Foreseen] = field(default_factory=list)
+    ranges: Ranges = field(default_factory=Ranges)
     before: Attempt = field(init=False)
     after: Attempt = field(init=False)
 
     def run(self, deadline: float, first: Attempt | None = None) -> None:
         """Set `before` and `after`. The `first` verdict is reached whatever the deadline."""
-        to_cure, whole = self.to_cure, self.setup
+        to_cure, whole, every_fault = self.to_cure, self.setup, self.faults
         self.setup = whole.alone  # What is wrong in one thread is cured first.
         self.before = self.after = first = first or to_cure.attempt(to_cure.unchanged, self.setup)
         self._say(f"The model as it is: {first.verdict_words}")
@@ -67,7 +71,7 @@ class CureSearch:
         try:
             with to_cure.runner.until(deadline):
                 if self.setup.directml == whole.directml:
-                    self._search(loop)
+                    self._search(loop, every_fault)
                 if whole.own.has_repeats and self.after.is_good:
                     self._with_repeats(loop, whole)
         except OutOfTime:
@@ -81,15 +85,20 @@ class CureSearch:
         self.ran_out_of_time, self.guilty = loop.ran_out_of_time, loop.guilty
         self.has_tried_dlls = loop.has_tried_dlls
 
-    def _search(self, loop: RewriteLoop) -> None:
+    def _search(self, loop: RewriteLoop, every_fault: Sequence[KnownFault]) -> None:
         to_cure, runs = self.to_cure, loop.timed
         observed = observations_for(to_cure, self.faults)
         known = with_known_rewrites(to_cure.unchanged, self.faults, observed, self.note)
+        known = self.ranges.widened(to_cure, replace(self.after, draft=known))
         self._from_known(loop, known, observed)
         if self.after.is_good and self.after.draft.changes:
             cure, self.after = self.after, self.before  # It counts only once it is tried there.
             self._take(at_second_size(loop, cure, self._onward, self.note))
+        if self.brings_back and (self.after.is_good or self.after.ran_on_the_cpu_alone):
+            self.after = brought_back(loop, self.after, every_fault, self.note)
         if self.after.is_good:
+            if cause := self.ranges.cause_of(self.after.draft):
+                self.note(cause)
             self.foreseen = foreseen_in(to_cure, self.after, self.faults, observed)
         if self.after.is_good and runs and self.after is not self.before:
             if self.before.seconds is None:
@@ -131,7 +140,7 @@ class CureSearch:
             self.good_size = "" if attempt.is_good else good_size(loop.to_cure, attempt)
             if self.good_size:
                 return attempt
-        attempt = loop.cure(attempt)
+        attempt = loop.cure(self.ranges.cured(loop.to_cure, attempt))
         if not (attempt.judgement.verdict.is_failure and self.tries_setups) or loop.ran_out_of_time:
             return attempt
         loop.timed = True

@@ -37,6 +37,7 @@ OWNERS = {
     "shader": "The cause is a shader's arithmetic. That may be the doing of the software device "
     "on which it was measured, so a GPU may be right.",
     "model": "The model is not valid ONNX, which the CPU lets pass.",
+    "precision": "It is the model's precision. The CPU is right only since it computes in fp32.",
     "unspecified": "ONNX leaves this open, so DirectML differs from the CPU and neither is wrong.",
 }
 
@@ -99,7 +100,7 @@ class KnownFault:
     id: str = ""  # The catalogue fills this in, from the name of the file.
     sentence: str
     effect: Effect
-    owner: InRuntime | Literal["directml", "shader", "model", "unspecified"]
+    owner: InRuntime | Literal["directml", "shader", "model", "precision", "unspecified"]
     operators: tuple[str, ...]  # those of the node that `matches` is asked about; empty for any
     matches: Matcher
     fits: Callable[[ObservedScope], object] = bool  # whether any node of a graph can match
@@ -122,6 +123,8 @@ class KnownFault:
     # and what those must hold. A scan warns of a fault with `only_if` wherever it has to look.
     watches: Callable[[NodeProto, ObservedScope], list[str]] | None = None
     only_if: str = ""
+    # The onnxruntime that is asked about. A node for which it has no kernel can't have the fault.
+    runtime: Version | None = field(default=None, compare=False)
 
     @property
     def rule(self) -> Rule:
@@ -195,12 +198,12 @@ class KnownFault:
 
     def is_at(self, node: NodeProto, scope: ObservedScope) -> object:
         """Return the matcher's answer, for any node."""
-        if self.operators and not (self.is_about(node) and has_kernel(node, scope)):
+        if self.operators and not (self.is_about(node) and has_kernel(node, scope, self.runtime)):
             return False
         return self.fits(scope) and not self._is_cured(node, scope) and self.matches(node, scope)
 
     def watched(self, node: NodeProto, scope: ObservedScope) -> list[str]:
-        if self.watches and self.is_about(node) and has_kernel(node, scope):
+        if self.watches and self.is_about(node) and has_kernel(node, scope, self.runtime):
             return [] if self._is_cured(node, scope) else self.watches(node, scope)
         return []
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import onnx
 from onnx import ModelProto, NodeProto
@@ -13,15 +14,16 @@ from onnx.external_data_helper import uses_external_data
 from .._formats.scan import UNKNOWN_SHAPE, KnownMatch
 from .._model import graph
 from .._model.checks import checked_graph
-from .._model.edit import editable, with_fixed_dims
+from .._model.edit import editable, with_fixed_dims, with_input_shapes
 from .._model.external import bring_in, is_large, weight_files
 from .._util import InputError
 from .._util.paths import usable
 from .fault import KnownFault, Perhaps
 from .kernels import is_computed_on_the_cpu
-from .observed import ObservedScope, scopes_of
+from .observed import Observation, Observations, ObservedScope, scopes_of
 from .rule import name_of
-from .scope import NotApplicable, UnknownShape
+from .scope import Analysis, NotApplicable, UnknownShape
+from .shapes import is_static, shape_of
 
 _SMALL = 1024  # Shapes, axes and scalars are below this many bytes.
 # onnxruntime would refuse a model that makes a matcher raise one of these.
@@ -35,13 +37,6 @@ class Foreseen:
     fault: KnownFault
     doubt: Perhaps
     nodes: tuple[str, ...]
-
-
-def faults_in_file(
-    path: Path, faults: Sequence[KnownFault], free_dims: Mapping[str, int] | None = None
-) -> list[KnownMatch]:
-    with refusing_corrupt(path):
-        return faults_in(graph_to_scan(path, free_dims or {}), faults, str(path))
 
 
 def graph_to_scan(path: Path, free_dims: Mapping[str, int]) -> ModelProto:
@@ -58,8 +53,25 @@ def refusing_corrupt(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is corrupt: its graph is not valid.\nExport it again.") from None
 
 
-def faults_in(model: ModelProto, faults: Sequence[KnownFault], name: str = "") -> list[KnownMatch]:
-    return as_matches(foresee(model, faults), name)
+def faults_in(
+    model: ModelProto,
+    faults: Sequence[KnownFault],
+    name: str = "",
+    observed: Observations | None = None,
+) -> list[KnownMatch]:
+    return as_matches(foresee(model, faults, observed), name)
+
+
+def sizes_at(model: ModelProto, shapes: Mapping[str, Sequence[int]]) -> Observations:
+    """Return the sizes that a run with such inputs would show, as far as they can be inferred."""
+    fixed = with_input_shapes(editable(model), shapes)
+    body = Analysis(fixed).implied
+    sizes = {v.name: shape_of(v) for v in (*body.input, *body.value_info, *body.output)}
+    return {
+        name: [Observation(0, cast(tuple[int, ...], shape))]
+        for name, shape in sizes.items()
+        if is_static(shape)
+    }
 
 
 def as_matches(found: Sequence[Foreseen], name: str) -> list[KnownMatch]:
@@ -68,10 +80,12 @@ def as_matches(found: Sequence[Foreseen], name: str) -> list[KnownMatch]:
     return sorted(matches, key=lambda match: (not match.certain, match.fault))
 
 
-def foresee(model: ModelProto, faults: Sequence[KnownFault]) -> list[Foreseen]:
+def foresee(
+    model: ModelProto, faults: Sequence[KnownFault], observed: Observations | None = None
+) -> list[Foreseen]:
     places: dict[tuple[int, Perhaps], list[str]] = {}
     unchanged = not model.functions and graph.is_sorted(model.graph)
-    for scope in scopes_of(model if unchanged else editable(model)):
+    for scope in scopes_of(model if unchanged else editable(model), observed):
         fitting = [(number, fault) for number, fault in enumerate(faults) if fault.fits(scope)]
         about: dict[str, list[int]] = {"Constant": []}  # onnxruntime makes those initializers.
         for node in scope.body.node:

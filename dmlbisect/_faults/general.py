@@ -14,6 +14,7 @@ from .rewrites import barriers, ranks
 from .rewrites.attributes import without
 from .rewrites.declarations import FREED, false_dimensions
 from .rewrites.definition import BY_DEFINITION
+from .rewrites.pieces import IN_PIECES
 from .rewrites.widening import IN_FP32, INTEGERS_IN_FP32
 from .rule import Rewrite, Rule
 from .scope import NotApplicable
@@ -58,10 +59,12 @@ def general_rewrites_for(
     for rewrite in (ranks.WITH_A_COLUMN, ranks.WITH_ONE_BATCH_AXIS, ranks.IN_TWO_DIMENSIONS):
         yield 3, GeneralRewrite(rewrite, _ranks)
     yield 4, GeneralRewrite(ranks.AT_RANK_THREE, traits_of)
+    yield 4, GeneralRewrite(ranks.WITH_FOUR_AXES, _ranks)
     yield 4, GeneralRewrite(IN_FP32, types_of)
     yield 6, GeneralRewrite(INTEGERS_IN_FP32, types_of)
     yield 5, GeneralRewrite(BY_DEFINITION, types_of)
     yield 5, GeneralRewrite(IN_PLAIN, types_of)
+    yield 9, GeneralRewrite(IN_PIECES, traits_of)
     for order, kind in enumerate((barriers.NEGATIONS, barriers.MAXIMUM)):
         for slot, name in enumerate(node.input):
             if (maker := scope.maker(name)) and maker.op_type != "Constant":

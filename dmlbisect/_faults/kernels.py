@@ -12,19 +12,48 @@ from onnx import NodeProto, defs, helper
 from .._model import graph
 from .._model.flow import Origin
 from .._model.types import FLOATS
+from .._util import Version
 from .scope import Scope
 
 TABLE = Path(__file__).with_name("kernels.txt")
+# For each series 1.N, the kernels that it added. The wheels before 1.16 don't list theirs.
+_ADDED = {
+    17: {18: "LpPool", 19: "AveragePool"},
+    18: {
+        19: "Cast CastLike DequantizeLinear Equal Identity QuantizeLinear Reshape Shape Size",
+        20: "IsInf IsNaN ReduceMax",
+    },
+    19: {18: "Col2Im Resize", 19: "Pad Resize", 20: "DFT ReduceMin"},
+    20: {21: "Cast DequantizeLinear QuantizeLinear Reshape Shape Squeeze Unsqueeze"},
+    21: {21: "CastLike ConstantOfShape Flatten Identity Pad QLinearMatMul Size Transpose"},
+}
+ADDED_IN = {
+    (op, version): series
+    for series, added in _ADDED.items()
+    for version, operators in added.items()
+    for op in operators.split()
+}
 
 
-def has_kernel(node: NodeProto, scope: Scope) -> bool:
+def has_kernel(node: NodeProto, scope: Scope, runtime: Version | None = None) -> bool:
     """Tell whether DirectML may run the node. An unlisted one may be split into listed ones."""
-    if not (graph.is_standard(node) and (kernels := _kernels().get(node.op_type))):
-        return True
-    if not (version := _version(node.op_type, scope.opset)):
+    if not (graph.is_standard(node) and is_listed(node.op_type)):
         return True
     kind = scope.element_type(node.input[0]) if node.input else 0
-    types = kernels.get(version, "")
+    return takes(node.op_type, scope.opset, kind, runtime)
+
+
+def is_listed(op: str) -> bool:
+    return op in _kernels()
+
+
+def takes(op: str, opset: int, kind: int, runtime: Version | None = None) -> bool:
+    """Tell whether a listed operator has a kernel in that opset, for a first input of `kind`."""
+    if not (version := _version(op, opset)):
+        return True
+    if runtime and runtime.numbers[1] < ADDED_IN.get((op, version), 0):
+        return False
+    types = _kernels()[op].get(version, "")
     return bool(types) and (not kind or types == "*" or letter_of(kind) in types)
 
 

@@ -36,13 +36,15 @@ class Observation:
     values: tuple[float, ...] | None = None  # of a small value
     flattest_row: float = math.nan  # the least variance along the last axis
     has_zeros: bool = False
+    peak: float = math.nan  # the largest size of an element
 
     @classmethod
     def of(cls, array: Array) -> "Observation":
-        loudest, flattest, below_one = 0.0, math.nan, False
+        loudest, flattest, below_one, peak = 0.0, math.nan, False, 0.0
         if array.size and array.dtype.kind == "f":
             squares = np.square(np.atleast_1d(array), dtype=np.float64)
             loudest = float(np.sqrt(squares.mean(-1).max()))
+            peak = float(np.sqrt(squares.max()))
             with np.errstate(invalid="ignore"):
                 flattest = float(np.atleast_1d(array).var(-1, np.float64).min())
             below_one = bool(((array != 0) & ~(array >= 1)).any())
@@ -51,7 +53,7 @@ class Observation:
         values = (*array.ravel().tolist(),) if array.size <= _FEW and dtype.kind in "fiu" else None
         kind = onnx.helper.np_dtype_to_tensor_dtype(dtype)
         zeros = dtype.kind in "fiu" and not array.all()
-        return cls(kind, array.shape, loudest, below_one, *ends, values, flattest, zeros)
+        return cls(kind, array.shape, loudest, below_one, *ends, values, flattest, zeros, peak)
 
 
 Observations = Mapping[str, Sequence[Observation]]

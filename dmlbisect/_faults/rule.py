@@ -1,17 +1,19 @@
 """Applies rewrites to every node that they match, in subgraphs and functions too."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from onnx import ModelProto, NodeProto
+from onnx import GraphProto, ModelProto, NodeProto
 
 from .._model import graph
 from .._model.edit import Builder, copied, editable, renamed, set_nodes
 from .._model.flow import needed_among
+from . import wide_casts
 from .conditions import Condition
 from .observed import Observations, ObservedScope, scopes_of
-from .place import Place, place_of
+from .place import FEW, Place, place_of
 from .scope import NotApplicable, Scope, require
 
 Matcher = Callable[[NodeProto, ObservedScope], object]
@@ -136,7 +138,9 @@ class _Pass:
                 nodes += self._replacement(node, scope)
             if len(self.done) > count:
                 places = [place for _, _, place in self.done[count:]]
-                set_nodes(scope.body, _without_bypassed(nodes, places, scope))
+                nodes = _without_bypassed(nodes, places, scope)
+                set_nodes(scope.body, wide_casts.joined(nodes, scope.is_output))
+                _drop_replaced_weights(places, scope)
         return self
 
     def _replacement(self, node: NodeProto, scope: ObservedScope) -> list[NodeProto]:
@@ -168,3 +172,16 @@ def _without_bypassed(
             read.update(graph.reads(node))
             kept.append(node)
     return kept[::-1]
+
+
+def _drop_replaced_weights(places: Sequence[Place], scope: ObservedScope) -> None:
+    """Remove the weights that only these places read before they were rewritten."""
+    if not isinstance(body := scope.body, GraphProto):
+        return
+    unread = {name for place in places for name in place.node.input}
+    unread -= {name for node in body.node for name in graph.reads(node)}
+    unread -= {value.name for value in (*body.input, *body.output)}
+    for position in reversed(range(len(body.initializer))):
+        tensor = body.initializer[position]
+        if tensor.name in unread and math.prod(tensor.dims) > FEW:
+            del body.initializer[position]

@@ -45,6 +45,8 @@ class FixResult:
     dll_sha256: str | None = None
     cpu_nodes_before: int | None = None
     cpu_nodes_after: int | None = None
+    copies_before: int | None = None
+    copies_after: int | None = None
     seconds_before: float | None = None
     seconds_after: float | None = None
     headline: str

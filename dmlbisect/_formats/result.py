@@ -7,6 +7,8 @@ import json
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from .scan import OnCpu
+
 T = TypeVar("T")
 
 
@@ -48,6 +50,7 @@ class Trial:
     in_repeats: bool = False
     memory_growth: float | None = None
     gpu_memory_growth: float | None = None
+    copies: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,3 +138,4 @@ class Check:
     heading: str  # what the trial's value is a release of, such as "DirectML"
     next_command: str | None = None
     not_reproduced: str | None = None  # a failure of the recorded program that was not reproduced
+    on_cpu: tuple[OnCpu, ...] = ()

@@ -24,6 +24,17 @@ class KnownMatch:
 
 
 @dataclass(frozen=True, kw_only=True)
+class OnCpu:
+    """The nodes of one model that do real work, and that are left to the CPU for one reason."""
+
+    model: str
+    operator: str
+    nodes: tuple[str, ...]
+    why: str
+    fixable: bool
+
+
+@dataclass(frozen=True, kw_only=True)
 class Unread:
     """A file or a folder that could not be scanned."""
 
@@ -43,6 +54,7 @@ class ScanResult:
     onnxruntime: str
     headline: str
     next_commands: tuple[str, ...]
+    on_cpu: tuple[OnCpu, ...] = ()
 
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self), indent=2)

@@ -34,8 +34,22 @@ def overflow_notes(runner: Runner, case: TestCase, outcome: Outcome) -> Iterator
     if verdict_on(runner, in_fp32, outcome.record.setup).judgement.verdict is Verdict.GOOD:
         yield (
             f"The cause is fp16 overflow: {overflow}. The CPU computes that in fp32, and with "
-            "the model in fp32 the provider is right too. Keep that node in fp32."
+            "the model in fp32 the provider is right too. It is the model's precision, and `fix` "
+            "keeps that part in fp32."
         )
+
+
+def ends_of(runner: Runner, case: TestCase) -> dict[str, tuple[float, float]]:
+    """Return how far each fp16 tensor reaches above 0 and below it, on any set of inputs."""
+    probe = OverflowProbe.of(for_reference(runner.space.variants(case.model).original))
+    feeds = feeds_of(case.folder, case.reference.record.inputs, 1, case.reference.record.carry)
+    with cpu_for(runner, case) as cpu:
+        runs = cpu.run(probe.model, feeds, optimised=False)
+        seen = [probe.ends({n: float(np.load(run[n])) for n in probe.extremes}) for run in runs]
+    return {
+        name: (max(each[name][0] for each in seen), max(each[name][1] for each in seen))
+        for name in (seen[0] if seen else ())
+    }
 
 
 def _first_overflow(runner: Runner, case: TestCase, judgement: Judgement) -> str | None:

@@ -28,7 +28,8 @@ from .cpu import for_reference
 from .logged import stored_values
 from .quick import is_close
 
-_LEVELS = (None, UNOPTIMISED)
+# An fp16 model may load only once the basic optimisations have removed its idle casts.
+_LEVELS = (None, UNOPTIMISED, "ORT_ENABLE_BASIC")
 _STEADY_FROM = Version.parse("1.17")  # An older CPU can be wrong on a session's second run.
 _NO_KERNEL = re.compile("NOT_IMPLEMENTED|Could not find an implementation|Failed to find kernel")
 
@@ -121,7 +122,7 @@ def _computed(
     """Run `count` feeds, and then the first again if that is among them.
 
     An optimisation may fail on the CPU, or be wrong on a session's second run. The CPU is then run
-    without any.
+    without any, or else with the basic ones.
     """
     variants, is_cpu = runner.space.variants(model), isinstance(source, Version)
     tasks = [(variants.file_of(for_reference(variants.original), "reference"), feeds)]
@@ -138,7 +139,7 @@ def _computed(
                 continue
             runs = result.files()
             refused = _unsteady(model, runs[0], runs[-1]) if runs[count:] else {}
-            if is_last or not refused or model.random_nodes:
+            if is_last or level or not refused or model.random_nodes:
                 outputs = [
                     {name: folder.keep_file(f) for name, f in run.items() if name not in refused}
                     for run in runs[:count]

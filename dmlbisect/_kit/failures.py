@@ -18,8 +18,7 @@ from .._env.sources.catalog import Catalog, loose
 from .._env.sources.choice import gather
 from .._env.sources.nuget import PUBLIC_FEED
 from .._env.sources.source import Unavailable
-from .._faults.catalogue import fault_named
-from .._faults.general import UNCATALOGUED
+from .._faults.catalogue import fault_named, is_catalogued
 from .._formats.kit import Carried, KitCure, KitNode, ModelFinding, Tried
 from .._formats.remedy import Remedy
 from .._judge.verdict import verdict_on
@@ -177,7 +176,7 @@ class _Steps:
 
 def _known_guilty(cure: Attempt, verdict: str) -> dict[str, str]:
     """Return the rewritten nodes of the known faults that have the effect which was seen."""
-    known = [change for change in cure.draft.changes if change.rule.fault != UNCATALOGUED]
+    known = [change for change in cure.draft.changes if is_catalogued(change.rule.fault)]
     return {
         name: place.node.op_type
         for change in known

@@ -1,7 +1,6 @@
 """Packs each model of a kit: its files, its inputs, the CPU's outputs, and a cure that it has."""
 
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
@@ -9,7 +8,6 @@ from pathlib import Path, PurePath
 from .._application.abilities import Abilities, abilities_of
 from .._application.session_file import session_file_of
 from .._application.session_options import SessionOptions
-from .._env.providers import CPU
 from .._env.workspace import Workspace
 from .._formats.verdict import Verdict
 from .._judge.reference import reference_key
@@ -19,11 +17,11 @@ from .._model.model import Model, read_model
 from .._report.attachments import without_traces
 from .._report.privacy import Scrubber, private_here
 from .._search.members import Member
-from .._search.start import on_the_cpu, open_testbeds
+from .._search.start import cpu_build_of, on_the_cpu, open_testbeds
 from .._search.testbed import Testbed
 from .._trial.log.folder import RunFolder
-from .._util import Progress, Version, files
-from .._util.text import given_by, unique_name
+from .._util import Progress, files
+from .._util.text import unique_name
 from .layout import REFERENCE
 from .manifest import PackedModel
 from .runtime import PackedRuntime
@@ -34,21 +32,14 @@ def packed_models(
 ) -> Iterator[PackedModel]:
     """Compute each reference on this system's CPU. A member that fails gets its `error`."""
     taken, originals = set[str](), {member.name: member for member in members}
-    on_cpu = _for_references(space, members, runtime.wheel)
+    ort = cpu_build_of(space, runtime.wheel, "the kit's runtime")
+    on_cpu = [on_the_cpu(member, ort) for member in members]
     with open_testbeds(on_cpu, space.progress) as opened:
         for member, bed in opened:
             name = member.name or unique_name(bed.model_case.model.path.stem, taken)
             yield _packed(bed, originals[member.name], runtime, top / name, inside)
     for member in on_cpu:
         originals[member.name].error = member.error
-
-
-def _for_references(space: Workspace, members: Sequence[Member], wheel: Version) -> list[Member]:
-    """Take the CPU build of the kit's release, if there is one for this Python."""
-    uv, series = replace(space.uv, provider=CPU), f"==1.{wheel.numbers[1]}.*"
-    found = None if space.places.offline else uv.newest(series, sys.version_info.minor)
-    ort = given_by("the kit's runtime", found) if found else None
-    return [on_the_cpu(member, ort) for member in members]
 
 
 def _packed(

@@ -15,6 +15,9 @@ from .edit import drop_attribute, editable, replace_nodes, set_attribute
 from .inputs.arrays import Array
 
 _OLD_MODES = {b"linear": "bilinear", b"cubic": "bicubic"}  # GridSample used these before opset 20.
+# The values that an attribute gained, each with the first opset that has it.
+_NEW_VALUES = {b"wrap": 19, b"half_pixel_symmetric": 19}
+_NEW_REDUCTIONS = {b"max": 18, b"min": 18}
 _MOST_ROUNDS = 4  # An operator's definition may use other new operators.
 
 
@@ -31,7 +34,9 @@ def converted(model: ModelProto, ir_version: int, opset: int) -> ModelProto:
     copy.ir_version = min(copy.ir_version, ir_version)
     if present > opset:
         copy = _without_new_operators(copy, present, opset)
-        replace_nodes(copy.graph, _Lowering(present, opset, graph.small_constants(copy)).rewrite)
+        fed = {value.name for value in copy.graph.input}
+        constants = {n: value for n, value in graph.small_constants(copy).items() if n not in fed}
+        replace_nodes(copy.graph, _Lowering(present, opset, constants).rewrite)
     used = {"", "ai.onnx", *(node.domain for node in graph.all_nodes(copy))}
     for imported in list(copy.opset_import):
         if graph.is_standard(imported):
@@ -85,6 +90,12 @@ class _Lowering:
             set_attribute(node, "mode", _OLD_MODES.get(mode, mode))
         if node.op_type == "Split" and "num_outputs" not in older.attributes:
             drop_attribute(node, "num_outputs")  # The check on the CPU catches unequal parts.
+        if node.op_type == "DFT" and older.since_version < 20 and not any(node.input[2:]):
+            set_attribute(node, "axis", -2)  # The default was 1.
+        since = _NEW_REDUCTIONS if node.op_type.startswith("Scatter") else _NEW_VALUES
+        for each in node.attribute:
+            if self._opset < since.get(each.s, 0):
+                raise self._lacks(node, f"{each.name} {each.s.decode()}")
         self._inputs_to_attributes(node, newer, older)
         for name in [a.name for a in node.attribute if a.name not in older.attributes]:
             known = newer.attributes.get(name)

@@ -95,8 +95,7 @@ def read_model(path: Path) -> Model:
     # External weights are relative to the model's folder, so a link to the model is not resolved.
     path = path.parent.resolve() / path.name if weights else path.resolve()
     parts = (path, *weights)
-    initialised = {tensor.name for tensor in proto.graph.initializer}
-    inputs = tuple(_input(value, value.name in initialised) for value in proto.graph.input)
+    inputs = inputs_of(proto)
     output_shapes = [value.type.tensor_type.shape for value in proto.graph.output]
     return Model(
         path=path,
@@ -121,6 +120,11 @@ def read_model(path: Path) -> Model:
         needs=needs_of(proto.graph),
         caches=tuple(caches_in(proto)),
     )
+
+
+def inputs_of(proto: onnx.ModelProto) -> tuple[Input, ...]:
+    initialised = {tensor.name for tensor in proto.graph.initializer}
+    return tuple(_input(value, value.name in initialised) for value in proto.graph.input)
 
 
 def read_model_again(path: Path, sha256: str) -> Model:

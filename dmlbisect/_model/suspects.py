@@ -12,7 +12,7 @@ from .edit import Builder, editable, replace_nodes
 from .precision import widen
 from .types import FLOATS, HALVES, element_types
 
-_LARGEST_HALF = 65504
+LARGEST_HALF = 65504
 _SQUARING = ("Norm", "ReduceL2", "ReduceSumSquare")  # Operators named so square their input.
 # These operators build masks, which overflow to -Inf without harm.
 _MASKING = ("Add", "Cast", "Mul", "Sub", "Sum", "Where")
@@ -78,6 +78,10 @@ def with_nan_cast_to_zero(model: ModelProto) -> ModelProto | None:
         return new.take()
 
     return copy if graph.opset_of(copy) >= 9 and replace_nodes(copy.graph, guarded) else None
+
+
+def squares_inside(node: NodeProto) -> bool:
+    return any(part in node.op_type for part in _SQUARING) and "Batch" not in node.op_type
 
 
 def _is_vector(value: ValueInfoProto) -> bool:
@@ -153,25 +157,34 @@ class OverflowProbe:
         """Return the names of the outputs that the probe adds."""
         return [name for pair in self._extremes.values() for name in pair]
 
+    def ends(self, values: Mapping[str, float]) -> dict[str, tuple[float, float]]:
+        """Return how far each tensor reaches above 0 and below it. Inf and NaN count as 0."""
+
+        def size(value: float) -> float:
+            return max(value, 0) if math.isfinite(value) else 0
+
+        pairs = self._extremes.items()
+        return {name: (size(values[top]), size(-values[bottom])) for name, (top, bottom) in pairs}
+
     def overflows(self, values: Mapping[str, float], output: str) -> Iterator[str]:
         """Describe each overflow that `output` depends on, the earliest first."""
+        ends = self.ends(values)
 
         def peak(name: str, *, negative: bool = True) -> float:
-            top, bottom = (values.get(each, 0) for each in self._extremes.get(name, ("", "")))
-            return max(n for n in (0, top, -bottom * negative) if math.isfinite(n))
+            above, below = ends.get(name, (0, 0))
+            return max(above, below) if negative else above
 
         body = self._original.graph
         behind = {name for node in graph.upstream(body, output) for name in node.output}
         for node in (node for node in body.node if behind.intersection(node.output)):
             op = node.op_type
-            squares = any(part in op for part in _SQUARING) and "Batch" not in op
-            if squares and (size := peak(node.input[0])) ** 2 > _LARGEST_HALF:
+            if squares_inside(node) and (size := peak(node.input[0])) ** 2 > LARGEST_HALF:
                 yield (
                     f"the tensor {node.input[0]!r} reaches {size:.2g}, and the {graph.label(node)} "
-                    f"squares it, while fp16 ends at {_LARGEST_HALF}"
+                    f"squares it, while fp16 ends at {LARGEST_HALF}"
                 )
-            if (size := peak(node.output[0], negative=op not in _MASKING)) > _LARGEST_HALF:
+            if (size := peak(node.output[0], negative=op not in _MASKING)) > LARGEST_HALF:
                 yield (
                     f"the tensor {node.output[0]!r}, from the {graph.label(node)}, reaches "
-                    f"{size:.2g}, while fp16 ends at {_LARGEST_HALF}"
+                    f"{size:.2g}, while fp16 ends at {LARGEST_HALF}"
                 )

@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from .._cure.draft import Attempt, Draft
+from .._cure.placement import work_on_cpu
 from .._env import history
 from .._env.places import Places
-from .._env.providers import move_lines
+from .._env.providers import DIRECTML, move_lines
+from .._faults.catalogue import is_catalogued
 from .._faults.foresee import Foreseen
 from .._faults.general import UNCATALOGUED
+from .._faults.left_on_cpu import LEFT_ON_CPU
 from .._faults.rewrites.placement import ON_THE_CPU
 from .._faults.rule import Applied
 from .._formats.cure import Change, FixResult, Remaining
@@ -88,12 +91,14 @@ def result_of(
         dll_sha256=after.outcome.record.dll_sha256,
         cpu_nodes_before=len(first.cpu_ops) if first.stage in ("repeats", "done") else None,
         cpu_nodes_after=len(last.cpu_ops) if last.stage == "done" else None,
+        copies_before=first.copies if first.stage in ("repeats", "done") else None,
+        copies_after=last.copies if last.stage == "done" else None,
         second_size=after.also_good_at or None,
         seconds_before=before.seconds,
         seconds_after=after.seconds,
         headline=f"{both.too_old} {_headline(both)}".strip(),
         notes=(
-            *notes,
+            *dict.fromkeys(notes),
             *bed.inputs.notes,
             *_left_out(both),
             *reference_notes(bed.model_case.reference.record),
@@ -187,6 +192,12 @@ def _headline(both: BeforeAndAfter) -> str:
         return f"No rewrite alone cures the model on {own}. {cure_words(both.remedy)}{where}"
     if not written:
         return f"The model is good on {own} as it is, so nothing was written."
+    if before.is_good and (back := [c for c in after.draft.changes if c.rule.fault == LEFT_ON_CPU]):
+        count = counted(sum(len(change.nodes) for change in back), "node")
+        return (
+            f"The model is good on {own}, but onnxruntime left real work to the CPU, at {count}. "
+            f"{written} gives that to DirectML, and is good too."
+        )
     if before.is_good:
         return (
             f"The model is good on {own} with these inputs, but other shapes or inputs can meet a "
@@ -220,6 +231,9 @@ def _left_out(both: BeforeAndAfter) -> Iterator[str]:
     if both.written:
         yield from _untried(after.draft)
     yield from notes_of([after.judgement])
+    if after.is_good and after.setup.provider == DIRECTML.key:
+        for gap, nodes in work_on_cpu(after).items():
+            yield f"Real work stays on the CPU, at {counted(len(nodes), 'node')}. {gap.why}"
     if after.draft.changes and not after.is_good:
         tried = listed(dict.fromkeys(change.words for change in after.draft.changes))
         yield f"No model was written, since it is not shown good. The rewrites were: {tried}."
@@ -268,7 +282,7 @@ def _next_command(both: BeforeAndAfter, bed: Testbed, given: RunOptions) -> str 
             else None
         )
     if after.judgement.undecided:
-        known = [change for change in after.draft.changes if change.rule.fault != UNCATALOGUED]
+        known = [change for change in after.draft.changes if is_catalogued(change.rule.fault)]
         return f"{given.command_line('fix')} --no-proof" if known else None
     if not after.judgement.verdict.is_failure:
         return "dmlbisect doctor" if _report_of(after).stage != "done" else None

@@ -9,6 +9,7 @@ from .._judge.verdict import Outcome
 from .._search.axis import Axis
 from .._search.testbed import Testbed
 from .._trial.log.records import ReferenceRecord
+from .._trial.runner import UNOPTIMISED
 from .._util import counted, listed
 from .running import running_notes
 
@@ -71,7 +72,8 @@ def reference_notes(reference: ReferenceRecord) -> Iterator[str]:
             "answer says the CPU, it means that. A fault that this release has too can't be seen."
         )
     if reference.optimisation:
-        yield "The CPU ran without optimisations, since with them it fails or is unsteady."
+        how = "without" if reference.optimisation == UNOPTIMISED else "with only the basic"
+        yield f"The CPU ran {how} optimisations, since with all of them it fails or is unsteady."
     if reference.fixed_random:
         yield (
             "A few nodes were added, so that both sides got the same values from random nodes such "

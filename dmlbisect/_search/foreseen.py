@@ -6,12 +6,15 @@ from contextlib import suppress
 from onnx import ModelProto
 
 from .._application.session_options import SessionOptions
+from .._env.providers import DIRECTML
 from .._env.sources.source import Unavailable
 from .._faults import released
 from .._faults.catalogue import faults_of
 from .._faults.fault import KnownFault
 from .._faults.foresee import Foreseen, foresee, graph_to_scan, refusing_corrupt
+from .._faults.left_on_cpu import as_listed, left_on_cpu, shown_in_a_run
 from .._faults.reach import Reaching
+from .._formats.scan import OnCpu
 from .._formats.verdict import Verdict
 from .._judge.verdict import Outcome
 from .._model.edit import with_input_shapes
@@ -50,6 +53,16 @@ def reaching(model: Model, faults: Sequence[KnownFault], session: SessionOptions
     return Reaching(ModelProto(), ())
 
 
+def real_work_on_cpu(model: Model, outcome: Outcome) -> list[OnCpu]:
+    """Return the nodes that ran on the CPU in a trial on DirectML, less arithmetic on shapes."""
+    ending, setup = outcome.record.ending, outcome.record.setup
+    if ending and ending.report.cpu_ops and setup.provider == DIRECTML.key:
+        with suppress(InputError), refusing_corrupt(model.path):
+            left = left_on_cpu(graph_to_scan(model.path, {}), setup.runtime)
+            return as_listed(shown_in_a_run(left, ending.report.cpu_ops), str(model.path))
+    return []
+
+
 def faults_matching(runner: Runner, case: TestCase, outcome: Outcome) -> list[KnownFault]:
     """Return the known faults that the model has, and whose failure is the one that was seen."""
     verdict, error, setup = outcome.judgement.verdict, outcome.error, outcome.record.setup
@@ -60,6 +73,8 @@ def faults_matching(runner: Runner, case: TestCase, outcome: Outcome) -> list[Kn
     shapes = {name: case.folder.tensor(tensor).shape for name, tensor in inputs.items()}
 
     def fits(found: Foreseen) -> bool:
+        if found.fault.owner == "precision":
+            return False  # Most fp16 models have the pattern, so only a measurement names it.
         if (found.doubt.effect or found.fault.effect) != verdict.value:
             return False
         if error and error.operator in found.fault.operators:

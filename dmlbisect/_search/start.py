@@ -1,6 +1,7 @@
 """Makes a testbed for each model: reads its inputs, finds the setup, and computes a reference."""
 
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -40,6 +41,7 @@ from .._trial.reference import RUNS
 from .._trial.runner import Runner
 from .._trial.setup import OwnRuntime, ReferenceSource, Setup
 from .._util import InputError, MachineError, Progress, Version, counted, files
+from .._util.text import given_by
 from .._worker.protocol import Adapter
 from .axes import DEFAULT_AXIS, axis_named
 from .foreseen import reaching
@@ -77,6 +79,13 @@ def open_testbeds(
                 with each.member.guarded(progress):
                     opened.append((each.member, stack.enter_context(factory.open(each))))
         yield opened
+
+
+def cpu_build_of(space: Workspace, runtime: Version, why: str) -> str | None:
+    """Name the CPU build of the same series as --ort would, if there is one for this Python."""
+    uv, series = replace(space.uv, provider=CPU), f"==1.{runtime.numbers[1]}.*"
+    found = None if space.places.offline else uv.newest(series, sys.version_info.minor)
+    return given_by(why, found) if found else None
 
 
 def on_the_cpu(member: Member, ort: str | None = None) -> Member:

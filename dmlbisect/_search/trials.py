@@ -36,6 +36,7 @@ def trial_of(outcome: Outcome, axis: Axis, host: HostFacts, other_error: bool) -
         provider_nodes=report.provider_nodes,
         cpu_nodes=len(report.cpu_ops),
         cpu_operators=tuple(dict.fromkeys(report.cpu_ops)),
+        copies=report.copies,
         max_abs_error=_largest([difference.max_abs_error for difference in found]),
         relative_error=_largest([difference.relative_error for difference in found]),
         close=accept is not None,

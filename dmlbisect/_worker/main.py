@@ -96,7 +96,8 @@ def _do_job() -> None:
             opening.release_newer(job.adapter, settings)
             runs, times = _runs(session, task, settings, number)
             if job.adapter is not None:
-                report.provider_nodes, report.cpu_ops = sessions.placement(session, backend)
+                placed = sessions.placement(session, backend)
+                report.provider_nodes, report.cpu_ops, report.copies = placed
             if settings.get("timed"):
                 report.run_seconds = sessions.time_runs(session, task.feeds, times, settings)
             report.outputs.append(runs)

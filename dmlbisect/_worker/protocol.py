@@ -121,6 +121,7 @@ class Report:
     cannot_feed: bool = False  # whether the error is that of an input which Python can't pass
     provider_nodes: int = 0
     cpu_ops: list[str] = field(default_factory=list)  # the operator of each node run on the CPU
+    copies: int = 0  # the nodes that copy a value between the CPU and the GPU
     # For each finished task and each of its feeds: output names, and their .npy files.
     outputs: list[list[dict[str, str]]] = field(default_factory=list)
     seconds: float = 0  # the duration of the first task

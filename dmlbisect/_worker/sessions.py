@@ -116,23 +116,25 @@ def _median_time(session: Any, feed: dict[str, str], settings: Settings) -> floa
     return float(np.median(times))
 
 
-def placement(session: Any, backend: str = DIRECTML) -> tuple[int, list[str]]:
-    """Return how many nodes ran on `backend`, and the operators of those that ran on the CPU."""
+def placement(session: Any, backend: str = DIRECTML) -> tuple[int, list[str], int]:
+    """Return how many nodes ran on `backend`, the operators of the rest, and how many copies."""
     require_backend(session, backend)
     profile = Path(session.end_profiling())
     with own_files():
         return count_nodes(profile.read_text("utf-8", "replace"), backend)
 
 
-def count_nodes(profile: str, backend: str = DIRECTML) -> tuple[int, list[str]]:
+def count_nodes(profile: str, backend: str = DIRECTML) -> tuple[int, list[str], int]:
     # The profile may be invalid JSON, since onnxruntime does not escape node names in it.
-    nodes = set()
+    nodes, copies = set(), set()
     for event in re.split(r'\{"cat" ?: ?', profile):
         name = re.search(r'"name" ?: ?"(.*)_kernel_time"', event, re.DOTALL)
         op = re.search(r'"op_name" ?: ?"([^"]*)"', event)
         provider = re.search(r'"provider" ?: ?"(\w*)"', event)
         # A copy to or from the GPU counts as the provider's, and computes nothing.
-        if name and op and provider and not op[1].startswith("Memcpy"):
+        if name and op and op[1].startswith("Memcpy"):
+            copies.add(name[1])
+        elif name and op and provider:
             nodes.add((name[1], op[1], provider[1] == backend))
     cpu_ops = sorted(op for _, op, on_provider in nodes if not on_provider)
-    return len(nodes) - len(cpu_ops), cpu_ops
+    return len(nodes) - len(cpu_ops), cpu_ops, len(copies)

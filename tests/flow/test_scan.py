@@ -15,7 +15,7 @@ import pytest
 import dmlbisect
 from dmlbisect._faults.catalogue import FAULTS, fault_named
 
-from ..support import hard, hostile, models
+from ..support import hard, hostile, models, shipped
 
 GATE = """(float[{}, 8] x) => (float[] y) {{
     a, b = Split <axis = 1> (x)  [gate] s = Sigmoid(b)  y = Mul(a, s) }}"""
@@ -251,3 +251,34 @@ def test_each_fault_has_an_owner_and_those_of_onnxruntime_a_source(call):
     ):
         onnx.save(fault_named(name).sample.build()[0], "model.onnx")
         assert words in call("scan", "model.onnx").stdout
+
+
+def test_a_shape_settles_a_fault_that_takes_a_large_tensor(scan, call):
+    onnx.save(shipped.warp(2, "H, W"), "warp.onnx")
+    assert scan("warp.onnx", code=0)["findings"][0]["only_if"] == "H x W is above 4,194,304"
+    assert scan("warp.onnx", "--shape", "H=1080", "--shape", "W=1920", code=0)["findings"] == []
+    assert scan("warp.onnx", "--shape", "grid=2x2160x3840x2", code=1)["findings"][0]["certain"]
+    for path in ("warp.onnx", "."):
+        refused = call("scan", path, "--shape", "height=4")
+        assert (refused.exit_code, "such" in refused.stderr) == (2, True)
+
+
+def test_real_work_on_the_cpu_is_named_and_leads_to_fix(scan, call):
+    onnx.save(shipped.convs()[0], "convs.onnx")
+    result = scan("convs.onnx", code=0)
+    assert [each["nodes"] for each in result["on_cpu"]] == [["first"], ["gelu"], ["pool"]]
+    assert result["next_commands"] == ["dmlbisect fix convs.onnx"]
+    assert "Conv stops at opset 21" in call("scan", "convs.onnx").stdout
+
+
+def test_a_fault_is_not_foreseen_on_a_runtime_that_lacks_the_kernel(scan):
+    name = saved(fault_named("resize-rank-5").sample.text, opset=19)
+    assert scan(name, code=1)["findings"][0]["fault"] == "resize-rank-5"
+    assert scan(name, "--ort", "1.18.1", code=0)["findings"] == []
+
+
+@pytest.mark.parametrize(("columns", "effect"), [(2, "wrong"), (3, "error")])
+def test_a_finding_has_the_effect_of_this_model(scan, columns, effect):
+    text = f"""(int8[2, {columns}] x) => (float[] y) <float[2] s = {{1, 2}}> {{
+        y = DequantizeLinear <axis = 0> (x, s) }}"""
+    assert scan(saved(text, opset=21), code=1)["findings"][0]["effect"] == effect

@@ -18,7 +18,8 @@ from ..support import models, two_sizes, variations
 from ..support.apart import outputs_or_errors
 from ..support.cpu import assert_same_on_cpu, observations_of
 
-CURED = [fault for fault in FAULTS if fault.rewrite]
+# The sample of grid-sample-large is too slow for this. test_large_tensors.py covers its rewrite.
+CURED = [fault for fault in FAULTS if fault.rewrite and fault.id != "grid-sample-large"]
 
 
 @pytest.mark.parametrize("fault", CURED, ids=lambda fault: fault.id)

@@ -95,11 +95,18 @@ def with_narrow_values(q, v):
     return attended(q, q, wide).reshape(5, 3, 2, 4)[..., :2].reshape(5, 3, 4)
 
 
+def softmax_of(scores):
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True)
+
+
 IN_NUMPY = {
     "attention-keys-by-heads": lambda q, k: attended(q, *[k.swapaxes(1, 2).reshape(1, 3, 8)] * 2),
     "attention-narrow-values": with_narrow_values,
     "attention-scale-of-zero": lambda q, k: attended(q, k, k),
     "conv-transpose-fed-pads-1d": lambda x, w: np.convolve(x[0, 0], w[0, 0])[None, None, 1:-1],
+    "fp16-score-overflow": lambda q, k: softmax_of(q.astype(float) @ k),
+    "fp16-square-overflow": lambda x: x / np.sqrt(np.square(x, dtype=float).mean(-1))[:, None],
     "grouped-attention-packed": lambda q: grouped(*np.split(q, [32, 48], -1)),
     "grouped-attention-past": lambda q, k, past: grouped(q, np.concatenate([past[0], k], 1)),
     "grouped-attention-rotary": lambda q, k, cos, sin: grouped(

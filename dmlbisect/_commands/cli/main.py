@@ -332,8 +332,21 @@ def kit(models: Models, as_json: bool, **given: Any) -> None:
 @click.argument("paths", metavar="MODEL|FOLDER...", type=flags.PATH, nargs=-1, required=True)
 @click.option("--dml", metavar="V", help="The DirectML release. By default the onnxruntime's own.")
 @click.option("--ort", metavar="V", help="The onnxruntime release. By default 1.24.4.")
+@click.option(
+    "--shape",
+    "shapes",
+    metavar="NAME=N",
+    multiple=True,
+    help="The size to scan for: a dimension, as height=2160, or an input, as x=1x3x8x8.",
+)
 @flags.as_json
-def scan(paths: tuple[Path, ...], dml: str | None, ort: str | None, as_json: bool) -> None:
+def scan(
+    paths: tuple[Path, ...],
+    dml: str | None,
+    ort: str | None,
+    shapes: tuple[str, ...],
+    as_json: bool,
+) -> None:
     """Look for known faults in models, with no GPU.
 
     Exits with 1 if a fault is certain, or else with 2 if a file could not be read.
@@ -342,7 +355,7 @@ def scan(paths: tuple[Path, ...], dml: str | None, ort: str | None, as_json: boo
     from ..scan import scan
     from . import show_faults
 
-    show_faults.scan(found := scan(paths, dml, ort), as_json)
+    show_faults.scan(found := scan(paths, dml, ort, shapes), as_json)
     sys.exit(1 if any(each.certain for each in found.findings) else (2 if found.unreadable else 0))
 
 

@@ -14,6 +14,7 @@ from ..._report.write import Written
 from ..._search.axes import axis_named
 from ..._search.axis import Axis
 from ..._search.trials import error_size, in_release_order, reason_after, verdict_summary
+from ..._util import counted, listed_briefly
 from ..._util.text import shortened, size
 from .terminal import say, table
 
@@ -56,9 +57,13 @@ def commands(first: str, others: Sequence[str]) -> None:
 def check(found: Check, as_json: bool) -> None:
     trial = found.trial
     if as_json:
-        print_json(**asdict(trial), notes=found.notes, next_command=found.next_command)
+        on_cpu = [asdict(each) for each in found.on_cpu]
+        print_json(
+            **asdict(trial), notes=found.notes, next_command=found.next_command, on_cpu=on_cpu
+        )
         return
-    click.secho(f"{found.heading} {trial.value} with {trial.under}: {trial.verdict}", bold=True)
+    but = f", but {about_the_cpu(found)}" if found.on_cpu and trial.verdict == "good" else ""
+    say(f"{found.heading} {trial.value} with {trial.under}: {trial.verdict}{but}", bold=True)
     if trial.reason:
         say(f"Reason: {trial.reason}")
     if found.next_command:
@@ -70,8 +75,16 @@ def check(found: Check, as_json: bool) -> None:
         click.echo(f"Adapter: {trial.adapter}, driver {trial.driver}")
     if trial.provider_nodes:
         click.echo(f"Nodes: {trial.provider_nodes} on the provider, {trial.cpu_nodes} on the CPU")
+        if trial.copies:
+            click.echo(f"Copies in between: {trial.copies}")
         click.echo(f"Largest error: {error_size(trial.max_abs_error)}")
     notes(found.notes)
+
+
+def about_the_cpu(found: Check) -> str:
+    count = counted(sum(len(each.nodes) for each in found.on_cpu), "node")
+    operators = listed_briefly([*dict.fromkeys(each.operator for each in found.on_cpu)], 3)
+    return f"real work ran on the CPU, at {count} ({operators})"
 
 
 def report(written: Written, as_json: bool) -> None:

@@ -40,6 +40,8 @@ def cure(found: FixResult, as_json: bool) -> None:
         if found.second_size:
             click.echo(f"Good at a second size too, {found.second_size}.")
         click.echo(f"Nodes on the CPU: {_pair(found.cpu_nodes_before, found.cpu_nodes_after)}.")
+        if found.copies_before or found.copies_after:
+            click.echo(f"Copies in between: {_pair(found.copies_before, found.copies_after)}.")
         if found.seconds_after is not None:
             times = map(_duration, (found.seconds_before, found.seconds_after))
             click.echo(f"One run: {_pair(*times)}.")

@@ -7,7 +7,7 @@ import click
 
 from ..._faults import released
 from ..._faults.fault import OWNERS, KnownFault
-from ..._formats.scan import UNKNOWN_SHAPE, KnownMatch, ScanResult
+from ..._formats.scan import UNKNOWN_SHAPE, KnownMatch, OnCpu, ScanResult
 from ..._util import counted, listed_briefly
 from ..._util.text import shortened
 
@@ -24,9 +24,10 @@ def scan(found: ScanResult, as_json: bool) -> None:
         click.echo(f"Next: {command}")
     for unread in found.unreadable:
         click.echo(f"Not scanned: {unread.why}")
-    if found.findings:
+    names = [each.model for each in found.findings] + [each.model for each in found.on_cpu]
+    if names:
         click.echo()
-    for model in dict.fromkeys(each.model for each in found.findings):
+    for model in dict.fromkeys(names):
         click.secho(model, bold=True)
         own = [each for each in found.findings if each.model == model]
         for each in (each for each in own if each.only_if != UNKNOWN_SHAPE):
@@ -37,17 +38,28 @@ def scan(found: ScanResult, as_json: bool) -> None:
                 f"  The shapes at {nodes} can't be inferred, so a scan can't rule out "
                 f"{listed_briefly([each.fault for each in vague], 3)} there.\n"
             )
+        for left in (each for each in found.on_cpu if each.model == model):
+            _on_cpu(left)
+
+
+def _on_cpu(left: OnCpu) -> None:
+    click.secho(f"  {left.operator}: left on the CPU", fg="yellow")
+    click.echo(f"    {left.why}{' fix brings it back.' if left.fixable else ''}")
+    click.echo(f"    At {counted(len(left.nodes), 'node')}: {_names(left.nodes)}\n")
+
+
+def _names(nodes: Sequence[str]) -> str:
+    return listed_briefly([shortened(name, 120) for name in nodes], 3)
 
 
 def _finding(found: KnownMatch) -> None:
     odds = "certain" if found.certain else f"only if {found.only_if}"
     click.secho(f"  {found.fault}: {found.effect}, {odds}", fg="red" if found.certain else "yellow")
-    names = listed_briefly([shortened(name, 120) for name in found.nodes], 3)
     cure = (
         "fix cures it." if found.fixable else "fix has no rewrite for it, and tries other setups."
     )
     click.echo(f"    {found.why}\n    {OWNERS[found.owner]}")
-    click.echo(f"    At {counted(len(found.nodes), 'node')}: {names}")
+    click.echo(f"    At {counted(len(found.nodes), 'node')}: {_names(found.nodes)}")
     click.echo(f"    On {found.releases}. {cure}\n")
 
 

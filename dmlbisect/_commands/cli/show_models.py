@@ -8,6 +8,7 @@ import click
 
 from ..._formats.application import Application
 from ..._formats.cure import FixResult
+from ..._formats.result import Check
 from ..._report.several import Overview, matrices
 from ..._search.members import Member
 from ..._search.trials import error_size
@@ -49,6 +50,10 @@ def run(runs: Runs, as_json: bool) -> None:
     _notes({name: [n for n in r.notes if ": dmlbisect run " not in n] for name, r in each})
 
 
+def _reason(found: Check) -> str:
+    return found.trial.reason or (show.about_the_cpu(found) if found.on_cpu else "")
+
+
 def check(found: Checked, as_json: bool, application: Application | None = None) -> None:
     if not application and (only := found[0][1]) and not found[0][0].name:
         show.check(only, as_json)
@@ -60,6 +65,7 @@ def check(found: Checked, as_json: bool, application: Application | None = None)
             {"model": str(member.typed.model), "name": member.name, "error": member.error or None}
             | ({**asdict(each.trial), "notes": each.notes} if each else {"verdict": "untestable"})
             | {"next_command": each and each.next_command}
+            | {"on_cpu": [asdict(left) for left in each.on_cpu] if each else []}
             for member, each in found
         ]
         recommended = good[0].value if good and len(good) == len(found) else None
@@ -78,7 +84,7 @@ def check(found: Checked, as_json: bool, application: Application | None = None)
     for command in dict.fromkeys(each.next_command for each in steps if each.next_command):
         click.echo(f"Next: {command}")
     rows = [
-        (member.name, c.trial.verdict, error_size(c.trial.max_abs_error), c.trial.reason)
+        (member.name, c.trial.verdict, error_size(c.trial.max_abs_error), _reason(c))
         if c
         else (member.name, "not run", "-", member.error)
         for member, c in found

@@ -5,7 +5,7 @@ import math
 import os
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,7 +15,9 @@ from ..._cure.search import CureSearch
 from ..._cure.start import model_to_cure, setup_of
 from ..._env import history
 from ..._env.pe import UnusableDll, dll_version
+from ..._env.providers import CPU, DIRECTML
 from ..._env.sandbox.installed import find_installed
+from ..._env.workspace import open_workspace
 from ..._faults.catalogue import faults_of
 from ..._formats.cure import FixResult
 from ..._formats.kit import KitResult, read_result
@@ -26,7 +28,7 @@ from ..._report.write import write_reports
 from ..._search.foreseen import faults_under
 from ..._search.members import Member, members_of
 from ..._search.options import RunOptions
-from ..._search.start import on_the_cpu, open_testbeds
+from ..._search.start import cpu_build_of, on_the_cpu, open_testbeds
 from ..._search.testbed import Testbed
 from ..._trial.log.answer import AnswerRecord
 from ..._trial.log.cure import CureRecord
@@ -139,6 +141,7 @@ def _with_proof(
     kept = "--ort was given" if given.ort else kept
     is_named = bool(given.dml or given.places.dlls)
     search = CureSearch(to_cure, setup, faults, kept, notes.append, is_for_this_dll=is_named)
+    search.brings_back = setup.provider == DIRECTML.key
     search.run(deadline)
     before, after = search.before, search.after
     if with_others := bed.together([before.judgement, after.judgement]):
@@ -173,8 +176,10 @@ def _without_proof(member: Member, target: Path, scratch: Path, progress: Progre
     """Apply the catalogue, and compare on this system's own CPU build of onnxruntime."""
     options, given = member.options, member.typed
     directml, runtime = _releases_meant(options, scratch)
+    is_named = bool(options.ort) or runtime != history.LAST_DIRECTML_WHEEL
     faults, notes = faults_of(directml, runtime, shared=options.session.shares_buffers), list[str]()
-    with open_testbeds([on_the_cpu(member)], progress) as ((_, bed),):
+    ort = _cpu_for(member, runtime, progress, notes.append) if is_named else None
+    with open_testbeds([on_the_cpu(member, ort)], progress) as ((_, bed),):
         to_cure = model_to_cure(bed)
         observed = observations_for(to_cure, faults)
         known = with_known_rewrites(to_cure.unchanged, faults, observed, notes.append)
@@ -183,6 +188,16 @@ def _without_proof(member: Member, target: Path, scratch: Path, progress: Progre
             notes += publish(to_cure, draft, target)
         left = left_in(draft.model, faults, observed)
     return cured.unproved_result(draft, left, target, (directml, runtime), given, notes)
+
+
+def _cpu_for(
+    member: Member, runtime: Version, progress: Progress, note: Callable[[str], object]
+) -> str | None:
+    with open_workspace(on_the_cpu(member).options.places, progress, CPU) as space:
+        found = cpu_build_of(space, runtime, "the runtime that the cure is for")
+    if not found:
+        note(f"No CPU build of onnxruntime {runtime} is at hand, so another release compared.")
+    return found
 
 
 def _releases_meant(options: RunOptions, scratch: Path) -> tuple[Version, Version]:

@@ -22,5 +22,9 @@ def fault_named(name: str) -> KnownFault:
 
 def faults_of(directml: Version, onnxruntime: Version, *, shared: bool = False) -> list[KnownFault]:
     """Return the faults of these releases. `shared` says that past and present are one buffer."""
-    faults = (fault for fault in FAULTS if fault.affects(directml, onnxruntime))
+    faults = (replace(f, runtime=onnxruntime) for f in FAULTS if f.affects(directml, onnxruntime))
     return [fault for fault in faults if not (shared and fault.spares_shared_buffers)]
+
+
+def is_catalogued(name: str) -> bool:
+    return name in _IDS

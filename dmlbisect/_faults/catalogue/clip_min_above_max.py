@@ -4,6 +4,9 @@ from ..conditions import FINITE
 from ..fault import KnownFault, Rewrite, Sample
 from ..nodes import Builder, NodeProto, ObservedScope, Scope, TensorProto, graph, require
 
+# The CPU of an older onnxruntime has no Max and Min for these.
+_NARROW = (TensorProto.INT8, TensorProto.UINT8, TensorProto.INT16, TensorProto.UINT16)
+
 
 def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
     return scope.from_data(*node.input[1:]) if node.input[2:] and all(node.input) else []
@@ -24,7 +27,13 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
         new.op("Cast", new.constant(graph.attribute(node, name)), to=kind)
         for name in ("min", "max")
     )
-    new.op("Min", new.op("Max", x, low), high, out=node.output[0])
+    if kind in _NARROW:
+        x, low, high = (new.op("Cast", name, to=TensorProto.INT32) for name in (x, low, high))
+    clipped = new.op(
+        "Min", new.op("Max", x, low), high, out="" if kind in _NARROW else node.output[0]
+    )
+    if kind in _NARROW:
+        new.op("Cast", clipped, to=kind, out=node.output[0])
 
 
 FAULT = KnownFault(

@@ -33,6 +33,8 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
     if any(map(scope.is_empty, own)):
         others, sure = scope.remembered(_filled_outputs)
         return sure or (others and Perhaps("another output is not empty"))
+    if not {*own}.isdisjoint(_stand_ins(node)):
+        return True  # The branch is taken on every step but the first.
     return any(_may_be_empty(name, scope) for name in own) and Perhaps("that output is empty")
 
 

@@ -1,3 +1,4 @@
+from ..._model.edit import drop_attribute
 from ..conditions import FINITE, NO_OVERFLOW, NOT_EMPTY
 from ..fault import InRuntime, KnownFault, Rewrite, Sample
 from ..nodes import Builder, NodeProto, Scope, graph, require
@@ -23,6 +24,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     blocks = new.op("Reshape", in_fp32(new, x), int64(new, [-1, inner // size, size]))
     change = new.op("MatMul", reduced(new, scope, "ReduceSum", blocks, [2], keep=0), shifts)
     set_input(node, ZERO_POINTS, "")
+    drop_attribute(node, "accuracy_level")  # With such zero points, the CPU has ignored it.
     result = new.redirect(node)
     change = new.op("Reshape", change, new.op("Shape", node.output[0]))
     cast_like(new, scope, new.op("Add", in_fp32(new, node.output[0]), change), x, result)

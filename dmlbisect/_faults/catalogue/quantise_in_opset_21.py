@@ -2,7 +2,7 @@ import numpy as np
 
 from ..._model.edit import drop_attribute
 from ..conditions import NOT_EMPTY
-from ..fault import InRuntime, KnownFault, Rewrite, Sample
+from ..fault import InRuntime, KnownFault, Perhaps, Rewrite, Sample
 from ..neighbours import maker_of, readers_of
 from ..nodes import Builder, NodeProto, ObservedScope, Scope, graph, require
 from ..rewrites.parts import reshaped
@@ -25,14 +25,18 @@ def _is_moved_to_five_axes(node: NodeProto, scope: Scope) -> bool:
     return any(len(scope.sizes(name, 0)) > 4 for name in names)
 
 
-def _matches(node: NodeProto, scope: ObservedScope) -> bool:
+def _matches(node: NodeProto, scope: ObservedScope) -> object:
     if scope.opset < 21 or not graph.is_standard(node):
         return False
     rank, scales = scope.rank(node.input[0]), scope.shape(node.input[1])
     by_axis = len(scales) == 1 and scales != (1,) and not graph.attribute(node, "block_size")
     if scales in ((), (1,)) and _is_moved_to_five_axes(node, scope):
         return True
-    return rank > 4 or (by_axis and graph.attribute(node, "axis", 1) % rank != rank - 1)
+    if rank > 4 or not by_axis or graph.attribute(node, "axis", 1) % rank == rank - 1:
+        return rank > 4
+    # The scales are laid along the last axis, and raise only if they don't fit that.
+    last = scope.sizes(node.input[0])[-1]
+    return Perhaps(effect="wrong") if last == scales[0] else True
 
 
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
@@ -57,7 +61,8 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
 
 FAULT = KnownFault(
     sentence="In opset 21, QuantizeLinear and DequantizeLinear raise on five axes, also beyond a "
-    "reshape, and with scales along an axis that is not the last.",
+    "reshape, and with scales along an axis that is not the last. If the last axis is as long as "
+    "that one, they are wrong instead.",
     effect="error",
     owner=InRuntime("DmlOperatorElementWise.cpp", "DmlOperatorQuantization21"),
     error="AbiCustomRegistry.cpp(519) ... 80070057",

@@ -22,6 +22,7 @@ _SPATIAL_INPUTS = {"Conv": (0, 1), "ConvTranspose": (0, 1), "ConvInteger": (0, 1
 _SPATIAL_INPUTS |= {"QLinearConv": (0, 3)}
 _POOLS = ("AveragePool", "LpPool", "MaxPool")
 _ALONG_AN_AXIS = ("Hardmax", "LayerNormalization", "LogSoftmax", "LpNormalization", "Softmax")
+_NORMS = ("BatchNormalization", "InstanceNormalization")
 _NEUTRAL = {"dilations": 1, "kernel_shape": 1, "output_padding": 0, "output_shape": 1, "strides": 1}
 
 
@@ -105,6 +106,15 @@ def _at_rank_three(node: NodeProto, scope: Scope, new: Builder) -> None:
     reshaped(new, scope, node.output[0], new.op("Shape", x), result)
 
 
+def _with_four_axes(node: NodeProto, scope: Scope, new: Builder) -> None:
+    """Fold the spatial axes of a norm that treats them all alike."""
+    require(graph.is_standard(node) and node.op_type in _NORMS and len(node.output) == 1)
+    require(scope.rank(x := node.input[0]) not in (0, 1, 4))
+    node.input[0] = new.op("Reshape", x, new.constant([0, 0, -1, 1], np.int64))
+    result = new.redirect(node)
+    new.op("Reshape", node.output[0], new.op("Shape", x), out=result)
+
+
 def _batch_of(new: Builder, ranks: dict[str, int]) -> str:
     """Add the nodes that compute the broadcast shape of the operands' batch axes."""
     top, shapes = max(ranks.values()), list[str]()
@@ -127,6 +137,7 @@ def _on_a_plain_product(words: str, build: Callable[[NodeProto, Scope, Builder],
 
 
 AT_RANK_THREE = Rewrite("computed the node at rank 3", _at_rank_three, (NOT_EMPTY,))
+WITH_FOUR_AXES = Rewrite("computed the norm on four axes", _with_four_axes, (NOT_EMPTY,))
 IN_TWO_DIMENSIONS = Rewrite(
     "computed the node in two spatial dimensions", _in_two_dimensions, (FINITE, NO_OVERFLOW)
 )

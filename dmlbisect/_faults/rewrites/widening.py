@@ -8,6 +8,7 @@ from ..._model.precision import retype
 from ..conditions import BY_EXTREME, within_bits
 from ..nodes import Builder, NodeProto, Scope, TensorProto, graph, require
 from ..rule import Rewrite
+from ..wide_casts import is_own_cast
 
 HALF, SINGLE, DOUBLE = TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE
 _WHOLE = (TensorProto.INT8, TensorProto.INT32, TensorProto.INT64, TensorProto.UINT8)
@@ -22,7 +23,12 @@ _EXACT_IN_FLOATS = {
 
 
 def _from_halves(node: NodeProto, scope: Scope, new: Builder) -> None:
-    _widen(node, scope, new, HALF, range(len(node.input)))
+    require(not is_own_cast(node))
+    is_narrowing = node.op_type == "Cast" and graph.attribute(node, "to") == HALF
+    if is_narrowing and scope.element_type(node.input[0]) == SINGLE:
+        new.op("Cast", node.input[0], out=node.output[0], to=HALF)  # As ours, it can be left out.
+    else:
+        _widen(node, scope, new, HALF, range(len(node.input)))
 
 
 def _from_integers(node: NodeProto, scope: Scope, new: Builder) -> None:

@@ -44,6 +44,12 @@ def parse_shapes(specs: Sequence[str], inputs: Sequence[Input]) -> Shapes:
     return found
 
 
+def specs_about(specs: Sequence[str], inputs: Sequence[Input]) -> list[str]:
+    """Return those of the specs that name one of the inputs, or one of their dimensions."""
+    names = {*dimensions_of(inputs), *(wanted.name for wanted in inputs)}
+    return [spec for spec in specs if spec.rpartition("=")[0] in names]
+
+
 def sizes_in(asked: Shapes, inputs: Iterable[Input]) -> dict[str, int]:
     """Return the size of each dimension that is named, or is part of an input that is."""
     sizes = {name: size[0] for name, size in asked.items()}
