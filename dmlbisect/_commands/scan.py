@@ -30,6 +30,7 @@ def scan(
     directml, runtime = releases_for(Version.find(dml or ""), ort)
     findings, on_cpu, unread = list[KnownMatch](), list[OnCpu](), list[Unread]()
     commands, unused = dict[str, str](), {*shapes}
+    flags = flag_words((("--dml", dml), ("--ort", ort)))
 
     def note(name: str, why: str) -> None:
         unread.append(Unread(model=name, why=why))
@@ -51,7 +52,6 @@ def scan(
             note(str(file), " ".join(str(error).splitlines()))
             continue
         findings, on_cpu, unused = findings + found, on_cpu + left, unused - {*own}
-        flags = flag_words((("--dml", dml), ("--ort", ort)))
         curable = any(f.certain and f.fixable for f in found) or any(f.fixable for f in left)
         commands[str(file)] = _next_command(file, curable, flags, shared)
     if not (commands or unread):

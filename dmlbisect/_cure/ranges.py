@@ -7,11 +7,9 @@ from .._faults.nodes import NodeProto, ObservedScope
 from .._faults.rewrites.widening import IN_FP32
 from .._faults.rule import Rule
 from .._faults.wide_casts import OUT_OF_RANGE
-from .._formats.verdict import Verdict
-from .._judge.overflow import ends_of
+from .._judge.overflow import ends_of, may_be_out_of_range
 from .._model.ranges import ROOM, Regions
 from .._model.suspects import LARGEST_HALF
-from .._util import Version
 from .draft import Attempt, Draft, ModelToCure
 from .proof import proved, rewriting
 
@@ -65,8 +63,7 @@ class Ranges:
 
     def _measured(self, to_cure: ModelToCure, bad: Attempt) -> Regions | None:
         case = to_cure.case
-        is_wrong = bad.judgement.verdict is Verdict.WRONG and not bad.outcome.failed_in_repeats
-        if not (is_wrong and case.model.arithmetic.is_half and isinstance(case.source, Version)):
+        if bad.outcome.failed_in_repeats or not may_be_out_of_range(case, bad.judgement):
             return None
         if (key := case.reference.record.key) not in self._regions:
             with to_cure.space.progress.working("Measuring the model's values in fp32"):

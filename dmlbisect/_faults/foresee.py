@@ -14,7 +14,7 @@ from onnx.external_data_helper import uses_external_data
 from .._formats.scan import UNKNOWN_SHAPE, KnownMatch
 from .._model import graph
 from .._model.checks import checked_graph
-from .._model.edit import editable, with_fixed_dims, with_input_shapes
+from .._model.edit import editable, readable, with_fixed_dims, with_input_shapes
 from .._model.external import bring_in, is_large, weight_files
 from .._util import InputError
 from .._util.paths import usable
@@ -84,8 +84,7 @@ def foresee(
     model: ModelProto, faults: Sequence[KnownFault], observed: Observations | None = None
 ) -> list[Foreseen]:
     places: dict[tuple[int, Perhaps], list[str]] = {}
-    unchanged = not model.functions and graph.is_sorted(model.graph)
-    for scope in scopes_of(model if unchanged else editable(model), observed):
+    for scope in scopes_of(readable(model), observed):
         fitting = [(number, fault) for number, fault in enumerate(faults) if fault.fits(scope)]
         about: dict[str, list[int]] = {"Constant": []}  # onnxruntime makes those initializers.
         for node in scope.body.node:

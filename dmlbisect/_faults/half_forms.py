@@ -1,9 +1,11 @@
 """The usual forms in plain operators whose inner values leave the range of fp16."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from onnx import NodeProto, TensorProto
 
+from .observed import ObservedScope
 from .scope import Scope
 
 Form = list[NodeProto]  # from the node that may leave the range, to the one that is back in it
@@ -12,6 +14,32 @@ _LONGEST = 8
 _MOVING = ("Cast", "Expand", "Identity", "Reshape", "Unsqueeze")
 _SUMMING = ("Add", "Clip", "Div", "GlobalAveragePool", "Max", "Mul", "ReduceMean", "ReduceSum")
 _SCALING = ("Add", "Div", "Max", "Mul", "Sub", "Where")
+
+
+@dataclass(frozen=True)
+class Overflowing:
+    """The matcher of a fault that lies in one kind of form."""
+
+    find: Callable[[Scope], list[Form]]
+    watched: Callable[[Form], list[str]]  # the values that `is_loud` looks at
+    is_loud: Callable[[Form, ObservedScope], bool]
+
+    def forms(self, scope: ObservedScope) -> list[Form]:
+        return scope.remembered(self.find)
+
+    def matches(self, node: NodeProto, scope: ObservedScope) -> bool:
+        return not scope.remembered(self._at_risk).isdisjoint(node.output)
+
+    def watches(self, node: NodeProto, scope: ObservedScope) -> list[str]:
+        return scope.remembered(self._watched_by_start).get("".join(node.output[:1]), [])
+
+    def _watched_by_start(self, scope: ObservedScope) -> dict[str, list[str]]:
+        return {form[0].output[0]: self.watched(form) for form in self.forms(scope)}
+
+    def _at_risk(self, scope: ObservedScope) -> set[str]:
+        """Return the nodes of all the forms if one is loud, since the same values pass them all."""
+        forms = self.forms(scope)
+        return results_of(forms) if any(self.is_loud(form, scope) for form in forms) else set()
 
 
 def squares_in(scope: Scope) -> list[Form]:

@@ -7,11 +7,12 @@ from onnx import ModelProto, NodeProto, defs, helper
 
 from .._formats.scan import OnCpu
 from .._model import graph
-from .._model.edit import editable
+from .._model.edit import readable
 from .._util import Version
 from .kernels import is_listed, takes
 from .neighbours import maker_of, readers_of
 from .observed import scopes_of
+from .rewrites.definition import has_definition
 from .rule import name_of
 from .scope import Scope
 
@@ -44,8 +45,7 @@ Left = dict[Gap, list[str]]  # the names of the nodes
 def left_on_cpu(model: ModelProto, runtime: Version) -> Left:
     """Arithmetic on shapes and on constants does not count."""
     found = Left()
-    is_ready = not model.functions and graph.is_sorted(model.graph)
-    for scope in scopes_of(model if is_ready else editable(model)):
+    for scope in scopes_of(readable(model)):
         for node in scope.body.node:
             gap = _gap(node, scope, runtime)
             is_meant = gap and not gap.is_fixable and "/dml-" in node.name  # It is a cure of ours.
@@ -78,7 +78,7 @@ def _gap(node: NodeProto, scope: Scope, runtime: Version) -> Gap | None:
         why = "From opset 20 on, onnxruntime joins these into a Gelu, which DirectML lacks."
         return Gap("Gelu", why, _FIRST_WITH_GELU - 1)
     if not is_listed(op):
-        is_split = _has_definition(op, opset) and op not in DEFINED
+        is_split = has_definition(op, opset) and op not in DEFINED
         return None if is_split else Gap(op, f"DirectML has no {op}.")
     kind = scope.analysis.element_types.get(node.input[0], 0) if node.input else 0
     if takes(op, opset, kind, runtime):
@@ -93,11 +93,6 @@ def _gap(node: NodeProto, scope: Scope, runtime: Version) -> Gap | None:
 
 def _does_no_work(op: str) -> bool:
     return op in _NO_WORK or op.startswith(("Optional", "Sequence"))
-
-
-def _has_definition(op: str, opset: int) -> bool:
-    schema = defs.get_schema(op, opset)
-    return bool(schema.has_function or schema.has_context_dependent_function)  # type: ignore[attr-defined]
 
 
 def _is_in_gelu(erf: NodeProto, scope: Scope) -> bool:

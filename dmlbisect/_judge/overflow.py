@@ -1,6 +1,6 @@
 """Names an fp16 overflow, where that is why a model is wrong."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from .._model.randomness import with_fixed_randomness
 from .._model.suspects import OverflowProbe
 from .._model.types import HALVES
 from .._trial.case import TestCase, feeds_of
+from .._trial.feeds import Feed
 from .._trial.runner import Runner
 from .._util import Version
 from .cpu import cpu_for, for_reference
@@ -20,10 +21,15 @@ from .judgement import Judgement
 from .verdict import Outcome, verdict_on
 
 
+def may_be_out_of_range(case: TestCase, judgement: Judgement) -> bool:
+    """Tell whether an fp16 model is wrong, and the CPU is there to measure its values."""
+    is_wrong = judgement.verdict is Verdict.WRONG
+    return is_wrong and case.model.arithmetic.is_half and isinstance(case.source, Version)
+
+
 def overflow_notes(runner: Runner, case: TestCase, outcome: Outcome) -> Iterator[str]:
     """Yield a note if a tensor overflows, and the provider is right with the model in fp32."""
-    is_wrong = outcome.judgement.verdict is Verdict.WRONG
-    if not (is_wrong and case.model.arithmetic.is_half and isinstance(case.source, Version)):
+    if not may_be_out_of_range(case, outcome.judgement):
         return
     if not (overflow := _first_overflow(runner, case, outcome.judgement)):
         return
@@ -41,11 +47,9 @@ def overflow_notes(runner: Runner, case: TestCase, outcome: Outcome) -> Iterator
 
 def ends_of(runner: Runner, case: TestCase) -> dict[str, tuple[float, float]]:
     """Return how far each fp16 tensor reaches above 0 and below it, on any set of inputs."""
-    probe = OverflowProbe.of(for_reference(runner.space.variants(case.model).original))
     feeds = feeds_of(case.folder, case.reference.record.inputs, 1, case.reference.record.carry)
-    with cpu_for(runner, case) as cpu:
-        runs = cpu.run(probe.model, feeds, optimised=False)
-        seen = [probe.ends({n: float(np.load(run[n])) for n in probe.extremes}) for run in runs]
+    probe, runs = _probed(runner, case, feeds)
+    seen = [*map(probe.ends, runs)]
     return {
         name: (max(each[name][0] for each in seen), max(each[name][1] for each in seen))
         for name in (seen[0] if seen else ())
@@ -56,10 +60,16 @@ def _first_overflow(runner: Runner, case: TestCase, judgement: Judgement) -> str
     """Look at the first output that is wrong, on its own set of inputs."""
     verdicts = judgement.outputs
     wrong = next(o for o in case.reference.outputs() if verdicts.get(o.label) is Verdict.WRONG)
-    probe = OverflowProbe.of(for_reference(runner.space.variants(case.model).original))
     feeds = feeds_of(case.folder, [case.reference.record.inputs[wrong.number]], 1)
+    probe, runs = _probed(runner, case, feeds)
+    return next(probe.overflows(runs[0], wrong.name), None) if runs else None
+
+
+def _probed(
+    runner: Runner, case: TestCase, feeds: Sequence[Feed]
+) -> tuple[OverflowProbe, list[dict[str, float]]]:
+    """Return the probe, and its extremes for each feed. There are none if it fails."""
+    probe = OverflowProbe.of(for_reference(runner.space.variants(case.model).original))
     with cpu_for(runner, case) as cpu:
-        for run in cpu.run(probe.model, feeds, optimised=False):
-            extremes = {name: float(np.load(run[name])) for name in probe.extremes}
-            return next(probe.overflows(extremes, wrong.name), None)
-    return None
+        runs = cpu.run(probe.model, feeds, optimised=False)
+        return probe, [{name: float(np.load(run[name])) for name in probe.extremes} for run in runs]

@@ -30,12 +30,13 @@ def main() -> Way:
         return []
     (out := _folder_for(name)).mkdir(parents=True, exist_ok=True)
     key = guard.key_of([given.model, *filter(None, [given.dll])])
-    if not guard.is_settled(guard.earlier_check(out, key)):
+    if not guard.is_settled(state := guard.earlier_check(out, key)):
         words = ["--quiet", "--only", name, str(given.model)]
         guard.checked(
             out, key, words + (["--dll", str(given.dll)] if given.dll else []), silent=True
         )
-    if guard.earlier_check(out, key)["exit_code"] is None:
+        state = guard.earlier_check(out, key)
+    if state["exit_code"] is None:
         return []
     here = [None if each.software else (each.vendor_id, each.device_id) for each in list_adapters()]
     return way_for(guard.policy_in(out), name, guard.HOME, here, given.gpus)

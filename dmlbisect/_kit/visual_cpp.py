@@ -31,9 +31,10 @@ def load(python: Path, theirs: Iterable[Path]) -> None:
     dlls = [] if folder in system else [folder / name for name in _PARTS]
     for name in (python / RENAMED).read_text().split():
         source = folder / f"{name.rpartition('-')[0]}.dll"
+        digest = files.digest(source)
         # A loaded DLL can't be removed, so the copy stays for the next check.
-        copy = Path(tempfile.gettempdir(), f"dmlbisect-{files.digest(source)[:12]}", name)
-        if not files.holds(copy, files.digest(source)):
+        copy = Path(tempfile.gettempdir(), f"dmlbisect-{digest[:12]}", name)
+        if not files.holds(copy, digest):
             files.write(copy, source.read_bytes())
         dlls.append(copy)
     for file in dlls:

@@ -62,6 +62,11 @@ def editable(model: ModelProto) -> ModelProto:
     return copy
 
 
+def readable(model: ModelProto) -> ModelProto:
+    """Return the model as `editable` does, but with no copy if it is like that already."""
+    return model if not model.functions and graph.is_sorted(model.graph) else editable(model)
+
+
 def copied(model: ModelProto) -> ModelProto:
     copy = ModelProto()
     copy.CopyFrom(model)

@@ -2,8 +2,8 @@
 
 import itertools
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -63,11 +63,8 @@ class Captured:
 
 def capture(program: UserProgram, out: Path | None, progress: Progress) -> int:
     """Return the program's exit code."""
-    folder = new_folder(out, program.folder)
-    try:
+    with capture_folder(out, program.folder) as folder:
         captured = record(program, folder, {}, progress)
-    finally:
-        drop_if_empty(folder, is_ours=not out)
     if captured.found.models:
         sum_up(captured.found.models, folder, progress)
         progress.say(f"Next: {command_on(folder, 'fix', program.places)}")
@@ -105,7 +102,19 @@ def record(
     return Captured(code, found, "Nothing was recorded." if found.notes else why)
 
 
-def new_folder(out: Path | None, application: Path | None) -> Path:
+@contextmanager
+def capture_folder(out: Path | None, application: Path | None) -> Iterator[Path]:
+    """Give a new folder, and leave nothing of ours in it if nothing was recorded."""
+    folder = _new_folder(out, application)
+    try:
+        yield folder
+    finally:
+        # The program may have written files of its own there, or have left a recording unfinished.
+        if folder.is_dir() and os.listdir(folder) in ([], [".gitignore"]):
+            files.remove(folder / ".gitignore" if out else folder)
+
+
+def _new_folder(out: Path | None, application: Path | None) -> Path:
     """Choose the folder of the capture, which by default lies outside the application's."""
     if out is None:
         first = DEFAULT_FOLDER
@@ -120,12 +129,6 @@ def new_folder(out: Path | None, application: Path | None) -> Path:
     if os.path.lexists(out) and not (os.path.isdir(out) and not os.listdir(out)):
         raise InputError(f"--out {out} is not empty.\nName a new or empty folder.")
     return usable(out, room=120)
-
-
-def drop_if_empty(folder: Path, *, is_ours: bool) -> None:
-    """The program may have written files of its own there, or have left a recording unfinished."""
-    if folder.is_dir() and os.listdir(folder) in ([], [".gitignore"]):
-        files.remove(folder if is_ours else folder / ".gitignore")
 
 
 def sum_up(models: Mapping[Path, SessionFile], folder: Path, progress: Progress) -> None:

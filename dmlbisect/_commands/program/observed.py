@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..._application.capture.capture import UserProgram, drop_if_empty, new_folder, record, sum_up
+from ..._application.capture.capture import UserProgram, capture_folder, record, sum_up
 from ..._application.capture.mishaps import has_failed
 from ..._application.session_file import SessionFile
 from ..._env.providers import DIRECTML
@@ -119,11 +119,8 @@ def observed(
 
 def first_run(program: UserProgram, out: Path | None, progress: Progress) -> Observed:
     """Make the recording that the user keeps."""
-    folder = new_folder(out, program.folder)
-    try:
+    with capture_folder(out, program.folder) as folder:
         run = observed(program, folder, {}, progress)
-    finally:
-        drop_if_empty(folder, is_ours=not out)
     if run.models:
         sum_up(run.models, folder, progress)
     return run

@@ -29,11 +29,9 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     )
     if kind in _NARROW:
         x, low, high = (new.op("Cast", name, to=TensorProto.INT32) for name in (x, low, high))
-    clipped = new.op(
-        "Min", new.op("Max", x, low), high, out="" if kind in _NARROW else node.output[0]
-    )
-    if kind in _NARROW:
-        new.op("Cast", clipped, to=kind, out=node.output[0])
+        new.op("Cast", new.op("Min", new.op("Max", x, low), high), to=kind, out=node.output[0])
+    else:
+        new.op("Min", new.op("Max", x, low), high, out=node.output[0])
 
 
 FAULT = KnownFault(

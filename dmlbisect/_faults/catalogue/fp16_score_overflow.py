@@ -3,15 +3,11 @@ import math
 import numpy as np
 
 from ..fault import KnownFault, Sample
-from ..half_forms import Form, results_of, scores_in
-from ..nodes import NodeProto, ObservedScope
+from ..half_forms import Form, Overflowing, scores_in
+from ..nodes import ObservedScope
 from ..rewrites.widening import IN_FP32
 
 _LOUD = 65504 / 4  # This leaves room for queries and keys that are twice as large.
-
-
-def _watched(scope: ObservedScope) -> dict[str, list[str]]:
-    return {form[0].output[0]: [*form[0].input] for form in scope.remembered(scores_in)}
 
 
 def _is_loud(form: Form, scope: ObservedScope) -> bool:
@@ -22,24 +18,16 @@ def _is_loud(form: Form, scope: ObservedScope) -> bool:
     )
 
 
-def _at_risk(scope: ObservedScope) -> set[str]:
-    forms = scope.remembered(scores_in)
-    return results_of(forms) if any(_is_loud(form, scope) for form in forms) else set()
-
-
-def _watches(node: NodeProto, scope: ObservedScope) -> list[str]:
-    return scope.remembered(_watched).get("".join(node.output[:1]), [])
-
-
+_SCORES = Overflowing(scores_in, lambda form: [*form[0].input], _is_loud)
 FAULT = KnownFault(
     sentence="An attention in plain fp16 operators is wrong where a score overflows fp16 before "
     "its Softmax.",
     effect="wrong",
     owner="precision",
     operators=(),
-    fits=lambda scope: scope.remembered(scores_in),
-    matches=lambda node, scope: not scope.remembered(_at_risk).isdisjoint(node.output),
-    watches=_watches,
+    fits=_SCORES.forms,
+    matches=_SCORES.matches,
+    watches=_SCORES.watches,
     only_if="a product of a query and a key reaches 65504",
     rewrite=IN_FP32,
     sample=Sample(

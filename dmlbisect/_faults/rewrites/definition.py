@@ -13,14 +13,18 @@ from ..rule import Rewrite
 from ..scope import NotApplicable
 
 
+def has_definition(op: str, opset: int) -> bool:
+    schema = defs.get_schema(op, opset)
+    return bool(schema.has_function or schema.has_context_dependent_function)  # type: ignore[attr-defined]
+
+
 def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     require(graph.is_standard(node) and defs.has(node.op_type, scope.opset))
     require(scope.element_type("".join(node.input[:1])) in FLOATS)  # Integers round otherwise.
     if node.op_type.endswith("LayerNormalization"):  # Its body does not broadcast the weights.
         sizes = scope.sizes(node.input[0])[graph.attribute(node, "axis", -1) :]
         require(None not in sizes and all(scope.sizes(n) == sizes for n in node.input[1:] if n))
-    schema = defs.get_schema(node.op_type, scope.opset)
-    require(schema.has_function or schema.has_context_dependent_function)  # type: ignore[attr-defined]
+    require(has_definition(node.op_type, scope.opset))
     try:
         body = onnx.inliner.inline_selected_functions(
             onnx.shape_inference.infer_shapes(_alone(node, scope)),

@@ -1,5 +1,6 @@
 """Computes a node in several pieces, each of a part of one input."""
 
+from ..._model.edit import renamed
 from ..conditions import NOT_EMPTY
 from ..neighbours import UNARY
 from ..nodes import Builder, NodeProto, Scope, graph, helper, require
@@ -58,8 +59,7 @@ def _independent_axes(node: NodeProto, scope: Scope) -> tuple[int, dict[int, int
 
 
 def _on_piece(node: NodeProto, slot: int, piece: str, new: Builder) -> str:
-    copy = NodeProto()
-    copy.CopyFrom(node)
+    copy = renamed(node, {})
     copy.input[slot] = piece
     copy.name = copy.output[0] = new.name()
     new.add(copy)
