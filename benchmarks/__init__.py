@@ -1,4 +1,4 @@
-"""The benchmarks, on real DirectML: ./launch bench speed|judge|reduce|fix|hunt|scan."""
+"""The benchmarks, on real DirectML: ./launch bench NAME. docs/benchmarks.md has their results."""
 
 import os
 from pathlib import Path

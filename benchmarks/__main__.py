@@ -1,7 +1,7 @@
 import importlib
 import sys
 
-NAMES = ("speed", "judge", "reduce", "fix", "hunt", "scan", "published")
+NAMES = ("speed", "judge", "reduce", "fix", "hunt", "scan", "published", "shipped")
 
 name, *words = sys.argv[1:] or NAMES[:1]
 if name not in NAMES:

@@ -59,11 +59,18 @@ class Measurement:
 
 
 def measured(
-    folder: Path, cache: Path, *words: object, memory: bool = False, limit: float | None = None
+    folder: Path,
+    cache: Path,
+    *words: object,
+    memory: bool = False,
+    limit: float | None = None,
+    source: Path | None = None,
 ) -> Measurement:
-    """Raise `TimeoutExpired` if the command takes more than `limit` seconds."""
+    """Raise `TimeoutExpired` after `limit` seconds. `source` holds another commit's dmlbisect."""
     command = [sys.executable, "-c", _CLOCKED, *map(str, words), "--json"]
     env, own, everyone = {**os.environ, "DMLBISECT_CACHE": str(cache)}, 0, 0
+    if source:
+        env["PYTHONPATH"] = str(source)
     with (folder / "out").open("w") as out, (folder / "err").open("w") as err:
         started, used = time.monotonic(), _cpu_seconds_of_children()
         process = subprocess.Popen(command, cwd=folder, env=env, stdout=out, stderr=err)

@@ -7,7 +7,6 @@ the benchmark goes on where it stopped.
 import json
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import asdict, astuple, dataclass
@@ -17,11 +16,12 @@ from typing import Any
 from huggingface_hub import hf_hub_download
 
 from dmlbisect._env.places import Places
-from dmlbisect._env.workspace import Workspace, open_workspace
+from dmlbisect._env.workspace import open_workspace
 from dmlbisect._util.progress import Progress
 
 from . import CACHE
 from .measured import measured
+from .wheels import unpacked
 
 _HOME = CACHE / "published"
 _IN_WHEELS = {
@@ -63,7 +63,7 @@ class Row:
         return f"| {' | '.join(astuple(self))} |"
 
 
-def _models(space: Workspace, wanted: list[str]) -> Iterator[tuple[str, Path]]:
+def _models(wanted: list[str]) -> Iterator[tuple[str, Path]]:
     paths = [Path(word).absolute() for word in wanted if Path(word).exists()]
     parts = [word for word in wanted if not Path(word).exists()]
     for source, stems in (_IN_WHEELS | _ON_THE_HUB).items():
@@ -74,19 +74,7 @@ def _models(space: Workspace, wanted: list[str]) -> Iterator[tuple[str, Path]]:
             if source in _ON_THE_HUB:
                 yield name, Path(hf_hub_download(source, f"{stem}.onnx"))
                 continue
-            if not (site := _HOME / source).is_dir():
-                space.uv.run(
-                    "pip",
-                    "install",
-                    "--no-deps",
-                    "--python",
-                    sys.executable,
-                    "--target",
-                    site,
-                    source,
-                    what=source,
-                )
-            yield name, next(site.rglob(f"{stem}.onnx"))
+            yield name, next(unpacked(source).rglob(f"{stem}.onnx"))
     yield from (
         (path.name if path.is_dir() else f"{path.parent.name}/{path.name}", path) for path in paths
     )
@@ -123,7 +111,7 @@ def main(wanted: list[str]) -> None:
     print(f"|{' --- |' * 6}")
     with open_workspace(Places(cache=CACHE), Progress()) as space:
         space.prepare_host()
-        for name, path in _models(space, wanted):
+        for name, path in _models(wanted):
             if not (kept := _HOME / f"{name.replace(': ', '-').replace('/', '-')}.json").exists():
                 with tempfile.TemporaryDirectory() as folder:
                     kept.write_text(json.dumps(asdict(_row(name, path, Path(folder)))))
