@@ -60,8 +60,10 @@ def _fix(model: Path, folder: Path, source: Path | None) -> Fixed:
         work[gap.operator] += len(nodes)
     faults = dict.fromkeys(change["fault"] for change in result["changes"])
     return Fixed(
-        *(result[key] for key in ("verdict_before", "verdict")),
-        *(result[key] for key in ("cpu_nodes_before", "cpu_nodes_after")),
+        verdict_before=result["verdict_before"],
+        verdict=result["verdict"],
+        cpu_nodes_before=result["cpu_nodes_before"],
+        cpu_nodes=result["cpu_nodes_after"],
         work_on_cpu=", ".join(f"{count} {op}" for op, count in work.most_common()),
         changes=", ".join([*(f"`{fault}`" for fault in faults), *result["session"]]),
         seconds=found.seconds,

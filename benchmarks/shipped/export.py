@@ -30,12 +30,19 @@ def export(network: Network, precision: str, path: Path) -> None:
 def _trace(network: Network, built: Built, path: Path) -> None:
     sides = {"x": {2: "height", 3: "width"}} if network.has_free_sides else None
     torch.onnx.export(
-        *built, path, input_names=["x"], opset_version=network.opset, dynamo=False, dynamic_axes=sides
+        *built,
+        path,
+        input_names=["x"],
+        opset_version=network.opset,
+        dynamo=False,
+        dynamic_axes=sides,
     )
 
 
 def _export(network: Network, built: Built, path: Path) -> None:
     sides = ({2: "height", 3: "width"},) if network.has_free_sides else None
-    program = torch.onnx.export(*built, opset_version=network.opset, dynamic_shapes=sides, verbose=False)
+    program = torch.onnx.export(
+        *built, opset_version=network.opset, dynamic_shapes=sides, verbose=False
+    )
     assert program
     onnx.save(program.model_proto, path)

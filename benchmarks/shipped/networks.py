@@ -45,7 +45,7 @@ def _module(name: str) -> Any:
     return module
 
 
-def _spandrel(name: str, member: str = "", **sizes: Any) -> nn.Module:
+def _spandrel(name: str, member: str = "", /, **sizes: Any) -> nn.Module:
     network: nn.Module = getattr(_module(f"spandrel.architectures.{name}"), member or name)(**sizes)
     return network.eval()
 
@@ -111,7 +111,7 @@ def rife() -> Built:
 
     def between(net: nn.Module, first: Tensor, second: Tensor) -> Any:
         halfway = torch.full_like(first[:, :1], 0.5)
-        return net(first, second, halfway, [(_SIDE - 1) / 2] * 2, net.grid.float())  # type: ignore[operator]
+        return net(first, second, halfway, [(_SIDE - 1) / 2] * 2, net.grid.float())
 
     return Wrapped(network, between), (picture(_SIDE), picture(_SIDE))
 
@@ -119,7 +119,7 @@ def rife() -> Built:
 def lama() -> Built:
     network = _spandrel("LaMa", in_nc=4)
     layers = network.get_submodule("model.model")
-    del layers[7:23]  # type: ignore[attr-defined]  # 16 of its 18 blocks
+    del layers[7:23]  # 16 of its 18 blocks
     return network, (picture(_SIDE), (picture(_SIDE)[:, :1] > 0.6).float())
 
 
@@ -140,7 +140,10 @@ def htdemucs() -> Built:
     def separate(net: Any, sound: Tensor, spectrum: Tensor) -> tuple[Tensor, Tensor]:
         spectra: list[Tensor] = []
         net._spec, net._magnitude = lambda _: spectrum, lambda given: given
-        net._mask, net._ispec = lambda _, found: spectra.append(found), lambda *_: sound.new_zeros(1)
+        net._mask, net._ispec = (
+            lambda _, found: spectra.append(found),
+            lambda *_: sound.new_zeros(1),
+        )
         return net(sound), spectra[0]
 
     return Wrapped(network, separate), (sound, network._magnitude(network._spec(sound)))

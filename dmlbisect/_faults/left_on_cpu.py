@@ -72,7 +72,7 @@ def as_listed(left: Left, model: str) -> list[OnCpu]:
 
 def _gap(node: NodeProto, scope: Scope, runtime: Version) -> Gap | None:
     op, opset = _SPLIT.get(node.op_type, node.op_type), scope.opset
-    if not (graph.is_standard(node) and defs.has(op, opset)) or _does_no_work(op):
+    if not (graph.is_standard(node) and defs.has(op, opset)) or does_no_work(op):
         return None
     if op == "Erf" and opset >= _FIRST_WITH_GELU and _is_in_gelu(node, scope):
         why = "From opset 20 on, onnxruntime joins these into a Gelu, which DirectML lacks."
@@ -91,7 +91,7 @@ def _gap(node: NodeProto, scope: Scope, runtime: Version) -> Gap | None:
     return Gap(op, f"DirectML has no {op} in onnxruntime {runtime}.")
 
 
-def _does_no_work(op: str) -> bool:
+def does_no_work(op: str) -> bool:
     return op in _NO_WORK or op.startswith(("Optional", "Sequence"))
 
 

@@ -71,13 +71,13 @@ class Cuts:
         """Return the inputs of the layers with weights, and the terms of the sums between them."""
         names = []
         for node in self._nodes:
-            if node.op_type in _LAYERS and not all(map(self._is_data, node.input[1:2])):
+            if node.op_type in _LAYERS and not all(map(self.is_data, node.input[1:2])):
                 names.append(self._before_fusion(node.input[0]))
             elif node.op_type in _SUMS_INSIDE:
                 names += node.input[:2]
             elif node.op_type in _SUMS and not self._is_fused(node):
                 names += node.input
-        return [name for name in self._usable(names) if self._is_quiet(name)]
+        return [name for name in self._usable(names) if self.is_quiet(name)]
 
     def chosen(self, outputs: Iterable[str], feed: Feed) -> tuple[list[str], int]:
         """Return as many cuts before `outputs` as fit the limits, and about how large they are."""
@@ -107,22 +107,36 @@ class Cuts:
                 waiting += [] if name in cuts else self._reads.get(name, [])
         return found
 
+    def stage(self, name: str, cuts: Collection[str]) -> set[str]:
+        """Return the values that are computed in the stage that ends in `name`."""
+        inner = self.behind([name], cuts).difference(cuts)
+        return inner.union(self._whole([name])) & self.makers.keys()
+
+    def is_data(self, name: str) -> bool:
+        return name in self._origins and self._origins[name] is flow.Origin.DATA
+
+    def is_quiet(self, name: str) -> bool:
+        """Tell that DirectML is not known to get the value wrong once it is an output."""
+        readers = [node.op_type for node in self._readers[name]]
+        is_fused = len(readers) == 1 and readers[0] in (*ACTIVATIONS, "QuantizeLinear")
+        return not is_fused and "Concat" not in readers
+
     def epsilon_of(self, name: str, cuts: Collection[str]) -> float:
         """Return the step of the coarsest float type in the stage that ends in `name`."""
-        stage = self._stage(name, cuts)
+        stage = self.stage(name, cuts)
         return max((EPSILON.get(self._types.get(each, 0), 0) for each in stage), default=0)
 
     def has_products(self, name: str, cuts: Collection[str]) -> bool:
-        nodes = graph.nested(self.makers[each] for each in self._stage(name, cuts))
+        nodes = graph.nested(self.makers[each] for each in self.stage(name, cuts))
         return any(node.op_type in PRODUCTS for node in nodes)
 
     def can_jump(self, name: str, cuts: Collection[str] = ()) -> bool:
         """Tell whether an amplifier in the stage of `name` reads a value that may be rounded."""
-        stage = self._stage(name, cuts)
+        stage = self.stage(name, cuts)
         for node in (self.makers[each] for each in stage):
             is_inside = any(map(self._jumps, islice(graph.nested([node]), 1, None)))
             rounded = (n for n in self._float_operands(node) if n in stage or self._is_half(n))
-            operands = filter(self._is_data, rounded)
+            operands = filter(self.is_data, rounded)
             if is_inside or (self._jumps(node) and any(operands)):
                 return True
         return False
@@ -158,11 +172,6 @@ class Cuts:
         items = [name for name in names if name not in self.makers]
         return names + (outputs_holding(self.model, items) if items else [])
 
-    def _stage(self, name: str, cuts: Collection[str]) -> set[str]:
-        """Return the values that are computed in the stage that ends in `name`."""
-        inner = self.behind([name], cuts).difference(cuts)
-        return inner.union(self._whole([name])) & self.makers.keys()
-
     def _jumps(self, node: NodeProto) -> bool:
         op = node.op_type
         if not self._float_operands(node):
@@ -179,12 +188,9 @@ class Cuts:
     def _is_half(self, name: str) -> bool:
         return self._types.get(name) == TensorProto.FLOAT16
 
-    def _is_data(self, name: str) -> bool:
-        return name in self._origins and self._origins[name] is flow.Origin.DATA
-
     def _is_fused(self, node: NodeProto) -> bool:
         """Tell whether a cut before a sum would keep onnxruntime from fusing it."""
-        sources = {op for name in node.input if self._is_data(name) for op in self._sources(name)}
+        sources = {op for name in node.input if self.is_data(name) for op in self._sources(name)}
         is_constant = (self._origins.get(name) is flow.Origin.CONSTANT for name in node.input)
         fusing = _FUSED_WITH_DATA | (_FUSED_WITH_A_CONSTANT if any(is_constant) else set())
         return not sources.isdisjoint(fusing)
@@ -217,7 +223,7 @@ class Cuts:
         if not (node and node.op_type == "Mul" and depth):
             return [name]
         return [
-            f for each in filter(self._is_data, node.input) for f in self._factors(each, depth - 1)
+            f for each in filter(self.is_data, node.input) for f in self._factors(each, depth - 1)
         ]
 
     def _usable(self, names: Iterable[str]) -> list[str]:
@@ -226,16 +232,10 @@ class Cuts:
         return [
             name
             for name, node in self.makers.items()
-            if name in wanted and name in self._readers and self._is_data(name)
+            if name in wanted and name in self._readers and self.is_data(name)
             if self._types.get(name) in (*_FLOATS, *_QUANTISED)
             if node.op_type != "DequantizeLinear"
         ]
-
-    def _is_quiet(self, name: str) -> bool:
-        """Tell that DirectML is not known to get the value wrong once it is an output."""
-        readers = [node.op_type for node in self._readers[name]]
-        is_fused = len(readers) == 1 and readers[0] in (*ACTIVATIONS, "QuantizeLinear")
-        return not is_fused and "Concat" not in readers
 
 
 def given_name(name: str) -> str:

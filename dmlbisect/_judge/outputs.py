@@ -68,6 +68,18 @@ def judge_outputs(
     }
 
 
+def stages_of(
+    whole: Expectation, given: Judged, expose: Expose, number: int
+) -> tuple[Stages, Found] | None:
+    """Weigh the stages on one set of inputs. A model with no layers is cut after each node."""
+    given = {value: _in_use(whole, value, given.get(value)) for value in whole.values}
+    judging = _Judging(whole, given, expose, cuts := Cuts(whole.model))
+    outputs, feed = [each for each in given if each.number == number], judging.own_feeds()[number]
+    names, _ = cuts.chosen({output.name for output in outputs}, feed)
+    names = names or [*filter(cuts.is_quiet, cuts.every(feed))]
+    return judging.local(outputs, whole.cpu, names, {number: feed})
+
+
 def is_telling(output: Tensor) -> bool:
     """Tell whether a fault in any node would be likely to change this output."""
     has_digits = output.dtype.kind == "f" or output.size >= _TELLING
@@ -96,7 +108,7 @@ class _Judging:
 
     def differences(self, outputs: Sequence[ValueAt]) -> Found:
         """Take as many sets of inputs at a time as their inner values have room for."""
-        feeds = self._own_feeds()
+        feeds = self.own_feeds()
         numbers = sorted({output.number for output in outputs})
         largest = max((feeds[number] for number in numbers), key=_bytes_of)
         names, size = self.cuts.chosen({output.name for output in outputs}, largest)
@@ -111,22 +123,29 @@ class _Judging:
                     found |= self._of_some(own, cpu, names, some)
         return found
 
-    def _of_some(
+    def local(
         self, outputs: Sequence[ValueAt], cpu: Cpu, names: Sequence[str], feeds: Mapping[int, Feed]
-    ) -> Found:
-        found, accounted = Found(), list[ValueAt]()
+    ) -> tuple[Stages, Found] | None:
+        """Measure and weigh the stages, without the cuts that bring a fault of their own."""
         for _ in range(_MOST_ROUNDS):
             if not (stages := Stages.measured(cpu, self.cuts, names, feeds, self.expose)):
                 break
             local = stages.weighed(outputs)
-            if misleading := self._misleading(stages, local, outputs):
-                names = [name for name in stages.names if name not in misleading]
-                continue
+            if not (misleading := self._misleading(stages, local, outputs)):
+                return stages, local
+            names = [name for name in stages.names if name not in misleading]
+        return None
+
+    def _of_some(
+        self, outputs: Sequence[ValueAt], cpu: Cpu, names: Sequence[str], feeds: Mapping[int, Feed]
+    ) -> Found:
+        found, accounted = Found(), list[ValueAt]()
+        if measured := self.local(outputs, cpu, names, feeds):
+            stages, local = measured
             found = self._by_stages(stages, local, outputs)
             right = [output for output in outputs if _are_good(stages.leading_to(output), local)]
             accounted = [each for each in right if self._is_like(each, stages.exposed[each])]
             found |= self._by_drift(stages, self._unspoilt(accounted, found))
-            break
         left = self._unspoilt([output for output in outputs if output not in found], found)
         return found | self._as_a_whole(left, accounted, is_cut=True)
 
@@ -263,7 +282,7 @@ class _Judging:
         last = min(wrong, default=math.inf) if self.whole.has_steps else math.inf
         return [output for output in outputs if output.number <= last]
 
-    def _own_feeds(self) -> dict[int, Feed]:
+    def own_feeds(self) -> dict[int, Feed]:
         """Give each step the state that the judged side had there, and not the CPU's."""
         feeds, state = dict[int, Feed](), dict[str, Path]()
         folder = self.whole.cpu.new_folder() if self.whole.has_steps else None

@@ -57,6 +57,34 @@ def is_close(
     return True
 
 
+def error_and_allowance(
+    actual: Tensor | None, expected: Tensor, closeness: Closeness, draw: Tensor | None = None
+) -> tuple[float | None, float]:
+    """Return the two RMS shares that `is_close` compares for the whole.
+
+    For integers they are shares of the elements. NaN, Inf or another shape give no error.
+    """
+    is_float, count = expected.dtype.kind == "f", max(expected.size, 1)
+    least = closeness.floats if is_float else closeness.flips
+    if actual is None or not is_comparable(actual, expected):
+        return None, least
+    if not is_float:
+        return sum(
+            int(np.count_nonzero(a != b)) for a, b in pieces(actual, expected)
+        ) / count, least
+    draws = [draw] if draw is not None and draw.shape == expected.shape else []
+    error = noise = 0.0
+    with np.errstate(all="ignore"):
+        for given, wanted, *drawn in _blocks(actual, expected, *draws):
+            errors, *noises = _relative_errors(wanted, least, given, *drawn)
+            error += float(np.square(errors, dtype=np.float64).sum())
+            for each in noises:
+                usual = np.minimum(_usual_noise(each), _MOST_NOISE)
+                noise += float(np.square(usual).mean()) * each.size
+    allowance = least + math.sqrt(noise / count)
+    return math.sqrt(error / count) if math.isfinite(error) else None, allowance
+
+
 def is_gross(actual: Tensor | None, expected: Tensor, closeness: Closeness, draw: Tensor) -> bool:
     """Tell whether many elements are so far beyond one draw that no further draw could matter."""
     if draw.shape != expected.shape:

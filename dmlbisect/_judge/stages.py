@@ -88,6 +88,11 @@ class Stages:
         names = self.cuts.behind([value.name], self._names) & self._names
         return {ValueAt(value.number, name) for name in names}
 
+    def closeness_of(self, name: str) -> Closeness:
+        """Return what the few nodes of a value's stage may round by."""
+        has_products = self.cuts.has_products(name, self._names)
+        return of_stage(self.cuts.epsilon_of(name, self._names), has_products=has_products)
+
     def weighed(
         self, outputs: Collection[ValueAt], closeness: Callable[[str], Closeness] | None = None
     ) -> Found:
@@ -98,14 +103,10 @@ class Stages:
         def matters(value: ValueAt, wrong: Collection[ValueAt]) -> bool:
             return any(value in path and {*path}.isdisjoint(wrong) for path in paths)
 
-        def of_few_nodes(name: str) -> Closeness:
-            has_products = self.cuts.has_products(name, self._names)
-            return of_stage(self.cuts.epsilon_of(name, self._names), has_products=has_products)
-
         return Weighing(
             self.expectation,
             {value: self.exposed.get(value) for value in wanted},
-            closeness or of_few_nodes,
+            closeness or self.closeness_of,
             lambda name: self.cuts.can_jump(name, self._names),
             matters,
             inner=self._names.difference(output.name for output in outputs),

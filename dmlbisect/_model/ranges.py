@@ -46,6 +46,14 @@ class Regions:
                     return f"the tensor {name!r}, from the {graph.label(node)}, reaches {size:.3g}"
         return ""
 
+    def largest_in(self, name: str) -> float | None:
+        """Return the largest size that a value's node has to hold in fp16, if it holds any."""
+        node = self._makers[name]
+        sizes = [self._peak(name)] if name in self._ends else []
+        if squares_inside(node) and node.input[0] in self._ends:
+            sizes.append(self._peak(node.input[0]) ** 2)
+        return max(sizes, default=None)
+
     def too_large(self) -> set[str]:
         """Return the region around the values that overflow, or would with louder inputs."""
         limit = LARGEST_HALF / ROOM

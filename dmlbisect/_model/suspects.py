@@ -1,7 +1,7 @@
 """Finds fp16 overflows and known faults of the CPU, either of which can explain a difference."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,7 +15,6 @@ from .types import FLOATS, HALVES, element_types
 LARGEST_HALF = 65504
 _SQUARING = ("Norm", "ReduceL2", "ReduceSumSquare")  # Operators named so square their input.
 # These operators build masks, which overflow to -Inf without harm.
-_MASKING = ("Add", "Cast", "Mul", "Sub", "Sum", "Where")
 
 
 def known_cpu_faults(model: ModelProto) -> dict[str, str]:
@@ -133,12 +132,11 @@ class OverflowProbe:
     """A copy of a model that computes in fp32, and also outputs each fp16 tensor's extremes."""
 
     model: ModelProto
-    _original: ModelProto
     _extremes: Mapping[str, tuple[str, str]]  # the outputs that hold each tensor's max and min
 
     @classmethod
     def of(cls, model: ModelProto) -> "OverflowProbe":
-        original, probe, new = editable(model), editable(model), Builder("dmlbisect/extreme")
+        probe, new = editable(model), Builder("dmlbisect/extreme")
         types, extremes = element_types(probe), {}
         fed = [value.name for value in probe.graph.input]
         for name in [*fed, *(name for node in probe.graph.node for name in node.output)]:
@@ -150,7 +148,7 @@ class OverflowProbe:
         for name in (name for pair in extremes.values() for name in pair):
             probe.graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, []))
         widen(probe, HALVES, TensorProto.FLOAT)
-        return cls(probe, original, extremes)
+        return cls(probe, extremes)
 
     @property
     def extremes(self) -> list[str]:
@@ -165,26 +163,3 @@ class OverflowProbe:
 
         pairs = self._extremes.items()
         return {name: (size(values[top]), size(-values[bottom])) for name, (top, bottom) in pairs}
-
-    def overflows(self, values: Mapping[str, float], output: str) -> Iterator[str]:
-        """Describe each overflow that `output` depends on, the earliest first."""
-        ends = self.ends(values)
-
-        def peak(name: str, *, negative: bool = True) -> float:
-            above, below = ends.get(name, (0, 0))
-            return max(above, below) if negative else above
-
-        body = self._original.graph
-        behind = {name for node in graph.upstream(body, output) for name in node.output}
-        for node in (node for node in body.node if behind.intersection(node.output)):
-            op = node.op_type
-            if squares_inside(node) and (size := peak(node.input[0])) ** 2 > LARGEST_HALF:
-                yield (
-                    f"the tensor {node.input[0]!r} reaches {size:.2g}, and the {graph.label(node)} "
-                    f"squares it, while fp16 ends at {LARGEST_HALF}"
-                )
-            if (size := peak(node.output[0], negative=op not in _MASKING)) > LARGEST_HALF:
-                yield (
-                    f"the tensor {node.output[0]!r}, from the {graph.label(node)}, reaches "
-                    f"{size:.2g}, while fp16 ends at {LARGEST_HALF}"
-                )

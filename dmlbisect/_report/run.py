@@ -17,6 +17,7 @@ from .._search.span import Span
 from .._trial.log.answer import AnswerRecord, OutputRecord
 from .._trial.log.explanation import ExplanationRecord
 from .._trial.log.folder import CONVERTED, RunFolder
+from .._trial.log.layers import LayersRecord
 from .._util import InputError, Version
 from .privacy import Scrubber, private_here
 from .sounds import sounds_of
@@ -35,6 +36,10 @@ class ReportedRun:
     @property
     def explanation(self) -> ExplanationRecord | None:
         return self.folder.explanation()
+
+    @property
+    def layers(self) -> LayersRecord | None:
+        return self.folder.last(LayersRecord, self.answer.layers)
 
     @property
     def axis(self) -> Axis:

@@ -8,12 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from .._env.cache.release import release_of
+from .._env.sources.source import Unavailable
+from .._judge.layers import layers_in
 from .._model.model import Arithmetic, Outline
 from .._search.answer import Answer
 from .._search.outputs import describe_outputs
 from .._trial.case import TestCase
 from .._trial.log.answer import AnswerRecord, Asked, Surroundings
-from .._trial.log.records import NO_REFERENCE
+from .._trial.log.records import NO_REFERENCE, TrialRecord
+from .._util import Version
 from .._util.text import without_secrets
 from .privacy import private_here
 from .result import result_of
@@ -62,7 +65,18 @@ def sum_up(answer: Answer) -> AnswerRecord:
     return replace(
         record,
         outputs=describe_outputs(search.runner, case, search.outcomes, shown, search.axis.value),
+        layers=_layers(answer, case, record.shown or next(iter(record.trials), None)),
     )
+
+
+def _layers(answer: Answer, case: TestCase, trial: TrialRecord | None) -> str:
+    """Measure the layers of a trial whose outputs were judged against the CPU. Return their key."""
+    outcome = next((each for each in answer.search.outcomes if each.record is trial), None)
+    is_judged = outcome and outcome.judgement.outputs and not outcome.record.setup.size
+    if outcome and is_judged and isinstance(case.source, Version):
+        with suppress(Unavailable):
+            return layers_in(answer.search.runner, case, outcome).key
+    return ""
 
 
 def _anywhere(source: str) -> str:

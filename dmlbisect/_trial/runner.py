@@ -175,12 +175,14 @@ class Runner:
         *,
         reuse: bool = False,
         once: bool = False,
+        names_nodes: bool = False,
     ) -> AbstractContextManager[JobResult]:
         """Run tasks that the caller judges. An error is expected, and keeps a reused worker.
 
         With `once`, so is a crash, which is then not repeated.
         """
         request = replace(self._request(setup.alone, tasks, timeout), expects_errors=True)
+        request = replace(request, settings={**request.settings, "names_nodes": names_nodes})
         return (self._attempt if once else self._run)(request, setup if reuse else None)
 
     def failure(self, ending: Ending, setup: Setup) -> tuple[Verdict, str] | None:

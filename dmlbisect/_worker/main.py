@@ -96,8 +96,10 @@ def _do_job() -> None:
             opening.release_newer(job.adapter, settings)
             runs, times = _runs(session, task, settings, number)
             if job.adapter is not None:
-                placed = sessions.placement(session, backend)
-                report.provider_nodes, report.cpu_ops, report.copies = placed
+                report.provider_nodes, on_cpu, report.copies = sessions.placement(session, backend)
+                report.cpu_ops = [op for op, _ in on_cpu]
+                if settings.get("names_nodes"):
+                    report.cpu_names = [name for _, name in on_cpu]
             if settings.get("timed"):
                 report.run_seconds = sessions.time_runs(session, task.feeds, times, settings)
             report.outputs.append(runs)

@@ -16,7 +16,8 @@ _VENDORS[0x4D4F4351] = "Qualcomm"
 
 # The last step that the worker began. "repeats" follows the plain runs, for threads or a long run.
 Stage = Literal["start", "device", "session", "run", "repeats", "done"]
-# A session's options by the names of their fields, its "backend", and whether it is "timed".
+# A session's options by the names of their fields, its "backend", whether it is "timed", and
+# whether its report "names_nodes".
 Settings = Dict[str, Any]
 
 
@@ -121,6 +122,7 @@ class Report:
     cannot_feed: bool = False  # whether the error is that of an input which Python can't pass
     provider_nodes: int = 0
     cpu_ops: list[str] = field(default_factory=list)  # the operator of each node run on the CPU
+    cpu_names: list[str] = field(default_factory=list)  # their names, if the job asks for them
     copies: int = 0  # the nodes that copy a value between the CPU and the GPU
     # For each finished task and each of its feeds: output names, and their .npy files.
     outputs: list[list[dict[str, str]]] = field(default_factory=list)

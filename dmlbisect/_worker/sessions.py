@@ -6,7 +6,7 @@ import functools
 import re
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, List, Tuple
 
 from . import feeds, nvidia
 from .disk import own_files
@@ -14,6 +14,7 @@ from .opening import CUDA, EMPTY_MODEL, open_session, require_backend
 from .protocol import DIRECTML, Settings
 from .state import next_state, shared_pairs
 
+Placement = Tuple[int, List[Tuple[str, str]], int]
 _TIMED_SECONDS, _LONG_SECONDS = 0.3, 0.5
 
 
@@ -116,15 +117,15 @@ def _median_time(session: Any, feed: dict[str, str], settings: Settings) -> floa
     return float(np.median(times))
 
 
-def placement(session: Any, backend: str = DIRECTML) -> tuple[int, list[str], int]:
-    """Return how many nodes ran on `backend`, the operators of the rest, and how many copies."""
+def placement(session: Any, backend: str = DIRECTML) -> Placement:
+    """Count the nodes on `backend`, give the operator and name of each other, and count copies."""
     require_backend(session, backend)
     profile = Path(session.end_profiling())
     with own_files():
         return count_nodes(profile.read_text("utf-8", "replace"), backend)
 
 
-def count_nodes(profile: str, backend: str = DIRECTML) -> tuple[int, list[str], int]:
+def count_nodes(profile: str, backend: str = DIRECTML) -> Placement:
     # The profile may be invalid JSON, since onnxruntime does not escape node names in it.
     nodes, copies = set(), set()
     for event in re.split(r'\{"cat" ?: ?', profile):
@@ -136,5 +137,5 @@ def count_nodes(profile: str, backend: str = DIRECTML) -> tuple[int, list[str], 
             copies.add(name[1])
         elif name and op and provider:
             nodes.add((name[1], op[1], provider[1] == backend))
-    cpu_ops = sorted(op for _, op, on_provider in nodes if not on_provider)
-    return len(nodes) - len(cpu_ops), cpu_ops, len(copies)
+    on_cpu = sorted((op, name) for name, op, on_provider in nodes if not on_provider)
+    return len(nodes) - len(on_cpu), on_cpu, len(copies)

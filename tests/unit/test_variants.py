@@ -9,9 +9,10 @@ from onnx import TensorProto
 
 from dmlbisect._model import graph
 from dmlbisect._model.convert import NotConvertible, converted
-from dmlbisect._model.edit import editable
+from dmlbisect._model.edit import editable, pruned
 from dmlbisect._model.precision import widen
 from dmlbisect._model.randomness import with_fixed_randomness
+from dmlbisect._model.ranges import Regions
 from dmlbisect._model.suspects import OverflowProbe
 from dmlbisect._model.types import HALVES, element_types
 from dmlbisect._model.unsigned import with_exact_products
@@ -109,13 +110,12 @@ def test_a_widened_model_keeps_its_interface_and_does_not_overflow():
 
 
 def test_the_tensor_that_overflows_is_named_only_for_the_outputs_that_it_reaches():
-    probe = OverflowProbe.of(models.build(SQUARES)[0])
+    probe = OverflowProbe.of(model := models.build(SQUARES)[0])
     values = outputs_of(probe.model, {"loud": np.full((2, 8), 300, "e")})[2:]
-    extremes = dict(zip(probe.extremes, map(float, values), strict=True))
-    assert "'square', from the Mul node 'squaring', reaches 9e+04" in next(
-        probe.overflows(extremes, "y")
-    )
-    assert not list(probe.overflows(extremes, "calm"))
+    ends = probe.ends(dict(zip(probe.extremes, map(float, values), strict=True)))
+    loud, calm = (Regions(pruned(model, [name]), ends).first_overflow for name in ("y", "calm"))
+    assert "'square', from the Mul node 'squaring', reaches 9e+04" in loud
+    assert not calm
 
 
 def test_types_are_found_past_an_operator_that_onnx_does_not_know():

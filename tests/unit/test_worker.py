@@ -72,10 +72,14 @@ def test_copies_are_no_work_and_each_node_counts_once():
         return f'{{"cat" : "Node","name" :"{name}_kernel_time","args" : {{{arguments}}}}},\n'
 
     run = event("m", "MemcpyFromHost", "Dml") + event('say "hi"\\', "Det", "CPU")
-    assert sessions.count_nodes(run * 2) == (0, ["Det"], 1)
+    assert sessions.count_nodes(run * 2) == (0, [("Det", 'say "hi"\\')], 1)
     fused = event("f", "OpenVINO-EP-subgraph_1", "OpenVINO")
     assert sessions.count_nodes(fused, "OpenVINOExecutionProvider") == (1, [], 0)
-    assert sessions.count_nodes((run + event("t", "Tanh", "Dml")) * 2) == (1, ["Det"], 1)
+    assert sessions.count_nodes((run + event("t", "Tanh", "Dml")) * 2) == (
+        1,
+        [("Det", 'say "hi"\\')],
+        1,
+    )
 
 
 def test_an_error_in_another_code_page_keeps_its_hresult():

@@ -10,7 +10,7 @@ from ..._util.text import shortened
 from ..issue.blocks import Issue
 from ..issue.tables import place_of
 from ..run import ReportedRun
-from . import chart, pictures
+from . import chart, layers, pictures
 
 _MOST_PICTURES = 24
 
@@ -40,12 +40,15 @@ def _template() -> Callable[..., str]:
 
 def render(runs: Sequence[ReportedRun], issue: Issue, link: str, *, with_values: bool) -> str:
     shown = [(run, output) for run in runs for output in _outputs(run)]
+    measured = runs[0].layers if runs and with_values else None  # The nodes' names are private.
     return _template()(
         issue=issue,
         link=link,
         provider=runs[0].provider.name if runs else "",
         figures=[_figure(run, output, with_values) for run, output in shown[:_MOST_PICTURES]],
         more=len(shown) - _MOST_PICTURES,
+        strip=layers.strip_of(runs[0], measured) if measured and measured.layers else None,
+        tracks=layers,
         sounds=[*runs[0].sounds] if runs and with_values else [],
         how_written=HOW,
         layout=chart,

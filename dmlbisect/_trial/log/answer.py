@@ -75,6 +75,7 @@ class AnswerRecord:
     releases: tuple[Release, ...]  # every DLL that was fetched
     shared_notes: tuple[str, ...] | None = None  # the result's notes, without the private parts
     known_faults: tuple[str, ...] = ()  # the ids of those that the answer may be about
+    layers: str = ""  # the key of the line with the model's layers, if they were measured
     kind: Literal["answer"] = "answer"
     format: int = FORMAT
 

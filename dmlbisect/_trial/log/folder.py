@@ -25,6 +25,7 @@ from ..evidence import Ending
 from .answer import AnswerRecord
 from .cure import CureRecord, EqualityRecord
 from .explanation import CandidateRecord, ExplanationRecord, subject_of
+from .layers import LayersRecord
 from .records import (
     FORMAT,
     FindingsRecord,
@@ -43,6 +44,7 @@ Record = Annotated[
     | SupersededRecord
     | TrialRecord
     | AnswerRecord
+    | LayersRecord
     | CandidateRecord
     | ExplanationRecord
     | EqualityRecord
@@ -51,7 +53,13 @@ Record = Annotated[
 ]
 
 Keyed = TypeVar(
-    "Keyed", ReferenceRecord, NoiseRecord, OpinionsRecord, FindingsRecord, EqualityRecord
+    "Keyed",
+    ReferenceRecord,
+    NoiseRecord,
+    OpinionsRecord,
+    FindingsRecord,
+    EqualityRecord,
+    LayersRecord,
 )
 # What the CPU has computed, and so any later command on the same model and inputs can use.
 CpuWork = ReferenceRecord | NoiseRecord | OpinionsRecord | FindingsRecord
