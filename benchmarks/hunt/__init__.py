@@ -5,17 +5,19 @@
 ./launch bench hunt place [SETUP]...      try each sample on the setups that hold those words
 ./launch bench hunt show SEED/NUMBER      print a model
 
-A seed is a number. One such as nnsmith1 takes its models from NNSmith, and one such as source1
-draws the forms that the provider's source ignores or refuses.
+A seed is a number. One such as nnsmith1 takes its models from NNSmith. One such as source1
+draws the forms that the provider's source ignores or refuses, and one such as large1 goes through
+all operators with large tensors.
 """
 
+import re
 import sys
 from collections import Counter
 
 from dmlbisect._faults.catalogue import FAULTS
 
 from .foreign import PREFIX
-from .generate import regenerate
+from .generate import LARGE, regenerate
 from .kinds import print_kinds
 from .log import outcomes
 from .place import print_places
@@ -26,7 +28,7 @@ _COUNT = 5000
 
 def main(words: list[str]) -> None:
     job, *rest = words or [""]
-    numbers = [word.removeprefix(PREFIX).removeprefix("source") for word in rest[:1]] + rest[1:]
+    numbers = [re.sub(f"^({PREFIX}|{LARGE}|source)", "", word) for word in rest[:1]] + rest[1:]
     if job == "place":
         print_places(FAULTS, rest)
     elif job == "show" and rest:

@@ -25,9 +25,13 @@ from .recipes import (  # noqa: F401
     transformers,
     windows,
 )
-from .recipes.book import FORMS, OPERATORS, PATTERNS
+from .recipes.book import FORMS, OPERATORS, PATTERNS, Book
 from .sketch import Invalid, Sketch
+from .stretch import ELEMENTS, KINDS, LONG, stretched
 
+LARGE = "large"
+_STRETCHES = ("",) * 378 + (LONG,) * 20 + (*ELEMENTS,)
+_MOST_ATTEMPTS, _LONGEST_LINE = 20, 20_000
 # What follows a pattern, and what chains are made of. Each takes the result of any other.
 _LINKS = (
     "Add Add Mul Mul Sub Div Relu Sigmoid Tanh Neg Abs Clip Cast Identity Where Max Softmax "
@@ -53,7 +57,10 @@ class Hunted:
         return self.model, self.feed
 
     def __str__(self) -> str:
-        return onnx.printer.to_text(self.model)
+        """Leave out the numbers of a stretched constant."""
+        return "\n".join(
+            line[:_LONGEST_LINE] for line in onnx.printer.to_text(self.model).split("\n")
+        )
 
 
 def generate(name: str, plain: Collection[str] = ()) -> Hunted | None:
@@ -61,12 +68,30 @@ def generate(name: str, plain: Collection[str] = ()) -> Hunted | None:
     if name.startswith(foreign.PREFIX):
         sample = foreign.kept_sample(name)
         return Hunted("chain", *sample, {}) if sample else None
-    dice = Dice(name, plain)
+    if name.startswith(LARGE):
+        return _large(name, plain)
     kind = Dice(name).pick("generator", *["operator"] * 6, "pattern", "pattern", "chain", "chain")
     book = PATTERNS if kind == "pattern" else OPERATORS
     if name.startswith("source"):
         kind, book = "operator", FORMS
     recipe = kind if kind == "chain" else Dice(name).pick("recipe", *sorted(book.lots))
+    return _drawn(
+        dice := Dice(name, plain), kind, book, recipe, dice.pick("stretched", *_STRETCHES)
+    )
+
+
+def _large(name: str, plain: Collection[str]) -> Hunted | None:
+    """The numbers of such a seed go through all operators, and through each kind of large size."""
+    size, position = divmod(int(name.rpartition("/")[2]), len(OPERATORS))
+    for attempt in range(_MOST_ATTEMPTS):
+        dice = Dice(f"{name}/{attempt}", {*plain, "opset"})
+        recipe, stretch = sorted(OPERATORS)[position], KINDS[size % len(KINDS)]
+        if hunted := _drawn(dice, "operator", OPERATORS, recipe, stretch):
+            return hunted
+    return None
+
+
+def _drawn(dice: Dice, kind: str, book: Book, recipe: str, stretch: str) -> Hunted | None:
     sketch = Sketch(dice, recipe)
     try:
         if kind != "chain":
@@ -77,7 +102,10 @@ def generate(name: str, plain: Collection[str] = ()) -> Hunted | None:
             if op := dice.pick("op", *[""] * (50 if kind == "pattern" else 8), *_LINKS.split()):
                 OPERATORS[op](sketch, op)
         dice.prefix = ""
-        return Hunted(recipe, *sketch.finished(), dice.taken)
+        sample = sketch.finished()
+        return Hunted(
+            recipe, *(stretched(*sample, stretch, dice) if stretch else sample), dice.taken
+        )
     except Invalid:
         return None
 

@@ -14,7 +14,7 @@ from dmlbisect._env.workspace import open_workspace
 from dmlbisect._util.progress import Progress
 
 from .. import CACHE
-from .generate import generate
+from .generate import LARGE, generate
 from .sieve import INVALID, Outcome, Sieve
 
 SHARDS, _BATCH = 2, 20
@@ -38,9 +38,10 @@ def _shard(seed: str, shard: int, count: int) -> dict[str, Outcome]:
     file = CACHE / "hunt" / f"{seed}-{shard}.jsonl"
     known, found = _read(file), dict[str, Outcome]()
     names = (f"{seed}/{number}" for number in itertools.count(shard, SHARDS))
+    size = 1 if seed.startswith(LARGE) else _BATCH
     with open_sieve() as sieve, file.open("a", encoding="utf-8", buffering=1) as log:
         while len(found) < count:
-            drawn = {name: generate(name) for name in itertools.islice(names, _BATCH)}
+            drawn = {name: generate(name) for name in itertools.islice(names, size)}
             batch = {name: hunted.sample for name, hunted in drawn.items() if hunted}
             new = {name: sample for name, sample in batch.items() if name not in known}
             tried = sieve.outcomes([*new.values()])

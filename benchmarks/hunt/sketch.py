@@ -13,7 +13,7 @@ from dmlbisect._model.inputs.arrays import Array, Arrays
 from .dice import Dice
 
 CONTRIB = "com.microsoft"
-OPSETS = (17, 17, 18, 18, 20, 20, 20, 13, 14, 16, 19, 21, 11, 11, 12, 9, 10)
+OPSETS = (17, 17, 18, 18, 20, 20, 20, 13, 14, 16, 19, 21, 11, 11, 12, 9, 10, 22, 23)
 FLOATS = ("float32",) * 3 + ("float16",)
 TYPES = (*FLOATS * 3, "int64", "int64", "int64", "int32", "bool", "uint8", "int8")
 _RARE = ("float64", "int16", "uint16", "uint32", "uint64")
@@ -56,7 +56,7 @@ class Sketch:
         self._stretchy: list[str] = []
         self._model = helper.make_model(
             onnx.GraphProto(name="hunted"),
-            ir_version=8 if self.opset < 19 else 10,
+            ir_version=8 if self.opset < 19 else 10 if self.opset < 23 else 11,
             opset_imports=[helper.make_opsetid("", self.opset)],
         )
 

@@ -124,10 +124,7 @@ def lama() -> Built:
 
 
 def demucs() -> Built:
-    """While it is traced, the length that it trims to is a tensor, which it takes for a signal."""
-    code, trim = _module("demucs.demucs"), _module("demucs.utils").center_trim
-    code.center_trim = lambda x, like: trim(x, like if like.dim() else int(like))
-    network = code.Demucs(_STEMS, channels=16, depth=5, resample=False)
+    network = _module("demucs.demucs").Demucs(_STEMS, channels=16, depth=5, resample=False)
     return network, (0.1 * torch.randn(1, 2, 16_384),)
 
 
@@ -160,6 +157,6 @@ NETWORKS = (
     Network(restoreformer, 22),
     Network(rife, 20),
     Network(lama, 18, is_converted=True),
-    Network(demucs, 19, is_traced=True, is_converted=True),
+    Network(demucs, 19, is_converted=True),
     Network(htdemucs, 23, is_converted=True),
 )

@@ -1,4 +1,4 @@
-"""The only conditions that a rewrite may have: they concern extreme values or an empty input."""
+"""The only conditions that a rewrite may have: extreme values, an empty input, or padding."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from .._model.inputs.vary import Extreme
 
 @dataclass(frozen=True)
 class Condition:
-    extreme: Extreme  # the kind of input on which the rewritten node may differ
+    extreme: Extreme | None  # the kind of input on which the rewritten node may differ, if drawn
     words: str  # They follow "equal where", and have {node} in them.
 
     def of(self, node: str) -> str:
@@ -18,6 +18,7 @@ FINITE = Condition(Extreme.NOT_FINITE, "no input of {node} holds NaN or Inf")
 NO_OVERFLOW = Condition(Extreme.LARGE, "nothing overflows in {node}")
 NO_UNDERFLOW = Condition(Extreme.SMALL, "nothing underflows in {node}")
 NOT_EMPTY = Condition(Extreme.EMPTY, "no input of {node} is empty")
+NO_PADDING = Condition(None, "{node} gets no padded prompt, whose rows of padding alone may differ")
 BY_EXTREME = {each.extreme: each for each in (FINITE, NO_OVERFLOW, NO_UNDERFLOW, NOT_EMPTY)}
 
 

@@ -19,6 +19,9 @@ def few_bits(node: NodeProto, scope: Scope, new: Builder) -> None:
     inner, columns, size = (graph.attribute(node, name) for name in ("K", "N", "block_size"))
     bits = graph.attribute(node, "bits", 4)
     require(bits in (2, 4, 8))
+    # The CPU reads no packed zero points beside a group index, and the result has to be the CPU's.
+    is_ignored = bool(groups and points) and not has_real_zero_points(node, scope)
+    points = "" if is_ignored else points
     groups = groups or new.op("Div", counting(new, scope, int64(new, [inner])), int64(new, size))
 
     def by_column(name: str) -> str:
@@ -45,6 +48,7 @@ def few_bits(node: NodeProto, scope: Scope, new: Builder) -> None:
         f"wrote the product in plain operators. The weights keep their {bits} bits in the file, "
         "and are floats in memory"
     )
+    new.words += ". Its zero points are ignored, as onnxruntime's CPU ignores them" * is_ignored
 
 
 def is_in_blocks(node: NodeProto) -> bool:

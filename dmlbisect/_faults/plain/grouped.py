@@ -1,6 +1,6 @@
 """GroupQueryAttention in plain operators, for a cache that grows and for one of a fixed size."""
 
-from ..conditions import FINITE, NO_OVERFLOW
+from ..conditions import FINITE, NO_OVERFLOW, NO_PADDING
 from ..nodes import Builder, NodeProto, Scope, TensorProto, graph, require
 from ..rewrites import parts
 from ..rewrites.parts import counting, in_fp32, input_at, int64, joined, sizes_of, sliced, up_to
@@ -117,4 +117,6 @@ def _weights(
     return up_to(new, every, total, 3)
 
 
-GROUPED_IN_PLAIN = Rewrite("wrote the attention in plain operators", _build, (FINITE, NO_OVERFLOW))
+GROUPED_IN_PLAIN = Rewrite(
+    "wrote the attention in plain operators", _build, (FINITE, NO_OVERFLOW, NO_PADDING)
+)

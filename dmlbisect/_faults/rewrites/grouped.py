@@ -4,7 +4,7 @@ No node of this needs a shape, so all of them run on the GPU, as onnxruntime-gen
 """
 
 from ..._model.edit import drop_attribute
-from ..conditions import FINITE, NO_OVERFLOW
+from ..conditions import FINITE, NO_OVERFLOW, NO_PADDING
 from ..nodes import Builder, NodeProto, Scope, TensorProto, graph
 from ..plain.grouped import GROUPED_IN_PLAIN, LENGTHS, PAST, POSITIONS, TABLES
 from ..rule import Rewrite
@@ -60,5 +60,7 @@ def token_positions(new: Builder, scope: Scope, x: str, lengths: str) -> str:
 
 
 TAKEN_APART = Rewrite(
-    "unpacked and turned its inputs in nodes of their own", _build, (FINITE, NO_OVERFLOW)
+    "unpacked and turned its inputs in nodes of their own",
+    _build,
+    (FINITE, NO_OVERFLOW, NO_PADDING),
 )

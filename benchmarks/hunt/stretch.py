@@ -1,0 +1,102 @@
+"""Makes a small model large, by stretching every axis that has one of the chosen sizes."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import onnx
+from onnx import ModelProto, numpy_helper
+
+from dmlbisect._model.edit import copied
+from dmlbisect._model.inputs.arrays import Array, Arrays
+from dmlbisect._model.sums import PRODUCTS
+from dmlbisect._model.value_sizes import inferred_shapes
+
+from .dice import Dice
+from .sketch import Invalid, need
+
+LONG = "past 2^16 along an axis"
+ELEMENTS = {"past 2^23 elements": 2**23, "past 2^24 elements": 2**24}
+KINDS = (LONG, *ELEMENTS)
+_LONG_AXIS = 70_001
+_MOST_ELEMENTS = 30_000_000  # A software device takes no buffer over 128 MiB.
+_MOST_WORK = 2**29  # of a product, taken as the root of its three tensors' sizes multiplied
+_FEW = 8  # A constant of no more numbers holds sizes, axes or the like.
+
+
+def stretched(model: ModelProto, feed: Arrays, kind: str, dice: Dice) -> tuple[ModelProto, Arrays]:
+    """Raise `Invalid` if the model does not take such sizes, or would be too costly."""
+    need(shape := [n for n in max(feed.values(), key=np.size).shape if n > 1])
+    if kind == LONG:
+        sizes, new = {dice.pick("long axis", *reversed(shape))}, _LONG_AXIS
+    else:
+        sizes, least = {*shape[-dice.pick("large axes", 2, 2, 1) :]}, ELEMENTS[kind] * 1.05
+        new = bisect_left(range(2**25), least, key=lambda n: _largest(model, feed, sizes, n))
+    need(0 < _largest(model, feed, sizes, new) <= _MOST_ELEMENTS)
+    declared = _declared(model, feed, sizes, new)
+    counts = {name: math.prod(filter(None, s)) for name, s in inferred_shapes(declared).items()}
+    for node in declared.graph.node:
+        work = math.prod(counts.get(name, 1) for name in (*node.input[:2], node.output[0]))
+        need(node.op_type not in PRODUCTS or work <= _MOST_WORK**2)
+        # Indices that are drawn again would name one place twice.
+        is_scatter = node.op_type.startswith("Scatter") or node.op_type == "MaxUnpool"
+        need(not is_scatter or counts.get(node.input[1], 0) < new)
+    return _filled(model, feed, sizes, new, dice.numbers("stretched"))
+
+
+def _shape(shape: Sequence[int], sizes: Collection[int], new: int) -> list[int]:
+    return [new if size in sizes else size for size in shape]
+
+
+def _is_data(array: Array, sizes: Collection[int]) -> bool:
+    is_few = array.size <= _FEW and array.ndim < 2 and array.dtype.kind != "f"
+    return not is_few and any(size in sizes for size in array.shape)
+
+
+def _declared(model: ModelProto, feed: Arrays, sizes: Collection[int], new: int) -> ModelProto:
+    """Return a model in which each stretched tensor is an input, and each other a constant."""
+    arrays = {t.name: numpy_helper.to_array(t) for t in model.graph.initializer} | feed
+    body = (copy := copied(model)).graph
+    del body.input[:], body.initializer[:]
+    for name, array in arrays.items():
+        tensor = numpy_helper.from_array(array, name)
+        if _is_data(array, sizes):
+            shape = _shape(array.shape, sizes, new)
+            body.input.append(onnx.helper.make_tensor_value_info(name, tensor.data_type, shape))
+        else:
+            body.initializer.append(tensor)
+    return copy
+
+
+def _largest(model: ModelProto, feed: Arrays, sizes: Collection[int], new: int) -> int:
+    shapes = inferred_shapes(_declared(model, feed, sizes, max(new, 1))).values()
+    return max((math.prod(filter(None, shape)) for shape in shapes), default=0)
+
+
+def _filled(
+    model: ModelProto, feed: Arrays, sizes: Collection[int], new: int, numbers: np.random.Generator
+) -> tuple[ModelProto, Arrays]:
+    def grown(array: Array) -> Array:
+        """Draw from the array's own values, which fit its role. Floats are made unequal."""
+        if not _is_data(array, sizes):
+            return array
+        need(array.size)
+        shape = _shape(array.shape, sizes, new)
+        drawn: Array = numbers.choice(array.ravel(), shape)
+        if array.dtype.kind == "f":
+            drawn *= 1 - numbers.random(shape, np.float32) / 2
+        return drawn
+
+    body, feed = (copy := copied(model)).graph, {name: grown(a) for name, a in feed.items()}
+    for tensor in body.initializer:
+        tensor.CopyFrom(numpy_helper.from_array(grown(numpy_helper.to_array(tensor)), tensor.name))
+    for value in body.input:
+        for dim, size in zip(value.type.tensor_type.shape.dim, feed[value.name].shape, strict=True):
+            if not dim.dim_param:
+                dim.dim_value = size
+    try:
+        onnx.shape_inference.infer_shapes(copy, strict_mode=True)
+    except onnx.shape_inference.InferenceError:
+        raise Invalid from None
+    return copy, feed
