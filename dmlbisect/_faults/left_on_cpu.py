@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from onnx import ModelProto, NodeProto, defs, helper
+from onnx import ModelProto, NodeProto, TensorProto, defs, helper
 
 from .._formats.scan import OnCpu
 from .._model import graph
@@ -74,13 +74,15 @@ def _gap(node: NodeProto, scope: Scope, runtime: Version) -> Gap | None:
     op, opset = _SPLIT.get(node.op_type, node.op_type), scope.opset
     if not (graph.is_standard(node) and defs.has(op, opset)) or does_no_work(op):
         return None
+    kind = scope.analysis.element_types.get(node.input[0], 0) if node.input else 0
+    if op in ("Erf", "Gelu") and kind == TensorProto.FLOAT16:
+        return None  # The CPU has no such Gelu either, so onnxruntime takes its definition.
     if op == "Erf" and opset >= _FIRST_WITH_GELU and _is_in_gelu(node, scope):
         why = "From opset 20 on, onnxruntime joins these into a Gelu, which DirectML lacks."
         return Gap("Gelu", why, _FIRST_WITH_GELU - 1)
     if not is_listed(op):
         is_split = has_definition(op, opset) and op not in DEFINED
         return None if is_split else Gap(op, f"DirectML has no {op}.")
-    kind = scope.analysis.element_types.get(node.input[0], 0) if node.input else 0
     if takes(op, opset, kind, runtime):
         return None
     older = (each for each in range(opset - 1, _OLDEST_OPSET - 1, -1) if defs.has(op, each))

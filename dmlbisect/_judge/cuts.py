@@ -79,6 +79,17 @@ class Cuts:
                 names += node.input
         return [name for name in self._usable(names) if self.is_quiet(name)]
 
+    @cached_property
+    def _cancelling(self) -> list[str]:
+        """Return the terms of differences, which may leave little more than their last digits."""
+        return [
+            name
+            for node in self._nodes
+            if node.op_type == "Sub"
+            or (node.op_type in _SUMS and not all(map(self.is_data, node.input)))
+            for name in node.input
+        ]
+
     def chosen(self, outputs: Iterable[str], feed: Feed) -> tuple[list[str], int]:
         """Return as many cuts before `outputs` as fit the limits, and about how large they are."""
         before = self.behind(outputs)
@@ -152,7 +163,7 @@ class Cuts:
         model, given = copied(self.model), {name: given_name(name) for name in values}
         # A GPU may go on with more digits than it outputs. The cast gets a rounding error in draws.
         new = Builder("dmlbisect/cut")
-        halves = filter(self._is_half, given.keys() & self.amplified)
+        halves = filter(self._is_half, given.keys() & {*self.amplified, *self._cancelling})
         cast = {n: new.op("Cast", given[n], to=TensorProto.FLOAT16) for n in sorted(halves)}
         for node in model.graph.node:
             if not given.keys().isdisjoint(graph.reads(node)):

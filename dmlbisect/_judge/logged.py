@@ -12,7 +12,7 @@ from .cpu import Cpu
 from .expectation import Expectation, Noises, SecondOpinions, ValueAt, Values, values_of
 from .noise import Noise
 
-METHOD = 6  # This is part of the key of all that the judge logs. Raise it when the judge changes.
+METHOD = 7  # This is part of the key of all that the judge logs. Raise it when the judge changes.
 
 
 class LoggedExpectation(Expectation):

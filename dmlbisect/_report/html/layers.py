@@ -83,9 +83,12 @@ def _summary(record: LayersRecord, device: str) -> list[str]:
     layers = record.layers
     wrong = [n for n, layer in enumerate(layers) if layer.zone is Zone.BEYOND]
     lines = [f"The model was cut into {counted(len(layers), 'layer')}, and run on {record.under}."]
+    past = sum(_headroom(layer) < 1 for layer in layers)
     if wrong:
         first = f"layer {wrong[0] + 1}, which ends in {layers[wrong[0]].name!r}"
-        lines += [f"Wrong on their own: {len(wrong)}. The first is {first}."]
+        lines += [f"{len(wrong)} of them went wrong, first {first}."]
+    elif record.is_wrong and past:
+        lines += ["None is wrong on its own, since an overflow at a cut happens on the CPU too."]
     elif record.is_wrong:
         lines += [
             "None is wrong on its own, though the whole model is. So a cut undoes the fault, or "
@@ -93,10 +96,10 @@ def _summary(record: LayersRecord, device: str) -> list[str]:
         ]
     else:
         lines += ["None is wrong on its own."]
-    if past := sum(_headroom(layer) < 1 for layer in layers):
-        lines += [f"Past the range of fp16: {past}."]
+    if past:
+        lines += [f"{past} of them left the range of fp16."]
     if slow := sum(bool(layer.on_cpu) for layer in layers):
-        return [*lines, f"With work on the CPU: {slow}."]
+        return [*lines, f"{slow} of them had work on the CPU."]
     return [*lines, f"All ran on {device}."]
 
 
