@@ -21,13 +21,14 @@ from .._trial.feeds import save_feed
 from .._trial.pool import JobResult
 from .._util import InputError, counted
 from .draft import Equality, ModelToCure
-from .sameness import relative_gap, within_noise
+from .sameness import LEAST_SECONDS, relative_gap, within_noise
 
 _GIVEN = "the given inputs"
 _MOST_DIMENSIONS = 6
 _SEED = 14  # Any seed does that users are unlikely to give as --seed.
 _STEPS = ((21, 1, 0), (0, 5, 2), (3, 4, 1), (0, 1, 3))  # earlier tokens, new ones, and spare rows
 _MOST_JUDGED = 2
+_SLOWER = 10  # how many times longer than the reference a variation may take
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +54,13 @@ def prove_equal(to_cure: ModelToCure, changed: ModelProto) -> Equality:
             return Equality(f"on the CPU it is not equal to the original with {_GIVEN}")
         variations = _variations(to_cure)
         filled = [each for each in variations if not each.empty]
-        # The CPU itself may crash on inputs that the model was not made for.
-        found = _on_others(to_cure, changed, file, variations)
-        if not found and len(filled) < len(variations):
-            found = _on_others(to_cure, changed, file, filled)
+        found = None
+        if len(filled) < len(variations):  # The CPU itself may crash or hang on an empty input.
+            short = LEAST_SECONDS + _SLOWER * case.reference.record.seconds * len(variations)
+            found = _on_others(to_cure, changed, file, variations, short)
+        found = found or _on_others(
+            to_cure, changed, file, filled, case.timeout * max(len(filled), 1)
+        )
     found = found or Equality()
     return replace(found, inputs=(_GIVEN, *found.inputs))
 
@@ -71,7 +75,11 @@ def _variations(to_cure: ModelToCure) -> list[_Variation]:
 
 
 def _on_others(
-    to_cure: ModelToCure, changed: ModelProto, file: Path, variations: Sequence[_Variation]
+    to_cure: ModelToCure,
+    changed: ModelProto,
+    file: Path,
+    variations: Sequence[_Variation],
+    seconds: float,
 ) -> Equality | None:
     """Run both models on the variations, and return None if the CPU does not finish."""
     case, variants = to_cure.case, to_cure.variants
@@ -83,7 +91,7 @@ def _on_others(
             [(original, feeds), (file, feeds)],
             case.model.arithmetic,
             case.reference.record.optimisation,
-            case.timeout * max(len(feeds), 1),
+            seconds,
             lenient=True,
         ) as result:
             is_done = result.ending.report.stage == "done"

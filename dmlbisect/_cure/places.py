@@ -23,10 +23,9 @@ from .._trial.feeds import Feed, save_feed
 from .._trial.runner import UNOPTIMISED
 from .draft import Equality, ModelToCure
 from .place_inputs import Draw, drawn_for, needs_example
-from .sameness import is_equal, within_noise
+from .sameness import LEAST_SECONDS, is_equal, within_noise
 
 _MOST_JUDGED = 2  # So many small differences at one place are held against its noise.
-_LEAST_SECONDS = 20  # Some empty inputs hang the CPU.
 _EXTREME_ROOM = 64  # Extreme values may differ by this many times more.
 _EIGHT_BIT_ROOM = 4  # This is far less than rounding to 8 bits makes.
 
@@ -152,7 +151,7 @@ def _outputs(to_cure: ModelToCure, model: Path, feeds: Sequence[Feed]) -> list[A
         [(model, feeds)],
         case.model.arithmetic,
         UNOPTIMISED,
-        _LEAST_SECONDS + 10 * case.reference.record.seconds,
+        LEAST_SECONDS + 10 * case.reference.record.seconds,
         lenient=True,
     ) as result:
         if (report := result.ending.report).stage == "done":

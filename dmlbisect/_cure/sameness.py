@@ -20,6 +20,7 @@ from .._model.inputs.arrays import Arrays
 from .._trial.feeds import save_feed
 from .draft import ModelToCure
 
+LEAST_SECONDS = 20  # that a run of drawn inputs gets. Some empty ones hang the CPU.
 _STEPS = {2: 1, 4: 16, 8: 16}  # By the bytes of a float: how many of its steps count as equal.
 
 

@@ -1,6 +1,7 @@
 """Choose the onnxruntime release that drives the DLLs, and list the available releases."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
@@ -78,6 +79,16 @@ def second_choices(space: Workspace, model: Model, runtime: Runtime) -> Iterator
         found = newest_of(space, series) if series.minor in _SECOND_CHOICES else None
         if found and found < runtime.version and not too_new(model, found):
             yield Runtime(found, f"since {runtime.version} does not load the model")
+    if runtime.by_default and (found := beyond(space, runtime.version)):
+        yield Runtime(found, f"since {runtime.version} does not load the model")
+
+
+def beyond(space: Workspace, runtime: Version) -> Version | None:
+    """Return the newest onnxruntime-windowsml, which goes on where onnxruntime-directml ends."""
+    with suppress(MachineError):
+        found = newest_windowsml(space) if space.provider is DIRECTML else None
+        return found if found and found > runtime else None
+    return None
 
 
 def made_for(space: Workspace, release: Version) -> Version | None:

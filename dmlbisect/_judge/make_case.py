@@ -8,7 +8,7 @@ from pathlib import Path
 from .._application.session_options import Pairs
 from .._env.history import SERIES, Series
 from .._env.obtain import obtain
-from .._env.runtime import Runtime, newest_of, second_choices
+from .._env.runtime import Runtime, beyond, newest_of, second_choices
 from .._env.workspace import Workspace
 from .._formats.difference import Tolerance
 from .._model.model import Model, read_model_again
@@ -65,7 +65,7 @@ def first_that_loads(
     good_setups: Iterable[Setup],
     make: Callable[[ReferenceSource], TestCase],
 ) -> TestCase:
-    """Try the CPU of `runtime`, then `good_setups` if it lacks an operator, then older runtimes."""
+    """Try the CPU of `runtime`, then `good_setups` if it lacks an operator, then other runtimes."""
     try:
         return make(runtime.version)
     except DoesNotLoad as error:
@@ -75,24 +75,27 @@ def first_that_loads(
             with suppress(DoesNotLoad):
                 return make(setup)
         return make(setups[-1])
-    for older in second_choices(space, model, runtime):
+    for other in second_choices(space, model, runtime):
         with suppress(DoesNotLoad):
-            case = make(older.version)
-            space.progress.say(f"onnxruntime {older.version}: {older.why}")
+            case = make(other.version)
+            space.progress.say(f"onnxruntime {other.version}: {other.why}")
             return case
-    if able := _oldest_that_loads(space, runner, model, runtime.version):
+    if able := _later_that_loads(space, runner, model, runtime.version):
         cause = str(refusal).splitlines()[0]
-        raise InputError(f"{cause}\nGive --ort {able}, the oldest that loads it.")
+        raise InputError(f"{cause}\nGive --ort {able}.")
     raise refusal
 
 
-def _oldest_that_loads(
+def _later_that_loads(
     space: Workspace, runner: Runner, model: Model, refusing: Version
 ) -> str | None:
-    """Find the oldest series that loads the model by trying, since its opset may mislead."""
+    """Name a later release that loads the model. It is tried, since the opset may mislead."""
 
     def loads(series: Series) -> bool:
-        if not (release := newest_of(space, series)):
+        return is_loaded_by(newest_of(space, series))
+
+    def is_loaded_by(release: Version | None) -> bool:
+        if not release:
             return False
         with runner.run_reference(release, [(model.path, [])], model.arithmetic) as result:
             return result.ending.report.stage == "done"
@@ -100,7 +103,10 @@ def _oldest_that_loads(
     newer = [series for series in SERIES if series.minor > refusing.numbers[1]]
     with suppress(MachineError), space.progress.working("Looking for a release that loads it"):
         if newer and loads(newer[-1]):
-            return f"1.{newer[bisect.bisect_left(newer, True, hi=len(newer) - 1, key=loads)].minor}"
+            oldest = newer[bisect.bisect_left(newer, True, hi=len(newer) - 1, key=loads)]
+            return f"1.{oldest.minor}, the oldest that loads it"
+        if is_loaded_by(newest := beyond(space, refusing)):
+            return f"{newest}, which loads it"
     return None
 
 

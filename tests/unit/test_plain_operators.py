@@ -23,12 +23,10 @@ def drawn(op):
     for book in (book for book in (OPERATORS, FORMS) if name in book):
         for seed in range(120 if op.endswith("QuantizeLinear") else 25):
             with suppress(Invalid):
-                book[name](sketch := Sketch(dice := Dice(str(seed)), name), name)
+                book[name](sketch := Sketch(Dice(str(seed)), name), name)
                 model, feed = sketch.finished()
-                # The CPU reads packed zero points at other places if g_idx is given too.
-                if "g_idx" not in dice.taken or dice.taken.get("zero points") != "packed":
-                    with suppress(Exception):
-                        yield model, feed, on_cpu(with_exact_products(model), feed, optimised=False)
+                with suppress(Exception):
+                    yield model, feed, on_cpu(with_exact_products(model), feed, optimised=False)
 
 
 @pytest.mark.parametrize(

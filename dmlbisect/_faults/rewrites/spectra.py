@@ -8,15 +8,15 @@ def axes_met(node: NodeProto, scope: ObservedScope) -> list[int]:
     """Return the axis, or each that was observed if it is fed."""
     if given := input_at(node, 2):
         return [int(each[0]) for each in scope.values_met(given)]
-    return [_usual_axis(node, scope)]
+    return [usual_axis(node, scope)]
 
 
 def dft_axis(node: NodeProto, scope: Scope, new: Builder) -> str:
     """Add the nodes that give the axis as a vector of one number."""
     if given := input_at(node, 2):
         return new.op("Reshape", given, int64(new, [1]))
-    return int64(new, [_usual_axis(node, scope)])
+    return int64(new, [usual_axis(node, scope)])
 
 
-def _usual_axis(node: NodeProto, scope: Scope) -> int:
+def usual_axis(node: NodeProto, scope: Scope) -> int:
     return int(graph.attribute(node, "axis", 1 if scope.opset < 20 else -2))
