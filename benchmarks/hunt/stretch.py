@@ -2,11 +2,11 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import onnx
-from onnx import ModelProto, numpy_helper
+from onnx import ModelProto, NodeProto, numpy_helper
 
 from dmlbisect._model.edit import copied
 from dmlbisect._model.inputs.arrays import Array, Arrays
@@ -35,14 +35,21 @@ def stretched(model: ModelProto, feed: Arrays, kind: str, dice: Dice) -> tuple[M
         new = bisect_left(range(2**25), least, key=lambda n: _largest(model, feed, sizes, n))
     need(0 < _largest(model, feed, sizes, new) <= _MOST_ELEMENTS)
     declared = _declared(model, feed, sizes, new)
-    counts = {name: math.prod(filter(None, s)) for name, s in inferred_shapes(declared).items()}
+    shapes = {name: [*filter(None, each)] for name, each in inferred_shapes(declared).items()}
     for node in declared.graph.node:
-        work = math.prod(counts.get(name, 1) for name in (*node.input[:2], node.output[0]))
-        need(node.op_type not in PRODUCTS or work <= _MOST_WORK**2)
-        # Indices that are drawn again would name one place twice.
-        is_scatter = node.op_type.startswith("Scatter") or node.op_type == "MaxUnpool"
-        need(not is_scatter or counts.get(node.input[1], 0) < new)
+        need(_can_be_tried(node, shapes, new))
     return _filled(model, feed, sizes, new, dice.numbers("stretched"))
+
+
+def _can_be_tried(node: NodeProto, shapes: Mapping[str, Sequence[int]], new: int) -> bool:
+    op = node.op_type
+    first, second = (shapes.get(name, ()) for name in (*node.input, "", "")[:2])
+    if op.startswith("Scatter") or op == "MaxUnpool":
+        return new not in second  # Indices that are drawn again would name one place twice.
+    if op == "Col2Im" or "Attention" in op:
+        return new not in first[1:]  # The one has to fit its constants, and the other squares it.
+    work = math.prod([*first, *second, *shapes.get(node.output[0], ())])
+    return work <= _MOST_WORK**2 or not (op in PRODUCTS or "MatMul" in op)
 
 
 def _shape(shape: Sequence[int], sizes: Collection[int], new: int) -> list[int]:

@@ -192,6 +192,14 @@ def test_the_newest_runtime_that_loads_the_model_is_taken(machine, run):
     assert run()["onnxruntime"] == "1.20.1"
 
 
+def test_a_model_that_only_windowsml_loads_is_run_there(machine, call, case):
+    machine.refusing, machine.windowsml_wheels = {*machine.wheels}, ["1.30.0"]
+    done = call("check", *case.words)
+    assert (done.exit_code, "1.30.0: since 1.24.4 does not load" in done.stderr) == (0, True)
+    done = call("check", *case.words, "--ort", "1.24.4")
+    assert (done.exit_code, "Give --ort 1.30.0, which loads it." in done.stderr) == (2, True)
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="splits the line as a POSIX shell does")
 def test_text_is_a_table_a_sentence_and_a_command_that_works(machine, call, tmp_path):
     machine.picture("G G G G W W")

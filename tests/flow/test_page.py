@@ -1,12 +1,18 @@
 """report.html, in Chromium. Screenshots are left in each test's temporary folder."""
 
 import io
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
+
+from dmlbisect._formats.difference import Zone
+from dmlbisect._trial.log.folder import RunFolder
+from dmlbisect._trial.log.layers import Layer, LayersRecord
+from dmlbisect._util.progress import Progress
 
 from ..support import browser, models
 
@@ -88,3 +94,45 @@ def test_light_and_dark_and_narrow(view):
     lines = """cell => { const text = document.createRange(); text.selectNodeContents(cell);
         return text.getClientRects().length }"""
     assert view.get_by_role("cell", name="1.13.1", exact=True).first.evaluate(lines) == 1
+
+
+def chain(folder, count):
+    """A model of so many nodes, in blocks of a product, an activation and a sum."""
+    blocks = "  ".join(
+        f"m{n} = MatMul(x{n}, w)  t{n} = Tanh(m{n})  x{n + 1} = Add(x{n}, t{n})"
+        for n in range(count // 3)
+    )
+    text = f"(float[2, 4] x0, float[4, 4] w) => (float[2, 4] x{count // 3}) {{ {blocks} }}"
+    return models.save(folder, "chain", *models.build(text))
+
+
+def test_the_layers_are_measured_once(run, machine, tmp_path):
+    machine.picture("G G G G W W")
+    page = Path(run(case=(case := chain(tmp_path, 9)))["run_dir"], "report.html")
+    trials, first = len(machine.trials), page.read_text("utf-8")
+    run(case=case)
+    assert (len(machine.trials), page.read_text("utf-8")) == (trials, first)
+    assert "The model was cut into 6 layers" in first
+
+
+def test_five_thousand_nodes_fit_on_a_screen(view, call):
+    (path,) = Path("dmlbisect-runs").glob("[!.]*")
+    with RunFolder.open(path, Progress()) as folder:
+        layers = [
+            Layer(f"n{n}", ("Conv",) * 5, Zone.WITHIN, 1e-4, 2e-3, 9.0, ()) for n in range(1000)
+        ]
+        layers[700] = replace(layers[0], name=models.HOSTILE, zone=Zone.BEYOND, error=None)
+        layers[800] = replace(layers[0], name="loud", peak=1e5)
+        layers[900] = replace(layers[0], name="slow", on_cpu=("Conv",))
+        folder.append(LayersRecord("key", "a setup", 0, (*layers,), is_wrong=True))
+        folder.append(replace(folder.answer(), layers="key"))
+    assert call("report", path).exit_code == 0
+    view.reload()
+    rows = view.locator(".layers > .wide tbody tr td:nth-child(2)").all_text_contents()
+    assert (rows[1:], models.HOSTILE in rows[0]) == (["loud", "slow"], True)
+    assert view.locator(".layers details tbody tr").count() == 1000
+    assert [view.locator(f".strip rect.{kind}").count() for kind in ("wrong", "open")] == [2, 1]
+    assert view.locator(".strip rect.wrong").first.bounding_box()["width"] > 3
+    top, table = (view.locator(kind).bounding_box() for kind in (".strip", ".layers"))
+    assert table["y"] + table["height"] - top["y"] < 900
+    assert view.locator("script").count() == 0

@@ -1,6 +1,7 @@
 """fp16 that overflows, large pictures and nodes on the CPU, on Microsoft's DLLs."""
 
 import json
+from zipfile import ZipFile
 
 import numpy as np
 import onnx
@@ -9,7 +10,11 @@ import pytest
 from dmlbisect._env.history import SERIES
 from dmlbisect._env.runtime import newest_of
 from dmlbisect._faults.catalogue import fault_named
+from dmlbisect._faults.fault import Sample
 from dmlbisect._faults.kernels import ADDED_IN, is_listed
+from dmlbisect._formats.difference import Zone
+from dmlbisect._trial.log.folder import RunFolder
+from dmlbisect._trial.log.layers import LayersRecord
 
 from ..support import models, shipped
 from ..support.cpu import assert_same_on_cpu
@@ -100,3 +105,35 @@ def test_a_model_that_runs_on_the_cpu_alone_is_brought_back(tool, tmp_path):
     text = "(float[1, 2, 4, 4] x) => (float[1, 2, 1, 1] y) { y = GlobalMaxPool(x) }"
     result = tool("fix", *models.save(tmp_path, "pool", *models.build(text, ir=10, opset=22)).words)
     assert (result["verdict_before"], result["verdict"]) == ("untestable", "good")
+
+
+def test_the_report_shows_the_wrong_layer_the_overflow_and_the_node_on_the_cpu(tool, tmp_path):
+    case = models.save(tmp_path, "layers", *shipped.three_troubles())
+    tool("run", *case.words, "--axis", "adapter", "--out", "run")
+    run = RunFolder.read(tmp_path / "run")
+    layers = {layer.name: layer for layer in run.last(LayersRecord, run.answer().layers).layers}
+    assert [name for name, layer in layers.items() if layer.zone is Zone.BEYOND] == ["crop"]
+    assert [name for name, layer in layers.items() if (layer.peak or 0) > 65504] == ["square"]
+    assert [name for name, layer in layers.items() if layer.on_cpu] == ["pool"]
+    assert layers["crop"].error > 100 * layers["crop"].allowance
+    assert layers["smooth"].error < layers["smooth"].allowance
+    assert "first layer 2, which ends in &#39;crop" in (run.path / "report.html").read_text("utf-8")
+    assert "Layer by layer" not in ZipFile(run.path / "report.zip").read("report.html").decode()
+
+
+@pytest.mark.full
+def test_a_norm_whose_squares_underflow_is_kept_in_fp32(tool, tmp_path):
+    result = tool("fix", *models.save(tmp_path, "quiet", *shipped.quiet_norm()).words)
+    assert (result["verdict_before"], result["verdict"], result["session"]) == ("wrong", "good", {})
+    assert faults_of(result) == ["fp16-range"]
+
+
+@pytest.mark.full
+def test_a_product_with_groups_and_zero_points_keeps_what_the_cpu_gives(tool, tmp_path):
+    text = fault_named("matmul-nbits-groups").sample.text.replace("s, , groups", "s, z, groups")
+    sample = Sample(
+        text.replace("float[4] s", "float[4] s, uint8[2] z"), 13, {"groups": [0, 1] * 16}
+    )
+    result = tool("fix", *models.save(tmp_path, "groups", *sample.build()).words)
+    assert (result["verdict"], result["session"]) == ("good", {})
+    assert "zero points are ignored" in result["changes"][0]["rewrite"]

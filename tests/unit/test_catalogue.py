@@ -5,7 +5,7 @@ import onnx
 import onnx.parser
 import pytest
 
-from dmlbisect._faults.catalogue import FAULTS, faults_of
+from dmlbisect._faults.catalogue import FAULTS, fault_named, faults_of
 from dmlbisect._faults.fault import NEWEST
 from dmlbisect._faults.foresee import faults_in
 from dmlbisect._faults.observed import Observation
@@ -274,3 +274,17 @@ def test_no_change_offers_alternatives(fault):
     model, feed = fault.sample.build()
     changes = rewritten(model, [fault.rule], observations_of(model, feed))[1]
     assert {", or " in change.words for change in changes} == {False}
+
+
+@pytest.mark.parametrize("length", [None, 1, 6, 7, 8, 9, 12])
+@pytest.mark.parametrize(("opset", "axis"), [(17, 1), (17, -2), (20, 1), (20, None)])
+def test_the_inverse_of_a_real_fft_is_rewritten_for_any_length_and_axis(opset, axis, length):
+    inputs = ["x", "n" if length else "", *["a"] * (opset == 20 and axis is not None)]
+    text = f"""(float[2, 5, 4, 2] x) => (float[] y) <int64 n = {{{length or 0}}}, int64 a = {{1}}> {{
+        y = DFT <inverse = 1, onesided = 1{f", axis = {axis}" * (opset < 20)}>
+            ({", ".join(inputs).rstrip(", ")}) }}"""
+    model, feed = models.build(text, ir=9, opset=opset)
+    changed, done = rewritten(model, [fault_named("dft-onesided-inverse").rule])
+    wanted = np.fft.irfft(feed["x"] @ [1, 1j], length, 1 if axis == 1 else 2)[..., None]
+    assert len(done) == 1
+    np.testing.assert_allclose(on_cpu(changed, feed)[0], wanted, atol=1e-5)

@@ -56,3 +56,11 @@ def test_the_rewrites_keep_what_random_models_compute(seed):
             assert_same_on_cpu(hunted.model, changed, hunted.feed)
             met.update(change.rule.fault for change in done)
     assert len(met) >= 15
+
+
+@pytest.mark.parametrize(("size", "least"), [(0, 2**16), (1, 2**23)])
+def test_a_large_seed_goes_through_the_operators_and_the_sizes(size, least):
+    hunted = generate(f"large1/{size * len(OPERATORS) + sorted(OPERATORS).index('Relu')}")
+    (x,) = hunted.feed.values()
+    assert (hunted.operators, (x.size if size else max(x.shape)) > least) == (["Relu"], True)
+    assert on_cpu(*hunted.sample)[0].shape == x.shape

@@ -8,6 +8,8 @@ from benchmarks.hunt import generate  # noqa: F401
 from benchmarks.hunt.dice import Dice
 from benchmarks.hunt.recipes.book import FORMS, OPERATORS
 from benchmarks.hunt.sketch import Invalid, Sketch
+from dmlbisect._faults.fault import Sample
+from dmlbisect._faults.plain.grouped import GROUPED_IN_PLAIN
 from dmlbisect._faults.plain.operators import FORMULAS, IN_PLAIN
 from dmlbisect._faults.rewrites.grouped import TAKEN_APART
 from dmlbisect._faults.rule import Rule, rewritten
@@ -43,3 +45,17 @@ def test_a_formula_gives_what_the_operator_gives(op, rewrite):
             assert rewrite is TAKEN_APART or all(map(graph.is_standard, changed.graph.node))
             compared += 1
     assert compared >= 3
+
+
+@pytest.mark.parametrize("rewrite", [GROUPED_IN_PLAIN, TAKEN_APART])
+def test_a_padded_prompt_is_a_condition_and_its_other_rows_are_equal(rewrite):
+    text = """(float[2, 5, 64] q, int32[2] lens) => (float[2, 5, 32] y) <int32 total = {5}> {
+        y, keys, values = com.microsoft.GroupQueryAttention <num_heads = 2, kv_num_heads = 1>
+            (q, , , , , lens, total) }"""
+    model, feed = Sample(text, values={"lens": [4, 2]}).build()
+    rule = Rule("", "", lambda node, _: node.op_type == "GroupQueryAttention", rewrite)
+    changed, (change,) = rewritten(model, [rule], passes=1)
+    (old,), (new,) = (on_cpu(each, feed) for each in (model, changed))
+    assert_close(new[0], old[0], 1e-3)
+    assert_close(new[1, :3], old[1, :3], 1e-3)
+    assert any("rows of padding" in condition for condition in change.conditions)

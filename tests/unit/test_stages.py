@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
+from onnx import TensorProto, numpy_helper
 
 from dmlbisect._formats.difference import Zone
+from dmlbisect._model.edit import editable
 from dmlbisect._model.perturb import perturbed_model
+from dmlbisect._model.precision import widen
+from dmlbisect._model.types import HALVES
 
 from ..support import amplifiers, models
 from ..support.judging import judged, scaling
@@ -100,3 +103,17 @@ def test_rounding_that_tips_an_amplifier_is_good_and_a_fault_before_it_is_wrong(
 @pytest.mark.parametrize("name", amplifiers.OFFSETS)
 def test_a_large_offset_hides_no_fault(judge, name):
     assert judge(*amplifiers.build(name, "float"), scaling("s", 1.3))[0].zone is Zone.BEYOND
+
+
+@pytest.mark.parametrize(("factor", "zone"), [(1, Zone.WITHIN), (1.5, Zone.BEYOND)])
+def test_a_device_may_go_on_from_a_cut_with_more_digits_than_it_outputs(tmp_path, factor, zone):
+    text = """(float16[64, 64] x) => (float16[64, 64] y) <float h = {0.5}, float q = {0.01}> {
+        half = Cast <to = 10> (h)  quiet = Cast <to = 10> (q)  t = Mul(x, quiet)
+        s = Sigmoid(t)  d = Sub(s, half)  e = Mul(d, x)  y = Add(e, t) }"""
+    model, feed = models.build(text, ir=9, opset=19)
+
+    def device(changed):
+        widen(wide := editable(scaling("e", factor * 1.0005)(changed)), HALVES, TensorProto.FLOAT)
+        return wide
+
+    assert judged(tmp_path, model, feed, device)[0]["y"].zone is zone

@@ -37,10 +37,11 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     )
     along = int64(new, [-1] + [1] * (rank - axis - 1))
     node.input[0] = new.op("Mul", half, new.op("Reshape", counts, along))
-    set_input(node, 1, new.op("Gather", length, int64(new, 0)))
+    # One bin alone gives an empty result, for which no DFT can be asked.
+    set_input(node, 1, new.op("Gather", new.op("Max", length, one), int64(new, 0)))
     drop_attribute(node, "onesided")
     result = new.redirect(node)
-    sliced(new, scope, node.output[0], ([0], [1]), [-1], out=result)
+    sliced(new, scope, up_to(new, node.output[0], length, axis), ([0], [1]), [-1], out=result)
 
 
 FAULT = KnownFault(
