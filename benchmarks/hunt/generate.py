@@ -1,5 +1,6 @@
 """Makes the model that a seed and a number stand for."""
 
+import sys
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -27,10 +28,10 @@ from .recipes import (  # noqa: F401
 )
 from .recipes.book import FORMS, OPERATORS, PATTERNS, Book
 from .sketch import Invalid, Sketch
-from .stretch import ELEMENTS, KINDS, LONG, stretched
+from .stretch import KINDS, LONG, MANY, stretched
 
 LARGE = "large"
-_STRETCHES = ("",) * 378 + (LONG,) * 20 + (*ELEMENTS,)
+_STRETCHES = ("",) * 379 + (LONG,) * 20 + (MANY,)
 _MOST_ATTEMPTS, _LONGEST_LINE = 20, 20_000
 # What follows a pattern, and what chains are made of. Each takes the result of any other.
 _LINKS = (
@@ -80,12 +81,16 @@ def generate(name: str, plain: Collection[str] = ()) -> Hunted | None:
     )
 
 
+def numbers_of(seed: str) -> range:
+    return range(len(KINDS) * len(OPERATORS) if seed.startswith(LARGE) else sys.maxsize)
+
+
 def _large(name: str, plain: Collection[str]) -> Hunted | None:
     """The numbers of such a seed go through all operators, and through each kind of large size."""
     size, position = divmod(int(name.rpartition("/")[2]), len(OPERATORS))
     for attempt in range(_MOST_ATTEMPTS):
         dice = Dice(f"{name}/{attempt}", {*plain, "opset"})
-        recipe, stretch = sorted(OPERATORS)[position], KINDS[size % len(KINDS)]
+        recipe, stretch = sorted(OPERATORS)[position], KINDS[size]
         if hunted := _drawn(dice, "operator", OPERATORS, recipe, stretch):
             return hunted
     return None

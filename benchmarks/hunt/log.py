@@ -14,7 +14,7 @@ from dmlbisect._env.workspace import open_workspace
 from dmlbisect._util.progress import Progress
 
 from .. import CACHE
-from .generate import LARGE, generate
+from .generate import LARGE, generate, numbers_of
 from .sieve import INVALID, Outcome, Sieve
 
 SHARDS, _BATCH = 2, 20
@@ -37,11 +37,11 @@ def outcomes(seed: str, count: int) -> dict[str, Outcome]:
 def _shard(seed: str, shard: int, count: int) -> dict[str, Outcome]:
     file = CACHE / "hunt" / f"{seed}-{shard}.jsonl"
     known, found = _read(file), dict[str, Outcome]()
-    names = (f"{seed}/{number}" for number in itertools.count(shard, SHARDS))
+    names = (f"{seed}/{number}" for number in numbers_of(seed)[shard::SHARDS])
     size = 1 if seed.startswith(LARGE) else _BATCH
     with open_sieve() as sieve, file.open("a", encoding="utf-8", buffering=1) as log:
-        while len(found) < count:
-            drawn = {name: generate(name) for name in itertools.islice(names, size)}
+        while len(found) < count and (some := [*itertools.islice(names, size)]):
+            drawn = {name: generate(name) for name in some}
             batch = {name: hunted.sample for name, hunted in drawn.items() if hunted}
             new = {name: sample for name, sample in batch.items() if name not in known}
             tried = sieve.outcomes([*new.values()])

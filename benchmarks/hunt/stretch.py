@@ -16,10 +16,8 @@ from dmlbisect._model.value_sizes import inferred_shapes
 from .dice import Dice
 from .sketch import Invalid, need
 
-LONG = "past 2^16 along an axis"
-ELEMENTS = {"past 2^23 elements": 2**23, "past 2^24 elements": 2**24}
-KINDS = (LONG, *ELEMENTS)
-_LONG_AXIS = 70_001
+KINDS = LONG, MANY = "past 2^16 along an axis", "past 2^24 elements, and so past 2^23"
+_LONG_AXIS, _MANY_ELEMENTS = 70_001, 17_600_000
 _MOST_ELEMENTS = 30_000_000  # A software device takes no buffer over 128 MiB.
 _MOST_WORK = 2**29  # of a product, taken as the root of its three tensors' sizes multiplied
 _FEW = 8  # A constant of no more numbers holds sizes, axes or the like.
@@ -31,8 +29,10 @@ def stretched(model: ModelProto, feed: Arrays, kind: str, dice: Dice) -> tuple[M
     if kind == LONG:
         sizes, new = {dice.pick("long axis", *reversed(shape))}, _LONG_AXIS
     else:
-        sizes, least = {*shape[-dice.pick("large axes", 2, 2, 1) :]}, ELEMENTS[kind] * 1.05
-        new = bisect_left(range(2**25), least, key=lambda n: _largest(model, feed, sizes, n))
+        sizes = {*shape[-dice.pick("large axes", 2, 2, 1) :]}
+        new = bisect_left(
+            range(2**25), _MANY_ELEMENTS, key=lambda n: _largest(model, feed, sizes, n)
+        )
     need(0 < _largest(model, feed, sizes, new) <= _MOST_ELEMENTS)
     declared = _declared(model, feed, sizes, new)
     shapes = {name: [*filter(None, each)] for name, each in inferred_shapes(declared).items()}
@@ -46,8 +46,10 @@ def _can_be_tried(node: NodeProto, shapes: Mapping[str, Sequence[int]], new: int
     first, second = (shapes.get(name, ()) for name in (*node.input, "", "")[:2])
     if op.startswith("Scatter") or op == "MaxUnpool":
         return new not in second  # Indices that are drawn again would name one place twice.
-    if op == "Col2Im" or "Attention" in op:
-        return new not in first[1:]  # The one has to fit its constants, and the other squares it.
+    if op == "Col2Im":
+        return new not in first[1:]  # Those axes have to fit its constants.
+    if "Attention" in op or op.endswith(("GRU", "LSTM", "RNN")):
+        return False  # The software device takes many minutes for a long sequence.
     work = math.prod([*first, *second, *shapes.get(node.output[0], ())])
     return work <= _MOST_WORK**2 or not (op in PRODUCTS or "MatMul" in op)
 

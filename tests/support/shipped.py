@@ -43,6 +43,7 @@ def three_troubles():
     """A Pad that DirectML gets wrong, a pool that it leaves to the CPU, and an overflow."""
     text = """(float16[1, 2, 8, 8] x) => (float16[1, 2, 7, 7] y, float16[1, 2, 8, 8] loud)
         <int64[8] pads = {0, 0, -1, 0, 0, 0, 1, 0}, float k = {300}> {
-        [smooth] t = Tanh(x)  [crop] c = Pad(t, pads)  [pool] y = MaxPool <kernel_shape = [2, 2]> (c)
+        [smooth] t = Tanh(x)  [crop] c = Pad(t, pads)
+        [pool] y = MaxPool <kernel_shape = [2, 2]> (c)
         gain = Cast <to = 10> (k)  g = Mul(t, gain)  [square] loud = Mul(g, g) }"""
     return models.build(text, ir=10, opset=22)

@@ -280,7 +280,8 @@ def test_no_change_offers_alternatives(fault):
 @pytest.mark.parametrize(("opset", "axis"), [(17, 1), (17, -2), (20, 1), (20, None)])
 def test_the_inverse_of_a_real_fft_is_rewritten_for_any_length_and_axis(opset, axis, length):
     inputs = ["x", "n" if length else "", *["a"] * (opset == 20 and axis is not None)]
-    text = f"""(float[2, 5, 4, 2] x) => (float[] y) <int64 n = {{{length or 0}}}, int64 a = {{1}}> {{
+    text = f"""(float[2, 5, 4, 2] x) => (float[] y)
+        <int64 n = {{{length or 0}}}, int64 a = {{1}}> {{
         y = DFT <inverse = 1, onesided = 1{f", axis = {axis}" * (opset < 20)}>
             ({", ".join(inputs).rstrip(", ")}) }}"""
     model, feed = models.build(text, ir=9, opset=opset)

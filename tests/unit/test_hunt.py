@@ -58,7 +58,7 @@ def test_the_rewrites_keep_what_random_models_compute(seed):
     assert len(met) >= 15
 
 
-@pytest.mark.parametrize(("size", "least"), [(0, 2**16), (1, 2**23)])
+@pytest.mark.parametrize(("size", "least"), [(0, 2**16), (1, 2**24)])
 def test_a_large_seed_goes_through_the_operators_and_the_sizes(size, least):
     hunted = generate(f"large1/{size * len(OPERATORS) + sorted(OPERATORS).index('Relu')}")
     (x,) = hunted.feed.values()
