@@ -31,6 +31,11 @@ _BY_WIDER_RUN = (
     "The CPU is the inexact side for {}: the provider agrees with a run that adds in fp64, and "
     "the CPU's own result does not."
 )
+_AS_INEXACT = 6  # The provider's RMS error from the wide run may be so many of the CPU's mean one.
+_BOTH_INEXACT = (
+    "Neither side is exact for {}: the provider is about as near to a run in fp64 as the CPU's own "
+    "result is."
+)
 _DISPUTED = (
     "The CPU may be the wrong side for {}. To judge against it all the same, give --rtol and "
     "--atol."
@@ -147,6 +152,8 @@ class Weighing:
             return replace(found, zone=Zone.WITHIN, doubt="").noting(_BY_WIDER_RUN)
         if found.zone is Zone.UNJUDGED:
             return found
+        if WIDER in dissent and is_close(actual, dissent[WIDER], closeness, expected, _AS_INEXACT):
+            return replace(found, zone=Zone.WITHIN, doubt="").noting(_BOTH_INEXACT)
         are_alike = all(is_comparable(tensor, expected) for tensor in dissent.values())
         if are_alike and compare(actual, reference, [*dissent.values()]).zone is Zone.BEYOND:
             return found

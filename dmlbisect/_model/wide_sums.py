@@ -8,6 +8,8 @@ from onnx import ModelProto, NodeProto, TensorProto
 from . import graph
 from .edit import Builder, editable, renamed, replace_nodes
 from .types import element_types
+from .value_sizes import inferred_shapes
+from .wide_resize import add_wide_blend, is_plain_blend
 
 # The CPU has these in fp64 as they are.
 _SUMS = {
@@ -22,7 +24,19 @@ def with_wide_sums(model: ModelProto) -> ModelProto | None:
     copy, new = editable(model), Builder("dmlbisect/sums")
     types, opset = element_types(copy), graph.opset_of(copy)
 
+    has_blends = any(map(is_plain_blend, copy.graph.node))
+    shapes, constants = (
+        (inferred_shapes(copy), graph.small_constants(copy)) if has_blends else ({}, {})
+    )
+
     def widened(node: NodeProto) -> list[NodeProto] | None:
+        if (
+            is_plain_blend(node)
+            and types.get(x := node.input[0]) == TensorProto.FLOAT
+            and x in shapes
+        ):
+            add_wide_blend(node, len(shapes[x]), constants, new)
+            return new.take()
         build = _as_it_is if node.op_type in _SUMS else _BY_FORMULA.get(node.op_type)
         if not (build and graph.is_standard(node)):
             return None

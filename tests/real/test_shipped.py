@@ -137,3 +137,10 @@ def test_a_product_with_groups_and_zero_points_keeps_what_the_cpu_gives(tool, tm
     result = tool("fix", *models.save(tmp_path, "groups", *sample.build()).words)
     assert (result["verdict"], result["session"]) == ("good", {})
     assert "zero points are ignored" in result["changes"][0]["rewrite"]
+
+
+def test_a_resize_along_a_long_axis_is_as_inexact_as_the_cpus(tool, tmp_path):
+    text = """(float[1, 1, 2000] x) => (float[1, 1, L] y) <float[3] by = {1, 1, 300}> {
+        y = Resize <mode = "linear"> (x, , by) }"""
+    said = tool.text("check", *models.save(tmp_path, "long", *models.build(text)).words)
+    assert "Neither side is exact" in said

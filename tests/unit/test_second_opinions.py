@@ -10,6 +10,7 @@ from dmlbisect._faults.fault import REFERENCE
 from dmlbisect._model import graph
 from dmlbisect._model.suspects import known_cpu_faults
 from dmlbisect._model.unsigned import with_exact_products
+from dmlbisect._model.wide_sums import with_wide_sums
 
 from ..support import models
 from ..support.cpu import assert_close, on_cpu
@@ -194,3 +195,18 @@ def test_the_judge_knows_that_the_cpu_does_not_transpose_beside_a_vector(second,
         f"(float[3, 3] a, float[{second}] b) => (float[] y) {{ y = {product} }}"
     )
     assert list(known_cpu_faults(model)) == ["y"] * is_known
+
+
+@pytest.mark.parametrize(
+    "mode", ["align_corners", "asymmetric", "half_pixel", "pytorch_half_pixel"]
+)
+@pytest.mark.parametrize("given", ["by", ", sizes"])
+def test_a_wide_resize_is_the_cpus_but_for_the_digits_of_its_places(mode, given):
+    text = f"""(float[1, 2, 3, 700] x) => (float[] y)
+        <float[4] by = {{1, 1, 0.5, 2.3}}, int64[4] sizes = {{1, 2, 1, 1000}}> {{
+        y = Resize <mode = "linear", coordinate_transformation_mode = "{mode}"> (x, , {given}) }}"""
+    model, feed = models.build(text, opset=18)
+    (plain,), (wide,) = (
+        on_cpu(each, feed, optimised=False) for each in (model, with_wide_sums(model))
+    )
+    assert 0 < np.abs(wide - plain).max() < 1e-3

@@ -14,7 +14,8 @@ _ROUNDINGS: dict[bytes, Callable[[Array], Array]] = {
     b"round_prefer_ceil": lambda place: np.floor(place + 0.5),
 }
 _OFFSETS = {b"align_corners": 0, b"asymmetric": 0, b"half_pixel": 0.5, b"pytorch_half_pixel": 0.5}
-_LONGEST = 1 << 16
+_LONGEST = 1 << 25
+_NO_FRACTIONS = 1 << 22  # Past this place, fp32 has too few digits even for a whole factor.
 
 
 def _tips(node: NodeProto, old: int, new: int, factor: float | None) -> bool:
@@ -37,10 +38,11 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
     x, _, scales, sizes = inputs_of(node)
     factors = None if sizes else scope.constant(scales)
     corners = coordinate_mode(node) == b"align_corners"
-    if factors is not None and not corners and not (factors % 1).any():
-        return False
     old = scope.sizes(x)
     new = scope.sizes(node.output[0], len(old))
+    is_whole = factors is not None and not corners and not (factors % 1).any()
+    if is_whole and max(filter(None, new), default=0) <= _NO_FRACTIONS:
+        return False
     for n, axis in enumerate(graph.attribute(node, "axes", range(len(old)))):
         before, after = old[axis], new[axis]
         if before and after and _tips(node, before, after, None if factors is None else factors[n]):
