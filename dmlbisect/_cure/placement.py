@@ -6,8 +6,17 @@ from dataclasses import replace
 from onnx import ModelProto
 
 from .._faults.fault import KnownFault
-from .._faults.left_on_cpu import DEFINED, LEFT_ON_CPU, Left, count_of, left_on_cpu, shown_in_a_run
+from .._faults.left_on_cpu import (
+    DEFINED,
+    LEFT_ON_CPU,
+    Left,
+    count_of,
+    is_dft_in_fp16,
+    left_on_cpu,
+    shown_in_a_run,
+)
 from .._faults.rewrites.definition import BY_DEFINITION
+from .._faults.rewrites.widening import IN_FP32
 from .._faults.rule import NO_REWRITE, Applied, Rule, nodes_of
 from .._faults.scope import NotApplicable
 from .._model import graph
@@ -22,7 +31,7 @@ from .second_size import at_second_size
 
 _FIRST_WITH_UNEVEN_SPLIT = 18
 # Gelu's definition is its very formula, so it takes no condition on extreme values.
-_BY_DEFINITION = [
+_REPLACEMENTS = [
     Rule(
         LEFT_ON_CPU,
         f"DirectML has no {op}, so onnxruntime leaves it to the CPU.",
@@ -33,6 +42,14 @@ _BY_DEFINITION = [
     )
     for op in DEFINED
 ]
+_REPLACEMENTS.append(
+    Rule(
+        LEFT_ON_CPU,
+        "onnxruntime leaves a DFT in fp16 to the CPU, which computes it in fp32 too.",
+        lambda node, scope: is_dft_in_fp16(node, scope) and scope.from_data(*node.output),
+        replace(IN_FP32, conditions=()),
+    )
+)
 
 
 def work_on_cpu(attempt: Attempt) -> Left:
@@ -80,9 +97,9 @@ def _with_kernels(
     to_cure: ModelToCure, draft: Draft, runtime: Version, note: Callable[[str], object]
 ) -> Draft:
     """Write out the operators that DirectML lacks, and lower the opset as far as that helps."""
-    defined = applying(to_cure, draft, _BY_DEFINITION, {})
+    defined = applying(to_cure, draft, _REPLACEMENTS, {})
     if difference := defined.equality.difference:
-        note(f"No operator was replaced with its definition, since {difference}.")
+        note(f"No operator was replaced, since {difference}.")
         defined = draft
     left = left_on_cpu(defined.model, runtime)
     for opset in sorted({gap.opset for gap in left if gap.opset}):

@@ -33,10 +33,11 @@ class Gap:
     operator: str  # as onnxruntime names the node when it runs
     why: str
     opset: int = 0  # the highest in which DirectML gets it, if there is one
+    needs_fp32: bool = False
 
     @property
     def is_fixable(self) -> bool:
-        return bool(self.opset) or self.operator in DEFINED
+        return bool(self.opset) or self.needs_fp32 or self.operator in DEFINED
 
 
 Left = dict[Gap, list[str]]  # the names of the nodes
@@ -70,6 +71,12 @@ def as_listed(left: Left, model: str) -> list[OnCpu]:
     ]
 
 
+def is_dft_in_fp16(node: NodeProto, scope: Scope) -> bool:
+    """The wheels list a kernel for it, which turns each node down."""
+    is_dft = node.op_type == "DFT" and graph.is_standard(node)
+    return is_dft and scope.analysis.element_types.get(node.input[0]) == TensorProto.FLOAT16
+
+
 def _gap(node: NodeProto, scope: Scope, runtime: Version) -> Gap | None:
     op, opset = _SPLIT.get(node.op_type, node.op_type), scope.opset
     if not (graph.is_standard(node) and defs.has(op, opset)) or does_no_work(op):
@@ -77,6 +84,8 @@ def _gap(node: NodeProto, scope: Scope, runtime: Version) -> Gap | None:
     kind = scope.analysis.element_types.get(node.input[0], 0) if node.input else 0
     if op in ("Erf", "Gelu") and kind == TensorProto.FLOAT16:
         return None  # The CPU has no such Gelu either, so onnxruntime takes its definition.
+    if is_dft_in_fp16(node, scope):
+        return Gap(op, "onnxruntime gives DirectML no DFT in fp16.", needs_fp32=True)
     if op == "Erf" and opset >= _FIRST_WITH_GELU and _is_in_gelu(node, scope):
         why = "From opset 20 on, onnxruntime joins these into a Gelu, which DirectML lacks."
         return Gap("Gelu", why, _FIRST_WITH_GELU - 1)

@@ -144,3 +144,11 @@ def test_a_resize_along_a_long_axis_is_as_inexact_as_the_cpus(tool, tmp_path):
         y = Resize <mode = "linear"> (x, , by) }"""
     said = tool.text("check", *models.save(tmp_path, "long", *models.build(text)).words)
     assert "Neither side is exact" in said
+
+
+@pytest.mark.full
+def test_the_inverse_of_a_real_fft_in_fp16_is_brought_to_the_gpu(tool, tmp_path):
+    text = """(float16[2, 5, 2] x) => (float16[2, 8, 1] y) {
+        t = Tanh(x)  y = DFT <inverse = 1, onesided = 1> (t) }"""
+    result = tool("fix", *models.save(tmp_path, "irfft", *models.build(text, opset=17)).words)
+    assert (result["verdict"], result["session"], result["cpu_nodes_after"]) == ("good", {}, 0)

@@ -40,6 +40,7 @@ def test_real_work_is_told_from_arithmetic_on_shapes(nodes, opset, found):
 def test_the_type_and_the_runtime_count():
     assert left("y = Tanh(x)", 17, "double") == [("Tanh", 0, False)]
     assert left("y = Gelu(x)", 20, "float16") == []
+    assert left("y = DFT(x)", 17, "float16") == [("DFT", 0, True)]
     assert left("y = Resize(x, , scales)", 19) == []
     assert left("y = Resize(x, , scales)", 19, runtime="1.18.1") == [("Resize", 17, True)]
 

@@ -4,6 +4,11 @@ from ..nodes import Builder, NodeProto, ObservedScope, Scope, graph
 from .parts import input_at, int64
 
 
+def is_inverse_of_real(node: NodeProto) -> bool:
+    flags = (graph.attribute(node, name) for name in ("inverse", "onesided"))
+    return node.op_type == "DFT" and all(flags)
+
+
 def axes_met(node: NodeProto, scope: ObservedScope) -> list[int]:
     """Return the axis, or each that was observed if it is fed."""
     if given := input_at(node, 2):
