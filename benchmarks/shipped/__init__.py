@@ -27,7 +27,7 @@ from .networks import NETWORKS
 HOME = CACHE / "shipped"
 # The last commit that had no cure for fp16's range, for large tensors, or for nodes on the CPU.
 EARLIER = "f394bce"
-_MOST_SECONDS, _AT_ONCE = 1800, 2
+_MOST_SECONDS, _AT_ONCE = 600, 2
 
 
 @dataclass(frozen=True)

@@ -72,8 +72,8 @@ def _draws(place: Place, arrays: Arrays, extremes: Sequence[Extreme]) -> Iterato
         # Some of onnxruntime's own kernels take any width, and read past their weights.
         for name in (name for name, array in arrays.items() if array.dtype.kind == "f"):
             axes[name][-1:] = [None] if axes[name] else []
-    if is_inverse_of_real(place.node) and (labels := axes.get(place.node.input[0])):
-        labels[1:] = [None] * len(labels[1:])  # With other bins the CPU may hang, or write astray.
+    if is_inverse_of_real(place.node) and (own := axes.get(place.node.input[0])):
+        own[1:] = [None] * len(own[1:])  # With other bins the CPU may hang, or write astray.
     is_free = any(label is not None for labels in axes.values() for label in labels)
     extremes = [each for each in extremes if is_free or each is not Extreme.EMPTY]
     ordinary = [None] * (_FREE_DRAWS if is_free else _FIXED_DRAWS)
