@@ -55,6 +55,8 @@ def _fix(model: Path, folder: Path, source: Path | None) -> Fixed:
         found = measured(folder, CACHE, *words, limit=_MOST_SECONDS, source=source)
     except subprocess.TimeoutExpired:
         return Fixed()
+    except AssertionError:  # It ended with an error message.
+        return Fixed(verdict="**no answer**")
     result, work = found.result, Counter[str]()
     for gap, nodes in left_on_cpu(onnx.load(folder / (result["model"] or model)), RUNTIME).items():
         work[gap.operator] += len(nodes)

@@ -34,12 +34,14 @@ from .verdict import Outcome
 from .weigh import Found
 
 
-def layers_in(runner: Runner, case: TestCase, outcome: Outcome) -> LayersRecord:
+def layers_in(runner: Runner, case: TestCase, outcome: Outcome) -> LayersRecord | None:
     """Measure a logged trial that gave outputs, unless the log has its layers already."""
     trial, verdicts = outcome.record, outcome.judgement.outputs
     key = files.text_digest(METHOD, trial.key, case.reference.record.key)
     if logged := case.folder.last(LayersRecord, key):
         return logged
+    if outcome.replayed and case.folder.last_answer():
+        return None  # A run that had finished needs no GPU when it is asked again.
     wrong = [o.number for o in case.reference.outputs() if verdicts.get(o.label) is Verdict.WRONG]
     number = min(wrong, default=0)
     with runner.space.progress.working("Measuring each layer"):

@@ -75,7 +75,8 @@ def _layers(answer: Answer, case: TestCase, trial: TrialRecord | None) -> str:
     is_judged = outcome and outcome.judgement.outputs and not outcome.record.setup.size
     if outcome and is_judged and isinstance(case.source, Version):
         with suppress(Unavailable):
-            return layers_in(answer.search.runner, case, outcome).key
+            found = layers_in(answer.search.runner, case, outcome)
+            return found.key if found else ""
     return ""
 
 

@@ -22,6 +22,7 @@ def _build(node: NodeProto, scope: Scope, new: Builder) -> None:
     The CPU mirrors all but the first, and the last only for an odd length. It takes no length
     below the number of bins.
     """
+    require(is_inverse_of_real(node))
     x, rank, given = node.input[0], scope.rank(node.input[0]), input_at(node, 2)
     fed = scope.constant(given) if given else None
     require(not given or fed is not None, "its axis is fed")

@@ -48,7 +48,8 @@ def few_bits(node: NodeProto, scope: Scope, new: Builder) -> None:
         f"wrote the product in plain operators. The weights keep their {bits} bits in the file, "
         "and are floats in memory"
     )
-    new.words += ". Its zero points are ignored, as onnxruntime's CPU ignores them" * is_ignored
+    if is_ignored:
+        new.words += ". Its zero points are ignored, as onnxruntime's CPU ignores them"
 
 
 def is_in_blocks(node: NodeProto) -> bool:

@@ -57,7 +57,7 @@ def strip_of(run: ReportedRun, record: LayersRecord) -> Strip:
     layers, device = record.layers, run.provider.name
     has_halves = any(layer.peak is not None for layer in layers)
     header = ["", "Ends in", "Nodes", "Verdict", "Own error", "Allowed"]
-    header += ["Headroom in fp16"] * has_halves + ["Ran on"]
+    header += ["Headroom in fp16", "Ran on"] if has_halves else ["Ran on"]
     rows = [_row(n, each, run, has_halves=has_halves) for n, each in enumerate(layers, 1)]
     each = math.ceil(len(layers) / _MOST_COLUMNS)
     starts = range(0, len(layers), each)
@@ -111,7 +111,7 @@ def _notable(layers: Sequence[Layer]) -> list[int]:
         [n for n in numbers if _headroom(layers[n]) < ROOM],
         [n for n in numbers if layers[n].on_cpu],
         [max(numbers, key=lambda n: _excess(layers[n]))],
-        [min(numbers, key=lambda n: _headroom(layers[n]))] * any(each.peak for each in layers),
+        sorted((n for n in numbers if layers[n].peak), key=lambda n: _headroom(layers[n]))[:1],
     )
     return sorted({n for kind in kinds for n in kind[:_ROWS_OF_A_KIND]})
 
@@ -121,12 +121,12 @@ def _row(number: int, layer: Layer, run: ReportedRun, *, has_halves: bool) -> li
     cells = [str(number), shortened(run.scrub(layer.name), 120), _counts(layer.operators)]
     cells += [_VERDICTS[layer.zone], error, f"{layer.allowance:.2g}"]
     where = f"CPU: {_counts(layer.on_cpu)}" if layer.on_cpu else run.provider.name
-    return cells + [_headroom_words(layer)] * has_halves + [where]
+    return [*cells, _headroom_words(layer), where] if has_halves else [*cells, where]
 
 
 def _counts(operators: Sequence[str]) -> str:
     counts = [op if n == 1 else f"{n} {op}" for op, n in Counter(operators).items()]
-    return ", ".join(counts[:_MOST_OPERATORS] + ["..."] * (len(counts) > _MOST_OPERATORS))
+    return ", ".join(counts[:_MOST_OPERATORS]) + (", ..." if counts[_MOST_OPERATORS:] else "")
 
 
 def _headroom_words(layer: Layer) -> str:
