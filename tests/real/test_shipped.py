@@ -139,6 +139,7 @@ def test_a_product_with_groups_and_zero_points_keeps_what_the_cpu_gives(tool, tm
     assert "zero points are ignored" in result["changes"][0]["rewrite"]
 
 
+@pytest.mark.full
 def test_a_resize_along_a_long_axis_is_as_inexact_as_the_cpus(tool, tmp_path):
     text = """(float[1, 1, 2000] x) => (float[1, 1, L] y) <float[3] by = {1, 1, 300}> {
         y = Resize <mode = "linear"> (x, , by) }"""

@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import pytest
 
 from ..support import models, stateful
 
@@ -61,6 +62,7 @@ def test_a_cure_goes_on_to_the_fault_at_its_second_size(tool, tmp_path):
     assert tool("check", result["model"], "--shape", "L=8")["verdict"] == "good"
 
 
+@pytest.mark.full
 def test_generated_inputs_reach_past_a_window_of_keys(tool, tmp_path):
     folder = stateful.genai_folder(tmp_path / "windowed")
     model = onnx.load(folder / "model.onnx")

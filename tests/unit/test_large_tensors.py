@@ -10,7 +10,7 @@ from dmlbisect._faults.rule import Rule, rewritten
 
 from ..support import models, shipped, variations
 
-LARGE = fault_named("grid-sample-large")
+LARGE, NEAREST = fault_named("grid-sample-large"), fault_named("resize-nearest-ties")
 
 
 @pytest.mark.parametrize(
@@ -55,3 +55,10 @@ def test_a_node_in_pieces_is_equal_at_every_size(inputs, node):
         model, changed, feed, np.random.default_rng(0), excused
     )
     assert (len(done), count > 5, differences) == (1, True, [])
+
+
+@pytest.mark.parametrize(("length", "found"), [(1000, []), (3_000_000, ["resize-nearest-ties"])])
+def test_a_whole_factor_takes_other_pixels_along_millions_of_places(length, found):
+    text = f"""(float[1, 1, {length}] x) => (float[] y) <float[3] by = {{1, 1, 3}}> {{
+        y = Resize(x, , by) }}"""
+    assert [each.fault for each in faults_in(models.parsed(text, 8, 17), [NEAREST])] == found

@@ -40,9 +40,10 @@ def _matches(node: NodeProto, scope: ObservedScope) -> object:
     corners = coordinate_mode(node) == b"align_corners"
     old = scope.sizes(x)
     new = scope.sizes(node.output[0], len(old))
-    is_whole = factors is not None and not corners and not (factors % 1).any()
-    if is_whole and max(filter(None, new), default=0) <= _NO_FRACTIONS:
-        return False
+    if factors is not None and not corners and not (factors % 1).any():
+        is_long = max(filter(None, new), default=0) > _NO_FRACTIONS
+        is_exact = all(int(factor).bit_count() == 1 for factor in factors)
+        return is_long and not is_exact and Perhaps("fp32 rounds one of its millions of places")
     for n, axis in enumerate(graph.attribute(node, "axes", range(len(old)))):
         before, after = old[axis], new[axis]
         if before and after and _tips(node, before, after, None if factors is None else factors[n]):
