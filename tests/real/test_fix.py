@@ -51,9 +51,8 @@ def test_three_faults_are_cured_by_the_file_alone(tool, tmp_path):
 )
 def test_the_loop_alone_cures_a_fault(tool, tmp_path, name):
     result = tool("fix", *hard.write(tmp_path, name).words, "--no-catalogue")
-    assert [(change["fault"], change["nodes"]) for change in result["changes"]] == [
-        ("uncatalogued", ["y"])
-    ]
+    fault = "fp16-range" if name == "loud_norm" else "uncatalogued"  # An overflow is measured.
+    assert [(change["fault"], change["nodes"]) for change in result["changes"]] == [(fault, ["y"])]
     assert (result["verdict"], result["session"]) == ("good", {})
 
 
