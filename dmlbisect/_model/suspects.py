@@ -14,7 +14,6 @@ from .types import FLOATS, HALVES, element_types
 
 LARGEST_HALF = 65504
 _SQUARING = ("Norm", "ReduceL2", "ReduceSumSquare")  # Operators named so square their input.
-# These operators build masks, which overflow to -Inf without harm.
 
 
 def known_cpu_faults(model: ModelProto) -> dict[str, str]:
